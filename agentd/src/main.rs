@@ -1,0 +1,3 @@
+//! The `agentd` binary.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Deduplicated checkpoints of directory trees, and a fenced journal, in an object store.

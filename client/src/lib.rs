@@ -1,0 +1,1 @@
+//! A typed async client for agentd that reconnects and resumes.

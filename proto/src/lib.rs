@@ -1,0 +1,1 @@
+//! The agentd.v1 gRPC API: messages, clients and servers.

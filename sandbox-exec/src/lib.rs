@@ -1,0 +1,1 @@
+//! Runs a command under Landlock and seccomp, without privileges.
