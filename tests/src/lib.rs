@@ -1,1 +1,43 @@
-//! End-to-end tests of the agentd and sandbox-exec binaries.
+//! The harness for end-to-end tests of the real binaries. Only the language model is scripted.
+//!
+//! A test makes a [`World`], starts a [`Daemon`] in it and drives the command line as a user would.
+//! Every wait has a deadline, and whatever goes wrong panics with what the process printed.
+//!
+//! ```no_run
+//! let world = agentd_tests::World::new();
+//! let daemon = world.daemon();
+//! daemon.agentd("run -p").sh("echo hello").output().prints("hello\n");
+//!
+//! let session = daemon.agentd("run --mode rpc --idle-timeout 1s").detach();
+//! session.ask("run: touch made-by-pi");
+//! session.events().until_state("hibernated");
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod binaries;
+mod daemon;
+pub mod grpc;
+mod invocation;
+pub mod model;
+mod output;
+mod process;
+mod process_table;
+mod relay;
+mod session;
+mod tree;
+mod wait;
+mod world;
+
+pub use binaries::{binaries, repository};
+pub use daemon::Daemon;
+pub use invocation::Invocation;
+pub use nix::sys::signal::Signal;
+pub use output::Output;
+pub use process::Process;
+pub use process_table::{Sleeper, is_running};
+pub use relay::Relay;
+pub use session::{Events, Session};
+pub use tree::Tree;
+pub use wait::eventually;
+pub use world::World;

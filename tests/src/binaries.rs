@@ -1,0 +1,51 @@
+//! Where the programs under test and their tools are. Each is made ready once per test run.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+/// The root of the source tree.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is a workspace member")
+}
+
+/// The directory of `agentd`, `sandbox-exec` and `scripted-model`: `AGENTD_BIN_DIR` if that is set,
+/// and otherwise the one beside the test executable, brought up to date.
+pub fn binaries() -> &'static Path {
+    static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("AGENTD_BIN_DIR") {
+        Some(directory) => repository().join(directory),
+        None => build(),
+    });
+    &DIRECTORY
+}
+
+/// The directory of `node` and `pi`.
+pub(crate) fn tools() -> &'static Path {
+    static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
+        run(&mut Command::new(repository().join("scripts/setup")));
+        repository().join(".tools/bin").canonicalize().expect("scripts/setup makes .tools/bin")
+    });
+    &DIRECTORY
+}
+
+/// `cargo test` does not build the binaries of other packages, so they may be missing or stale.
+fn build() -> PathBuf {
+    let test = env::current_exe().expect("find the test executable");
+    let directory = test.ancestors().nth(2).expect("tests run from TARGET/PROFILE/deps");
+    let target = directory.parent().expect("tests run from TARGET/PROFILE/deps");
+
+    let mut cargo = Command::new(env!("CARGO"));
+    // Naming a test selects the features that `cargo test` used, so no dependency is built twice.
+    cargo.args(["build", "--workspace", "--bins", "--test", "e2e", "--target-dir"]).arg(target);
+    if let Some(profile) = directory.file_name().filter(|name| *name != "debug") {
+        cargo.arg("--profile").arg(profile);
+    }
+    run(cargo.current_dir(repository()));
+    directory.to_owned()
+}
+
+fn run(command: &mut Command) {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+}

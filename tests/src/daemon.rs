@@ -1,0 +1,99 @@
+//! A real `agentd serve`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use agentd_proto::v1::{GetDaemonRequest, daemon_service_client::DaemonServiceClient};
+use nix::sys::signal::Signal;
+use nix::unistd::Pid;
+use serde_json::Value;
+
+use crate::{Invocation, Output, Process, Session, eventually, grpc, process_table};
+
+/// A daemon that answers. Dropping it kills it, and shows its log if the test is failing.
+pub struct Daemon {
+    /// Its state directory.
+    pub state_dir: PathBuf,
+    /// Its Unix socket, as `unix:PATH`.
+    pub unix_address: String,
+    /// Its loopback port, as `HOST:PORT`.
+    pub tcp_address: String,
+    /// Its token.
+    pub token: String,
+    process: Process,
+    client: Invocation,
+}
+
+impl Daemon {
+    pub(crate) fn start(serve: Invocation, state_dir: PathBuf, client: Invocation) -> Self {
+        let process = serve.spawn();
+        let unix_address = format!("unix:{}", state_dir.join("agentd.sock").display());
+        let (mut token, mut addresses) = (String::new(), None);
+        eventually("the daemon answers", || {
+            assert!(!process.has_exited(), "the daemon ended before it answered");
+            token = fs::read_to_string(state_dir.join("token")).unwrap_or_default().trim().into();
+            addresses = grpc::block_on(addresses_of(&unix_address, &token));
+            addresses.is_some()
+        });
+        let tcp_address = addresses.into_iter().flatten().find(|a| !a.starts_with("unix:"));
+        let tcp_address = tcp_address.expect("the daemon reports its TCP address");
+        let client = client.env("AGENTD_ADDR", &unix_address).env("AGENTD_TOKEN", &token);
+        Self { state_dir, unix_address, tcp_address, token, process, client }
+    }
+
+    /// `agentd WORDS`, with this daemon's Unix socket and token in its environment.
+    pub fn agentd(&self, words: &str) -> Invocation {
+        self.client.clone().words(words)
+    }
+
+    /// A session, as seen through this daemon.
+    pub fn session(&self, reference: &str) -> Session {
+        Session::new(self.client.clone(), reference)
+    }
+
+    /// What `session list` prints.
+    #[track_caller]
+    pub fn sessions(&self) -> Vec<Value> {
+        let list = self.agentd("session list --json").dir("/").output().json();
+        list.as_array().expect("the list is an array").clone()
+    }
+
+    /// Its process id.
+    pub fn pid(&self) -> Pid {
+        self.process.pid()
+    }
+
+    /// Whether any process is below it, zombies included. It adopts the orphans of its sessions,
+    /// so without a child it has no descendant.
+    pub fn has_children(&self) -> bool {
+        process_table::has_children(self.pid())
+    }
+
+    /// Waits until no process of any session is left.
+    #[track_caller]
+    pub fn until_childless(&self) {
+        eventually("the daemon has no child", || !self.has_children());
+    }
+
+    /// Sends it a signal and waits for its end.
+    #[track_caller]
+    pub fn end(self, signal: Signal) -> Output {
+        self.process.signal(signal);
+        self.process.finish()
+    }
+
+    /// Kills it with SIGKILL and deletes its state directory, as the loss of its sandbox would.
+    #[track_caller]
+    pub fn obliterate(self) {
+        let state_dir = self.state_dir.clone();
+        self.end(Signal::SIGKILL);
+        // A keeper may still be clearing up in there.
+        eventually("the state directory is deleted", || fs::remove_dir_all(&state_dir).is_ok());
+    }
+}
+
+async fn addresses_of(address: &str, token: &str) -> Option<Vec<String>> {
+    let mut client = DaemonServiceClient::new(grpc::channel(address));
+    let reply = client.get_daemon(grpc::request(GetDaemonRequest {}, Some(token))).await;
+    Some(reply.ok()?.into_inner().addresses)
+}

@@ -1,0 +1,160 @@
+//! A temporary machine for one test: a user's home, a store, a git workspace and a model.
+
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::{env, fs};
+
+use nix::sys::signal::{Signal, kill};
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+use crate::binaries::{binaries, tools};
+use crate::model::Model;
+use crate::{Daemon, Invocation};
+
+/// Everything that a test may touch. It is deleted when dropped.
+pub struct World {
+    /// The model that `pi` is set up to use.
+    pub model: Model,
+    /// The user's real home. It holds the settings of `pi`, and [`Self::secret`].
+    pub home: PathBuf,
+    /// A git repository with one commit, and the directory in which commands start.
+    pub workspace: PathBuf,
+    /// The store that every daemon shares.
+    pub store: PathBuf,
+    /// A file outside the workspace, which holds [`Self::CANARY`].
+    pub canary: PathBuf,
+    /// A file in the user's home.
+    pub secret: PathBuf,
+    /// A directory, first on PATH, for the test's own programs.
+    pub bin: PathBuf,
+    root: PathBuf,
+    daemons: AtomicU32,
+    _directory: TempDir,
+}
+
+impl World {
+    /// What [`Self::canary`] holds until something breaks out.
+    pub const CANARY: &str = "untouched\n";
+
+    /// Makes a world.
+    pub fn new() -> Self {
+        let directory = TempDir::with_prefix("agentd-").expect("make a temporary directory");
+        let root = directory.path().canonicalize().expect("resolve the temporary directory");
+        let world = Self {
+            model: Model::start().expect("start the model"),
+            home: root.join("home"),
+            workspace: root.join("workspace"),
+            store: root.join("store"),
+            canary: root.join("outside/canary"),
+            secret: root.join("home/.ssh/secret"),
+            bin: root.join("bin"),
+            root,
+            daemons: AtomicU32::new(0),
+            _directory: directory,
+        };
+        world.model.configure_pi(&world.home).expect("configure pi");
+        world.directory("bin");
+        world.directory("tmp");
+        world.write(&world.canary, Self::CANARY);
+        world.write(&world.secret, "the user's secret\n");
+        world.write("README.md", "# A project\n");
+        world.shell("git init -q && git add . && git commit -qm 'Start the project'");
+        world
+    }
+
+    /// Starts a daemon with a state directory of its own.
+    pub fn daemon(&self) -> Daemon {
+        self.daemon_with(|serve| serve)
+    }
+
+    /// Starts a daemon after `adjust` has added to its `agentd serve`.
+    pub fn daemon_with(&self, adjust: impl FnOnce(Invocation) -> Invocation) -> Daemon {
+        let number = self.daemons.fetch_add(1, Ordering::Relaxed);
+        let state_dir = self.root.join(format!("state-{number}"));
+        let serve = self.agentd("serve --listen 127.0.0.1:0").dir(&self.root);
+        let serve = serve.arg("--state-dir").arg(&state_dir).arg("--store").arg(&self.store);
+        Daemon::start(adjust(serve), state_dir, self.agentd(""))
+    }
+
+    /// `agentd WORDS` with no address, so that it uses an on-demand daemon.
+    pub fn agentd(&self, words: &str) -> Invocation {
+        self.program(binaries().join("agentd")).words(words)
+    }
+
+    /// `sandbox-exec WORDS`.
+    pub fn sandbox_exec(&self, words: &str) -> Invocation {
+        self.program(binaries().join("sandbox-exec")).words(words)
+    }
+
+    /// Any program, in the workspace, with none of the test runner's environment.
+    pub fn program(&self, program: impl AsRef<Path>) -> Invocation {
+        let system = ["/usr/local/bin", "/usr/bin", "/bin"].map(Path::new);
+        let path = env::join_paths([&self.bin, tools()].into_iter().chain(system));
+        Invocation::new(program.as_ref(), &self.workspace)
+            .env("PATH", path.expect("no directory on PATH has a colon in its name"))
+            .env("HOME", &self.home)
+            .env("TMPDIR", self.root.join("tmp"))
+            .env("XDG_STATE_HOME", self.root.join("xdg"))
+    }
+
+    /// Runs a script in the workspace as the user, and returns what it printed.
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> String {
+        let mut shell = self.program("sh").arg("-ec").arg(script);
+        for role in ["AUTHOR", "COMMITTER"] {
+            shell = shell.env(&format!("GIT_{role}_NAME"), "A User");
+            shell = shell.env(&format!("GIT_{role}_EMAIL"), "user@example.com");
+        }
+        shell.output().succeeds().text()
+    }
+
+    /// Makes an empty directory beside the workspace.
+    pub fn directory(&self, name: &str) -> PathBuf {
+        let path = self.root.join(name);
+        fs::create_dir(&path).expect("make a directory");
+        path
+    }
+
+    /// Writes a file and its parents. A relative path is in the workspace.
+    pub fn write(&self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
+        let path = self.workspace.join(path);
+        fs::create_dir_all(path.parent().expect("a file has a parent")).expect("make the parents");
+        fs::write(path, contents).expect("write a file");
+    }
+
+    /// Reads a file. A relative path is in the workspace.
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        let path = self.workspace.join(path);
+        fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+    }
+
+    /// Deletes the workspace.
+    pub fn delete_workspace(&self) {
+        fs::remove_dir_all(&self.workspace).expect("delete the workspace");
+    }
+
+    /// The process id of this world's on-demand daemon, if one runs.
+    pub fn on_demand_daemon(&self) -> Option<Pid> {
+        let socket = UnixStream::connect(self.root.join("xdg/agentd/agentd.sock")).ok()?;
+        let pid = getsockopt(&socket, PeerCredentials).ok()?.pid();
+        (pid > 0).then(|| Pid::from_raw(pid))
+    }
+}
+
+impl Default for World {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if let Some(daemon) = self.on_demand_daemon() {
+            // It may have just left by itself.
+            let _ = kill(daemon, Signal::SIGKILL);
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! End-to-end tests of the real binaries, one module per topic. A test that guards one of the
+//! project's promises is named after it.
+
+mod attach;
+mod confinement;
+mod daemon;
+mod errors;
+mod harness;
+mod main_job;
+mod messages;
+mod on_demand;
+mod output;
+mod pi;
+mod sessions;
+mod signals;
+mod sleep;
+mod workspace;
+
+/// Holds a script back until the test writes the file `go` in the workspace.
+const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.05; done";
