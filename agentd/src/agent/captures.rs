@@ -1,0 +1,32 @@
+//! Values taken from an agent's output and kept with each checkpoint. The private home's path may
+//! differ at every wake, so a path inside it is stored without it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+/// Captured values by name.
+pub type Captures = BTreeMap<String, String>;
+
+/// The longest value that is kept: any path fits.
+const MAX_CAPTURE_BYTES: usize = 16 * 1024;
+const IN_HOME: &str = "{home}/";
+
+/// Keeps `value`. One that is empty or too long leaves the name unset.
+pub(super) fn store(captures: &mut Captures, name: &str, value: String, home: &Path) {
+    if value.is_empty() || value.len() > MAX_CAPTURE_BYTES {
+        captures.remove(name);
+        return;
+    }
+    let portable = match Path::new(&value).strip_prefix(home) {
+        Ok(relative) => format!("{IN_HOME}{}", relative.display()),
+        Err(_) => value,
+    };
+    captures.insert(name.to_owned(), portable);
+}
+
+/// The value as an agent that lives in `home` knows it.
+pub(super) fn recall(captures: &Captures, name: &str, home: &Path) -> Option<OsString> {
+    let value = captures.get(name)?;
+    Some(value.strip_prefix(IN_HOME).map_or_else(|| value.into(), |rest| home.join(rest).into()))
+}

@@ -1,0 +1,23 @@
+//! What the daemon knows about agents, all of it read from profiles: how to launch and resume one,
+//! and what its output means. `docs/profiles.md` describes the format.
+
+mod captures;
+mod catalog;
+mod error;
+mod home;
+mod launch;
+mod lines;
+mod profile;
+mod protocol;
+mod record;
+mod rule;
+mod template;
+#[cfg(test)]
+mod tests;
+
+pub use captures::Captures;
+pub use catalog::Profiles;
+pub use error::Error;
+pub use launch::{Invocation, Launch, Options};
+pub use profile::{Mode, Profile, Start};
+pub use protocol::{Action, Protocol};

@@ -1,0 +1,106 @@
+//! Carries out the rules that a line matches.
+
+use std::mem;
+use std::sync::Arc;
+
+use super::{Action, Protocol};
+use crate::agent::captures;
+use crate::agent::record::Record;
+use crate::agent::rule::{Event, Stream};
+use crate::agent::template::{Scope, Template};
+
+/// The most approvals that can be open at once. Any more are cancelled.
+const MAX_DIALOGS: usize = 256;
+/// The most that is remembered of one approval: its id, and the line that cancels it.
+const MAX_DIALOG_BYTES: usize = 64 * 1024;
+
+/// An approval that the agent waits for.
+#[derive(Debug)]
+pub(super) struct Dialog {
+    id: String,
+    cancel: String,
+}
+
+impl Protocol {
+    pub(super) fn apply_rules(&mut self, stream: Stream, record: &Record) {
+        let profile = Arc::clone(&self.profile);
+        for rule in profile.rules.values().filter(|rule| rule.matches(stream, record)) {
+            for (name, template) in &rule.capture {
+                let value = self.fill(template, record);
+                captures::store(&mut self.captures, name, value, &self.home);
+            }
+            for name in &rule.forget {
+                self.captures.remove(name);
+            }
+            if let Some(event) = &rule.emit {
+                self.emit(event, record);
+            }
+            if let Some(template) = &rule.send
+                && self.converses()
+            {
+                let line = self.render(template, "", Some(record));
+                self.write(line);
+            }
+            if rule.handshake {
+                self.handshake.request();
+            }
+        }
+    }
+
+    fn fill(&self, template: &Template, record: &Record) -> String {
+        template.text(&Scope { record: Some(record), ..self.scope() })
+    }
+
+    fn emit(&mut self, event: &Event, record: &Record) {
+        let fill = |template| self.fill(template, record);
+        match event {
+            Event::Request => self.open_requests += 1,
+            Event::Response => self.open_requests = self.open_requests.saturating_sub(1),
+            Event::TurnStarted => self.in_turn = true,
+            Event::TurnEnded => self.in_turn = false,
+            Event::Text(text) => self.actions.push(Action::Text(fill(text))),
+            Event::Answer(text) => self.actions.push(Action::Answer(fill(text))),
+            Event::Error(text) => self.actions.push(Action::Error(fill(text))),
+            Event::ToolCall { name, arguments } => {
+                self.actions.push(Action::ToolCall { name: fill(name), arguments: fill(arguments) })
+            }
+            Event::Approval { id, title, detail, cancel } => {
+                let (id, title, detail) = (fill(id), fill(title), fill(detail));
+                let cancel = self.render(cancel, "", Some(record));
+                self.open_dialog(Dialog { id, cancel }, title, detail);
+            }
+            Event::ApprovalClosed(id) => {
+                let id = fill(id);
+                if let Some(index) = self.dialogs.iter().position(|dialog| dialog.id == id) {
+                    self.dialogs.remove(index);
+                    self.actions.push(Action::ApprovalClosed { id });
+                }
+            }
+        }
+    }
+
+    fn open_dialog(&mut self, dialog: Dialog, title: String, detail: String) {
+        if self.dialogs.iter().any(|open| open.id == dialog.id) {
+            return;
+        }
+        let size = dialog.id.len() + dialog.cancel.len();
+        if self.dialogs.len() < MAX_DIALOGS && size <= MAX_DIALOG_BYTES {
+            self.actions.push(Action::Approval { id: dialog.id.clone(), title, detail });
+            self.dialogs.push(dialog);
+        } else if self.converses() {
+            self.actions.push(Action::Write(dialog.cancel.into()));
+        }
+    }
+
+    pub(super) fn cancel_dialogs(&mut self) {
+        for Dialog { id, cancel } in mem::take(&mut self.dialogs) {
+            self.write(cancel);
+            self.actions.push(Action::ApprovalClosed { id });
+        }
+    }
+
+    pub(super) fn close_dialogs(&mut self) {
+        let closed = self.dialogs.drain(..).map(|Dialog { id, .. }| Action::ApprovalClosed { id });
+        self.actions.extend(closed);
+    }
+}
