@@ -1,1 +1,56 @@
-//! Runs a command under Landlock and seccomp, without privileges.
+//! Runs commands under Landlock and seccomp, without privileges.
+//!
+//! A [`Policy`] says what is asked for, a [`Plan`] applies it to one workspace, and a [`Report`]
+//! says what holds. A program that starts sandboxes calls [`dispatch`] first, because the keeper
+//! and the spawner of each sandbox are that same program, run again.
+
+#![allow(unsafe_code, reason = "confining and starting processes takes raw system calls")]
+
+mod confine;
+mod environment;
+mod error;
+mod keeper;
+mod link;
+mod plan;
+mod policy;
+mod report;
+mod spawner;
+mod standalone;
+#[doc(hidden)]
+#[allow(missing_docs, reason = "only the daemon speaks this protocol")]
+pub mod wire;
+
+use std::process::ExitCode;
+
+#[doc(hidden)]
+pub use confine::Confinement;
+pub use environment::{base_environment, find_program};
+pub use error::Error;
+#[doc(hidden)]
+pub use keeper::sweep;
+pub use plan::Plan;
+pub use policy::{Namespaces, Network, Policy};
+pub use report::{Guarantee, Report, Status, Tier};
+
+/// The first argument that makes a program act as `sandbox-exec`.
+const SANDBOX_EXEC_ARGUMENT: &str = "__sandbox-exec";
+
+/// Acts as a keeper, a spawner or `sandbox-exec` if the command line says so, and returns the
+/// status to exit with. Call it first in `main`, while the process has a single thread.
+pub fn dispatch() -> Option<ExitCode> {
+    let mut args = std::env::args_os().skip(1).peekable();
+    match args.next()?.to_str()? {
+        wire::KEEPER_ARGUMENT => Some(keeper::main()),
+        SANDBOX_EXEC_ARGUMENT if args.peek().is_some_and(|arg| arg == spawner::ARGUMENT) => {
+            Some(spawner::main())
+        }
+        SANDBOX_EXEC_ARGUMENT => Some(standalone::main(args.collect())),
+        _ => None,
+    }
+}
+
+/// The whole of the `sandbox-exec` binary.
+#[doc(hidden)]
+pub fn main() -> ExitCode {
+    dispatch().unwrap_or_else(|| standalone::main(std::env::args_os().skip(1).collect()))
+}

@@ -1,0 +1,76 @@
+//! A process in a sandbox: what to start, its streams, and how it ended.
+
+use std::ffi::OsString;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use tokio::net::unix::pipe;
+use tokio::sync::watch;
+
+use super::Error;
+use super::keeper::Keeper;
+
+const SIGNALS: RangeInclusive<i32> = 1..=64;
+
+/// What to start. It has no `Debug`, because its variables may be secrets.
+#[derive(Clone)]
+pub struct Command {
+    /// A path, or a name to find in the `PATH` of `env`.
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+    /// The whole environment. Of two variables with one name, the last counts.
+    pub env: Vec<(OsString, OsString)>,
+    pub cwd: PathBuf,
+}
+
+/// A process that has just started, with the other ends of its standard streams. They are pipes
+/// because `/dev/stdout` cannot be opened on a socket.
+#[derive(Debug)]
+pub struct Child {
+    pub stdin: pipe::Sender,
+    pub stdout: pipe::Receiver,
+    pub stderr: pipe::Receiver,
+    pub process: Process,
+}
+
+/// How a process ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    /// Its sandbox broke down for this reason, and everything in it was killed.
+    Lost(String),
+}
+
+/// The leader of a process group in a sandbox.
+#[derive(Clone, Debug)]
+pub struct Process {
+    pub(super) pid: u32,
+    pub(super) exit: watch::Receiver<Option<Exit>>,
+    pub(super) keeper: Keeper,
+}
+
+impl Process {
+    /// Its id, as the daemon sees it.
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    /// Signals its process group, as a terminal would. Does nothing once it has ended.
+    pub async fn signal(&self, signal: i32) -> Result<(), Error> {
+        if !SIGNALS.contains(&signal) {
+            return Err(Error::UnknownSignal(signal));
+        }
+        if self.exit.borrow().is_some() {
+            return Ok(());
+        }
+        self.keeper.signal(self.pid, signal).await
+    }
+
+    /// Waits for it to end, whoever still holds its streams. Cancel-safe.
+    pub async fn wait(&self) -> Exit {
+        let mut exit = self.exit.clone();
+        let ended = exit.wait_for(Option::is_some).await.ok().and_then(|exit| exit.clone());
+        ended.unwrap_or_else(|| Exit::Lost("the sandbox ended without reporting it".into()))
+    }
+}

@@ -1,0 +1,47 @@
+//! Why a sandbox could not do what was asked of it.
+
+use std::io;
+
+/// A failure of a sandbox, with a stable code and a fix.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Refused(#[from] agentd_sandbox::Error),
+    #[error("the sandbox could not confine itself: {0}")]
+    Unconfined(String),
+    #[error("{0} is not a signal")]
+    UnknownSignal(i32),
+    #[error("the sandbox's keeper could not {action}: {reason}")]
+    Keeper { action: &'static str, reason: String },
+    #[error("the sandbox has ended")]
+    Ended,
+}
+
+impl Error {
+    /// The stable name of this kind of error.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Refused(refusal) => refusal.code(),
+            Self::Unconfined(_) => "CONFINEMENT_UNAVAILABLE",
+            Self::UnknownSignal(_) => "INVALID_ARGUMENT",
+            Self::Keeper { .. } | Self::Ended => "INTERNAL",
+        }
+    }
+
+    /// What the user can do about it.
+    pub fn fix(&self) -> String {
+        match self {
+            Self::Refused(refusal) => refusal.fix(),
+            Self::Unconfined(_) => {
+                "allow Landlock and seccomp here, or pass --no-sandbox to run unconfined".into()
+            }
+            Self::UnknownSignal(_) => "give a name such as INT, or a number from 1 to 64".into(),
+            Self::Keeper { .. } => "try again, and stop the session if it keeps failing".into(),
+            Self::Ended => "inspect the session to see why".into(),
+        }
+    }
+
+    pub(super) fn system<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
+        move |cause| agentd_sandbox::Error::System { action, cause: cause.into() }.into()
+    }
+}

@@ -1,0 +1,54 @@
+//! A minimal init for when the binary is PID 1. Reaping in the daemon itself would take the exit
+//! statuses of its own children from it.
+
+#![allow(unsafe_code, reason = "there is no safe fork")]
+
+use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
+use nix::sys::signalfd::SignalFd;
+use nix::unistd::{ForkResult, Pid, fork};
+use rustix::process::{WaitOptions, wait};
+
+use super::Error;
+
+/// As PID 1, forks and returns in the child alone; the parent reaps orphans, forwards signals and
+/// exits with the child's status. Call it before any thread is started.
+pub fn fork_if_pid_one() -> Result<(), Error> {
+    if std::process::id() != 1 {
+        return Ok(());
+    }
+    fork_init().map_err(Error::system("run an init process"))
+}
+
+fn fork_init() -> nix::Result<()> {
+    // SAFETY: the default disposition runs no handler. An ignored SIGCHLD would discard statuses.
+    unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
+    let former_mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    // SAFETY: the process has one thread, so the child can do all that its parent could.
+    match unsafe { fork() }? {
+        ForkResult::Child => former_mask.thread_set_mask(),
+        ForkResult::Parent { child } => std::process::exit(watch(child)?),
+    }
+}
+
+/// Returns the daemon's status as a shell would give it.
+fn watch(daemon: Pid) -> nix::Result<i32> {
+    // The daemon's environment, with its token, is in this process too.
+    nix::sys::prctl::set_dumpable(false)?;
+    let signals = SignalFd::new(&SigSet::all())?;
+    loop {
+        let Some(received) = signals.read_signal()? else { continue };
+        let from_terminal = received.ssi_code == nix::libc::SI_KERNEL;
+        match Signal::try_from(received.ssi_signo.cast_signed()) {
+            Ok(Signal::SIGCHLD) | Err(_) => {}
+            // The terminal sends these to the whole group, so the daemon has had its own.
+            Ok(Signal::SIGINT | Signal::SIGQUIT) if from_terminal => {}
+            Ok(signal) => kill(daemon, signal)?,
+        }
+        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+            if pid.as_raw_pid() == daemon.as_raw() {
+                let killed = status.terminating_signal().map(|signal| 128 + signal);
+                return Ok(status.exit_status().or(killed).unwrap_or(1));
+            }
+        }
+    }
+}

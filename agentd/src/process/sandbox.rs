@@ -1,0 +1,204 @@
+//! One sandbox, from the start of its keeper to the sweep of its last process.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentd_sandbox::wire::{self, KeeperReply, Setup, SetupReply};
+use agentd_sandbox::{Plan, Report};
+use nix::sys::signal::Signal;
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::keeper::{self, Keeper};
+use super::reaper::KeeperProcess;
+use super::spawner::{self, Spawner};
+use super::{Child, Command, Error, Exit, Process, channel};
+
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A keeper, a confined spawner and all that it starts. Dropping the last clone sweeps them.
+#[derive(Clone, Debug)]
+pub struct Sandbox(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    report: Report,
+    keeper: Keeper,
+    spawner: Spawner,
+    sweep: CancellationToken,
+    swept: CancellationToken,
+}
+
+/// Keeps a sandbox's processes stopped until it is dropped.
+#[derive(Debug)]
+pub struct Frozen {
+    mapped_writable: Vec<PathBuf>,
+    _thaw: oneshot::Sender<()>,
+}
+
+/// The signs that a sandbox is at work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Activity {
+    /// The CPU time that its processes have used, in steps of 10 ms.
+    pub cpu: Duration,
+    /// Whether the agent has a live child in its own process group.
+    pub foreground_child: bool,
+}
+
+impl Sandbox {
+    /// Returns once the confinement is in force. The plan's directories must exist.
+    pub async fn start(plan: Plan) -> Result<Self, Error> {
+        // In a task, so that a caller who gives up leaves no keeper unreaped.
+        tokio::spawn(Self::launch(plan)).await.map_err(Error::system("start the sandbox"))?
+    }
+
+    async fn launch(plan: Plan) -> Result<Self, Error> {
+        let pair = || channel::pair().map_err(Error::system("make a socket"));
+        let ((mut to_keeper, keeper_end), (mut to_spawner, spawner_end)) = (pair()?, pair()?);
+        let started = tokio::task::spawn_blocking(move || {
+            Ok::<_, Error>((plan.resolve()?, KeeperProcess::start(keeper_end, spawner_end)?))
+        });
+        let ((confinement, report), process) =
+            started.await.map_err(Error::system("start the sandbox"))??;
+
+        let greeting = greet(&mut to_keeper, &mut to_spawner, Setup { confinement });
+        let greeted = tokio::time::timeout(START_TIMEOUT, greeting).await;
+        if let Err(error) = greeted.map_err(Error::system("start the sandbox")).flatten() {
+            drop(to_keeper);
+            process.reap().await;
+            return Err(error);
+        }
+
+        let (keeper, to_keeper) = keeper::connect(to_keeper);
+        let (spawner, to_spawner) = spawner::connect(to_spawner);
+        let (sweep, swept) = (CancellationToken::new(), CancellationToken::new());
+        let (asked, done) = (sweep.clone(), swept.clone().drop_guard());
+        tokio::spawn(async move {
+            supervise(process, to_keeper, to_spawner, asked).await;
+            drop(done);
+        });
+        Ok(Self(Arc::new(Shared { report, keeper, spawner, sweep, swept })))
+    }
+
+    /// What the confinement enforces.
+    pub fn report(&self) -> &Report {
+        &self.0.report
+    }
+
+    /// Starts a process in a group of its own. In a frozen sandbox this waits for the thaw.
+    pub async fn spawn(&self, command: Command) -> Result<Child, Error> {
+        let pipes = || -> io::Result<_> {
+            let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
+            let ours = (
+                pipe::Sender::from_owned_fd(stdin.1.into())?,
+                pipe::Receiver::from_owned_fd(stdout.0.into())?,
+                pipe::Receiver::from_owned_fd(stderr.0.into())?,
+            );
+            Ok((ours, [stdin.0.into(), stdout.1.into(), stderr.1.into()]))
+        };
+        let ((stdin, stdout, stderr), theirs) = pipes().map_err(Error::system("make a pipe"))?;
+        let (pid, exit) = self.0.spawner.spawn(command, theirs).await?;
+        let process = Process { pid, exit, keeper: self.0.keeper.clone() };
+        Ok(Child { stdin, stdout, stderr, process })
+    }
+
+    /// Stops every process. Freezes may overlap; the last to be dropped thaws.
+    pub async fn freeze(&self) -> Result<Frozen, Error> {
+        let keeper = self.0.keeper.clone();
+        let (caller, frozen) = oneshot::channel();
+        // In a task, so that the thaw follows even if the caller gives up half-way.
+        tokio::spawn(async move {
+            let (thaw, dropped) = oneshot::channel();
+            let outcome = keeper.freeze().await;
+            let is_frozen = outcome.is_ok();
+            drop(caller.send(outcome.map(|files| Frozen { mapped_writable: files, _thaw: thaw })));
+            if is_frozen {
+                let _ = dropped.await;
+                // This fails only if the sandbox has ended, which leaves nothing to thaw.
+                let _ = keeper.thaw().await;
+            }
+        });
+        frozen.await.map_err(|_| Error::Ended)?
+    }
+
+    /// Measures the sandbox in which `agent` runs.
+    pub async fn activity(&self, agent: &Process) -> Result<Activity, Error> {
+        self.0.keeper.activity(agent.pid()).await
+    }
+
+    /// Kills and reaps every process, frozen or not, and returns when none is left. Those that were
+    /// running end with `SIGKILL`. Safe to repeat.
+    pub async fn sweep(&self) {
+        self.0.sweep.cancel();
+        self.0.swept.cancelled().await;
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.sweep.cancel();
+    }
+}
+
+impl Frozen {
+    /// The files that the sandbox's processes have mapped shared and writable at present.
+    pub fn mapped_writable(&self) -> &[PathBuf] {
+        &self.mapped_writable
+    }
+}
+
+async fn greet(
+    keeper: &mut UnixStream,
+    spawner: &mut UnixStream,
+    setup: Setup,
+) -> Result<(), Error> {
+    let greeting = channel::receive(keeper).await.map_err(Error::system("reach the keeper"))?;
+    if let KeeperReply::Failed(reason) = greeting {
+        return Err(Error::Keeper { action: "start the spawner", reason });
+    }
+    let confine = async {
+        channel::send(spawner, &wire::encode(&setup)?, &[]).await?;
+        channel::receive::<SetupReply>(spawner).await
+    };
+    confine.await.map_err(Error::system("reach the spawner"))?.map_err(Error::Unconfined)
+}
+
+/// Runs a sandbox's connections until it is swept or breaks down. Processes learn of either only
+/// when nothing is left of it.
+async fn supervise(
+    mut process: KeeperProcess,
+    keeper: keeper::Connection,
+    mut spawner: spawner::Connection,
+    sweep: CancellationToken,
+) {
+    let mut reports = Box::pin(spawner.run());
+    let breakdown = tokio::select! {
+        biased;
+        () = sweep.cancelled() => None,
+        Err(error) = &mut reports => Some(breakdown("spawner", &error)),
+        Err(error) = keeper.run() => Some(breakdown("keeper", &error)),
+        swept = process.exited() => {
+            // A keeper leaves of its own accord only when its spawner has.
+            Some(format!("the sandbox's {} died", if swept { "spawner" } else { "keeper" }))
+        }
+    };
+    process.reap().await;
+    if breakdown.is_none() {
+        // What ended just before the sweep keeps its own status. The spawner is dead, so this ends.
+        let _ = reports.as_mut().await;
+    }
+    drop(reports);
+    spawner.close(&breakdown.map_or(Exit::Signal(Signal::SIGKILL as i32), Exit::Lost));
+}
+
+fn breakdown(part: &str, error: &io::Error) -> String {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    match error.kind() {
+        BrokenPipe | ConnectionReset | UnexpectedEof => format!("the sandbox's {part} died"),
+        _ => format!("the sandbox's {part} failed: {error}"),
+    }
+}

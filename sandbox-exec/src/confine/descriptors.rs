@@ -1,0 +1,27 @@
+//! Closes inherited descriptors, which Landlock does not restrict.
+
+use std::io;
+use std::os::fd::RawFd;
+
+const FIRST_INHERITED: RawFd = 3;
+
+/// Closes every descriptor but the standard streams.
+///
+/// # Safety
+///
+/// Nothing in this process may own or use any other descriptor that is open at this point.
+pub(crate) unsafe fn close_inherited() -> io::Result<()> {
+    // SAFETY: the call takes no pointer, and the caller vouches that the descriptors are unused.
+    if unsafe { libc::syscall(libc::SYS_close_range, FIRST_INHERITED, u32::MAX, 0) } == 0 {
+        return Ok(());
+    }
+    // Old kernels and some container filters lack `close_range`.
+    let open: Vec<RawFd> = std::fs::read_dir("/proc/self/fd")?
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor >= FIRST_INHERITED) {
+        // SAFETY: as above. The listing's own descriptor is closed already, which does no harm.
+        unsafe { libc::close(descriptor) };
+    }
+    Ok(())
+}

@@ -1,0 +1,148 @@
+//! Denies the system calls that lead around Landlock, or deep into the kernel.
+
+use std::collections::BTreeMap;
+
+use libc::{c_int, c_long};
+use seccompiler::SeccompCmpArgLen::{Dword, Qword};
+use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
+use seccompiler::{
+    BackendError, BpfProgram, SeccompAction, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule, sock_filter,
+};
+
+use crate::Network;
+
+const DENIED: &[c_long] = &[
+    libc::SYS_ptrace,
+    libc::SYS_process_vm_readv,
+    libc::SYS_process_vm_writev,
+    libc::SYS_pidfd_getfd,
+    libc::SYS_setns,
+    libc::SYS_mount,
+    libc::SYS_umount2,
+    libc::SYS_pivot_root,
+    libc::SYS_open_tree,
+    libc::SYS_move_mount,
+    libc::SYS_fsopen,
+    libc::SYS_fspick,
+    libc::SYS_mount_setattr,
+    libc::SYS_open_by_handle_at,
+    libc::SYS_bpf,
+    libc::SYS_perf_event_open,
+    libc::SYS_userfaultfd,
+    libc::SYS_syslog,
+    libc::SYS_keyctl,
+    libc::SYS_add_key,
+    libc::SYS_request_key,
+];
+
+/// Calls whose arguments a filter cannot see. Told that they do not exist, programs fall back.
+const ABSENT: &[c_long] = &[
+    libc::SYS_clone3,
+    libc::SYS_io_uring_setup,
+    libc::SYS_io_uring_enter,
+    libc::SYS_io_uring_register,
+];
+
+const NEW_NAMESPACES: &[c_int] = &[
+    libc::CLONE_NEWUSER,
+    libc::CLONE_NEWNS,
+    libc::CLONE_NEWPID,
+    libc::CLONE_NEWNET,
+    libc::CLONE_NEWIPC,
+    libc::CLONE_NEWUTS,
+    libc::CLONE_NEWCGROUP,
+];
+
+/// x32 calls share the architecture of x86-64 and differ by this bit in their number.
+const X32_BIT: u32 = 0x4000_0000;
+const FIRST_ABI_WITH_TRUNCATE: u32 = 3;
+
+/// A call is denied if any of its rules matches, or if it has none.
+type Denials = BTreeMap<c_long, Vec<SeccompRule>>;
+
+pub(super) fn install(abi: u32, network: Network) -> Result<(), Box<dyn std::error::Error>> {
+    let mut denials = general_denials()?;
+    denials.extend(socket_denials(network)?);
+    let mut absent = ABSENT.to_vec();
+    if abi < FIRST_ABI_WITH_TRUNCATE {
+        denials.extend(truncation_denials()?);
+        absent.push(libc::SYS_openat2);
+    }
+    let denied = SeccompAction::Errno(libc::EPERM as u32);
+    let architecture = std::env::consts::ARCH.try_into()?;
+    let filter = SeccompFilter::new(denials, SeccompAction::Allow, denied, architecture)?;
+    let mut program = answer_as_absent(&absent);
+    program.extend(BpfProgram::try_from(filter)?);
+    Ok(seccompiler::apply_filter(&program)?)
+}
+
+fn general_denials() -> Result<Denials, BackendError> {
+    let mut denials: Denials = DENIED.iter().map(|&call| (call, Vec::new())).collect();
+    let namespaces = (NEW_NAMESPACES.iter())
+        .map(|&flag| all_of([(0, MaskedEq(flag as u64), flag)]))
+        .collect::<Result<Vec<_>, _>>()?;
+    denials.insert(libc::SYS_clone, namespaces.clone());
+    denials.insert(libc::SYS_unshare, namespaces);
+
+    let request = |number| all_of([(1, Eq, number as c_int)]);
+    denials.insert(libc::SYS_ioctl, vec![request(libc::TIOCSTI)?, request(libc::TIOCLINUX)?]);
+
+    // Lowering another process's limits would end it as surely as a signal.
+    let other_process = SeccompCondition::new(0, Dword, Ne, 0)?;
+    let new_limit = SeccompCondition::new(2, Qword, Ne, 0)?;
+    denials.insert(libc::SYS_prlimit64, vec![SeccompRule::new(vec![other_process, new_limit])?]);
+    Ok(denials)
+}
+
+/// Routing netlink stays, because resolvers and runtimes list the interfaces through it.
+fn socket_denials(network: Network) -> Result<Denials, BackendError> {
+    let families: &[c_int] = match network {
+        Network::On => &[libc::AF_UNIX, libc::AF_NETLINK, libc::AF_INET, libc::AF_INET6],
+        Network::Off => &[libc::AF_UNIX, libc::AF_NETLINK],
+    };
+    let other_family = all_of(families.iter().map(|&family| (0, Ne, family)))?;
+    let other_netlink = all_of([(0, Eq, libc::AF_NETLINK), (2, Ne, libc::NETLINK_ROUTE)])?;
+    Ok(Denials::from([
+        (libc::SYS_socket, vec![other_family, other_netlink]),
+        (libc::SYS_socketpair, vec![all_of([(0, Ne, libc::AF_UNIX)])?]),
+    ]))
+}
+
+/// The ways to empty a file without opening it for writing, which early Landlock does not see.
+fn truncation_denials() -> Result<Denials, BackendError> {
+    let mask = (libc::O_ACCMODE | libc::O_TRUNC) as u64;
+    let without_writing = |flags| {
+        [libc::O_RDONLY, libc::O_ACCMODE]
+            .into_iter()
+            .map(|mode| all_of([(flags, MaskedEq(mask), mode | libc::O_TRUNC)]))
+            .collect::<Result<Vec<_>, _>>()
+    };
+    Ok(Denials::from([
+        (libc::SYS_truncate, Vec::new()),
+        (libc::SYS_openat, without_writing(2)?),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_open, without_writing(1)?),
+    ]))
+}
+
+/// A rule on `int` arguments, given by index. The kernel ignores their upper halves, so this must.
+fn all_of(
+    tests: impl IntoIterator<Item = (u8, SeccompCmpOp, c_int)>,
+) -> Result<SeccompRule, BackendError> {
+    let conditions = (tests.into_iter())
+        .map(|(index, test, value)| SeccompCondition::new(index, Dword, test, value as u64));
+    SeccompRule::new(conditions.collect::<Result<_, _>>()?)
+}
+
+/// Instructions that answer `ENOSYS` to `calls` and to x32 calls, and otherwise fall through.
+/// `seccompiler` has one answer for each filter, and no test for a range of numbers.
+fn answer_as_absent(calls: &[c_long]) -> BpfProgram {
+    let instruction = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
+    let load_number = instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0);
+    let absent = instruction(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
+    let tests = calls.iter().map(|&call| (libc::BPF_JEQ, call as u32));
+    let answers = (tests.chain([(libc::BPF_JGE, X32_BIT)]))
+        .flat_map(|(test, number)| [instruction(libc::BPF_JMP | test, 1, number), absent.clone()]);
+    [load_number].into_iter().chain(answers).collect()
+}

@@ -1,0 +1,144 @@
+//! The keeper stays outside the confinement and adopts every orphan, so that a sandbox's processes
+//! are exactly its descendants. It signals, freezes and measures them, and sweeps them at the end.
+
+mod freeze;
+mod process;
+pub mod sweep;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode, Stdio};
+use std::time::Duration;
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use rustix::process::WaitOptions;
+
+use self::freeze::Freezer;
+use self::process::{Process, descendants};
+use crate::link::{Link, Wake, changed_children};
+use crate::wire::{self, KeeperReply, KeeperRequest};
+use crate::{SANDBOX_EXEC_ARGUMENT, spawner};
+
+const JOB_CONTROL: [i32; 5] =
+    [libc::SIGCONT, libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+
+/// Succeeds only after a sweep, so that the daemon can tell when it has inherited processes.
+pub(crate) fn main() -> ExitCode {
+    // SAFETY: this runs first in `main`, before anything is opened.
+    let Ok(link) = (unsafe { Link::establish(c"agentd-keeper") }) else { return ExitCode::FAILURE };
+    // However it ends, the sandbox is over, and the daemon learns that from the socket.
+    let _ = match start_spawner() {
+        Ok(spawner) => Keeper::new(spawner).serve(&link),
+        Err(error) => wire::send(&link.socket, &KeeperReply::Failed(error.to_string()), &[]),
+    };
+    sweep::all_but(&[]);
+    ExitCode::SUCCESS
+}
+
+fn start_spawner() -> io::Result<u32> {
+    nix::sys::prctl::set_child_subreaper(true)?;
+    let socket = io::stdout().as_fd().try_clone_to_owned()?;
+    // With no copy here, the daemon sees the socket close when the spawner dies.
+    nix::unistd::dup2_stdout(File::open("/dev/null")?)?;
+    let spawner = Command::new("/proc/self/exe")
+        .arg0(std::env::args_os().next().unwrap_or_default())
+        .args([SANDBOX_EXEC_ARGUMENT, spawner::ARGUMENT])
+        .stdin(socket)
+        .stdout(Stdio::null())
+        .spawn()?;
+    Ok(spawner.id())
+}
+
+struct Keeper {
+    spawner: u32,
+    freezer: Freezer,
+    /// The last job-control signal for each group, held back because it would upset a freeze.
+    deferred: BTreeMap<u32, i32>,
+}
+
+impl Keeper {
+    fn new(spawner: u32) -> Self {
+        Self { spawner, freezer: Freezer::default(), deferred: BTreeMap::new() }
+    }
+
+    /// Returns when the daemon or the spawner is gone.
+    fn serve(mut self, link: &Link) -> io::Result<()> {
+        wire::send(&link.socket, &KeeperReply::Done, &[])?;
+        loop {
+            match link.wait()? {
+                Wake::Message => {
+                    let Some((request, _)) = wire::receive(&link.socket)? else { return Ok(()) };
+                    let reply = self.answer(request);
+                    let reply =
+                        reply.unwrap_or_else(|error| KeeperReply::Failed(error.to_string()));
+                    wire::send(&link.socket, &reply, &[])?;
+                }
+                Wake::Children => {
+                    for (pid, status) in changed_children(WaitOptions::UNTRACED) {
+                        if pid == self.spawner && !status.stopped() {
+                            return Ok(());
+                        }
+                    }
+                }
+            }
+            if !self.freezer.is_frozen() {
+                self.resume();
+            }
+        }
+    }
+
+    fn answer(&mut self, request: KeeperRequest) -> io::Result<KeeperReply> {
+        match request {
+            KeeperRequest::Signal { group, signal } => {
+                if self.freezer.is_frozen() && JOB_CONTROL.contains(&signal) {
+                    self.deferred.insert(group, signal);
+                } else {
+                    signal_group(group, signal)?;
+                }
+            }
+            KeeperRequest::Freeze => {
+                self.freezer.freeze()?;
+                return Ok(KeeperReply::Frozen { mapped_writable: freeze::mapped_writable() });
+            }
+            KeeperRequest::Thaw => self.freezer.thaw(),
+            KeeperRequest::Activity { agent } => return activity(agent),
+        }
+        Ok(KeeperReply::Done)
+    }
+
+    /// Sends what a freeze held back, and continues a spawner that something else stopped, since a
+    /// stopped spawner reports no exits. Either fails only for a process that has ended.
+    fn resume(&mut self) {
+        for (group, signal) in std::mem::take(&mut self.deferred) {
+            let _ = signal_group(group, signal);
+        }
+        if let Some(spawner) = Process::read(self.spawner).filter(Process::is_stopped) {
+            let _ = spawner.signal(libc::SIGCONT);
+        }
+    }
+}
+
+/// The group's id comes from the spawner, so only descendants are considered.
+fn signal_group(group: u32, signal: i32) -> io::Result<()> {
+    let mut members = descendants();
+    members.retain(|process| process.group == group);
+    let leader = members.iter().find(|process| process.pid == group);
+    if leader.is_some_and(|leader| leader.signal_own_group(signal).is_ok()) {
+        return Ok(());
+    }
+    members.iter().map(|member| member.signal(signal)).fold(Ok(()), Result::and)
+}
+
+fn activity(agent: u32) -> io::Result<KeeperReply> {
+    let processes = descendants();
+    let reaped = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    let reaped = (reaped.user_time() + reaped.system_time()).num_microseconds().unsigned_abs();
+    let cpu = Duration::from_micros(reaped) + processes.iter().map(Process::cpu).sum();
+    let foreground_child = (processes.iter())
+        .any(|process| process.parent == agent && process.group == agent && !process.has_ended());
+    Ok(KeeperReply::Activity { cpu, foreground_child })
+}
