@@ -1,1 +1,36 @@
 //! The commands of the agentd binary.
+//!
+//! `commands` has one module for each, `route` finds or starts their daemon, and `output` formats
+//! what they print.
+
+#![forbid(unsafe_code)]
+
+mod commands;
+mod ctrl_c;
+mod globals;
+mod output;
+mod refusal;
+mod route;
+mod stdio;
+mod usage;
+mod variables;
+
+use std::process::ExitCode;
+
+pub use agentd_client::Address;
+pub use commands::Command;
+pub use globals::Globals;
+pub use refusal::Refusal;
+pub use usage::parse;
+
+/// Runs a command to its end on a runtime of its own, and reports its failure.
+pub fn run(globals: Globals, command: Command) -> ExitCode {
+    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => runtime,
+        Err(cause) => return Refusal::system("start the async runtime", cause).report(),
+    };
+    let outcome = runtime.block_on(command.run(&globals));
+    // A thread may still be blocked on stdin or stdout, and must not keep the process alive.
+    runtime.shutdown_background();
+    outcome.unwrap_or_else(|refusal| refusal.report())
+}

@@ -1,1 +1,46 @@
 //! A typed async client for agentd that reconnects and resumes.
+//!
+//! Calls that fail for a passing reason are repeated, in a way that never does their work twice.
+//!
+//! ```no_run
+//! use agentd_client::{Client, Token, v1};
+//!
+//! # async fn example() -> Result<(), agentd_client::Error> {
+//! let client = Client::connect("127.0.0.1:7000".parse()?, Token::new("secret")?).await?;
+//! let request = v1::CreateSessionRequest { mode: v1::Mode::Rpc.into(), ..Default::default() };
+//! let session = client.create_session(request).await?;
+//! let reply = client
+//!     .send_message(v1::SendMessageRequest {
+//!         r#ref: session.r#ref,
+//!         text: "Run the tests.".into(),
+//!         wait: true,
+//!         ..Default::default()
+//!     })
+//!     .await?;
+//! println!("{}", reply.answer);
+//! # Ok(())
+//! # }
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod address;
+mod attach;
+mod checkpoints;
+mod connection;
+mod error;
+mod id;
+mod input;
+mod retry;
+mod sessions;
+mod token;
+mod transport;
+
+pub use address::Address;
+pub use agentd_proto::v1;
+pub use attach::Attachment;
+pub use connection::{Client, ClientBuilder};
+pub use error::Error;
+pub use id::new_reference;
+pub use input::Input;
+pub use token::Token;

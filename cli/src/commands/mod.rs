@@ -1,0 +1,34 @@
+//! The commands, one module each.
+
+mod run;
+mod session;
+
+use std::{os::unix::ffi::OsStringExt, path::Path, process::ExitCode};
+
+use bytes::Bytes;
+
+use crate::{Globals, Refusal, globals::absolute};
+
+#[allow(missing_docs, reason = "clap would show a doc comment as the program's description")]
+#[derive(Debug, clap::Subcommand)]
+#[non_exhaustive]
+pub enum Command {
+    /// Run an agent, or any command, in a new confined session
+    Run(Box<run::Run>),
+    /// Look at sessions and drive them
+    Session(session::Session),
+}
+
+impl Command {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        match self {
+            Self::Run(command) => command.run(globals).await,
+            Self::Session(command) => command.run(globals).await,
+        }
+    }
+}
+
+/// A path as the API takes it: absolute, and in bytes.
+fn api_path(path: &Path) -> Result<Bytes, Refusal> {
+    Ok(absolute(path)?.into_os_string().into_vec().into())
+}

@@ -1,0 +1,121 @@
+//! Joins this process's stdin, stdout, stderr, Ctrl-C and exit status to a session's agent.
+
+use std::{future::pending, process::ExitCode, time::Duration};
+
+use agentd_client::v1::{AttachRequest, CreateSessionRequest, Session, State};
+use nix::sys::signal::Signal::SIGINT;
+use tokio::{sync::Notify, time::sleep};
+
+use crate::{
+    Refusal,
+    ctrl_c::{CtrlC, INTERRUPTED},
+    output::transcript::Transcript,
+    route::Daemon,
+    stdio::{self, Reader},
+};
+
+/// The exit status of a process that a closed pipe ended.
+const BROKEN_PIPE: u8 = 141;
+/// How long the rest of the output may take after a stop. Its reader may never come back.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long an agent that takes no more input is given to turn out to have ended.
+const ENDING_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub struct Foreground<'a> {
+    pub daemon: &'a Daemon,
+    pub session: &'a Session,
+    pub request: &'a CreateSessionRequest,
+}
+
+impl Foreground<'_> {
+    /// Passes input and output until the agent ends, even if stdin is still open then.
+    pub async fn relay(&self) -> Result<ExitCode, Refusal> {
+        let task_retired = Notify::new();
+        tokio::select! {
+            ending = self.relay_output(&task_retired) => ending,
+            Err(refusal) = self.relay_input(&task_retired), if self.request.open_input => Err(refusal),
+        }
+    }
+
+    /// The first Ctrl-C signals the agent, the second stops the session, and a third only leaves.
+    pub async fn forward_ctrl_c(
+        &self,
+        mut ctrl_c: CtrlC,
+        pressed_already: bool,
+    ) -> Result<ExitCode, Refusal> {
+        let (client, reference) = (&self.daemon.client, &self.session.r#ref);
+        if !pressed_already {
+            ctrl_c.pressed().await;
+        }
+        let signal = async {
+            if let Err(error) = client.signal_session(reference, SIGINT as i32).await {
+                stdio::notice(Refusal::from(error)).await?;
+            }
+            pending::<Result<(), Refusal>>().await
+        };
+        ctrl_c.or(signal).await.transpose()?;
+        let stop = async {
+            let stopped = client.stop_session(reference).await;
+            sleep(DRAIN_TIMEOUT).await;
+            stopped
+        };
+        let stopped = ctrl_c.or(stop).await.transpose()?;
+        Ok(stopped.and_then(|session| session.exit_code).map_or(INTERRUPTED.into(), exit_status))
+    }
+
+    async fn relay_output(&self, task_retired: &Notify) -> Result<ExitCode, Refusal> {
+        let r#ref = self.session.r#ref.clone();
+        let request = AttachRequest { r#ref, after: 0, follow: true, owner: true };
+        let mut attachment = self.daemon.client.attach(request);
+        let mut transcript = Transcript::default();
+        while let Some(events) = attachment.next().await? {
+            if stdio::write(transcript.take(events)).await? == Reader::Gone {
+                return Ok(BROKEN_PIPE.into());
+            }
+            if transcript.first_message_retired() {
+                task_retired.notify_one();
+            }
+        }
+        transcript.exit_code().map(exit_status)
+    }
+
+    async fn relay_input(&self, task_retired: &Notify) -> Result<(), Refusal> {
+        let (variables, ambient) = self.daemon.wake_variables(self.session);
+        let mut input =
+            self.daemon.client.input(&self.session.r#ref)?.with_variables(variables, ambient);
+        loop {
+            match stdio::read().await {
+                Ok(Some(data)) => {
+                    if let Err(error) = input.write(data).await {
+                        return self.input_refused(error.into()).await;
+                    }
+                }
+                Ok(None) => break,
+                // `nohup` leaves such a stdin. The agent must still see its input end.
+                Err(refusal) => break stdio::notice(refusal).await?,
+            }
+        }
+        if self.request.task.is_some() {
+            // An agent quits at the end of its input, and would leave the task undone.
+            task_retired.notified().await;
+        }
+        match input.close().await {
+            Ok(()) => Ok(()),
+            Err(error) => self.input_refused(error.into()).await,
+        }
+    }
+
+    /// Input that an ended agent did not take is no failure. Input that could not wake it is.
+    async fn input_refused(&self, refusal: Refusal) -> Result<(), Refusal> {
+        sleep(ENDING_TIMEOUT).await;
+        match self.daemon.client.get_session(&self.session.r#ref).await.map(|it| it.state()) {
+            Ok(State::Exited | State::Failed) | Err(_) => Ok(()),
+            Ok(State::Hibernated) => Err(refusal),
+            Ok(_) => stdio::notice(refusal).await,
+        }
+    }
+}
+
+fn exit_status(code: i32) -> ExitCode {
+    u8::try_from(code).map_or(ExitCode::FAILURE, ExitCode::from)
+}

@@ -1,0 +1,69 @@
+//! `agentd session`: the commands that look at or act on sessions that exist.
+
+mod attach;
+mod control;
+mod save;
+mod send;
+mod show;
+
+use std::process::ExitCode;
+
+use crate::{Globals, Refusal};
+
+#[derive(Debug, clap::Args)]
+pub struct Session {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// List the sessions in the store, asleep or awake
+    List,
+    /// Show a session's state and confinement
+    Inspect(Target),
+    /// Replay a session's output and follow it
+    Attach(attach::Attach),
+    /// Send a message, waking the session if need be
+    Send(send::SendMessage),
+    /// Send a signal to the agent's process group
+    Signal(control::SendSignal),
+    /// Cancel the current turn and keep the agent
+    Interrupt(Target),
+    /// End the agent and all that it started
+    Stop(Target),
+    /// End a session and delete what is stored of it; a directory of yours stays
+    Destroy(Target),
+    /// Save a session, which goes on
+    Checkpoint(save::Checkpoint),
+    /// Save a session, then end its processes
+    Hibernate(save::Hibernate),
+    /// Wake a session without a message
+    Restore(save::Restore),
+}
+
+#[derive(Debug, clap::Args)]
+struct Target {
+    /// The session's reference
+    #[arg(value_name = "REF")]
+    reference: String,
+}
+
+impl Session {
+    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        match self.action {
+            Action::Attach(command) => return command.run(globals).await,
+            Action::Send(command) => return command.run(globals).await,
+            Action::List => show::list(globals).await?,
+            Action::Inspect(target) => show::inspect(target, globals).await?,
+            Action::Signal(command) => command.run(globals).await?,
+            Action::Interrupt(target) => control::interrupt(target, globals).await?,
+            Action::Stop(target) => control::stop(target, globals).await?,
+            Action::Destroy(target) => control::destroy(target, globals).await?,
+            Action::Checkpoint(command) => command.run(globals).await?,
+            Action::Hibernate(command) => command.run(globals).await?,
+            Action::Restore(command) => command.run(globals).await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,96 @@
+//! `session checkpoint`, `hibernate` and `restore`.
+
+use std::path::PathBuf;
+
+use agentd_client::v1;
+
+use super::Target;
+use crate::{
+    Globals, Refusal,
+    commands::api_path,
+    output::{checkpoint, session},
+    route::Daemon,
+    stdio,
+};
+
+#[derive(Debug, clap::Args)]
+pub struct Checkpoint {
+    #[command(flatten)]
+    target: Target,
+    /// Name the checkpoint, and keep it until the session is destroyed
+    #[arg(long, value_name = "TEXT")]
+    label: Option<String>,
+}
+
+impl Checkpoint {
+    pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+        let label = self.label.unwrap_or_default();
+        let request = v1::CreateCheckpointRequest { r#ref: self.target.reference, label };
+        let daemon = Daemon::connect(globals).await?;
+        print(&daemon.client.create_checkpoint(request).await?, globals).await
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Hibernate {
+    #[command(flatten)]
+    target: Target,
+    /// Interrupt a turn, keeping its work so far
+    #[arg(long)]
+    force: bool,
+}
+
+impl Hibernate {
+    pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+        let request =
+            v1::HibernateSessionRequest { r#ref: self.target.reference, force: self.force };
+        let daemon = Daemon::connect(globals).await?;
+        print(&daemon.client.hibernate_session(request).await?, globals).await
+    }
+}
+
+async fn print(taken: &v1::Checkpoint, globals: &Globals) -> Result<(), Refusal> {
+    if globals.json {
+        stdio::print(checkpoint::json(taken)).await
+    } else {
+        stdio::print(checkpoint::text(taken)).await
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Restore {
+    #[command(flatten)]
+    target: Target,
+    /// Restore into this directory [default: where the workspace was]
+    #[arg(short = 'C', long)]
+    dir: Option<PathBuf>,
+    /// Replace what the directory holds, after saving it as a labelled checkpoint
+    #[arg(long)]
+    overwrite: bool,
+    /// Take the session from a daemon that still holds it
+    #[arg(long)]
+    take_over: bool,
+}
+
+impl Restore {
+    pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+        let workspace = self.dir.as_deref().map(api_path).transpose()?.unwrap_or_default();
+        let daemon = Daemon::connect(globals).await?;
+        let asleep = daemon.client.get_session(&self.target.reference).await?;
+        let (variables, ambient_variables) = daemon.wake_variables(&asleep);
+        let request = v1::RestoreSessionRequest {
+            r#ref: self.target.reference,
+            workspace,
+            overwrite: self.overwrite,
+            take_over: self.take_over,
+            variables,
+            ambient_variables,
+        };
+        let awake = daemon.client.restore_session(request).await?;
+        if globals.json {
+            stdio::print(session::json(&awake)).await
+        } else {
+            stdio::print(session::summary(&awake)).await
+        }
+    }
+}

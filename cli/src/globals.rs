@@ -1,0 +1,112 @@
+//! The flags that every command takes, with their variables and defaults.
+
+use std::{
+    env,
+    ffi::OsString,
+    path::{self, Path, PathBuf},
+};
+
+use clap::builder::NonEmptyStringValueParser;
+
+use crate::{Address, Refusal};
+
+// The variables are read here and not by clap, so that an empty one counts as unset.
+#[allow(missing_docs, reason = "clap would show a doc comment as the program's description")]
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Globals {
+    /// The daemon: unix:PATH, HOST:PORT or http://HOST:PORT. Without it, a local one is started
+    /// when needed [env: AGENTD_ADDR]
+    #[arg(long, visible_alias = "url", global = true)]
+    addr: Option<String>,
+    /// The file with the token [env: AGENTD_TOKEN, the token itself] [default: STATE_DIR/token]
+    #[arg(long, global = true, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// The local daemon's directory [env: AGENTD_STATE_DIR] [default: $XDG_STATE_HOME/agentd]
+    #[arg(long, global = true, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// Where sessions are saved [env: AGENTD_STORE] [default: STATE_DIR/store]
+    #[arg(long, global = true, value_parser = NonEmptyStringValueParser::new())]
+    store: Option<String>,
+    /// Print one JSON value, and errors as one JSON line
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+impl Globals {
+    /// The state directory, as an absolute path. It may not exist.
+    pub fn state_dir(&self) -> Result<PathBuf, Refusal> {
+        let xdg = || variable("XDG_STATE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+        let home = || env::home_dir().map(|home| home.join(".local/state"));
+        let dir = (self.state_dir.clone())
+            .or_else(|| variable("AGENTD_STATE_DIR").map(PathBuf::from))
+            .or_else(|| xdg().or_else(home).map(|base| base.join("agentd")));
+        absolute(&dir.ok_or_else(|| {
+            Refusal::invalid(
+                "there is no state directory, because HOME is not set",
+                "Pass --state-dir or set AGENTD_STATE_DIR.",
+            )
+        })?)
+    }
+
+    /// The store: a URL as it was given, or the absolute path of a directory.
+    pub fn store(&self) -> Result<String, Refusal> {
+        let store = match self.given_store() {
+            Some(url) if url.to_string_lossy().contains("://") => url,
+            Some(dir) => absolute(Path::new(&dir))?.into(),
+            None => self.state_dir()?.join("store").into(),
+        };
+        store.into_string().map_err(|store| {
+            Refusal::invalid(
+                format!("the store's path {} is not UTF-8", store.display()),
+                "Pass another directory with --store.",
+            )
+        })
+    }
+
+    /// The token file, as an absolute path. It may not exist.
+    pub fn token_file(&self) -> Result<PathBuf, Refusal> {
+        match &self.token_file {
+            Some(file) => absolute(file),
+            None => Ok(self.state_dir()?.join("token")),
+        }
+    }
+
+    /// The local daemon's socket, as an absolute path.
+    pub fn socket(&self) -> Result<PathBuf, Refusal> {
+        Ok(self.state_dir()?.join("agentd.sock"))
+    }
+
+    pub(crate) fn given_address(&self) -> Result<Option<Address>, Refusal> {
+        let from_variable = || Some(variable("AGENTD_ADDR")?.to_string_lossy().into_owned());
+        Ok(self.addr.clone().or_else(from_variable).map(|text| text.parse()).transpose()?)
+    }
+
+    pub(crate) fn given_store(&self) -> Option<OsString> {
+        self.store.clone().map(OsString::from).or_else(|| variable("AGENTD_STORE"))
+    }
+
+    pub(crate) fn has_token_file(&self) -> bool {
+        self.token_file.is_some()
+    }
+
+    /// The value of `AGENTD_TOKEN`, unless `--token-file` overrides it.
+    pub(crate) fn given_token(&self) -> Option<OsString> {
+        variable("AGENTD_TOKEN").filter(|_| !self.has_token_file())
+    }
+}
+
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// Resolves a path against the current directory, which the daemon does not share.
+pub(crate) fn absolute(path: &Path) -> Result<PathBuf, Refusal> {
+    let resolved = path::absolute(path).map_err(|cause| {
+        Refusal::invalid(
+            format!("cannot resolve {} against the current directory: {cause}", path.display()),
+            "Give an absolute path, or change to a directory that exists.",
+        )
+    })?;
+    Ok(resolved.components().collect())
+}

@@ -1,0 +1,77 @@
+//! A checkpoint as text and as JSON.
+
+use std::time::Duration;
+
+use agentd_client::v1::Checkpoint;
+use serde_json::{Value, json};
+
+use super::{
+    text::one_line,
+    value::{present, rfc3339},
+};
+
+pub fn json(checkpoint: &Checkpoint) -> Value {
+    let skipped = checkpoint.skipped.iter().map(|path| String::from_utf8_lossy(path));
+    json!({
+        "id": checkpoint.id,
+        "createdAt": rfc3339(checkpoint.created_at),
+        "label": present(&checkpoint.label),
+        "files": checkpoint.files,
+        "bytes": checkpoint.bytes,
+        "uploadedBytes": checkpoint.uploaded_bytes,
+        "durationMs": milliseconds(checkpoint.duration),
+        "frozenMs": milliseconds(checkpoint.frozen),
+        "skipped": skipped.collect::<Vec<_>>(),
+    })
+}
+
+pub fn text(checkpoint: &Checkpoint) -> String {
+    let mut text = format!(
+        "{}  {} files, {}; stored {} in {} ms, frozen for {} ms",
+        one_line(&checkpoint.id),
+        checkpoint.files,
+        size(checkpoint.bytes),
+        size(checkpoint.uploaded_bytes),
+        milliseconds(checkpoint.duration),
+        milliseconds(checkpoint.frozen),
+    );
+    for path in &checkpoint.skipped {
+        text += &format!("\nskipped {}", one_line(&String::from_utf8_lossy(path)));
+    }
+    text
+}
+
+fn milliseconds(duration: Option<prost_types::Duration>) -> u64 {
+    let duration = duration.and_then(|duration| Duration::try_from(duration).ok());
+    duration.unwrap_or_default().as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+fn size(bytes: u64) -> String {
+    let units = [("TiB", 1_u64 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
+    match units.into_iter().find(|(_, scale)| bytes >= *scale) {
+        Some((unit, scale)) => format!("{:.1} {unit}", bytes as f64 / scale as f64),
+        None => format!("{bytes} B"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_was_skipped_is_always_shown() {
+        let checkpoint = Checkpoint {
+            id: "c1".into(),
+            files: 2,
+            bytes: 1536,
+            duration: Some(prost_types::Duration { seconds: 1, nanos: 5_000_000 }),
+            skipped: vec!["a\n.sock".into()],
+            ..Default::default()
+        };
+        assert_eq!(
+            text(&checkpoint),
+            "c1  2 files, 1.5 KiB; stored 0 B in 1005 ms, frozen for 0 ms\nskipped a\\n.sock"
+        );
+        assert_eq!(json(&checkpoint)["skipped"], json!(["a\n.sock"]));
+    }
+}

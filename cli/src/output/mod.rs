@@ -1,0 +1,10 @@
+//! Turns the daemon's messages into what is printed. Nothing here does I/O.
+
+pub mod checkpoint;
+pub mod event;
+pub mod session;
+pub mod text;
+pub mod transcript;
+mod value;
+
+pub use value::{failure_json, name, present};

@@ -1,0 +1,57 @@
+//! Text that is safe to show on a terminal, and its layout.
+
+/// Escapes what would end the line, steer the terminal or reorder the text.
+pub fn one_line(text: &str) -> String {
+    escape(text, &[])
+}
+
+/// Like [`one_line`], but keeps newlines and tabs.
+pub fn lines(text: &str) -> String {
+    escape(text, &['\n', '\t'])
+}
+
+fn escape(text: &str, kept: &[char]) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        let steers =
+            c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if steers && !kept.contains(&c) {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+/// Escapes the cells and aligns them in columns.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| one_line(&cell))).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
+    let line = |row: &[String; N]| {
+        let padding = |cell: &str, width| " ".repeat(width + 2 - cell.chars().count());
+        let cells =
+            row.iter().zip(widths).map(|(cell, width)| cell.clone() + &padding(cell, width));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_shown_and_other_text_is_kept() {
+        assert_eq!(one_line("é\n\x1b\u{9b}\u{202e}"), r"é\n\u{1b}\u{9b}\u{202e}");
+        assert_eq!(lines("a\n\tb\r"), "a\n\tb\\r");
+    }
+
+    #[test]
+    fn columns_align_after_escaping() {
+        let rows = [["a\n", "b"], ["é", "c"]].map(|row| row.map(String::from));
+        assert_eq!(table(rows), "a\\n  b\né    c");
+    }
+}

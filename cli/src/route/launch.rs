@@ -1,0 +1,146 @@
+//! Starts the local daemon when nothing listens on its socket.
+
+use std::{
+    env,
+    fs::TryLockError,
+    io::{self, SeekFrom},
+    path::PathBuf,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
+
+use agentd_client::{Address, Error};
+use tokio::{
+    fs::{DirBuilder, File, OpenOptions},
+    io::{AsyncReadExt, AsyncSeekExt},
+    process::{Child, Command},
+    time::{Instant, sleep, timeout},
+};
+
+use crate::{Globals, Refusal};
+
+const START_TIMEOUT: Duration = Duration::from_secs(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
+const RESTART_INTERVAL: Duration = Duration::from_millis(100);
+/// For how long a daemon that exits is started again. Another one, on its way in or out, may hold
+/// the state directory without listening.
+const RESTART_PATIENCE: Duration = Duration::from_secs(1);
+/// The code with which a daemon says that this is so. It earns the whole of `START_TIMEOUT`.
+const LOCKED: &str = "STATE_DIR_LOCKED";
+const LOG_TAIL_BYTES: u64 = 8 << 10;
+
+#[derive(Clone)]
+pub struct Launcher {
+    address: Address,
+    state_dir: PathBuf,
+    store: String,
+    token_file: Option<PathBuf>,
+}
+
+impl Launcher {
+    pub fn new(globals: &Globals) -> Result<Self, Refusal> {
+        Ok(Self {
+            address: Address::Unix(globals.socket()?),
+            state_dir: globals.state_dir()?,
+            store: globals.store()?,
+            token_file: globals.has_token_file().then(|| globals.token_file()).transpose()?,
+        })
+    }
+
+    /// Returns once a daemon listens, whoever started it.
+    pub async fn ensure_running(self) -> Result<(), Error> {
+        if self.listens().await {
+            return Ok(());
+        }
+        match timeout(START_TIMEOUT, self.start()).await {
+            Ok(Ok(None)) => Ok(()),
+            Ok(Ok(Some(status))) => Err(self.failure(&format!("it ended with {status}")).await),
+            Ok(Err(cause)) => Err(Error::new(
+                "DAEMON_UNREACHABLE",
+                format!("cannot start a daemon in {}: {cause}", self.state_dir.display()),
+                "Pass a directory that you can write with --state-dir.",
+            )),
+            Err(_) => Err(self.failure(&format!("it took over {START_TIMEOUT:?}")).await),
+        }
+    }
+
+    /// Gives the daemon's exit status if it does not come to listen.
+    async fn start(&self) -> io::Result<Option<ExitStatus>> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.state_dir).await?;
+        let _turn = self.take_turn().await?;
+        let began = Instant::now();
+        while !self.listens().await {
+            let mut daemon = self.spawn().await?;
+            let status = tokio::select! {
+                () = self.until_listening() => break,
+                status = daemon.wait() => status?,
+            };
+            let line = self.last_log_line().await.unwrap_or_default();
+            if began.elapsed() > RESTART_PATIENCE && !line.contains(LOCKED) {
+                return Ok(Some(status));
+            }
+            sleep(RESTART_INTERVAL).await;
+        }
+        Ok(None)
+    }
+
+    /// Locks the log, so that of many commands run at once only one starts a daemon.
+    async fn take_turn(&self) -> io::Result<std::fs::File> {
+        let log = self.open_log().await?;
+        // Where locks do not work the daemons race, which is slower but as safe.
+        while let Err(TryLockError::WouldBlock) = log.try_lock() {
+            sleep(POLL_INTERVAL).await;
+        }
+        Ok(log)
+    }
+
+    async fn spawn(&self) -> io::Result<Child> {
+        let mut command = Command::new(env::current_exe()?);
+        command.arg("serve").arg("--state-dir").arg(&self.state_dir).args(["--store", &self.store]);
+        if let Some(file) = &self.token_file {
+            command.arg("--token-file").arg(file).env_remove("AGENTD_TOKEN");
+        }
+        command.arg("--on-demand").current_dir("/").process_group(0);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(self.open_log().await?).spawn()
+    }
+
+    async fn listens(&self) -> bool {
+        self.address.probe().await.is_ok()
+    }
+
+    async fn until_listening(&self) {
+        while !self.listens().await {
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    fn log(&self) -> PathBuf {
+        self.state_dir.join("daemon.log")
+    }
+
+    async fn open_log(&self) -> io::Result<std::fs::File> {
+        let log = OpenOptions::new().create(true).append(true).mode(0o600).open(self.log()).await?;
+        Ok(log.into_std().await)
+    }
+
+    async fn last_log_line(&self) -> Option<String> {
+        let mut log = File::open(self.log()).await.ok()?;
+        let length = log.metadata().await.ok()?.len();
+        log.seek(SeekFrom::Start(length.saturating_sub(LOG_TAIL_BYTES))).await.ok()?;
+        let mut tail = Vec::new();
+        log.take(LOG_TAIL_BYTES).read_to_end(&mut tail).await.ok()?;
+        String::from_utf8_lossy(&tail).trim_end().lines().next_back().map(str::to_owned)
+    }
+
+    /// Explains a failed start in the daemon's own last words, or else with `otherwise`.
+    async fn failure(&self, otherwise: &str) -> Error {
+        let line = self.last_log_line().await;
+        let line = line.as_deref().unwrap_or(otherwise);
+        let (code, cause) = Refusal::split_line(line).unwrap_or(("DAEMON_UNREACHABLE", line));
+        Error::new(
+            code,
+            format!("the local daemon did not start: {cause}"),
+            format!("See {}.", self.log().display()),
+        )
+    }
+}

@@ -1,0 +1,86 @@
+//! Finds the daemon that a command talks to.
+
+mod launch;
+mod token;
+
+use agentd_client::{Address, Client, v1::Session};
+use tokio::fs;
+
+use crate::{
+    Globals, Refusal,
+    variables::{self, Variables},
+};
+use launch::Launcher;
+
+/// How near a daemon is, which decides what it is told of this process's environment.
+#[derive(Clone, Copy, Debug)]
+pub enum Locality {
+    /// The daemon of the state directory.
+    Own,
+    /// Another one on a Unix socket or loopback.
+    SameHost,
+    Remote,
+}
+
+/// A daemon that has answered.
+pub struct Daemon {
+    pub client: Client,
+    pub locality: Locality,
+}
+
+impl Daemon {
+    /// Connects to the given address, or else to the local daemon, which is started if need be.
+    pub async fn connect(globals: &Globals) -> Result<Self, Refusal> {
+        match globals.given_address()? {
+            Some(address) => Self::at(address, globals).await,
+            None => Self::own(globals).await,
+        }
+    }
+
+    /// The `variables` and `ambient_variables` of a request that may wake `session`.
+    pub fn wake_variables(&self, session: &Session) -> (Variables, Variables) {
+        let named = variables::present(session.variables.iter().map(String::as_str));
+        (named, variables::ambient(self.locality, &session.ambient_variables))
+    }
+
+    async fn at(address: Address, globals: &Globals) -> Result<Self, Refusal> {
+        let token = token::read(globals).await;
+        if token.is_err() {
+            // Do not send the user looking for a token when the address is wrong.
+            address.probe().await?;
+        }
+        let locality = match &address {
+            Address::Unix(path) if globals.socket().is_ok_and(|own| own == *path) => Locality::Own,
+            address if address.is_local() => Locality::SameHost,
+            _ => Locality::Remote,
+        };
+        Ok(Self { client: Client::connect(address, token?).await?, locality })
+    }
+
+    async fn own(globals: &Globals) -> Result<Self, Refusal> {
+        let launcher = Launcher::new(globals)?;
+        // This comes before the token, which a daemon makes on its first start.
+        launcher.clone().ensure_running().await?;
+        let client = Client::builder(Address::Unix(globals.socket()?), token::read(globals).await?)
+            .on_unreachable(move || launcher.clone().ensure_running())
+            .connect()
+            .await?;
+        if globals.given_store().is_some() {
+            check_store(&globals.store()?, &client.daemon().store).await?;
+        }
+        Ok(Self { client, locality: Locality::Own })
+    }
+}
+
+async fn check_store(wanted: &str, running: &str) -> Result<(), Refusal> {
+    if wanted.trim_end_matches('/') == running.trim_end_matches('/') {
+        return Ok(());
+    }
+    match (fs::canonicalize(wanted).await, fs::canonicalize(running).await) {
+        (Ok(wanted), Ok(running)) if wanted == running => Ok(()),
+        _ => Err(Refusal::invalid(
+            format!("the local daemon is running with the store {running}, not {wanted}"),
+            "Use its store, or pass another --state-dir to get a daemon for this one.",
+        )),
+    }
+}

@@ -1,0 +1,34 @@
+//! Reads the token from `--token-file`, `AGENTD_TOKEN` or the state directory, in that order.
+
+use std::{io, path::Path};
+
+use agentd_client::Token;
+use tokio::{fs::File, io::AsyncReadExt};
+
+use crate::{Globals, Refusal};
+
+const MAX_FILE_BYTES: u64 = 8 << 10;
+const FIX: &str = "Set AGENTD_TOKEN, or pass the daemon's token file with --token-file.";
+
+pub async fn read(globals: &Globals) -> Result<Token, Refusal> {
+    if let Some(token) = globals.given_token() {
+        return Ok(Token::new(&token.to_string_lossy())?);
+    }
+    let missing = |cause| Refusal::new("AUTH_REQUIRED", format!("no token: {cause}"), FIX);
+    let path = globals.token_file().map_err(|_| missing("AGENTD_TOKEN is not set".to_owned()))?;
+    let text = read_file(&path)
+        .await
+        .map_err(|cause| missing(format!("cannot read {}: {cause}", path.display())))?;
+    Token::new(&text).map_err(|error| {
+        Refusal::new(error.code(), format!("{} in {}", error.message(), path.display()), FIX)
+    })
+}
+
+async fn read_file(path: &Path) -> io::Result<String> {
+    let mut data = Vec::new();
+    File::open(path).await?.take(MAX_FILE_BYTES + 1).read_to_end(&mut data).await?;
+    if data.len() as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("it is over {MAX_FILE_BYTES} bytes long")));
+    }
+    Ok(String::from_utf8_lossy(&data).into_owned())
+}

@@ -1,0 +1,56 @@
+//! Parses the command line, and turns clap's errors into refusals.
+
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+
+use crate::Refusal;
+
+/// Parses the process's arguments. After help, the version or a usage error has been printed, the
+/// error is the code to exit with.
+pub fn parse<T: clap::Parser>() -> Result<T, ExitCode> {
+    T::try_parse().map_err(|error| {
+        if error.use_stderr() {
+            return refusal(&error).report();
+        }
+        // A reader that has seen enough of the help may close the pipe.
+        let _ = error.print();
+        ExitCode::SUCCESS
+    })
+}
+
+fn refusal(error: &clap::Error) -> Refusal {
+    const SEE_HELP: &str = "Add --help to see the usage.";
+    if error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        return Refusal::invalid("a command is missing", SEE_HELP);
+    }
+    let text = error.to_string();
+    let mut paragraphs =
+        text.split("\n\n").map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "));
+    let cause = paragraphs.next().unwrap_or_default();
+    let fix = match paragraphs.find(|part| part.starts_with("tip: ")) {
+        Some(tip) => format!("T{}. {SEE_HELP}", &tip[1..]),
+        None => SEE_HELP.to_owned(),
+    };
+    Refusal::invalid(cause.trim_start_matches("error: "), fix)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Subcommand;
+
+    use super::*;
+
+    fn refused(line: &str) -> String {
+        let command = crate::Command::augment_subcommands(clap::Command::new("agentd"));
+        refusal(&command.try_get_matches_from(line.split(' ')).unwrap_err()).to_string()
+    }
+
+    #[test]
+    fn a_usage_error_names_its_cause_on_one_line() {
+        assert!(refused("agentd session send hs1_a").contains("provided: <MESSAGE>. Add --help"));
+        assert!(refused("agentd session lisst").contains("'list'"));
+        assert!(refused("agentd run --mode xml").contains("json, rpc"));
+        assert!(refused("agentd session").contains("a command is missing"));
+    }
+}

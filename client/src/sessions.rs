@@ -1,0 +1,90 @@
+//! The calls of `SessionService` that have one reply.
+
+use crate::{Client, Error, id, retry::Repeat, v1};
+
+impl Client {
+    /// Creates a session and starts its agent. A request without a reference is given one, so
+    /// that a retry cannot make a second session.
+    pub async fn create_session(
+        &self,
+        mut request: v1::CreateSessionRequest,
+    ) -> Result<v1::Session, Error> {
+        if request.r#ref.is_empty() {
+            request.r#ref = id::new_reference()?;
+        }
+        let send = |request| async { self.sessions().create_session(request).await };
+        self.required(self.call(Repeat::Safely, request, send).await?.session)
+    }
+
+    /// Describes one session, awake or not.
+    pub async fn get_session(&self, reference: &str) -> Result<v1::Session, Error> {
+        let request = v1::GetSessionRequest { r#ref: reference.into() };
+        let send = |request| async { self.sessions().get_session(request).await };
+        self.required(self.call(Repeat::Safely, request, send).await?.session)
+    }
+
+    /// Lists every session in the daemon's store, reading all the pages.
+    pub async fn list_sessions(&self) -> Result<Vec<v1::Session>, Error> {
+        let send = |request| async { self.sessions().list_sessions(request).await };
+        let mut request = v1::ListSessionsRequest::default();
+        let mut sessions = Vec::new();
+        loop {
+            let page = self.call(Repeat::Safely, request.clone(), send).await?;
+            sessions.extend(page.sessions);
+            if page.next_page_token.is_empty() {
+                return Ok(sessions);
+            }
+            request.page_token = page.next_page_token;
+        }
+    }
+
+    /// Adds a message to a session's inbox. A request without an idempotency key is given one, so
+    /// that a retry cannot deliver it twice.
+    pub async fn send_message(
+        &self,
+        mut request: v1::SendMessageRequest,
+    ) -> Result<v1::SendMessageResponse, Error> {
+        if request.idempotency_key.is_empty() {
+            request.idempotency_key = id::random()?;
+        }
+        let send = |request| async { self.sessions().send_message(request).await };
+        self.call(Repeat::Safely, request, send).await
+    }
+
+    /// Sends a Linux signal to the agent's process group, at most once.
+    pub async fn signal_session(&self, reference: &str, signal: i32) -> Result<(), Error> {
+        let request = v1::SignalSessionRequest { r#ref: reference.into(), signal };
+        let send = |request| async { self.sessions().signal_session(request).await };
+        self.call(Repeat::IfUndone, request, send).await.map(drop)
+    }
+
+    /// Cancels the current turn, at most once, and keeps the agent.
+    pub async fn interrupt_session(&self, reference: &str) -> Result<(), Error> {
+        let request = v1::InterruptSessionRequest { r#ref: reference.into() };
+        let send = |request| async { self.sessions().interrupt_session(request).await };
+        self.call(Repeat::IfUndone, request, send).await.map(drop)
+    }
+
+    /// Ends the agent and all that it started. Returns when no process is left.
+    pub async fn stop_session(&self, reference: &str) -> Result<v1::Session, Error> {
+        let request = v1::StopSessionRequest { r#ref: reference.into() };
+        let send = |request| async { self.sessions().stop_session(request).await };
+        self.required(self.call(Repeat::Safely, request, send).await?.session)
+    }
+
+    /// Puts a session to sleep, and returns the checkpoint that it will wake from.
+    pub async fn hibernate_session(
+        &self,
+        request: v1::HibernateSessionRequest,
+    ) -> Result<v1::Checkpoint, Error> {
+        let send = |request| async { self.sessions().hibernate_session(request).await };
+        self.required(self.call(Repeat::Safely, request, send).await?.checkpoint)
+    }
+
+    /// Ends a session and deletes what is stored of it. A borrowed workspace stays.
+    pub async fn destroy_session(&self, reference: &str) -> Result<(), Error> {
+        let request = v1::DestroySessionRequest { r#ref: reference.into() };
+        let send = |request| async { self.sessions().destroy_session(request).await };
+        self.call(Repeat::Safely, request, send).await.map(drop)
+    }
+}

@@ -1,0 +1,66 @@
+//! The secret that every call carries.
+
+use std::fmt;
+
+use tonic::{Request, Status, metadata::AsciiMetadataValue, service::Interceptor};
+
+use crate::Error;
+
+/// A daemon's token. `Debug` does not show it.
+#[derive(Clone)]
+pub struct Token(AsciiMetadataValue);
+
+impl Token {
+    /// Takes a token, or the text of a token file: a BOM and surrounding white space are dropped.
+    pub fn new(text: &str) -> Result<Self, Error> {
+        let fix = "Use the contents of the daemon's token file.";
+        let token = text.trim_start_matches('\u{feff}').trim();
+        if token.is_empty() {
+            return Err(Error::new("AUTH_REQUIRED", "the token is empty", fix));
+        }
+        let header = AsciiMetadataValue::try_from(format!("Bearer {token}")).ok();
+        let mut header = header.filter(|_| token.is_ascii()).ok_or_else(|| {
+            Error::new("INVALID_API_KEY", "the token is not one line of printable ASCII", fix)
+        })?;
+        header.set_sensitive(true);
+        Ok(Self(header))
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Token(hidden)")
+    }
+}
+
+/// Adds the token to each request.
+#[derive(Clone)]
+pub(crate) struct Authorize(pub Token);
+
+impl Interceptor for Authorize {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        request.metadata_mut().insert("authorization", self.0.0.clone());
+        Ok(request)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_with_a_bom_and_crlf_reads_like_a_clean_one() {
+        assert_eq!(Token::new("\u{feff}abc\r\n\r\n").unwrap().0, "Bearer abc");
+    }
+
+    #[test]
+    fn debug_hides_the_token() {
+        assert!(!format!("{:?}", Token::new("abc").unwrap()).contains("abc"));
+    }
+
+    #[test]
+    fn what_cannot_be_a_token_is_refused() {
+        assert_eq!(Token::new("\n").unwrap_err().code(), "AUTH_REQUIRED");
+        assert_eq!(Token::new("a\nb").unwrap_err().code(), "INVALID_API_KEY");
+    }
+}
