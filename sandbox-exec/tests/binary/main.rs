@@ -1,0 +1,9 @@
+//! Tests of the real `sandbox-exec` binary, against canary files, processes and servers.
+
+#![cfg(test)]
+
+mod denials;
+mod keeper;
+mod ordinary_work;
+mod refusals;
+mod site;
