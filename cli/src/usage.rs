@@ -28,7 +28,8 @@ fn refusal(error: &clap::Error) -> Refusal {
     let mut paragraphs =
         text.split("\n\n").map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "));
     let cause = paragraphs.next().unwrap_or_default();
-    let fix = match paragraphs.find(|part| part.starts_with("tip: ")) {
+    // Clap also suggests `--`, which would turn a mistyped flag of `run` into its command.
+    let fix = match paragraphs.find(|part| part.starts_with("tip: ") && !part.contains("'-- ")) {
         Some(tip) => format!("T{}. {SEE_HELP}", &tip[1..]),
         None => SEE_HELP.to_owned(),
     };
@@ -52,5 +53,6 @@ mod tests {
         assert!(refused("agentd session lisst").contains("'list'"));
         assert!(refused("agentd run --mode xml").contains("json, rpc"));
         assert!(refused("agentd session").contains("a command is missing"));
+        assert!(!refused("agentd run --bogus").contains("Tip"));
     }
 }

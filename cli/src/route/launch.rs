@@ -11,7 +11,7 @@ use std::{
 
 use agentd_client::{Address, Error};
 use tokio::{
-    fs::{DirBuilder, File, OpenOptions},
+    fs::{self, DirBuilder, File, OpenOptions},
     io::{AsyncReadExt, AsyncSeekExt},
     process::{Child, Command},
     time::{Instant, sleep, timeout},
@@ -52,20 +52,25 @@ impl Launcher {
         if self.listens().await {
             return Ok(());
         }
-        match timeout(START_TIMEOUT, self.start()).await {
+        let log_start = fs::metadata(self.log()).await.map_or(0, |log| log.len());
+        match timeout(START_TIMEOUT, self.start(log_start)).await {
             Ok(Ok(None)) => Ok(()),
-            Ok(Ok(Some(status))) => Err(self.failure(&format!("it ended with {status}")).await),
+            Ok(Ok(Some(status))) => {
+                Err(self.failure(log_start, &format!("it ended with {status}")).await)
+            }
             Ok(Err(cause)) => Err(Error::new(
                 "DAEMON_UNREACHABLE",
                 format!("cannot start a daemon in {}: {cause}", self.state_dir.display()),
                 "Pass a directory that you can write with --state-dir.",
             )),
-            Err(_) => Err(self.failure(&format!("it took over {START_TIMEOUT:?}")).await),
+            Err(_) => {
+                Err(self.failure(log_start, &format!("it took over {START_TIMEOUT:?}")).await)
+            }
         }
     }
 
     /// Gives the daemon's exit status if it does not come to listen.
-    async fn start(&self) -> io::Result<Option<ExitStatus>> {
+    async fn start(&self, log_start: u64) -> io::Result<Option<ExitStatus>> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.state_dir).await?;
         let _turn = self.take_turn().await?;
         let began = Instant::now();
@@ -75,7 +80,7 @@ impl Launcher {
                 () = self.until_listening() => break,
                 status = daemon.wait() => status?,
             };
-            let line = self.last_log_line().await.unwrap_or_default();
+            let line = self.last_log_line(log_start).await.unwrap_or_default();
             if began.elapsed() > RESTART_PATIENCE && !line.contains(LOCKED) {
                 return Ok(Some(status));
             }
@@ -123,18 +128,21 @@ impl Launcher {
         Ok(log.into_std().await)
     }
 
-    async fn last_log_line(&self) -> Option<String> {
+    /// What comes before `log_start` was written by earlier daemons, and explains nothing.
+    async fn last_log_line(&self, log_start: u64) -> Option<String> {
         let mut log = File::open(self.log()).await.ok()?;
         let length = log.metadata().await.ok()?.len();
-        log.seek(SeekFrom::Start(length.saturating_sub(LOG_TAIL_BYTES))).await.ok()?;
+        log.seek(SeekFrom::Start(length.saturating_sub(LOG_TAIL_BYTES).max(log_start)))
+            .await
+            .ok()?;
         let mut tail = Vec::new();
         log.take(LOG_TAIL_BYTES).read_to_end(&mut tail).await.ok()?;
         String::from_utf8_lossy(&tail).trim_end().lines().next_back().map(str::to_owned)
     }
 
     /// Explains a failed start in the daemon's own last words, or else with `otherwise`.
-    async fn failure(&self, otherwise: &str) -> Error {
-        let line = self.last_log_line().await;
+    async fn failure(&self, log_start: u64, otherwise: &str) -> Error {
+        let line = self.last_log_line(log_start).await;
         let line = line.as_deref().unwrap_or(otherwise);
         let (code, cause) = Refusal::split_line(line).unwrap_or(("DAEMON_UNREACHABLE", line));
         Error::new(

@@ -1,0 +1,204 @@
+//! A scripted daemon in this process, whose connections can be cut at a chosen request.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    future::pending,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+};
+
+use agentd_client::v1::{
+    daemon_service_server::{DaemonService, DaemonServiceServer},
+    session_service_server::{SessionService, SessionServiceServer},
+    *,
+};
+use futures_util::{StreamExt, stream, stream::BoxStream};
+use tokio::{io::copy_bidirectional, net::UnixListener, sync::Notify, task::JoinHandle};
+use tokio_stream::wrappers::UnixListenerStream;
+use tonic::{Code, Request, Response, Status, transport::Server};
+use tonic_types::{ErrorDetails, StatusExt};
+
+pub const TOKEN: &str = "secret";
+pub const LAST_SEQ: u64 = 6;
+
+type Reply<T> = Result<Response<T>, Status>;
+
+/// What goes wrong with a request, after it has been noted.
+pub enum Fault {
+    Refuse { retryable: bool },
+    Cut,
+}
+
+#[derive(Clone, Default)]
+pub struct Daemon {
+    faults: Arc<Mutex<VecDeque<Fault>>>,
+    seen: Arc<Mutex<Vec<String>>>,
+    cut: Arc<Notify>,
+}
+
+impl Daemon {
+    pub fn with_faults(faults: impl IntoIterator<Item = Fault>) -> Self {
+        Self { faults: Arc::new(Mutex::new(faults.into_iter().collect())), ..Self::default() }
+    }
+
+    /// Serves until the task is aborted.
+    pub fn listen(&self, socket: &Path) -> JoinHandle<()> {
+        let cut = self.cut.clone();
+        let listener = UnixListener::bind(socket).expect("the socket's name is free");
+        let incoming = UnixListenerStream::new(listener).map(move |outer| {
+            let (mut outer, cut) = (outer?, cut.clone());
+            let (mut relay, inner) = tokio::io::duplex(1 << 16);
+            tokio::spawn(async move {
+                tokio::select! {
+                    biased;
+                    () = cut.notified() => {}
+                    _ = copy_bidirectional(&mut outer, &mut relay) => {}
+                }
+            });
+            std::io::Result::Ok(inner)
+        });
+        let server = Server::builder()
+            .add_service(DaemonServiceServer::new(self.clone()))
+            .add_service(SessionServiceServer::new(self.clone()))
+            .serve_with_incoming(incoming);
+        tokio::spawn(async { server.await.expect("the server runs") })
+    }
+
+    pub fn cut_connections(&self) {
+        self.cut.notify_waiters();
+    }
+
+    /// What identified each request that arrived.
+    pub fn seen(&self) -> Vec<String> {
+        self.seen.lock().expect("no test panics with the lock").clone()
+    }
+
+    async fn answer<T>(&self, identity: String, reply: T) -> Reply<T> {
+        self.seen.lock().expect("no test panics with the lock").push(identity);
+        let fault = self.faults.lock().expect("no test panics with the lock").pop_front();
+        match fault {
+            None => Ok(Response::new(reply)),
+            Some(Fault::Refuse { retryable }) => Err(refusal("SESSION_BUSY", retryable)),
+            Some(Fault::Cut) => {
+                self.cut_connections();
+                pending().await
+            }
+        }
+    }
+}
+
+pub fn socket_in(dir: &tempfile::TempDir) -> PathBuf {
+    dir.path().join("agentd.sock")
+}
+
+fn refusal(code: &str, retryable: bool) -> Status {
+    let metadata = [("fix", "Wait.".to_owned()), ("retryable", retryable.to_string())];
+    let metadata = HashMap::from(metadata.map(|(key, value)| (key.to_owned(), value)));
+    let details = ErrorDetails::with_error_info(code, agentd_proto::ERROR_DOMAIN, metadata);
+    Status::with_error_details(Code::Unavailable, "not now", details)
+}
+
+#[tonic::async_trait]
+impl DaemonService for Daemon {
+    async fn get_daemon(&self, request: Request<GetDaemonRequest>) -> Reply<GetDaemonResponse> {
+        match request.metadata().get("authorization") {
+            Some(header) if *header == format!("Bearer {TOKEN}") => {
+                Ok(Response::new(GetDaemonResponse { pid: 7, ..Default::default() }))
+            }
+            _ => Err(refusal("INVALID_API_KEY", false)),
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl SessionService for Daemon {
+    type AttachStream = BoxStream<'static, Result<AttachResponse, Status>>;
+
+    /// Each call gives two events and then stalls, unless it has reached the end.
+    async fn attach(&self, request: Request<AttachRequest>) -> Reply<Self::AttachStream> {
+        let after = request.get_ref().after;
+        let events = (after + 1..=after + 2).map(|seq| Event { seq, ..Default::default() });
+        let batch = stream::iter([Ok(AttachResponse { events: events.collect() })]);
+        let stream = if after + 2 < LAST_SEQ {
+            batch.chain(stream::pending()).boxed()
+        } else {
+            batch.boxed()
+        };
+        self.answer(after.to_string(), stream).await
+    }
+
+    async fn create_session(
+        &self,
+        request: Request<CreateSessionRequest>,
+    ) -> Reply<CreateSessionResponse> {
+        let r#ref = request.into_inner().r#ref;
+        let session = Some(Session { r#ref: r#ref.clone(), ..Default::default() });
+        self.answer(r#ref, CreateSessionResponse { session }).await
+    }
+
+    /// Has three pages, of which the second is empty.
+    async fn list_sessions(
+        &self,
+        request: Request<ListSessionsRequest>,
+    ) -> Reply<ListSessionsResponse> {
+        let token = request.into_inner().page_token;
+        let (count, next) = match token.as_str() {
+            "" => (2, "b"),
+            "b" => (0, "c"),
+            _ => (1, ""),
+        };
+        let sessions = vec![Session::default(); count];
+        self.answer(token, ListSessionsResponse { sessions, next_page_token: next.into() }).await
+    }
+
+    async fn write_input(&self, request: Request<WriteInputRequest>) -> Reply<WriteInputResponse> {
+        let WriteInputRequest { serial, data, close, .. } = request.into_inner();
+        self.answer(format!("{serial} {} {close}", data.len()), WriteInputResponse {}).await
+    }
+
+    async fn send_message(
+        &self,
+        request: Request<SendMessageRequest>,
+    ) -> Reply<SendMessageResponse> {
+        self.answer(request.into_inner().idempotency_key, Default::default()).await
+    }
+
+    async fn signal_session(
+        &self,
+        request: Request<SignalSessionRequest>,
+    ) -> Reply<SignalSessionResponse> {
+        self.answer(request.into_inner().signal.to_string(), Default::default()).await
+    }
+
+    async fn get_session(&self, request: Request<GetSessionRequest>) -> Reply<GetSessionResponse> {
+        self.answer(request.into_inner().r#ref, Default::default()).await
+    }
+
+    async fn interrupt_session(
+        &self,
+        request: Request<InterruptSessionRequest>,
+    ) -> Reply<InterruptSessionResponse> {
+        self.answer(request.into_inner().r#ref, Default::default()).await
+    }
+
+    async fn stop_session(
+        &self,
+        request: Request<StopSessionRequest>,
+    ) -> Reply<StopSessionResponse> {
+        self.answer(request.into_inner().r#ref, Default::default()).await
+    }
+
+    async fn hibernate_session(
+        &self,
+        request: Request<HibernateSessionRequest>,
+    ) -> Reply<HibernateSessionResponse> {
+        self.answer(request.into_inner().r#ref, Default::default()).await
+    }
+
+    async fn destroy_session(
+        &self,
+        request: Request<DestroySessionRequest>,
+    ) -> Reply<DestroySessionResponse> {
+        self.answer(request.into_inner().r#ref, Default::default()).await
+    }
+}
