@@ -1,1 +1,35 @@
 //! Deduplicated checkpoints of directory trees, and a fenced journal, in an object store.
+//!
+//! A commit takes four steps, and their order is what keeps collection safe:
+//!
+//! 1. Start a [`Draft`] from the current [`History`], capture some [`Root`]s and add the [`Tree`].
+//! 2. [`Draft::seal`] it, which makes it durable.
+//! 3. [`Journal::append`] a record that names the new [`ManifestId`].
+//! 4. Once that is confirmed, [`Garbage::delete`] what the new manifest does not name.
+
+#![forbid(unsafe_code)]
+
+mod capture;
+mod chunks;
+mod disk;
+mod error;
+mod format;
+mod history;
+mod journal;
+mod restore;
+mod root;
+mod stat_cache;
+mod store;
+mod threads;
+
+pub use capture::Hint;
+pub use disk::{is_empty, remove_tree};
+pub use error::{Error, Result};
+pub use format::id::{CheckpointId, ManifestId};
+pub use format::manifest::Checkpoint;
+pub use format::tree::Tree;
+pub use history::{Draft, Garbage, History, Sealed};
+pub use journal::{Journal, RecordNumber};
+pub use root::Root;
+pub use stat_cache::StatCache;
+pub use store::Store;

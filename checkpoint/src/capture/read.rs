@@ -1,0 +1,251 @@
+//! Reads the files that changed: many small ones side by side, and a large one in segments.
+//!
+//! A file's stamp is taken before its bytes, so one that changes meanwhile is read again by the
+//! next capture.
+
+use std::ffi::{CStr, CString};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, Mutex};
+
+use rustix::fs::{Mode, OFlags, SeekFrom};
+use rustix::io::Errno;
+
+use super::Source;
+use super::scan::{Item, Known, Scan};
+use crate::Result;
+use crate::chunks::{Packer, Writer};
+use crate::disk::{self, Stamp, descriptor_path, has_vanished, set_mode, xattrs};
+use crate::format::directory::{Entry, Extent, Node};
+use crate::format::pack::{Class, FRAME_SIZE, MAX_CHUNK};
+use crate::threads::{self, lock};
+
+/// A chunk ends at every multiple of this, so that cores can share one file.
+const SEGMENT: u64 = 32 << 20;
+const BUFFER_SIZE: usize = 4 * MAX_CHUNK;
+/// What opening a file costs, in bytes read, when files are dealt out in batches.
+const COST_OF_A_FILE: u64 = 2 << 10;
+/// No file system has a hole in a file smaller than this.
+const SMALLEST_BLOCK: u64 = 512;
+const READING: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
+
+/// Held while a file has a borrowed mode, so that none of its other names records that mode.
+static LOAN: Mutex<()> = Mutex::new(());
+
+struct Job {
+    place: usize,
+    position: usize,
+    name: CString,
+    size: u64,
+}
+
+/// Replaces every [`Item::Unread`] in the scan.
+pub fn read_changed(source: &Source, scan: &mut Scan) -> Result<()> {
+    let jobs = jobs(scan);
+    let mut cost = 0;
+    // Neighbours go to one worker and so into one frame, where they compress well.
+    let batches = jobs.split_inclusive(|job| {
+        cost += job.size.min(SEGMENT) + COST_OF_A_FILE;
+        let is_full = cost >= FRAME_SIZE as u64;
+        cost *= u64::from(!is_full);
+        is_full
+    });
+    let batches: Vec<_> = batches.collect();
+    let read = |batch: &[Job], chunker: &mut Chunker| -> Result<Vec<Item>> {
+        let directories = batch.chunk_by(|a, b| a.place == b.place);
+        let mut items = Vec::with_capacity(batch.len());
+        for jobs in directories {
+            read_directory(source, &scan.places.path(jobs[0].place), jobs, chunker, &mut items)?;
+        }
+        Ok(items)
+    };
+    let start = || Chunker::new(source.packer);
+    let items =
+        threads::map_with(&batches, start, |chunker, batch| read(batch, chunker), Chunker::finish)?;
+    for (job, item) in jobs.iter().zip(items.into_iter().flatten()) {
+        if let Some(directory) = &mut scan.directories[job.place] {
+            directory.items[job.position] = item;
+        }
+    }
+    Ok(())
+}
+
+/// The unread files, depth first.
+fn jobs(scan: &Scan) -> Vec<Job> {
+    let (mut jobs, mut pending) = (Vec::new(), vec![0]);
+    while let Some(place) = pending.pop() {
+        let items = scan.directories[place].iter().flat_map(|directory| &directory.items);
+        for (position, item) in items.enumerate() {
+            match item {
+                Item::Unread { name, size } => {
+                    jobs.push(Job { place, position, name: name.clone(), size: *size })
+                }
+                Item::Directory { place, .. } => pending.push(*place),
+                Item::Known(_) | Item::Vanished => {}
+            }
+        }
+    }
+    jobs
+}
+
+fn read_directory(
+    source: &Source,
+    path: &[u8],
+    jobs: &[Job],
+    chunker: &mut Chunker,
+    items: &mut Vec<Item>,
+) -> Result<()> {
+    let directory = source.top.reach(path);
+    for Job { name, .. } in jobs {
+        let fail =
+            |cause: io::Error| source.top.error("read", &disk::join(path, name.as_bytes()), cause);
+        let since = disk::now();
+        let opened =
+            directory.as_ref().map_err(|error| *error).and_then(|parent| open(parent, name));
+        items.push(match opened {
+            Ok(Opened { file, stamp, xattrs }) => {
+                let extents = chunker.file(&file, stamp.size, &fail)?;
+                let node =
+                    Node::File { attributes: stamp.attributes(xattrs), size: stamp.size, extents };
+                let entry = Arc::new(Entry { name: name.clone(), node });
+                Item::Known(Known::new(entry, &stamp, source.trusted(stamp, since)))
+            }
+            Err(error) if has_vanished(error) => Item::Vanished,
+            Err(error) => return Err(fail(error.into())),
+        });
+    }
+    Ok(())
+}
+
+struct Opened {
+    file: File,
+    stamp: Stamp,
+    xattrs: Vec<(CString, Vec<u8>)>,
+}
+
+fn open(parent: &OwnedFd, name: &CStr) -> rustix::io::Result<Opened> {
+    let opened = rustix::fs::openat(parent, name, READING | OFlags::NOFOLLOW, Mode::empty());
+    match opened.and_then(|file| Ok((regular(&file)?, file))) {
+        Ok((stamp, file)) if !stamp.has_other_names => {
+            Ok(Opened { xattrs: xattrs::read(&file)?, file: file.into(), stamp })
+        }
+        Ok(_) | Err(Errno::ACCESS) => open_with_loan(parent, name),
+        Err(error) => Err(error),
+    }
+}
+
+/// Opens a file that its owner may have made unreadable, lending the permission for a moment.
+fn open_with_loan(parent: &OwnedFd, name: &CStr) -> rustix::io::Result<Opened> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let handle = rustix::fs::openat(parent, name, flags, Mode::empty())?;
+    let _loan = lock(&LOAN);
+    let stamp = regular(&handle)?;
+    let reopen = || {
+        let file = rustix::fs::open(descriptor_path(&handle), READING, Mode::empty())?;
+        Ok(Opened { xattrs: xattrs::read(&file)?, file: file.into(), stamp })
+    };
+    match reopen() {
+        Err(Errno::ACCESS) => {
+            set_mode(&handle, stamp.permissions() | 0o400).or(Err(Errno::ACCESS))?;
+            let opened = reopen();
+            set_mode(&handle, stamp.permissions()).and(opened)
+        }
+        other => other,
+    }
+}
+
+/// The stamp of a regular file. If something else has taken its name, the file has vanished.
+fn regular(file: &OwnedFd) -> rustix::io::Result<Stamp> {
+    Some(Stamp::from(rustix::fs::fstat(file)?))
+        .filter(|stamp| stamp.kind().is_file())
+        .ok_or(Errno::NOENT)
+}
+
+/// The parts of a file that are not holes, cut at every multiple of [`SEGMENT`].
+fn data_ranges(file: &File, size: u64) -> rustix::io::Result<Vec<Range<u64>>> {
+    let (mut ranges, mut start) = (Vec::new(), 0);
+    while start < size {
+        let mut end = size;
+        if size > SMALLEST_BLOCK {
+            let found = rustix::fs::seek(file, SeekFrom::Data(start))
+                .and_then(|data| Ok((data, rustix::fs::seek(file, SeekFrom::Hole(data))?)));
+            match found {
+                Ok((data, hole)) => (start, end) = (data, hole.min(size)),
+                Err(Errno::NXIO) => break,
+                Err(Errno::INVAL | Errno::OPNOTSUPP) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        while start < end {
+            let cut = end.min((start + 1).next_multiple_of(SEGMENT));
+            ranges.push(start..cut);
+            start = cut;
+        }
+    }
+    Ok(ranges)
+}
+
+type Fail<'a> = &'a (dyn Fn(io::Error) -> crate::Error + Sync);
+
+/// One worker's buffer and writer.
+struct Chunker<'a> {
+    packer: &'a Packer,
+    writer: Writer<'a>,
+    buffer: Vec<u8>,
+}
+
+impl<'a> Chunker<'a> {
+    fn new(packer: &'a Packer) -> Self {
+        Self { packer, writer: Writer::new(packer, Class::Content), buffer: vec![0; BUFFER_SIZE] }
+    }
+
+    fn finish(self) -> Result<()> {
+        self.writer.finish()
+    }
+
+    fn file(&mut self, file: &File, size: u64, fail: Fail) -> Result<Vec<Extent>> {
+        /// One large file at a time has workers of its own, which bounds threads and memory.
+        static SHARED_OUT: Mutex<()> = Mutex::new(());
+
+        let ranges = data_ranges(file, size).map_err(|error| fail(error.into()))?;
+        let read =
+            |chunker: &mut Self, range: &Range<u64>| chunker.range(file, range.clone(), fail);
+        let extents = if size > SEGMENT
+            && let Ok(_turn) = SHARED_OUT.try_lock()
+        {
+            threads::map_with(&ranges, || Self::new(self.packer), read, Self::finish)?
+        } else {
+            ranges.iter().map(|range| read(self, range)).collect::<Result<_>>()?
+        };
+        Ok(extents.concat())
+    }
+
+    fn range(&mut self, file: &File, mut range: Range<u64>, fail: Fail) -> Result<Vec<Extent>> {
+        let mut extents = Vec::new();
+        // The part of the buffer that holds the bytes from `range.start` on.
+        let mut held = 0..0;
+        while !range.is_empty() {
+            let left = (range.end - range.start) as usize;
+            if held.len() < left.min(MAX_CHUNK) {
+                self.buffer.copy_within(held.clone(), 0);
+                held = 0..held.len();
+                let offset = range.start + held.end as u64;
+                match file.read_at(&mut self.buffer[held.end..left.min(BUFFER_SIZE)], offset) {
+                    Ok(0) => range.end = offset,
+                    Ok(count) => held.end += count,
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    Err(error) => return Err(fail(error)),
+                }
+                continue;
+            }
+            let chunk = self.writer.first_chunk(&self.buffer[held.clone()])?;
+            extents.push(Extent { offset: range.start, chunk });
+            range.start += u64::from(chunk.length);
+            held.start += chunk.length as usize;
+        }
+        Ok(extents)
+    }
+}

@@ -1,0 +1,146 @@
+//! Reads chunks: one by one through a cache of frames, or in bulk in the order of the packs.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+
+use super::{Index, Location};
+use crate::format::codec::decode;
+use crate::format::directory::Directory;
+use crate::format::id::PackId;
+use crate::format::manifest::Attachment;
+use crate::format::pack::{Blob, Chunk, Pack};
+use crate::format::{Malformed, ensure};
+use crate::store::Folder;
+use crate::threads::{self, join};
+use crate::{Error, Result, Store};
+
+const CACHE_SIZE: usize = 24 << 20;
+
+/// Some frames of one pack, in order, each with what the caller wants of it.
+pub struct Wanted<T> {
+    pub pack: Arc<Pack>,
+    pub frames: Vec<(usize, T)>,
+}
+
+pub struct Reader {
+    store: Store,
+    runtime: Handle,
+    index: Index,
+    /// The object to blame when intact chunks make no sense together.
+    manifest: String,
+    cache: HashMap<(PackId, usize), Bytes>,
+    oldest_first: VecDeque<(PackId, usize)>,
+    cached_bytes: usize,
+}
+
+impl Reader {
+    pub fn new(store: Store, runtime: Handle, index: Index, manifest: String) -> Self {
+        let (cache, oldest_first) = Default::default();
+        Self { store, runtime, index, manifest, cache, oldest_first, cached_bytes: 0 }
+    }
+
+    pub fn damaged(&self, fault: Malformed) -> Error {
+        self.store.damaged(Folder::Data, &self.manifest, fault)
+    }
+
+    pub fn locate(&self, chunk: &Chunk) -> Result<Location<'_>> {
+        let absent = Malformed::Damaged("it needs a chunk that is in none of its packs");
+        self.index.locate(chunk).ok_or_else(|| self.damaged(absent))
+    }
+
+    pub fn chunk(&mut self, chunk: &Chunk) -> Result<Bytes> {
+        let Location { pack, frame, offset } = self.locate(chunk)?;
+        let pack = pack.clone();
+        let bytes = self.frame(&pack, frame)?.slice(offset..offset + chunk.length as usize);
+        // With this check no listing can contain itself, whatever an index claims.
+        ensure(Chunk::of(&bytes) == *chunk, "a chunk does not match its hash")
+            .map_err(|fault| self.damaged_pack(&pack, fault))?;
+        Ok(bytes)
+    }
+
+    pub fn blob(&mut self, blob: &Blob) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        for chunk in &blob.0 {
+            bytes.extend_from_slice(&self.chunk(chunk)?);
+        }
+        Ok(bytes)
+    }
+
+    pub fn directory(&mut self, listing: &Blob) -> Result<Directory> {
+        Directory::decode(&self.blob(listing)?).map_err(|fault| self.damaged(fault))
+    }
+
+    /// The chunks of an attachment.
+    pub fn attachment(&mut self, attachment: &Attachment) -> Result<Blob> {
+        decode(&self.chunk(&attachment.list)?, |input| {
+            let blob = Blob::decode(input)?;
+            ensure(blob.size() == attachment.size, "an attachment has the wrong size")
+                .map(|()| blob)
+        })
+        .map_err(|fault| self.damaged(fault))
+    }
+
+    /// Hands every wanted frame to `work`, on all cores. Each pack takes one request, which
+    /// runs while the pack before it is worked on.
+    pub fn stream<T: Sync>(
+        &self,
+        wanted: &[Wanted<T>],
+        work: impl Fn(&T, Bytes) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let mut fetches = wanted.iter().filter_map(|wanted| {
+            let (first, last) = (wanted.frames.first()?.0, wanted.frames.last()?.0);
+            Some((wanted, wanted.pack.range(first).start, self.fetch(&wanted.pack, first, last)))
+        });
+        let mut next = fetches.next();
+        while let Some((Wanted { pack, frames }, start, fetch)) = next {
+            let stored = self.runtime.block_on(join(fetch))?;
+            next = fetches.next();
+            threads::map(frames, |(frame, want)| {
+                work(want, self.open(pack, *frame, &stored, start)?)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn frame(&mut self, pack: &Pack, frame: usize) -> Result<Bytes> {
+        let key = (pack.entry.id, frame);
+        if let Some(plain) = self.cache.get(&key) {
+            return Ok(plain.clone());
+        }
+        let stored = self.runtime.block_on(join(self.fetch(pack, frame, frame)))?;
+        let plain = self.open(pack, frame, &stored, pack.range(frame).start)?;
+        self.cached_bytes += plain.len();
+        while self.cached_bytes > CACHE_SIZE
+            && let Some(oldest) = self.oldest_first.pop_front()
+        {
+            self.cached_bytes -= self.cache.remove(&oldest).map_or(0, |evicted| evicted.len());
+        }
+        self.oldest_first.push_back(key);
+        self.cache.insert(key, plain.clone());
+        Ok(plain)
+    }
+
+    fn fetch(&self, pack: &Pack, first: usize, last: usize) -> JoinHandle<Result<Bytes>> {
+        let (store, name) = (self.store.clone(), pack.entry.id.object());
+        let range = pack.range(first).start..pack.range(last).end;
+        self.runtime.spawn(async move { store.read(Folder::Data, &name, range).await })
+    }
+
+    /// Opens a frame in `stored`, which is the part of the pack that begins at `start`.
+    fn open(&self, pack: &Pack, frame: usize, stored: &[u8], start: u64) -> Result<Bytes> {
+        let range = pack.range(frame);
+        stored
+            .get((range.start - start) as usize..(range.end - start) as usize)
+            .ok_or(Malformed::Damaged("it ends too soon"))
+            .and_then(|stored| pack.frames[frame].open(stored))
+            .map_err(|fault| self.damaged_pack(pack, fault))
+    }
+
+    fn damaged_pack(&self, pack: &Pack, fault: Malformed) -> Error {
+        self.store.damaged(Folder::Data, &pack.entry.id.object(), fault)
+    }
+}

@@ -1,0 +1,110 @@
+//! Everything that can go wrong, and the stable code of each.
+
+use std::io;
+use std::path::PathBuf;
+
+use crate::CheckpointId;
+
+/// The result of an operation on a store, a journal or a history.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The store failed. A write may or may not have happened.
+    #[error("the store failed on {object:?}: {cause}; check that it is reachable and has space")]
+    Unavailable {
+        /// The object, prefix or location.
+        object: String,
+        /// What the store answered.
+        cause: io::Error,
+    },
+    /// An object is not what was written.
+    #[error(
+        "the stored object {object:?} is damaged: {reason}; use another checkpoint or a backup"
+    )]
+    Corrupt {
+        /// Its name in the store.
+        object: String,
+        /// What is wrong with it.
+        reason: &'static str,
+    },
+    /// An object is absent. It may have been collected, so read the journal again first.
+    #[error("the stored object {object:?} is missing; use another checkpoint or a backup")]
+    Missing {
+        /// Its name in the store.
+        object: String,
+    },
+    /// An object is intact, but has a format or a feature that this version lacks.
+    #[error("the stored object {object:?} has a format that this version cannot read; upgrade")]
+    Unsupported {
+        /// Its name in the store.
+        object: String,
+    },
+    /// Someone else has appended to the journal.
+    #[error("another writer has taken over the journal; read it again before writing")]
+    Fenced,
+    /// The history has no such checkpoint.
+    #[error("there is no checkpoint {id}; list the checkpoints to see which are kept")]
+    NoSuchCheckpoint {
+        /// The one that was asked for.
+        id: CheckpointId,
+    },
+    /// An argument makes no sense.
+    #[error("{reason}")]
+    Invalid {
+        /// Which one, and why.
+        reason: String,
+    },
+    /// Something is larger than the format allows.
+    #[error("the limit of {limit} {what} is exceeded; store less")]
+    Limit {
+        /// The unit, and what it counts.
+        what: &'static str,
+        /// The most that is allowed.
+        limit: u64,
+    },
+    /// A restore would destroy something that is in no checkpoint.
+    #[error("cannot restore over {path:?}: {reason}; move it away or restore elsewhere")]
+    Conflict {
+        /// What is in the way.
+        path: PathBuf,
+        /// Why it cannot be replaced.
+        reason: &'static str,
+    },
+    /// A local file could not be read or written.
+    #[error("cannot {action} {path:?}: {cause}")]
+    Local {
+        /// What was tried.
+        action: &'static str,
+        /// On which file.
+        path: PathBuf,
+        /// What the system answered.
+        cause: io::Error,
+    },
+    /// The work was cancelled, or belongs to a draft in which an earlier step failed.
+    #[error("an earlier step of this operation failed or was cancelled; start it again")]
+    Abandoned,
+}
+
+impl Error {
+    /// The stable code that clients see.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Unavailable { .. } => "STORE_UNAVAILABLE",
+            Self::Corrupt { .. } | Self::Missing { .. } => "CHECKPOINT_CORRUPT",
+            Self::Unsupported { .. } => "CHECKPOINT_UNSUPPORTED",
+            Self::Fenced => "SESSION_OWNED_ELSEWHERE",
+            Self::NoSuchCheckpoint { .. } => "CHECKPOINT_NOT_FOUND",
+            Self::Invalid { .. } => "INVALID_ARGUMENT",
+            Self::Limit { .. } => "LIMIT_EXCEEDED",
+            Self::Conflict { .. } => "WORKSPACE_CONFLICT",
+            Self::Local { .. } | Self::Abandoned => "INTERNAL",
+        }
+    }
+
+    pub(crate) fn invalid(reason: impl Into<String>) -> Self {
+        Self::Invalid { reason: reason.into() }
+    }
+}

@@ -1,0 +1,43 @@
+//! A journal record.
+
+use bytes::Bytes;
+
+use super::codec::{decode, encode};
+use super::envelope::{self, Kind};
+use super::{Decoded, Limit, ensure};
+use crate::Result;
+
+/// The largest payload, with room for the fields around it.
+pub const MAX_RECORD: u64 = Limit::PAYLOAD.max + 256;
+
+pub type WriterId = [u8; 16];
+
+pub struct Record {
+    pub number: u64,
+    pub writer: WriterId,
+    /// Tells one append of a writer from another.
+    pub nonce: [u8; 16],
+    pub payload: Bytes,
+}
+
+impl Record {
+    pub fn encode(&self) -> Result<Bytes> {
+        Limit::PAYLOAD.check(self.payload.len())?;
+        let body = encode(|out| {
+            out.number(self.number);
+            out.fixed(&self.writer);
+            out.fixed(&self.nonce);
+            out.bytes(&self.payload);
+        });
+        Ok(envelope::seal(Kind::Record, &body).0)
+    }
+
+    pub fn decode(object: &Bytes, number: u64) -> Decoded<Self> {
+        decode(envelope::open(Kind::Record, object, None)?, |input| {
+            ensure(input.number(u64::MAX)? == number, "it belongs at another number")?;
+            let (writer, nonce) = (input.fixed()?, input.fixed()?);
+            let payload = object.slice_ref(input.bytes(Limit::PAYLOAD.max)?);
+            Ok(Self { number, writer, nonce, payload })
+        })
+    }
+}

@@ -1,0 +1,143 @@
+//! The top of a captured tree, and its tables of hard links.
+//!
+//! Each name of a hard-linked file has a full entry in its directory, and a table says which
+//! entries are one file. Inode numbers stay out of the format, so equal trees have equal hashes.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use super::codec::{Decoder, Encoder, decode, encode};
+use super::pack::Blob;
+use super::{Decoded, Limit};
+
+/// Skipped paths are listed until they fill this many bytes, and are only counted from there on.
+pub const MAX_SKIPPED_BYTES: u64 = 64 << 10;
+
+/// The state of some named roots at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Tree {
+    pub(crate) roots: Vec<StoredRoot>,
+    /// A [`LinkTable`] of the files that are in several roots, with one name from each.
+    pub(crate) shared_links: Blob,
+    pub(crate) files: u64,
+    pub(crate) bytes: u64,
+    pub(crate) skipped: Vec<PathBuf>,
+    pub(crate) skipped_count: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredRoot {
+    pub name: String,
+    pub listing: Blob,
+    /// A [`LinkTable`] of the files that have several names in this root.
+    pub links: Blob,
+}
+
+impl Tree {
+    /// How many entries are not directories.
+    pub fn files(&self) -> u64 {
+        self.files
+    }
+
+    /// The sum of the sizes of the regular files, holes included.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// The sockets and devices that were left out, as far as 64 KiB of paths go.
+    pub fn skipped(&self) -> &[PathBuf] {
+        &self.skipped
+    }
+
+    /// How many sockets and devices were left out.
+    pub fn skipped_count(&self) -> u64 {
+        self.skipped_count
+    }
+
+    /// Whether both trees have the root `name`, and it is the same in all that is stored.
+    pub fn same_root(&self, other: &Self, name: &str) -> bool {
+        self.root(name).is_some_and(|root| other.root(name) == Some(root))
+    }
+
+    pub(crate) fn root(&self, name: &str) -> Option<&StoredRoot> {
+        self.roots.iter().find(|root| root.name == name)
+    }
+
+    pub(crate) fn link_tables(&self) -> impl Iterator<Item = &Blob> {
+        self.roots.iter().map(|root| &root.links).chain([&self.shared_links])
+    }
+
+    pub(crate) fn encode(&self, out: &mut Encoder) {
+        out.list(&self.roots, |root, out| {
+            out.bytes(root.name.as_bytes());
+            root.listing.encode(out);
+            root.links.encode(out);
+        });
+        self.shared_links.encode(out);
+        out.number(self.files);
+        out.number(self.bytes);
+        out.list(&self.skipped, |path, out| out.bytes(path.as_os_str().as_bytes()));
+        out.number(self.skipped_count);
+    }
+
+    pub(crate) fn decode(input: &mut Decoder) -> Decoded<Self> {
+        Ok(Self {
+            roots: input.list(Limit::ROOTS.max, |input| {
+                let name = input.text(Limit::NAME.max)?;
+                Ok(StoredRoot { name, listing: Blob::decode(input)?, links: Blob::decode(input)? })
+            })?,
+            shared_links: Blob::decode(input)?,
+            files: input.number(Limit::ENTRIES.max)?,
+            bytes: input.number(u64::MAX)?,
+            skipped: input.list(MAX_SKIPPED_BYTES, |input| {
+                Ok(OsStr::from_bytes(input.bytes(MAX_SKIPPED_BYTES)?).into())
+            })?,
+            skipped_count: input.number(u64::MAX)?,
+        })
+    }
+}
+
+/// One name of a hard-linked file.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LinkName {
+    pub root: String,
+    pub path: Vec<u8>,
+}
+
+/// Groups of names, each of one file. An empty table is stored as no bytes.
+#[derive(Default)]
+pub struct LinkTable(pub Vec<Vec<LinkName>>);
+
+impl LinkTable {
+    pub fn encode(mut self) -> Vec<u8> {
+        if self.0.is_empty() {
+            return Vec::new();
+        }
+        self.0.sort_unstable();
+        encode(|out| {
+            out.list(&self.0, |group, out| {
+                out.list(group, |name, out| {
+                    out.bytes(name.root.as_bytes());
+                    out.bytes(&name.path);
+                });
+            });
+        })
+    }
+
+    pub fn decode(bytes: &[u8]) -> Decoded<Self> {
+        if bytes.is_empty() {
+            return Ok(Self::default());
+        }
+        let mut allowed = Limit::ENTRIES.max;
+        let group = |input: &mut Decoder| {
+            let names = input.list(allowed, |input| {
+                let root = input.text(Limit::NAME.max)?;
+                Ok(LinkName { root, path: input.bytes(Limit::LISTING.max)?.to_vec() })
+            })?;
+            allowed -= names.len() as u64;
+            Ok(names)
+        };
+        decode(bytes, |input| input.list(Limit::ENTRIES.max, group)).map(Self)
+    }
+}

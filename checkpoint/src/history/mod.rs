@@ -1,0 +1,135 @@
+//! The checkpoints of one scope, as one manifest records them.
+
+mod compact;
+mod draft;
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio::runtime::Handle;
+use tokio::sync::OnceCell;
+
+pub use draft::{Draft, Garbage, Sealed};
+
+use crate::chunks::{Index, Reader};
+use crate::format::manifest::Manifest;
+use crate::store::Folder;
+use crate::threads::blocking;
+use crate::{Checkpoint, CheckpointId, Error, ManifestId, Result, Root, StatCache, Store};
+
+/// An immutable view of one manifest. Clones are cheap.
+#[derive(Clone)]
+pub struct History(Arc<View>);
+
+struct View {
+    store: Store,
+    id: Option<ManifestId>,
+    manifest: Manifest,
+    index: OnceCell<Index>,
+}
+
+impl History {
+    /// Reads a manifest and nothing more. `None` gives an empty history.
+    pub async fn open(store: Store, manifest: Option<&ManifestId>) -> Result<Self> {
+        let Some(id) = manifest.cloned() else {
+            return Ok(Self::new(store, None, Manifest::default(), None));
+        };
+        let object = store.read(Folder::Data, &id.object(), 0..Manifest::MAX_OBJECT).await?;
+        blocking(move || match Manifest::decode(&id, &object) {
+            Ok(manifest) => Ok(Self::new(store, Some(id), manifest, None)),
+            Err(fault) => Err(store.damaged(Folder::Data, &id.object(), fault)),
+        })
+        .await
+    }
+
+    /// What a journal record names to make this history the current one.
+    pub fn manifest(&self) -> Option<&ManifestId> {
+        self.0.id.as_ref()
+    }
+
+    /// The checkpoints, oldest first.
+    pub fn checkpoints(&self) -> &[Checkpoint] {
+        &self.0.manifest.checkpoints
+    }
+
+    /// The checkpoint that [`Draft::set_base`] last chose.
+    pub fn base(&self) -> Option<&Checkpoint> {
+        self.0.manifest.checkpoint(self.0.manifest.base.as_ref()?)
+    }
+
+    /// The checkpoint with this id.
+    pub fn find(&self, id: &CheckpointId) -> Result<&Checkpoint> {
+        self.0.manifest.checkpoint(id).ok_or(Error::NoSuchCheckpoint { id: *id })
+    }
+
+    /// The name and size of each attachment, sorted by name.
+    pub fn attachments(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.0
+            .manifest
+            .attachments
+            .iter()
+            .map(|(name, attachment)| (name.as_str(), attachment.size))
+    }
+
+    /// The bytes of an attachment, if there is one with this name.
+    pub async fn attachment(&self, name: &str) -> Result<Option<Bytes>> {
+        let Some(&attachment) = self.0.manifest.attachments.get(name) else { return Ok(None) };
+        let mut reader = self.reader().await?;
+        blocking(move || {
+            let blob = reader.attachment(&attachment)?;
+            Ok(Some(reader.blob(&blob)?.into()))
+        })
+        .await
+    }
+
+    /// Replaces what is in each of `roots`, other than excluded paths, with the checkpoint's
+    /// root of the same name. A missing directory is created.
+    ///
+    /// Nothing is replaced until all has been read and verified. If the future is dropped, the
+    /// restore cleans up in the background, or finishes if it has begun to replace.
+    pub async fn restore(
+        &self,
+        id: &CheckpointId,
+        roots: &[Root],
+        cache: &StatCache,
+    ) -> Result<()> {
+        let tree = self.find(id)?.tree.clone();
+        Root::check_all(roots)?;
+        let (reader, roots, cache) = (self.reader().await?, roots.to_vec(), cache.clone());
+        let waiting = Arc::new(());
+        let caller = Arc::downgrade(&waiting);
+        let is_wanted = move || caller.strong_count() > 0;
+        blocking(move || crate::restore::restore(reader, &tree, &roots, &cache, &is_wanted)).await
+    }
+
+    /// Starts the next manifest as a copy of this one. A scope has one draft at a time, made from
+    /// its current history, because sealing a draft counts the packs of any other as garbage.
+    pub fn draft(&self) -> Draft {
+        Draft::new(self.clone())
+    }
+
+    fn new(store: Store, id: Option<ManifestId>, manifest: Manifest, index: Option<Index>) -> Self {
+        Self(Arc::new(View { store, id, manifest, index: OnceCell::new_with(index) }))
+    }
+
+    async fn index(&self) -> Result<Index> {
+        let load = || Index::load(&self.0.store, self.0.manifest.packs.clone());
+        self.0.index.get_or_try_init(load).await.cloned()
+    }
+
+    async fn reader(&self) -> Result<Reader> {
+        Ok(self.reader_of(self.index().await?))
+    }
+
+    fn reader_of(&self, index: Index) -> Reader {
+        let manifest = self.manifest().map(ManifestId::object).unwrap_or_default();
+        Reader::new(self.0.store.clone(), Handle::current(), index, manifest)
+    }
+}
+
+impl fmt::Debug for History {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("History").field(&self.0.id).finish()
+    }
+}

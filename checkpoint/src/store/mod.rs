@@ -1,0 +1,177 @@
+//! Named, immutable objects: create-only put, get, list and delete.
+
+mod directory;
+#[cfg(test)]
+pub mod faulty;
+
+use std::fmt::Debug;
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+
+use crate::format::Malformed;
+use crate::{Error, Result};
+
+const MAX_SCOPE_NAME: usize = 255;
+
+type Reply<T> = BoxFuture<'static, io::Result<T>>;
+
+/// What a kind of store provides. Keys and folders are relative paths joined by `/`.
+trait Backend: Debug + Send + Sync {
+    /// Writes an object whole and durably, or fails with `AlreadyExists`.
+    fn create(&self, key: String, parts: Vec<Bytes>) -> Reply<()>;
+    /// Reads as much of `range` as the object has, or fails with `NotFound`.
+    fn read(&self, key: String, range: Range<u64>) -> Reply<Bytes>;
+    /// The names of the objects in a folder, in any order.
+    fn list(&self, folder: String) -> Reply<Vec<String>>;
+    /// The first names of the folders in a folder that sort after `after`.
+    fn folders(&self, folder: String, after: Option<String>, limit: usize) -> Reply<Vec<String>>;
+    /// Deletes those of the objects that exist.
+    fn delete(&self, keys: Vec<String>) -> Reply<()>;
+    /// Where the objects are, if they are local files.
+    fn directory(&self) -> Option<&Path>;
+}
+
+/// The two folders of a scope.
+#[derive(Clone, Copy)]
+pub enum Folder {
+    Journal,
+    /// Packs and manifests share a folder, so that one listing finds all garbage.
+    Data,
+}
+
+/// How a create-only write ended.
+#[derive(PartialEq)]
+pub enum Creation {
+    Created,
+    Taken,
+}
+
+/// A place that holds journals and checkpoints, or one scope of it.
+#[derive(Clone, Debug)]
+pub struct Store {
+    backend: Arc<dyn Backend>,
+    scopes: Arc<[String]>,
+}
+
+impl Store {
+    /// Opens the store at a path or a `file://` path. A missing directory is created, private to
+    /// its owner.
+    pub async fn open(location: &str) -> Result<Self> {
+        let path = location.strip_prefix("file://").unwrap_or(location);
+        if path.is_empty() || path.contains("://") {
+            let reason = format!("cannot use {location:?} as a store; give a directory");
+            return Err(Error::invalid(reason));
+        }
+        let backend = directory::Directory::open(path.into())
+            .await
+            .map_err(|cause| Error::Unavailable { object: location.to_owned(), cause })?;
+        Ok(Self { backend: Arc::new(backend), scopes: Arc::default() })
+    }
+
+    /// The directory of the whole store, if it is local.
+    pub fn directory(&self) -> Option<&Path> {
+        self.backend.directory()
+    }
+
+    /// The part of the store under `name`, which exists once it is written to. Every operation
+    /// on it fails unless the name is made of ASCII letters, digits, `_` and `-`.
+    pub fn scope(&self, name: &str) -> Self {
+        let scopes = self.scopes.iter().cloned().chain([name.to_owned()]).collect();
+        Self { backend: self.backend.clone(), scopes }
+    }
+
+    /// Up to `limit` names of scopes in this one that sort after `after`, in order.
+    pub async fn scopes(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+        let prefix = self.prefix()?;
+        let reply = self.backend.folders(prefix.clone(), after.map(str::to_owned), limit);
+        reply.await.map_err(|cause| Error::Unavailable { object: prefix, cause })
+    }
+
+    pub(crate) async fn create(
+        &self,
+        folder: Folder,
+        name: &str,
+        parts: Vec<Bytes>,
+    ) -> Result<Creation> {
+        let object = self.checked_key(folder, name)?;
+        match self.backend.create(object.clone(), parts).await {
+            Ok(()) => Ok(Creation::Created),
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(Creation::Taken),
+            Err(cause) => Err(Error::Unavailable { object, cause }),
+        }
+    }
+
+    /// Reads as much of `range` as the object has.
+    pub(crate) async fn read(
+        &self,
+        folder: Folder,
+        name: &str,
+        range: Range<u64>,
+    ) -> Result<Bytes> {
+        let object = self.checked_key(folder, name)?;
+        self.backend.read(object.clone(), range).await.map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => Error::Missing { object },
+            _ => Error::Unavailable { object, cause },
+        })
+    }
+
+    pub(crate) async fn list(&self, folder: Folder) -> Result<Vec<String>> {
+        let object = self.checked_key(folder, "")?;
+        self.backend
+            .list(object.clone())
+            .await
+            .map_err(|cause| Error::Unavailable { object, cause })
+    }
+
+    pub(crate) async fn delete(&self, folder: Folder, names: &[String]) -> Result<()> {
+        if names.is_empty() {
+            return Ok(());
+        }
+        let object = self.checked_key(folder, "")?;
+        let keys = names.iter().map(|name| format!("{object}{name}")).collect();
+        self.backend.delete(keys).await.map_err(|cause| Error::Unavailable { object, cause })
+    }
+
+    /// The error for an object that could not be decoded.
+    pub(crate) fn damaged(&self, folder: Folder, name: &str, fault: Malformed) -> Error {
+        let object = self.key(folder, name);
+        match fault {
+            Malformed::Damaged(reason) => Error::Corrupt { object, reason },
+            Malformed::Unsupported => Error::Unsupported { object },
+        }
+    }
+
+    /// The full name of an object.
+    pub(crate) fn key(&self, folder: Folder, name: &str) -> String {
+        let folder = match folder {
+            Folder::Journal => "journal",
+            Folder::Data => "data",
+        };
+        let parts: Vec<&str> =
+            self.scopes.iter().map(String::as_str).chain([folder, name]).collect();
+        parts.join("/")
+    }
+
+    fn checked_key(&self, folder: Folder, name: &str) -> Result<String> {
+        self.prefix().map(|_| self.key(folder, name))
+    }
+
+    fn prefix(&self) -> Result<String> {
+        match self.scopes.iter().find(|name| !is_scope_name(name)) {
+            None => Ok(self.scopes.iter().flat_map(|name| [name, "/"]).collect()),
+            Some(name) => Err(Error::invalid(format!(
+                "{name:?} cannot name a part of the store; use letters, digits, '_' and '-'"
+            ))),
+        }
+    }
+}
+
+fn is_scope_name(name: &str) -> bool {
+    (1..=MAX_SCOPE_NAME).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+}
