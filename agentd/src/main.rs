@@ -1,3 +1,62 @@
-//! The `agentd` binary.
+//! The `agentd` binary: the daemon, its command line, and the confinement that it runs itself as.
 
-fn main() {}
+mod agent;
+mod api;
+mod config;
+mod disk;
+mod failure;
+mod log;
+mod process;
+mod server;
+mod session;
+mod state_dir;
+mod workspace;
+
+use std::process::ExitCode;
+
+use agentd_cli::{Globals, Refusal};
+
+use crate::{
+    config::{Config, ServeArgs},
+    failure::Failure,
+};
+
+/// Runs an AI agent confined, puts it to sleep when idle, and wakes it in a fresh sandbox.
+#[derive(clap::Parser)]
+#[command(name = "agentd", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run the daemon
+    Serve(Box<ServeArgs>),
+    #[command(flatten)]
+    Client(Box<agentd_cli::Command>),
+}
+
+fn main() -> ExitCode {
+    if let Some(code) = agentd_sandbox::dispatch() {
+        return code;
+    }
+    match agentd_cli::parse() {
+        Err(code) => code,
+        Ok(Arguments { command: Command::Client(command), globals }) => {
+            agentd_cli::run(globals, *command)
+        }
+        Ok(Arguments { command: Command::Serve(args), globals }) => {
+            let served = Config::new(*args, &globals).and_then(|config| Ok(server::run(config)?));
+            served.map_or_else(|refusal| refusal.report(), |()| ExitCode::SUCCESS)
+        }
+    }
+}
+
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Self {
+        Self::new(failure.code.to_string(), failure.message, failure.fix)
+    }
+}

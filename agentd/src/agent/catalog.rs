@@ -40,6 +40,10 @@ impl Profiles {
         Ok(Self(profiles))
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Profile> {
+        self.0.values().map(Arc::as_ref)
+    }
+
     /// The profile called `name`.
     pub fn get(&self, name: &str) -> Result<Arc<Profile>, Error> {
         self.0.get(name).cloned().ok_or_else(|| Error::Unknown {

@@ -18,6 +18,6 @@ mod tests;
 pub use captures::Captures;
 pub use catalog::Profiles;
 pub use error::Error;
-pub use launch::{Invocation, Launch, Options};
+pub use launch::{Invocation, Options};
 pub use profile::{Mode, Profile, Start};
 pub use protocol::{Action, Protocol};

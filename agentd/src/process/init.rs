@@ -1,5 +1,5 @@
-//! A minimal init for when the binary is PID 1. Reaping in the daemon itself would take the exit
-//! statuses of its own children from it.
+//! What the daemon does to its own process at the start. As PID 1 it forks a minimal init, because
+//! reaping in the daemon itself would take the exit statuses of its own children from it.
 
 #![allow(unsafe_code, reason = "there is no safe fork")]
 
@@ -51,4 +51,11 @@ fn watch(daemon: Pid) -> nix::Result<i32> {
             }
         }
     }
+}
+
+/// Closes every descriptor but the standard streams, so that a daemon in the background holds none
+/// of its starter's pipes or locks. Call it before any file is opened.
+pub fn close_inherited() {
+    // SAFETY: the call takes no pointer, and nothing in this process owns such a descriptor yet.
+    unsafe { nix::libc::syscall(nix::libc::SYS_close_range, 3, u32::MAX, 0) };
 }

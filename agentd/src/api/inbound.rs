@@ -1,0 +1,136 @@
+//! Checks what clients send, and converts it to the daemon's own types.
+
+use std::{
+    collections::BTreeMap, ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf, time::Duration,
+};
+
+use agentd_proto::v1;
+use agentd_sandbox::{Namespaces, Network, Policy};
+use bytes::Bytes;
+
+use crate::{
+    agent::Mode,
+    config::MAX_DURATION,
+    failure::{Failure, Result},
+    session::{Creation, Settings, Spec, Variables},
+};
+
+const MAX_MESSAGE_BYTES: usize = 1 << 20;
+const MAX_NAME_BYTES: usize = 256;
+const MAX_PATH_BYTES: usize = 4096;
+/// For all of a request's variables together, and for all the rest of a spec.
+const MAX_SETTINGS_BYTES: usize = 1 << 20;
+
+pub fn creation(request: v1::CreateSessionRequest, settings: &Settings) -> Result<Creation> {
+    let mode = match request.mode() {
+        v1::Mode::Print => Mode::Print,
+        v1::Mode::Json => Mode::Json,
+        v1::Mode::Rpc => Mode::Rpc,
+        v1::Mode::Unspecified => {
+            return Err(Failure::invalid("the mode is missing", "Choose print, json or rpc."));
+        }
+    };
+    if mode == Mode::Rpc {
+        check_message("the task", request.task.as_ref().map_or(0, String::len))?;
+    }
+    let policy_bytes = request.policy.as_ref().map_or(0, prost::Message::encoded_len);
+    let texts = request.options.iter().flat_map(<[_; 2]>::from).chain(&request.exclude);
+    let size = texts.map(String::len).chain(request.command.iter().map(Bytes::len)).map(|n| n + 1);
+    let size = size.sum::<usize>() + policy_bytes;
+    Failure::check_limit("the size of the command, options and policy", size, MAX_SETTINGS_BYTES)?;
+
+    let default = if request.command.is_empty() { &settings.default_profile } else { "plain" };
+    let variables = variables(request.variables, request.ambient_variables)?;
+    let spec = Spec {
+        mode,
+        profile: name("the profile", request.profile)?.unwrap_or_else(|| default.to_owned()),
+        command: request.command.into_iter().map(|word| OsString::from_vec(word.into())).collect(),
+        options: request.options,
+        cwd: path("the working directory", &request.cwd)?,
+        policy: policy(request.policy.unwrap_or_default())?,
+        variables: variables.named.keys().cloned().collect(),
+        idle_timeout: request
+            .idle_timeout
+            .map(|time| duration("the idle timeout", time))
+            .transpose()?,
+        exclude: request.exclude,
+    };
+    let workspace = absolute_path("the workspace", &request.workspace)?;
+    Ok(Creation { spec, workspace, task: request.task, open_input: request.open_input, variables })
+}
+
+fn policy(asked: v1::Policy) -> Result<Policy> {
+    let paths = |paths: &[Bytes]| -> Result<Vec<PathBuf>> {
+        paths.iter().filter_map(|path| absolute_path("a policy's path", path).transpose()).collect()
+    };
+    let unknown = |_| Failure::invalid("the policy has an unknown value", "Upgrade the daemon.");
+    let mut policy = Policy::default();
+    (policy.read, policy.write) = (paths(&asked.read)?, paths(&asked.write)?);
+    policy.network = match asked.network.try_into().map_err(unknown)? {
+        v1::Network::Unspecified => None,
+        v1::Network::On => Some(Network::On),
+        v1::Network::Off => Some(Network::Off),
+    };
+    policy.namespaces = match asked.namespaces.try_into().map_err(unknown)? {
+        v1::Namespaces::Unspecified => None,
+        v1::Namespaces::Auto => Some(Namespaces::Auto),
+        v1::Namespaces::On => Some(Namespaces::On),
+        v1::Namespaces::Off => Some(Namespaces::Off),
+    };
+    policy.allow_hosts = asked.allow_hosts;
+    (policy.best_effort, policy.no_sandbox) = (asked.best_effort, asked.no_sandbox);
+    Ok(policy)
+}
+
+pub fn variables(
+    named: BTreeMap<String, String>,
+    ambient: BTreeMap<String, String>,
+) -> Result<Variables> {
+    let size = named.iter().chain(&ambient).map(|(name, value)| name.len() + value.len() + 2).sum();
+    Failure::check_limit("the size of the variables", size, MAX_SETTINGS_BYTES)?;
+    for (name, value) in named.iter().chain(&ambient) {
+        if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+            // What follows an `=` may be a secret.
+            let message =
+                format!("the variable {:?} cannot be set", name.split('=').next().unwrap_or(""));
+            return Err(Failure::invalid(message, "A name holds no `=`, and neither part a NUL."));
+        }
+    }
+    Ok(Variables { named, ambient })
+}
+
+pub fn check_message(what: &str, size: usize) -> Result<()> {
+    Failure::check_limit(&format!("the size of {what} in bytes"), size, MAX_MESSAGE_BYTES)
+}
+
+/// A short text, or None if it is empty.
+pub fn name(what: &str, text: String) -> Result<Option<String>> {
+    Failure::check_limit(&format!("the length of {what}"), text.len(), MAX_NAME_BYTES)?;
+    Ok(Some(text).filter(|text| !text.is_empty()))
+}
+
+/// None if it is empty. The daemon's own directory means nothing to a client.
+pub fn absolute_path(what: &str, bytes: &[u8]) -> Result<Option<PathBuf>> {
+    match path(what, bytes)? {
+        _ if bytes.is_empty() => Ok(None),
+        path if path.is_absolute() => Ok(Some(path)),
+        path => Err(Failure::invalid(
+            format!("{what}, {path:?}, is relative"),
+            "Give an absolute path.",
+        )),
+    }
+}
+
+fn path(what: &str, bytes: &[u8]) -> Result<PathBuf> {
+    Failure::check_limit(&format!("the length of {what}"), bytes.len(), MAX_PATH_BYTES)?;
+    let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    text.map(PathBuf::from).ok_or_else(|| {
+        let message = format!("{what}, \"{}\", is not UTF-8 text", bytes.escape_ascii());
+        Failure::invalid(message, "Rename it. The names below it may hold any byte.")
+    })
+}
+
+fn duration(what: &str, time: prost_types::Duration) -> Result<Duration> {
+    let duration = Duration::try_from(time).ok().filter(|duration| *duration <= MAX_DURATION);
+    duration.ok_or_else(|| Failure::invalid(format!("{what} is {time}"), "Give zero to ten years."))
+}

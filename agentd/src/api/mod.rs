@@ -1,0 +1,55 @@
+//! The gRPC services. Each call is validated, converted and handed to `session`.
+
+mod checkpoints;
+mod daemon;
+mod inbound;
+mod outbound;
+mod presence;
+mod sessions;
+mod status;
+
+use std::sync::Arc;
+
+use agentd_proto::{
+    MAX_MESSAGE_BYTES,
+    v1::{
+        checkpoint_service_server::CheckpointServiceServer,
+        daemon_service_server::DaemonServiceServer, session_service_server::SessionServiceServer,
+    },
+};
+
+pub use self::presence::Presence;
+use crate::session::Registry;
+
+type Reply<T> = Result<tonic::Response<T>, tonic::Status>;
+
+#[derive(Clone)]
+pub struct Api {
+    registry: Registry,
+    presence: Presence,
+    addresses: Arc<[String]>,
+    store: Arc<str>,
+}
+
+impl Api {
+    pub fn new(
+        registry: Registry,
+        presence: Presence,
+        addresses: Vec<String>,
+        store: String,
+    ) -> Self {
+        Self { registry, presence, addresses: addresses.into(), store: store.into() }
+    }
+
+    pub fn sessions(&self) -> SessionServiceServer<Self> {
+        SessionServiceServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub fn checkpoints(&self) -> CheckpointServiceServer<Self> {
+        CheckpointServiceServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub fn daemon(&self) -> DaemonServiceServer<Self> {
+        DaemonServiceServer::new(self.clone())
+    }
+}

@@ -1,0 +1,154 @@
+//! Converts the daemon's own types to the API's.
+
+use std::{os::unix::ffi::OsStringExt, path::PathBuf};
+
+use agentd_proto::v1::{self, event::Kind};
+use agentd_sandbox::Report;
+use bytes::Bytes;
+
+use crate::{
+    agent::Mode,
+    failure::Failure,
+    log::{Entry, Event, Outcome, Retired, State},
+    session::{Receipt, Status, Taken},
+};
+
+impl From<Status> for v1::Session {
+    fn from(Status { reference, summary, owner, pending, pid }: Status) -> Self {
+        let mode = match summary.mode {
+            Mode::Print => v1::Mode::Print,
+            Mode::Json => v1::Mode::Json,
+            Mode::Rpc => v1::Mode::Rpc,
+        };
+        Self {
+            r#ref: reference.to_string(),
+            state: v1::State::from(summary.state).into(),
+            mode: mode.into(),
+            agent: summary.agent,
+            workspace: path(summary.workspace.path),
+            owner: owner.unwrap_or_default(),
+            pending_messages: pending as u32,
+            created_at: Some(summary.created_at.into()),
+            last_activity_at: Some(summary.last_activity_at.into()),
+            pid,
+            exit_code: summary.exit_code,
+            confinement: summary.confinement.map(report),
+            last_failure: summary.last_failure.map(Into::into),
+            variables: summary.variables,
+            ambient_variables: summary.ambient_variables,
+        }
+    }
+}
+
+impl From<State> for v1::State {
+    fn from(state: State) -> Self {
+        match state {
+            State::Starting => Self::Starting,
+            State::Busy => Self::Busy,
+            State::Waiting => Self::Waiting,
+            State::Idle => Self::Idle,
+            State::Hibernating => Self::Hibernating,
+            State::Hibernated => Self::Hibernated,
+            State::Waking => Self::Waking,
+            State::Exited => Self::Exited,
+            State::Failed => Self::Failed,
+        }
+    }
+}
+
+fn report(report: Report) -> v1::ConfinementReport {
+    let guarantees = report.guarantees.into_iter().map(|guarantee| {
+        let status = match guarantee.status {
+            agentd_sandbox::Status::Enforced => v1::Enforcement::Enforced,
+            agentd_sandbox::Status::Partial => v1::Enforcement::Partial,
+            agentd_sandbox::Status::Unavailable => v1::Enforcement::Unavailable,
+        };
+        let (name, reason, fix) = (guarantee.name, guarantee.reason, guarantee.fix);
+        v1::Guarantee { name, status: status.into(), reason, fix }
+    });
+    let (tier, landlock_abi) = (report.tier.to_string(), report.landlock_abi);
+    v1::ConfinementReport { tier, landlock_abi, guarantees: guarantees.collect() }
+}
+
+impl From<Failure> for v1::Failure {
+    fn from(Failure { code, message, fix }: Failure) -> Self {
+        Self { code: code.to_string(), message, fix }
+    }
+}
+
+impl From<Taken> for v1::Checkpoint {
+    fn from(Taken { checkpoint, uploaded_bytes, duration, frozen, skipped }: Taken) -> Self {
+        Self {
+            id: checkpoint.id.to_string(),
+            created_at: Some(checkpoint.created_at.into()),
+            label: checkpoint.label.unwrap_or_default(),
+            files: checkpoint.files,
+            bytes: checkpoint.bytes,
+            uploaded_bytes,
+            duration: duration.try_into().ok(),
+            frozen: frozen.try_into().ok(),
+            skipped: skipped.into_iter().map(path).collect(),
+        }
+    }
+}
+
+impl From<Receipt> for v1::SendMessageResponse {
+    fn from(Receipt { id, retired, wake_failure }: Receipt) -> Self {
+        let v1::MessageRetired { outcome, answer, error, .. } =
+            retired.map(Into::into).unwrap_or_default();
+        let wake_failure = wake_failure.map(Into::into);
+        Self { message_id: id.to_string(), outcome, answer, error, wake_failure }
+    }
+}
+
+impl From<Retired> for v1::MessageRetired {
+    fn from(Retired { id, outcome, answer, error }: Retired) -> Self {
+        let outcome = match outcome {
+            Outcome::Done => v1::Outcome::Done,
+            Outcome::Interrupted => v1::Outcome::Interrupted,
+            Outcome::Failed => v1::Outcome::Failed,
+        };
+        Self { message_id: id.to_string(), outcome: outcome.into(), answer, error }
+    }
+}
+
+impl From<Entry> for v1::Event {
+    fn from(Entry { seq, time, event }: Entry) -> Self {
+        let kind = match event {
+            Event::Stdout(bytes) => Kind::Stdout(bytes),
+            Event::Stderr(bytes) => Kind::Stderr(bytes),
+            Event::State(state) => Kind::State(v1::State::from(state).into()),
+            Event::Exited { exit_code, signal, cause, last_stderr } => {
+                Kind::Exited(v1::Exited { exit_code, signal, cause, last_stderr })
+            }
+            Event::MessageAccepted { id, text } => {
+                Kind::MessageAccepted(v1::MessageAccepted { message_id: id.to_string(), text })
+            }
+            Event::MessageDelivered { id, delivery } => {
+                Kind::MessageDelivered(v1::MessageDelivered {
+                    message_id: id.to_string(),
+                    delivery,
+                })
+            }
+            Event::MessageRetired(retired) => Kind::MessageRetired(retired.into()),
+            Event::Text(text) => Kind::Text(text),
+            Event::ToolCall { name, arguments } => Kind::ToolCall(v1::ToolCall { name, arguments }),
+            Event::Approval { id, title, detail } => {
+                Kind::Approval(v1::Approval { id, title, detail })
+            }
+            Event::Checkpoint(id) => Kind::Checkpoint(id.to_string()),
+            Event::Error(failure) => Kind::Error(failure.into()),
+            Event::Notice(text) => Kind::Notice(text),
+            Event::Recovered { last_saved } => {
+                Kind::Recovered(v1::Recovered { last_saved: last_saved.0 })
+            }
+            Event::Rewind { to } => Kind::Rewind(to.0),
+            Event::Gap { after } => Kind::Gap(after.0),
+        };
+        Self { seq: seq.0, time: Some(time.into()), kind: Some(kind) }
+    }
+}
+
+fn path(path: PathBuf) -> Bytes {
+    path.into_os_string().into_vec().into()
+}

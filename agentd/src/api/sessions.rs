@@ -1,0 +1,153 @@
+//! `SessionService`.
+
+use agentd_proto::v1::{self, session_service_server::SessionService};
+use futures_util::{StreamExt, stream, stream::BoxStream};
+use tonic::{Request, Status};
+
+use super::{Api, Reply, inbound};
+use crate::{
+    failure::Failure,
+    log::Seq,
+    session::{Command, Follow, Follower, Letter, SessionRef, Typed},
+};
+
+const DEFAULT_PAGE_SIZE: u32 = 200;
+const MAX_PAGE_SIZE: u32 = 1000;
+const MAX_SIGNAL: i32 = 64;
+
+#[tonic::async_trait]
+impl SessionService for Api {
+    async fn create_session(
+        &self,
+        request: Request<v1::CreateSessionRequest>,
+    ) -> Reply<v1::CreateSessionResponse> {
+        let request = request.into_inner();
+        let reference = match request.r#ref.as_str() {
+            "" => SessionRef::random()?,
+            chosen => chosen
+                .parse()
+                .map_err(|failure: Failure| Failure::invalid(failure, "Choose another."))?,
+        };
+        let creation = inbound::creation(request, &self.registry.host().settings)?;
+        let status = self.registry.create(&reference, creation).await?;
+        Ok(v1::CreateSessionResponse { session: Some(status.into()) }.into())
+    }
+
+    async fn get_session(
+        &self,
+        request: Request<v1::GetSessionRequest>,
+    ) -> Reply<v1::GetSessionResponse> {
+        let status = self.registry.get(&request.get_ref().r#ref.parse()?).await?;
+        Ok(v1::GetSessionResponse { session: Some(status.into()) }.into())
+    }
+
+    async fn list_sessions(
+        &self,
+        request: Request<v1::ListSessionsRequest>,
+    ) -> Reply<v1::ListSessionsResponse> {
+        let v1::ListSessionsRequest { page_size, page_token } = request.into_inner();
+        let limit = if page_size == 0 { DEFAULT_PAGE_SIZE } else { page_size.min(MAX_PAGE_SIZE) };
+        let after = inbound::name("the page token", page_token)?;
+        let (found, next) = self.registry.list(after.as_deref(), limit as usize).await?;
+        let sessions = found.into_iter().map(Into::into).collect();
+        Ok(v1::ListSessionsResponse { sessions, next_page_token: next.unwrap_or_default() }.into())
+    }
+
+    type AttachStream = BoxStream<'static, Result<v1::AttachResponse, Status>>;
+
+    async fn attach(&self, request: Request<v1::AttachRequest>) -> Reply<Self::AttachStream> {
+        let request = request.into_inner();
+        let follow = match (request.follow, request.owner) {
+            (false, _) => Follow::No,
+            (true, false) => Follow::Observer,
+            (true, true) => Follow::Owner,
+        };
+        let (reference, cursor) = (request.r#ref.parse()?, Seq(request.after));
+        let visit = self.presence.enter();
+        let follower = Follower::open(self.registry.clone(), reference, cursor, follow).await?;
+        let responses = stream::try_unfold((follower, visit), |(mut follower, visit)| async {
+            let Some(entries) = follower.next().await? else { return Ok(None) };
+            let events = entries.into_iter().map(Into::into).collect();
+            Ok(Some((v1::AttachResponse { events }, (follower, visit))))
+        });
+        Ok(responses.boxed().into())
+    }
+
+    async fn write_input(
+        &self,
+        request: Request<v1::WriteInputRequest>,
+    ) -> Reply<v1::WriteInputResponse> {
+        let request = request.into_inner();
+        inbound::check_message("the input", request.data.len())?;
+        let serial =
+            inbound::name("the writer", request.writer)?.map(|writer| (writer, request.serial));
+        let typed = Typed { data: request.data, close: request.close, serial };
+        let variables = inbound::variables(request.variables, request.ambient_variables)?;
+        let command = |reply| Command::Type(typed, variables, reply);
+        self.registry.ask(&request.r#ref.parse()?, command).await?;
+        Ok(v1::WriteInputResponse {}.into())
+    }
+
+    async fn send_message(
+        &self,
+        request: Request<v1::SendMessageRequest>,
+    ) -> Reply<v1::SendMessageResponse> {
+        let request = request.into_inner();
+        inbound::check_message("the message", request.text.len())?;
+        let key = inbound::name("the idempotency key", request.idempotency_key)?;
+        let letter = Letter { text: request.text, key, wait: request.wait };
+        let variables = inbound::variables(request.variables, request.ambient_variables)?;
+        let command = |reply| Command::Send(letter, variables, reply);
+        let receipt = self.registry.ask(&request.r#ref.parse()?, command).await?;
+        Ok(v1::SendMessageResponse::from(receipt).into())
+    }
+
+    async fn signal_session(
+        &self,
+        request: Request<v1::SignalSessionRequest>,
+    ) -> Reply<v1::SignalSessionResponse> {
+        let v1::SignalSessionRequest { r#ref, signal } = request.into_inner();
+        if !(1..=MAX_SIGNAL).contains(&signal) {
+            let fix = format!("Give a number from 1 to {MAX_SIGNAL}.");
+            return Err(Failure::invalid(format!("there is no signal {signal}"), fix).into());
+        }
+        self.registry.ask(&r#ref.parse()?, |reply| Command::Signal(signal, reply)).await?;
+        Ok(v1::SignalSessionResponse {}.into())
+    }
+
+    async fn interrupt_session(
+        &self,
+        request: Request<v1::InterruptSessionRequest>,
+    ) -> Reply<v1::InterruptSessionResponse> {
+        self.registry.ask(&request.get_ref().r#ref.parse()?, Command::Interrupt).await?;
+        Ok(v1::InterruptSessionResponse {}.into())
+    }
+
+    async fn stop_session(
+        &self,
+        request: Request<v1::StopSessionRequest>,
+    ) -> Reply<v1::StopSessionResponse> {
+        let reference = request.get_ref().r#ref.parse()?;
+        self.registry.ask(&reference, Command::Stop).await?;
+        Ok(v1::StopSessionResponse { session: Some(self.registry.get(&reference).await?.into()) }
+            .into())
+    }
+
+    async fn hibernate_session(
+        &self,
+        request: Request<v1::HibernateSessionRequest>,
+    ) -> Reply<v1::HibernateSessionResponse> {
+        let v1::HibernateSessionRequest { r#ref, force } = request.into_inner();
+        let taken =
+            self.registry.ask(&r#ref.parse()?, |reply| Command::Hibernate { force, reply }).await?;
+        Ok(v1::HibernateSessionResponse { checkpoint: Some(taken.into()) }.into())
+    }
+
+    async fn destroy_session(
+        &self,
+        request: Request<v1::DestroySessionRequest>,
+    ) -> Reply<v1::DestroySessionResponse> {
+        self.registry.ask(&request.get_ref().r#ref.parse()?, Command::Destroy).await?;
+        Ok(v1::DestroySessionResponse {}.into())
+    }
+}

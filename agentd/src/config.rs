@@ -1,0 +1,77 @@
+//! The daemon's settings.
+
+use std::{env, path::PathBuf, time::Duration};
+
+use agentd_cli::{Address, Globals, Refusal};
+
+/// The longest time that a setting may name: ten years.
+pub const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
+const MIN_LEASE: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct ServeArgs {
+    /// Also listen on unix:PATH or HOST:PORT. The socket in the state directory is always served
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Vec<Address>,
+    /// Hibernate an rpc session that has been idle this long
+    #[arg(long, default_value = "15m", value_parser = duration, value_name = "TIME")]
+    pub idle_timeout: Duration,
+    /// Deny an approval that has been open this long, and hibernate its session
+    #[arg(long, default_value = "4h", value_parser = duration, value_name = "TIME")]
+    pub approval_timeout: Duration,
+    /// Exit once every session is asleep or has ended, after one idle timeout if there is none yet
+    #[arg(long)]
+    pub exit_when_idle: bool,
+    /// How long after this daemon's death another must wait to claim its sessions
+    #[arg(long, default_value = "30s", value_parser = lease, value_name = "TIME")]
+    pub lease: Duration,
+    /// How long SIGTERM may take to save the sessions
+    #[arg(long, default_value = "25s", value_parser = duration, value_name = "TIME")]
+    pub grace_period: Duration,
+    /// How many unlabelled checkpoints each session keeps
+    #[arg(long, default_value_t = 20, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    pub keep_checkpoints: u16,
+    /// A directory of NAME.toml profiles
+    #[arg(long, value_name = "DIR")]
+    pub profiles_dir: Option<PathBuf>,
+    /// The least severe level to log: error, warn, info, debug or trace
+    #[arg(long, default_value = "info", env = "AGENTD_LOG", value_name = "LEVEL")]
+    pub log_level: tracing::Level,
+    /// Exit soon after the last session and call. The CLI starts its own daemon this way
+    #[arg(long, hide = true)]
+    pub on_demand: bool,
+}
+
+pub struct Config {
+    pub args: ServeArgs,
+    pub state_dir: PathBuf,
+    pub socket: PathBuf,
+    pub store: String,
+    pub token_file: PathBuf,
+    /// Accepted beside the one in the file.
+    pub token: Option<String>,
+}
+
+impl Config {
+    pub fn new(args: ServeArgs, globals: &Globals) -> Result<Self, Refusal> {
+        let token = env::var("AGENTD_TOKEN").ok().map(|token| token.trim().to_owned());
+        Ok(Self {
+            args,
+            state_dir: globals.state_dir()?,
+            socket: globals.socket()?,
+            store: globals.store()?,
+            token_file: globals.token_file()?,
+            token: token.filter(|token| !token.is_empty()),
+        })
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    if duration <= MAX_DURATION { Ok(duration) } else { Err("the limit is ten years".into()) }
+}
+
+fn lease(text: &str) -> Result<Duration, String> {
+    let lease = duration(text)?;
+    if lease >= MIN_LEASE { Ok(lease) } else { Err(format!("the least is {MIN_LEASE:?}")) }
+}

@@ -1,0 +1,23 @@
+//! Local file-system work, kept off the async runtime.
+
+use std::{io, panic, path::Path};
+
+use crate::failure::{Code, Failure};
+
+/// Runs `work` on a thread that may block.
+pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(value) => value,
+        Err(Ok(payload)) => panic::resume_unwind(payload),
+        // The runtime is shutting down, and is about to drop the caller too.
+        Err(Err(_cancelled)) => std::future::pending().await,
+    }
+}
+
+/// Describes an I/O error as "cannot `verb` `path`".
+pub fn cannot<'a>(verb: &'a str, path: &'a Path) -> impl FnOnce(io::Error) -> Failure + 'a {
+    move |error| {
+        let message = format!("cannot {verb} {}: {error}", path.display());
+        Failure::new(Code::Internal, message, "Check the path's permissions and the free space.")
+    }
+}

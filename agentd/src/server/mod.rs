@@ -1,0 +1,112 @@
+//! Starts the daemon, serves its listeners, and takes it down.
+
+mod auth;
+mod listen;
+mod shutdown;
+
+use std::{env, io::IsTerminal, time::Duration};
+
+use agentd_checkpoint::Store;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tonic::service::{InterceptorLayer, Routes};
+use tower::Layer;
+
+use self::{auth::Gate, listen::Listener, shutdown::Triggers};
+use crate::{
+    agent::Profiles,
+    api::{Api, Presence},
+    config::Config,
+    failure::{Code, Failure, Result},
+    process,
+    session::{Host, Registry, Settings},
+    state_dir::StateDir,
+};
+
+/// How long the last replies get to reach their clients.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Runs the daemon until it is told to exit or has nothing left to do.
+pub fn run(config: Config) -> Result<()> {
+    if config.args.on_demand {
+        process::init::close_inherited();
+    }
+    process::init::fork_if_pid_one()?;
+    process::become_subreaper()?;
+    let stderr = std::io::stderr;
+    let has_colour = stderr().is_terminal() && env::var_os("NO_COLOR").is_none();
+    let logger =
+        tracing_subscriber::fmt().with_writer(stderr).with_ansi(has_colour).with_target(false);
+    logger.with_max_level(config.args.log_level).log_internal_errors(false).init();
+
+    let state = StateDir::lock(&config.state_dir)?;
+    let gate = Gate::open(&config)?;
+    let profiles = Profiles::load(config.args.profiles_dir.as_deref())?;
+    let runtime = tokio::runtime::Runtime::new().map_err(internal("start the async runtime"))?;
+    let served = runtime.block_on(serve(config, state, gate, profiles));
+    runtime.shutdown_background();
+    served
+}
+
+async fn serve(config: Config, state: StateDir, gate: Gate, profiles: Profiles) -> Result<()> {
+    let triggers = Triggers::install().map_err(internal("handle signals"))?;
+    let store = Store::open(&config.store).await?;
+    let listeners = Listener::bind_all(&config).await?;
+    let addresses: Vec<_> =
+        listeners.iter().map(|listener| listener.address().to_string()).collect();
+
+    let own_files = [Some(state.path()), store.directory(), Some(&config.token_file)];
+    let settings = Settings {
+        address: addresses.last().cloned().unwrap_or_default(),
+        default_profile: "pi".to_owned(),
+        idle_timeout: config.args.idle_timeout,
+        approval_timeout: config.args.approval_timeout,
+        lease: config.args.lease,
+        keep_checkpoints: config.args.keep_checkpoints.into(),
+        real_home: env::home_dir(),
+        hidden: own_files.into_iter().flatten().map(crate::workspace::resolve).collect(),
+    };
+    let registry = Registry::new(Host::new(settings, state, store, profiles));
+    registry.recover().await?;
+
+    let presence = Presence::default();
+    let api = Api::new(registry.clone(), presence.clone(), addresses.clone(), config.store.clone());
+    let routes = routes(api, gate.noting(presence.clone()))?;
+    let (servers, stop) = (TaskTracker::new(), CancellationToken::new());
+    for listener in listeners {
+        servers.spawn(listener.serve(routes.clone(), stop.clone()));
+    }
+    tracing::info!(listen = %addresses.join(" "), store = %config.store, "serving");
+
+    let saved = triggers.wind_down(&config.args, &registry, &presence).await;
+    stop.cancel();
+    servers.close();
+    tokio::time::timeout(DRAIN_TIMEOUT, servers.wait()).await.ok();
+    saved
+}
+
+/// Every service but health is behind the gate.
+fn routes(api: Api, gate: Gate) -> Result<Routes> {
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(agentd_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let gate = InterceptorLayer::new(gate);
+    let failed = || internal("describe the API");
+    Ok(Routes::new(tonic_health::server::health_reporter().1)
+        .add_service(gate.layer(reflection().build_v1().map_err(failed())?))
+        .add_service(gate.layer(reflection().build_v1alpha().map_err(failed())?))
+        .add_service(gate.layer(api.sessions()))
+        .add_service(gate.layer(api.checkpoints()))
+        .add_service(gate.layer(api.daemon())))
+}
+
+fn internal<E: std::fmt::Display>(action: &'static str) -> impl FnOnce(E) -> Failure {
+    move |error| {
+        Failure::new(
+            Code::Internal,
+            format!("cannot {action}: {error}"),
+            "Check the process's limits.",
+        )
+    }
+}

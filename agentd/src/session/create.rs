@@ -1,0 +1,120 @@
+//! Makes a new session.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use agentd_checkpoint::Root;
+
+use super::{
+    Creation, Host, Letter, SessionRef, Spec,
+    error::Error,
+    launch::{Agent, Setting},
+    record::Summary,
+    stored::Stored,
+    task::destroy,
+    tenure::{Tenure, WORKSPACE},
+};
+use crate::{
+    agent::{Captures, Mode, Start},
+    disk::unblock,
+    failure::{Failure, Result},
+    log::State,
+    workspace::{self, Workspace},
+};
+
+/// Resolves the directories that a request names, so that it can be compared with an earlier try.
+pub async fn resolve(mut creation: Box<Creation>) -> Result<Box<Creation>> {
+    unblock(move || {
+        creation.workspace = creation.workspace.as_deref().map(workspace::existing).transpose()?;
+        creation.spec.cwd = within(creation.workspace.as_deref(), &creation.spec.cwd)?;
+        Ok(creation)
+    })
+    .await
+}
+
+/// `cwd` as a path relative to the workspace.
+fn within(workspace: Option<&Path>, cwd: &Path) -> Result<PathBuf> {
+    if cwd.as_os_str().is_empty() {
+        return Ok(PathBuf::new());
+    }
+    let outside = || {
+        let message = format!("{} is not in the workspace", cwd.display());
+        Failure::invalid(message, "Give --cwd a directory inside the one given to -C.")
+    };
+    let workspace = workspace.ok_or_else(outside)?;
+    let resolved = workspace::existing(&workspace.join(cwd))?;
+    Ok(resolved.strip_prefix(workspace).map_err(|_| outside())?.to_owned())
+}
+
+/// Accepts a request for a session that exists only if it is a retry of the one that made it.
+pub fn check_retry(reference: &SessionRef, existing: &Spec, asked: &Creation) -> Result<()> {
+    if *existing == asked.spec { Ok(()) } else { Err(Error::Exists(reference.clone()).into()) }
+}
+
+/// Writes the session's first record and starts its agent. None if an earlier try has done so.
+pub async fn create(
+    host: &Arc<Host>,
+    reference: &SessionRef,
+    creation: &Creation,
+) -> Result<Option<(Tenure, Agent)>> {
+    let Creation { spec, variables, .. } = creation;
+    let places = host.places(reference);
+    let path = creation.workspace.clone().unwrap_or_else(|| places.managed_workspace.clone());
+    match Stored::find(host, reference).await? {
+        Some(stored) if stored.is_destroyed => return Err(Error::Exists(reference.clone()).into()),
+        Some(stored) => {
+            return check_retry(reference, &stored.spec().await?, creation).map(|()| None);
+        }
+        None => {}
+    }
+    Root::new(WORKSPACE, &path).exclude(&spec.exclude)?;
+    let setting = Setting {
+        host: host.clone(),
+        spec: spec.clone(),
+        places: places.clone(),
+        workspace: path.clone(),
+        variables: variables.clone(),
+        start: Start::Fresh,
+        captures: Captures::new(),
+    };
+    let launch = setting.check().await?;
+
+    let managed = creation.workspace.is_none();
+    let now = SystemTime::now();
+    let summary = Summary {
+        state: State::Starting,
+        mode: spec.mode,
+        agent: spec.profile.clone(),
+        workspace: unblock(move || Workspace::adopt(path, managed)).await?,
+        created_at: now,
+        last_activity_at: now,
+        exit_code: None,
+        confinement: None,
+        last_failure: None,
+        variables: spec.variables.clone(),
+        ambient_variables: host.profiles.get(&spec.profile)?.passed_variables().to_vec(),
+    };
+    let mut tenure =
+        match Tenure::create(host.clone(), reference.clone(), spec.clone(), summary).await {
+            Ok(tenure) => tenure,
+            Err(failure) => return places.remove_all().await.and(Err(failure)),
+        };
+    tenure.variables = host.vault.merge(reference, variables.clone());
+    let started = async {
+        if let Some(text) = creation.task.clone().filter(|_| spec.mode == Mode::Rpc) {
+            tenure.accept(Letter { text, key: None, wait: false }).await?;
+        }
+        launch.spawn(&mut tenure).await
+    };
+    match started.await {
+        Ok(agent) => Ok(Some((tenure, agent))),
+        Err(failure) => {
+            drop(tenure);
+            destroy(host, reference).await.ok();
+            Err(failure)
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Why a session refuses a call.
+
+use super::SessionRef;
+use crate::{
+    agent::Mode,
+    failure::{Code, Failure},
+    log::State,
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no session {0}")]
+    NotFound(SessionRef),
+    #[error("the reference {0} belongs to another session")]
+    Exists(SessionRef),
+    #[error("the session is held by the daemon at {0}")]
+    OwnedBy(String),
+    #[error("another daemon has taken the session over")]
+    TakenOver,
+    #[error("the session runs in {0} mode, and only rpc sessions take messages, sleep and wake")]
+    NotInteractive(Mode),
+    #[error("the session has exited")]
+    Ended,
+    #[error("the session is {0} and has no process")]
+    NotRunning(State),
+    #[error("the agent's input is closed")]
+    InputClosed,
+    #[error("the session is busy: {0}")]
+    Busy(&'static str),
+    #[error("the session is already awake")]
+    Awake,
+    #[error("the session became {0} with the message still in its inbox")]
+    LeftPending(State),
+    #[error("the idempotency key was used for a different message")]
+    KeyReused,
+    #[error("the session needs these variables, which are never stored: {0}")]
+    MissingVariables(String),
+    #[error("the session has no checkpoint")]
+    NeverSaved,
+    #[error("the agent did not resume its conversation: {0}")]
+    NotResumed(String),
+    #[error("the agent did not start: {0}")]
+    NotStarted(String),
+    #[error("the agent crashed: {0}")]
+    Crashed(String),
+    #[error("a stored {0} cannot be read: {1}")]
+    Unreadable(&'static str, String),
+    #[error("the daemon is exiting")]
+    Exiting,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let (code, fix) = match error {
+            Error::NotFound(_) => {
+                (Code::SessionNotFound, "Check `agentd session list`, and the daemon's --store.")
+            }
+            Error::Exists(_) => (Code::SessionExists, "Choose a new reference."),
+            Error::OwnedBy(_) | Error::TakenOver => (
+                Code::SessionOwnedElsewhere,
+                "Ask that daemon. If it is gone, wait for its lease to end or run `session restore \
+                 --take-over`.",
+            ),
+            Error::NotInteractive(_) => {
+                (Code::SessionNotInteractive, "Start a session with `agentd run --mode rpc`.")
+            }
+            Error::Ended => (Code::SessionEnded, "`agentd session restore` starts it again."),
+            Error::NotRunning(_) | Error::InputClosed => {
+                (Code::SessionNotRunning, "`agentd session inspect` shows its state.")
+            }
+            Error::Busy(_) => (Code::SessionBusy, "Wait for it to be idle, or use --force."),
+            Error::Awake => (Code::SessionBusy, "Run `agentd session hibernate` first."),
+            Error::LeftPending(_) => (
+                Code::SessionNotRunning,
+                "`agentd session restore` wakes it and delivers the message.",
+            ),
+            Error::KeyReused => (Code::InvalidArgument, "Use a new key for each message."),
+            Error::MissingVariables(_) => {
+                (Code::ResumeFailed, "Set them, then run `agentd session restore`.")
+            }
+            Error::NeverSaved => (Code::ResumeFailed, "Start a new session."),
+            Error::NotResumed(_) => {
+                (Code::ResumeFailed, "Correct the cause, then run `agentd session restore`.")
+            }
+            Error::NotStarted(_) | Error::Crashed(_) => {
+                (Code::AgentCrashed, "`agentd session attach --no-follow` shows its output.")
+            }
+            Error::Unreadable(..) => (Code::CheckpointCorrupt, "Use the newest agentd."),
+            Error::Exiting => (Code::DaemonExiting, "Try again on this daemon's successor."),
+        };
+        Self::new(code, error, fix)
+    }
+}

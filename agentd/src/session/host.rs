@@ -1,0 +1,86 @@
+//! What all the sessions of one daemon share.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use agentd_checkpoint::Store;
+use tokio_util::sync::CancellationToken;
+
+use super::{SessionRef, variables::Vault};
+use crate::{
+    agent::Profiles,
+    disk::{cannot, unblock},
+    failure::Result,
+    state_dir::StateDir,
+};
+
+/// The daemon's settings for its sessions.
+pub struct Settings {
+    /// Where others can reach this daemon.
+    pub address: String,
+    pub default_profile: String,
+    pub idle_timeout: Duration,
+    pub approval_timeout: Duration,
+    pub lease: Duration,
+    /// How many unlabelled checkpoints a session keeps.
+    pub keep_checkpoints: usize,
+    /// The home that profiles copy their files from.
+    pub real_home: Option<PathBuf>,
+    /// The daemon's own files, which no session may reach.
+    pub hidden: Vec<PathBuf>,
+}
+
+pub struct Host {
+    pub settings: Settings,
+    pub state: StateDir,
+    pub store: Store,
+    pub profiles: Profiles,
+    pub(super) vault: Vault,
+    /// Cancelled when the daemon starts to exit.
+    pub(super) exiting: CancellationToken,
+}
+
+impl Host {
+    pub fn new(settings: Settings, state: StateDir, store: Store, profiles: Profiles) -> Self {
+        let (vault, exiting) = Default::default();
+        Self { settings, state, store, profiles, vault, exiting }
+    }
+
+    pub(super) fn store_of(&self, reference: &SessionRef) -> Store {
+        self.store.scope(reference.as_str())
+    }
+
+    pub(super) fn places(&self, reference: &SessionRef) -> Places {
+        let private = self.state.sessions().join(reference.as_str());
+        Places {
+            home: private.join("home"),
+            tmp: private.join("tmp"),
+            private,
+            managed_workspace: self.state.workspaces().join(reference.as_str()),
+        }
+    }
+}
+
+/// A session's directories under the state directory.
+#[derive(Clone)]
+pub struct Places {
+    /// Holds the next two. While it exists, a restarted daemon looks at the session.
+    pub private: PathBuf,
+    pub home: PathBuf,
+    pub tmp: PathBuf,
+    pub managed_workspace: PathBuf,
+}
+
+impl Places {
+    pub async fn remove_all(&self) -> Result<()> {
+        remove(&self.managed_workspace).await?;
+        remove(&self.private).await
+    }
+}
+
+pub async fn remove(path: &Path) -> Result<()> {
+    let path = path.to_owned();
+    unblock(move || agentd_checkpoint::remove_tree(&path).map_err(cannot("remove", &path))).await
+}

@@ -1,0 +1,182 @@
+//! Starts a session's agent in a new sandbox.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::{OsStr, OsString},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use agentd_sandbox::{Network, Plan, base_environment, find_program};
+
+use super::{
+    Host, Spec, Variables,
+    error::Error,
+    host::{Places, remove},
+    tenure::Tenure,
+};
+use crate::{
+    agent::{Captures, Invocation, Profile, Protocol, Start},
+    disk::unblock,
+    failure::{Failure, Result},
+    process::{Child, Command, Sandbox},
+    state_dir::create_private,
+};
+
+/// An agent that has been spawned.
+pub struct Agent {
+    pub sandbox: Sandbox,
+    pub child: Child,
+    pub protocol: Protocol,
+    pub profile: Arc<Profile>,
+    pub start: Start,
+}
+
+/// A start that has passed every check that needs no process.
+pub struct Launch {
+    plan: Plan,
+    command: Command,
+    protocol: Protocol,
+    profile: Arc<Profile>,
+    start: Start,
+}
+
+/// What a start depends on.
+pub struct Setting {
+    pub host: Arc<Host>,
+    pub spec: Spec,
+    pub places: Places,
+    pub workspace: PathBuf,
+    pub variables: Variables,
+    pub start: Start,
+    pub captures: Captures,
+}
+
+impl Setting {
+    /// Changes nothing, so that a refusal leaves nothing behind.
+    pub async fn check(self) -> Result<Launch> {
+        unblock(move || self.check_blocking()).await
+    }
+
+    fn check_blocking(self) -> Result<Launch> {
+        let Self { spec, places, workspace, start, .. } = &self;
+        let profile = self.host.profiles.get(&spec.profile)?;
+        profile.check(spec.mode, &spec.options, &spec.command)?;
+        if profile.needs_network() && spec.policy.network == Some(Network::Off) {
+            let message = format!("--network off would cut {} off from its model", profile.name());
+            return Err(Failure::invalid(
+                message,
+                "List the model's host with --allow-host instead.",
+            ));
+        }
+        if *workspace != places.managed_workspace {
+            check_apart(workspace, &self.host)?;
+        }
+        let launch = profile.launch(&Invocation {
+            mode: spec.mode,
+            start: *start,
+            command: &spec.command,
+            options: &spec.options,
+            captures: &self.captures,
+            home: &places.home,
+            workspace,
+        })?;
+        let env = self.environment(&profile, launch.env)?;
+        let cwd = workspace.join(&spec.cwd).components().collect::<PathBuf>();
+        // A path may name a file that the wake has yet to restore.
+        let program = if launch.program.as_encoded_bytes().contains(&b'/') {
+            cwd.join(&launch.program)
+        } else {
+            let path = env.get(OsStr::new("PATH")).map(OsString::as_os_str);
+            find_program(&launch.program, path, &cwd).ok_or_else(|| {
+                let message = format!("cannot find the program {:?} on the PATH", launch.program);
+                Failure::invalid(message, "Install it, or choose another --profile or command.")
+            })?
+        };
+
+        let mut plan = Plan::new(spec.policy.clone(), workspace.clone());
+        (plan.home, plan.tmp) = (Some(places.home.clone()), Some(places.tmp.clone()));
+        (plan.hidden, plan.programs) = (self.host.settings.hidden.clone(), vec![program.clone()]);
+        plan.search_path = env.get(OsStr::new("PATH")).cloned().unwrap_or_default();
+        plan.check()?;
+        let command = Command { program, args: launch.args, env: env.into_iter().collect(), cwd };
+        let protocol =
+            Protocol::new(profile.clone(), spec.mode, *start, self.captures.clone(), &places.home);
+        Ok(Launch { plan, command, protocol, profile, start: *start })
+    }
+
+    /// The agent's whole environment. Later sources win.
+    fn environment(
+        &self,
+        profile: &Profile,
+        from_profile: Vec<(OsString, OsString)>,
+    ) -> Result<BTreeMap<OsString, OsString>> {
+        let Variables { named, ambient } = &self.variables;
+        let lacking = self.spec.variables.iter().filter(|name| !named.contains_key(*name));
+        let lacking: Vec<_> = lacking.map(String::as_str).collect();
+        if !lacking.is_empty() {
+            return Err(Error::MissingVariables(lacking.join(", ")).into());
+        }
+        let mut all: BTreeMap<_, _> = base_environment().into_iter().collect();
+        for name in profile.passed_variables().iter().map(String::as_str).chain(["PATH"]) {
+            let value = ambient.get(name).map(OsString::from).or_else(|| env::var_os(name));
+            all.extend(value.map(|value| (name.into(), value)));
+        }
+        all.insert("HOME".into(), self.places.home.clone().into());
+        all.insert("TMPDIR".into(), self.places.tmp.clone().into());
+        all.extend(from_profile);
+        let asked_for = named.iter().filter(|(name, _)| self.spec.variables.contains(name));
+        all.extend(asked_for.map(|(name, value)| (name.into(), value.into())));
+        Ok(all)
+    }
+}
+
+/// Even an unconfined session must not checkpoint or restore over the daemon's own files.
+fn check_apart(workspace: &Path, host: &Host) -> Result<()> {
+    let overlaps = |own: &&PathBuf| own.starts_with(workspace) || workspace.starts_with(own);
+    match host.settings.hidden.iter().find(overlaps) {
+        None => Ok(()),
+        Some(own) => Err(Failure::invalid(
+            format!(
+                "the workspace {} overlaps the daemon's {}",
+                workspace.display(),
+                own.display()
+            ),
+            "Choose a narrower workspace with -C, or move --state-dir and --store out of it.",
+        )),
+    }
+}
+
+impl Launch {
+    pub async fn spawn(self, tenure: &mut Tenure) -> Result<Agent> {
+        let Self { plan, command, protocol, profile, start } = self;
+        tenure.has_unsaved_files = true;
+        remove(&tenure.places.tmp).await?;
+        let (places, host, furnisher) =
+            (tenure.places.clone(), tenure.host.clone(), profile.clone());
+        unblock(move || -> Result<()> {
+            create_private(&places.home)?;
+            create_private(&places.tmp)?;
+            let real_home = host.settings.real_home.as_deref();
+            Ok(real_home.map_or(Ok(()), |real_home| furnisher.furnish(real_home, &places.home))?)
+        })
+        .await?;
+
+        let sandbox = Sandbox::start(plan).await?;
+        let child = match sandbox.spawn(command).await {
+            Ok(child) => child,
+            Err(error) => {
+                sandbox.sweep().await;
+                return Err(error.into());
+            }
+        };
+        let pid = child.process.pid();
+        tracing::info!(pid, tier = %sandbox.report().tier, "agent started");
+        tenure.status.send_modify(|status| {
+            (status.pid, status.summary.exit_code) = (Some(pid), None);
+            status.summary.confinement = Some(sandbox.report().clone());
+        });
+        Ok(Agent { sandbox, child, protocol, profile, start })
+    }
+}

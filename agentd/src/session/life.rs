@@ -1,0 +1,220 @@
+//! What follows a run: the last checkpoint, a new start after a crash, and the release.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use super::{
+    Command, Taken,
+    error::Error,
+    host::remove,
+    machine::{Ending, RETRY_PAUSE},
+    record::{Kind, Record},
+    registry::Mailbox,
+    run::{Aftermath, Finish, Run},
+    save::Source,
+    task::destroy,
+    tenure::Tenure,
+    wake::wake,
+};
+use crate::{
+    agent::{Captures, Mode},
+    failure::{Code, Failure, Result},
+    log::{Event, Retired, State},
+    workspace::Placement,
+};
+
+/// How many crashes in a row, with no message retired between them, are followed by a new start.
+const MAX_RESTARTS: u32 = 4;
+
+/// Sees a session through from the end of its first run here to its release. If that run was a wake
+/// that failed, the session goes back to `resting`.
+pub async fn see_out(
+    mut tenure: Tenure,
+    mailbox: &mut Mailbox,
+    mut aftermath: Aftermath,
+    mut resting: State,
+) {
+    let (mut restarts, mut stuck_on) = (0, None);
+    loop {
+        let Aftermath { finish, captures, retired, mut failure } = aftermath;
+        let state = match finish {
+            Finish::Lost => return abandon(tenure, &Error::TakenOver.into()).await,
+            Finish::Destroyed(reply) => {
+                let (host, reference) = (tenure.host.clone(), tenure.reference.clone());
+                announce_end(&mut tenure, State::Exited).await;
+                abandon(tenure, &Error::NotFound(reference.clone()).into()).await;
+                return reply.send(destroy(&host, &reference).await);
+            }
+            Finish::Ended(Ending::Hibernated) => {
+                tenure.has_unsaved_files = false;
+                State::Hibernated
+            }
+            Finish::Ended(Ending::NeverReady { invited }) => {
+                // The agent has done no work, so the files are the base's if there is one.
+                tenure.has_unsaved_files &= tenure.history.base().is_none();
+                let state = if invited { State::Exited } else { resting };
+                return release(tenure, mailbox, state, failure).await;
+            }
+            Finish::Ended(Ending::CrashedInTurn) => {
+                tenure.inbox.deliveries = tenure.inbox.deliveries.max(1);
+                tenure.ledger.append(Kind::Renewal, Record::suspect_delivery).await.ok();
+                State::Failed
+            }
+            Finish::Ended(Ending::Ended { .. }) => {
+                let state = if failure.is_some() { State::Failed } else { State::Exited };
+                if let Err(unsaved) = save_last(&mut tenure, mailbox, &captures, retired).await {
+                    failure = Some(unsaved);
+                }
+                state
+            }
+        };
+
+        let oldest = tenure.inbox.oldest().map(|(id, _)| *id);
+        restarts = if oldest == stuck_on { restarts + 1 } else { 1 };
+        stuck_on = oldest;
+        let has_work = state == State::Failed && oldest.is_some() && restarts <= MAX_RESTARTS;
+        if !has_work || tenure.host.exiting.is_cancelled() {
+            return release(tenure, mailbox, state, failure).await;
+        }
+        resting = State::Failed;
+        aftermath = match wake(&mut tenure, Placement::default()).await {
+            Ok(agent) => Run::new(&mut tenure, agent).drive(mailbox, None).await,
+            Err(failure) => return release(tenure, mailbox, resting, Some(failure)).await,
+        };
+    }
+}
+
+/// Saves the files that an agent left, unless they are a one-shot run's and the user has them.
+pub async fn save_last(
+    tenure: &mut Tenure,
+    mailbox: &mut Mailbox,
+    captures: &Captures,
+    retired: Option<Retired>,
+) -> Result<()> {
+    let mut patience = Patience::new();
+    while tenure.spec.mode == Mode::Rpc || tenure.summary().workspace.managed {
+        let snapshot = tenure.snapshot(Source::Still(tenure.roots()?), captures);
+        match tenure.commit(Some(snapshot), retired.clone()).run().await {
+            Ok(committed) => {
+                tenure.apply(committed);
+                break;
+            }
+            Err(failure) => {
+                tenure.report(&failure);
+                tenure.flush().await;
+                patience.wait(tenure, mailbox, failure).await?;
+            }
+        }
+    }
+    tenure.has_unsaved_files = false;
+    Ok(())
+}
+
+/// Gives the session up in `state`. Nobody sees that state before the store has it, so whoever
+/// does may delete the sandbox.
+pub async fn release(
+    mut tenure: Tenure,
+    mailbox: &mut Mailbox,
+    state: State,
+    cause: Option<Failure>,
+) {
+    if let Some(failure) = &cause {
+        tenure.report(failure);
+        tenure.flush().await;
+    }
+    tenure.log.push(Event::State(state));
+    let mut patience = Patience::new();
+    let committed = loop {
+        let mut commit = tenure.commit(None, None);
+        commit.release = Some(state);
+        let failure = match commit.run().await {
+            Ok(committed) => break committed,
+            Err(failure) => failure,
+        };
+        tracing::warn!(%failure, "cannot release the session");
+        tenure.describe(|summary| summary.last_failure = Some(failure.clone()));
+        if state.has_ended()
+            && !tenure.has_unsaved_files
+            && failure.code != Code::SessionOwnedElsewhere
+        {
+            // Only the log is at stake, and `run` should not wait for the store to have it.
+            announce_end(&mut tenure, state).await;
+        }
+        if let Err(failure) = patience.wait(&mut tenure, mailbox, failure).await {
+            return abandon(tenure, &failure).await;
+        }
+    };
+    tenure.apply(committed);
+    tracing::info!(%state, "session released");
+    tenure.status.send_modify(|status| (status.summary.state, status.owner) = (state, None));
+    tidy(&tenure, state).await;
+    tenure.flush().await;
+    if state.has_ended() {
+        tenure.log.finish();
+    }
+    let base = tenure.last_base.take().or_else(|| tenure.history.base().cloned().map(Taken::from));
+    let cause = cause.or_else(|| tenure.host.exiting.is_cancelled().then(|| Error::Exiting.into()));
+    tenure.waiters.released(state, base, cause);
+}
+
+async fn announce_end(tenure: &mut Tenure, state: State) {
+    if tenure.log.is_flushed() {
+        tenure.enter(state);
+    }
+    tenure.describe(|summary| summary.state = state);
+    tenure.flush().await;
+    tenure.log.finish();
+}
+
+/// Removes the local files that the store has too. The results of a one-shot run stay in place.
+async fn tidy(tenure: &Tenure, state: State) {
+    if state == State::Exited {
+        tenure.host.vault.forget(&tenure.reference);
+    }
+    let removed = match tenure.spec.mode {
+        _ if tenure.has_unsaved_files => remove(&tenure.places.tmp).await,
+        Mode::Rpc => tenure.places.remove_all().await,
+        Mode::Print | Mode::Json => remove(&tenure.places.private).await,
+    };
+    if let Err(failure) = removed {
+        tracing::warn!(%failure, "local files stay");
+    }
+}
+
+/// Lets go of a session without a release. Its files stay, since they may be in no checkpoint.
+async fn abandon(mut tenure: Tenure, cause: &Failure) {
+    tracing::info!(%cause, "letting go of the session");
+    tenure.waiters.refuse_all(cause);
+    remove(&tenure.places.tmp).await.ok();
+}
+
+/// The pauses between tries at a store that is down.
+struct Patience(Duration);
+
+impl Patience {
+    fn new() -> Self {
+        Self(RETRY_PAUSE.0)
+    }
+
+    /// Refuses commands for a while, or returns `failure` if waiting will not help.
+    async fn wait(
+        &mut self,
+        tenure: &mut Tenure,
+        mailbox: &mut Mailbox,
+        failure: Failure,
+    ) -> Result<()> {
+        if failure.code != Code::StoreUnavailable {
+            return Err(failure);
+        }
+        tenure.waiters.refuse_all(&failure);
+        let until = Instant::now() + self.0;
+        self.0 = RETRY_PAUSE.1.min(self.0 * 2);
+        loop {
+            tokio::select! {
+                () = sleep_until(until) => return Ok(()),
+                Some(command) = mailbox.recv() => Command::refuse(command, failure.clone()),
+            }
+        }
+    }
+}

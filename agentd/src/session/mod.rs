@@ -1,0 +1,38 @@
+//! Sessions: who owns each one, what it is doing, and how it sleeps and wakes.
+//!
+//! A call goes from the `registry` to the session's `task`. The task claims the session for a
+//! `tenure`, `wake`s its files, `launch`es its agent and `run`s it as the `machine` directs. `life`
+//! strings these together, up to the release.
+
+mod command;
+mod create;
+mod error;
+mod follow;
+mod host;
+mod inbox;
+mod launch;
+mod ledger;
+mod life;
+mod machine;
+mod record;
+mod reference;
+mod registry;
+mod run;
+mod save;
+mod stored;
+mod task;
+mod tenure;
+mod variables;
+mod waiters;
+mod wake;
+
+pub use self::{
+    command::{Command, Creation, Letter, Receipt, Restoration, Typed},
+    follow::{Follow, Follower},
+    host::{Host, Settings},
+    record::{Spec, Status},
+    reference::SessionRef,
+    registry::Registry,
+    save::Taken,
+    variables::Variables,
+};

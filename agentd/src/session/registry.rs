@@ -1,0 +1,258 @@
+//! Finds a session's task, or starts one, and answers questions that need no task.
+
+use std::{
+    collections::HashMap,
+    fs,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::sync::{mpsc, watch};
+use tracing::Instrument;
+
+use super::{
+    Command, Creation, Host, SessionRef, Status, command::Reply, create, error::Error,
+    stored::Stored, task::Task, tenure::Tenure,
+};
+use crate::{
+    disk::{cannot, unblock},
+    failure::{Code, Failure, Result},
+    log::{Log, State},
+};
+
+/// How many commands may wait for one session.
+const MAX_QUEUED_COMMANDS: usize = 256;
+/// How many journals `list` reads at once.
+const LIST_CONCURRENCY: usize = 16;
+/// How long after its last activity a session that has ended is destroyed.
+const ENDED_LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+#[derive(Clone)]
+pub struct Registry {
+    host: Arc<Host>,
+    slots: Arc<Mutex<HashMap<SessionRef, Slot>>>,
+    /// Ticks when a task ends, or begins or ends a tenure. Holds whether any has had a tenure.
+    changes: watch::Sender<bool>,
+}
+
+struct Slot {
+    commands: mpsc::Sender<Command>,
+    owned: Option<(watch::Receiver<Status>, Log)>,
+}
+
+/// What this daemon has of a session.
+pub(super) enum Presence {
+    Owned(Box<Status>, Log),
+    /// Its task is reading or claiming it.
+    Task,
+    Absent,
+}
+
+impl Registry {
+    pub fn new(host: Host) -> Self {
+        Self { host: Arc::new(host), slots: Arc::default(), changes: watch::Sender::new(false) }
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    /// Gives a command to the session's task and waits for its reply.
+    pub async fn ask<T>(
+        &self,
+        reference: &SessionRef,
+        command: impl FnOnce(Reply<T>) -> Command,
+    ) -> Result<T> {
+        let (reply, result) = Reply::channel();
+        self.post(reference, command(reply))?;
+        result.await.unwrap_or_else(|_| Err(Error::InputClosed.into()))
+    }
+
+    pub async fn create(&self, reference: &SessionRef, creation: Creation) -> Result<Status> {
+        let creation = create::resolve(Box::new(creation)).await?;
+        self.ask(reference, |reply| Command::Create(creation, reply)).await?;
+        self.get(reference).await
+    }
+
+    pub async fn get(&self, reference: &SessionRef) -> Result<Status> {
+        let had_task = match self.presence(reference) {
+            Presence::Owned(status, _) => return Ok(*status),
+            presence => matches!(presence, Presence::Task),
+        };
+        let stored = Stored::load(&self.host, reference).await?;
+        let has_task = had_task || !matches!(self.presence(reference), Presence::Absent);
+        Ok(stored.status(&self.host, has_task))
+    }
+
+    /// Up to `limit` sessions whose references follow `after`, and where the next page starts.
+    pub async fn list(
+        &self,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<(Vec<Status>, Option<String>)> {
+        let names = self.host.store.scopes(after, limit).await?;
+        let next = names.last().filter(|_| names.len() == limit).cloned();
+        let references: Vec<SessionRef> =
+            names.iter().filter_map(|name| name.parse().ok()).collect();
+        let reads = stream::iter(references).map(|reference| self.listed(reference));
+        let found: Vec<_> = reads.buffered(LIST_CONCURRENCY).try_collect().await?;
+        Ok((found.into_iter().flatten().collect(), next))
+    }
+
+    /// Ended sessions expire here, because no daemon scans the store of its own accord.
+    async fn listed(&self, reference: SessionRef) -> Result<Option<Status>> {
+        match self.get(&reference).await {
+            Ok(status) if has_expired(&status) => {
+                self.post(&reference, Command::Destroy(Reply::channel().0)).ok();
+                Ok(None)
+            }
+            Ok(status) => Ok(Some(status)),
+            Err(failure) if failure.code == Code::SessionNotFound => Ok(None),
+            Err(failure) if failure.code == Code::CheckpointCorrupt => {
+                tracing::warn!(session = %reference, %failure, "left out of the list");
+                Ok(None)
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// Starts to settle each session that left files in the state directory.
+    pub async fn recover(&self) -> Result<()> {
+        let directory = self.host.state.sessions();
+        let references = unblock(move || -> Result<Vec<SessionRef>> {
+            let entries = fs::read_dir(&directory).map_err(cannot("read", &directory))?;
+            Ok(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
+        });
+        for reference in references.await? {
+            let (reply, result) = Reply::channel();
+            self.post(&reference, Command::Recover(reply))?;
+            tokio::spawn(async move {
+                if let Ok(Err(failure)) = result.await {
+                    tracing::warn!(session = %reference, %failure, "cannot recover");
+                }
+            });
+        }
+        Ok(())
+    }
+
+    /// Refuses all further commands, and has every session hibernate or stop.
+    pub fn close(&self) {
+        self.host.exiting.cancel();
+    }
+
+    /// Closes the registry if no session has a task.
+    pub fn close_if_empty(&self) -> bool {
+        let slots = self.slots();
+        slots.is_empty().then(|| self.close()).is_some()
+    }
+
+    /// Returns when no session has a task.
+    pub async fn emptied(&self) {
+        let mut changes = self.changes();
+        while !self.slots().is_empty() && changes.changed().await.is_ok() {}
+    }
+
+    /// Returns once this daemon has created or claimed a session.
+    pub async fn first_session(&self) {
+        self.changes().wait_for(|has_owned| *has_owned).await.ok();
+    }
+
+    pub(super) fn changes(&self) -> watch::Receiver<bool> {
+        self.changes.subscribe()
+    }
+
+    pub(super) fn presence(&self, reference: &SessionRef) -> Presence {
+        match self.slots().get(reference).map(|slot| &slot.owned) {
+            Some(Some((status, log))) => {
+                Presence::Owned(Box::new(status.borrow().clone()), log.clone())
+            }
+            Some(None) => Presence::Task,
+            None => Presence::Absent,
+        }
+    }
+
+    fn post(&self, reference: &SessionRef, command: Command) -> Result<()> {
+        let mut slots = self.slots();
+        if self.host.exiting.is_cancelled() {
+            return Err(Error::Exiting.into());
+        }
+        let slot = slots.entry(reference.clone()).or_insert_with(|| self.start_task(reference));
+        let posted = slot.commands.try_send(command);
+        drop(slots);
+        posted.map_err(|_| {
+            let message = format!("{MAX_QUEUED_COMMANDS} calls already wait for the session");
+            Failure::new(Code::LimitExceeded, message, "Wait for them to return.")
+        })
+    }
+
+    fn start_task(&self, reference: &SessionRef) -> Slot {
+        let (commands, receiver) = mpsc::channel(MAX_QUEUED_COMMANDS);
+        let mailbox = Mailbox {
+            registry: self.clone(),
+            reference: reference.clone(),
+            receiver,
+            has_left: false,
+        };
+        let task = Task { host: self.host.clone(), reference: reference.clone(), mailbox };
+        tokio::spawn(task.serve().instrument(tracing::info_span!("session", r#ref = %reference)));
+        Slot { commands, owned: None }
+    }
+
+    fn slots(&self) -> MutexGuard<'_, HashMap<SessionRef, Slot>> {
+        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A crashed session that can be woken is kept like a sleeping one.
+fn has_expired(Status { summary, owner, .. }: &Status) -> bool {
+    let is_over = summary.state == State::Exited
+        || (summary.state == State::Failed && summary.mode != crate::agent::Mode::Rpc);
+    is_over
+        && owner.is_none()
+        && summary.last_activity_at.elapsed().is_ok_and(|age| age > ENDED_LIFETIME)
+}
+
+/// A task's end of its slot.
+pub(super) struct Mailbox {
+    registry: Registry,
+    reference: SessionRef,
+    receiver: mpsc::Receiver<Command>,
+    has_left: bool,
+}
+
+impl Mailbox {
+    pub async fn recv(&mut self) -> Option<Command> {
+        self.receiver.recv().await
+    }
+
+    /// The next command. If there is none the slot is given up, under the lock that posting takes,
+    /// so that no command is left behind.
+    pub fn next_or_leave(&mut self) -> Option<Command> {
+        let mut slots = self.registry.slots();
+        let command = self.receiver.try_recv().ok();
+        if command.is_none() {
+            slots.remove(&self.reference);
+            self.has_left = true;
+        }
+        command
+    }
+
+    /// Lets readers see a tenure's status and log, or sends them back to the store.
+    pub fn show(&self, tenure: Option<&Tenure>) {
+        if let Some(slot) = self.registry.slots().get_mut(&self.reference) {
+            slot.owned = tenure.map(|tenure| (tenure.status.subscribe(), tenure.log.log()));
+        }
+        self.registry.changes.send_modify(|has_owned| *has_owned |= tenure.is_some());
+    }
+}
+
+impl Drop for Mailbox {
+    fn drop(&mut self) {
+        // After a panic the next command gets a new task, which finds a session that has crashed.
+        if !self.has_left {
+            self.registry.slots().remove(&self.reference);
+        }
+        self.registry.changes.send_modify(|_| {});
+    }
+}

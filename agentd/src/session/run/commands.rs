@@ -1,0 +1,107 @@
+//! What each command means for a session whose agent runs.
+
+use std::path::PathBuf;
+
+use nix::libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+use super::{Finish, Run};
+use crate::{
+    agent::Mode,
+    failure::{Failure, Result},
+    session::{
+        Command, Restoration, Typed, command::Reply, create::check_retry, error::Error,
+        machine::Input,
+    },
+};
+
+/// How many requests of one kind may wait for the agent or for a checkpoint.
+const MAX_WAITING_REQUESTS: usize = 32;
+
+impl Run<'_> {
+    pub(super) async fn obey(&mut self, command: Command) {
+        if let Err(failure) = self.check(&command) {
+            return command.refuse(failure);
+        }
+        match command {
+            Command::Create(_, reply) | Command::Recover(reply) => reply.send(Ok(())),
+            Command::Send(letter, _, reply) => {
+                if self.tenure.receive(letter, reply).await {
+                    self.inputs.push_back(Input::Queued);
+                }
+            }
+            Command::Type(typed, _, reply) if self.is_ready => self.pass_on(&typed, reply),
+            Command::Type(typed, _, reply) => self.early_input.push((typed, reply)),
+            Command::Signal(signal, reply) => {
+                if matches!(signal, SIGHUP | SIGINT | SIGQUIT | SIGTERM) {
+                    self.inputs.push_back(Input::ExitInvited);
+                }
+                reply.send(self.process.signal(signal).await.map_err(Failure::from));
+            }
+            Command::Interrupt(reply) => {
+                self.inputs.push_back(Input::Interrupt);
+                reply.send(Ok(()));
+            }
+            Command::Stop(reply) => {
+                self.inputs.push_back(Input::Stop);
+                self.tenure.waiters.stoppers.push(reply);
+            }
+            Command::Checkpoint { label, reply } => {
+                self.inputs.push_back(Input::Checkpoint);
+                self.checkpoint_requests.push_back((label, reply));
+            }
+            Command::Hibernate { force, reply } => {
+                self.inputs.push_back(Input::Hibernate { force });
+                self.tenure.waiters.sleepers.push(reply);
+            }
+            Command::Restore(.., reply) => self.tenure.waiters.restorers.push(reply),
+            Command::Destroy(reply) => self.finish = Some(Finish::Destroyed(reply)),
+        }
+    }
+
+    fn check(&self, command: &Command) -> Result<()> {
+        let mode = self.tenure.spec.mode;
+        let room =
+            |what, waiting: usize| Failure::check_limit(what, waiting + 1, MAX_WAITING_REQUESTS);
+        match command {
+            Command::Send(..) | Command::Hibernate { .. } | Command::Restore(..)
+                if mode != Mode::Rpc =>
+            {
+                Err(Error::NotInteractive(mode).into())
+            }
+            Command::Create(asked, _) => {
+                check_retry(&self.tenure.reference, &self.tenure.spec, asked)
+            }
+            Command::Type(..) => room("the number of waiting writes", self.early_input.len()),
+            Command::Checkpoint { .. } => {
+                room("the number of waiting checkpoints", self.checkpoint_requests.len())
+            }
+            Command::Hibernate { force: false, .. } => {
+                self.machine.blocker().map_or(Ok(()), |blocker| Err(Error::Busy(blocker).into()))
+            }
+            Command::Restore(Restoration { placement, .. }, ..) => {
+                let here = self.tenure.summary().workspace.path;
+                let stays = placement.directory.as_ref().is_none_or(|to: &PathBuf| *to == here);
+                if stays && !placement.overwrite { Ok(()) } else { Err(Error::Awake.into()) }
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes a client's input to the agent, and replies once the pipe has taken it.
+    pub(super) fn pass_on(&mut self, typed: &Typed, reply: Reply<()>) {
+        let by_line = self.profile.has_turns() && self.tenure.spec.mode == Mode::Rpc;
+        let bytes = match self.stdin.admit(typed, by_line) {
+            Ok(bytes) => bytes,
+            Err(failure) => return reply.refuse(failure),
+        };
+        let actions = self.protocol.input(&bytes);
+        self.stdin.write(bytes);
+        self.act_on(actions);
+        if typed.close {
+            self.stdin.close();
+        }
+        self.stdin.when_written(reply);
+        self.inputs.push_back(Input::Activity);
+        self.tenure.touch();
+    }
+}

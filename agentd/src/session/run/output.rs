@@ -1,0 +1,187 @@
+//! Turns what the agent prints, and the way it ends, into events and inputs.
+
+use std::mem;
+
+use bytes::Bytes;
+use nix::sys::signal::Signal;
+
+use super::{Finish, Run};
+use crate::{
+    agent::{Action, Start},
+    failure::{Code, Failure},
+    log::{Event, clip},
+    process::Exit,
+    session::{
+        error::Error,
+        machine::{Ending, Input, READY_TIMEOUT},
+    },
+};
+
+/// How much of stderr an exit event repeats.
+const LAST_STDERR_BYTES: usize = 4096;
+/// How many approvals are tracked at once.
+const MAX_APPROVALS: usize = 256;
+
+/// What the agent has said that is needed again.
+#[derive(Default)]
+pub struct Transcript {
+    pub answer: String,
+    pub error: Option<String>,
+    last_stderr: Vec<u8>,
+    /// Why the conversation that it resumed is not the session's.
+    mismatch: Option<String>,
+}
+
+impl Transcript {
+    pub fn start_turn(&mut self) {
+        (self.answer, self.error) = Default::default();
+    }
+}
+
+impl Run<'_> {
+    pub(super) fn on_stdout(&mut self, bytes: Bytes) {
+        let actions = self.protocol.output(bytes);
+        self.act_on(actions);
+        self.note_output();
+    }
+
+    pub(super) fn on_stderr(&mut self, bytes: Bytes) {
+        let tail = &mut self.transcript.last_stderr;
+        tail.extend_from_slice(&bytes[bytes.len().saturating_sub(LAST_STDERR_BYTES)..]);
+        tail.drain(..tail.len().saturating_sub(LAST_STDERR_BYTES));
+        self.tenure.log.push(Event::Stderr(bytes));
+        self.note_output();
+    }
+
+    fn note_output(&mut self) {
+        if !self.profile.has_turns() {
+            self.inputs.push_back(Input::Activity);
+        }
+    }
+
+    pub(super) fn drain(&mut self) {
+        let (stdout, stderr) = (self.stdout.drain(), self.stderr.drain());
+        if !stdout.is_empty() {
+            self.on_stdout(stdout);
+        }
+        if !stderr.is_empty() {
+            self.on_stderr(stderr);
+        }
+    }
+
+    pub(super) fn act_on(&mut self, actions: Vec<Action>) {
+        for action in actions {
+            if let Some(event) = self.interpret(action) {
+                self.tenure.log.push(event);
+            }
+        }
+    }
+
+    fn interpret(&mut self, action: Action) -> Option<Event> {
+        match action {
+            Action::Stdout(bytes) => return Some(Event::Stdout(bytes)),
+            Action::Text(text) => return Some(Event::Text(clip(text))),
+            Action::ToolCall { name, arguments } => {
+                return Some(Event::ToolCall { name: clip(name), arguments: clip(arguments) });
+            }
+            Action::Write(bytes) => self.stdin.write(bytes),
+            Action::Ready => self.on_ready(),
+            Action::Busy => self.inputs.push_back(Input::Busy),
+            Action::Settled => {
+                self.tenure.touch();
+                self.inputs.push_back(Input::Settled);
+            }
+            Action::Answer(text) => {
+                (self.transcript.answer, self.transcript.error) = (clip(text), None)
+            }
+            Action::Error(text) => {
+                let text = self.transcript.error.insert(clip(text));
+                let fix = "Check the provider's key, the model's name and the network.";
+                return Some(Event::Error(Failure::new(Code::ModelFailed, text, fix)));
+            }
+            Action::Approval { id, title, detail } => {
+                let id = clip(id);
+                if self.approvals.len() < MAX_APPROVALS {
+                    self.approvals.insert(id.clone());
+                }
+                self.inputs.push_back(Input::Waiting(true));
+                return Some(Event::Approval { id, title: clip(title), detail: clip(detail) });
+            }
+            Action::ApprovalClosed { id } => {
+                self.approvals.remove(&clip(id));
+                self.inputs.push_back(Input::Waiting(!self.approvals.is_empty()));
+            }
+            Action::Mismatch(cause) => {
+                self.transcript.mismatch = Some(cause);
+                self.finish = Some(Finish::Ended(Ending::NeverReady { invited: false }));
+            }
+        }
+        None
+    }
+
+    fn on_ready(&mut self) {
+        self.is_ready = true;
+        self.inputs.push_back(Input::Ready);
+        self.tenure.describe(|summary| summary.last_failure = None);
+        for (typed, reply) in mem::take(&mut self.early_input) {
+            self.pass_on(&typed, reply);
+        }
+    }
+
+    pub(super) fn on_exit(&mut self, exit: Exit) {
+        // Its last lines may end the turn.
+        self.drain();
+        self.inputs.push_back(Input::AgentEnded { success: matches!(exit, Exit::Code(0)) });
+        self.exit = Some(exit);
+    }
+
+    /// Logs the agent's end, unless it only went to sleep. Returns why it crashed, if it did.
+    pub(super) fn record_exit(&mut self, finish: &Finish) -> Option<Failure> {
+        let (exit_code, signal, how) = describe(self.exit.as_ref());
+        let stderr = String::from_utf8_lossy(&self.transcript.last_stderr).into_owned();
+        let said = stderr.lines().rfind(|line| !line.trim().is_empty());
+        let cause =
+            said.map_or(how.clone(), |line| format!("{how}, after writing {:?}", line.trim()));
+        let error = match finish {
+            Finish::Ended(Ending::Hibernated) | Finish::Lost => return None,
+            Finish::Ended(Ending::NeverReady { invited: false }) => {
+                let cause = match self.exit {
+                    None => format!("it gave no answer within {} s", READY_TIMEOUT.as_secs()),
+                    Some(_) => cause,
+                };
+                if !matches!(self.start, Start::Fresh) {
+                    let cause = self.transcript.mismatch.take().unwrap_or(cause);
+                    return Some(Error::NotResumed(cause).into());
+                }
+                Some(Error::NotStarted(cause))
+            }
+            Finish::Ended(Ending::CrashedInTurn | Ending::Ended { crashed: true, .. }) => {
+                Some(Error::Crashed(cause))
+            }
+            _ if matches!(self.exit, Some(Exit::Lost(_))) => Some(Error::Crashed(cause)),
+            _ => None,
+        };
+        tracing::info!(exit_code, "agent ended");
+        self.tenure.describe(|summary| summary.exit_code = Some(exit_code));
+        let (cause, last_stderr) = if error.is_some() { (how, stderr) } else { Default::default() };
+        self.tenure.log.push(Event::Exited { exit_code, signal, cause, last_stderr });
+        error.map(Failure::from)
+    }
+}
+
+/// The exit status as a shell gives it, the signal, and both in words. An agent that had not ended
+/// was killed by the sweep.
+fn describe(exit: Option<&Exit>) -> (i32, i32, String) {
+    let killed = Signal::SIGKILL as i32;
+    match exit {
+        Some(&Exit::Code(code)) => (code, 0, format!("it exited with status {code}")),
+        Some(&Exit::Signal(number)) => {
+            let name =
+                Signal::try_from(number).map_or(format!("signal {number}"), |s| s.to_string());
+            let hint = if number == killed { ", as happens when memory runs out" } else { "" };
+            (128 + number, number, format!("it was killed by {name}{hint}"))
+        }
+        Some(Exit::Lost(cause)) => (128 + killed, killed, cause.clone()),
+        None => (128 + killed, killed, "it was killed by the daemon".into()),
+    }
+}

@@ -1,0 +1,44 @@
+//! One of the agent's output pipes.
+
+use std::future::pending;
+
+use bytes::Bytes;
+use rustix::buffer::spare_capacity;
+use tokio::{io::AsyncReadExt, net::unix::pipe};
+
+const READ_BYTES: usize = 256 << 10;
+/// The most that a pipe can hold, unless an administrator allows more.
+const MAX_LEFT_BYTES: usize = 1 << 20;
+
+pub struct Pipe {
+    /// None after the end of the output.
+    receiver: Option<pipe::Receiver>,
+    buffer: Vec<u8>,
+}
+
+impl Pipe {
+    pub fn new(receiver: pipe::Receiver) -> Self {
+        Self { receiver: Some(receiver), buffer: Vec::with_capacity(READ_BYTES) }
+    }
+
+    /// The next bytes. Never returns once the pipe is closed, which is not the agent's end.
+    pub async fn read(&mut self) -> Bytes {
+        if let Some(receiver) = &mut self.receiver {
+            self.buffer.clear();
+            if let Ok(1..) = receiver.read_buf(&mut self.buffer).await {
+                return Bytes::copy_from_slice(&self.buffer);
+            }
+            self.receiver = None;
+        }
+        pending().await
+    }
+
+    /// What the pipe holds right now. It does not wait for a writer that outlives the agent.
+    pub fn drain(&mut self) -> Bytes {
+        let mut left = Vec::with_capacity(MAX_LEFT_BYTES);
+        if let Some(receiver) = &self.receiver {
+            rustix::io::read(receiver, spare_capacity(&mut left)).ok();
+        }
+        left.into()
+    }
+}

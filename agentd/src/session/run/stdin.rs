@@ -1,0 +1,137 @@
+//! Writes to the agent's stdin, in order, without ever making the session's task wait.
+
+use std::{collections::VecDeque, mem, time::Duration};
+
+use bytes::Bytes;
+use tokio::{io::AsyncWriteExt, net::unix::pipe, sync::mpsc, time::sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    failure::{Code, Failure, Result},
+    session::{Typed, command::Reply, error::Error},
+};
+
+/// How many writes may wait for an agent that is not reading.
+const MAX_QUEUED_WRITES: usize = 256;
+/// How many of those may be a client's, so that the daemon's own always fit.
+const MAX_TYPED_WRITES: usize = 64;
+const MAX_TYPED_LINE_BYTES: usize = 64 << 20;
+/// How many clients' serial numbers are remembered.
+const MAX_WRITERS: usize = 64;
+/// How long, and how often, to look whether a command has read a message.
+const READ_CHECKS: (u32, Duration) = (50, Duration::from_millis(5));
+
+enum Write {
+    Bytes(Bytes),
+    Close,
+    /// Reports on the writes before it, once they are in the pipe.
+    Written(Reply<()>),
+    /// The same, once they have been read or the agent has had its chance.
+    Read(Reply<()>),
+}
+
+pub struct Stdin {
+    queue: mpsc::Sender<Write>,
+    /// The start of a client's line, held so that the daemon's own lines cannot land inside it.
+    partial_line: Vec<u8>,
+    serials: VecDeque<(String, u64)>,
+    _writer: AbortOnDropHandle<()>,
+}
+
+impl Stdin {
+    pub fn new(pipe: pipe::Sender) -> Self {
+        let (queue, writes) = mpsc::channel(MAX_QUEUED_WRITES);
+        let _writer = AbortOnDropHandle::new(tokio::spawn(write_all(pipe, writes)));
+        Self { queue, partial_line: Vec::new(), serials: VecDeque::new(), _writer }
+    }
+
+    pub fn write(&self, bytes: Bytes) {
+        self.enqueue(Write::Bytes(bytes));
+    }
+
+    pub fn close(&self) {
+        self.enqueue(Write::Close);
+    }
+
+    pub fn when_written(&self, reply: Reply<()>) {
+        self.enqueue(Write::Written(reply));
+    }
+
+    pub fn when_read(&self, reply: Reply<()>) {
+        self.enqueue(Write::Read(reply));
+    }
+
+    /// The part of a client's input that is to be written: none of a retry, and with `by_line` only
+    /// whole lines.
+    pub fn admit(&mut self, typed: &Typed, by_line: bool) -> Result<Bytes> {
+        if MAX_QUEUED_WRITES - self.queue.capacity() > MAX_TYPED_WRITES {
+            let fix = "Wait for each write to return before the next.";
+            return Err(Failure::new(
+                Code::LimitExceeded,
+                "the agent is not reading its input",
+                fix,
+            ));
+        }
+        let length = self.partial_line.len() + typed.data.len();
+        Failure::check_limit("the length of a line of input", length, MAX_TYPED_LINE_BYTES)?;
+        if typed.serial.as_ref().is_some_and(|serial| self.is_retry(serial)) {
+            return Ok(Bytes::new());
+        }
+        let data = &typed.data;
+        let whole = match data.iter().rposition(|&byte| byte == b'\n') {
+            _ if !by_line || typed.close => data.len(),
+            Some(newline) => newline + 1,
+            None => {
+                self.partial_line.extend_from_slice(data);
+                return Ok(Bytes::new());
+            }
+        };
+        let mut lines = mem::replace(&mut self.partial_line, data[whole..].to_vec());
+        lines.extend_from_slice(&data[..whole]);
+        Ok(lines.into())
+    }
+
+    fn is_retry(&mut self, (writer, serial): &(String, u64)) -> bool {
+        let known = self.serials.iter().position(|(known, _)| known == writer);
+        let last = known.and_then(|at| self.serials.remove(at)).map_or(0, |(_, last)| last);
+        self.serials.truncate(MAX_WRITERS - 1);
+        self.serials.push_front((writer.clone(), last.max(*serial)));
+        *serial <= last
+    }
+
+    fn enqueue(&self, write: Write) {
+        if self.queue.try_send(write).is_err() {
+            tracing::warn!("the agent has stopped reading, so a write to it is dropped");
+        }
+    }
+}
+
+async fn write_all(pipe: pipe::Sender, mut writes: mpsc::Receiver<Write>) {
+    let (mut pipe, mut was_lost) = (Some(pipe), false);
+    while let Some(write) = writes.recv().await {
+        let reply = match write {
+            Write::Bytes(bytes) => {
+                was_lost |= match &mut pipe {
+                    Some(pipe) => pipe.write_all(&bytes).await.is_err(),
+                    None => !bytes.is_empty(),
+                };
+                continue;
+            }
+            Write::Close => {
+                pipe = None;
+                continue;
+            }
+            Write::Written(reply) => reply,
+            Write::Read(reply) => {
+                let (checks, pause) = READ_CHECKS;
+                let is_unread =
+                    |pipe| rustix::io::ioctl_fionread(pipe).is_ok_and(|bytes| bytes > 0);
+                for _ in (0..checks).take_while(|_| pipe.as_ref().is_some_and(is_unread)) {
+                    sleep(pause).await;
+                }
+                reply
+            }
+        };
+        reply.send(if was_lost { Err(Error::InputClosed.into()) } else { Ok(()) });
+    }
+}

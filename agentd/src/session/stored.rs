@@ -1,0 +1,112 @@
+//! A session as the store has it, read without claiming it.
+
+use std::time::SystemTime;
+
+use agentd_checkpoint::{History, Journal, RecordNumber};
+
+use super::{
+    Host, SessionRef, Spec, Status,
+    error::Error,
+    record::{Kind, Record},
+};
+use crate::{
+    agent::Mode,
+    failure::{Code, Result},
+    log::State,
+};
+
+/// How often to read the journal again when another daemon wrote to it meanwhile.
+pub const RACE_ATTEMPTS: usize = 5;
+
+/// The highest record of a session's journal.
+pub struct Stored {
+    pub reference: SessionRef,
+    /// Positioned to append after that record.
+    pub journal: Journal,
+    pub record: Record,
+    pub is_destroyed: bool,
+}
+
+impl Stored {
+    /// None if the reference was never used.
+    pub async fn find(host: &Host, reference: &SessionRef) -> Result<Option<Self>> {
+        let mut journal = Journal::new(host.store_of(reference));
+        let Some((number, payload)) = journal.head().await? else { return Ok(None) };
+        let (kind, mut record) = Record::decode(&payload)?;
+        record.number_as(number, &kind);
+        let is_destroyed = matches!(kind, Kind::Tombstone);
+        Ok(Some(Self { reference: reference.clone(), journal, record, is_destroyed }))
+    }
+
+    pub async fn load(host: &Host, reference: &SessionRef) -> Result<Self> {
+        let found = Self::find(host, reference).await?.filter(|stored| !stored.is_destroyed);
+        found.ok_or_else(|| Error::NotFound(reference.clone()).into())
+    }
+
+    pub async fn kind_of(&self, number: RecordNumber) -> Result<Kind> {
+        Ok(Record::decode(&self.journal.read(number).await?)?.0)
+    }
+
+    pub async fn spec(&self) -> Result<Spec> {
+        if let Some(origin) = self.record.origin
+            && let Kind::Create(spec) = self.kind_of(origin).await?
+        {
+            return Ok(*spec);
+        }
+        Err(Error::Unreadable("spec", "the journal does not begin with one".into()).into())
+    }
+
+    pub async fn history(&self, host: &Host) -> Result<History> {
+        Ok(History::open(host.store_of(&self.reference), self.record.manifest.as_ref()).await?)
+    }
+
+    /// Whether `error`, met while reading what this record names, may only mean that the owner has
+    /// committed again and collected it.
+    pub async fn is_outdated_by(&self, host: &Host, error: Code) -> bool {
+        let is_newer = |now: Self| {
+            now.is_destroyed
+                || (now.record.manifest, now.record.pending)
+                    != (self.record.manifest.clone(), self.record.pending.clone())
+        };
+        error == Code::CheckpointCorrupt
+            && Self::find(host, &self.reference).await.ok().flatten().is_some_and(is_newer)
+    }
+
+    /// Refuses if another daemon holds the session. A record that names this daemon is from before
+    /// a crash, because only the session's one task asks.
+    pub fn check_free(&self, host: &Host) -> Result<()> {
+        match &self.record.owner {
+            Some(owner) if owner.id != host.state.id() && owner.lease_ends > SystemTime::now() => {
+                Err(Error::OwnedBy(owner.address.clone()).into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn check_interactive(&self) -> Result<()> {
+        match self.record.summary.mode {
+            Mode::Rpc => Ok(()),
+            mode => Err(Error::NotInteractive(mode).into()),
+        }
+    }
+
+    /// `has_task` says whether this daemon is at work on the session.
+    pub fn status(&self, host: &Host, has_task: bool) -> Status {
+        let mut summary = self.record.summary.clone();
+        let owner = self.record.owner.as_ref();
+        let has_crashed = owner.is_some_and(|owner| match owner.id == host.state.id() {
+            true => !has_task,
+            false => owner.lease_ends <= SystemTime::now(),
+        });
+        if has_crashed {
+            summary.state = State::Failed;
+        }
+        Status {
+            reference: self.reference.clone(),
+            summary,
+            owner: owner.map(|owner| owner.address.clone()),
+            pending: self.record.pending.len(),
+            pid: None,
+        }
+    }
+}

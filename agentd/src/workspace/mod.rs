@@ -1,0 +1,141 @@
+//! Where a session's files live, and what a wake may do to the directory that it finds.
+
+mod mark;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use self::mark::Mark;
+use crate::{
+    disk::cannot,
+    failure::{Code, Failure, Result},
+};
+
+/// A session's workspace, as its journal records it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Workspace {
+    pub path: PathBuf,
+    /// The daemon made the directory and may delete it. Otherwise it is the user's.
+    pub managed: bool,
+    /// A restore into it has begun and may not have ended, so its contents are not to be trusted.
+    pub restoring: bool,
+    mark: Option<Mark>,
+}
+
+/// Where a wake is asked to put the files.
+#[derive(Clone, Debug, Default)]
+pub struct Placement {
+    /// The default is where they were.
+    pub directory: Option<PathBuf>,
+    /// The directory's contents may be replaced, once they are saved.
+    pub overwrite: bool,
+}
+
+/// What a wake does with the directory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    /// It is missing or empty: restore the base.
+    Fill,
+    /// It is the very directory that the session left: use it as it is, with the user's edits.
+    Keep,
+    /// Save what it holds as a labelled checkpoint, then restore the base.
+    Replace,
+}
+
+impl Workspace {
+    /// Creates the directory if need be, and marks it so that a wake will know it.
+    pub fn adopt(path: PathBuf, managed: bool) -> Result<Self> {
+        fs::create_dir_all(&path).map_err(cannot("create", &path))?;
+        let mark = Mark::set(&path).map_err(cannot("open", &path))?;
+        Ok(Self { path, managed, restoring: false, mark: Some(mark) })
+    }
+
+    /// Decides where the files go, without changing anything. `managed_path` is where this daemon
+    /// keeps a managed workspace for the session.
+    pub fn plan_wake(&self, asked: &Placement, managed_path: &Path) -> Result<(Self, Arrival)> {
+        let path = match &asked.directory {
+            Some(directory) => directory,
+            None if self.managed => managed_path,
+            None => &self.path,
+        };
+        let path = resolve(path);
+        let managed = path == managed_path;
+        let is_same = self.mark.as_ref().is_some_and(|mark| mark.is_on(&path));
+        let arrival = if agentd_checkpoint::is_empty(&path).map_err(cannot("read", &path))? {
+            Arrival::Fill
+        } else if managed || asked.overwrite || (is_same && self.restoring) {
+            Arrival::Replace
+        } else if is_same {
+            Arrival::Keep
+        } else {
+            return Err(Failure::new(
+                Code::WorkspaceConflict,
+                format!(
+                    "{} holds files and is not the directory that the session left",
+                    path.display()
+                ),
+                "Run `session restore` with -C and an empty directory, or with --overwrite, which \
+                 saves those files as a checkpoint first.",
+            ));
+        };
+        Ok((Self { path, managed, restoring: false, mark: None }, arrival))
+    }
+}
+
+/// Checks that a directory that the user offers as a workspace exists, and resolves its links.
+pub fn existing(path: &Path) -> Result<PathBuf> {
+    let refuse = |cause: &dyn std::fmt::Display| {
+        let message = format!("cannot use {} as a directory: {cause}", path.display());
+        Failure::invalid(message, "Give a directory that exists where the daemon runs.")
+    };
+    let resolved = path.canonicalize().map_err(|error| refuse(&error))?;
+    match (resolved.is_dir(), resolved.to_str()) {
+        (true, Some(_)) => Ok(resolved),
+        (true, None) => Err(refuse(&"its path is not UTF-8")),
+        (false, _) => Err(refuse(&"it is a file")),
+    }
+}
+
+/// Resolves the links in as much of `path` as exists.
+pub fn resolve(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match path.parent().zip(path.file_name()) {
+        Some((parent, name)) => resolve(parent).join(name),
+        None => path.to_owned(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wake_replaces_only_what_it_may() {
+        let root = tempfile::tempdir().unwrap();
+        let (path, managed) = (root.path().join("repo"), resolve(&root.path().join("managed")));
+        let mut workspace = Workspace::adopt(path.clone(), false).unwrap();
+        let plan = |workspace: &Workspace, overwrite| {
+            let asked = Placement { directory: None, overwrite };
+            workspace.plan_wake(&asked, &managed).map(|plan| plan.1).map_err(|error| error.code)
+        };
+        assert_eq!(plan(&workspace, false), Ok(Arrival::Fill));
+
+        fs::write(path.join("edit"), "the user's").unwrap();
+        assert_eq!(plan(&workspace, false), Ok(Arrival::Keep));
+        workspace.restoring = true;
+        assert_eq!(plan(&workspace, false), Ok(Arrival::Replace));
+
+        fs::rename(&path, root.path().join("old")).unwrap();
+        assert_eq!(plan(&workspace, false), Ok(Arrival::Fill));
+        fs::create_dir_all(path.join("another project")).unwrap();
+        assert_eq!(plan(&workspace, false), Err(Code::WorkspaceConflict));
+        assert_eq!(plan(&workspace, true), Ok(Arrival::Replace));
+
+        workspace.managed = true;
+        fs::create_dir_all(managed.join("unsaved")).unwrap();
+        assert_eq!(plan(&workspace, false), Ok(Arrival::Replace));
+    }
+}
