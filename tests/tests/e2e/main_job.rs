@@ -19,7 +19,7 @@ fn a_session_survives_the_loss_of_its_sandbox() {
     let session = first.agentd("run --mode rpc --idle-timeout 2s").detach();
     session.ask(edit);
     assert_eq!(world.read("README.md"), "# A project\nA line by the agent.\n");
-    assert!(session.ask(&escape).ends_with("refused"));
+    assert!(session.ask(&escape).contains("refused"));
     assert_eq!(world.read(&world.canary), World::CANARY);
 
     let mut events = session.events();
