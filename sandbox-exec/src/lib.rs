@@ -29,7 +29,7 @@ pub use error::Error;
 #[doc(hidden)]
 pub use keeper::sweep;
 pub use plan::Plan;
-pub use policy::{Namespaces, Network, Policy};
+pub use policy::{Limits, Namespaces, Network, Policy};
 pub use report::{Guarantee, Report, Status, Tier};
 
 /// The first argument that makes a program act as `sandbox-exec`.

@@ -16,8 +16,7 @@ pub struct Policy {
     pub write: Vec<PathBuf>,
     /// Whether the network may be used. Unset means on.
     pub network: Option<Network>,
-    /// The only hosts that may be reached, as `HOST[:PORT]`. No tier enforces this, so a policy
-    /// that lists any is refused.
+    /// The only hosts that may be reached: `NAME`, `*.SUFFIX` or an address, with an optional `:PORT`.
     pub allow_hosts: Vec<String>,
     /// Whether to add namespaces to the base tier. Unset means auto.
     pub namespaces: Option<Namespaces>,
@@ -25,6 +24,25 @@ pub struct Policy {
     pub best_effort: bool,
     /// Confine nothing.
     pub no_sandbox: bool,
+    /// The user to run as, by name or as `UID[:GID]`. Only root can change user.
+    pub run_as: Option<String>,
+    /// Whether the user's toolchain download caches are shared and writable. Unset means yes.
+    pub caches: Option<bool>,
+    /// Bounds on what the processes may use.
+    pub limits: Limits,
+}
+
+/// Resource limits. One that is unset has its default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Processes and threads in the sandbox.
+    pub processes: Option<u64>,
+    /// Open descriptors in each process.
+    pub open_files: Option<u64>,
+    /// The size of a core dump, in bytes.
+    pub core_bytes: Option<u64>,
 }
 
 /// Whether confined processes may use the network.
