@@ -28,13 +28,13 @@ pub(super) struct Arguments {
     /// Whether the network may be used [default: on]
     #[arg(long, value_parser = ["on", "off"])]
     network: Option<String>,
-    /// Allow only these hosts (refused: the base tier cannot enforce it)
+    /// Allow only these hosts, through a proxy: a name, *.SUFFIX or an address
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_host: Vec<String>,
     /// A TOML policy, to which the flags add
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
-    /// Whether to add namespaces ("on" is refused: there is only the base tier) [default: auto]
+    /// Whether to add namespaces: where they work, always, or never [default: auto]
     #[arg(long, value_parser = ["auto", "on", "off"])]
     namespaces: Option<String>,
     /// Accept an option that can be enforced only in part
@@ -43,6 +43,21 @@ pub(super) struct Arguments {
     /// Confine nothing
     #[arg(long)]
     no_sandbox: bool,
+    /// Run as this user, given by name or as UID[:GID] (needs root)
+    #[arg(long, value_name = "USER")]
+    run_as: Option<String>,
+    /// Do not share the user's toolchain download caches
+    #[arg(long)]
+    no_caches: bool,
+    /// The most processes and threads
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    max_processes: Option<u64>,
+    /// The most open descriptors in each process
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    max_open_files: Option<u64>,
+    /// The largest core dump, in bytes
+    #[arg(long, value_name = "N")]
+    max_core_bytes: Option<u64>,
     /// Pass this variable on to the command
     #[arg(long, value_name = "VAR")]
     pub(super) pass_env: Vec<OsString>,
@@ -81,6 +96,11 @@ impl Arguments {
         };
         policy.best_effort |= self.best_effort;
         policy.no_sandbox |= self.no_sandbox;
+        policy.run_as = self.run_as.clone().or(policy.run_as);
+        policy.caches = self.no_caches.then_some(false).or(policy.caches);
+        policy.limits.processes = self.max_processes.or(policy.limits.processes);
+        policy.limits.open_files = self.max_open_files.or(policy.limits.open_files);
+        policy.limits.core_bytes = self.max_core_bytes.or(policy.limits.core_bytes);
         Ok(policy)
     }
 }
