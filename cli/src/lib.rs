@@ -12,6 +12,7 @@ mod output;
 mod refusal;
 mod route;
 mod stdio;
+mod text_file;
 mod usage;
 mod variables;
 

@@ -10,11 +10,12 @@ use tonic::{service::interceptor::InterceptedService, transport::Channel};
 use crate::{
     Address, Error, Token,
     error::Origin,
-    retry::Backoff,
+    retry::{Backoff, Repeat},
     token::Authorize,
     transport,
     v1::{
-        GetDaemonRequest, GetDaemonResponse, checkpoint_service_client::CheckpointServiceClient,
+        DiagnoseRequest, DiagnoseResponse, GetDaemonRequest, GetDaemonResponse,
+        checkpoint_service_client::CheckpointServiceClient,
         daemon_service_client::DaemonServiceClient, session_service_client::SessionServiceClient,
     },
 };
@@ -111,12 +112,23 @@ impl Client {
 
     /// Asks the daemon to describe itself, once and with a deadline.
     pub(crate) async fn greet(&self) -> Result<GetDaemonResponse, Error> {
-        let mut service = DaemonServiceClient::new(self.channel.clone());
-        match timeout(GREETING_TIMEOUT, service.get_daemon(GetDaemonRequest {})).await {
+        match timeout(GREETING_TIMEOUT, self.daemons().get_daemon(GetDaemonRequest {})).await {
             Ok(Ok(reply)) => Ok(reply.into_inner()),
             Ok(Err(status)) => Err(Error::from_status(&self.address, &status)),
             Err(_) => Err(Error::unreachable(&self.address, Origin::Dropped, "it does not answer")),
         }
+    }
+
+    /// Tries what a session needs on this daemon: a sandbox, the store and the default agent.
+    pub async fn diagnose(&self, request: DiagnoseRequest) -> Result<DiagnoseResponse, Error> {
+        self.call(Repeat::Safely, request, |request| async {
+            self.daemons().diagnose(request).await
+        })
+        .await
+    }
+
+    fn daemons(&self) -> DaemonServiceClient<Authorized> {
+        DaemonServiceClient::new(self.channel.clone())
     }
 
     pub(crate) fn sessions(&self) -> SessionServiceClient<Authorized> {

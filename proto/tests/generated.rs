@@ -22,6 +22,8 @@ fn generated_code_matches_the_protos() {
         .out_dir(fresh.path())
         .bytes(".agentd.v1")
         .btree_map(".agentd.v1")
+        // A new RPC then breaks no implementation of a service.
+        .generate_default_stubs(true)
         .emit_rerun_if_changed(false)
         .compile_fds(descriptors)
         .unwrap();

@@ -7,6 +7,8 @@
 #![allow(unsafe_code, reason = "confining and starting processes takes raw system calls")]
 
 mod confine;
+#[allow(dead_code, unused_imports)]
+mod egress;
 mod environment;
 mod error;
 mod keeper;
@@ -24,6 +26,7 @@ use std::process::ExitCode;
 
 #[doc(hidden)]
 pub use confine::Confinement;
+pub use egress::Refusal;
 pub use environment::{base_environment, find_program};
 pub use error::Error;
 #[doc(hidden)]

@@ -32,6 +32,38 @@ pub struct Policy {
     pub limits: Limits,
 }
 
+impl Policy {
+    /// Reads a policy file. The error gives the line, and names a key that is misspelt.
+    pub fn from_toml(text: &str) -> Result<Self, String> {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        toml::from_str(&text).map_err(|error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            format!("line {}: {}", before.matches('\n').count() + 1, error.message())
+        })
+    }
+
+    /// Lays `flags` over this policy: lists add up, and any other value that is set wins.
+    #[must_use]
+    pub fn merge(self, flags: Self) -> Self {
+        Self {
+            read: [self.read, flags.read].concat(),
+            write: [self.write, flags.write].concat(),
+            network: flags.network.or(self.network),
+            allow_hosts: [self.allow_hosts, flags.allow_hosts].concat(),
+            namespaces: flags.namespaces.or(self.namespaces),
+            best_effort: self.best_effort || flags.best_effort,
+            no_sandbox: self.no_sandbox || flags.no_sandbox,
+            run_as: flags.run_as.or(self.run_as),
+            caches: flags.caches.or(self.caches),
+            limits: Limits {
+                processes: flags.limits.processes.or(self.limits.processes),
+                open_files: flags.limits.open_files.or(self.limits.open_files),
+                core_bytes: flags.limits.core_bytes.or(self.limits.core_bytes),
+            },
+        }
+    }
+}
+
 /// Resource limits. One that is unset has its default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use agentd_proto::v1::{self, daemon_service_server::DaemonService};
-use tonic::Request;
+use tonic::{Request, Status};
 
-use super::{Api, Reply};
+use super::{Api, Reply, inbound, outbound};
+use crate::session::{Check, Diagnosis, diagnose};
 
 #[tonic::async_trait]
 impl DaemonService for Api {
@@ -20,5 +21,24 @@ impl DaemonService for Api {
             ambient_variables: passed.into_iter().cloned().collect(),
         }
         .into())
+    }
+
+    async fn diagnose(&self, request: Request<v1::DiagnoseRequest>) -> Reply<v1::DiagnoseResponse> {
+        let request = request.into_inner();
+        let policy = inbound::policy(request.policy.unwrap_or_default())?;
+        let variables = inbound::variables(Default::default(), request.ambient_variables)?;
+        // In a task, so that a caller who leaves does not leave the trial's directories behind.
+        let host = self.registry.host().clone();
+        let trial = tokio::spawn(async move { diagnose(&host, policy, variables).await });
+        let Diagnosis { confinement, checks } =
+            trial.await.map_err(|error| Status::internal(error.to_string()))?;
+        let checks = checks.into_iter().map(|Check { name, required, outcome }| v1::Check {
+            name: name.to_owned(),
+            required,
+            detail: outcome.clone().unwrap_or_default(),
+            failure: outcome.err().map(Into::into),
+        });
+        let confinement = confinement.map(outbound::report);
+        Ok(v1::DiagnoseResponse { confinement, checks: checks.collect() }.into())
     }
 }

@@ -59,7 +59,7 @@ pub fn creation(request: v1::CreateSessionRequest, settings: &Settings) -> Resul
     Ok(Creation { spec, workspace, task: request.task, open_input: request.open_input, variables })
 }
 
-fn policy(asked: v1::Policy) -> Result<Policy> {
+pub fn policy(asked: v1::Policy) -> Result<Policy> {
     let paths = |paths: &[Bytes]| -> Result<Vec<PathBuf>> {
         paths.iter().filter_map(|path| absolute_path("a policy's path", path).transpose()).collect()
     };
@@ -79,7 +79,14 @@ fn policy(asked: v1::Policy) -> Result<Policy> {
     };
     policy.allow_hosts = asked.allow_hosts;
     (policy.best_effort, policy.no_sandbox) = (asked.best_effort, asked.no_sandbox);
-    Ok(policy)
+    (policy.run_as, policy.caches) = (name("the user", asked.run_as)?, asked.caches);
+    let v1::Limits { processes, open_files, core_bytes } = asked.limits.unwrap_or_default();
+    let limits = &mut policy.limits;
+    (limits.processes, limits.open_files, limits.core_bytes) = (processes, open_files, core_bytes);
+    let file = Policy::from_toml(&asked.file).map_err(|reason| {
+        Failure::invalid(format!("the policy file is wrong at {reason}"), "Correct that line.")
+    })?;
+    Ok(file.merge(policy))
 }
 
 pub fn variables(

@@ -56,7 +56,7 @@ impl From<State> for v1::State {
     }
 }
 
-fn report(report: Report) -> v1::ConfinementReport {
+pub fn report(report: Report) -> v1::ConfinementReport {
     let guarantees = report.guarantees.into_iter().map(|guarantee| {
         let status = match guarantee.status {
             agentd_sandbox::Status::Enforced => v1::Enforcement::Enforced,
@@ -141,6 +141,9 @@ impl From<Entry> for v1::Event {
             Event::Notice(text) => Kind::Notice(text),
             Event::Recovered { last_saved } => {
                 Kind::Recovered(v1::Recovered { last_saved: last_saved.0 })
+            }
+            Event::HostRefused { host, port, reason } => {
+                Kind::HostRefused(v1::HostRefused { host, port: port.into(), reason })
             }
             Event::Rewind { to } => Kind::Rewind(to.0),
             Event::Gap { after } => Kind::Gap(after.0),

@@ -1,8 +1,8 @@
 //! `SessionService`.
 
 use agentd_proto::v1::{self, session_service_server::SessionService};
-use futures_util::{StreamExt, stream, stream::BoxStream};
-use tonic::{Request, Status};
+use futures_util::{StreamExt, stream};
+use tonic::{Request, codegen::BoxStream};
 
 use super::{Api, Reply, inbound};
 use crate::{
@@ -53,9 +53,10 @@ impl SessionService for Api {
         Ok(v1::ListSessionsResponse { sessions, next_page_token: next.unwrap_or_default() }.into())
     }
 
-    type AttachStream = BoxStream<'static, Result<v1::AttachResponse, Status>>;
-
-    async fn attach(&self, request: Request<v1::AttachRequest>) -> Reply<Self::AttachStream> {
+    async fn attach(
+        &self,
+        request: Request<v1::AttachRequest>,
+    ) -> Reply<BoxStream<v1::AttachResponse>> {
         let request = request.into_inner();
         let follow = match (request.follow, request.owner) {
             (false, _) => Follow::No,

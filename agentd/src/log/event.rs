@@ -117,6 +117,11 @@ pub enum Event {
     Checkpoint(CheckpointId),
     Error(Failure),
     Notice(String),
+    HostRefused {
+        host: String,
+        port: u16,
+        reason: String,
+    },
     Recovered {
         last_saved: Seq,
     },

@@ -35,8 +35,8 @@ pub struct Agent {
 
 /// A start that has passed every check that needs no process.
 pub struct Launch {
-    plan: Plan,
-    command: Command,
+    pub plan: Plan,
+    pub command: Command,
     protocol: Protocol,
     profile: Arc<Profile>,
     start: Start,
@@ -63,7 +63,9 @@ impl Setting {
         let Self { spec, places, workspace, start, .. } = &self;
         let profile = self.host.profiles.get(&spec.profile)?;
         profile.check(spec.mode, &spec.options, &spec.command)?;
-        if profile.needs_network() && spec.policy.network == Some(Network::Off) {
+        let is_cut_off =
+            spec.policy.network == Some(Network::Off) && spec.policy.allow_hosts.is_empty();
+        if profile.needs_network() && is_cut_off {
             let message = format!("--network off would cut {} off from its model", profile.name());
             return Err(Failure::invalid(
                 message,

@@ -6,6 +6,7 @@
 
 mod command;
 mod create;
+mod diagnose;
 mod error;
 mod follow;
 mod host;
@@ -28,6 +29,7 @@ mod wake;
 
 pub use self::{
     command::{Command, Creation, Letter, Receipt, Restoration, Typed},
+    diagnose::{Check, Diagnosis, diagnose},
     follow::{Follow, Follower},
     host::{Host, Settings},
     record::{Spec, Status},

@@ -54,7 +54,7 @@ impl Registry {
         Self { host: Arc::new(host), slots: Arc::default(), changes: watch::Sender::new(false) }
     }
 
-    pub fn host(&self) -> &Host {
+    pub fn host(&self) -> &Arc<Host> {
         &self.host
     }
 

@@ -1,5 +1,7 @@
 //! The commands, one module each.
 
+mod doctor;
+mod policy;
 mod run;
 mod session;
 
@@ -17,6 +19,8 @@ pub enum Command {
     Run(Box<run::Run>),
     /// Look at sessions and drive them
     Session(session::Session),
+    /// Say what the daemon can enforce, and whether its store and agent work
+    Doctor(Box<doctor::Doctor>),
 }
 
 impl Command {
@@ -24,6 +28,7 @@ impl Command {
         match self {
             Self::Run(command) => command.run(globals).await,
             Self::Session(command) => command.run(globals).await,
+            Self::Doctor(command) => command.run(globals).await,
         }
     }
 }

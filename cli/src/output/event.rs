@@ -58,6 +58,9 @@ fn fields(kind: &Kind) -> (&'static str, Value) {
         Kind::Error(failure) => ("error", failure_json(failure)),
         Kind::Notice(text) => ("notice", json!({ "text": text })),
         Kind::Recovered(recovered) => ("recovered", json!({ "lastSaved": recovered.last_saved })),
+        Kind::HostRefused(it) => {
+            ("hostRefused", json!({ "host": it.host, "port": it.port, "reason": it.reason }))
+        }
         Kind::Rewind(after) => ("rewind", json!({ "after": after })),
         Kind::Gap(after) => ("gap", json!({ "after": after })),
     }

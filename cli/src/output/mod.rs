@@ -1,6 +1,7 @@
 //! Turns the daemon's messages into what is printed. Nothing here does I/O.
 
 pub mod checkpoint;
+pub mod confinement;
 pub mod event;
 pub mod session;
 pub mod text;

@@ -2,10 +2,11 @@
 
 use std::time::SystemTime;
 
-use agentd_client::v1::{ConfinementReport, Guarantee, Session};
+use agentd_client::v1::Session;
 use serde_json::{Value, json};
 
 use super::{
+    confinement,
     text::{one_line, table},
     value::{failure_json, name, present, rfc3339, system_time},
 };
@@ -24,24 +25,8 @@ pub fn json(session: &Session) -> Value {
         "lastActivityAt": rfc3339(session.last_activity_at),
         "pid": session.pid,
         "exitCode": session.exit_code,
-        "confinement": session.confinement.as_ref().map(confinement_json),
+        "confinement": session.confinement.as_ref().map(confinement::json),
         "lastFailure": session.last_failure.as_ref().map(failure_json),
-    })
-}
-
-fn confinement_json(report: &ConfinementReport) -> Value {
-    let guarantee = |guarantee: &Guarantee| {
-        json!({
-            "name": guarantee.name,
-            "status": name(guarantee.status().as_str_name()),
-            "reason": guarantee.reason,
-            "fix": present(&guarantee.fix),
-        })
-    };
-    json!({
-        "tier": report.tier,
-        "landlockAbi": report.landlock_abi,
-        "guarantees": report.guarantees.iter().map(guarantee).collect::<Vec<_>>(),
     })
 }
 
@@ -81,7 +66,7 @@ pub fn summary(session: &Session) -> String {
 
 /// All that is known of one session.
 pub fn details(session: &Session) -> String {
-    let confinement = session.confinement.as_ref();
+    let report = session.confinement.as_ref();
     let fields = [
         ("Session", Some(session.r#ref.clone())),
         ("State", Some(name(session.state().as_str_name()))),
@@ -95,30 +80,15 @@ pub fn details(session: &Session) -> String {
         ("PID", session.pid.map(|pid| pid.to_string())),
         ("Exit code", session.exit_code.map(|code| code.to_string())),
         ("Last failure", session.last_failure.clone().map(|it| Refusal::from(it).to_string())),
-        ("Confinement", confinement.map(tier)),
+        ("Confinement", report.map(confinement::tier)),
     ];
     let known = fields.into_iter().filter_map(|(label, value)| Some([label.to_owned(), value?]));
     let mut text = table(known);
-    if let Some(report) = confinement.filter(|report| !report.guarantees.is_empty()) {
+    if let Some(report) = report.filter(|report| !report.guarantees.is_empty()) {
         text.push('\n');
-        text += &table(report.guarantees.iter().map(guarantee_row));
+        text += &confinement::guarantees(report);
     }
     text
-}
-
-fn tier(report: &ConfinementReport) -> String {
-    match report.landlock_abi {
-        0 => report.tier.clone(),
-        abi => format!("{} (Landlock ABI {abi})", report.tier),
-    }
-}
-
-fn guarantee_row(guarantee: &Guarantee) -> [String; 3] {
-    let why = match present(&guarantee.fix) {
-        Some(fix) => format!("{} (fix: {fix})", guarantee.reason),
-        None => guarantee.reason.clone(),
-    };
-    [format!("  {}", guarantee.name), name(guarantee.status().as_str_name()), why]
 }
 
 #[cfg(test)]

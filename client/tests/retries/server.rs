@@ -12,10 +12,10 @@ use agentd_client::v1::{
     session_service_server::{SessionService, SessionServiceServer},
     *,
 };
-use futures_util::{StreamExt, stream, stream::BoxStream};
+use futures_util::{StreamExt, stream};
 use tokio::{io::copy_bidirectional, net::UnixListener, sync::Notify, task::JoinHandle};
 use tokio_stream::wrappers::UnixListenerStream;
-use tonic::{Code, Request, Response, Status, transport::Server};
+use tonic::{Code, Request, Response, Status, codegen::BoxStream, transport::Server};
 use tonic_types::{ErrorDetails, StatusExt};
 
 pub const TOKEN: &str = "secret";
@@ -112,10 +112,8 @@ impl DaemonService for Daemon {
 
 #[tonic::async_trait]
 impl SessionService for Daemon {
-    type AttachStream = BoxStream<'static, Result<AttachResponse, Status>>;
-
     /// Each call gives two events and then stalls, unless it has reached the end.
-    async fn attach(&self, request: Request<AttachRequest>) -> Reply<Self::AttachStream> {
+    async fn attach(&self, request: Request<AttachRequest>) -> Reply<BoxStream<AttachResponse>> {
         let after = request.get_ref().after;
         let events = (after + 1..=after + 2).map(|seq| Event { seq, ..Default::default() });
         let batch = stream::iter([Ok(AttachResponse { events: events.collect() })]);
@@ -171,34 +169,6 @@ impl SessionService for Daemon {
     }
 
     async fn get_session(&self, request: Request<GetSessionRequest>) -> Reply<GetSessionResponse> {
-        self.answer(request.into_inner().r#ref, Default::default()).await
-    }
-
-    async fn interrupt_session(
-        &self,
-        request: Request<InterruptSessionRequest>,
-    ) -> Reply<InterruptSessionResponse> {
-        self.answer(request.into_inner().r#ref, Default::default()).await
-    }
-
-    async fn stop_session(
-        &self,
-        request: Request<StopSessionRequest>,
-    ) -> Reply<StopSessionResponse> {
-        self.answer(request.into_inner().r#ref, Default::default()).await
-    }
-
-    async fn hibernate_session(
-        &self,
-        request: Request<HibernateSessionRequest>,
-    ) -> Reply<HibernateSessionResponse> {
-        self.answer(request.into_inner().r#ref, Default::default()).await
-    }
-
-    async fn destroy_session(
-        &self,
-        request: Request<DestroySessionRequest>,
-    ) -> Reply<DestroySessionResponse> {
         self.answer(request.into_inner().r#ref, Default::default()).await
     }
 }

@@ -54,6 +54,31 @@ pub struct Policy {
     /// Runs the agent unconfined.
     #[prost(bool, tag = "7")]
     pub no_sandbox: bool,
+    /// The user to run as, by name or as `UID\[:GID\]`. The daemon must be root.
+    #[prost(string, tag = "8")]
+    pub run_as: ::prost::alloc::string::String,
+    /// Whether the toolchain download caches of the daemon's user are shared and writable. They are by default.
+    #[prost(bool, optional, tag = "9")]
+    pub caches: ::core::option::Option<bool>,
+    /// Bounds on what the session's processes may use.
+    #[prost(message, optional, tag = "10")]
+    pub limits: ::core::option::Option<Limits>,
+    /// The text of a TOML policy file. The lists above add to its lists, and the other fields win over its.
+    #[prost(string, tag = "11")]
+    pub file: ::prost::alloc::string::String,
+}
+/// Resource limits. One that is unset has its default.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Limits {
+    /// Processes and threads in the session.
+    #[prost(uint64, optional, tag = "1")]
+    pub processes: ::core::option::Option<u64>,
+    /// Open descriptors in each process.
+    #[prost(uint64, optional, tag = "2")]
+    pub open_files: ::core::option::Option<u64>,
+    /// The size of a core dump, in bytes.
+    #[prost(uint64, optional, tag = "3")]
+    pub core_bytes: ::core::option::Option<u64>,
 }
 /// What holds for a confined process.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -573,7 +598,9 @@ pub mod checkpoint_service_server {
         ) -> std::result::Result<
             tonic::Response<super::CreateCheckpointResponse>,
             tonic::Status,
-        >;
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
         /// Wakes an rpc session on this daemon, without a message.
         async fn restore_session(
             &self,
@@ -581,7 +608,9 @@ pub mod checkpoint_service_server {
         ) -> std::result::Result<
             tonic::Response<super::RestoreSessionResponse>,
             tonic::Status,
-        >;
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
     }
     /// Saves sessions and brings them back. Tokens and errors are as in SessionService.
     #[derive(Debug)]
@@ -814,6 +843,45 @@ pub struct GetDaemonResponse {
     #[prost(string, repeated, tag = "5")]
     pub ambient_variables: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
+/// What to try.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct DiagnoseRequest {
+    /// The policy of the trial sandbox.
+    #[prost(message, optional, tag = "1")]
+    pub policy: ::core::option::Option<Policy>,
+    /// See CreateSessionRequest.
+    #[prost(btree_map = "string, string", tag = "2")]
+    pub ambient_variables: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+}
+/// What a session would get on this daemon.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct DiagnoseResponse {
+    /// What held in the trial sandbox. If that was refused, what holds with no sandbox.
+    #[prost(message, optional, tag = "1")]
+    pub confinement: ::core::option::Option<ConfinementReport>,
+    /// Each thing that was tried.
+    #[prost(message, repeated, tag = "2")]
+    pub checks: ::prost::alloc::vec::Vec<Check>,
+}
+/// One thing that a session needs.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Check {
+    /// A stable name: `sandbox`, `store` or `agent`.
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    /// What was found.
+    #[prost(string, tag = "2")]
+    pub detail: ::prost::alloc::string::String,
+    /// Set if the check failed.
+    #[prost(message, optional, tag = "3")]
+    pub failure: ::core::option::Option<Failure>,
+    /// Whether no session can start without it.
+    #[prost(bool, tag = "4")]
+    pub required: bool,
+}
 /// Generated client implementations.
 pub mod daemon_service_client {
     #![allow(
@@ -932,6 +1000,31 @@ pub mod daemon_service_client {
                 .insert(GrpcMethod::new("agentd.v1.DaemonService", "GetDaemon"));
             self.inner.unary(req, path, codec).await
         }
+        /// Tries what a session needs: a sandbox, the store and the default agent.
+        pub async fn diagnose(
+            &mut self,
+            request: impl tonic::IntoRequest<super::DiagnoseRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::DiagnoseResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.DaemonService/Diagnose",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.DaemonService", "Diagnose"));
+            self.inner.unary(req, path, codec).await
+        }
     }
 }
 /// Generated server implementations.
@@ -955,7 +1048,19 @@ pub mod daemon_service_server {
         ) -> std::result::Result<
             tonic::Response<super::GetDaemonResponse>,
             tonic::Status,
-        >;
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Tries what a session needs: a sandbox, the store and the default agent.
+        async fn diagnose(
+            &self,
+            request: tonic::Request<super::DiagnoseRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::DiagnoseResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
     }
     /// Describes the daemon itself. Tokens and errors are as in SessionService.
     #[derive(Debug)]
@@ -1079,6 +1184,51 @@ pub mod daemon_service_server {
                     };
                     Box::pin(fut)
                 }
+                "/agentd.v1.DaemonService/Diagnose" => {
+                    #[allow(non_camel_case_types)]
+                    struct DiagnoseSvc<T: DaemonService>(pub Arc<T>);
+                    impl<
+                        T: DaemonService,
+                    > tonic::server::UnaryService<super::DiagnoseRequest>
+                    for DiagnoseSvc<T> {
+                        type Response = super::DiagnoseResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::DiagnoseRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as DaemonService>::diagnose(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = DiagnoseSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
                 _ => {
                     Box::pin(async move {
                         let mut response = http::Response::new(
@@ -1131,7 +1281,7 @@ pub struct Event {
     /// What happened.
     #[prost(
         oneof = "event::Kind",
-        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18"
+        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19"
     )]
     pub kind: ::core::option::Option<event::Kind>,
 }
@@ -1188,7 +1338,23 @@ pub mod event {
         /// Only for a cursor behind retention: the events after this `seq`, up to this event's, are gone.
         #[prost(uint64, tag = "18")]
         Gap(u64),
+        /// The proxy refused a connection.
+        #[prost(message, tag = "19")]
+        HostRefused(super::HostRefused),
     }
+}
+/// A connection that the policy's list of hosts does not allow.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct HostRefused {
+    /// The name or address that was asked for.
+    #[prost(string, tag = "1")]
+    pub host: ::prost::alloc::string::String,
+    /// The port.
+    #[prost(uint32, tag = "2")]
+    pub port: u32,
+    /// Why it was refused.
+    #[prost(string, tag = "3")]
+    pub reason: ::prost::alloc::string::String,
 }
 /// How the agent ended.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1971,7 +2137,9 @@ pub mod session_service_server {
         ) -> std::result::Result<
             tonic::Response<super::CreateSessionResponse>,
             tonic::Status,
-        >;
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
         /// Describes one session, awake or not.
         async fn get_session(
             &self,
@@ -1979,7 +2147,9 @@ pub mod session_service_server {
         ) -> std::result::Result<
             tonic::Response<super::GetSessionResponse>,
             tonic::Status,
-        >;
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
         /// Lists the sessions in the daemon's store, in the order of their references.
         async fn list_sessions(
             &self,
@@ -1987,18 +2157,19 @@ pub mod session_service_server {
         ) -> std::result::Result<
             tonic::Response<super::ListSessionsResponse>,
             tonic::Status,
-        >;
-        /// Server streaming response type for the Attach method.
-        type AttachStream: tonic::codegen::tokio_stream::Stream<
-                Item = std::result::Result<super::AttachResponse, tonic::Status>,
-            >
-            + std::marker::Send
-            + 'static;
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
         /// Streams a session's events. Attaching neither wakes a session nor keeps it awake.
         async fn attach(
             &self,
             request: tonic::Request<super::AttachRequest>,
-        ) -> std::result::Result<tonic::Response<Self::AttachStream>, tonic::Status>;
+        ) -> std::result::Result<
+            tonic::Response<BoxStream<super::AttachResponse>>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
         /// Passes bytes to the agent's stdin, waking the session if need be. They are not durable.
         async fn write_input(
             &self,
@@ -2006,7 +2177,9 @@ pub mod session_service_server {
         ) -> std::result::Result<
             tonic::Response<super::WriteInputResponse>,
             tonic::Status,
-        >;
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
         /// Adds a message to the session's durable inbox, waking the session if need be.
         async fn send_message(
             &self,
@@ -2014,7 +2187,9 @@ pub mod session_service_server {
         ) -> std::result::Result<
             tonic::Response<super::SendMessageResponse>,
             tonic::Status,
-        >;
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
         /// Sends a signal to the agent's process group, as a terminal would.
         async fn signal_session(
             &self,
@@ -2022,7 +2197,9 @@ pub mod session_service_server {
         ) -> std::result::Result<
             tonic::Response<super::SignalSessionResponse>,
             tonic::Status,
-        >;
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
         /// Cancels the current turn and keeps the agent.
         async fn interrupt_session(
             &self,
@@ -2030,7 +2207,9 @@ pub mod session_service_server {
         ) -> std::result::Result<
             tonic::Response<super::InterruptSessionResponse>,
             tonic::Status,
-        >;
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
         /// Ends the agent and all that it started. Returns when no process is left.
         async fn stop_session(
             &self,
@@ -2038,7 +2217,9 @@ pub mod session_service_server {
         ) -> std::result::Result<
             tonic::Response<super::StopSessionResponse>,
             tonic::Status,
-        >;
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
         /// Checkpoints the session, then ends its processes. Any daemon on the store can wake it.
         async fn hibernate_session(
             &self,
@@ -2046,7 +2227,9 @@ pub mod session_service_server {
         ) -> std::result::Result<
             tonic::Response<super::HibernateSessionResponse>,
             tonic::Status,
-        >;
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
         /// Ends the session and deletes what is stored of it. A borrowed workspace stays. Safe to repeat.
         async fn destroy_session(
             &self,
@@ -2054,7 +2237,9 @@ pub mod session_service_server {
         ) -> std::result::Result<
             tonic::Response<super::DestroySessionResponse>,
             tonic::Status,
-        >;
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
     }
     /// Starts sessions and drives them.
     ///
@@ -2280,7 +2465,7 @@ pub mod session_service_server {
                     > tonic::server::ServerStreamingService<super::AttachRequest>
                     for AttachSvc<T> {
                         type Response = super::AttachResponse;
-                        type ResponseStream = T::AttachStream;
+                        type ResponseStream = BoxStream<super::AttachResponse>;
                         type Future = BoxFuture<
                             tonic::Response<Self::ResponseStream>,
                             tonic::Status,

@@ -2,7 +2,6 @@
 
 mod foreground;
 mod options;
-mod policy;
 mod request;
 
 use std::{

@@ -10,8 +10,12 @@ use std::{
 use agentd_client::v1::{CreateSessionRequest, Mode};
 use bytes::Bytes;
 
-use super::{options::AgentOptions, policy::PolicyFlags};
-use crate::{Refusal, commands::api_path, variables};
+use super::options::AgentOptions;
+use crate::{
+    Refusal,
+    commands::{api_path, policy::PolicyFlags},
+    variables,
+};
 
 #[derive(Debug, clap::Args)]
 pub struct Run {

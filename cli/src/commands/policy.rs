@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use agentd_client::v1::{Namespaces, Network, Policy};
+use agentd_client::v1::{Limits, Namespaces, Network, Policy};
 
-use crate::{Refusal, commands::api_path};
+use crate::{Refusal, commands::api_path, text_file};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Policy")]
@@ -21,6 +21,24 @@ pub struct PolicyFlags {
     /// Allow only the hosts named with this flag
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_host: Vec<String>,
+    /// A TOML policy, to which the other flags add
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Run as this user: a name or UID[:GID]. The daemon must be root
+    #[arg(long, value_name = "USER")]
+    run_as: Option<String>,
+    /// Do not share the toolchains' download caches
+    #[arg(long)]
+    no_caches: bool,
+    /// The most processes and threads
+    #[arg(long, value_name = "N")]
+    max_processes: Option<u64>,
+    /// The most open descriptors in each process
+    #[arg(long, value_name = "N")]
+    max_open_files: Option<u64>,
+    /// The largest core dump
+    #[arg(long, value_name = "N")]
+    max_core_bytes: Option<u64>,
     /// Whether the session gets its own namespaces [default: auto]
     #[arg(long)]
     namespaces: Option<NamespacesFlag>,
@@ -66,6 +84,14 @@ impl PolicyFlags {
             namespaces: namespaces.into(),
             best_effort: self.best_effort,
             no_sandbox: self.no_sandbox,
+            run_as: self.run_as.clone().unwrap_or_default(),
+            caches: self.no_caches.then_some(false),
+            limits: Some(Limits {
+                processes: self.max_processes,
+                open_files: self.max_open_files,
+                core_bytes: self.max_core_bytes,
+            }),
+            file: self.policy.as_deref().map(text_file::read).transpose()?.unwrap_or_default(),
         })
     }
 }

@@ -1,0 +1,97 @@
+//! Tries what a session needs, without making one.
+
+use std::{path::PathBuf, sync::Arc};
+
+use agentd_sandbox::{Policy, Report};
+
+use super::{
+    Host, SessionRef, Spec, Variables,
+    host::Places,
+    launch::{Launch, Setting},
+};
+use crate::{
+    agent::{Captures, Mode, Options, Start},
+    disk::unblock,
+    failure::Result,
+    process::Sandbox,
+    state_dir::create_private,
+};
+
+pub struct Diagnosis {
+    pub confinement: Option<Report>,
+    pub checks: Vec<Check>,
+}
+
+pub struct Check {
+    pub name: &'static str,
+    /// No session can start without it.
+    pub required: bool,
+    /// What was found.
+    pub outcome: Result<String>,
+}
+
+pub async fn diagnose(host: &Arc<Host>, policy: Policy, variables: Variables) -> Diagnosis {
+    let mut unconfined = Policy::default();
+    unconfined.no_sandbox = true;
+    let (confinement, sandbox) = match try_sandbox(host, policy).await {
+        Ok(report) => (Some(report.clone()), Ok(format!("it starts, in the tier {}", report.tier))),
+        Err(failure) => (try_sandbox(host, unconfined.clone()).await.ok(), Err(failure)),
+    };
+    let store = async { Ok(host.store.scopes(None, 1).await.map(|_| "it answers".to_owned())?) };
+    let agent = async {
+        let profile = &host.settings.default_profile;
+        let (launch, _) = plan(host, profile, &[], unconfined, variables).await?;
+        Ok(format!("{profile} is {}", launch.command.program.display()))
+    };
+    let checks = vec![
+        Check { name: "sandbox", required: true, outcome: sandbox },
+        Check { name: "store", required: true, outcome: store.await },
+        Check { name: "agent", required: false, outcome: agent.await },
+    ];
+    Diagnosis { confinement, checks }
+}
+
+/// Starts a real sandbox on an empty workspace, since only that shows which tier the kernel allows.
+async fn try_sandbox(host: &Arc<Host>, policy: Policy) -> Result<Report> {
+    let (launch, places) = plan(host, "plain", &["/bin/sh"], policy, Variables::default()).await?;
+    let directories = [places.managed_workspace.clone(), places.home.clone(), places.tmp.clone()];
+    let tried = async {
+        unblock(move || directories.iter().try_for_each(|path| create_private(path))).await?;
+        let sandbox = Sandbox::start(launch.plan).await?;
+        sandbox.sweep().await;
+        Ok(sandbox.report().clone())
+    };
+    let report = tried.await;
+    places.remove_all().await.and(report)
+}
+
+async fn plan(
+    host: &Arc<Host>,
+    profile: &str,
+    command: &[&str],
+    policy: Policy,
+    variables: Variables,
+) -> Result<(Launch, Places)> {
+    let places = host.places(&SessionRef::random()?);
+    let spec = Spec {
+        mode: Mode::Print,
+        profile: profile.to_owned(),
+        command: command.iter().map(Into::into).collect(),
+        options: Options::new(),
+        cwd: PathBuf::new(),
+        policy,
+        variables: Vec::new(),
+        idle_timeout: None,
+        exclude: Vec::new(),
+    };
+    let setting = Setting {
+        host: host.clone(),
+        spec,
+        places: places.clone(),
+        workspace: places.managed_workspace.clone(),
+        variables,
+        start: Start::Fresh,
+        captures: Captures::new(),
+    };
+    Ok((setting.check().await?, places))
+}

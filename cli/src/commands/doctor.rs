@@ -1,0 +1,70 @@
+//! `agentd doctor`: what a session would get from the daemon.
+
+use std::process::ExitCode;
+
+use agentd_client::v1::{Check, DiagnoseRequest, DiagnoseResponse};
+use serde_json::{Value, json};
+
+use super::policy::PolicyFlags;
+use crate::{
+    Globals, Refusal,
+    output::{confinement, failure_json, present, text::table},
+    route::Daemon,
+    stdio, variables,
+};
+
+#[derive(Debug, clap::Args)]
+pub struct Doctor {
+    #[command(flatten)]
+    policy: PolicyFlags,
+}
+
+impl Doctor {
+    /// Fails if no session could start with this policy.
+    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        let policy = Some(self.policy.policy()?);
+        let Daemon { client, locality } = Daemon::connect(globals).await?;
+        let ambient_variables = variables::ambient(locality, &client.daemon().ambient_variables);
+        let found = client.diagnose(DiagnoseRequest { policy, ambient_variables }).await?;
+        let is_ready = !found.checks.iter().any(|check| check.required && check.failure.is_some());
+        let version = &client.daemon().version;
+        if globals.json {
+            let checks: Value = found.checks.iter().map(check_json).collect();
+            let confinement = found.confinement.as_ref().map(confinement::json);
+            let all = json!({ "version": version, "ready": is_ready, "checks": checks, "confinement": confinement });
+            stdio::print(all).await?;
+        } else {
+            stdio::print(text(&format!("agentd {version} at {}", client.address()), &found))
+                .await?;
+        }
+        Ok(if is_ready { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn check_json(check: &Check) -> Value {
+    json!({
+        "name": check.name,
+        "required": check.required,
+        "detail": present(&check.detail),
+        "failure": check.failure.as_ref().map(failure_json),
+    })
+}
+
+fn text(daemon: &str, found: &DiagnoseResponse) -> String {
+    let row = |check: &Check| match check.failure.clone() {
+        None => [check.name.clone(), "ok".to_owned(), check.detail.clone()],
+        Some(failure) => {
+            let verdict = if check.required { "failed" } else { "warning" };
+            [check.name.clone(), verdict.to_owned(), Refusal::from(failure).to_string()]
+        }
+    };
+    let first = ["daemon", "ok", daemon].map(String::from);
+    let checks = table([first].into_iter().chain(found.checks.iter().map(row)));
+    match &found.confinement {
+        None => checks,
+        Some(report) => {
+            let (tier, guarantees) = (confinement::tier(report), confinement::guarantees(report));
+            format!("{checks}\n\nConfinement: {tier}\n{guarantees}")
+        }
+    }
+}

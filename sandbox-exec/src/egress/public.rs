@@ -1,0 +1,29 @@
+//! Tells the addresses of the public internet from those of this machine and its networks.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+/// Follows IANA's registries of special-purpose addresses.
+pub(super) fn is_public(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => !matches!(
+            address.octets(),
+            [0 | 10 | 127 | 224.., ..]
+                | [100, 64..=127, ..]
+                | [169, 254, ..]
+                | [172, 16..=31, ..]
+                | [192, 168, ..]
+                | [192, 0, 0 | 2, _]
+                | [198, 18..=19, ..]
+                | [198, 51, 100, _]
+                | [203, 0, 113, _]
+        ),
+        IpAddr::V6(address) => match address.segments() {
+            // NAT64 leads to the IPv4 address in the last 32 bits.
+            [0x64, 0xff9b, 0, 0, 0, 0, ..] => {
+                is_public(Ipv4Addr::from_bits(address.to_bits() as u32).into())
+            }
+            [0x2001, 0..0x200 | 0xdb8, ..] | [0x2002, ..] => false,
+            [first, ..] => (0x2000..0x3fff).contains(&first),
+        },
+    }
+}

@@ -1,0 +1,66 @@
+//! Reads what a client asks of the proxy: a CONNECT tunnel, or one plain HTTP request.
+
+use std::io::{self, Read};
+
+use super::allow_list::Host;
+
+const MAX_HEAD_BYTES: usize = 64 << 10;
+const MAX_HEADERS: usize = 256;
+/// These speak to the proxy, or are set by it.
+const NOT_FORWARDED: [&str; 4] = ["host", "connection", "proxy-connection", "proxy-authorization"];
+
+pub(super) struct Request {
+    pub host: Host,
+    pub port: u16,
+    pub is_tunnel: bool,
+    /// What the server gets before the rest of the client's bytes.
+    pub forward: Vec<u8>,
+}
+
+impl Request {
+    pub(super) fn read(mut client: impl Read) -> io::Result<Self> {
+        let (mut bytes, mut length) = (vec![0; MAX_HEAD_BYTES], 0);
+        loop {
+            match client.read(&mut bytes[length..])? {
+                0 => {
+                    return Err(io::Error::other("the request's head is cut short or over 64 KiB"));
+                }
+                count => length += count,
+            }
+            let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+            let mut head = httparse::Request::new(&mut headers);
+            if let httparse::Status::Complete(end) =
+                head.parse(&bytes[..length]).map_err(io::Error::other)?
+            {
+                let mut request = Self::from_head(&head).ok_or_else(|| {
+                    io::Error::other("expected CONNECT HOST:PORT or an http:// URL")
+                })?;
+                request.forward.extend_from_slice(&bytes[end..length]);
+                return Ok(request);
+            }
+        }
+    }
+
+    fn from_head(head: &httparse::Request) -> Option<Self> {
+        let (method, target) = (head.method?, head.path?);
+        if method == "CONNECT" {
+            let (host, port) = Host::parse(target)?;
+            return Some(Self { host, port: port?, is_tunnel: true, forward: Vec::new() });
+        }
+        let url = target.strip_prefix("http://")?;
+        let (authority, path) = url.split_at(url.find(['/', '?']).unwrap_or(url.len()));
+        let (host, port) = Host::parse(authority)?;
+        let slash = if path.starts_with('/') { "" } else { "/" };
+        let line = format!("{method} {slash}{path} HTTP/1.{}", head.version?);
+        // The connection is closed after it, or the client might send this server a request for another.
+        let mut forward =
+            format!("{line}\r\nHost: {authority}\r\nConnection: close\r\n").into_bytes();
+        for header in head.headers.iter() {
+            if !NOT_FORWARDED.iter().any(|name| name.eq_ignore_ascii_case(header.name)) {
+                forward.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
+            }
+        }
+        forward.extend_from_slice(b"\r\n");
+        Some(Self { host, port: port.unwrap_or(80), is_tunnel: false, forward })
+    }
+}
