@@ -36,10 +36,12 @@ pub fn clear(file: impl AsFd) -> Result<()> {
 }
 
 fn names(file: impl AsFd) -> Result<Vec<CString>> {
-    match rustix::fs::flistxattr(&file, &mut [0u8; 0]) {
-        Ok(0) | Err(Errno::OPNOTSUPP) => return Ok(Vec::new()),
-        other => other?,
-    };
+    // Few files have any, so ask first with a buffer that no name fits in.
+    match rustix::fs::flistxattr(&file, &mut [0u8; 1]) {
+        Ok(_) | Err(Errno::OPNOTSUPP) => return Ok(Vec::new()),
+        Err(Errno::RANGE) => {}
+        Err(error) => return Err(error),
+    }
     let mut list = Vec::with_capacity(XATTR_MAX);
     rustix::fs::flistxattr(&file, spare_capacity(&mut list))?;
     let all = list.split_inclusive(|byte| *byte == 0).filter(|name| name.starts_with(XATTR_PREFIX));

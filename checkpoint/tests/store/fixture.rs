@@ -1,0 +1,131 @@
+//! A workspace, a store, and the steps of a commit.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use agentd_checkpoint::{
+    CheckpointId, Draft, Hint, History, Result, Root, StatCache, Store, Tree, remove_tree,
+};
+use bytes::Bytes;
+use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
+
+use crate::snapshot::snapshot;
+
+pub struct Fixture {
+    pub base: PathBuf,
+    pub work: PathBuf,
+    pub store: Store,
+    pub history: History,
+    pub cache: StatCache,
+    pub keep_last: usize,
+    /// By the last commit.
+    pub uploaded: u64,
+}
+
+impl Fixture {
+    /// Also drops the capabilities of this thread and of those it starts, so that modes bind
+    /// even when the tests run as root.
+    pub async fn new() -> Self {
+        let mut sets = capabilities(None).unwrap();
+        sets.effective = CapabilitySet::empty();
+        set_capabilities(None, sets).unwrap();
+
+        let base = tempfile::tempdir().unwrap().keep();
+        let work = base.join("work");
+        fs::create_dir(&work).unwrap();
+        let store = Store::open(base.join("store").to_str().unwrap()).await.unwrap().scope("one");
+        let history = History::open(store.clone(), None).await.unwrap();
+        Self {
+            base,
+            work,
+            store,
+            history,
+            cache: StatCache::default(),
+            keep_last: 100,
+            uploaded: 0,
+        }
+    }
+
+    pub fn write(&self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.work.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    pub async fn capture(&self, draft: &mut Draft) -> Tree {
+        draft.capture(&roots(&self.work), &self.cache, &Hint::default()).await.unwrap()
+    }
+
+    pub async fn commit(&mut self) -> CheckpointId {
+        self.commit_roots(&roots(&self.work), &Hint::default()).await
+    }
+
+    pub async fn commit_roots(&mut self, roots: &[Root], hint: &Hint) -> CheckpointId {
+        let mut draft = self.history.draft();
+        let tree = draft.capture(roots, &self.cache, hint).await.unwrap();
+        let id = draft.add(tree, None, Bytes::new()).unwrap();
+        self.seal(draft).await;
+        id
+    }
+
+    pub async fn seal(&mut self, draft: Draft) {
+        let sealed = draft.seal(self.keep_last).await.unwrap();
+        (self.history, self.uploaded) = (sealed.history, sealed.uploaded_bytes);
+        sealed.garbage.delete().await.unwrap();
+    }
+
+    /// The history as a process that has only the store sees it.
+    pub async fn reopen(&self) -> Result<History> {
+        History::open(self.store.clone(), self.history.manifest()).await
+    }
+
+    pub async fn restore(&self, id: &CheckpointId, roots: &[Root]) -> Result<()> {
+        self.reopen().await?.restore(id, roots, &self.cache).await
+    }
+
+    /// Commits, restores elsewhere, and checks that both trees are as the workspace was.
+    pub async fn round_trip(&mut self) -> PathBuf {
+        let (before, copy) = (snapshot(&self.work), self.base.join("copy"));
+        let id = self.commit().await;
+        self.restore(&id, &roots(&copy)).await.unwrap();
+        assert_eq!(snapshot(&self.work), before);
+        assert_eq!(snapshot(&copy), before);
+        copy
+    }
+
+    pub fn objects(&self, folder: &str) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.base.join("store/one").join(folder)).unwrap();
+        entries.map(|entry| entry.unwrap().path()).collect()
+    }
+
+    pub fn stored_bytes(&self) -> u64 {
+        self.objects("data").iter().map(|path| path.metadata().unwrap().len()).sum()
+    }
+}
+
+impl Drop for Fixture {
+    fn drop(&mut self) {
+        remove_tree(&self.base).unwrap();
+    }
+}
+
+pub fn roots(path: &Path) -> [Root; 1] {
+    [Root::new("work", path)]
+}
+
+/// Bytes that do not compress, the same for the same seed.
+pub fn noise(seed: u64, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut bytes);
+    bytes
+}
+
+pub fn chmod(path: &Path, mode: u32) {
+    rustix::fs::chmod(path, rustix::fs::Mode::from_raw_mode(mode)).unwrap();
+}
+
+/// Lets the clock leave behind the times of the last edits, so that the stat cache trusts them.
+pub async fn settle() {
+    tokio::time::sleep(std::time::Duration::from_millis(25)).await;
+}

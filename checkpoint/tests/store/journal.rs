@@ -1,0 +1,105 @@
+//! One journal has one writer.
+
+use agentd_checkpoint::{Error, Journal, Store};
+
+use crate::fixture::Fixture;
+
+#[tokio::test]
+async fn of_writers_that_race_exactly_one_wins() {
+    let f = Fixture::new().await;
+    for round in 1..=20 {
+        let mut racers = Vec::new();
+        for _ in 0..4 {
+            let mut journal = Journal::new(f.store.clone());
+            journal.head().await.unwrap();
+            racers.push(async move { journal.append("the same bytes".into()).await });
+        }
+        let outcomes = futures_util::future::join_all(racers).await;
+        let fenced =
+            outcomes.iter().filter(|outcome| matches!(outcome, Err(Error::Fenced))).count();
+        let won: Vec<_> = outcomes.iter().flatten().map(|number| number.get()).collect();
+        assert_eq!((won, fenced), (vec![round], 3));
+    }
+}
+
+#[tokio::test]
+async fn a_displaced_writer_is_fenced_even_when_its_next_number_was_trimmed() {
+    let f = Fixture::new().await;
+    let (mut old, mut new) = (Journal::new(f.store.clone()), Journal::new(f.store.clone()));
+    let pending = old.append("pending".into()).await.unwrap();
+    new.head().await.unwrap();
+    for turn in 0..50 {
+        new.append(turn.to_string().into()).await.unwrap();
+        new.trim(&[pending]).await.unwrap();
+        assert!(f.objects("journal").len() <= 12);
+    }
+    for _ in 0..2 {
+        assert!(matches!(old.append("late".into()).await, Err(Error::Fenced)));
+    }
+    assert_eq!(new.read(pending).await.unwrap(), "pending");
+    assert_eq!(old.head().await.unwrap().unwrap().1, "49");
+    assert_eq!(old.append("taken back".into()).await.unwrap().get(), 52);
+}
+
+#[tokio::test]
+async fn erasing_leaves_only_the_highest_record() {
+    let mut f = Fixture::new().await;
+    f.commit().await;
+    let mut journal = Journal::new(f.store.clone());
+    let first = journal.append("created".into()).await.unwrap();
+    journal.append("tombstone".into()).await.unwrap();
+    for _ in 0..2 {
+        journal.erase().await.unwrap();
+        assert_eq!((f.objects("data").len(), f.objects("journal").len()), (0, 1));
+    }
+    assert!(matches!(journal.read(first).await, Err(Error::Missing { .. })));
+    assert_eq!(journal.head().await.unwrap().unwrap().1, "tombstone");
+}
+
+#[tokio::test]
+async fn a_record_is_bounded_and_verified() {
+    let f = Fixture::new().await;
+    let mut journal = Journal::new(f.store.clone());
+    let refused = journal.append(vec![0; (8 << 20) + 1].into()).await;
+    assert_eq!(refused.unwrap_err().code(), "LIMIT_EXCEEDED");
+    let number = journal.append(vec![0; 8 << 20].into()).await.unwrap();
+    assert_eq!(journal.read(number).await.unwrap().len(), 8 << 20);
+    let record = &f.objects("journal")[0];
+    std::fs::copy(record, record.with_file_name("00000000000000000002")).unwrap();
+    assert!(matches!(journal.head().await, Err(Error::Corrupt { .. })));
+}
+
+#[tokio::test]
+async fn scopes_exist_once_written_and_are_listed_in_pages() {
+    let f = Fixture::new().await;
+    let store = Store::open(f.store.directory().unwrap().to_str().unwrap()).await.unwrap();
+    for name in ["c", "a", "b"] {
+        Journal::new(store.scope(name)).append("record".into()).await.unwrap();
+    }
+    assert!(Journal::new(store.scope("read")).head().await.unwrap().is_none());
+    let escaping = Journal::new(store.scope("../out")).append("record".into()).await;
+    assert!(matches!(escaping, Err(Error::Invalid { .. })));
+    assert_eq!(store.scopes(None, 2).await.unwrap(), ["a", "b"]);
+    assert_eq!(store.scopes(Some("b"), 2).await.unwrap(), ["c"]);
+}
+
+/// The daemon runs these futures on any thread, so this is checked by being compiled.
+#[tokio::test]
+async fn every_future_can_be_spawned() {
+    let mut f = Fixture::new().await;
+    let task = tokio::spawn(async move {
+        f.round_trip().await;
+        let mut draft = f.history.draft();
+        draft.attach("name", "bytes".into()).await?;
+        draft.flush().await?;
+        f.seal(draft).await;
+        let mut journal = Journal::new(f.store.clone());
+        journal.head().await?;
+        journal.append("record".into()).await?;
+        journal.trim(&[]).await?;
+        f.store.scopes(None, 1).await?;
+        let attachment = f.history.attachment("name").await;
+        journal.erase().await.and(attachment)
+    });
+    assert_eq!(task.await.unwrap().unwrap().unwrap(), "bytes");
+}

@@ -1,0 +1,12 @@
+//! Tests of the public API, on real directories.
+
+#![cfg(test)]
+
+mod collection;
+mod damage;
+mod fidelity;
+mod fixture;
+mod journal;
+mod random;
+mod restoring;
+mod snapshot;
