@@ -17,6 +17,7 @@ use crate::{Error, Result};
 pub struct Root {
     pub(crate) name: String,
     pub(crate) path: PathBuf,
+    pub(crate) owner: Option<(u32, u32)>,
     patterns: Vec<Pattern>,
     matcher: Arc<GlobSet>,
 }
@@ -31,7 +32,15 @@ struct Pattern {
 impl Root {
     /// A root from which nothing is excluded.
     pub fn new(name: &str, path: impl Into<PathBuf>) -> Self {
-        Self { name: name.into(), path: path.into(), patterns: Vec::new(), matcher: Arc::default() }
+        let (owner, patterns, matcher) = Default::default();
+        Self { name: name.into(), path: path.into(), owner, patterns, matcher }
+    }
+
+    /// Makes a restore give the directory and all in it to this user and group, which takes root.
+    /// A checkpoint records no owners, so by default they are the restoring process's.
+    #[must_use]
+    pub fn owned_by(self, owner: Option<(u32, u32)>) -> Self {
+        Self { owner, ..self }
     }
 
     /// Adds patterns for paths that a capture leaves out and a restore leaves in place.

@@ -1,12 +1,15 @@
 //! Copies a profile's files into a session's private home. The agent owns that directory and the
 //! daemon is not confined, so no link in it is ever followed.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, open, openat, unlinkat};
+use rustix::fs::{
+    AtFlags, Gid, Mode, OFlags, Uid, chownat, fstat, mkdirat, open, openat, unlinkat,
+};
 use rustix::io::Errno;
 use serde::Deserialize;
 
@@ -96,7 +99,8 @@ pub(super) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
 
 fn write_file(home: &Path, path: &str, contents: &[u8], existing: Existing) -> io::Result<()> {
     let (parents, name) = path.rsplit_once('/').unwrap_or(("", path));
-    let dir = make_directories(home, parents)?;
+    let owner = home.metadata()?;
+    let dir = make_directories(home, parents, &owner)?;
     if existing == Existing::Replace {
         match unlinkat(&dir, name, AtFlags::empty()) {
             Ok(()) | Err(Errno::NOENT) => {}
@@ -106,14 +110,14 @@ fn write_file(home: &Path, path: &str, contents: &[u8], existing: Existing) -> i
     // With EXCL the file is a new one: neither a symbolic link's target nor a hard link's twin.
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     match openat(&dir, name, flags, Mode::RUSR | Mode::WUSR) {
-        Ok(file) => File::from(file).write_all(contents),
+        Ok(file) => give(&file, &owner).and_then(|()| File::from(file).write_all(contents)),
         Err(Errno::EXIST) if existing == Existing::Keep => Ok(()),
         Err(errno) => Err(errno.into()),
     }
 }
 
 /// Opens `path` below `home` one name at a time, making what is missing.
-fn make_directories(home: &Path, path: &str) -> io::Result<OwnedFd> {
+fn make_directories(home: &Path, path: &str, owner: &Metadata) -> io::Result<OwnedFd> {
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let mut dir = open(home, flags, Mode::empty())?;
     for name in path.split_terminator('/') {
@@ -122,6 +126,16 @@ fn make_directories(home: &Path, path: &str) -> io::Result<OwnedFd> {
             Err(errno) => return Err(errno.into()),
         }
         dir = openat(&dir, name, flags | OFlags::NOFOLLOW, Mode::empty())?;
+        give(&dir, owner)?;
     }
     Ok(dir)
+}
+
+/// A home that belongs to the user of `--run-as` must hold only what that user can use.
+fn give(file: &OwnedFd, owner: &Metadata) -> io::Result<()> {
+    if fstat(file)?.st_uid != owner.uid() {
+        let (user, group) = (Uid::from_raw(owner.uid()), Gid::from_raw(owner.gid()));
+        chownat(file, "", Some(user), Some(group), AtFlags::EMPTY_PATH)?;
+    }
+    Ok(())
 }

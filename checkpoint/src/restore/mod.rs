@@ -6,6 +6,7 @@
 mod fill;
 mod finish;
 mod links;
+mod owner;
 mod plan;
 mod stage;
 mod swap;
@@ -47,6 +48,10 @@ pub fn restore(
     let links = links::read(&mut reader, tree, &sites)?;
     fill::fill(&reader, &sites, &links, is_wanted)?;
     links.create(&sites)?;
+    sites
+        .iter()
+        .zip(&targets)
+        .try_for_each(|(site, target)| owner::hand_over(site, &target.top))?;
 
     let swaps = sites.iter().zip(&stages).zip(&loans);
     let swaps = swaps.map(|((site, stage), loans)| Swap::prepare(site, stage, loans));
