@@ -25,6 +25,8 @@ pub enum Error {
     NotRunning(State),
     #[error("the agent's input is closed")]
     InputClosed,
+    #[error("the agent ended before the call was answered")]
+    Unanswered,
     #[error("the session is busy: {0}")]
     Busy(&'static str),
     #[error("the session is already awake")]
@@ -65,7 +67,7 @@ impl From<Error> for Failure {
                 (Code::SessionNotInteractive, "Start a session with `agentd run --mode rpc`.")
             }
             Error::Ended => (Code::SessionEnded, "`agentd session restore` starts it again."),
-            Error::NotRunning(_) | Error::InputClosed => {
+            Error::NotRunning(_) | Error::InputClosed | Error::Unanswered => {
                 (Code::SessionNotRunning, "`agentd session inspect` shows its state.")
             }
             Error::Busy(_) => (Code::SessionBusy, "Wait for it to be idle, or use --force."),

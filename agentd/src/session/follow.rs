@@ -40,6 +40,7 @@ struct Source {
     stored: Option<Option<ManifestId>>,
     /// The store says that the session has ended.
     has_ended: bool,
+    had_task: bool,
 }
 
 impl Follower {
@@ -84,10 +85,18 @@ impl Follower {
 
     /// Waits until there may be another log to read.
     async fn pause(&mut self) -> Result<()> {
+        let (registry, reference) = (&self.registry, &self.reference);
+        let changed_here = async {
+            // Other sessions' changes are no reason to read the store.
+            while self.changes.changed().await.is_ok()
+                && !self.source.had_task
+                && matches!(registry.presence(reference), Presence::Absent)
+            {}
+        };
         tokio::select! {
             biased;
-            () = self.registry.host().exiting.cancelled() => Err(Error::Exiting.into()),
-            _ = self.changes.changed() => Ok(()),
+            () = registry.host().exiting.cancelled() => Err(Error::Exiting.into()),
+            () = changed_here => Ok(()),
             () = sleep(STORE_POLL) => Ok(()),
         }
     }
@@ -113,7 +122,7 @@ impl Source {
                     let is_owner = follow == Follow::Owner;
                     let reader =
                         if is_owner { log.read_as_owner(cursor) } else { log.read(cursor) };
-                    return Ok(Self { reader, stored: None, has_ended: false });
+                    return Ok(Self { reader, stored: None, has_ended: false, had_task: true });
                 }
                 presence => matches!(presence, Presence::Task),
             };
@@ -125,7 +134,12 @@ impl Source {
             let has_task = had_task || !matches!(registry.presence(reference), Presence::Absent);
             let has_ended = !has_task && stored.status(host, false).summary.state.has_ended();
             let reader = Log::stored(history).read(cursor);
-            return Ok(Self { reader, stored: Some(stored.record.manifest), has_ended });
+            return Ok(Self {
+                reader,
+                stored: Some(stored.record.manifest),
+                has_ended,
+                had_task: has_task,
+            });
         }
     }
 }

@@ -66,7 +66,7 @@ impl Registry {
     ) -> Result<T> {
         let (reply, result) = Reply::channel();
         self.post(reference, command(reply))?;
-        result.await.unwrap_or_else(|_| Err(Error::InputClosed.into()))
+        result.await.unwrap_or_else(|_| Err(Error::Unanswered.into()))
     }
 
     pub async fn create(&self, reference: &SessionRef, creation: Creation) -> Result<Status> {

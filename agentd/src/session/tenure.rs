@@ -210,6 +210,7 @@ impl Tenure {
         if let Err(error) = self.log.flush().await {
             tracing::warn!(%error, "events wait in memory");
         }
+        self.waiters.announce_retired();
     }
 
     /// Makes a message durable, unless it is a retry, and leaves `reply` to wait. True if the inbox
@@ -290,7 +291,7 @@ impl Tenure {
             tracing::info!(message_id = %retired.id, outcome = ?retired.outcome, "turn saved");
             self.inbox.retire(retired.outcome);
             self.status.send_modify(|status| status.pending -= 1);
-            self.waiters.retired(&retired);
+            self.waiters.retired.push(retired);
         }
         if let Some(Taken { checkpoint, uploaded_bytes, duration, .. }) = &taken {
             tracing::info!(id = %checkpoint.id, uploaded_bytes, ?duration, "checkpoint taken");

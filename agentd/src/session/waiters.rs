@@ -12,6 +12,8 @@ pub struct Waiters {
     senders: Vec<(MessageId, Reply<Receipt>)>,
     /// Sent a message, and wait for its turn to end.
     listeners: Vec<(MessageId, Reply<Receipt>)>,
+    /// Announced only once the log and the state show it, so that a sender finds them up to date.
+    pub retired: Vec<Retired>,
     pub restorers: Vec<Reply<()>>,
     pub stoppers: Vec<Reply<()>>,
     pub sleepers: Vec<Reply<Taken>>,
@@ -30,10 +32,12 @@ impl Waiters {
         self.restorers.drain(..).for_each(|reply| reply.send(Ok(())));
     }
 
-    pub fn retired(&mut self, retired: &Retired) {
-        let listeners = self.listeners.extract_if(.., |(id, _)| *id == retired.id);
-        receipt(listeners, Some(retired), None);
-        receipt(self.senders.extract_if(.., |(id, _)| *id == retired.id), Some(retired), None);
+    pub fn announce_retired(&mut self) {
+        for retired in self.retired.drain(..) {
+            for list in [&mut self.senders, &mut self.listeners] {
+                receipt(list.extract_if(.., |(id, _)| *id == retired.id), Some(&retired), None);
+            }
+        }
     }
 
     /// A checkpoint failed, and the session goes on.
@@ -59,6 +63,7 @@ impl Waiters {
 
     /// Nothing that they wait for will happen here. A sender can try again with its key.
     pub fn refuse_all(&mut self, failure: &Failure) {
+        self.announce_retired();
         self.refuse_sleep(failure);
         for (_, reply) in self.senders.drain(..).chain(self.listeners.drain(..)) {
             reply.refuse(failure.clone());

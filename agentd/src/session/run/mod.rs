@@ -21,6 +21,7 @@ use self::{output::Transcript, pipe::Pipe, probe::Probe, stdin::Stdin};
 use super::{
     Command, Taken, Typed,
     command::Reply,
+    error::Error,
     launch::Agent,
     machine::{Ending, Input, Machine, Rules},
     registry::Mailbox,
@@ -30,7 +31,7 @@ use super::{
 use crate::{
     agent::{Captures, Mode, Profile, Protocol, Start},
     failure::{Failure, Result},
-    log::{Retired, State},
+    log::Retired,
     process::{Exit, Frozen, Process, Sandbox},
 };
 
@@ -169,11 +170,11 @@ impl<'a> Run<'a> {
         if self.finish.is_none() {
             self.frozen = None;
             self.tenure.enter(self.machine.state());
-            if self.is_ready && self.tenure.history.base().is_some() {
-                self.tenure.waiters.awake();
-            }
         }
         self.tenure.flush().await;
+        if self.finish.is_none() && self.is_ready && self.tenure.history.base().is_some() {
+            self.tenure.waiters.awake();
+        }
     }
 
     /// Waits for the next thing to happen, and notes it.
@@ -231,9 +232,7 @@ impl<'a> Run<'a> {
         let failure = self.record_exit(&finish);
         self.tenure.flush().await;
 
-        let gone = failure
-            .clone()
-            .unwrap_or_else(|| super::error::Error::NotRunning(State::Exited).into());
+        let gone = failure.clone().unwrap_or_else(|| Error::Unanswered.into());
         self.early_input.drain(..).for_each(|(_, reply)| reply.refuse(gone.clone()));
         let requests = self.checkpoint_requests.drain(..).map(|(_, reply)| reply);
         requests.chain(self.saving_for.take()).for_each(|reply| reply.refuse(gone.clone()));
