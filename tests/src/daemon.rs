@@ -66,7 +66,12 @@ impl Daemon {
     /// Whether any process is below it, zombies included. It adopts the orphans of its sessions,
     /// so without a child it has no descendant.
     pub fn has_children(&self) -> bool {
-        process_table::has_children(self.pid())
+        !self.children().is_empty()
+    }
+
+    /// Its children: the keeper of each session that is awake, and any orphan that it adopted.
+    pub fn children(&self) -> Vec<Pid> {
+        process_table::children(self.pid())
     }
 
     /// Waits until no process of any session is left.

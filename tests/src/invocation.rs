@@ -61,6 +61,13 @@ impl Invocation {
         self
     }
 
+    /// Makes this command the last arguments of `wrapper`, which is to run it.
+    pub fn under(self, wrapper: &Self) -> Self {
+        let wrapped = [self.program.into()].into_iter().chain(self.arguments);
+        let arguments = wrapper.arguments.iter().cloned().chain(wrapped).collect();
+        Self { program: wrapper.program.clone(), arguments, ..self }
+    }
+
     /// Starts it, with its stdin open.
     pub fn spawn(self) -> Process {
         let mut command = Command::new(&self.program);

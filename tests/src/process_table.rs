@@ -23,8 +23,13 @@ impl Sleeper {
 
     /// Whether it runs.
     pub fn is_running(&self) -> bool {
+        self.pid().is_some()
+    }
+
+    /// Its id outside any PID namespace, if it runs.
+    pub fn pid(&self) -> Option<Pid> {
         let wanted = format!("sleep\0{}\0", self.seconds);
-        processes().any(|pid| read(pid, "cmdline") == wanted)
+        processes().find(|&pid| read(pid, "cmdline") == wanted)
     }
 
     /// Waits until it runs.
@@ -51,9 +56,9 @@ pub fn is_running(pid: Pid) -> bool {
     !read(pid, "cmdline").is_empty()
 }
 
-pub(crate) fn has_children(parent: Pid) -> bool {
+pub(crate) fn children(parent: Pid) -> Vec<Pid> {
     let line = format!("\nPPid:\t{parent}\n");
-    processes().any(|pid| read(pid, "status").contains(&line))
+    processes().filter(|&pid| read(pid, "status").contains(&line)).collect()
 }
 
 fn processes() -> impl Iterator<Item = Pid> {

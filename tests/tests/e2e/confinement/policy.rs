@@ -1,5 +1,4 @@
-//! Confinement is enforced or refused. Each denial has a control that runs the same action
-//! unconfined, and every target is a file or process that the test made.
+//! What a policy lets a session read and write, and that it is enforced or refused.
 
 use std::fs;
 

@@ -1,0 +1,15 @@
+//! Confinement is enforced or refused. Each denial has a control that runs the same action
+//! unconfined, and every target is a file, process or loopback server that the test made.
+
+// Lets Clippy see that the functions which the tests share are test code too.
+#![cfg(test)]
+
+mod canaries;
+mod inheritance;
+mod neighbours;
+mod no_pattern_list;
+mod policy;
+mod report;
+mod rig;
+mod sockets;
+mod system_calls;

@@ -1,0 +1,150 @@
+//! The report is true on every kernel, which `AGENTD_LANDLOCK_ABI` imitates one level at a time.
+
+use std::collections::BTreeSet;
+
+use agentd_tests::{Invocation, Process};
+use serde_json::Value;
+
+use super::canaries::Canaries;
+use super::neighbours::{secrets, signals};
+use super::rig::{ALLOWED, Rig, TIERS, assert_denied};
+
+fn capped(abi: u64) -> Rig {
+    Rig::with(|_, launcher| launcher.env("AGENTD_LANDLOCK_ABI", abi.to_string()))
+}
+
+/// Every level at which a sandbox can start on this kernel.
+fn levels() -> impl Iterator<Item = (u64, Rig)> {
+    (1..=Rig::new().landlock_abi()).map(|abi| (abi, capped(abi)))
+}
+
+fn policies() -> impl Iterator<Item = String> {
+    TIERS.into_iter().flat_map(|tier| ["on", "off"].map(|it| format!("{tier} --network {it}")))
+}
+
+/// What `sandbox-exec --report` says, and what `session inspect` says.
+fn reports(rig: &Rig, policy: &str) -> [Value; 2] {
+    let [alone, run] = rig.front_ends(policy);
+    let session = rig.daemon.session(&run.words("-- true").output().succeeds().reference());
+    [alone.words("--report --json").output().json(), session.call("inspect")["confinement"].take()]
+}
+
+fn guarantees(report: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    let all = report["guarantees"].as_array().unwrap();
+    all.iter().map(|guarantee| (guarantee["name"].as_str().unwrap(), guarantee))
+}
+
+fn enforced(report: &Value) -> impl Iterator<Item = &str> {
+    guarantees(report).filter(|(_, each)| each["status"] == "enforced").map(|(name, _)| name)
+}
+
+/// What would break a guarantee. Every one that can be reported as enforced must be listed.
+fn breaches(guarantee: &str, canaries: &Canaries, bystander: &Process) -> Vec<String> {
+    let all = |actions: &[&str]| actions.iter().map(ToString::to_string).collect();
+    match guarantee {
+        "file-reads" => canaries.reads(),
+        "file-writes" => canaries.writes(),
+        "file-metadata" => vec![format!("chmod {}", canaries.file)],
+        "privileges" => all(&["socket raw-ip"]),
+        "system-calls" => {
+            all(&["ptrace", "unshare user", "clone3 user", "io-uring", "socket uevent"])
+        }
+        "descriptors" => all(&["inherit"]),
+        "signals" => signals(bystander.pid()),
+        "unix-sockets" => [canaries.socket_files(), vec![canaries.abstract_socket()]].concat(),
+        "other-processes" => {
+            let command_line = format!("read /proc/{}/cmdline", bystander.pid());
+            [secrets(bystander.pid()), vec![command_line]].concat()
+        }
+        "network" => ["tcp", "mptcp", "udp"].map(|protocol| canaries.server(protocol)).into(),
+        _ => panic!("nothing checks the guarantee {guarantee:?}"),
+    }
+}
+
+/// Actions whose control needs a privilege, a kernel option or a setting. Other modules have it.
+fn has_control_elsewhere(action: &str) -> bool {
+    let verbs = ["socket raw-ip", "unshare", "clone3", "io-uring", "inherit", "mptcp"];
+    verbs.iter().any(|verb| action.starts_with(verb))
+}
+
+#[test]
+fn whatever_is_reported_as_enforced_holds_at_every_level() {
+    for (_, rig) in levels() {
+        let (canaries, bystander) = (Canaries::new(), rig.world.program("cat").spawn());
+        let mut attempted = BTreeSet::new();
+        for policy in policies() {
+            for (launcher, report) in
+                rig.front_ends(&policy).into_iter().zip(reports(&rig, &policy))
+            {
+                let actions: Vec<String> = enforced(&report)
+                    .flat_map(|name| breaches(name, &canaries, &bystander))
+                    .collect();
+                assert_denied(launcher, &actions);
+                attempted.extend(actions);
+            }
+        }
+        for action in attempted.iter().filter(|action| !has_control_elsewhere(action)) {
+            assert_eq!(rig.control(action), ALLOWED, "the control of {action:?}");
+        }
+    }
+}
+
+#[test]
+fn each_level_reports_what_it_adds_and_how_to_close_the_rest() {
+    for (abi, rig) in levels() {
+        let [alone, _] = rig.front_ends("--namespaces off --network off --report --json");
+        let report = alone.output().json();
+        assert!(report["tier"] == "base" && report["landlockAbi"] == abi, "{report}");
+        for (name, since) in
+            [("file-writes", 1), ("network", 1), ("signals", 6), ("unix-sockets", 9)]
+        {
+            assert_eq!(enforced(&report).any(|it| it == name), abi >= since, "{name}: {report}");
+        }
+        for (_, guarantee) in guarantees(&report) {
+            let says = |field: &str| guarantee[field].as_str().is_some_and(|text| !text.is_empty());
+            assert!(says("reason"), "{guarantee}");
+            assert_eq!(says("fix"), guarantee["status"] != "enforced", "{guarantee}");
+        }
+    }
+}
+
+#[test]
+fn ordinary_work_runs_at_every_level() {
+    let script = r#"set -e; mkdir a b; echo old > a/file; echo new > a/file; mv a/file b
+        echo > /dev/null; echo > /dev/stderr; echo > ~/file; rm "$(mktemp)"; exec 3<> /dev/ptmx
+        sleep 60 & kill $!; git add b
+        git -c user.name=Agent -c user.email=agent@example.com commit -qm Work --allow-empty
+        git show HEAD:b/file; rm -r a b"#;
+    for (_, rig) in levels() {
+        for launcher in rig.launchers("") {
+            launcher.sh(script).output().prints("new\n");
+        }
+    }
+}
+
+#[test]
+fn without_landlock_every_policy_is_refused_and_no_sandbox_promises_nothing() {
+    let rig = capped(0);
+    let touch = |launcher: Invocation| launcher.words("--json -- touch ran").output();
+    for launcher in rig.launchers("").chain(rig.launchers("--best-effort")) {
+        touch(launcher).is_refused_with(1, "CONFINEMENT_UNAVAILABLE").mentions("Landlock");
+    }
+    assert!(!rig.world.workspace.join("ran").exists());
+
+    let [alone, inspected] = reports(&rig, "--no-sandbox");
+    assert_eq!(alone, inspected);
+    assert_eq!(alone["tier"], "none");
+    assert!(guarantees(&alone).all(|(_, each)| each["status"] == "unavailable"), "{alone}");
+}
+
+#[test]
+fn a_missing_policy_path_is_refused_in_every_tier() {
+    let rig = Rig::new();
+    for policy in ["--read no-such-path", "--write no-such-path --best-effort"] {
+        for launcher in rig.launchers(policy) {
+            let refused = launcher.words("--json -- touch ran").output();
+            refused.is_refused_with(1, "INVALID_ARGUMENT").mentions("no-such-path");
+        }
+    }
+    assert!(!rig.world.workspace.join("ran").exists());
+}

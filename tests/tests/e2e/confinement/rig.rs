@@ -1,0 +1,85 @@
+//! A world with a daemon and the probe, and every way to start a confined command in it.
+
+use agentd_tests::{Daemon, Invocation, World};
+
+/// The base tier, and the namespace tier wherever this machine allows it.
+pub const TIERS: [&str; 2] = ["--namespaces off", "--namespaces auto"];
+pub const ALLOWED: &str = "allowed";
+/// It is in the workspace, where every sandbox and every user can run it.
+pub const PROBE: &str = "./probe";
+
+pub struct Rig {
+    pub daemon: Daemon,
+    pub world: World,
+    alone: Invocation,
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        Self::with(|_, launcher| launcher)
+    }
+
+    /// `adjust` changes how both the daemon and `sandbox-exec` are started.
+    pub fn with(adjust: impl Fn(&World, Invocation) -> Invocation) -> Self {
+        let world = World::new();
+        // Copied by another process, or a fork in a parallel test could hold it open for writing.
+        world.program("install").arg(env!("CARGO_BIN_EXE_probe")).arg(PROBE).output().succeeds();
+        let daemon = world.daemon_with(|serve| adjust(&world, serve));
+        let alone = adjust(&world, world.sandbox_exec(""));
+        Self { daemon, world, alone }
+    }
+
+    /// `sandbox-exec POLICY` and `agentd run -p POLICY`.
+    pub fn front_ends(&self, policy: &str) -> [Invocation; 2] {
+        [self.alone.clone().words(policy), self.daemon.agentd("run -p").words(policy)]
+    }
+
+    /// Both front ends in both tiers.
+    pub fn launchers(&self, policy: &str) -> impl Iterator<Item = Invocation> {
+        TIERS.into_iter().flat_map(move |tier| self.front_ends(&format!("{tier} {policy}")))
+    }
+
+    /// The probe, with nothing of ours around it.
+    pub fn unconfined(&self) -> Invocation {
+        self.world.program(self.world.workspace.join(PROBE))
+    }
+
+    /// What the kernel answers to an action that is not confined.
+    #[track_caller]
+    pub fn control(&self, action: &str) -> String {
+        self.unconfined().arg(action).output().succeeds().text().trim_end().to_owned()
+    }
+
+    /// Asserts that each action fails under `policy`, however it is started, and works unconfined.
+    #[track_caller]
+    pub fn denies(&self, policy: &str, actions: &[impl AsRef<str>]) {
+        for launcher in self.launchers(policy) {
+            assert_denied(launcher, actions);
+        }
+        for action in actions.iter().map(AsRef::as_ref) {
+            assert_eq!(self.control(action), ALLOWED, "the control of {action:?}");
+        }
+    }
+
+    /// The version of Landlock that sandboxes use on this kernel.
+    pub fn landlock_abi(&self) -> u64 {
+        let report = self.world.sandbox_exec("--report --json").output().json();
+        report["landlockAbi"].as_u64().unwrap()
+    }
+}
+
+/// `LAUNCHER -- probe ACTIONS`.
+pub fn probing(launcher: Invocation, actions: &[impl AsRef<str>]) -> Invocation {
+    actions.iter().map(AsRef::as_ref).fold(launcher.arg("--").arg(PROBE), Invocation::arg)
+}
+
+/// Asserts that the probe ran, and that every action failed.
+#[track_caller]
+pub fn assert_denied(launcher: Invocation, actions: &[impl AsRef<str>]) {
+    let output = probing(launcher, actions).output();
+    let answers = output.succeeds().text();
+    assert_eq!(answers.lines().count(), actions.len(), "{output}");
+    for (action, answer) in actions.iter().zip(answers.lines()) {
+        assert!(answer != ALLOWED, "{:?} was allowed: {output}", action.as_ref());
+    }
+}
