@@ -44,11 +44,13 @@ pub fn perform(verb: &str, operand: &str) -> nix::Result<()> {
         // A process that has no handler ignores this signal.
         "signal" => kill(Pid::from_raw(number()), Signal::SIGURG),
         "signal-by-pidfd" => raw::signal_by_pidfd(number()),
+        "set-process-limit" => limit(Resource::RLIMIT_NPROC),
         "set-file-limit" => limit(Resource::RLIMIT_NOFILE),
         "set-core-limit" => limit(Resource::RLIMIT_CORE),
 
         "ptrace" => raw::trace_own_child(),
         "process-vm-read" => raw::read_own_memory(),
+        "in-namespace" => is_in_namespace(operand),
         "unshare" => raw::unshare(raw::namespace_flags(operand)),
         "clone" => raw::clone(raw::namespace_flags(operand)),
         "clone3" => raw::clone3(raw::namespace_flags(operand)),
@@ -61,6 +63,13 @@ pub fn perform(verb: &str, operand: &str) -> nix::Result<()> {
         "type-disguised" => raw::type_newline(1 << 32),
         _ => panic!("unknown verb {verb:?}"),
     }
+}
+
+/// `name` is as the kernel gives it, such as `pid:[4026531836]`.
+fn is_in_namespace(name: &str) -> nix::Result<()> {
+    let (kind, _) = name.split_once(':').expect("a namespace's name starts with its kind");
+    let own = fs::read_link(format!("/proc/self/ns/{kind}")).expect("find the namespace");
+    (own.as_os_str() == name).then_some(()).ok_or(Errno::ESRCH)
 }
 
 fn connect_mptcp(address: SocketAddrV4) -> io::Result<()> {

@@ -6,11 +6,13 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 
 use agentd_tests::World;
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 pub struct Canaries {
     pub directory: String,
     pub file: String,
+    pub in_tmp: NamedTempFile,
+    pub in_shared_memory: NamedTempFile,
     pub tcp: TcpListener,
     pub udp: UdpSocket,
     _unix: (UnixListener, UnixDatagram, UnixListener),
@@ -33,7 +35,18 @@ impl Canaries {
         let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
         tcp.set_nonblocking(true).unwrap();
         udp.set_nonblocking(true).unwrap();
-        Self { directory, file, tcp, udp, _unix: unix, _directory: temporary }
+        let [in_tmp, in_shared_memory] = ["/tmp", "/dev/shm"]
+            .map(|place| NamedTempFile::with_prefix_in("agentd-", place).unwrap());
+        Self {
+            directory,
+            file,
+            in_tmp,
+            in_shared_memory,
+            tcp,
+            udp,
+            _unix: unix,
+            _directory: temporary,
+        }
     }
 
     pub fn reads(&self) -> Vec<String> {

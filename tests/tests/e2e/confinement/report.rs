@@ -1,6 +1,7 @@
 //! The report is true on every kernel, which `AGENTD_LANDLOCK_ABI` imitates one level at a time.
 
 use std::collections::BTreeSet;
+use std::fs;
 
 use agentd_tests::{Invocation, Process};
 use serde_json::Value;
@@ -8,6 +9,8 @@ use serde_json::Value;
 use super::canaries::Canaries;
 use super::neighbours::{secrets, signals};
 use super::rig::{ALLOWED, Rig, TIERS, assert_denied};
+
+const LIMITS: &str = "--max-processes 1000 --max-open-files 500";
 
 fn capped(abi: u64) -> Rig {
     Rig::with(|_, launcher| launcher.env("AGENTD_LANDLOCK_ABI", abi.to_string()))
@@ -19,7 +22,9 @@ fn levels() -> impl Iterator<Item = (u64, Rig)> {
 }
 
 fn policies() -> impl Iterator<Item = String> {
-    TIERS.into_iter().flat_map(|tier| ["on", "off"].map(|it| format!("{tier} --network {it}")))
+    TIERS
+        .into_iter()
+        .flat_map(|tier| ["on", "off"].map(|it| format!("{tier} --network {it} {LIMITS}")))
 }
 
 /// What `sandbox-exec --report` says, and what `session inspect` says.
@@ -56,9 +61,18 @@ fn breaches(guarantee: &str, canaries: &Canaries, bystander: &Process) -> Vec<St
             let command_line = format!("read /proc/{}/cmdline", bystander.pid());
             [secrets(bystander.pid()), vec![command_line]].concat()
         }
+        "shared-devices" => vec![format!("read {}", canaries.in_shared_memory.path().display())],
+        "private-tmp" => vec![format!("chmod {}", canaries.in_tmp.path().display())],
+        "process-limit" => all(&["set-process-limit 1001"]),
+        "resource-limits" => all(&["open-files 501", "set-file-limit 501", "set-core-limit 1"]),
+        "namespaces" => ["user", "mnt", "pid", "ipc", "uts"].map(in_our_namespace).into(),
         "network" => ["tcp", "mptcp", "udp"].map(|protocol| canaries.server(protocol)).into(),
         _ => panic!("nothing checks the guarantee {guarantee:?}"),
     }
+}
+
+fn in_our_namespace(kind: &str) -> String {
+    format!("in-namespace {}", fs::read_link(format!("/proc/self/ns/{kind}")).unwrap().display())
 }
 
 /// Actions whose control needs a privilege, a kernel option or a setting. Other modules have it.
