@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, User, access, getuid};
 
+use crate::plan::toolchains;
+
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 const GENERAL: &[&str] = &[
@@ -37,23 +39,12 @@ const CERTIFICATES: &[&str] = &[
     "PIP_CERT",
 ];
 
-/// The variable that locates each toolchain, and its usual place in the real home. `CARGO_HOME`
-/// and `GOPATH` are left out: tools write there, and the first holds credentials.
-const TOOLCHAINS: &[(&str, Option<&str>)] = &[
-    ("RUSTUP_HOME", Some(".rustup")),
-    ("PYENV_ROOT", Some(".pyenv")),
-    ("NVM_DIR", Some(".nvm")),
-    ("GOROOT", None),
-    ("JAVA_HOME", None),
-];
-
 /// The allow-listed part of this process's environment: the search path, locale, terminal, proxies,
 /// certificates and toolchain homes. The caller adds `HOME` and `TMPDIR`.
 pub fn base_environment() -> Vec<(OsString, OsString)> {
     let mut variables = vec![("PATH".into(), search_path())];
     variables.extend(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_allowed)));
-    // A toolchain is named even where it has its usual place, because the sandbox's home differs.
-    variables.extend(toolchains().map(|(name, path)| (name.into(), path.into())));
+    variables.extend(toolchains::variables());
     variables
 }
 
@@ -92,20 +83,17 @@ pub(crate) fn real_home() -> Option<PathBuf> {
         .filter(|home| home.parent().is_some())
 }
 
-/// What the variables of [`base_environment`] point to, which is of no use unless it is readable.
-pub(crate) fn named_paths() -> impl Iterator<Item = PathBuf> {
-    let cargo = absolute_variable("CARGO_HOME").or_else(|| Some(real_home()?.join(".cargo")));
-    (CERTIFICATES.iter().copied().filter_map(absolute_variable))
-        .chain(toolchains().map(|(_, path)| path))
-        .chain(cargo.map(|cargo| cargo.join("bin")))
+/// The files and directories of certificates that [`base_environment`] names.
+pub(crate) fn certificates() -> Vec<PathBuf> {
+    let mut paths: Vec<_> = CERTIFICATES.iter().copied().filter_map(absolute_variable).collect();
+    paths.sort();
+    paths.dedup();
+    paths
 }
 
-fn toolchains() -> impl Iterator<Item = (&'static str, PathBuf)> {
-    let home = real_home();
-    TOOLCHAINS.iter().filter_map(move |&(name, usual)| {
-        let path = absolute_variable(name).or_else(|| Some(home.as_ref()?.join(usual?)))?;
-        path.is_dir().then_some((name, path))
-    })
+/// Where the user's own cargo keeps its programs, downloads and credentials.
+pub(crate) fn cargo_home() -> Option<PathBuf> {
+    absolute_variable("CARGO_HOME").or_else(|| Some(real_home()?.join(".cargo")))
 }
 
 pub(crate) fn absolute_variable(name: &str) -> Option<PathBuf> {

@@ -152,7 +152,7 @@ fn check_apart(workspace: &Path, host: &Host) -> Result<()> {
 
 impl Launch {
     pub async fn spawn(self, tenure: &mut Tenure) -> Result<Agent> {
-        let Self { plan, command, protocol, profile, start } = self;
+        let Self { plan, mut command, protocol, profile, start } = self;
         tenure.has_unsaved_files = true;
         remove(&tenure.places.tmp).await?;
         let (places, host, furnisher) =
@@ -164,6 +164,11 @@ impl Launch {
             Ok(real_home.map_or(Ok(()), |real_home| furnisher.furnish(real_home, &places.home))?)
         })
         .await?;
+
+        let furnished = plan.clone();
+        let mut caches = unblock(move || -> Result<_> { Ok(furnished.furnish()?) }).await?;
+        caches.retain(|(name, _)| command.env.iter().all(|(set, _)| set != name));
+        command.env.extend(caches);
 
         let sandbox = Sandbox::start(plan).await?;
         let child = match sandbox.spawn(command).await {

@@ -1,12 +1,12 @@
 //! Finds the files that a program needs in order to run: its own, its packages, its interpreter's.
 
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::Plan;
+use super::defaults::Bounds;
+use super::lookup::head;
 use crate::environment::{find_program, is_executable};
 
 /// The most links and interpreters followed from one program.
@@ -18,17 +18,24 @@ const MAX_SHEBANG_BYTES: u64 = 256;
 const CODE: &[&str] = &["bin", "sbin", "lib", "lib64", "libexec", "include", "pyvenv.cfg"];
 /// The parts that hold a program's data, unless the prefix is a home or its `.local`.
 const DATA: &[&str] = &["share", "ssl"];
+/// What Go and a JDK keep beside those, each after a path that only such a prefix has.
+const SPECIAL: &[(&str, &[&str])] = &[
+    ("pkg/tool", &["pkg", "src", "go.env", "VERSION"]),
+    ("lib/modules", &["conf", "jmods", "release"]),
+];
 
-pub(super) fn paths(program: &Path, plan: &Plan, home: Option<&Path>) -> Vec<PathBuf> {
+/// The search ends at any file that the agent can change: its links and its `#!` line are the
+/// agent's own words.
+pub(super) fn paths(program: &Path, plan: &Plan, bounds: &Bounds) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     let mut pending = vec![program.to_path_buf()];
     for _ in 0..MAX_STEPS {
         let Some(file) = pending.pop() else { break };
-        // An agent can edit a script in its workspace, so a `#!` line must not lead to mere data.
-        let Some(file) = in_real_directory(&file).filter(|file| is_executable(file)) else {
+        let is_fixed_program = |file: &PathBuf| !bounds.editable.holds(file) && is_executable(file);
+        let Some(file) = in_real_directory(&file, bounds).filter(is_fixed_program) else {
             continue;
         };
-        paths.extend(surroundings(&file, home));
+        paths.extend(surroundings(&file, bounds.home.as_deref()));
         match file.read_link() {
             Ok(target) => pending.push(file.with_file_name(target)),
             Err(_) => {
@@ -40,8 +47,8 @@ pub(super) fn paths(program: &Path, plan: &Plan, home: Option<&Path>) -> Vec<Pat
     paths
 }
 
-fn in_real_directory(file: &Path) -> Option<PathBuf> {
-    Some(file.parent()?.canonicalize().ok()?.join(file.file_name()?))
+fn in_real_directory(file: &Path, bounds: &Bounds) -> Option<PathBuf> {
+    Some(bounds.editable.resolve(file.parent()?)?.join(file.file_name()?))
 }
 
 /// The outermost `node_modules` around a file, or the prefix whose `bin` holds it. A part that is a
@@ -56,16 +63,16 @@ fn surroundings(file: &Path, home: Option<&Path>) -> Vec<PathBuf> {
         return Vec::new();
     };
     let is_personal = Some(prefix) == home || prefix.ends_with(".local");
-    let parts = CODE.iter().chain(if is_personal { &[] } else { DATA });
+    let special = SPECIAL.iter().filter(|(sign, _)| prefix.join(sign).exists());
+    let data = DATA.iter().chain(special.flat_map(|(_, parts)| *parts));
+    let parts = CODE.iter().chain(data.filter(|_| !is_personal));
     parts.map(|part| prefix.join(part)).filter(|part| !part.is_symlink()).collect()
 }
 
 /// The program on a script's `#!` line and, if that is `env`, the one that it will run.
 fn interpreters(script: &Path, plan: &Plan) -> Vec<PathBuf> {
-    let mut head = Vec::new();
-    let read =
-        File::open(script).and_then(|file| file.take(MAX_SHEBANG_BYTES).read_to_end(&mut head));
-    let Some(rest) = read.ok().and_then(|_| head.strip_prefix(b"#!")) else { return Vec::new() };
+    let head = head(script, MAX_SHEBANG_BYTES).unwrap_or_default();
+    let Some(rest) = head.strip_prefix(b"#!") else { return Vec::new() };
     let line = rest.split(|&byte| byte == b'\n').next().unwrap_or_default();
     let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
     let Some(first) = words.next().map(|word| plan.workspace.join(OsStr::from_bytes(word))) else {

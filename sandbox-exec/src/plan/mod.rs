@@ -1,7 +1,14 @@
 //! Applies a policy to one workspace: refuses what cannot hold, and works out the rules.
 
+mod caches;
+mod cargo;
 mod defaults;
+mod furnish;
+mod git;
 mod installation;
+mod lookup;
+pub(crate) mod toolchains;
+mod why;
 
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};

@@ -5,14 +5,15 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Namespaces, Network, Policy};
+use crate::{Error, Limits, Namespaces, Network, Policy};
 
 const MAX_POLICY_BYTES: u64 = 1 << 20;
 
 /// Runs a command under Landlock and seccomp, without privileges.
 ///
-/// The command can write the workspace, a private home and a private temporary directory. It can
-/// read those, the system and its own installation. Whatever it leaves running is killed.
+/// The command can write the workspace, a private home, a private temporary directory and the
+/// user's download caches. It can read those, the system, toolchains and its own installation.
+/// Whatever it leaves running is killed.
 #[derive(Debug, clap::Parser)]
 #[command(name = "sandbox-exec", version)]
 pub(super) struct Arguments {
@@ -64,44 +65,51 @@ pub(super) struct Arguments {
     /// Say what is enforced: on stderr, or on stdout if there is no command
     #[arg(long)]
     pub(super) report: bool,
-    /// Print the report and errors as JSON
+    /// Say whether this path may be read and written, and by which rule; run nothing
+    #[arg(long, value_name = "PATH", conflicts_with = "report")]
+    pub(super) why: Option<PathBuf>,
+    /// Print the report, the answer to --why and errors as JSON
     #[arg(long)]
     pub(super) json: bool,
     /// The program and its arguments
-    #[arg(trailing_var_arg = true, required_unless_present = "report")]
+    #[arg(trailing_var_arg = true, required_unless_present_any = ["report", "why"])]
     pub(super) command: Vec<OsString>,
 }
 
 impl Arguments {
     pub(super) fn policy(&self) -> Result<Policy, Error> {
-        let mut policy = match &self.policy {
-            Some(path) => read_policy(path)
-                .map_err(|reason| Error::PolicyFile { path: path.clone(), reason })?,
-            None => Policy::default(),
-        };
+        let from_file = self.policy.as_ref().map(|path| {
+            read_policy(path).map_err(|reason| Error::PolicyFile { path: path.clone(), reason })
+        });
+        Ok(from_file.transpose()?.unwrap_or_default().merge(self.flags()))
+    }
+
+    /// A flag's relative path starts here, as in a shell; a file's starts at the workspace.
+    fn flags(&self) -> Policy {
         let from_here = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
-        policy.read.extend(self.read.iter().map(from_here));
-        policy.write.extend(self.write.iter().map(from_here));
-        policy.allow_hosts.extend_from_slice(&self.allow_host);
-        policy.network = match self.network.as_deref() {
-            None => policy.network,
-            Some("on") => Some(Network::On),
-            Some(_) => Some(Network::Off),
-        };
-        policy.namespaces = match self.namespaces.as_deref() {
-            None => policy.namespaces,
-            Some("auto") => Some(Namespaces::Auto),
-            Some("off") => Some(Namespaces::Off),
-            Some(_) => Some(Namespaces::On),
-        };
-        policy.best_effort |= self.best_effort;
-        policy.no_sandbox |= self.no_sandbox;
-        policy.run_as = self.run_as.clone().or(policy.run_as);
-        policy.caches = self.no_caches.then_some(false).or(policy.caches);
-        policy.limits.processes = self.max_processes.or(policy.limits.processes);
-        policy.limits.open_files = self.max_open_files.or(policy.limits.open_files);
-        policy.limits.core_bytes = self.max_core_bytes.or(policy.limits.core_bytes);
-        Ok(policy)
+        Policy {
+            read: self.read.iter().map(from_here).collect(),
+            write: self.write.iter().map(from_here).collect(),
+            network: self.network.as_deref().map(|network| match network {
+                "on" => Network::On,
+                _ => Network::Off,
+            }),
+            allow_hosts: self.allow_host.clone(),
+            namespaces: self.namespaces.as_deref().map(|namespaces| match namespaces {
+                "auto" => Namespaces::Auto,
+                "off" => Namespaces::Off,
+                _ => Namespaces::On,
+            }),
+            best_effort: self.best_effort,
+            no_sandbox: self.no_sandbox,
+            run_as: self.run_as.clone(),
+            caches: self.no_caches.then_some(false),
+            limits: Limits {
+                processes: self.max_processes,
+                open_files: self.max_open_files,
+                core_bytes: self.max_core_bytes,
+            },
+        }
     }
 }
 
@@ -113,8 +121,5 @@ fn read_policy(path: &Path) -> Result<Policy, String> {
     if length as u64 > MAX_POLICY_BYTES {
         return Err(format!("it is larger than {MAX_POLICY_BYTES} bytes"));
     }
-    toml::from_str(&text).map_err(|error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        format!("line {}: {}", before.matches('\n').count() + 1, error.message())
-    })
+    Policy::from_toml(&text)
 }

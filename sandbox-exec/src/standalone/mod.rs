@@ -3,6 +3,7 @@
 mod arguments;
 mod scratch;
 mod supervise;
+mod why;
 
 use std::convert::Infallible;
 use std::ffi::OsString;
@@ -41,6 +42,9 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
     })?;
     let mut plan = Plan::new(arguments.policy()?, workspace);
     plan.hidden = daemon_paths();
+    if let Some(path) = &arguments.why {
+        return why::print(plan, path, arguments).map(|()| 0);
+    }
     let Some((name, args)) = arguments.command.split_first() else {
         let (_, report) = plan.resolve()?;
         return print_report(io::stdout(), &report, arguments.json).map(|()| 0);
@@ -58,6 +62,7 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
     let passed = arguments.pass_env.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
     let mut command = Command::new(program);
     command.args(args).current_dir(&plan.workspace).env_clear().envs(base_environment());
+    command.envs(plan.furnish_for_one_command()?);
     command.env("HOME", scratch.home()).env("TMPDIR", scratch.tmp()).envs(passed);
     supervise::run(|| {
         let Err(error) = exec(command, confinement);
