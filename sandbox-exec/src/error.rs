@@ -3,6 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
+use crate::wire::StartFailure;
+
 /// A refusal or a failure, with a stable [`code`](Self::code) and a [`fix`](Self::fix).
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -22,10 +24,26 @@ pub enum Error {
     AbiCap(String),
     #[error("Landlock is unavailable: {0}")]
     NoLandlock(String),
+    #[error("AGENTD_NAMESPACES is {value:?}, which names no step")]
+    NamespaceFault { value: String, steps: String },
     #[error("{option} cannot be enforced: {reason}")]
-    Unenforceable { option: &'static str, reason: &'static str },
+    Unenforceable { option: &'static str, reason: String, fix: &'static str },
+    #[error("{0} contradicts {1}")]
+    Contradiction(&'static str, &'static str),
+    #[error("{0}")]
+    AllowedHost(String),
+    #[error("a limit of {limit} {name} is too low to run anything")]
+    LimitTooLow { name: &'static str, limit: u64, least: u64 },
+    #[error("--run-as {spec:?} names an unknown {part}")]
+    UnknownUser { spec: String, part: &'static str },
+    #[error("--run-as {0:?} needs root, since only root can change user")]
+    NotRoot(String),
+    #[error("the user {user} cannot enter {path:?}, on the way to the sandbox's directories")]
+    ClosedToUser { user: String, path: PathBuf },
+    #[error("the user {user} cannot write {path:?}")]
+    UnwritableByUser { user: String, path: PathBuf },
     #[error("cannot apply {mechanism}: {reason}")]
-    Confine { mechanism: &'static str, reason: String },
+    Confine { mechanism: String, reason: String },
     #[error("the program {0:?} was not found, or is not executable")]
     ProgramNotFound(PathBuf),
     #[error("cannot run the program {program:?}: {cause}")]
@@ -65,7 +83,23 @@ impl Error {
                  to run unconfined"
                     .into()
             }
-            Self::Unenforceable { option, .. } => format!("leave out {option}"),
+            Self::NamespaceFault { steps, .. } => {
+                format!("unset it, or set it to fail:STEP with one of {steps}")
+            }
+            Self::Unenforceable { fix, .. } => (*fix).into(),
+            Self::Contradiction(..) => "leave out one of them".into(),
+            Self::AllowedHost(_) => {
+                "give --allow-host a name, *.SUFFIX or an address, with an optional :PORT".into()
+            }
+            Self::LimitTooLow { least, .. } => format!("allow at least {least}"),
+            Self::UnknownUser { .. } => "name one that exists, or give UID[:GID]".into(),
+            Self::NotRoot(_) => "start as root, or leave out --run-as".into(),
+            Self::ClosedToUser { path, .. } => {
+                format!("allow it with chmod o+x {path:?}, or use a directory elsewhere")
+            }
+            Self::UnwritableByUser { user, path } => {
+                format!("hand it over with chown -R {user} {path:?}, or run as its owner")
+            }
             Self::Exec { cause, .. } if cause.kind() == io::ErrorKind::ArgumentListTooLong => {
                 "shorten the arguments and variables, or pass the text in a file".into()
             }
@@ -83,6 +117,36 @@ impl Error {
 
     pub(crate) fn system<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
         move |cause| Self::System { action, cause: cause.into() }
+    }
+}
+
+impl From<StartFailure> for Error {
+    fn from(failure: StartFailure) -> Self {
+        match failure {
+            StartFailure::NoNamespaces(reason) => Self::Unenforceable {
+                option: "--namespaces on",
+                reason,
+                fix: "allow user namespaces here, or pass --namespaces auto",
+            },
+            StartFailure::HostsNeedNamespaces(reason) => Self::Unenforceable {
+                option: "--allow-host",
+                reason: format!("it needs namespaces, and {reason}"),
+                fix: "use the namespace tier, or pass --best-effort to accept a partial limit",
+            },
+            StartFailure::Mechanism { name, reason } => Self::Confine { mechanism: name, reason },
+            StartFailure::User { user, errno } => Self::Unenforceable {
+                option: "--run-as",
+                reason: format!("cannot become {user}: {}", io::Error::from_raw_os_error(errno)),
+                fix: "keep CAP_SETUID and CAP_SETGID, and choose a user that exists in this container",
+            },
+            StartFailure::Closed { user, path } => Self::ClosedToUser { user, path: path.into() },
+            StartFailure::Unwritable { user, path } => {
+                Self::UnwritableByUser { user, path: path.into() }
+            }
+            StartFailure::System { errno } => {
+                Self::system("start the sandbox")(io::Error::from_raw_os_error(errno))
+            }
+        }
     }
 }
 

@@ -1,13 +1,12 @@
-//! Runs commands under Landlock and seccomp, without privileges.
+//! Runs commands under Landlock, seccomp and, where it can, namespaces, without privileges.
 //!
 //! A [`Policy`] says what is asked for, a [`Plan`] applies it to one workspace, and a [`Report`]
 //! says what holds. A program that starts sandboxes calls [`dispatch`] first, because the keeper
-//! and the spawner of each sandbox are that same program, run again.
+//! of each sandbox is that same program, run again.
 
 #![allow(unsafe_code, reason = "confining and starting processes takes raw system calls")]
 
 mod confine;
-#[allow(dead_code, unused_imports)]
 mod egress;
 mod environment;
 mod error;
@@ -26,6 +25,7 @@ use std::process::ExitCode;
 
 #[doc(hidden)]
 pub use confine::Confinement;
+pub use confine::user::resolve_user;
 pub use egress::Refusal;
 pub use environment::{base_environment, find_program};
 pub use error::Error;
@@ -38,15 +38,12 @@ pub use report::{Guarantee, Report, Status, Tier};
 /// The first argument that makes a program act as `sandbox-exec`.
 const SANDBOX_EXEC_ARGUMENT: &str = "__sandbox-exec";
 
-/// Acts as a keeper, a spawner or `sandbox-exec` if the command line says so, and returns the
+/// Acts as a keeper or `sandbox-exec` if the command line says so, and returns the
 /// status to exit with. Call it first in `main`, while the process has a single thread.
 pub fn dispatch() -> Option<ExitCode> {
-    let mut args = std::env::args_os().skip(1).peekable();
+    let mut args = std::env::args_os().skip(1);
     match args.next()?.to_str()? {
         wire::KEEPER_ARGUMENT => Some(keeper::main()),
-        SANDBOX_EXEC_ARGUMENT if args.peek().is_some_and(|arg| arg == spawner::ARGUMENT) => {
-            Some(spawner::main())
-        }
         SANDBOX_EXEC_ARGUMENT => Some(standalone::main(args.collect())),
         _ => None,
     }

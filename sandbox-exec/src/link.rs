@@ -11,8 +11,6 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{WaitOptions, WaitStatus};
 
-use crate::confine::descriptors;
-
 pub(crate) struct Link {
     pub(crate) socket: UnixStream,
     children: SignalFd,
@@ -24,15 +22,8 @@ pub(crate) enum Wake {
 }
 
 impl Link {
-    /// Cuts this process off from its parent's descriptors, terminal and signals, and takes stdin
-    /// as the socket.
-    ///
-    /// # Safety
-    ///
-    /// The process must not have opened any descriptor yet.
-    pub(crate) unsafe fn establish(name: &CStr) -> io::Result<Self> {
-        // SAFETY: the caller vouches that every open descriptor is inherited, so none has an owner.
-        unsafe { descriptors::close_inherited() }?;
+    /// Cuts this process off from its parent's terminal and signals, and takes stdin as the socket.
+    pub(crate) fn establish(name: &CStr) -> io::Result<Self> {
         nix::unistd::setsid()?;
         // A TERM for a whole service must leave the daemon the time to save its sessions.
         SigSet::all().thread_block()?;

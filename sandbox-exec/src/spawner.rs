@@ -1,13 +1,14 @@
-//! The spawner confines itself once, then starts processes on request and reports how they end.
+//! The spawner is confined once, then starts processes on request and reports how they end.
 //! All of a sandbox's processes thus share one Landlock domain, and each costs a single spawn.
+//! In a PID namespace it is the first process, so it reaps the orphans too.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::{CString, OsStr};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::process::ExitCode;
 
 use nix::errno::Errno;
 use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
@@ -15,41 +16,47 @@ use nix::sys::signal::SigSet;
 use nix::unistd::{Pid, chdir};
 use rustix::process::WaitOptions;
 
+use crate::confine::launch::Inside;
+use crate::find_program;
 use crate::link::{Link, Wake, changed_children};
-use crate::wire::{self, Setup, SetupReply, Spawn, SpawnFailure, SpawnerEvent};
-use crate::{Confinement, find_program};
+use crate::wire::{self, Spawn, SpawnFailure, SpawnerEvent};
 
-/// Follows `__sandbox-exec` on a spawner's command line.
-pub(crate) const ARGUMENT: &str = "--spawner";
+/// The running children, each with the id that the daemon knows it by.
+type Children = HashMap<u32, u32>;
 
-pub(crate) fn main() -> ExitCode {
-    // SAFETY: this runs first in `main`, before anything is opened.
-    let link = unsafe { Link::establish(c"agentd-spawner") };
-    link.and_then(|link| serve(&link)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+/// Runs in a confined child of the keeper, whose stdout is the spawner's socket.
+pub(crate) fn main(inside: Inside) -> u8 {
+    serve(&inside).is_err().into()
 }
 
-fn serve(link: &Link) -> io::Result<()> {
-    let Some((Setup { confinement }, _)) = wire::receive(&link.socket)? else { return Ok(()) };
-    let confined: SetupReply =
-        confinement.as_ref().map_or(Ok(()), Confinement::apply).map_err(|error| error.to_string());
-    wire::send(&link.socket, &confined, &[])?;
-    confined.map_err(io::Error::other)?;
-
+fn serve(inside: &Inside) -> io::Result<()> {
+    nix::unistd::dup2_stdin(io::stdout())?;
+    nix::unistd::dup2_stdout(File::open("/dev/null")?)?;
+    let link = Link::establish(c"agentd-spawner")?;
     let attributes = clean_slate()?;
+    let mut children = Children::new();
     loop {
         match link.wait()? {
             Wake::Message => {
-                let Some((request, streams)) = wire::receive(&link.socket)? else { return Ok(()) };
-                let spawned = spawn(&request, streams, &attributes);
+                let Some((mut request, streams)) = wire::receive::<Spawn>(&link.socket)? else {
+                    return Ok(());
+                };
+                inside.adapt(&mut request.env);
+                let mut spawned = spawn(&request, streams, &attributes);
+                if let Ok(pid) = &mut spawned {
+                    let outer = inside.host_pids.as_ref().map_or(Ok(*pid), |pids| pids.of(*pid))?;
+                    children.insert(std::mem::replace(pid, outer), outer);
+                }
                 wire::send(&link.socket, &SpawnerEvent::Spawned(spawned), &[])?;
             }
-            Wake::Children => report_exits(link)?,
+            Wake::Children => report_exits(&link, &mut children)?,
         }
     }
 }
 
-fn report_exits(link: &Link) -> io::Result<()> {
+fn report_exits(link: &Link, children: &mut Children) -> io::Result<()> {
     for (pid, status) in changed_children(WaitOptions::empty()) {
+        let Some(pid) = children.remove(&pid) else { continue };
         let event = match (status.exit_status(), status.terminating_signal()) {
             (Some(code), _) => SpawnerEvent::Exited { pid, code },
             (_, Some(signal)) => SpawnerEvent::Killed { pid, signal },

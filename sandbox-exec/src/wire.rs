@@ -16,7 +16,7 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Confinement, Error};
+use crate::{Confinement, Error, Report};
 
 /// The first argument that makes a program act as a keeper. Its stdin must be the keeper's socket,
 /// and its stdout the spawner's.
@@ -43,7 +43,6 @@ pub enum KeeperRequest {
     },
 }
 
-/// A keeper also sends `Done` or `Failed` once, unasked, to say whether it started.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum KeeperReply {
     Done,
@@ -52,14 +51,37 @@ pub enum KeeperReply {
     Failed(String),
 }
 
-/// The first message to a spawner.
+/// The first message to a keeper. With it may go a datagram socket, on which the keeper then sends
+/// the body of a [`Refusal`](crate::Refusal) for each that its proxy makes.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Setup {
-    pub confinement: Option<Confinement>,
+    pub confinement: Confinement,
 }
 
-/// The answer to [`Setup`]: nothing, or why the spawner could not confine itself.
-pub type SetupReply = Result<(), String>;
+/// The answer to [`Setup`]: what holds for the spawner, or why there is none.
+pub type SetupReply = Result<Report, StartFailure>;
+
+/// Why a process could not be confined. It converts to an [`Error`].
+#[derive(Debug, Serialize, Deserialize)]
+pub enum StartFailure {
+    NoNamespaces(String),
+    HostsNeedNamespaces(String),
+    Mechanism { name: String, reason: String },
+    User { user: String, errno: i32 },
+    Closed { user: String, path: OsString },
+    Unwritable { user: String, path: OsString },
+    System { errno: i32 },
+}
+
+impl StartFailure {
+    pub(crate) fn of<E: ToString>(mechanism: &str) -> impl FnOnce(E) -> Self {
+        move |error| Self::Mechanism { name: mechanism.into(), reason: error.to_string() }
+    }
+
+    pub(crate) fn system(error: impl Into<io::Error>) -> Self {
+        Self::System { errno: error.into().raw_os_error().unwrap_or(libc::EIO) }
+    }
+}
 
 /// Asks a spawner for a process. Its stdin, stdout and stderr go with the message.
 #[derive(Debug, Serialize, Deserialize)]
@@ -73,7 +95,7 @@ pub struct Spawn {
 /// A spawner shares its sandbox with the agent, so none of this can be trusted.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum SpawnerEvent {
-    /// Answers the oldest unanswered [`Spawn`] with a process id.
+    /// Answers the oldest unanswered [`Spawn`] with a process id, as the keeper sees it.
     Spawned(Result<u32, SpawnFailure>),
     Exited {
         pid: u32,

@@ -7,8 +7,6 @@ use std::io;
 pub enum Error {
     #[error(transparent)]
     Refused(#[from] agentd_sandbox::Error),
-    #[error("the sandbox could not confine itself: {0}")]
-    Unconfined(String),
     #[error("{0} is not a signal")]
     UnknownSignal(i32),
     #[error("the sandbox's keeper could not {action}: {reason}")]
@@ -22,7 +20,6 @@ impl Error {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Refused(refusal) => refusal.code(),
-            Self::Unconfined(_) => "CONFINEMENT_UNAVAILABLE",
             Self::UnknownSignal(_) => "INVALID_ARGUMENT",
             Self::Keeper { .. } | Self::Ended => "INTERNAL",
         }
@@ -32,9 +29,6 @@ impl Error {
     pub fn fix(&self) -> String {
         match self {
             Self::Refused(refusal) => refusal.fix(),
-            Self::Unconfined(_) => {
-                "allow Landlock and seccomp here, or pass --no-sandbox to run unconfined".into()
-            }
             Self::UnknownSignal(_) => "give a name such as INT, or a number from 1 to 64".into(),
             Self::Keeper { .. } => "try again, and stop the session if it keeps failing".into(),
             Self::Ended => "inspect the session to see why".into(),

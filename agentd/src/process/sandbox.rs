@@ -1,15 +1,17 @@
 //! One sandbox, from the start of its keeper to the sweep of its last process.
 
 use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::fchown;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentd_sandbox::wire::{self, KeeperReply, Setup, SetupReply};
-use agentd_sandbox::{Plan, Report};
+use agentd_sandbox::wire::{self, Setup, SetupReply};
+use agentd_sandbox::{Plan, Refusal, Report};
 use nix::sys::signal::Signal;
-use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
+use tokio::net::{UnixDatagram, UnixStream};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -19,6 +21,8 @@ use super::spawner::{self, Spawner};
 use super::{Child, Command, Error, Exit, Process, channel};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
+/// Well above a host name and a sentence.
+const MAX_REFUSAL_BYTES: usize = 4096;
 
 /// A keeper, a confined spawner and all that it starts. Dropping the last clone sweeps them.
 #[derive(Clone, Debug)]
@@ -27,6 +31,9 @@ pub struct Sandbox(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     report: Report,
+    /// The user and group that its processes run as, if they are not the daemon's.
+    owner: Option<(u32, u32)>,
+    refusals: UnixDatagram,
     keeper: Keeper,
     spawner: Spawner,
     sweep: CancellationToken,
@@ -58,20 +65,26 @@ impl Sandbox {
 
     async fn launch(plan: Plan) -> Result<Self, Error> {
         let pair = || channel::pair().map_err(Error::system("make a socket"));
-        let ((mut to_keeper, keeper_end), (mut to_spawner, spawner_end)) = (pair()?, pair()?);
+        let ((mut to_keeper, keeper_end), (to_spawner, spawner_end)) = (pair()?, pair()?);
+        let (refusals, refusals_end) =
+            UnixDatagram::pair().map_err(Error::system("make a socket"))?;
         let started = tokio::task::spawn_blocking(move || {
-            Ok::<_, Error>((plan.resolve()?, KeeperProcess::start(keeper_end, spawner_end)?))
+            Ok::<_, Error>((plan.prepare()?, KeeperProcess::start(keeper_end, spawner_end)?))
         });
-        let ((confinement, report), process) =
+        let (confinement, process) =
             started.await.map_err(Error::system("start the sandbox"))??;
 
-        let greeting = greet(&mut to_keeper, &mut to_spawner, Setup { confinement });
+        let owner = confinement.owner();
+        let greeting = greet(&mut to_keeper, Setup { confinement }, refusals_end);
         let greeted = tokio::time::timeout(START_TIMEOUT, greeting).await;
-        if let Err(error) = greeted.map_err(Error::system("start the sandbox")).flatten() {
-            drop(to_keeper);
-            process.reap().await;
-            return Err(error);
-        }
+        let report = match greeted.map_err(Error::system("start the sandbox")).flatten() {
+            Ok(report) => report,
+            Err(error) => {
+                drop(to_keeper);
+                process.reap().await;
+                return Err(error);
+            }
+        };
 
         let (keeper, to_keeper) = keeper::connect(to_keeper);
         let (spawner, to_spawner) = spawner::connect(to_spawner);
@@ -81,12 +94,25 @@ impl Sandbox {
             supervise(process, to_keeper, to_spawner, asked).await;
             drop(done);
         });
-        Ok(Self(Arc::new(Shared { report, keeper, spawner, sweep, swept })))
+        Ok(Self(Arc::new(Shared { report, owner, refusals, keeper, spawner, sweep, swept })))
     }
 
     /// What the confinement enforces.
     pub fn report(&self) -> &Report {
         &self.0.report
+    }
+
+    /// The next connection that the proxy refuses. With no proxy this never returns. Cancel-safe.
+    /// The socket's buffer is the queue, and what does not fit is dropped.
+    #[expect(dead_code, reason = "no event carries a refusal yet")]
+    pub async fn refusal(&self) -> Refusal {
+        let mut body = vec![0; MAX_REFUSAL_BYTES];
+        while let Ok(length) = self.0.refusals.recv(&mut body).await {
+            if let Ok(refusal) = wire::decode(&body[..length]) {
+                return refusal;
+            }
+        }
+        std::future::pending().await
     }
 
     /// Starts a process in a group of its own. In a frozen sandbox this waits for the thaw.
@@ -98,7 +124,12 @@ impl Sandbox {
                 pipe::Receiver::from_owned_fd(stdout.0.into())?,
                 pipe::Receiver::from_owned_fd(stderr.0.into())?,
             );
-            Ok((ours, [stdin.0.into(), stdout.1.into(), stderr.1.into()]))
+            let theirs: [OwnedFd; 3] = [stdin.0.into(), stdout.1.into(), stderr.1.into()];
+            // Only its owner can open a pipe anew, as `> /dev/stderr` does.
+            if let Some((uid, gid)) = self.0.owner {
+                theirs.iter().try_for_each(|pipe| fchown(pipe, Some(uid), Some(gid)))?;
+            }
+            Ok((ours, theirs))
         };
         let ((stdin, stdout, stderr), theirs) = pipes().map_err(Error::system("make a pipe"))?;
         let (pid, exit) = self.0.spawner.spawn(command, theirs).await?;
@@ -153,18 +184,15 @@ impl Frozen {
 
 async fn greet(
     keeper: &mut UnixStream,
-    spawner: &mut UnixStream,
     setup: Setup,
-) -> Result<(), Error> {
-    let greeting = channel::receive(keeper).await.map_err(Error::system("reach the keeper"))?;
-    if let KeeperReply::Failed(reason) = greeting {
-        return Err(Error::Keeper { action: "start the spawner", reason });
-    }
+    refusals: UnixDatagram,
+) -> Result<Report, Error> {
     let confine = async {
-        channel::send(spawner, &wire::encode(&setup)?, &[]).await?;
-        channel::receive::<SetupReply>(spawner).await
+        channel::send(keeper, &wire::encode(&setup)?, &[refusals.as_fd()]).await?;
+        channel::receive::<SetupReply>(keeper).await
     };
-    confine.await.map_err(Error::system("reach the spawner"))?.map_err(Error::Unconfined)
+    let reply = confine.await.map_err(Error::system("reach the keeper"))?;
+    reply.map_err(|failure| Error::Refused(failure.into()))
 }
 
 /// Runs a sandbox's connections until it is swept or breaks down. Processes learn of either only

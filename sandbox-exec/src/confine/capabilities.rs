@@ -3,7 +3,7 @@
 use rustix::io::Errno;
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
-pub(super) fn drop_all() -> Result<(), Errno> {
+pub(super) fn forbid_gaining() -> Result<(), Errno> {
     // This alone stops root regaining capabilities at exec where the bounding set cannot be emptied.
     thread::set_no_new_privs(true)?;
     if thread::capabilities(None)?.effective.contains(CapabilitySet::SETPCAP) {
@@ -16,6 +16,10 @@ pub(super) fn drop_all() -> Result<(), Errno> {
             }
         }
     }
+    Ok(())
+}
+
+pub(super) fn drop_all() -> Result<(), Errno> {
     // The ambient set cannot outlast the permitted one.
     let none = CapabilitySet::empty();
     thread::set_capabilities(

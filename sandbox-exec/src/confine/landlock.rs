@@ -1,12 +1,13 @@
-//! Restricts files, signals and Unix sockets with Landlock.
+//! Restricts files, signals, Unix sockets and TCP ports with Landlock.
 
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 
 use landlock::{
-    ABI, Access as _, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset,
-    RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope, make_bitflags,
+    ABI, Access as _, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath,
+    Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope, make_bitflags,
 };
+use serde::{Deserialize, Serialize};
 
 use super::{Access, Rule};
 use crate::Error;
@@ -17,7 +18,7 @@ const CAP_VARIABLE: &str = "AGENTD_LANDLOCK_ABI";
 const CREATE_RULESET_VERSION: u32 = 1;
 
 /// The version of Landlock to use.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Abi {
     /// Zero if there is none.
     pub(crate) version: u32,
@@ -54,7 +55,12 @@ impl Abi {
     }
 }
 
-pub(super) fn restrict(version: u32, rules: &[Rule]) -> Result<(), Box<dyn std::error::Error>> {
+/// With `only_port`, TCP sockets can connect to that port and bind none.
+pub(super) fn restrict<'a>(
+    version: u32,
+    rules: impl Iterator<Item = &'a Rule>,
+    only_port: Option<u16>,
+) -> Result<(), Box<dyn std::error::Error>> {
     let abi = ABI::from(i32::try_from(version)?);
     let mut ruleset = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
@@ -62,7 +68,13 @@ pub(super) fn restrict(version: u32, rules: &[Rule]) -> Result<(), Box<dyn std::
     if !Scope::from_all(abi).is_empty() {
         ruleset = ruleset.scope(Scope::from_all(abi))?;
     }
+    if only_port.is_some() {
+        ruleset = ruleset.handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp)?;
+    }
     let mut ruleset = ruleset.create()?;
+    if let Some(port) = only_port {
+        ruleset = ruleset.add_rule(NetPort::new(port, AccessNet::ConnectTcp))?;
+    }
     for rule in rules {
         let file = match File::options().read(true).custom_flags(libc::O_PATH).open(&rule.path) {
             Ok(file) => file,

@@ -10,7 +10,10 @@ use seccompiler::{
     SeccompRule, sock_filter,
 };
 
-use crate::Network;
+use super::Sockets;
+
+/// From Linux 6.15, with one number on every architecture.
+const SYS_OPEN_TREE_ATTR: c_long = 467;
 
 const DENIED: &[c_long] = &[
     libc::SYS_ptrace,
@@ -25,6 +28,8 @@ const DENIED: &[c_long] = &[
     libc::SYS_move_mount,
     libc::SYS_fsopen,
     libc::SYS_fspick,
+    libc::SYS_fsmount,
+    SYS_OPEN_TREE_ATTR,
     libc::SYS_mount_setattr,
     libc::SYS_open_by_handle_at,
     libc::SYS_bpf,
@@ -61,9 +66,9 @@ const FIRST_ABI_WITH_TRUNCATE: u32 = 3;
 /// A call is denied if any of its rules matches, or if it has none.
 type Denials = BTreeMap<c_long, Vec<SeccompRule>>;
 
-pub(super) fn install(abi: u32, network: Network) -> Result<(), Box<dyn std::error::Error>> {
+pub(super) fn install(abi: u32, sockets: Sockets) -> Result<(), Box<dyn std::error::Error>> {
     let mut denials = general_denials()?;
-    denials.extend(socket_denials(network)?);
+    denials.extend(socket_denials(sockets)?);
     let mut absent = ABSENT.to_vec();
     if abi < FIRST_ABI_WITH_TRUNCATE {
         denials.extend(truncation_denials()?);
@@ -96,17 +101,41 @@ fn general_denials() -> Result<Denials, BackendError> {
 }
 
 /// Routing netlink stays, because resolvers and runtimes list the interfaces through it.
-fn socket_denials(network: Network) -> Result<Denials, BackendError> {
-    let families: &[c_int] = match network {
-        Network::On => &[libc::AF_UNIX, libc::AF_NETLINK, libc::AF_INET, libc::AF_INET6],
-        Network::Off => &[libc::AF_UNIX, libc::AF_NETLINK],
+fn socket_denials(sockets: Sockets) -> Result<Denials, BackendError> {
+    let families: &[c_int] = match sockets {
+        Sockets::None => &[libc::AF_UNIX, libc::AF_NETLINK],
+        _ => &[libc::AF_UNIX, libc::AF_NETLINK, libc::AF_INET, libc::AF_INET6],
     };
     let other_family = all_of(families.iter().map(|&family| (0, Ne, family)))?;
     let other_netlink = all_of([(0, Eq, libc::AF_NETLINK), (2, Ne, libc::NETLINK_ROUTE)])?;
-    Ok(Denials::from([
+    let mut denials = Denials::from([
         (libc::SYS_socket, vec![other_family, other_netlink]),
         (libc::SYS_socketpair, vec![all_of([(0, Ne, libc::AF_UNIX)])?]),
-    ]))
+    ]);
+    if sockets == Sockets::ProxyPort {
+        close_ways_round_the_port(&mut denials)?;
+    }
+    Ok(denials)
+}
+
+/// Landlock judges only `connect` and `bind`, and only on plain TCP. That leaves other protocols
+/// (MPTCP among them), a send that connects, and a `listen` that binds. A filter cannot tell what
+/// kind of socket is to listen, so none may.
+fn close_ways_round_the_port(denials: &mut Denials) -> Result<(), BackendError> {
+    let has = |argument, bit: c_int| (argument, MaskedEq(bit as u64), bit);
+    let socket = denials.entry(libc::SYS_socket).or_default();
+    for family in [libc::AF_INET, libc::AF_INET6] {
+        socket.push(all_of([(0, Eq, family), (2, Ne, 0), (2, Ne, libc::IPPROTO_TCP)])?);
+        // The type is the low four bits, and every type but SOCK_STREAM has one of these.
+        for bit in [2, 4, 8] {
+            socket.push(all_of([(0, Eq, family), has(1, bit)])?);
+        }
+    }
+    for (call, flags) in [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)] {
+        denials.insert(call, vec![all_of([has(flags, libc::MSG_FASTOPEN)])?]);
+    }
+    denials.insert(libc::SYS_listen, Vec::new());
+    Ok(())
 }
 
 /// The ways to empty a file without opening it for writing, which early Landlock does not see.

@@ -8,20 +8,23 @@ pub mod sweep;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode, Stdio};
+use std::os::fd::OwnedFd;
+use std::process::ExitCode;
 use std::time::Duration;
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
+use rustix::net::SendFlags;
 use rustix::process::WaitOptions;
 
 use self::freeze::Freezer;
+pub(crate) use self::process::numbered_entries;
 use self::process::{Process, descendants};
+use crate::confine::descriptors;
+use crate::confine::launch::launch;
 use crate::link::{Link, Wake, changed_children};
-use crate::wire::{self, KeeperReply, KeeperRequest};
-use crate::{SANDBOX_EXEC_ARGUMENT, spawner};
+use crate::wire::{self, KeeperReply, KeeperRequest, Setup, SetupReply};
+use crate::{Refusal, Report, spawner};
 
 const JOB_CONTROL: [i32; 5] =
     [libc::SIGCONT, libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
@@ -29,28 +32,39 @@ const JOB_CONTROL: [i32; 5] =
 /// Succeeds only after a sweep, so that the daemon can tell when it has inherited processes.
 pub(crate) fn main() -> ExitCode {
     // SAFETY: this runs first in `main`, before anything is opened.
-    let Ok(link) = (unsafe { Link::establish(c"agentd-keeper") }) else { return ExitCode::FAILURE };
-    // However it ends, the sandbox is over, and the daemon learns that from the socket.
-    let _ = match start_spawner() {
-        Ok(spawner) => Keeper::new(spawner).serve(&link),
-        Err(error) => wire::send(&link.socket, &KeeperReply::Failed(error.to_string()), &[]),
+    let closed = unsafe { descriptors::close_inherited(None) };
+    let Ok(link) = closed.and_then(|()| Link::establish(c"agentd-keeper")) else {
+        return ExitCode::FAILURE;
     };
+    // However it ends, the sandbox is over, and the daemon learns that from the socket.
+    let _ = keep(&link);
     sweep::all_but(&[]);
     ExitCode::SUCCESS
 }
 
-fn start_spawner() -> io::Result<u32> {
+fn keep(link: &Link) -> io::Result<()> {
     nix::sys::prctl::set_child_subreaper(true)?;
-    let socket = io::stdout().as_fd().try_clone_to_owned()?;
-    // With no copy here, the daemon sees the socket close when the spawner dies.
+    let Some((Setup { mut confinement }, mut sockets)) = wire::receive(&link.socket)? else {
+        return Ok(());
+    };
+    let refusals = sockets.pop();
+    let refused = move |refusal| refusals.iter().for_each(|socket| pass_on(socket, &refusal));
+    let spawner = match launch(&mut confinement, refused, spawner::main) {
+        Ok(spawner) => spawner.as_raw().unsigned_abs(),
+        Err(failure) => return wire::send(&link.socket, &SetupReply::Err(failure), &[]),
+    };
+    // With no copy here, the daemon sees the spawner's socket close when it dies.
     nix::unistd::dup2_stdout(File::open("/dev/null")?)?;
-    let spawner = Command::new("/proc/self/exe")
-        .arg0(std::env::args_os().next().unwrap_or_default())
-        .args([SANDBOX_EXEC_ARGUMENT, spawner::ARGUMENT])
-        .stdin(socket)
-        .stdout(Stdio::null())
-        .spawn()?;
-    Ok(spawner.id())
+    wire::send(&link.socket, &SetupReply::Ok(Report::of(&confinement)), &[])?;
+    Keeper::new(spawner).serve(link)
+}
+
+/// Drops the refusal if the daemon has fallen behind, so that the proxy never waits for it.
+fn pass_on(socket: &OwnedFd, refusal: &Refusal) {
+    if let Ok(frame) = wire::encode(refusal) {
+        let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+        let _ = rustix::net::send(socket, &frame[wire::HEADER_BYTES..], flags);
+    }
 }
 
 struct Keeper {
@@ -67,7 +81,6 @@ impl Keeper {
 
     /// Returns when the daemon or the spawner is gone.
     fn serve(mut self, link: &Link) -> io::Result<()> {
-        wire::send(&link.socket, &KeeperReply::Done, &[])?;
         loop {
             match link.wait()? {
                 Wake::Message => {

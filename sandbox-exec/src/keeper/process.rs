@@ -8,6 +8,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use nix::errno::Errno;
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 
 /// The unit of the times in `/proc`, which is fixed for user space.
 const TICK: Duration = Duration::from_millis(10);
@@ -115,6 +116,12 @@ impl Process {
     }
 }
 
+/// Asks the kernel, which is far quicker than reading `/proc`.
+pub(super) fn is_childless() -> bool {
+    let any = WaitPidFlag::WEXITED | WaitPidFlag::__WALL;
+    waitid(Id::All, any | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT) == Err(Errno::ECHILD)
+}
+
 /// The children of all of `parents`.
 pub(super) fn children(parents: impl IntoIterator<Item = u32>) -> Vec<Process> {
     static KERNEL_LISTS_CHILDREN: LazyLock<bool> =
@@ -152,7 +159,7 @@ pub(super) fn descendants() -> Vec<Process> {
     with_descendants(children([std::process::id()]))
 }
 
-fn numbered_entries(directory: String) -> impl Iterator<Item = u32> {
+pub(crate) fn numbered_entries(directory: String) -> impl Iterator<Item = u32> {
     let entries = fs::read_dir(directory).into_iter().flatten();
     entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }

@@ -12,7 +12,11 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 /// The ids of this process's children.
 pub fn children() -> Vec<u32> {
-    process::children([std::process::id()]).iter().map(|child| child.pid).collect()
+    own_children().iter().map(|child| child.pid).collect()
+}
+
+fn own_children() -> Vec<Process> {
+    if process::is_childless() { Vec::new() } else { process::children([std::process::id()]) }
 }
 
 /// Returns when the only children left are `spared`, whose own descendants are left alone.
@@ -32,7 +36,7 @@ pub fn until_clean(mut pass: impl FnMut() -> bool) {
 
 /// Kills all but `spared` and their descendants, reaps what has died, and says if it found any.
 pub fn pass(spared: &[u32]) -> bool {
-    let mut children = process::children([std::process::id()]);
+    let mut children = own_children();
     children.retain(|child| !spared.contains(&child.pid));
     // The first round needs no walk, so it catches a process that keeps forking and exiting. What
     // cannot be killed or reaped in this pass is found again by the next.

@@ -5,17 +5,21 @@ mod cargo;
 mod defaults;
 mod furnish;
 mod git;
+mod git_settings;
 mod installation;
 mod lookup;
+mod mounts;
+mod options;
 pub(crate) mod toolchains;
 mod why;
 
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
-use crate::confine::{Abi, Access, Confinement, Rule};
+use crate::confine::mounts::Kind;
+use crate::confine::{Access, Confinement, Rule};
 use crate::environment::{real_home, search_path};
-use crate::{Error, Namespaces, Network, Policy, Report};
+use crate::{Error, Policy};
 
 const WORKSPACE: &str = "the workspace";
 
@@ -57,41 +61,45 @@ impl Plan {
     /// Refuses whatever can be refused without starting anything. The policy's paths must exist,
     /// but the workspace and the private directories need not.
     pub fn check(&self) -> Result<(), Error> {
-        self.check_options(Abi::detect()?)?;
+        options::confinement(&self.policy)?;
         self.asked().map(drop)
     }
 
-    /// Checks the plan, and returns the confinement to apply and what will hold once it is.
+    /// Checks the plan, and returns the confinement to apply.
     #[doc(hidden)]
-    pub fn resolve(&self) -> Result<(Option<Confinement>, Report), Error> {
-        let abi = Abi::detect()?;
-        self.check_options(abi)?;
+    pub fn resolve(&self) -> Result<Confinement, Error> {
+        let mut confinement = options::confinement(&self.policy)?;
         let asked = self.asked()?;
         for Asked { role, path, .. } in &asked {
             path.metadata().map_err(|cause| Error::Path { role, path: path.clone(), cause })?;
         }
-        let network = self.policy.network.unwrap_or(Network::On);
-        if self.policy.no_sandbox {
-            return Ok((None, Report::unconfined(abi, network)));
+        if let Some(user) = &mut confinement.user {
+            let directories = [&self.workspace].into_iter().chain(&self.home).chain(&self.tmp);
+            user.directories = directories.map(|path| real_path(path).into()).collect();
         }
-        let mut rules = defaults::rules(self, &self.hidden_paths());
+        if self.policy.no_sandbox {
+            return Ok(confinement);
+        }
+        let hidden = self.hidden_paths();
+        let mut rules = defaults::rules(self, &hidden);
         rules.extend(asked.into_iter().map(|asked| Rule::required(asked.path, asked.access)));
-        Ok((Some(Confinement { abi: abi.version, network, rules }), Report::base(abi, network)))
+        if let Ok(layout) = &mut confinement.namespaces {
+            layout.mounts = mounts::list(self, &rules, &hidden, confinement.user.as_ref());
+            let is_moved = layout.mounts.iter().any(|mount| matches!(mount.kind, Kind::Moved(_)));
+            layout.moved_tmp = self.tmp.clone().filter(|_| is_moved).map(Into::into);
+        }
+        Ok(Confinement { rules, ..confinement })
     }
 
-    fn check_options(&self, abi: Abi) -> Result<(), Error> {
-        if !self.policy.allow_hosts.is_empty() {
-            let reason = "the base tier can only turn the whole network on or off";
-            return Err(Error::Unenforceable { option: "--allow-host", reason });
+    /// Does what [`resolve`](Self::resolve) does, and gives the private directories to the
+    /// policy's user.
+    #[doc(hidden)]
+    pub fn prepare(&self) -> Result<Confinement, Error> {
+        let confinement = self.resolve()?;
+        if let Some(user) = &confinement.user {
+            self.home.iter().chain(&self.tmp).try_for_each(|path| user.take_over(path))?;
         }
-        if self.policy.namespaces == Some(Namespaces::On) {
-            let reason = "this version has only the base tier";
-            return Err(Error::Unenforceable { option: "--namespaces on", reason });
-        }
-        if abi.version == 0 && !self.policy.no_sandbox {
-            return Err(Error::NoLandlock(abi.why_absent()));
-        }
-        Ok(())
+        Ok(confinement)
     }
 
     /// Every path that was asked for, none of which exposes a hidden one.

@@ -37,13 +37,13 @@ struct Verdict {
 impl Plan {
     pub(crate) fn why(&self, path: &Path) -> Result<Explanation, Error> {
         let failed = |cause| Error::Path { role: "the --why path", path: path.into(), cause };
-        let (confinement, _) = self.resolve()?;
+        let no_sandbox = self.resolve()?.no_sandbox;
         let absolute = std::path::absolute(path).map_err(failed)?;
         let lookup = Lookup::of(&absolute).ok_or_else(|| failed(rustix::io::Errno::LOOP.into()))?;
-        let (read, write) = match (confinement, through_a_process(&lookup)) {
-            (None, _) => both(Verdict::new(true, "--no-sandbox", None)),
-            (Some(_), Some(verdict)) => both(verdict),
-            (Some(_), None) => self.judge(&lookup.end)?,
+        let (read, write) = match (no_sandbox, through_a_process(&lookup)) {
+            (true, _) => both(Verdict::new(true, "--no-sandbox", None)),
+            (false, Some(verdict)) => both(verdict),
+            (false, None) => self.judge(&lookup.end)?,
         };
         let (path, resolved) = (text(&absolute), text(&lookup.end));
         Ok(Explanation { path, resolved, exists: absolute.exists(), read, write })

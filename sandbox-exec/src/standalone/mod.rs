@@ -5,10 +5,9 @@ mod scratch;
 mod supervise;
 mod why;
 
-use std::convert::Infallible;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -18,9 +17,12 @@ use rustix::fs::{FileType, OFlags};
 
 use self::arguments::Arguments;
 use self::scratch::Scratch;
-use crate::confine::{Access, Rule, descriptors};
+use crate::confine::launch::Inside;
+use crate::confine::{Access, Rule};
 use crate::environment::{absolute_variable, real_home};
-use crate::{Confinement, Error, Plan, Report, base_environment, find_program};
+use crate::{Error, Plan, Report, base_environment, find_program};
+
+const PIPE_FILE_SYSTEM: rustix::fs::FsWord = 0x5049_5045;
 
 pub(crate) fn main(args: Vec<OsString>) -> ExitCode {
     let json = args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "--json");
@@ -45,48 +47,60 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
     if let Some(path) = &arguments.why {
         return why::print(plan, path, arguments).map(|()| 0);
     }
-    let Some((name, args)) = arguments.command.split_first() else {
-        let (_, report) = plan.resolve()?;
-        return print_report(io::stdout(), &report, arguments.json).map(|()| 0);
+    let find = |name: &OsString| {
+        find_program(name, Some(&plan.search_path), &plan.workspace)
+            .ok_or_else(|| Error::ProgramNotFound(name.into()))
     };
-    let program = find_program(name, Some(&plan.search_path), &plan.workspace)
-        .ok_or_else(|| Error::ProgramNotFound(name.into()))?;
+    let program = arguments.command.first().map(find).transpose()?;
     let scratch = Scratch::create().map_err(Error::system("make a private directory in TMPDIR"))?;
     (plan.home, plan.tmp) = (Some(scratch.home()), Some(scratch.tmp()));
-    plan.programs.push(program.clone());
-    let (confinement, report) = plan.resolve()?;
-    if arguments.report {
-        print_report(io::stderr(), &report, arguments.json)?;
+    plan.programs.extend(program.clone());
+    let mut confinement = plan.resolve()?;
+    let mut variables = base_environment();
+    variables.extend(plan.furnish_for_one_command()?);
+    let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
+    let streams = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
+    confinement.rules.extend(streams.into_iter().filter_map(stream_rule));
+    if let Some(owner) = confinement.owner() {
+        scratch.hand_over(owner).map_err(Error::system("give the private home to the user"))?;
+        streams.into_iter().for_each(|stream| hand_over_pipe(stream, owner));
     }
 
-    let passed = arguments.pass_env.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-    let mut command = Command::new(program);
-    command.args(args).current_dir(&plan.workspace).env_clear().envs(base_environment());
-    command.envs(plan.furnish_for_one_command()?);
-    command.env("HOME", scratch.home()).env("TMPDIR", scratch.tmp()).envs(passed);
-    supervise::run(|| {
-        let Err(error) = exec(command, confinement);
-        refuse(&error, arguments.json)
+    variables
+        .extend([("HOME".into(), scratch.home().into()), ("TMPDIR".into(), scratch.tmp().into())]);
+    let passed = |name: &OsString| Some((name.clone(), std::env::var_os(name)?));
+    variables.extend(arguments.pass_env.iter().filter_map(passed));
+
+    // Even a report alone comes from inside a sandbox, since only an attempt shows what holds.
+    let mut exec = |inside: &Inside| {
+        let report = || Report::of(inside.confinement);
+        let Some(program) = &program else {
+            return print_report(io::stdout(), &report(), arguments.json);
+        };
+        if arguments.report {
+            print_report(io::stderr(), &report(), arguments.json)?;
+        }
+        inside.adapt(&mut variables);
+        let mut command = Command::new(program);
+        command.args(&arguments.command[1..]).current_dir(&plan.workspace);
+        let cause = command.env_clear().envs(variables.drain(..)).exec();
+        Err(Error::Exec { program: program.clone(), cause })
+    };
+    supervise::run(confinement, |inside| {
+        exec(inside).map_or_else(|error| refuse(&error, arguments.json), |()| 0)
     })
-    .map_err(Error::system("run the command"))
 }
 
-fn exec(mut command: Command, confinement: Option<Confinement>) -> Result<Infallible, Error> {
-    // SAFETY: nothing that was opened so far has been kept, so any other descriptor is inherited.
-    unsafe { descriptors::close_inherited() }.map_err(Error::system("close descriptors"))?;
-    if let Some(mut confinement) = confinement {
-        let streams =
-            [stream_rule(io::stdin()), stream_rule(io::stdout()), stream_rule(io::stderr())];
-        confinement.rules.extend(streams.into_iter().flatten());
-        confinement.apply()?;
+/// Only its owner can open a nameless pipe anew, as `> /dev/stderr` does. If this fails, the
+/// stream itself still works.
+fn hand_over_pipe(stream: BorrowedFd, (uid, gid): (u32, u32)) {
+    if rustix::fs::fstatfs(stream).is_ok_and(|system| system.f_type == PIPE_FILE_SYSTEM) {
+        let _ = std::os::unix::fs::fchown(stream, Some(uid), Some(gid));
     }
-    let cause = command.exec();
-    Err(Error::Exec { program: command.get_program().into(), cause })
 }
 
 /// `> /dev/stderr` opens the stream's file anew, and Landlock judges that by the file's own path.
-fn stream_rule(stream: impl AsFd) -> Option<Rule> {
-    let stream = stream.as_fd();
+fn stream_rule(stream: BorrowedFd) -> Option<Rule> {
     let kind = FileType::from_raw_mode(rustix::fs::fstat(stream).ok()?.st_mode);
     let is_read_only = rustix::fs::fcntl_getfl(stream).ok()? & OFlags::ACCMODE == OFlags::RDONLY;
     let access = match kind {

@@ -1,13 +1,17 @@
 //! Runs one child in the foreground: forwards signals to it, and sweeps what it leaves behind.
 
+use std::io::{self, Write};
+
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{ForkResult, Pid, fork};
 use rustix::process::WaitOptions;
 
+use crate::confine::launch::{Inside, launch};
 use crate::keeper::sweep;
 use crate::link::{changed_children, keep_exit_statuses};
+use crate::{Confinement, Error, Refusal};
 
 const FORWARDED: [Signal; 6] = [
     Signal::SIGHUP,
@@ -18,24 +22,53 @@ const FORWARDED: [Signal; 6] = [
     Signal::SIGUSR2,
 ];
 
-/// Forks, and runs `exec` in the child, where it returns only with a status to fail with. Returns
-/// the child's status as a shell would. The process must have a single thread.
-pub(super) fn run(exec: impl FnOnce() -> u8) -> nix::Result<u8> {
+/// Runs `exec` in a confined child, where it returns only with a status to exit with. Returns the
+/// child's status as a shell would. The process must have a single thread.
+pub(super) fn run(
+    mut confinement: Confinement,
+    mut exec: impl FnMut(&Inside) -> u8,
+) -> Result<u8, Error> {
     // A shell that replaced itself with this program may have left it children of its own.
     let inherited = sweep::children();
-    prctl::set_child_subreaper(true)?;
-    keep_exit_statuses()?;
     let watched: SigSet = FORWARDED.into_iter().chain([Signal::SIGCHLD]).collect();
-    let former_mask = watched.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let former_mask = prctl::set_child_subreaper(true)
+        .and_then(|()| keep_exit_statuses())
+        .and_then(|()| watched.thread_swap_mask(SigmaskHow::SIG_BLOCK))
+        .map_err(Error::system("prepare to run the command"))?;
 
-    // SAFETY: the process has one thread, so the child can do all that its parent could.
-    let ForkResult::Parent { child } = unsafe { fork() }? else {
-        let prepared = prctl::set_pdeathsig(Signal::SIGKILL).and(former_mask.thread_set_mask());
-        std::process::exit(prepared.map_or(1, |()| exec().into()));
-    };
+    confinement.foreground = true;
+    let child = launch(&mut confinement, print_refusal, |inside| {
+        let mut exec = || former_mask.thread_set_mask().map(|()| exec(&inside));
+        let is_first = inside.confinement.namespaces.is_ok();
+        let status = if is_first { init(exec, &watched) } else { exec() };
+        status.unwrap_or_else(|errno| {
+            say(&format!("cannot start the command: {errno}"));
+            1
+        })
+    })?;
     let status = wait_for(child, &watched);
     sweep::all_but(&inherited);
-    status
+    status.map_err(Error::system("wait for the command"))
+}
+
+/// The first process of a PID namespace ignores most signals and inherits every orphan, so the
+/// command must not be it. When it exits, the kernel kills the rest.
+fn init(exec: impl FnOnce() -> nix::Result<u8>, watched: &SigSet) -> nix::Result<u8> {
+    // SAFETY: the process has one thread, so the child can do all that its parent could.
+    match unsafe { fork() }? {
+        ForkResult::Child => exec(),
+        ForkResult::Parent { child } => wait_for(child, watched),
+    }
+}
+
+fn print_refusal(refusal: Refusal) {
+    say(&refusal.to_string());
+}
+
+/// In one write, since the command shares the stream. If that is gone, nothing can be said.
+fn say(text: &str) {
+    let line = format!("sandbox-exec: {}\n", text.replace(char::is_control, " "));
+    let _ = io::stderr().write_all(line.as_bytes());
 }
 
 fn wait_for(child: Pid, watched: &SigSet) -> nix::Result<u8> {

@@ -97,12 +97,14 @@ fn signals_and_unix_sockets_are_denied_exactly_where_the_report_says() {
     let signal = format!("kill -CONT {}", canary.id());
     let connect =
         r#"perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new("../outside/socket") or die'"#;
+    let base = ["--namespaces", "off"];
     for abi in (1..=site.kernel_abi()).map(|abi| abi.to_string()) {
-        let report = site.report(&abi, &[]);
+        let report = site.report(&abi, &base);
         assert_eq!(report["landlockAbi"].to_string(), abi);
         assert_eq!(status(&report, "landlock-abi"), "partial");
         for (name, script) in [("signals", signal.as_str()), ("unix-sockets", connect)] {
-            let output = site.shell(&[], script).env("AGENTD_LANDLOCK_ABI", &abi).output().unwrap();
+            let output =
+                site.shell(&base, script).env("AGENTD_LANDLOCK_ABI", &abi).output().unwrap();
             let is_enforced = status(&report, name) == "enforced";
             assert_eq!(output.status.success(), !is_enforced, "{name} at ABI {abi}");
         }

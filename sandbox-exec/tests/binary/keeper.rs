@@ -8,9 +8,11 @@ use std::process::Child;
 use std::time::Duration;
 
 use agentd_sandbox::wire::{self, KeeperReply, KeeperRequest, SetupReply, SpawnerEvent};
-use agentd_sandbox::{Plan, Policy};
+use agentd_sandbox::{Namespaces, Plan, Policy};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
-use crate::site::{BINARY, Site, eventually, exists};
+use crate::site::{BINARY, Site, eventually, exists, host_pid};
 
 struct Sandbox {
     site: Site,
@@ -20,6 +22,7 @@ struct Sandbox {
 }
 
 struct Shell {
+    keeper: u32,
     pid: u32,
     input: PipeWriter,
     output: BufReader<PipeReader>,
@@ -36,7 +39,7 @@ fn state(pid: u32) -> char {
 }
 
 impl Sandbox {
-    fn start() -> Self {
+    fn start(namespaces: Namespaces) -> Self {
         let site = Site::new();
         let (keeper, keeper_end) = UnixStream::pair().unwrap();
         let (spawner, spawner_end) = UnixStream::pair().unwrap();
@@ -47,11 +50,11 @@ impl Sandbox {
             .stdout(OwnedFd::from(spawner_end))
             .spawn()
             .unwrap();
-        assert!(matches!(receive(&keeper), KeeperReply::Done));
-        let (confinement, _) =
-            Plan::new(Policy::default(), site.path("workspace")).resolve().unwrap();
-        wire::send(&spawner, &wire::Setup { confinement }, &[]).unwrap();
-        receive::<SetupReply>(&spawner).unwrap();
+        let mut policy = Policy::default();
+        policy.namespaces = Some(namespaces);
+        let confinement = Plan::new(policy, site.path("workspace")).prepare().unwrap();
+        wire::send(&keeper, &wire::Setup { confinement }, &[]).unwrap();
+        receive::<SetupReply>(&keeper).unwrap();
         Self { site, process, keeper, spawner }
     }
 
@@ -66,9 +69,12 @@ impl Sandbox {
         wire::send(&self.spawner, &spawn, &[stdin.as_fd(), stdout.as_fd(), stdout.as_fd()])
             .unwrap();
         match self.event() {
-            SpawnerEvent::Spawned(pid) => {
-                Shell { pid: pid.unwrap(), input, output: BufReader::new(output) }
-            }
+            SpawnerEvent::Spawned(pid) => Shell {
+                keeper: self.process.id(),
+                pid: pid.unwrap(),
+                input,
+                output: BufReader::new(output),
+            },
             other => panic!("{other:?}"),
         }
     }
@@ -100,16 +106,20 @@ impl Shell {
     }
 
     fn printed_pid(&mut self) -> u32 {
-        self.line().parse().unwrap()
+        let printed = self.line();
+        host_pid(self.keeper, &printed)
     }
 }
+
+/// The base tier, and the strongest that this machine offers.
+const TIERS: [Namespaces; 2] = [Namespaces::Off, Namespaces::Auto];
 
 const DETACH: &str = "(setsid sh -c 'echo $$; exec sleep 999' &)";
 
 #[test]
 fn closing_the_socket_sweeps_detached_processes_frozen_or_not() {
-    for freeze in [false, true] {
-        let sandbox = Sandbox::start();
+    for (tier, freeze) in TIERS.into_iter().flat_map(|tier| [(tier, false), (tier, true)]) {
+        let sandbox = Sandbox::start(tier);
         let mut shell = sandbox.shell(&format!("echo $PPID; {DETACH}; read"));
         let pids = [shell.pid, shell.printed_pid(), shell.printed_pid()];
         if freeze {
@@ -123,104 +133,117 @@ fn closing_the_socket_sweeps_detached_processes_frozen_or_not() {
 
 #[test]
 fn the_death_of_the_spawner_sweeps_the_sandbox() {
-    let mut sandbox = Sandbox::start();
-    let mut shell = sandbox.shell(&format!("{DETACH}; read; kill -KILL $PPID; read"));
-    let detached = shell.printed_pid();
-    writeln!(shell.input).unwrap();
-    assert!(sandbox.process.wait().unwrap().success());
-    assert!(!exists(detached) && !exists(shell.pid));
+    for mut sandbox in TIERS.map(Sandbox::start) {
+        let mut shell = sandbox.shell(&format!("echo $PPID; {DETACH}; read"));
+        let (spawner, detached) = (shell.printed_pid(), shell.printed_pid());
+        kill(Pid::from_raw(spawner.cast_signed()), Signal::SIGKILL).unwrap();
+        assert!(sandbox.process.wait().unwrap().success());
+        assert!(!exists(detached) && !exists(shell.pid));
+    }
 }
 
 #[test]
 fn a_freeze_stops_everything_and_the_last_thaw_continues_only_what_ran() {
-    let sandbox = Sandbox::start();
-    let script = format!("sleep 999 & kill -STOP $!; echo $!; {DETACH}; read; echo awake");
-    let mut shell = sandbox.shell(&script);
-    let (stopped, detached) = (shell.printed_pid(), shell.printed_pid());
-    eventually(|| state(stopped) == 'T');
+    for sandbox in TIERS.map(Sandbox::start) {
+        let script = format!("sleep 999 & kill -STOP $!; echo $!; {DETACH}; read; echo awake");
+        let mut shell = sandbox.shell(&script);
+        let (stopped, detached) = (shell.printed_pid(), shell.printed_pid());
+        eventually(|| state(stopped) == 'T');
 
-    sandbox.ask(KeeperRequest::Freeze);
-    sandbox.ask(KeeperRequest::Freeze);
-    sandbox.ask(KeeperRequest::Thaw);
-    sandbox.ask(KeeperRequest::Signal { group: detached, signal: libc::SIGCONT });
-    assert_eq!([shell.pid, stopped, detached].map(state), ['T'; 3]);
+        sandbox.ask(KeeperRequest::Freeze);
+        sandbox.ask(KeeperRequest::Freeze);
+        sandbox.ask(KeeperRequest::Thaw);
+        sandbox.ask(KeeperRequest::Signal { group: detached, signal: libc::SIGCONT });
+        assert_eq!([shell.pid, stopped, detached].map(state), ['T'; 3]);
 
-    sandbox.ask(KeeperRequest::Thaw);
-    assert_eq!([shell.pid, stopped, detached].map(|pid| state(pid) == 'T'), [false, true, false]);
-    writeln!(shell.input).unwrap();
-    assert_eq!(shell.line(), "awake");
+        sandbox.ask(KeeperRequest::Thaw);
+        assert_eq!(
+            [shell.pid, stopped, detached].map(|pid| state(pid) == 'T'),
+            [false, true, false]
+        );
+        writeln!(shell.input).unwrap();
+        assert_eq!(shell.line(), "awake");
+    }
 }
 
 #[test]
 fn a_shell_with_job_control_does_not_notice_a_freeze() {
-    let sandbox = Sandbox::start();
-    let mut shell = sandbox.shell("set -m; sh -c 'echo ready; read line'; echo status $?");
-    assert_eq!(shell.line(), "ready");
-    for _ in 0..50 {
-        sandbox.ask(KeeperRequest::Freeze);
-        sandbox.ask(KeeperRequest::Thaw);
+    for sandbox in TIERS.map(Sandbox::start) {
+        let mut shell = sandbox.shell("set -m; sh -c 'echo ready; read line'; echo status $?");
+        assert_eq!(shell.line(), "ready");
+        for _ in 0..50 {
+            sandbox.ask(KeeperRequest::Freeze);
+            sandbox.ask(KeeperRequest::Thaw);
+        }
+        writeln!(shell.input).unwrap();
+        assert_eq!(shell.line(), "status 0");
     }
-    writeln!(shell.input).unwrap();
-    assert_eq!(shell.line(), "status 0");
 }
 
 #[test]
 fn a_freeze_names_the_files_that_are_mapped_writable() {
-    let sandbox = Sandbox::start();
-    sandbox.site.write("workspace/a b\nc", "mapped");
-    let (protection, shared) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED);
-    let map = format!("syscall({}, 0, 6, {protection}, {shared}, 3, 0)", libc::SYS_mmap);
-    let mut shell = sandbox.shell(&format!(r#"perl -e '{map}; warn "ready\n"; <STDIN>' 3<> a*"#));
-    assert_eq!(shell.line(), "ready");
-    let KeeperReply::Frozen { mapped_writable } = sandbox.ask(KeeperRequest::Freeze) else {
-        panic!()
-    };
-    assert_eq!(mapped_writable, [sandbox.site.path("workspace/a b\nc")]);
+    for sandbox in TIERS.map(Sandbox::start) {
+        sandbox.site.write("workspace/a b\nc", "mapped");
+        let (protection, shared) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED);
+        let map = format!("syscall({}, 0, 6, {protection}, {shared}, 3, 0)", libc::SYS_mmap);
+        let mut shell =
+            sandbox.shell(&format!(r#"perl -e '{map}; warn "ready\n"; <STDIN>' 3<> a*"#));
+        assert_eq!(shell.line(), "ready");
+        let KeeperReply::Frozen { mapped_writable } = sandbox.ask(KeeperRequest::Freeze) else {
+            panic!()
+        };
+        assert_eq!(mapped_writable, [sandbox.site.path("workspace/a b\nc")]);
+    }
 }
 
 #[test]
 fn a_signal_reaches_the_whole_group_and_nothing_else() {
-    let sandbox = Sandbox::start();
-    let mut shell = sandbox.shell(&format!("sleep 999 & echo $!; {DETACH}; read"));
-    let (member, detached) = (shell.printed_pid(), shell.printed_pid());
-    sandbox.ask(KeeperRequest::Signal { group: shell.pid, signal: libc::SIGHUP });
-    assert!(matches!(sandbox.event(), SpawnerEvent::Killed { signal: libc::SIGHUP, .. }));
-    eventually(|| !exists(member));
-    assert!(exists(detached));
+    for sandbox in TIERS.map(Sandbox::start) {
+        let mut shell = sandbox.shell(&format!("sleep 999 & echo $!; {DETACH}; read"));
+        let (member, detached) = (shell.printed_pid(), shell.printed_pid());
+        sandbox.ask(KeeperRequest::Signal { group: shell.pid, signal: libc::SIGHUP });
+        assert!(matches!(sandbox.event(), SpawnerEvent::Killed { signal: libc::SIGHUP, .. }));
+        eventually(|| !exists(member));
+        assert!(exists(detached));
+    }
 }
 
 #[test]
 fn the_spawner_outlives_signals_from_its_children() {
-    let sandbox = Sandbox::start();
-    sandbox.shell("kill -TERM $PPID; kill -STOP $PPID; kill -KILL 0");
-    assert!(matches!(sandbox.event(), SpawnerEvent::Killed { signal: libc::SIGKILL, .. }));
-    sandbox.shell("exit 3");
-    assert!(matches!(sandbox.event(), SpawnerEvent::Exited { code: 3, .. }));
+    for sandbox in TIERS.map(Sandbox::start) {
+        sandbox.shell("kill -TERM $PPID; kill -STOP $PPID; kill -KILL 0");
+        assert!(matches!(sandbox.event(), SpawnerEvent::Killed { signal: libc::SIGKILL, .. }));
+        sandbox.shell("exit 3");
+        assert!(matches!(sandbox.event(), SpawnerEvent::Exited { code: 3, .. }));
+    }
 }
 
 #[test]
 fn a_process_starts_confined_with_no_signal_blocked_or_ignored() {
-    let sandbox = Sandbox::start();
-    let mut shell = sandbox.shell("exec grep -E '^(SigBlk|SigIgn|Seccomp):' /proc/self/status");
-    assert_eq!(shell.line(), "SigBlk:\t0000000000000000");
-    assert_eq!(shell.line(), "SigIgn:\t0000000000000000");
-    assert_eq!(shell.line(), "Seccomp:\t2");
+    for sandbox in TIERS.map(Sandbox::start) {
+        let mut shell = sandbox.shell("exec grep -E '^(SigBlk|SigIgn|Seccomp):' /proc/self/status");
+        assert_eq!(shell.line(), "SigBlk:\t0000000000000000");
+        assert_eq!(shell.line(), "SigIgn:\t0000000000000000");
+        assert_eq!(shell.line(), "Seccomp:\t2");
+    }
 }
 
 #[test]
 fn activity_shows_cpu_time_and_a_foreground_child() {
-    let sandbox = Sandbox::start();
-    let mut shell = sandbox.shell("echo idle; read; sh -c 'echo busy; while :; do :; done'; true");
-    let agent = shell.pid;
-    let activity = || match sandbox.ask(KeeperRequest::Activity { agent }) {
-        KeeperReply::Activity { cpu, foreground_child } => (cpu, foreground_child),
-        other => panic!("{other:?}"),
-    };
-    assert_eq!(shell.line(), "idle");
-    let (before, has_child) = activity();
-    assert!(!has_child);
-    writeln!(shell.input).unwrap();
-    assert_eq!(shell.line(), "busy");
-    assert!(activity().1);
-    eventually(|| activity().0 > before);
+    for sandbox in TIERS.map(Sandbox::start) {
+        let mut shell =
+            sandbox.shell("echo idle; read; sh -c 'echo busy; while :; do :; done'; true");
+        let agent = shell.pid;
+        let activity = || match sandbox.ask(KeeperRequest::Activity { agent }) {
+            KeeperReply::Activity { cpu, foreground_child } => (cpu, foreground_child),
+            other => panic!("{other:?}"),
+        };
+        assert_eq!(shell.line(), "idle");
+        let (before, has_child) = activity();
+        assert!(!has_child);
+        writeln!(shell.input).unwrap();
+        assert_eq!(shell.line(), "busy");
+        assert!(activity().1);
+        eventually(|| activity().0 > before);
+    }
 }

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::site::{BINARY, Site, exists, succeeds};
+use crate::site::{BINARY, Site, exists, host_pid, succeeds};
 
 #[test]
 fn everyday_shell_work_succeeds_and_leaves_nothing_behind() {
@@ -66,7 +66,7 @@ fn a_signal_is_forwarded_and_a_detached_child_is_swept() {
     let script = "setsid sh -c 'echo $$; exec sleep 999' & wait";
     let mut run = site.shell(&[], script).stdout(Stdio::piped()).spawn().unwrap();
     let line = BufReader::new(run.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    let detached = line.parse().unwrap();
+    let detached = host_pid(run.id(), &line);
     assert!(exists(detached));
     kill(Pid::from_raw(run.id().cast_signed()), Signal::SIGTERM).unwrap();
     assert_eq!(run.wait().unwrap().code(), Some(143));

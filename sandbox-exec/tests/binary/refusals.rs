@@ -44,6 +44,7 @@ fn an_option_that_cannot_be_enforced_is_refused() {
     let site = Site::new();
     for (flag, value) in [("--allow-host", "localhost"), ("--namespaces", "on")] {
         let mut command = site.shell(&["--json", flag, value], TOUCH);
+        command.env("AGENTD_NAMESPACES", "fail:create");
         assert_refused(&site, &mut command, "CONFINEMENT_UNAVAILABLE", flag);
     }
 }

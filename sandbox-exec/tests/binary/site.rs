@@ -92,6 +92,26 @@ pub fn exists(pid: u32) -> bool {
     Path::new(&format!("/proc/{pid}")).exists()
 }
 
+/// The id here of the descendant of `ancestor` that knows itself as `inner`.
+pub fn host_pid(ancestor: u32, inner: &str) -> u32 {
+    let field = |pid: u32, name: &str| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        let line = status.lines().find(|line| line.starts_with(name))?;
+        line.split_whitespace().last()?.parse::<u32>().ok()
+    };
+    let descends = |pid| {
+        std::iter::successors(Some(pid), |&pid| field(pid, "PPid:")).any(|pid| pid == ancestor)
+    };
+    let mut found = None;
+    eventually(|| {
+        let entries = fs::read_dir("/proc").unwrap().flatten();
+        let mut pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        found = pids.find(|&pid| field(pid, "NSpid:") == inner.parse().ok() && descends(pid));
+        found.is_some()
+    });
+    found.unwrap()
+}
+
 /// For states of other processes, of which the kernel gives no notice.
 #[track_caller]
 pub fn eventually(mut condition: impl FnMut() -> bool) {
