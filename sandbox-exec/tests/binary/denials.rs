@@ -119,7 +119,7 @@ fn the_network_can_be_turned_off() {
     let port = server.local_addr().unwrap().port();
     for protocol in ["tcp", "udp"] {
         let script = format!("echo > /dev/{protocol}/127.0.0.1/{port}");
-        site.denies(&["--network", "off"], &script);
+        site.denies(&["--network", "off", "--namespaces", "off"], &script);
         succeeds(&mut site.shell(&[], &script));
     }
     let pair = system_call(libc::SYS_socketpair, "1, 1, 0, $zeros");
