@@ -10,6 +10,8 @@ use crate::{Error, Limits};
 
 const DEFAULT_PROCESSES: u64 = 4096;
 const DEFAULT_OPEN_FILES: u64 = 65_536;
+/// The command, and the process that starts it.
+const MIN_PROCESSES: u64 = 2;
 /// A spawner and a dynamic loader need a few of their own.
 const MIN_OPEN_FILES: u64 = 16;
 const FIRST_KERNEL_COUNTING_BY_NAMESPACE: (u32, u32) = (5, 14);
@@ -25,8 +27,10 @@ pub(crate) enum Counted {
 }
 
 pub(crate) fn check(limits: &Limits) -> Result<(), Error> {
-    let floors =
-        [("processes", limits.processes, 1), ("open files", limits.open_files, MIN_OPEN_FILES)];
+    let floors = [
+        ("processes", limits.processes, MIN_PROCESSES),
+        ("open files", limits.open_files, MIN_OPEN_FILES),
+    ];
     for (name, limit, least) in floors {
         if let Some(limit) = limit.filter(|&limit| limit < least) {
             return Err(Error::LimitTooLow { name, limit, least });
@@ -79,8 +83,7 @@ pub(super) fn apply(confinement: &Confinement) -> nix::Result<()> {
 
     let others = match counted(confinement) {
         Counted::Nobody => return Ok(()),
-        // The namespace's first process.
-        Counted::Sandbox => 1,
+        Counted::Sandbox => 0,
         Counted::User if limits.processes.is_some() => tasks_of(confinement.uid),
         // The default need not be tight, which saves a walk of `/proc`.
         Counted::User => tasks_on_machine().unwrap_or(0),

@@ -4,6 +4,7 @@
 
 mod denials;
 mod keeper;
+mod namespaces;
 mod ordinary_work;
 mod refusals;
 mod site;

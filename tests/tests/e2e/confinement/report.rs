@@ -10,7 +10,8 @@ use super::canaries::Canaries;
 use super::neighbours::{secrets, signals};
 use super::rig::{ALLOWED, Rig, TIERS, assert_denied};
 
-const LIMITS: &str = "--max-processes 1000 --max-open-files 500";
+/// As root, a process limit cannot be enforced, and is refused without `--best-effort`.
+const LIMITS: &str = "--max-processes 1000 --max-open-files 500 --best-effort";
 
 fn capped(abi: u64) -> Rig {
     Rig::with(|_, launcher| launcher.env("AGENTD_LANDLOCK_ABI", abi.to_string()))
