@@ -5,6 +5,5 @@
 mod denials;
 mod keeper;
 mod namespaces;
-mod ordinary_work;
 mod refusals;
 mod site;

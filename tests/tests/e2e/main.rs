@@ -4,16 +4,20 @@
 mod attach;
 mod confinement;
 mod daemon;
+mod defaults;
 mod errors;
 mod harness;
 mod main_job;
 mod messages;
 mod on_demand;
+mod ordinary_work;
 mod output;
+mod package_managers;
 mod pi;
 mod sessions;
 mod signals;
 mod sleep;
+mod why;
 mod workspace;
 
 /// Holds a script back until the test writes the file `go` in the workspace.
