@@ -65,24 +65,13 @@ const PROGRAMS: &[&str] = &[
     "clang",
 ];
 
-/// What may hold a token or a password in a toolchain's tree, or in one of its prefixes. conda's
-/// `pkgs` lists the addresses of its downloads, and its `state` an environment's variables.
-const CREDENTIALS: &[&str] = &[
-    "credentials",
-    "credentials.toml",
-    ".netrc",
-    ".ssh",
-    ".npmrc",
-    "etc/npmrc",
-    "pip.conf",
-    ".pypirc",
-    ".condarc",
-    "condarc",
-    "condarc.d",
-    ".mambarc",
-    "pkgs",
-    "conda-meta/state",
-];
+/// What may hold a token or a password at the top of a toolchain's tree.
+const CREDENTIALS: &[&str] = &["credentials", "credentials.toml", ".netrc", ".ssh", ".npmrc"];
+/// The same in any prefix. Each name costs every start one lookup for each installed version.
+const PREFIX_CREDENTIALS: &[&str] = &["etc/npmrc", "pip.conf"];
+/// The same in conda's: `pkgs` lists where downloads came from, and `state` holds variables.
+const CONDA_CREDENTIALS: &[&str] =
+    &[".condarc", "condarc", "condarc.d", ".mambarc", "pkgs", "conda-meta/state"];
 
 /// The variables that locate the toolchains which are installed.
 pub(crate) fn variables() -> impl Iterator<Item = (OsString, OsString)> {
@@ -97,15 +86,19 @@ pub(super) fn add(defaults: &mut Defaults, plan: &Plan, bounds: &Bounds) {
         let trees = toolchain.trees(bounds.home.as_deref());
         for tree in trees.filter_map(|tree| bounds.editable.resolve_fixed(&tree)) {
             let prefixes = toolchain.prefixes.and_then(|name| tree.join(name).read_dir().ok());
-            for prefix in prefixes.into_iter().flatten().flatten() {
-                defaults.credentials.extend(credentials_in(&prefix.path()));
+            let prefixes = prefixes.into_iter().flatten().flatten().map(|entry| entry.path());
+            for prefix in prefixes.chain([tree.clone()]) {
+                defaults.credentials.extend(present(&prefix, PREFIX_CREDENTIALS));
+                if toolchain.name == "conda" {
+                    defaults.credentials.extend(present(&prefix, CONDA_CREDENTIALS));
+                }
             }
-            defaults.credentials.extend(credentials_in(&tree));
+            defaults.credentials.extend(present(&tree, CREDENTIALS));
             defaults.allow_reading(&tree, Origin::Toolchain(toolchain.name), bounds);
         }
     }
     if let Some(cargo) = cargo_home() {
-        defaults.credentials.extend(credentials_in(&cargo));
+        defaults.credentials.extend(present(&cargo, CREDENTIALS));
         defaults.allow_reading(&cargo.join("bin"), Origin::Toolchain("cargo"), bounds);
     }
     for directory in env::split_paths(&plan.search_path).filter(|each| each.is_absolute()) {
@@ -124,9 +117,9 @@ fn add_from_search_path(defaults: &mut Defaults, directory: &Path, plan: &Plan, 
     }
 }
 
-fn credentials_in(prefix: &Path) -> impl Iterator<Item = PathBuf> {
-    let present = CREDENTIALS.iter().map(|name| prefix.join(name)).filter(|path| path.exists());
-    present.filter_map(|path| path.canonicalize().ok())
+fn present(directory: &Path, names: &[&str]) -> impl Iterator<Item = PathBuf> {
+    let paths = names.iter().map(|name| directory.join(name)).filter(|path| path.exists());
+    paths.filter_map(|path| path.canonicalize().ok())
 }
 
 impl Toolchain {
