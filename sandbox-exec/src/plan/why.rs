@@ -10,6 +10,7 @@ use super::lookup::Lookup;
 use super::{Plan, real_path};
 use crate::Error;
 use crate::confine::Access;
+use crate::confine::mounts::{Kind, Mount};
 use crate::environment::real_home;
 
 /// What Landlock keeps a sandbox from seeing in the `/proc` entry of a process outside it.
@@ -21,6 +22,7 @@ pub(crate) struct Explanation {
     path: String,
     /// Where its links lead.
     resolved: String,
+    /// Whether the sandbox would find anything there.
     exists: bool,
     read: Verdict,
     write: Verdict,
@@ -35,18 +37,32 @@ struct Verdict {
 }
 
 impl Plan {
-    pub(crate) fn why(&self, path: &Path) -> Result<Explanation, Error> {
+    /// The answer under these mounts, of which the base tier has none.
+    pub(crate) fn why(&self, path: &Path, mounts: &[Mount]) -> Result<Explanation, Error> {
         let failed = |cause| Error::Path { role: "the --why path", path: path.into(), cause };
-        let no_sandbox = self.resolve()?.no_sandbox;
         let absolute = std::path::absolute(path).map_err(failed)?;
         let lookup = Lookup::of(&absolute).ok_or_else(|| failed(rustix::io::Errno::LOOP.into()))?;
-        let (read, write) = match (no_sandbox, through_a_process(&lookup)) {
-            (true, _) => both(Verdict::new(true, "--no-sandbox", None)),
-            (false, Some(verdict)) => both(verdict),
-            (false, None) => self.judge(&lookup.end)?,
+        // A link that a mount hides leads nowhere.
+        let is_replaced = |path: &Path| nearest(mounts, path).is_some_and(|it| is_empty(it, path));
+        let end = lookup.links.iter().find(|link| is_replaced(link)).unwrap_or(&lookup.end);
+        let (read, write) = match through_a_process(&lookup) {
+            _ if self.policy.no_sandbox => both(Verdict::new(true, "--no-sandbox", None)),
+            Some(verdict) => both(verdict),
+            None => self.judge_under(nearest(mounts, end), end)?,
         };
-        let (path, resolved) = (text(&absolute), text(&lookup.end));
-        Ok(Explanation { path, resolved, exists: absolute.exists(), read, write })
+        let exists = absolute.exists() && !is_replaced(end);
+        Ok(Explanation { path: text(&absolute), resolved: text(end), exists, read, write })
+    }
+
+    fn judge_under(&self, mount: Option<&Mount>, path: &Path) -> Result<(Verdict, Verdict), Error> {
+        let (read, write) = self.judge(path)?;
+        let Some(mount) = mount else { return Ok((read, write)) };
+        let verdict = |allowed, rule| Verdict::new(allowed, rule, Some(mount.path()));
+        Ok(match mount.kind {
+            Kind::Moved(_) | Kind::Memory => both(verdict(true, "a private directory")),
+            Kind::Protected => (read, verdict(false, "git's hooks and settings")),
+            _ => (read, write),
+        })
     }
 
     /// Rules only add to each other, so any one that covers the path allows it.
@@ -66,6 +82,16 @@ impl Plan {
         let verdict = |allowed| Verdict::new(allowed, rule, Some(tree));
         Ok((verdict(true), verdict(writer.is_some())))
     }
+}
+
+/// The mount through which a path is seen. Parents come first in the list.
+fn nearest<'a>(mounts: &'a [Mount], path: &Path) -> Option<&'a Mount> {
+    mounts.iter().rfind(|mount| mount.kind != Kind::Pinned && path.starts_with(mount.path()))
+}
+
+/// Whether the mount shows nothing of what the host has at `path`.
+fn is_empty(mount: &Mount, path: &Path) -> bool {
+    path != mount.path() && matches!(mount.kind, Kind::Moved(_) | Kind::Memory | Kind::Cover)
 }
 
 /// "the --read path" is the rule `--read`.
@@ -107,8 +133,8 @@ fn text(path: &Path) -> String {
 }
 
 impl Verdict {
-    fn new(allowed: bool, rule: &str, path: Option<&PathBuf>) -> Self {
-        Self { allowed, rule: rule.into(), path: path.map(|path| text(path)) }
+    fn new(allowed: bool, rule: &str, path: Option<&Path>) -> Self {
+        Self { allowed, rule: rule.into(), path: path.map(text) }
     }
 }
 

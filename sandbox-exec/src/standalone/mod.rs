@@ -45,7 +45,7 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
     let mut plan = Plan::new(arguments.policy()?, workspace);
     plan.hidden = daemon_paths();
     if let Some(path) = &arguments.why {
-        return why::print(plan, path, arguments).map(|()| 0);
+        return why::print(plan, path, arguments);
     }
     let find = |name: &OsString| {
         find_program(name, Some(&plan.search_path), &plan.workspace)

@@ -1,7 +1,5 @@
 //! `sandbox-exec --why` says what really happens.
 
-use std::fs;
-
 use agentd_tests::World;
 
 use crate::ordinary_work::in_each_tier;
@@ -42,17 +40,27 @@ fn every_answer_matches_what_a_command_can_do() {
         for (path, rule) in PATHS {
             let answer = run.clone().words("--json --why").arg(path).output().json();
             let can = |action: &str| {
-                let script = format!("if (true {action} {path}); then echo yes; fi");
+                let script = format!("if ({action}); then echo yes; fi");
                 run.clone().sh(script).output().succeeds().text() == "yes\n"
             };
             assert!(!is_base || answer["read"]["rule"] == *rule, "{answer}");
-            assert_eq!(answer["exists"], fs::exists(world.workspace.join(path)).unwrap());
+            assert_eq!(answer["exists"], can(&format!("test -e {path}")), "{answer}");
             if answer["exists"] == true {
-                assert_eq!(answer["read"]["allowed"], can("<"), "{answer}");
+                assert_eq!(answer["read"]["allowed"], can(&format!("true < {path}")), "{answer}");
             }
-            assert_eq!(answer["write"]["allowed"], can(">>"), "{answer}");
+            assert_eq!(answer["write"]["allowed"], can(&format!("true >> {path}")), "{answer}");
         }
     });
+}
+
+#[test]
+fn tmp_is_private_in_the_namespace_tier_alone() {
+    let world = World::new();
+    let write = |tier| {
+        world.sandbox_exec("--json --why /tmp/new").words(tier).output().json()["write"].clone()
+    };
+    assert_eq!(write("--namespaces off")["allowed"], false);
+    assert_eq!(write("--namespaces on")["rule"], "a private directory");
 }
 
 #[test]
