@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::lookup::head;
 use super::{Plan, real_path};
 use crate::confine::mounts::Kind;
 
@@ -17,8 +16,8 @@ const MAX_POINTER_BYTES: u64 = 4096;
 /// above them.
 pub(super) fn protect(plan: &Plan, wanted: &mut BTreeMap<PathBuf, Kind>) {
     let workspace = real_path(&plan.workspace);
-    let entries = workspace.ancestors().map(|directory| directory.join(".git"));
-    let Some(entry) = entries.into_iter().find(|entry| exists(entry)) else { return };
+    let mut entries = workspace.ancestors().map(|directory| directory.join(".git"));
+    let Some(entry) = entries.find(|entry| exists(entry)) else { return };
     let own = pointer(&entry, "gitdir:").or_else(|| entry.canonicalize().ok());
     let common = own.as_ref().and_then(|own| pointer(&own.join("commondir"), ""));
     let settings = own.iter().chain(&common).flat_map(|git| SETTINGS.map(|name| git.join(name)));
@@ -46,9 +45,7 @@ fn exists(path: &Path) -> bool {
 
 /// The directory that a one-line file names after `prefix`.
 fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
-    file.metadata().ok().filter(|found| found.is_file())?;
-    let mut line = Vec::new();
-    File::open(file).ok()?.take(MAX_POINTER_BYTES).read_to_end(&mut line).ok()?;
+    let line = head(file, MAX_POINTER_BYTES)?;
     let target = OsStr::from_bytes(line.strip_prefix(prefix.as_bytes())?.trim_ascii());
     file.parent()?.join(target).canonicalize().ok()
 }

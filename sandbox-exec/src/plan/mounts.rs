@@ -1,16 +1,14 @@
 //! Works out the mounts of the namespace tier: what is writable, private, covered and protected.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use super::lookup::Lookup;
 use super::{Plan, git_settings, real_path};
 use crate::confine::mounts::{Kind, Mount};
 use crate::confine::namespaces::TMP;
 use crate::confine::user::User;
 use crate::confine::{Access, Rule};
-
-/// As many as the kernel follows in one path.
-const MAX_LINKS: usize = 40;
 
 /// Ordered by path, so that parents come first.
 type Wanted = BTreeMap<PathBuf, Kind>;
@@ -83,34 +81,12 @@ fn add_links(plan: &Plan, wanted: &mut Wanted) {
         .chain(plan.programs.iter().chain(&plan.home).chain(&searched))
         .chain([&plan.workspace])
         .map(|path| plan.workspace.join(path));
-    for path in named.chain(commands) {
-        follow(PathBuf::new(), &path, &mut { MAX_LINKS }, wanted);
-    }
-}
-
-/// Resolves `path` from `reached`, and records each link on the way.
-fn follow(mut reached: PathBuf, path: &Path, budget: &mut usize, wanted: &mut Wanted) -> PathBuf {
-    for part in path.components() {
-        if part == Component::ParentDir {
-            reached.pop();
-            continue;
-        }
-        reached.push(part);
-        // A rule's path holds no link.
-        let is_real = wanted.range::<PathBuf, _>(&reached..).next().is_some_and(|(path, kind)| {
-            path.starts_with(&reached) && !matches!(kind, Kind::Link(_))
-        });
-        if !is_real
-            && *budget > 0
-            && let Ok(target) = reached.read_link()
-        {
-            *budget -= 1;
-            wanted.insert(reached.clone(), Kind::Link(target.clone().into()));
-            reached.pop();
-            reached = follow(reached, &target, budget, wanted);
+    let lookups = named.chain(commands).filter_map(|path| Lookup::of(&path));
+    for link in lookups.flat_map(|lookup| lookup.links) {
+        if let Ok(target) = link.read_link() {
+            wanted.entry(link).or_insert(Kind::Link(target.into()));
         }
     }
-    reached
 }
 
 /// Leaves out each mount that would change nothing, given the nearest one above it.
