@@ -1,0 +1,20 @@
+//! Why a benchmark has no figures.
+
+use std::io;
+use std::process::ExitStatus;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no benchmark {name:?}; choose from: {known}")]
+    UnknownBenchmark { name: String, known: String },
+    #[error("AGENTD_BENCH_ROUNDS is {0:?}; unset it, or set it to 1 or more")]
+    Rounds(String),
+    #[error("{0} is not on PATH; use scripts/bench, which fetches the peers")]
+    NotOnPath(&'static str),
+    #[error("cannot start {command}: {cause}; use scripts/bench, which builds the binaries")]
+    Start { command: String, cause: io::Error },
+    #[error("{command} ended with {status}:\n{stderr}")]
+    Failed { command: String, status: ExitStatus, stderr: String },
+    #[error("cannot prepare the benchmark's files: {0}; check TMPDIR")]
+    Files(#[from] io::Error),
+}

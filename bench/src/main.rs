@@ -1,0 +1,49 @@
+//! Times the real binaries beside their peers, and prints a Markdown table for each benchmark.
+//! `scripts/bench` fetches the peers, builds everything and runs this.
+
+#![forbid(unsafe_code)]
+
+mod confinement;
+mod error;
+mod programs;
+mod table;
+mod timing;
+
+use std::env;
+use std::process::ExitCode;
+
+use crate::error::Error;
+use crate::table::Table;
+
+type Benchmark = (&'static str, fn() -> Result<Table, Error>);
+
+const BENCHMARKS: &[Benchmark] = &[("confinement", confinement::run)];
+
+fn main() -> ExitCode {
+    match run(&env::args().skip(1).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("bench: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Runs the named benchmarks, or all of them.
+fn run(names: &[String]) -> Result<(), Error> {
+    let chosen = match names {
+        [] => BENCHMARKS.to_vec(),
+        names => names.iter().map(|name| find(name)).collect::<Result<_, _>>()?,
+    };
+    for (name, benchmark) in chosen {
+        println!("## {name}\n\n{}", benchmark()?);
+    }
+    Ok(())
+}
+
+fn find(name: &str) -> Result<Benchmark, Error> {
+    BENCHMARKS.iter().copied().find(|(known, _)| *known == name).ok_or_else(|| {
+        let known: Vec<&str> = BENCHMARKS.iter().map(|(known, _)| *known).collect();
+        Error::UnknownBenchmark { name: name.into(), known: known.join(", ") }
+    })
+}

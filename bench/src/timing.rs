@@ -1,0 +1,64 @@
+//! Times contenders in turn, so that a change in the machine's load falls on all of them alike.
+
+use std::env;
+use std::num::NonZeroUsize;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use crate::{Error, programs};
+
+/// Does its work once, and returns the time of the part that counts.
+pub type Contender<'a> = &'a mut dyn FnMut() -> Result<Duration, Error>;
+
+/// The median time of each contender, after one round that only warms the caches.
+/// `AGENTD_BENCH_ROUNDS` overrides `rounds`.
+pub fn medians<const N: usize>(
+    rounds: usize,
+    contenders: [Contender; N],
+) -> Result<[Duration; N], Error> {
+    let rounds = match env::var("AGENTD_BENCH_ROUNDS") {
+        Ok(text) => text.parse::<NonZeroUsize>().map_err(|_| Error::Rounds(text))?.get(),
+        Err(_) => rounds,
+    };
+    let mut samples = [const { Vec::new() }; N];
+    for round in 0..=rounds {
+        for index in order(round, N) {
+            let time = contenders[index]()?;
+            if round > 0 {
+                samples[index].push(time);
+            }
+        }
+    }
+    Ok(samples.map(median))
+}
+
+/// The time from starting a command to its successful end.
+pub fn time(command: &mut Command) -> Result<Duration, Error> {
+    let start = Instant::now();
+    programs::run(command)?;
+    Ok(start.elapsed())
+}
+
+/// Every other round runs backwards. The kernel clears up after some contenders in the background,
+/// and no one rival should always pay for that.
+fn order(round: usize, count: usize) -> impl Iterator<Item = usize> {
+    (0..count).map(move |turn| if round.is_multiple_of(2) { turn } else { count - 1 - turn })
+}
+
+fn median(mut samples: Vec<Duration>) -> Duration {
+    samples.sort();
+    (samples[(samples.len() - 1) / 2] + samples[samples.len() / 2]) / 2
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_median_ignores_an_outlier() {
+        let of =
+            |seconds: &[u64]| median(seconds.iter().copied().map(Duration::from_secs).collect());
+        assert_eq!(of(&[900, 1, 2]), Duration::from_secs(2));
+        assert_eq!(of(&[4, 900, 1, 2]), Duration::from_secs(3));
+    }
+}
