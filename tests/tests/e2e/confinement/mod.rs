@@ -6,10 +6,12 @@
 
 mod canaries;
 mod inheritance;
+mod limits;
 mod neighbours;
 mod no_pattern_list;
 mod policy;
 mod report;
 mod rig;
+mod run_as;
 mod sockets;
 mod system_calls;

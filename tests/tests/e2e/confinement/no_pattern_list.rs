@@ -5,7 +5,11 @@ use std::path::Path;
 use agentd_tests::Tree;
 
 use super::canaries::Canaries;
-use super::rig::Rig;
+use super::rig::{PROBE, Rig, is_root};
+
+const BURST: usize = 400;
+/// Without namespaces an ordinary user's other processes count too, and other tests start some.
+const PROCESS_LIMIT: usize = 150;
 
 #[test]
 fn a_recursive_delete_outside_the_workspace_is_stopped_by_the_kernel() {
@@ -33,4 +37,32 @@ fn a_recursive_delete_outside_the_workspace_is_stopped_by_the_kernel() {
         rig.world.program("sh").arg("-c").arg(script).arg("sh").arg(&tree).output().succeeds();
         assert!(!Path::new(&tree).exists());
     }
+}
+
+#[test]
+fn a_burst_of_forks_meets_the_process_limit_while_the_daemon_keeps_answering() {
+    let rig = Rig::new();
+    let mut policy = format!("--max-processes {PROCESS_LIMIT}");
+    // The kernel does not hold root to the limit.
+    if is_root() {
+        policy += &format!(" --run-as {0}:{0}", rig.hand_over_workspace());
+    }
+    for launcher in rig.standalone(&policy) {
+        let mut burst = launcher.words(&format!("-- {PROBE} --burst {BURST}")).spawn();
+        let line = burst.until_stdout("\n");
+        let (started, answer) = line.trim_end().split_once(' ').unwrap();
+        assert_eq!(answer, "EAGAIN", "{line}");
+        // Only a user with no other process has an exact count.
+        if is_root() {
+            let started: usize = started.parse().unwrap();
+            assert!((PROCESS_LIMIT - 10..PROCESS_LIMIT).contains(&started), "{line}");
+        }
+
+        rig.daemon.agentd("run -p").sh("echo answering | cat").output().prints("answering\n");
+        assert!(!rig.daemon.sessions().is_empty());
+        burst.close_stdin();
+        burst.finish().succeeds();
+    }
+    let control = rig.unconfined().words(&format!("--burst {BURST}")).output();
+    control.prints(format!("{BURST} allowed\n"));
 }

@@ -44,6 +44,18 @@ fn enforced(report: &Value) -> impl Iterator<Item = &str> {
     guarantees(report).filter(|(_, each)| each["status"] == "enforced").map(|(name, _)| name)
 }
 
+/// The tier, the ABI and the guarantees, with a missing fix read as an empty one.
+fn summary<'a>(
+    report: &'a Value,
+    without: Option<&str>,
+) -> (&'a Value, &'a Value, Vec<[&'a str; 4]>) {
+    let rows =
+        guarantees(report).filter(|&(name, _)| Some(name) != without).map(|(_, guarantee)| {
+            ["name", "status", "reason", "fix"].map(|field| guarantee[field].as_str().unwrap_or(""))
+        });
+    (&report["tier"], &report["landlockAbi"], rows.collect())
+}
+
 /// What would break a guarantee. Every one that can be reported as enforced must be listed.
 fn breaches(guarantee: &str, canaries: &Canaries, bystander: &Process) -> Vec<String> {
     let all = |actions: &[&str]| actions.iter().map(ToString::to_string).collect();
@@ -119,6 +131,19 @@ fn each_level_reports_what_it_adds_and_how_to_close_the_rest() {
             let says = |field: &str| guarantee[field].as_str().is_some_and(|text| !text.is_empty());
             assert!(says("reason"), "{guarantee}");
             assert_eq!(says("fix"), guarantee["status"] != "enforced", "{guarantee}");
+        }
+    }
+}
+
+#[test]
+fn sandbox_exec_and_session_inspect_give_the_same_report_at_every_level() {
+    for (abi, rig) in levels() {
+        for policy in policies().chain(["--no-sandbox".into()]) {
+            let [alone, inspected] = reports(&rig, &policy);
+            // Only `sandbox-exec` shares its caller's process group, which no namespace hides.
+            let differing = (abi < 6 && alone["tier"] == "namespace").then_some("signals");
+            let [alone, inspected] = [&alone, &inspected].map(|it| summary(it, differing));
+            assert_eq!(alone, inspected, "ABI {abi}, {policy}");
         }
     }
 }

@@ -1,6 +1,12 @@
 //! A world with a daemon and the probe, and every way to start a confined command in it.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::process;
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use agentd_tests::{Daemon, Invocation, World};
+use nix::unistd::geteuid;
 
 /// The base tier, and the namespace tier wherever this machine allows it.
 pub const TIERS: [&str; 2] = ["--namespaces off", "--namespaces auto"];
@@ -39,6 +45,11 @@ impl Rig {
         TIERS.into_iter().flat_map(move |tier| self.front_ends(&format!("{tier} {policy}")))
     }
 
+    /// `sandbox-exec` in both tiers.
+    pub fn standalone(&self, policy: &str) -> [Invocation; 2] {
+        TIERS.map(|tier| self.alone.clone().words(tier).words(policy))
+    }
+
     /// The probe, with nothing of ours around it.
     pub fn unconfined(&self) -> Invocation {
         self.world.program(self.world.workspace.join(PROBE))
@@ -66,6 +77,22 @@ impl Rig {
         let report = self.world.sandbox_exec("--report --json").output().json();
         report["landlockAbi"].as_u64().unwrap()
     }
+
+    /// Gives the workspace to a user id that has no account and no process. Only root can.
+    pub fn hand_over_workspace(&self) -> u32 {
+        // Within the 65,536 ids that a rootless container maps.
+        const FIRST: u32 = 40_000;
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let user = FIRST + process::id() % 1000 * 16 + COUNT.fetch_add(1, Ordering::Relaxed);
+        let root = self.world.workspace.parent().unwrap();
+        fs::set_permissions(root, Permissions::from_mode(0o755)).unwrap();
+        self.world.shell(&format!("chown -R {user}:{user} ."));
+        user
+    }
+}
+
+pub fn is_root() -> bool {
+    geteuid().is_root()
 }
 
 /// `LAUNCHER -- probe ACTIONS`.
