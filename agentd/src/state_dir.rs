@@ -1,9 +1,9 @@
 //! The daemon's own directory: its lock, its identity, and each awake session's private files.
 
 use std::{
-    fs::{self, DirBuilder, File, TryLockError},
+    fs::{self, DirBuilder, File, Metadata, Permissions, TryLockError},
     io::{self, Write},
-    os::unix::fs::DirBuilderExt,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, lchown},
     path::{Path, PathBuf},
 };
 
@@ -26,7 +26,8 @@ impl StateDir {
         create_private(&path.join("sessions"))?;
         let path = path.canonicalize().map_err(cannot("resolve", path))?;
         let lock_path = path.join("lock");
-        let lock = File::create(&lock_path).map_err(cannot("create", &lock_path))?;
+        let lock = File::options().create(true).append(true).mode(0o600).open(&lock_path);
+        let lock = lock.map_err(cannot("create", &lock_path))?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => Failure::new(
                 Code::StateDirLocked,
@@ -57,6 +58,18 @@ impl StateDir {
     /// The parent of the managed workspaces.
     pub fn workspaces(&self) -> PathBuf {
         self.path.join("workspaces")
+    }
+
+    /// Gives a directory in here to another user, and lets anyone pass through those above it. They
+    /// still cannot be listed, and all else in them is private.
+    pub fn hand_over(&self, directory: &Path, (user, group): (u32, u32)) -> Result<()> {
+        lchown(directory, Some(user), Some(group)).map_err(cannot("give away", directory))?;
+        for above in directory.ancestors().skip(1).take_while(|path| path.starts_with(&self.path)) {
+            let open = |found: Metadata| Permissions::from_mode(found.permissions().mode() | 0o011);
+            let opened = above.metadata().and_then(|found| fs::set_permissions(above, open(found)));
+            opened.map_err(cannot("open up", above))?;
+        }
+        Ok(())
     }
 }
 

@@ -104,7 +104,6 @@ impl Sandbox {
 
     /// The next connection that the proxy refuses. With no proxy this never returns. Cancel-safe.
     /// The socket's buffer is the queue, and what does not fit is dropped.
-    #[expect(dead_code, reason = "no event carries a refusal yet")]
     pub async fn refusal(&self) -> Refusal {
         let mut body = vec![0; MAX_REFUSAL_BYTES];
         while let Ok(length) = self.0.refusals.recv(&mut body).await {

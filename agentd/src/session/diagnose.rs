@@ -11,10 +11,7 @@ use super::{
 };
 use crate::{
     agent::{Captures, Mode, Options, Start},
-    disk::unblock,
     failure::Result,
-    process::Sandbox,
-    state_dir::create_private,
 };
 
 pub struct Diagnosis {
@@ -54,14 +51,13 @@ pub async fn diagnose(host: &Arc<Host>, policy: Policy, variables: Variables) ->
 /// Starts a real sandbox on an empty workspace, since only that shows which tier the kernel allows.
 async fn try_sandbox(host: &Arc<Host>, policy: Policy) -> Result<Report> {
     let (launch, places) = plan(host, "plain", &["/bin/sh"], policy, Variables::default()).await?;
-    let directories = [places.managed_workspace.clone(), places.home.clone(), places.tmp.clone()];
-    let tried = async {
-        unblock(move || directories.iter().try_for_each(|path| create_private(path))).await?;
-        let sandbox = Sandbox::start(launch.plan).await?;
-        sandbox.sweep().await;
-        Ok(sandbox.report().clone())
+    let report = match launch.start_sandbox().await {
+        Ok((_, sandbox)) => {
+            sandbox.sweep().await;
+            Ok(sandbox.report().clone())
+        }
+        Err(failure) => Err(failure),
     };
-    let report = tried.await;
     places.remove_all().await.and(report)
 }
 

@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use agentd_sandbox::{Network, Plan, base_environment, find_program};
+use agentd_sandbox::{Network, Plan, base_environment, find_program, resolve_user};
 
 use super::{
     Host, Spec, Variables,
@@ -35,7 +35,11 @@ pub struct Agent {
 
 /// A start that has passed every check that needs no process.
 pub struct Launch {
-    pub plan: Plan,
+    host: Arc<Host>,
+    places: Places,
+    plan: Plan,
+    /// The user and group of `--run-as`.
+    pub owner: Option<(u32, u32)>,
     pub command: Command,
     protocol: Protocol,
     profile: Arc<Profile>,
@@ -105,7 +109,9 @@ impl Setting {
         let command = Command { program, args: launch.args, env: env.into_iter().collect(), cwd };
         let protocol =
             Protocol::new(profile.clone(), spec.mode, *start, self.captures.clone(), &places.home);
-        Ok(Launch { plan, command, protocol, profile, start: *start })
+        let owner = spec.policy.run_as.as_deref().map(resolve_user).transpose()?;
+        let (host, places) = (self.host.clone(), places.clone());
+        Ok(Launch { host, places, plan, owner, command, protocol, profile, start: *start })
     }
 
     /// The agent's whole environment. Later sources win.
@@ -151,26 +157,36 @@ fn check_apart(workspace: &Path, host: &Host) -> Result<()> {
 }
 
 impl Launch {
+    /// Makes the session's directories ready, and starts a sandbox around them.
+    pub async fn start_sandbox(mut self) -> Result<(Self, Sandbox)> {
+        remove(&self.places.tmp).await?;
+        let launch = unblock(move || self.furnish().map(|()| self)).await?;
+        let sandbox = Sandbox::start(launch.plan.clone()).await?;
+        Ok((launch, sandbox))
+    }
+
+    fn furnish(&mut self) -> Result<()> {
+        let Places { home, tmp, managed_workspace, .. } = &self.places;
+        let managed = Some(managed_workspace).filter(|managed| **managed == self.plan.workspace);
+        for directory in [home, tmp].into_iter().chain(managed) {
+            create_private(directory)?;
+            if let Some(owner) = self.owner {
+                self.host.state.hand_over(directory, owner)?;
+            }
+        }
+        if let Some(real_home) = &self.host.settings.real_home {
+            self.profile.furnish(real_home, home)?;
+        }
+        let mut caches = self.plan.furnish()?;
+        caches.retain(|(name, _)| self.command.env.iter().all(|(set, _)| set != name));
+        self.command.env.extend(caches);
+        Ok(())
+    }
+
     pub async fn spawn(self, tenure: &mut Tenure) -> Result<Agent> {
-        let Self { plan, mut command, protocol, profile, start } = self;
         tenure.has_unsaved_files = true;
-        remove(&tenure.places.tmp).await?;
-        let (places, host, furnisher) =
-            (tenure.places.clone(), tenure.host.clone(), profile.clone());
-        unblock(move || -> Result<()> {
-            create_private(&places.home)?;
-            create_private(&places.tmp)?;
-            let real_home = host.settings.real_home.as_deref();
-            Ok(real_home.map_or(Ok(()), |real_home| furnisher.furnish(real_home, &places.home))?)
-        })
-        .await?;
-
-        let furnished = plan.clone();
-        let mut caches = unblock(move || -> Result<_> { Ok(furnished.furnish()?) }).await?;
-        caches.retain(|(name, _)| command.env.iter().all(|(set, _)| set != name));
-        command.env.extend(caches);
-
-        let sandbox = Sandbox::start(plan).await?;
+        let (Self { command, protocol, profile, start, .. }, sandbox) =
+            self.start_sandbox().await?;
         let child = match sandbox.spawn(command).await {
             Ok(child) => child,
             Err(error) => {

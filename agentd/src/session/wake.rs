@@ -54,7 +54,7 @@ pub async fn wake(tenure: &mut Tenure, placement: Placement) -> Result<Agent> {
     adopted.restoring = base.is_some() && arrival != Arrival::Keep;
     tenure.describe(|summary| summary.workspace = adopted);
     if let Some((base, note)) = base.zip(note) {
-        if let Err(failure) = restore(tenure, &base, arrival).await {
+        if let Err(failure) = restore(tenure, &base, arrival, launch.owner).await {
             // A restore that fails leaves the directory as it was, which is not the session's.
             tenure.describe(|summary| summary.workspace = before);
             return Err(failure);
@@ -68,9 +68,14 @@ pub async fn wake(tenure: &mut Tenure, placement: Placement) -> Result<Agent> {
     launch.spawn(tenure).await
 }
 
-async fn restore(tenure: &mut Tenure, base: &Checkpoint, arrival: Arrival) -> Result<()> {
+async fn restore(
+    tenure: &mut Tenure,
+    base: &Checkpoint,
+    arrival: Arrival,
+    owner: Option<(u32, u32)>,
+) -> Result<()> {
     rescue(tenure, base, arrival == Arrival::Replace).await?;
-    let mut roots = tenure.roots()?;
+    let mut roots: Vec<_> = tenure.roots()?.into_iter().map(|root| root.owned_by(owner)).collect();
     if arrival == Arrival::Keep {
         roots.remove(0);
     } else {

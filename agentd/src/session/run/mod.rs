@@ -193,6 +193,7 @@ impl<'a> Run<'a> {
             }
             () = tokio::time::sleep(FLUSH_RETRY), if !can_log => {}
             Some(command) = mailbox.recv(), if self.machine.takes_commands() => self.obey(command).await,
+            refusal = self.sandbox.refusal(), if can_log => self.on_refusal(refusal),
             exit = self.process.wait(), if self.exit.is_none() => self.on_exit(exit),
             result = finished(&mut self.saving) => {
                 self.on_saved(result.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())));

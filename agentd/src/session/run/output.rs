@@ -2,7 +2,9 @@
 
 use std::mem;
 
+use agentd_sandbox::Refusal;
 use bytes::Bytes;
+use futures_util::FutureExt;
 use nix::sys::signal::Signal;
 
 use super::{Finish, Run};
@@ -53,6 +55,11 @@ impl Run<'_> {
         self.note_output();
     }
 
+    pub(super) fn on_refusal(&mut self, Refusal { host, port, reason, .. }: Refusal) {
+        tracing::info!(host, port, "connection refused");
+        self.tenure.log.push(Event::HostRefused { host, port, reason });
+    }
+
     fn note_output(&mut self) {
         if !self.profile.has_turns() {
             self.inputs.push_back(Input::Activity);
@@ -66,6 +73,9 @@ impl Run<'_> {
         }
         if !stderr.is_empty() {
             self.on_stderr(stderr);
+        }
+        while let Some(refusal) = self.sandbox.refusal().now_or_never() {
+            self.on_refusal(refusal);
         }
     }
 

@@ -4,6 +4,7 @@
 // Lets Clippy see that the functions which the tests share are test code too.
 #![cfg(test)]
 
+mod allowed_hosts;
 mod canaries;
 mod inheritance;
 mod limits;
@@ -13,5 +14,6 @@ mod policy;
 mod report;
 mod rig;
 mod run_as;
+mod settings;
 mod sockets;
 mod system_calls;

@@ -1,0 +1,101 @@
+//! `--allow-host`: the proxy is the only way out. Every server is the test's own, on loopback.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::thread;
+
+use agentd_tests::{World, model};
+use serde_json::Value;
+
+/// Starts a web server that answers `served`, and returns its port.
+fn web_server() -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
+            client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 7\r\n\r\nserved\n").ok();
+        }
+    });
+    port
+}
+
+fn fetch(options: &str, port: u16) -> String {
+    format!("curl -sf {options} http://127.0.0.1:{port}/ || echo refused;")
+}
+
+fn network(session: &Value) -> &Value {
+    let guarantees = session["confinement"]["guarantees"].as_array().unwrap();
+    &guarantees.iter().find(|guarantee| guarantee["name"] == "network").unwrap()["status"]
+}
+
+#[test]
+fn only_listed_hosts_are_reached_and_only_through_the_proxy() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let (listed, other) = (web_server(), web_server());
+    let (plain, tunnel, direct) = ("", "--proxytunnel", "--noproxy '*'");
+    let tries =
+        [(plain, listed), (tunnel, listed), (plain, other), (tunnel, other), (direct, listed)];
+    let script: String = tries.into_iter().map(|(options, port)| fetch(options, port)).collect();
+
+    for (tier, status) in
+        [("--namespaces on", "enforced"), ("--namespaces off --best-effort", "partial")]
+    {
+        let policy = format!("{tier} --allow-host 127.0.0.1:{listed}");
+        let expected = "served\nserved\nrefused\nrefused\nrefused\n";
+        let run = daemon.agentd("run -p").words(&policy).sh(&script).output();
+        let session = daemon.session(&run.prints(expected).reference());
+        let refusals = session.history_of("hostRefused");
+        assert_eq!(refusals.len(), 2, "{refusals:?}");
+        assert!(
+            refusals.iter().all(|event| event["host"] == "127.0.0.1" && event["port"] == other)
+        );
+        assert_eq!(network(&session.call("inspect")), status);
+
+        let alone = world.sandbox_exec(&policy).sh(&script).output();
+        alone.prints(expected).mentions(&format!("127.0.0.1 port {other}"));
+    }
+    daemon.agentd("run -p --no-sandbox").sh(&script).output().prints("served\n".repeat(5));
+}
+
+#[test]
+fn the_base_tier_refuses_a_list_of_hosts_without_best_effort() {
+    let world = World::new();
+    let run = world
+        .daemon()
+        .agentd("run --mode json --namespaces off --allow-host a.test -- true")
+        .output();
+    run.is_refused_with(1, "CONFINEMENT_UNAVAILABLE").mentions("--best-effort");
+}
+
+#[test]
+fn an_entry_that_is_not_a_host_is_named() {
+    let world = World::new();
+    let run =
+        world.daemon().agentd("run --mode json --allow-host https://a.test/ -- true").output();
+    run.is_refused_with(1, "INVALID_ARGUMENT").mentions("https://a.test/");
+}
+
+#[test]
+fn pi_reaches_its_model_through_the_proxy_before_and_after_a_wake() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let session =
+        daemon.agentd(&format!("run --mode rpc --allow-host {}", world.model.address())).detach();
+    assert_eq!(session.ask("hello"), model::answer("hello", 0));
+    session.call("hibernate");
+    assert!(session.ask("run: curl -s http://unlisted.test/").contains("not an allowed host"));
+    assert_eq!(session.history_of("hostRefused")[0]["host"], "unlisted.test");
+}
+
+#[test]
+fn an_agent_is_not_cut_off_from_its_model() {
+    let world = World::new();
+    world
+        .daemon()
+        .agentd("run -p --network off hello")
+        .output()
+        .is_refused(1)
+        .mentions("--allow-host");
+}
