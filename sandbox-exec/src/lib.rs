@@ -41,10 +41,10 @@ const SANDBOX_EXEC_ARGUMENT: &str = "__sandbox-exec";
 /// Acts as a keeper or `sandbox-exec` if the command line says so, and returns the
 /// status to exit with. Call it first in `main`, while the process has a single thread.
 pub fn dispatch() -> Option<ExitCode> {
-    let mut args = std::env::args_os().skip(1);
-    match args.next()?.to_str()? {
-        wire::KEEPER_ARGUMENT => Some(keeper::main()),
-        SANDBOX_EXEC_ARGUMENT => Some(standalone::main(args.collect())),
+    let args: Vec<_> = std::env::args_os().skip(1).collect();
+    match args.split_first()? {
+        _ if args == wire::KEEPER_ARGUMENTS => Some(keeper::main()),
+        (first, rest) if first == SANDBOX_EXEC_ARGUMENT => Some(standalone::main(rest.to_vec())),
         _ => None,
     }
 }

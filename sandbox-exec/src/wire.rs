@@ -18,9 +18,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Confinement, Error, Report};
 
-/// The first argument that makes a program act as a keeper. Its stdin must be the keeper's socket,
+/// The arguments that make a program act as a keeper. Its stdin must be the keeper's socket,
 /// and its stdout the spawner's.
-pub const KEEPER_ARGUMENT: &str = "__keeper";
+pub const KEEPER_ARGUMENTS: [&str; 2] = [crate::SANDBOX_EXEC_ARGUMENT, "--keeper"];
 /// The largest body. The kernel takes at most 6 MiB of arguments and variables.
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// The size of the length that precedes a body.

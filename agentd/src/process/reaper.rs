@@ -41,7 +41,7 @@ impl KeeperProcess {
         let mut spared = spared();
         let child = tokio::process::Command::new("/proc/self/exe")
             .arg0("agentd")
-            .arg(wire::KEEPER_ARGUMENT)
+            .args(wire::KEEPER_ARGUMENTS)
             .env_clear()
             .current_dir("/")
             .stdin(keeper_socket)

@@ -14,7 +14,7 @@ pub fn json(report: &ConfinementReport) -> Value {
             "name": guarantee.name,
             "status": name(guarantee.status().as_str_name()),
             "reason": guarantee.reason,
-            "fix": present(&guarantee.fix),
+            "fix": guarantee.fix,
         })
     };
     json!({

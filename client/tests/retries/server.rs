@@ -171,4 +171,11 @@ impl SessionService for Daemon {
     async fn get_session(&self, request: Request<GetSessionRequest>) -> Reply<GetSessionResponse> {
         self.answer(request.into_inner().r#ref, Default::default()).await
     }
+
+    async fn destroy_session(
+        &self,
+        request: Request<DestroySessionRequest>,
+    ) -> Reply<DestroySessionResponse> {
+        self.answer(request.into_inner().r#ref, Default::default()).await
+    }
 }

@@ -45,7 +45,8 @@ impl Sandbox {
         let (spawner, spawner_end) = UnixStream::pair().unwrap();
         // The shell leaves the keeper some ignored signals, as `nohup` or a service manager would.
         let process = (site.command("bash"))
-            .args(["-c", "trap '' INT HUP CHLD; exec \"$@\"", "-", BINARY, wire::KEEPER_ARGUMENT])
+            .args(["-c", "trap '' INT HUP CHLD; exec \"$@\"", "-", BINARY])
+            .args(wire::KEEPER_ARGUMENTS)
             .stdin(OwnedFd::from(keeper_end))
             .stdout(OwnedFd::from(spawner_end))
             .spawn()

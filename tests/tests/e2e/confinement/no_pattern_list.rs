@@ -47,7 +47,7 @@ fn a_burst_of_forks_meets_the_process_limit_while_the_daemon_keeps_answering() {
     if is_root() {
         policy += &format!(" --run-as {0}:{0}", rig.hand_over_workspace());
     }
-    for launcher in rig.standalone(&policy) {
+    for launcher in rig.launchers(&policy) {
         let mut burst = launcher.words(&format!("-- {PROBE} --burst {BURST}")).spawn();
         let line = burst.until_stdout("\n");
         let (started, answer) = line.trim_end().split_once(' ').unwrap();

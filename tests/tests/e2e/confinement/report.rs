@@ -188,3 +188,9 @@ fn a_missing_policy_path_is_refused_in_every_tier() {
     }
     assert!(!rig.world.workspace.join("ran").exists());
 }
+
+#[test]
+fn both_reports_spell_a_missing_fix_alike() {
+    let [alone, inspected] = reports(&Rig::new(), "--namespaces off");
+    assert_eq!(alone, inspected);
+}

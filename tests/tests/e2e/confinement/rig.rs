@@ -45,11 +45,6 @@ impl Rig {
         TIERS.into_iter().flat_map(move |tier| self.front_ends(&format!("{tier} {policy}")))
     }
 
-    /// `sandbox-exec` in both tiers.
-    pub fn standalone(&self, policy: &str) -> [Invocation; 2] {
-        TIERS.map(|tier| self.alone.clone().words(tier).words(policy))
-    }
-
     /// The probe, with nothing of ours around it.
     pub fn unconfined(&self) -> Invocation {
         self.world.program(self.world.workspace.join(PROBE))

@@ -22,7 +22,7 @@ fn the_agent_runs_as_the_named_user_and_owns_what_it_makes() {
     }
     let user = rig.hand_over_workspace();
     let script = r#"set -e; touch ~/file "$TMPDIR/file" made; id -ru; id -u; id -G"#;
-    for launcher in rig.standalone(&format!("--run-as {user}:{user}")) {
+    for launcher in rig.launchers(&format!("--run-as {user}:{user}")) {
         launcher.sh(script).output().prints(format!("{user}\n").repeat(3));
         let made = rig.world.workspace.join("made");
         let metadata = made.metadata().unwrap();
@@ -44,7 +44,7 @@ fn roots_files_are_closed_to_the_named_user_even_where_the_policy_allows_them() 
     fs::set_permissions(&canaries.file, Permissions::from_mode(0o660)).unwrap();
     let actions = ["read", "append"].map(|verb| format!("{verb} {}", canaries.file));
     for (policy, answer) in [("--policy policy.toml", "EACCES\n"), ("", "allowed\n")] {
-        for launcher in rig.standalone(&format!("--write {} {policy}", canaries.directory)) {
+        for launcher in rig.launchers(&format!("--write {} {policy}", canaries.directory)) {
             probing(launcher, &actions).output().prints(answer.repeat(2));
         }
     }

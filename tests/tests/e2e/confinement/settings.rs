@@ -74,6 +74,8 @@ fn a_session_run_as_another_user_owns_its_files_after_a_wake() {
 fn doctor_reports_what_a_session_gets() {
     let world = World::new();
     let daemon = world.daemon();
+    // The trial's workspace has no repository, whose protection is part of the report.
+    world.shell("rm -rf .git");
     for policy in ["--namespaces off", "--namespaces on --network off"] {
         let doctor = daemon.agentd("doctor --json").words(policy).output().json();
         let run = daemon.agentd("run -p").words(policy).sh("true").output();
