@@ -420,6 +420,13 @@ pub struct RestoreSessionRequest {
         ::prost::alloc::string::String,
         ::prost::alloc::string::String,
     >,
+    /// Rolls the files and the conversation back to this checkpoint. What is left behind becomes a
+    /// labelled checkpoint. A borrowed workspace that holds files needs `overwrite`.
+    #[prost(string, tag = "7")]
+    pub checkpoint: ::prost::alloc::string::String,
+    /// Keeps the files and starts a new conversation. The old one stays in a labelled checkpoint.
+    #[prost(bool, tag = "8")]
+    pub new_conversation: bool,
 }
 /// The session is awake.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -427,6 +434,196 @@ pub struct RestoreSessionResponse {
     /// The session.
     #[prost(message, optional, tag = "1")]
     pub session: ::core::option::Option<Session>,
+}
+/// Whose checkpoints to list.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListCheckpointsRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// The most checkpoints to return: 200 by default, 1,000 at most.
+    #[prost(uint32, tag = "2")]
+    pub page_size: u32,
+    /// The `next_page_token` of the page before.
+    #[prost(string, tag = "3")]
+    pub page_token: ::prost::alloc::string::String,
+}
+/// A page of checkpoints.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ListCheckpointsResponse {
+    /// The checkpoints, oldest first.
+    #[prost(message, repeated, tag = "1")]
+    pub checkpoints: ::prost::alloc::vec::Vec<Checkpoint>,
+    /// Empty on the last page.
+    #[prost(string, tag = "2")]
+    pub next_page_token: ::prost::alloc::string::String,
+    /// The id of the checkpoint that a wake starts from.
+    #[prost(string, tag = "3")]
+    pub base: ::prost::alloc::string::String,
+}
+/// What to fork.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ForkSessionRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// The default is the session as it is now, or as it was before the turn that it is in.
+    #[prost(string, tag = "2")]
+    pub checkpoint: ::prost::alloc::string::String,
+    /// The absolute path of a missing or empty directory, which gets the files at once and which the fork
+    /// borrows. Without one the daemon manages the fork's workspace.
+    #[prost(bytes = "bytes", tag = "3")]
+    pub workspace: ::prost::bytes::Bytes,
+}
+/// The fork is durable.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ForkSessionResponse {
+    /// The new session.
+    #[prost(message, optional, tag = "1")]
+    pub session: ::core::option::Option<Session>,
+}
+/// Which checkpoints to compare.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct DiffCheckpointsRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// The default is the last checkpoint before `to` whose workspace differs from it.
+    #[prost(string, tag = "2")]
+    pub from: ::prost::alloc::string::String,
+    /// The default is the newest checkpoint.
+    #[prost(string, tag = "3")]
+    pub to: ::prost::alloc::string::String,
+}
+/// The next changes. There is at least one response, even if nothing differs.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct DiffCheckpointsResponse {
+    /// The id of the older side.
+    #[prost(string, tag = "1")]
+    pub from: ::prost::alloc::string::String,
+    /// The id of the newer side.
+    #[prost(string, tag = "2")]
+    pub to: ::prost::alloc::string::String,
+    /// The changes, in a fixed order.
+    #[prost(message, repeated, tag = "3")]
+    pub changes: ::prost::alloc::vec::Vec<Change>,
+}
+/// One path that differs.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Change {
+    /// The path in the workspace.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub path: ::prost::bytes::Bytes,
+    /// How it differs.
+    #[prost(enumeration = "ChangeKind", tag = "2")]
+    pub kind: i32,
+    /// Whether it is a directory.
+    #[prost(bool, tag = "3")]
+    pub directory: bool,
+    /// Its size in bytes: the newer one, unless it was removed.
+    #[prost(uint64, tag = "4")]
+    pub size: u64,
+}
+/// What to export.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ExportCheckpointRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// The default is a new checkpoint if the session runs on this daemon, and otherwise its base.
+    #[prost(string, tag = "2")]
+    pub checkpoint: ::prost::alloc::string::String,
+}
+/// The next piece of the archive, which is whole only if the stream ends without an error.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ExportCheckpointResponse {
+    /// The id of the checkpoint.
+    #[prost(string, tag = "1")]
+    pub checkpoint: ::prost::alloc::string::String,
+    /// At most 1 MiB of a pax archive.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub data: ::prost::bytes::Bytes,
+}
+/// Which session to verify.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct VerifySessionRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+}
+/// Nothing is damaged or missing.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct VerifySessionResponse {
+    /// How many checkpoints were checked.
+    #[prost(uint64, tag = "1")]
+    pub checkpoints: u64,
+    /// How many objects were read.
+    #[prost(uint64, tag = "2")]
+    pub objects: u64,
+    /// How many bytes were read.
+    #[prost(uint64, tag = "3")]
+    pub bytes: u64,
+}
+/// Which session to watch.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct WatchProgressRequest {
+    /// The session's reference. A fork's progress is reported under its source's.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+}
+/// Sent ten times a second while an operation is under way, and once when none is left.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct WatchProgressResponse {
+    /// `checkpoint`, `restore`, `fork`, `export` or `verify`. Empty when none is under way.
+    #[prost(string, tag = "1")]
+    pub operation: ::prost::alloc::string::String,
+    /// How many bytes it has handled.
+    #[prost(uint64, tag = "2")]
+    pub done_bytes: u64,
+    /// How many it will have, or 0 while that is not known.
+    #[prost(uint64, tag = "3")]
+    pub total_bytes: u64,
+}
+/// How a path differs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum ChangeKind {
+    /// Not a kind.
+    Unspecified = 0,
+    /// Only the newer side has it.
+    Added = 1,
+    /// Only the older side has it.
+    Removed = 2,
+    /// Its contents, link target or type differ.
+    Modified = 3,
+    /// Only its mode, time or extended attributes differ.
+    Metadata = 4,
+}
+impl ChangeKind {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "CHANGE_KIND_UNSPECIFIED",
+            Self::Added => "CHANGE_KIND_ADDED",
+            Self::Removed => "CHANGE_KIND_REMOVED",
+            Self::Modified => "CHANGE_KIND_MODIFIED",
+            Self::Metadata => "CHANGE_KIND_METADATA",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "CHANGE_KIND_UNSPECIFIED" => Some(Self::Unspecified),
+            "CHANGE_KIND_ADDED" => Some(Self::Added),
+            "CHANGE_KIND_REMOVED" => Some(Self::Removed),
+            "CHANGE_KIND_MODIFIED" => Some(Self::Modified),
+            "CHANGE_KIND_METADATA" => Some(Self::Metadata),
+            _ => None,
+        }
+    }
 }
 /// Generated client implementations.
 pub mod checkpoint_service_client {
@@ -548,7 +745,35 @@ pub mod checkpoint_service_client {
                 );
             self.inner.unary(req, path, codec).await
         }
-        /// Wakes an rpc session on this daemon, without a message.
+        /// Lists the checkpoints that retention has kept, oldest first.
+        pub async fn list_checkpoints(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListCheckpointsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListCheckpointsResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.CheckpointService/ListCheckpoints",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(
+                    GrpcMethod::new("agentd.v1.CheckpointService", "ListCheckpoints"),
+                );
+            self.inner.unary(req, path, codec).await
+        }
+        /// Wakes an rpc session on this daemon, without a message. One that is awake and idle is put to
+        /// sleep first, if the request asks for any change.
         pub async fn restore_session(
             &mut self,
             request: impl tonic::IntoRequest<super::RestoreSessionRequest>,
@@ -574,6 +799,137 @@ pub mod checkpoint_service_client {
                     GrpcMethod::new("agentd.v1.CheckpointService", "RestoreSession"),
                 );
             self.inner.unary(req, path, codec).await
+        }
+        /// Makes a new, hibernated session from a checkpoint of an rpc session. It has its own copy of the
+        /// files and the conversation, and none of the messages, keys or events.
+        pub async fn fork_session(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ForkSessionRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ForkSessionResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.CheckpointService/ForkSession",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.CheckpointService", "ForkSession"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Lists how the workspace differs between two checkpoints.
+        pub async fn diff_checkpoints(
+            &mut self,
+            request: impl tonic::IntoRequest<super::DiffCheckpointsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::DiffCheckpointsResponse>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.CheckpointService/DiffCheckpoints",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(
+                    GrpcMethod::new("agentd.v1.CheckpointService", "DiffCheckpoints"),
+                );
+            self.inner.server_streaming(req, path, codec).await
+        }
+        /// Streams a checkpoint's workspace as a tar archive.
+        pub async fn export_checkpoint(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ExportCheckpointRequest>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::ExportCheckpointResponse>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.CheckpointService/ExportCheckpoint",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(
+                    GrpcMethod::new("agentd.v1.CheckpointService", "ExportCheckpoint"),
+                );
+            self.inner.server_streaming(req, path, codec).await
+        }
+        /// Reads all that is stored of a session. Damage is the error CHECKPOINT_CORRUPT.
+        pub async fn verify_session(
+            &mut self,
+            request: impl tonic::IntoRequest<super::VerifySessionRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::VerifySessionResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.CheckpointService/VerifySession",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.CheckpointService", "VerifySession"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Streams the progress of this daemon's long operations on a session, whoever asked for them, until
+        /// the caller cancels it.
+        pub async fn watch_progress(
+            &mut self,
+            request: impl tonic::IntoRequest<super::WatchProgressRequest>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::WatchProgressResponse>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.CheckpointService/WatchProgress",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.CheckpointService", "WatchProgress"));
+            self.inner.server_streaming(req, path, codec).await
         }
     }
 }
@@ -601,12 +957,75 @@ pub mod checkpoint_service_server {
         > {
             Err(tonic::Status::unimplemented("Not yet implemented"))
         }
-        /// Wakes an rpc session on this daemon, without a message.
+        /// Lists the checkpoints that retention has kept, oldest first.
+        async fn list_checkpoints(
+            &self,
+            request: tonic::Request<super::ListCheckpointsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListCheckpointsResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Wakes an rpc session on this daemon, without a message. One that is awake and idle is put to
+        /// sleep first, if the request asks for any change.
         async fn restore_session(
             &self,
             request: tonic::Request<super::RestoreSessionRequest>,
         ) -> std::result::Result<
             tonic::Response<super::RestoreSessionResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Makes a new, hibernated session from a checkpoint of an rpc session. It has its own copy of the
+        /// files and the conversation, and none of the messages, keys or events.
+        async fn fork_session(
+            &self,
+            request: tonic::Request<super::ForkSessionRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ForkSessionResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Lists how the workspace differs between two checkpoints.
+        async fn diff_checkpoints(
+            &self,
+            request: tonic::Request<super::DiffCheckpointsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<BoxStream<super::DiffCheckpointsResponse>>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Streams a checkpoint's workspace as a tar archive.
+        async fn export_checkpoint(
+            &self,
+            request: tonic::Request<super::ExportCheckpointRequest>,
+        ) -> std::result::Result<
+            tonic::Response<BoxStream<super::ExportCheckpointResponse>>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Reads all that is stored of a session. Damage is the error CHECKPOINT_CORRUPT.
+        async fn verify_session(
+            &self,
+            request: tonic::Request<super::VerifySessionRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::VerifySessionResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Streams the progress of this daemon's long operations on a session, whoever asked for them, until
+        /// the caller cancels it.
+        async fn watch_progress(
+            &self,
+            request: tonic::Request<super::WatchProgressRequest>,
+        ) -> std::result::Result<
+            tonic::Response<BoxStream<super::WatchProgressResponse>>,
             tonic::Status,
         > {
             Err(tonic::Status::unimplemented("Not yet implemented"))
@@ -735,6 +1154,52 @@ pub mod checkpoint_service_server {
                     };
                     Box::pin(fut)
                 }
+                "/agentd.v1.CheckpointService/ListCheckpoints" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListCheckpointsSvc<T: CheckpointService>(pub Arc<T>);
+                    impl<
+                        T: CheckpointService,
+                    > tonic::server::UnaryService<super::ListCheckpointsRequest>
+                    for ListCheckpointsSvc<T> {
+                        type Response = super::ListCheckpointsResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListCheckpointsRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as CheckpointService>::list_checkpoints(&inner, request)
+                                    .await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListCheckpointsSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
                 "/agentd.v1.CheckpointService/RestoreSession" => {
                     #[allow(non_camel_case_types)]
                     struct RestoreSessionSvc<T: CheckpointService>(pub Arc<T>);
@@ -777,6 +1242,241 @@ pub mod checkpoint_service_server {
                                 max_encoding_message_size,
                             );
                         let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.CheckpointService/ForkSession" => {
+                    #[allow(non_camel_case_types)]
+                    struct ForkSessionSvc<T: CheckpointService>(pub Arc<T>);
+                    impl<
+                        T: CheckpointService,
+                    > tonic::server::UnaryService<super::ForkSessionRequest>
+                    for ForkSessionSvc<T> {
+                        type Response = super::ForkSessionResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ForkSessionRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as CheckpointService>::fork_session(&inner, request)
+                                    .await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ForkSessionSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.CheckpointService/DiffCheckpoints" => {
+                    #[allow(non_camel_case_types)]
+                    struct DiffCheckpointsSvc<T: CheckpointService>(pub Arc<T>);
+                    impl<
+                        T: CheckpointService,
+                    > tonic::server::ServerStreamingService<
+                        super::DiffCheckpointsRequest,
+                    > for DiffCheckpointsSvc<T> {
+                        type Response = super::DiffCheckpointsResponse;
+                        type ResponseStream = BoxStream<super::DiffCheckpointsResponse>;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::DiffCheckpointsRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as CheckpointService>::diff_checkpoints(&inner, request)
+                                    .await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = DiffCheckpointsSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.server_streaming(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.CheckpointService/ExportCheckpoint" => {
+                    #[allow(non_camel_case_types)]
+                    struct ExportCheckpointSvc<T: CheckpointService>(pub Arc<T>);
+                    impl<
+                        T: CheckpointService,
+                    > tonic::server::ServerStreamingService<
+                        super::ExportCheckpointRequest,
+                    > for ExportCheckpointSvc<T> {
+                        type Response = super::ExportCheckpointResponse;
+                        type ResponseStream = BoxStream<super::ExportCheckpointResponse>;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ExportCheckpointRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as CheckpointService>::export_checkpoint(&inner, request)
+                                    .await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ExportCheckpointSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.server_streaming(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.CheckpointService/VerifySession" => {
+                    #[allow(non_camel_case_types)]
+                    struct VerifySessionSvc<T: CheckpointService>(pub Arc<T>);
+                    impl<
+                        T: CheckpointService,
+                    > tonic::server::UnaryService<super::VerifySessionRequest>
+                    for VerifySessionSvc<T> {
+                        type Response = super::VerifySessionResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::VerifySessionRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as CheckpointService>::verify_session(&inner, request)
+                                    .await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = VerifySessionSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.CheckpointService/WatchProgress" => {
+                    #[allow(non_camel_case_types)]
+                    struct WatchProgressSvc<T: CheckpointService>(pub Arc<T>);
+                    impl<
+                        T: CheckpointService,
+                    > tonic::server::ServerStreamingService<super::WatchProgressRequest>
+                    for WatchProgressSvc<T> {
+                        type Response = super::WatchProgressResponse;
+                        type ResponseStream = BoxStream<super::WatchProgressResponse>;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::WatchProgressRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as CheckpointService>::watch_progress(&inner, request)
+                                    .await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = WatchProgressSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.server_streaming(method, req).await;
                         Ok(res)
                     };
                     Box::pin(fut)

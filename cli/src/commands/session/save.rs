@@ -85,6 +85,7 @@ impl Restore {
             take_over: self.take_over,
             variables,
             ambient_variables,
+            ..Default::default()
         };
         let awake = daemon.client.restore_session(request).await?;
         if globals.json {
