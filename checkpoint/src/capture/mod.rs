@@ -14,7 +14,7 @@ use std::time::Duration;
 use crate::chunks::Packer;
 use crate::disk::{Inode, Loans, Stamp, Top};
 use crate::stat_cache::SeenRoot;
-use crate::{Result, Root, StatCache, Tree};
+use crate::{Progress, Result, Root, StatCache, Tree};
 
 /// What the caller knows about changes that `stat` does not show.
 #[derive(Clone, Debug, Default)]
@@ -37,6 +37,7 @@ struct Source<'a> {
     seen: &'a SeenRoot,
     packer: &'a Packer,
     mapped: &'a HashSet<Inode>,
+    progress: &'a Progress,
 }
 
 impl Source<'_> {
@@ -46,16 +47,23 @@ impl Source<'_> {
     }
 }
 
-pub fn capture(packer: &Packer, roots: &[Root], cache: &StatCache, hint: &Hint) -> Result<Tree> {
+pub fn capture(
+    packer: &Packer,
+    roots: &[Root],
+    cache: &StatCache,
+    hint: &Hint,
+    progress: &Progress,
+) -> Result<Tree> {
     let mapped = hint.reread.iter().flat_map(rustix::fs::stat);
     let mapped = mapped.map(|stat| Stamp::from(stat).inode).collect();
     let mut assembly = assemble::Assembly::new(packer);
     for root in roots {
         let (top, seen) = (Top::open(&root.path)?, cache.get(root));
-        let source = Source { root, top: &top, seen: &seen, packer, mapped: &mapped };
+        let source = Source { root, top: &top, seen: &seen, packer, mapped: &mapped, progress };
         let loans = Loans::for_reading(&top);
         let mut scan = scan::scan(&source, &loans)?;
         read::read_changed(&source, &mut scan)?;
+        progress.catch_up();
         drop(loans);
         cache.set(root, assembly.add(&source, scan)?);
     }

@@ -16,12 +16,12 @@ use rustix::io::Errno;
 
 use super::Source;
 use super::scan::{Item, Known, Scan};
-use crate::Result;
 use crate::chunks::{Packer, Writer};
 use crate::disk::{self, Stamp, descriptor_path, has_vanished, set_mode, xattrs};
 use crate::format::directory::{Entry, Extent, Node};
 use crate::format::pack::{Class, FRAME_SIZE, MAX_CHUNK};
 use crate::threads::{self, lock};
+use crate::{Progress, Result};
 
 /// A chunk ends at every multiple of this, so that cores can share one file.
 const SEGMENT: u64 = 32 << 20;
@@ -45,6 +45,7 @@ struct Job {
 /// Replaces every [`Item::Unread`] in the scan.
 pub fn read_changed(source: &Source, scan: &mut Scan) -> Result<()> {
     let jobs = jobs(scan);
+    jobs.iter().for_each(|job| source.progress.expect(job.size));
     let mut cost = 0;
     // Neighbours go to one worker and so into one frame, where they compress well.
     let batches = jobs.split_inclusive(|job| {
@@ -62,7 +63,7 @@ pub fn read_changed(source: &Source, scan: &mut Scan) -> Result<()> {
         }
         Ok(items)
     };
-    let start = || Chunker::new(source.packer);
+    let start = || Chunker::new(source.packer, source.progress);
     let items =
         threads::map_with(&batches, start, |chunker, batch| read(batch, chunker), Chunker::finish)?;
     for (job, item) in jobs.iter().zip(items.into_iter().flatten()) {
@@ -193,13 +194,19 @@ type Fail<'a> = &'a (dyn Fn(io::Error) -> crate::Error + Sync);
 /// One worker's buffer and writer.
 struct Chunker<'a> {
     packer: &'a Packer,
+    progress: &'a Progress,
     writer: Writer<'a>,
     buffer: Vec<u8>,
 }
 
 impl<'a> Chunker<'a> {
-    fn new(packer: &'a Packer) -> Self {
-        Self { packer, writer: Writer::new(packer, Class::Content), buffer: vec![0; BUFFER_SIZE] }
+    fn new(packer: &'a Packer, progress: &'a Progress) -> Self {
+        Self {
+            packer,
+            progress,
+            writer: Writer::new(packer, Class::Content),
+            buffer: vec![0; BUFFER_SIZE],
+        }
     }
 
     fn finish(self) -> Result<()> {
@@ -216,7 +223,12 @@ impl<'a> Chunker<'a> {
         let extents = if size > SEGMENT
             && let Ok(_turn) = SHARED_OUT.try_lock()
         {
-            threads::map_with(&ranges, || Self::new(self.packer), read, Self::finish)?
+            threads::map_with(
+                &ranges,
+                || Self::new(self.packer, self.progress),
+                read,
+                Self::finish,
+            )?
         } else {
             ranges.iter().map(|range| read(self, range)).collect::<Result<_>>()?
         };
@@ -244,6 +256,7 @@ impl<'a> Chunker<'a> {
             let chunk = self.writer.first_chunk(&self.buffer[held.clone()])?;
             extents.push(Extent { offset: range.start, chunk });
             range.start += u64::from(chunk.length);
+            self.progress.advance(chunk.length.into());
             held.start += chunk.length as usize;
         }
         Ok(extents)

@@ -16,7 +16,7 @@ use crate::format::pack::{Blob, Chunk, Pack};
 use crate::format::{Malformed, ensure};
 use crate::store::Folder;
 use crate::threads::{self, join};
-use crate::{Error, Result, Store};
+use crate::{Error, Progress, Result, Store};
 
 const CACHE_SIZE: usize = 24 << 20;
 
@@ -35,12 +35,18 @@ pub struct Reader {
     cache: HashMap<(PackId, usize), Bytes>,
     oldest_first: VecDeque<(PackId, usize)>,
     cached_bytes: usize,
+    progress: Progress,
 }
 
 impl Reader {
     pub fn new(store: Store, runtime: Handle, index: Index, manifest: String) -> Self {
-        let (cache, oldest_first) = Default::default();
-        Self { store, runtime, index, manifest, cache, oldest_first, cached_bytes: 0 }
+        let (cache, oldest_first, progress) = Default::default();
+        Self { store, runtime, index, manifest, cache, oldest_first, cached_bytes: 0, progress }
+    }
+
+    /// Makes [`Self::stream`] report the uncompressed size of its frames.
+    pub fn reporting_to(self, progress: &Progress) -> Self {
+        Self { progress: progress.clone(), ..self }
     }
 
     pub fn damaged(&self, fault: Malformed) -> Error {
@@ -91,6 +97,10 @@ impl Reader {
         wanted: &[Wanted<T>],
         work: impl Fn(&T, Bytes) -> Result<()> + Sync,
     ) -> Result<()> {
+        for Wanted { pack, frames } in wanted {
+            self.progress
+                .expect(frames.iter().map(|(frame, _)| pack.frames[*frame].plain_size()).sum());
+        }
         let mut fetches = wanted.iter().filter_map(|wanted| {
             let (first, last) = (wanted.frames.first()?.0, wanted.frames.last()?.0);
             Some((wanted, wanted.pack.range(first).start, self.fetch(&wanted.pack, first, last)))
@@ -101,9 +111,27 @@ impl Reader {
             next = fetches.next();
             threads::map(frames, |(frame, want)| {
                 work(want, self.open(pack, *frame, &stored, start)?)
+                    .map(|()| self.progress.advance(pack.frames[*frame].plain_size()))
             })?;
         }
         Ok(())
+    }
+
+    /// Checks a whole pack: its size, its index, and the hash of every chunk.
+    pub fn check_whole(&self, pack: &Pack, stored: &[u8]) -> Result<()> {
+        let damaged = |fault| self.damaged_pack(pack, fault);
+        ensure(stored.len() as u64 == pack.entry.size, "it has the wrong size").map_err(damaged)?;
+        let index = &stored[..pack.entry.index_size as usize];
+        Pack::decode(pack.entry.clone(), index).map_err(damaged)?;
+        let frames: Vec<_> = pack.frames.iter().enumerate().collect();
+        let checked = threads::map(&frames, |(position, frame)| {
+            let mut plain = self.open(pack, *position, stored, 0)?;
+            let matches =
+                |chunk: &Chunk| Chunk::of(&plain.split_to(chunk.length as usize)) == *chunk;
+            ensure(frame.chunks.iter().all(matches), "a chunk does not match its hash")
+                .map_err(damaged)
+        });
+        checked.map(drop)
     }
 
     fn frame(&mut self, pack: &Pack, frame: usize) -> Result<Bytes> {

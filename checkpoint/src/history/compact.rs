@@ -70,7 +70,7 @@ pub fn compact(
     Ok(replaced)
 }
 
-fn live_chunks(manifest: &Manifest, reader: &mut Reader) -> Result<HashSet<Chunk>> {
+pub fn live_chunks(manifest: &Manifest, reader: &mut Reader) -> Result<HashSet<Chunk>> {
     let mut live = HashSet::new();
     for attachment in manifest.attachments.values() {
         live.insert(attachment.list);
@@ -116,7 +116,7 @@ fn small_packs_to_merge(mut packs: Vec<Arc<Pack>>) -> Vec<Arc<Pack>> {
     packs
 }
 
-fn copy(
+pub fn copy(
     packs: &[Arc<Pack>],
     is_live: impl Fn(&Chunk) -> bool + Sync,
     reader: &Reader,

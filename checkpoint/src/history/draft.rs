@@ -88,8 +88,10 @@ impl Draft {
     ) -> Result<Tree> {
         Root::check_all(roots)?;
         let (roots, cache, hint) = (roots.to_vec(), cache.clone(), hint.clone());
-        let (tree, fresh) =
-            self.pack(move |packer| capture::capture(packer, &roots, &cache, &hint)).await?;
+        let progress = self.parent.progress().clone();
+        let (tree, fresh) = self
+            .pack(move |packer| capture::capture(packer, &roots, &cache, &hint, &progress))
+            .await?;
         self.fresh_bytes += fresh;
         self.captured.extend(tree.roots.iter().map(|root| root.listing.clone()));
         Ok(tree)

@@ -1,26 +1,34 @@
 //! The checkpoints of one scope, as one manifest records them.
 
 mod compact;
+mod diff;
 mod draft;
+mod fork;
+mod verify;
 
 use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use tokio::runtime::Handle;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, mpsc};
 
+pub use diff::{Change, ChangeKind};
 pub use draft::{Draft, Garbage, Sealed};
+pub use verify::Verified;
 
 use crate::chunks::{Index, Reader};
 use crate::format::manifest::Manifest;
+use crate::format::tree::StoredRoot;
 use crate::store::Folder;
 use crate::threads::blocking;
-use crate::{Checkpoint, CheckpointId, Error, ManifestId, Result, Root, StatCache, Store};
+use crate::{
+    Checkpoint, CheckpointId, Error, ManifestId, Progress, Result, Root, StatCache, Store,
+};
 
 /// An immutable view of one manifest. Clones are cheap.
 #[derive(Clone)]
-pub struct History(Arc<View>);
+pub struct History(Arc<View>, Progress);
 
 struct View {
     store: Store,
@@ -41,6 +49,12 @@ impl History {
             Err(fault) => Err(store.damaged(Folder::Data, &id.object(), fault)),
         })
         .await
+    }
+
+    /// The same history, whose restores, forks, exports, verifications and captures report to
+    /// `progress`. A history that is sealed or forked from it does not.
+    pub fn reporting_to(&self, progress: Progress) -> Self {
+        Self(self.0.clone(), progress)
     }
 
     /// What a journal record names to make this history the current one.
@@ -96,11 +110,25 @@ impl History {
     ) -> Result<()> {
         let tree = self.find(id)?.tree.clone();
         Root::check_all(roots)?;
-        let (reader, roots, cache) = (self.reader().await?, roots.to_vec(), cache.clone());
+        let reader = self.reader().await?.reporting_to(self.progress());
+        let (roots, cache) = (roots.to_vec(), cache.clone());
         let waiting = Arc::new(());
         let caller = Arc::downgrade(&waiting);
         let is_wanted = move || caller.strong_count() > 0;
         blocking(move || crate::restore::restore(reader, &tree, &roots, &cache, &is_wanted)).await
+    }
+
+    /// Sends one root of a checkpoint as a pax archive, in pieces of at most 1 MiB. Equal roots
+    /// give equal bytes. Ends early and without an error if the receiver is dropped.
+    pub async fn export(
+        &self,
+        id: &CheckpointId,
+        root: &str,
+        tar: mpsc::Sender<Bytes>,
+    ) -> Result<()> {
+        let (root, progress) = (self.root(id, root)?.clone(), self.progress().clone());
+        let reader = self.reader().await?;
+        blocking(move || crate::export::export(reader, &root, &tar, &progress)).await
     }
 
     /// Starts the next manifest as a copy of this one. A scope has one draft at a time, made from
@@ -110,7 +138,19 @@ impl History {
     }
 
     fn new(store: Store, id: Option<ManifestId>, manifest: Manifest, index: Option<Index>) -> Self {
-        Self(Arc::new(View { store, id, manifest, index: OnceCell::new_with(index) }))
+        Self(
+            Arc::new(View { store, id, manifest, index: OnceCell::new_with(index) }),
+            Progress::default(),
+        )
+    }
+
+    fn progress(&self) -> &Progress {
+        &self.1
+    }
+
+    fn root(&self, id: &CheckpointId, name: &str) -> Result<&StoredRoot> {
+        let root = self.find(id)?.tree.root(name);
+        root.ok_or_else(|| Error::invalid(format!("the checkpoint has no root named {name:?}")))
     }
 
     async fn index(&self) -> Result<Index> {
