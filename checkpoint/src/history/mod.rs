@@ -8,6 +8,7 @@ mod verify;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use tokio::runtime::Handle;
@@ -129,6 +130,26 @@ impl History {
         let (root, progress) = (self.root(id, root)?.clone(), self.progress().clone());
         let reader = self.reader().await?;
         blocking(move || crate::export::export(reader, &root, &tar, &progress)).await
+    }
+
+    /// Tells `cache` which files in `roots` are still as the checkpoint has them, so that the next
+    /// capture does not read them. It changes nothing on disk.
+    ///
+    /// The checkpoint must have been captured from these very directories, starting no earlier
+    /// than `unchanged_since`, and no file that was mapped writable then may have been written
+    /// since. Whatever may have changed or moved after that moment is left to be read.
+    pub async fn prime(
+        &self,
+        id: &CheckpointId,
+        roots: &[Root],
+        cache: &StatCache,
+        unchanged_since: SystemTime,
+    ) -> Result<()> {
+        let tree = self.find(id)?.tree.clone();
+        Root::check_all(roots)?;
+        let (reader, roots, cache) = (self.reader().await?, roots.to_vec(), cache.clone());
+        let since = unchanged_since.duration_since(UNIX_EPOCH).unwrap_or_default();
+        blocking(move || crate::restore::prime(reader, &tree, &roots, &cache, since)).await
     }
 
     /// Starts the next manifest as a copy of this one. A scope has one draft at a time, made from

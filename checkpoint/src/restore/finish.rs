@@ -1,14 +1,13 @@
-//! The last steps of a restore: the modes and times of directories, and priming the stat cache.
+//! The last step of a restore: the modes and times of directories.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 
-use rustix::fs::{AtFlags, Mode, Timespec, Timestamps, UTIME_OMIT};
+use rustix::fs::{Mode, Timespec, Timestamps, UTIME_OMIT};
 
-use super::plan::{Plan, Planned};
-use crate::disk::{self, Inode, SETTLING_TIME, Stamp, Top, xattrs};
-use crate::format::directory::{Attributes, Entry, Node, Time};
-use crate::stat_cache::SeenDirectory;
-use crate::{Result, Root, StatCache, threads};
+use super::plan::Plan;
+use crate::Result;
+use crate::disk::{Top, xattrs};
+use crate::format::directory::{Attributes, Time};
 
 pub fn times(modified: Time) -> Timestamps {
     Timestamps {
@@ -45,56 +44,4 @@ fn set_directory(top: &Top, path: &[u8], attributes: &Attributes) -> rustix::io:
     // A directory that stayed in place has attributes of its own.
     xattrs::clear(&directory)?;
     set_attributes(&directory, attributes)
-}
-
-/// Records the stamps of what was restored, so that the next capture reads no file.
-pub fn prime<'a>(
-    cache: &StatCache,
-    roots: impl Iterator<Item = (&'a Root, &'a Top, Plan)>,
-) -> Result<()> {
-    // The caller starts nothing until the restore returns, and it does not return before this.
-    let settled = disk::now() + SETTLING_TIME;
-    for (root, top, plan) in roots {
-        let places: Vec<usize> = (0..plan.places.count()).collect();
-        let stamps = threads::map(&places, |&place| {
-            Ok(stamps(top, &plan.places.path(place), &plan.directories[place], settled))
-        })?;
-        let seen = plan.directories.into_iter().zip(stamps).filter_map(|(planned, stamps)| {
-            let (Planned { directory, listing, .. }, (inode, stamps)) = (planned, stamps?);
-            Some((
-                inode,
-                SeenDirectory { stamp: None, directory, stamps, left_out: Vec::new(), listing }
-                    .into(),
-            ))
-        });
-        cache.set(root, seen.collect());
-    }
-    std::thread::sleep(settled.saturating_sub(disk::now()).min(SETTLING_TIME));
-    Ok(())
-}
-
-/// `None` for what cannot be reached or is not as it was written, which a capture then reads.
-fn stamps(
-    top: &Top,
-    path: &[u8],
-    planned: &Planned,
-    settled: std::time::Duration,
-) -> Option<(Inode, Vec<Option<Stamp>>)> {
-    let directory = top.reach(path).ok()?;
-    let inode = Stamp::from(rustix::fs::fstat(&directory).ok()?).inode;
-    let stamps = planned
-        .directory
-        .entries
-        .iter()
-        .map(|entry| file_stamp(&directory, entry)?.settled(settled));
-    Some((inode, stamps.collect()))
-}
-
-fn file_stamp(directory: &OwnedFd, entry: &Entry) -> Option<Stamp> {
-    let Node::File { attributes, size, .. } = &entry.node else { return None };
-    let stamp =
-        Stamp::from(rustix::fs::statat(directory, &entry.name, AtFlags::SYMLINK_NOFOLLOW).ok()?);
-    let found = (stamp.size, stamp.modified, stamp.permissions());
-    (stamp.kind().is_file() && found == (*size, attributes.modified, attributes.mode))
-        .then_some(stamp)
 }

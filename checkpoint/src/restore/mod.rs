@@ -8,6 +8,7 @@ mod finish;
 mod links;
 mod owner;
 mod plan;
+mod prime;
 mod stage;
 mod swap;
 
@@ -15,6 +16,7 @@ use crate::chunks::Reader;
 use crate::disk::{Loans, Top};
 use crate::{Error, Result, Root, StatCache, Tree};
 use plan::Plan;
+pub use prime::prime;
 use stage::{Stage, Target};
 use swap::Swap;
 
@@ -70,7 +72,7 @@ pub fn restore(
         finish::set_directory_attributes(&target.top, plan)?;
     }
     let tops = targets.iter().map(|target| &target.top);
-    finish::prime(
+    prime::after_restore(
         cache,
         roots.iter().zip(tops).zip(plans).map(|((root, top), plan)| (root, top, plan)),
     )?;

@@ -7,6 +7,7 @@ mod damage;
 mod fidelity;
 mod fixture;
 mod journal;
+mod priming;
 mod random;
 mod restoring;
 mod snapshot;
