@@ -1,5 +1,7 @@
 //! A store that records its operations and fails chosen ones, and the tests that need it.
 
+mod history;
+
 use std::fs;
 use std::sync::Mutex;
 

@@ -4,8 +4,10 @@
 
 mod collection;
 mod damage;
+mod exporting;
 mod fidelity;
 mod fixture;
+mod history;
 mod journal;
 mod priming;
 mod random;
