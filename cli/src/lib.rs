@@ -9,6 +9,7 @@ mod commands;
 mod ctrl_c;
 mod globals;
 mod output;
+mod progress;
 mod refusal;
 mod route;
 mod stdio;

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use agentd_client::v1::Checkpoint;
+use agentd_client::v1::{Checkpoint, ListCheckpointsResponse};
 use serde_json::{Value, json};
 
 use super::{
-    text::one_line,
+    text::{one_line, table},
     value::{present, rfc3339},
 };
 
@@ -41,12 +41,42 @@ pub fn text(checkpoint: &Checkpoint) -> String {
     text
 }
 
+/// What only the taking of a checkpoint knows, such as its duration, is not listed.
+pub fn list_json(list: &ListCheckpointsResponse) -> Value {
+    let entry = |checkpoint: &Checkpoint| {
+        json!({
+            "id": checkpoint.id,
+            "createdAt": rfc3339(checkpoint.created_at),
+            "label": present(&checkpoint.label),
+            "files": checkpoint.files,
+            "bytes": checkpoint.bytes,
+            "base": checkpoint.id == list.base,
+        })
+    };
+    list.checkpoints.iter().map(entry).collect()
+}
+
+pub fn list(list: &ListCheckpointsResponse) -> String {
+    let row = |checkpoint: &Checkpoint| {
+        [
+            checkpoint.id.clone(),
+            rfc3339(checkpoint.created_at).unwrap_or_default(),
+            checkpoint.files.to_string(),
+            size(checkpoint.bytes),
+            if checkpoint.id == list.base { "*" } else { "" }.to_owned(),
+            checkpoint.label.clone(),
+        ]
+    };
+    let heading = ["ID", "CREATED", "FILES", "SIZE", "BASE", "LABEL"].map(String::from);
+    table([heading].into_iter().chain(list.checkpoints.iter().map(row)))
+}
+
 fn milliseconds(duration: Option<prost_types::Duration>) -> u64 {
     let duration = duration.and_then(|duration| Duration::try_from(duration).ok());
     duration.unwrap_or_default().as_millis().try_into().unwrap_or(u64::MAX)
 }
 
-fn size(bytes: u64) -> String {
+pub fn size(bytes: u64) -> String {
     let units = [("TiB", 1_u64 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
     match units.into_iter().find(|(_, scale)| bytes >= *scale) {
         Some((unit, scale)) => format!("{:.1} {unit}", bytes as f64 / scale as f64),

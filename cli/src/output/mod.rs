@@ -1,5 +1,6 @@
 //! Turns the daemon's messages into what is printed. Nothing here does I/O.
 
+pub mod change;
 pub mod checkpoint;
 pub mod confinement;
 pub mod event;

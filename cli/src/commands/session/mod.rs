@@ -2,6 +2,8 @@
 
 mod attach;
 mod control;
+mod export;
+mod history;
 mod save;
 mod send;
 mod show;
@@ -38,8 +40,18 @@ enum Action {
     Checkpoint(save::Checkpoint),
     /// Save a session, then end its processes
     Hibernate(save::Hibernate),
-    /// Wake a session without a message
+    /// Wake a session without a message, or roll it back to a checkpoint
     Restore(save::Restore),
+    /// List a session's checkpoints, oldest first
+    Checkpoints(Target),
+    /// Make a new session from a copy of the files and the conversation
+    Fork(history::Fork),
+    /// List the paths that differ between two checkpoints
+    Diff(history::Diff),
+    /// Write a checkpoint's workspace as a tar archive
+    Export(export::Export),
+    /// Read all that is stored of a session, and name any damage
+    Verify(Target),
 }
 
 #[derive(Debug, clap::Args)]
@@ -54,6 +66,7 @@ impl Session {
         match self.action {
             Action::Attach(command) => return command.run(globals).await,
             Action::Send(command) => return command.run(globals).await,
+            Action::Export(command) => return command.run(globals).await,
             Action::List => show::list(globals).await?,
             Action::Inspect(target) => show::inspect(target, globals).await?,
             Action::Signal(command) => command.run(globals).await?,
@@ -63,6 +76,10 @@ impl Session {
             Action::Checkpoint(command) => command.run(globals).await?,
             Action::Hibernate(command) => command.run(globals).await?,
             Action::Restore(command) => command.run(globals).await?,
+            Action::Checkpoints(target) => history::list(target, globals).await?,
+            Action::Fork(command) => command.run(globals).await?,
+            Action::Diff(command) => command.run(globals).await?,
+            Action::Verify(target) => history::verify(target, globals).await?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 
 use agentd_client::v1;
+use clap::builder::NonEmptyStringValueParser;
 
 use super::Target;
 use crate::{
     Globals, Refusal,
     commands::api_path,
     output::{checkpoint, session},
+    progress::Bar,
     route::Daemon,
     stdio,
 };
@@ -27,7 +29,8 @@ impl Checkpoint {
         let label = self.label.unwrap_or_default();
         let request = v1::CreateCheckpointRequest { r#ref: self.target.reference, label };
         let daemon = Daemon::connect(globals).await?;
-        print(&daemon.client.create_checkpoint(request).await?, globals).await
+        let bar = Bar::new(&daemon.client, &request.r#ref);
+        print(&bar.during(daemon.client.create_checkpoint(request)).await?, globals).await
     }
 }
 
@@ -45,7 +48,8 @@ impl Hibernate {
         let request =
             v1::HibernateSessionRequest { r#ref: self.target.reference, force: self.force };
         let daemon = Daemon::connect(globals).await?;
-        print(&daemon.client.hibernate_session(request).await?, globals).await
+        let bar = Bar::new(&daemon.client, &request.r#ref);
+        print(&bar.during(daemon.client.hibernate_session(request)).await?, globals).await
     }
 }
 
@@ -61,6 +65,12 @@ async fn print(taken: &v1::Checkpoint, globals: &Globals) -> Result<(), Refusal>
 pub struct Restore {
     #[command(flatten)]
     target: Target,
+    /// Roll the files and the conversation back, after saving them as a labelled checkpoint
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    checkpoint: Option<String>,
+    /// Keep the files and start a new conversation
+    #[arg(long)]
+    new_conversation: bool,
     /// Restore into this directory [default: where the workspace was]
     #[arg(short = 'C', long)]
     dir: Option<PathBuf>,
@@ -85,9 +95,11 @@ impl Restore {
             take_over: self.take_over,
             variables,
             ambient_variables,
-            ..Default::default()
+            checkpoint: self.checkpoint.unwrap_or_default(),
+            new_conversation: self.new_conversation,
         };
-        let awake = daemon.client.restore_session(request).await?;
+        let bar = Bar::new(&daemon.client, &request.r#ref);
+        let awake = bar.during(daemon.client.restore_session(request)).await?;
         if globals.json {
             stdio::print(session::json(&awake)).await
         } else {

@@ -13,6 +13,7 @@ use super::Target;
 use crate::{
     Globals, Refusal,
     output::{failure_json, name, present, text},
+    progress::Bar,
     route::Daemon,
     stdio,
 };
@@ -47,7 +48,8 @@ impl SendMessage {
             variables,
             ambient_variables,
         };
-        let reply = daemon.client.send_message(request).await?;
+        let bar = Bar::new(&daemon.client, &request.r#ref).only("restore");
+        let reply = bar.during(daemon.client.send_message(request)).await?;
         if self.wait {
             print_answer(&reply, globals).await
         } else {

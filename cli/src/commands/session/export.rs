@@ -1,0 +1,155 @@
+//! `session export`: writes a checkpoint's workspace to a file or a pipe.
+
+use std::{
+    fs,
+    io::{self, IsTerminal},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use agentd_client::{Client, v1::ExportCheckpointRequest};
+use clap::builder::NonEmptyStringValueParser;
+use serde_json::json;
+use tempfile::TempPath;
+use tokio::{fs::File, io::AsyncWriteExt, task::spawn_blocking};
+
+use super::Target;
+use crate::{
+    Globals, Refusal,
+    ctrl_c::{CtrlC, INTERRUPTED},
+    globals::absolute,
+    output::{checkpoint::size, text::one_line},
+    progress::Bar,
+    route::Daemon,
+    stdio::{self, Piece, Reader},
+};
+
+/// The exit status of a process that SIGPIPE ended.
+const BROKEN_PIPE: u8 = 141;
+
+#[derive(Debug, clap::Args)]
+pub struct Export {
+    #[command(flatten)]
+    target: Target,
+    /// Export this checkpoint [default: the session as it is]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    checkpoint: Option<String>,
+    /// The archive to write, or - for stdout
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+}
+
+impl Export {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        let request = ExportCheckpointRequest {
+            r#ref: self.target.reference,
+            checkpoint: self.checkpoint.unwrap_or_default(),
+        };
+        let exported = async {
+            if self.output == Path::new("-") {
+                to_stdout(request, globals).await
+            } else {
+                to_file(request, &absolute(&self.output)?, globals).await
+            }
+        };
+        // Dropping the work removes a partial file, which death by the signal would leave.
+        CtrlC::listen()?.or(exported).await.unwrap_or(Ok(INTERRUPTED.into()))
+    }
+}
+
+async fn to_stdout(
+    request: ExportCheckpointRequest,
+    globals: &Globals,
+) -> Result<ExitCode, Refusal> {
+    if io::stdout().is_terminal() {
+        let fix = "Pipe or redirect stdout, or name a file with -o.";
+        return Err(Refusal::invalid("an archive cannot be written to a terminal", fix));
+    }
+    if globals.json {
+        let fix = "Drop --json, or name a file with -o.";
+        return Err(Refusal::invalid("stdout cannot carry both an archive and JSON", fix));
+    }
+    let client = Daemon::connect(globals).await?.client;
+    let bar = Bar::new(&client, &request.r#ref);
+    bar.during(async {
+        let mut replies = client.export_checkpoint(request).await?;
+        while let Some(reply) = replies.next().await? {
+            if stdio::write(vec![Piece::Stdout(reply.data)]).await? == Reader::Gone {
+                return Ok(BROKEN_PIPE.into());
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+    .await
+}
+
+async fn to_file(
+    request: ExportCheckpointRequest,
+    path: &Path,
+    globals: &Globals,
+) -> Result<ExitCode, Refusal> {
+    let archive = Archive::create(path).await.map_err(|cause| unwritable(path, cause))?;
+    let client = Daemon::connect(globals).await?.client;
+    let bar = Bar::new(&client, &request.r#ref);
+    let (checkpoint, bytes) = bar.during(download(&client, request, archive)).await?;
+    let file = path.to_string_lossy();
+    if globals.json {
+        stdio::print(json!({ "checkpoint": checkpoint, "file": file, "bytes": bytes })).await?;
+    } else {
+        stdio::print(one_line(&format!("{checkpoint}  wrote {} to {file}", size(bytes)))).await?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Returns the checkpoint's id and the archive's size.
+async fn download(
+    client: &Client,
+    request: ExportCheckpointRequest,
+    mut archive: Archive,
+) -> Result<(String, u64), Refusal> {
+    let path = archive.path.clone();
+    let (mut checkpoint, mut bytes) = (None, 0);
+    let mut replies = client.export_checkpoint(request).await?;
+    while let Some(reply) = replies.next().await? {
+        archive.file.write_all(&reply.data).await.map_err(|cause| unwritable(&path, cause))?;
+        checkpoint.get_or_insert(reply.checkpoint);
+        bytes += reply.data.len() as u64;
+    }
+    archive.publish().await.map_err(|cause| unwritable(&path, cause))?;
+    Ok((checkpoint.unwrap_or_default(), bytes))
+}
+
+fn unwritable(path: &Path, cause: io::Error) -> Refusal {
+    Refusal::system(&format!("write {}", path.display()), cause)
+}
+
+/// A file that gets its name only when it is whole.
+struct Archive {
+    file: File,
+    partial: TempPath,
+    path: PathBuf,
+}
+
+impl Archive {
+    async fn create(path: &Path) -> io::Result<Self> {
+        let path = path.to_owned();
+        spawn_blocking(move || {
+            // A rename would replace a link, a device or a pipe, and not write to it.
+            if path.metadata().is_ok_and(|found| !found.is_file()) {
+                return Err(io::Error::other("it is not a regular file (-o - writes to stdout)"));
+            }
+            let path = fs::canonicalize(&path).unwrap_or(path);
+            let parent = path.parent().unwrap_or(&path);
+            let partial = tempfile::Builder::new().prefix(".agentd-export-").tempfile_in(parent);
+            let (file, partial) = partial.map_err(|cause| cause.kind())?.into_parts();
+            Ok(Self { file: file.into(), partial, path })
+        })
+        .await?
+    }
+
+    async fn publish(mut self) -> io::Result<()> {
+        self.file.flush().await?;
+        self.file.sync_all().await?;
+        spawn_blocking(move || Ok(self.partial.persist(self.path)?)).await?
+    }
+}

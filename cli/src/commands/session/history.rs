@@ -1,0 +1,126 @@
+//! `session checkpoints`, `fork`, `diff` and `verify`.
+
+use std::{mem, path::PathBuf};
+
+use agentd_client::v1;
+use clap::builder::NonEmptyStringValueParser;
+use serde_json::json;
+
+use super::Target;
+use crate::{
+    Globals, Refusal,
+    commands::api_path,
+    output::{change, checkpoint, session, text::one_line},
+    progress::Bar,
+    route::Daemon,
+    stdio::{self, Piece, Reader},
+};
+
+pub async fn list(target: Target, globals: &Globals) -> Result<(), Refusal> {
+    let list = Daemon::connect(globals).await?.client.list_checkpoints(&target.reference).await?;
+    if globals.json {
+        stdio::print(checkpoint::list_json(&list)).await
+    } else {
+        stdio::print(checkpoint::list(&list)).await
+    }
+}
+
+pub async fn verify(Target { reference }: Target, globals: &Globals) -> Result<(), Refusal> {
+    let client = Daemon::connect(globals).await?.client;
+    let v1::VerifySessionResponse { checkpoints, objects, bytes } =
+        Bar::new(&client, &reference).during(client.verify_session(&reference)).await?;
+    if globals.json {
+        let result = json!({ "ref": reference, "checkpoints": checkpoints, "objects": objects, "bytes": bytes });
+        stdio::print(result).await
+    } else {
+        let size = checkpoint::size(bytes);
+        stdio::print(format!("intact: {checkpoints} checkpoints in {objects} objects, {size}"))
+            .await
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Fork {
+    #[command(flatten)]
+    target: Target,
+    /// Start from this checkpoint [default: the session as it is, or was before its current turn]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    checkpoint: Option<String>,
+    /// A missing or empty directory for the fork's files [default: one that the daemon manages]
+    #[arg(short = 'C', long)]
+    dir: Option<PathBuf>,
+}
+
+impl Fork {
+    pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+        let request = v1::ForkSessionRequest {
+            r#ref: self.target.reference,
+            checkpoint: self.checkpoint.unwrap_or_default(),
+            workspace: self.dir.as_deref().map(api_path).transpose()?.unwrap_or_default(),
+        };
+        let client = Daemon::connect(globals).await?.client;
+        let fork = Bar::new(&client, &request.r#ref).during(client.fork_session(request)).await?;
+        if globals.json {
+            stdio::print(session::json(&fork)).await
+        } else {
+            stdio::print(one_line(&fork.r#ref)).await
+        }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Diff {
+    #[command(flatten)]
+    target: Target,
+    /// The older checkpoint [default: the last one before TO whose files differ]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    from: Option<String>,
+    /// The newer checkpoint [default: the newest]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    to: Option<String>,
+}
+
+impl Diff {
+    /// Prints the changes as they come, in JSON too, since there may be millions.
+    pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+        let request = v1::DiffCheckpointsRequest {
+            r#ref: self.target.reference,
+            from: self.from.unwrap_or_default(),
+            to: self.to.unwrap_or_default(),
+        };
+        let mut replies = Daemon::connect(globals).await?.client.diff_checkpoints(request).await?;
+        let mut document = JsonDiff::default();
+        while let Some(reply) = replies.next().await? {
+            let text = if globals.json {
+                document.add(&reply)
+            } else {
+                reply.changes.iter().map(|it| change::text(it) + "\n").collect()
+            };
+            if stdio::write(vec![Piece::Stdout(text.into())]).await? == Reader::Gone {
+                return Ok(());
+            }
+        }
+        if document.is_open { stdio::print("]}").await } else { Ok(()) }
+    }
+}
+
+#[derive(Default)]
+struct JsonDiff {
+    is_open: bool,
+    has_changes: bool,
+}
+
+impl JsonDiff {
+    fn add(&mut self, reply: &v1::DiffCheckpointsResponse) -> String {
+        let mut text = String::new();
+        if !mem::replace(&mut self.is_open, true) {
+            text =
+                format!(r#"{{"from":{},"to":{},"changes":["#, json!(reply.from), json!(reply.to));
+        }
+        for change in &reply.changes {
+            text.extend(mem::replace(&mut self.has_changes, true).then_some(','));
+            text += &change::json(change).to_string();
+        }
+        text
+    }
+}
