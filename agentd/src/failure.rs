@@ -80,6 +80,7 @@ impl From<agentd_checkpoint::Error> for Failure {
         let fix = match code {
             Code::StoreUnavailable => "Check that the store is reachable and has room.",
             Code::CheckpointCorrupt => "Restore the object from a backup of the store.",
+            Code::CheckpointNotFound => "`agentd session checkpoints` lists those that are kept.",
             Code::CheckpointUnsupported => "Use the newest agentd.",
             Code::SessionOwnedElsewhere => "Ask the daemon that `session inspect` names as owner.",
             _ => "Correct the cause and try again.",

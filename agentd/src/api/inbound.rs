@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap, ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf, time::Duration,
 };
 
+use agentd_checkpoint::CheckpointId;
 use agentd_proto::v1;
 use agentd_sandbox::{Namespaces, Network, Policy};
 use bytes::Bytes;
@@ -11,10 +12,12 @@ use bytes::Bytes;
 use crate::{
     agent::Mode,
     config::MAX_DURATION,
-    failure::{Failure, Result},
+    failure::{Code, Failure, Result},
     session::{Creation, Settings, Spec, Variables},
 };
 
+const DEFAULT_PAGE_SIZE: usize = 200;
+const MAX_PAGE_SIZE: usize = 1000;
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_PATH_BYTES: usize = 4096;
@@ -108,6 +111,23 @@ pub fn variables(
 
 pub fn check_message(what: &str, size: usize) -> Result<()> {
     Failure::check_limit(&format!("the size of {what} in bytes"), size, MAX_MESSAGE_BYTES)
+}
+
+/// None if it is empty.
+pub fn checkpoint(id: &str) -> Result<Option<CheckpointId>> {
+    let not_found = |_| {
+        let message = format!("{:?} is not a checkpoint's id", &id[..id.floor_char_boundary(80)]);
+        Failure::new(
+            Code::CheckpointNotFound,
+            message,
+            "`agentd session checkpoints` lists the ids.",
+        )
+    };
+    Some(id).filter(|id| !id.is_empty()).map(str::parse).transpose().map_err(not_found)
+}
+
+pub fn page_size(asked: u32) -> usize {
+    if asked == 0 { DEFAULT_PAGE_SIZE } else { MAX_PAGE_SIZE.min(asked as usize) }
 }
 
 /// A short text, or None if it is empty.

@@ -2,6 +2,7 @@
 
 use std::{os::unix::ffi::OsStringExt, path::PathBuf};
 
+use agentd_checkpoint::{Change, ChangeKind};
 use agentd_proto::v1::{self, event::Kind};
 use agentd_sandbox::Report;
 use bytes::Bytes;
@@ -89,6 +90,21 @@ impl From<Taken> for v1::Checkpoint {
             frozen: frozen.try_into().ok(),
             skipped: skipped.into_iter().map(path).collect(),
         }
+    }
+}
+
+pub fn change(change: Change) -> v1::Change {
+    let kind = match change.kind {
+        ChangeKind::Added => v1::ChangeKind::Added,
+        ChangeKind::Removed => v1::ChangeKind::Removed,
+        ChangeKind::Metadata => v1::ChangeKind::Metadata,
+        _ => v1::ChangeKind::Modified,
+    };
+    v1::Change {
+        path: path(change.path),
+        kind: kind.into(),
+        directory: change.is_directory,
+        size: change.size,
     }
 }
 

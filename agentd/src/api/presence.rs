@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use futures_util::{Stream, StreamExt};
 use tokio::{sync::watch, time::timeout};
+use tonic::{Status, codegen::BoxStream};
 
 /// Counts open streams. A unary call enters and leaves at once.
 #[derive(Clone, Default)]
@@ -14,6 +16,19 @@ impl Presence {
     pub fn enter(&self) -> Visit {
         self.0.send_modify(|visits| *visits += 1);
         Visit(self.clone())
+    }
+
+    /// Counts a client as present for as long as it reads `responses`.
+    pub fn during<T>(
+        &self,
+        responses: impl Stream<Item = Result<T, Status>> + Send + 'static,
+    ) -> BoxStream<T> {
+        let visit = self.enter();
+        responses
+            .inspect(move |_| {
+                let _held = &visit;
+            })
+            .boxed()
     }
 
     /// Waits for the last client to leave, and says whether none came for `span` after that.

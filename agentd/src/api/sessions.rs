@@ -1,7 +1,7 @@
 //! `SessionService`.
 
 use agentd_proto::v1::{self, session_service_server::SessionService};
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use tonic::{Request, codegen::BoxStream};
 
 use super::{Api, Reply, inbound};
@@ -11,8 +11,6 @@ use crate::{
     session::{Command, Follow, Follower, Letter, SessionRef, Typed},
 };
 
-const DEFAULT_PAGE_SIZE: u32 = 200;
-const MAX_PAGE_SIZE: u32 = 1000;
 const MAX_SIGNAL: i32 = 64;
 
 #[tonic::async_trait]
@@ -46,9 +44,9 @@ impl SessionService for Api {
         request: Request<v1::ListSessionsRequest>,
     ) -> Reply<v1::ListSessionsResponse> {
         let v1::ListSessionsRequest { page_size, page_token } = request.into_inner();
-        let limit = if page_size == 0 { DEFAULT_PAGE_SIZE } else { page_size.min(MAX_PAGE_SIZE) };
         let after = inbound::name("the page token", page_token)?;
-        let (found, next) = self.registry.list(after.as_deref(), limit as usize).await?;
+        let (found, next) =
+            self.registry.list(after.as_deref(), inbound::page_size(page_size)).await?;
         let sessions = found.into_iter().map(Into::into).collect();
         Ok(v1::ListSessionsResponse { sessions, next_page_token: next.unwrap_or_default() }.into())
     }
@@ -64,14 +62,13 @@ impl SessionService for Api {
             (true, true) => Follow::Owner,
         };
         let (reference, cursor) = (request.r#ref.parse()?, Seq(request.after));
-        let visit = self.presence.enter();
         let follower = Follower::open(self.registry.clone(), reference, cursor, follow).await?;
-        let responses = stream::try_unfold((follower, visit), |(mut follower, visit)| async {
+        let responses = stream::try_unfold(follower, |mut follower| async {
             let Some(entries) = follower.next().await? else { return Ok(None) };
             let events = entries.into_iter().map(Into::into).collect();
-            Ok(Some((v1::AttachResponse { events }, (follower, visit))))
+            Ok(Some((v1::AttachResponse { events }, follower)))
         });
-        Ok(responses.boxed().into())
+        Ok(self.presence.during(responses).into())
     }
 
     async fn write_input(

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use agentd_checkpoint::CheckpointId;
 use bytes::Bytes;
 use tokio::sync::oneshot;
 
-use super::{Spec, Taken, Variables};
+use super::{Spec, Taken, Variables, fork::Fork};
 use crate::{
     failure::{Failure, Result},
     log::{MessageId, Retired},
@@ -36,6 +37,7 @@ impl<T> Reply<T> {
 
 pub enum Command {
     Create(Box<Creation>, Reply<()>),
+    Fork(Box<Fork>, Reply<()>),
     Send(Letter, Variables, Reply<Receipt>),
     Type(Typed, Variables, Reply<()>),
     Signal(i32, Reply<()>),
@@ -61,6 +63,7 @@ impl Command {
             Self::Send(.., reply) => reply.refuse(failure),
             Self::Checkpoint { reply, .. } | Self::Hibernate { reply, .. } => reply.refuse(failure),
             Self::Create(_, reply)
+            | Self::Fork(_, reply)
             | Self::Type(.., reply)
             | Self::Signal(_, reply)
             | Self::Interrupt(reply)
@@ -111,4 +114,13 @@ pub struct Typed {
 pub struct Restoration {
     pub placement: Placement,
     pub take_over: bool,
+    /// Rolls back to this.
+    pub checkpoint: Option<CheckpointId>,
+    pub new_conversation: bool,
+}
+
+impl Restoration {
+    pub(super) fn changes_base(&self) -> bool {
+        self.checkpoint.is_some() || self.new_conversation
+    }
 }

@@ -29,16 +29,16 @@ pub enum Error {
     Unanswered,
     #[error("the session is busy: {0}")]
     Busy(&'static str),
-    #[error("the session is already awake")]
-    Awake,
     #[error("the session became {0} with the message still in its inbox")]
     LeftPending(State),
     #[error("the idempotency key was used for a different message")]
     KeyReused,
     #[error("the session needs these variables, which are never stored: {0}")]
     MissingVariables(String),
-    #[error("the session has no checkpoint")]
+    #[error("the session was lost before its first checkpoint")]
     NeverSaved,
+    #[error("the session has no checkpoint")]
+    NoCheckpoint,
     #[error("the agent did not resume its conversation: {0}")]
     NotResumed(String),
     #[error("the agent did not start: {0}")]
@@ -70,8 +70,10 @@ impl From<Error> for Failure {
             Error::NotRunning(_) | Error::InputClosed | Error::Unanswered => {
                 (Code::SessionNotRunning, "`agentd session inspect` shows its state.")
             }
-            Error::Busy(_) => (Code::SessionBusy, "Wait for it to be idle, or use --force."),
-            Error::Awake => (Code::SessionBusy, "Run `agentd session hibernate` first."),
+            Error::Busy(_) => (
+                Code::SessionBusy,
+                "Wait for it to be idle, interrupt it, or hibernate it with --force.",
+            ),
             Error::LeftPending(_) => (
                 Code::SessionNotRunning,
                 "`agentd session restore` wakes it and delivers the message.",
@@ -80,10 +82,15 @@ impl From<Error> for Failure {
             Error::MissingVariables(_) => {
                 (Code::ResumeFailed, "Set them, then run `agentd session restore`.")
             }
+            Error::NoCheckpoint => (
+                Code::CheckpointNotFound,
+                "Take one with `agentd session checkpoint` while it runs.",
+            ),
             Error::NeverSaved => (Code::ResumeFailed, "Start a new session."),
-            Error::NotResumed(_) => {
-                (Code::ResumeFailed, "Correct the cause, then run `agentd session restore`.")
-            }
+            Error::NotResumed(_) => (
+                Code::ResumeFailed,
+                "`agentd session restore` can go back with --checkpoint, or keep the files with --new-conversation.",
+            ),
             Error::NotStarted(_) | Error::Crashed(_) => {
                 (Code::AgentCrashed, "`agentd session attach --no-follow` shows its output.")
             }

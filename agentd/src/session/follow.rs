@@ -116,30 +116,18 @@ impl Source {
         follow: Follow,
     ) -> Result<Self> {
         let host = registry.host();
-        loop {
-            let had_task = match registry.presence(reference) {
-                Presence::Owned(_, log) => {
-                    let is_owner = follow == Follow::Owner;
-                    let reader =
-                        if is_owner { log.read_as_owner(cursor) } else { log.read(cursor) };
-                    return Ok(Self { reader, stored: None, has_ended: false, had_task: true });
-                }
-                presence => matches!(presence, Presence::Task),
-            };
-            let stored = Stored::load(host, reference).await?;
-            let history = match stored.history(host).await {
-                Err(failure) if stored.is_outdated_by(host, failure.code).await => continue,
-                history => history?,
-            };
-            let has_task = had_task || !matches!(registry.presence(reference), Presence::Absent);
-            let has_ended = !has_task && stored.status(host, false).summary.state.has_ended();
-            let reader = Log::stored(history).read(cursor);
-            return Ok(Self {
-                reader,
-                stored: Some(stored.record.manifest),
-                has_ended,
-                had_task: has_task,
-            });
-        }
+        let had_task = match registry.presence(reference) {
+            Presence::Owned(_, log) => {
+                let is_owner = follow == Follow::Owner;
+                let reader = if is_owner { log.read_as_owner(cursor) } else { log.read(cursor) };
+                return Ok(Self { reader, stored: None, has_ended: false, had_task: true });
+            }
+            presence => matches!(presence, Presence::Task),
+        };
+        let (stored, history) = Stored::with_history(host, reference).await?;
+        let has_task = had_task || !matches!(registry.presence(reference), Presence::Absent);
+        let has_ended = !has_task && stored.status(host, false).summary.state.has_ended();
+        let reader = Log::stored(history).read(cursor);
+        Ok(Self { reader, stored: Some(stored.record.manifest), has_ended, had_task: has_task })
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use agentd_checkpoint::Store;
 use tokio_util::sync::CancellationToken;
 
-use super::{SessionRef, variables::Vault};
+use super::{SessionRef, progress::Board, variables::Vault};
 use crate::{
     agent::Profiles,
     disk::{cannot, unblock},
@@ -37,6 +37,7 @@ pub struct Host {
     pub state: StateDir,
     pub store: Store,
     pub profiles: Profiles,
+    pub board: Board,
     pub(super) vault: Vault,
     /// Cancelled when the daemon starts to exit.
     pub(super) exiting: CancellationToken,
@@ -44,8 +45,8 @@ pub struct Host {
 
 impl Host {
     pub fn new(settings: Settings, state: StateDir, store: Store, profiles: Profiles) -> Self {
-        let (vault, exiting) = Default::default();
-        Self { settings, state, store, profiles, vault, exiting }
+        let (board, vault, exiting) = Default::default();
+        Self { settings, state, store, profiles, board, vault, exiting }
     }
 
     pub(super) fn store_of(&self, reference: &SessionRef) -> Store {

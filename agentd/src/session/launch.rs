@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use agentd_sandbox::{Network, Plan, base_environment, find_program, resolve_user};
+use agentd_sandbox::{Network, Plan, Policy, base_environment, find_program, resolve_user};
 
 use super::{
     Host, Spec, Variables,
@@ -109,7 +109,7 @@ impl Setting {
         let command = Command { program, args: launch.args, env: env.into_iter().collect(), cwd };
         let protocol =
             Protocol::new(profile.clone(), spec.mode, *start, self.captures.clone(), &places.home);
-        let owner = spec.policy.run_as.as_deref().map(resolve_user).transpose()?;
+        let owner = owner_of(&spec.policy)?;
         let (host, places) = (self.host.clone(), places.clone());
         Ok(Launch { host, places, plan, owner, command, protocol, profile, start: *start })
     }
@@ -140,8 +140,12 @@ impl Setting {
     }
 }
 
+pub fn owner_of(policy: &Policy) -> Result<Option<(u32, u32)>> {
+    Ok(policy.run_as.as_deref().map(resolve_user).transpose()?)
+}
+
 /// Even an unconfined session must not checkpoint or restore over the daemon's own files.
-fn check_apart(workspace: &Path, host: &Host) -> Result<()> {
+pub fn check_apart(workspace: &Path, host: &Host) -> Result<()> {
     let overlaps = |own: &&PathBuf| own.starts_with(workspace) || workspace.starts_with(own);
     match host.settings.hidden.iter().find(overlaps) {
         None => Ok(()),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
 use super::{
-    Command, Taken,
+    Command, Restoration, Taken,
     error::Error,
     host::remove,
     machine::{Ending, RETRY_PAUSE},
@@ -21,7 +21,6 @@ use crate::{
     agent::{Captures, Mode},
     failure::{Code, Failure, Result},
     log::{Event, Retired, State},
-    workspace::Placement,
 };
 
 /// How many crashes in a row, with no message retired between them, are followed by a new start.
@@ -78,7 +77,7 @@ pub async fn see_out(
             return release(tenure, mailbox, state, failure).await;
         }
         resting = State::Failed;
-        aftermath = match wake(&mut tenure, Placement::default()).await {
+        aftermath = match wake(&mut tenure, &Restoration::default()).await {
             Ok(agent) => Run::new(&mut tenure, agent).drive(mailbox, None).await,
             Err(failure) => return release(tenure, mailbox, resting, Some(failure)).await,
         };
@@ -155,6 +154,7 @@ pub async fn release(
     }
     let base = tenure.last_base.take().or_else(|| tenure.history.base().cloned().map(Taken::from));
     let cause = cause.or_else(|| tenure.host.exiting.is_cancelled().then(|| Error::Exiting.into()));
+    mailbox.put_back(tenure.waiters.after_sleep.drain(..));
     tenure.waiters.released(state, base, cause);
 }
 

@@ -4,17 +4,20 @@
 //! `tenure`, `wake`s its files, `launch`es its agent and `run`s it as the `machine` directs. `life`
 //! strings these together, up to the release.
 
+mod archive;
 mod command;
 mod create;
 mod diagnose;
 mod error;
 mod follow;
+mod fork;
 mod host;
 mod inbox;
 mod launch;
 mod ledger;
 mod life;
 mod machine;
+mod progress;
 mod record;
 mod reference;
 mod registry;
@@ -28,6 +31,7 @@ mod waiters;
 mod wake;
 
 pub use self::{
+    archive::Archive,
     command::{Command, Creation, Letter, Receipt, Restoration, Typed},
     diagnose::{Check, Diagnosis, diagnose},
     follow::{Follow, Follower},

@@ -162,6 +162,10 @@ pub struct Note {
     pub captures: Captures,
     pub workspace: PathBuf,
     pub home: PathBuf,
+    /// No file that last changed before this can differ from the checkpoint.
+    pub begun_at: SystemTime,
+    /// A wake starts a new conversation.
+    pub starts_anew: bool,
 }
 
 pub fn to_json(value: &impl Serialize) -> Bytes {

@@ -1,7 +1,7 @@
 //! Finds a session's task, or starts one, and answers questions that need no task.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     fs,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
@@ -192,6 +192,7 @@ impl Registry {
             registry: self.clone(),
             reference: reference.clone(),
             receiver,
+            put_back: VecDeque::new(),
             has_left: false,
         };
         let task = Task { host: self.host.clone(), reference: reference.clone(), mailbox };
@@ -218,19 +219,28 @@ pub(super) struct Mailbox {
     registry: Registry,
     reference: SessionRef,
     receiver: mpsc::Receiver<Command>,
+    /// Comes before what is in the channel.
+    put_back: VecDeque<Command>,
     has_left: bool,
 }
 
 impl Mailbox {
     pub async fn recv(&mut self) -> Option<Command> {
-        self.receiver.recv().await
+        match self.put_back.pop_front() {
+            None => self.receiver.recv().await,
+            command => command,
+        }
+    }
+
+    pub fn put_back(&mut self, commands: impl Iterator<Item = Command>) {
+        self.put_back.extend(commands);
     }
 
     /// The next command. If there is none the slot is given up, under the lock that posting takes,
     /// so that no command is left behind.
     pub fn next_or_leave(&mut self) -> Option<Command> {
         let mut slots = self.registry.slots();
-        let command = self.receiver.try_recv().ok();
+        let command = self.put_back.pop_front().or_else(|| self.receiver.try_recv().ok());
         if command.is_none() {
             slots.remove(&self.reference);
             self.has_left = true;

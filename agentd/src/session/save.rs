@@ -1,6 +1,6 @@
 //! Takes checkpoints and commits them to the journal.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use agentd_checkpoint::{Checkpoint, Draft, Hint, History, Root, StatCache, Tree};
 use bytes::Bytes;
@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::{
     inbox::KEYS,
     ledger::Ledger,
+    progress::Tracked,
     record::{Kind, to_json},
 };
 use crate::{
@@ -60,6 +61,7 @@ pub struct Snapshot {
 pub struct Commit {
     pub ledger: Ledger,
     pub draft: Draft,
+    pub _tracked: Arc<Tracked>,
     pub cache: StatCache,
     pub keep_checkpoints: usize,
     pub log: Unsaved,

@@ -43,6 +43,17 @@ impl Stored {
         found.ok_or_else(|| Error::NotFound(reference.clone()).into())
     }
 
+    /// The session and the history that its highest record names.
+    pub async fn with_history(host: &Host, reference: &SessionRef) -> Result<(Self, History)> {
+        loop {
+            let stored = Self::load(host, reference).await?;
+            match stored.history(host).await {
+                Err(failure) if stored.is_outdated_by(host, failure.code).await => {}
+                history => return Ok((stored, history?)),
+            }
+        }
+    }
+
     pub async fn kind_of(&self, number: RecordNumber) -> Result<Kind> {
         Ok(Record::decode(&self.journal.read(number).await?)?.0)
     }

@@ -7,6 +7,7 @@ use super::{
     command::Reply,
     create::create,
     error::Error,
+    fork::fork,
     inbox::Earlier,
     life::{release, save_last, see_out},
     record::Kind,
@@ -22,7 +23,6 @@ use crate::{
     disk::unblock,
     failure::{Code, Failure, Result},
     log::{Log, State},
-    workspace::Placement,
 };
 
 /// The only one in this daemon that acts on its session. It lasts while there is something to do.
@@ -54,6 +54,11 @@ impl Task {
         match command {
             _ if self.host.exiting.is_cancelled() => command.refuse(Error::Exiting.into()),
             Command::Create(creation, reply) => self.create(*creation, reply).await,
+            Command::Fork(asked, reply) => {
+                let mut tenure = or_refuse!(reply, fork(&self.host, &self.reference, *asked).await);
+                tenure.waiters.stoppers.push(reply);
+                release(tenure, &mut self.mailbox, State::Hibernated, None).await;
+            }
             Command::Send(letter, variables, reply) => self.send(letter, variables, reply).await,
             Command::Type(typed, variables, reply) => {
                 let opened = or_refuse!(reply, self.open_to_wake(false).await);
@@ -64,13 +69,13 @@ impl Task {
                 let (tenure, resting) =
                     or_refuse!(reply, self.claim_to_wake(opened, variables).await);
                 let first = Command::Type(typed, Variables::default(), reply);
-                self.wake(tenure, resting, Placement::default(), Some(first)).await;
+                self.wake(tenure, resting, &Restoration::default(), Some(first)).await;
             }
-            Command::Restore(Restoration { placement, take_over }, variables, reply) => {
+            Command::Restore(asked, variables, reply) => {
                 let (mut tenure, resting) =
-                    or_refuse!(reply, self.take(take_over, variables).await);
+                    or_refuse!(reply, self.take(asked.take_over, variables).await);
                 tenure.waiters.restorers.push(reply);
-                self.wake(tenure, resting, placement, None).await;
+                self.wake(tenure, resting, &asked, None).await;
             }
             Command::Signal(_, reply) => {
                 let stored = or_refuse!(reply, self.load_free().await);
@@ -110,17 +115,17 @@ impl Task {
         }
         let (mut tenure, resting) = or_refuse!(reply, self.claim_to_wake(opened, variables).await);
         tenure.receive(letter, reply).await;
-        self.wake(tenure, resting, Placement::default(), None).await;
+        self.wake(tenure, resting, &Restoration::default(), None).await;
     }
 
     async fn wake(
         &mut self,
         mut tenure: Tenure,
         resting: State,
-        to: Placement,
+        asked: &Restoration,
         first: Option<Command>,
     ) {
-        match wake(&mut tenure, to).await {
+        match wake(&mut tenure, asked).await {
             Ok(agent) => {
                 let aftermath = Run::new(&mut tenure, agent).drive(&mut self.mailbox, first).await;
                 see_out(tenure, &mut self.mailbox, aftermath, resting).await;
@@ -191,9 +196,13 @@ impl Task {
             return Ok(());
         }
         let opened = self.open(stored).await?;
+        if opened.history.base().is_none() && opened.stored.record.summary.workspace.restoring {
+            // A fork that was never finished, nor shown to anyone.
+            return destroy(&self.host, &self.reference).await;
+        }
         if opened.inbox.len() > 0 {
             let (tenure, resting) = self.claim_to_wake(opened, Variables::default()).await?;
-            self.wake(tenure, resting, Placement::default(), None).await;
+            self.wake(tenure, resting, &Restoration::default(), None).await;
             return Ok(());
         }
         let mut tenure = self.claim(opened, None).await?;
@@ -289,9 +298,8 @@ impl Task {
 }
 
 async fn rescue_leftovers(tenure: &mut Tenure) -> Result<()> {
-    let base = tenure.history.base().cloned().ok_or(Error::NeverSaved)?;
     let managed = tenure.summary().workspace.managed;
-    rescue(tenure, &base, managed).await?;
+    rescue(tenure, managed).await?;
     tenure.has_unsaved_files = false;
     Ok(())
 }

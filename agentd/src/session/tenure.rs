@@ -12,6 +12,7 @@ use super::{
     host::Places,
     inbox::{Earlier, Inbox, UsedKey},
     ledger::Ledger,
+    progress::Operation,
     record::{Kind, Message, Note, Record, Summary, from_json, to_json},
     save::{CLOSING_EVENTS, Commit, Committed, Snapshot, Source},
     stored::Stored,
@@ -68,6 +69,8 @@ pub struct Tenure {
     pub last_base: Option<Taken>,
     /// The home or the managed workspace may hold what no checkpoint has.
     pub has_unsaved_files: bool,
+    /// Retention waits, because a rollback is under way.
+    pub keeps_all: bool,
     lease: Option<DropGuard>,
 }
 
@@ -145,6 +148,7 @@ impl Tenure {
             cache: StatCache::default(),
             waiters: Waiters::default(),
             last_base: None,
+            keeps_all: false,
             lease: None,
             host,
             reference,
@@ -260,17 +264,23 @@ impl Tenure {
     /// An unlabelled base.
     pub fn snapshot(&self, source: Source, captures: &Captures) -> Snapshot {
         let workspace = self.status.borrow().summary.workspace.path.clone();
-        let note = Note { captures: captures.clone(), workspace, home: self.places.home.clone() };
+        let (captures, home) = (captures.clone(), self.places.home.clone());
+        let note =
+            Note { captures, workspace, home, begun_at: SystemTime::now(), starts_anew: false };
         Snapshot { source, label: None, note: to_json(&note), is_base: true }
     }
 
     /// Prepares a commit. Only one may run at a time, and its result goes to `apply`.
     pub fn commit(&self, snapshot: Option<Snapshot>, retired: Option<Retired>) -> Commit {
+        let (history, tracked) =
+            self.host.board.track(&self.reference, Operation::Checkpoint, &self.history);
+        let keep = self.host.settings.keep_checkpoints;
         Commit {
             ledger: self.ledger.clone(),
-            draft: self.history.draft(),
+            draft: history.draft(),
+            _tracked: tracked,
             cache: self.cache.clone(),
-            keep_checkpoints: self.host.settings.keep_checkpoints,
+            keep_checkpoints: if self.keeps_all { usize::MAX } else { keep },
             log: self.log.unsaved(),
             snapshot,
             retirement: retired.map(|retired| {

@@ -43,6 +43,10 @@ impl Vault {
         variables
     }
 
+    pub fn held(&self, reference: &SessionRef) -> Variables {
+        self.lock().get(reference).cloned().unwrap_or_default()
+    }
+
     pub fn forget(&self, reference: &SessionRef) {
         self.lock().remove(reference);
     }

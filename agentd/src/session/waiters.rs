@@ -1,6 +1,6 @@
 //! The callers whose answer depends on something that has yet to happen.
 
-use super::{Receipt, Taken, command::Reply, error::Error};
+use super::{Command, Receipt, Taken, command::Reply, error::Error};
 use crate::{
     failure::Failure,
     log::{MessageId, Retired, State},
@@ -15,8 +15,11 @@ pub struct Waiters {
     /// Announced only once the log and the state show it, so that a sender finds them up to date.
     pub retired: Vec<Retired>,
     pub restorers: Vec<Reply<()>>,
+    /// Wait for the release, in whatever state.
     pub stoppers: Vec<Reply<()>>,
     pub sleepers: Vec<Reply<Taken>>,
+    /// Restores that can begin only once the session is asleep.
+    pub after_sleep: Vec<Command>,
 }
 
 impl Waiters {
@@ -48,6 +51,7 @@ impl Waiters {
 
     pub fn refuse_sleep(&mut self, failure: &Failure) {
         self.sleepers.drain(..).for_each(|reply| reply.refuse(failure.clone()));
+        self.after_sleep.drain(..).for_each(|command| command.refuse(failure.clone()));
     }
 
     /// The session is released in `state`, with `base` to wake from.

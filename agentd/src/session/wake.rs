@@ -3,19 +3,21 @@
 use agentd_checkpoint::{Checkpoint, Hint, is_empty};
 
 use super::{
+    Restoration,
     error::Error,
     launch::{Agent, Setting},
-    record::{Kind, Note, from_json},
+    progress::Operation,
+    record::{Kind, Note, from_json, to_json},
     save::{Snapshot, Source},
     tenure::{HOME, Tenure, WORKSPACE},
 };
 use crate::{
-    agent::Start,
+    agent::{Captures, Start},
     disk::{cannot, unblock},
     failure::Result,
     log::{Event, Outcome, Retired, State},
     state_dir::create_private,
-    workspace::{Arrival, Placement, Workspace},
+    workspace::{Arrival, Workspace},
 };
 
 /// A message retires as failed once the session has crashed on it this often.
@@ -23,19 +25,26 @@ const MAX_DELIVERIES: u32 = 3;
 /// The label of a checkpoint that holds files which were about to be replaced.
 const RESCUE_LABEL: &str = "unsaved before wake";
 
-pub async fn wake(tenure: &mut Tenure, placement: Placement) -> Result<Agent> {
+/// The checkpoint that a wake starts from.
+struct Origin {
+    checkpoint: Checkpoint,
+    note: Note,
+}
+
+pub async fn wake(tenure: &mut Tenure, asked: &Restoration) -> Result<Agent> {
     tenure.enter(State::Waking);
     tenure.flush().await;
+    // Retention must not drop the checkpoint that is being rolled back to.
+    tenure.keeps_all = asked.checkpoint.is_some();
     give_up_on_poison(tenure).await?;
 
     let before = tenure.summary().workspace;
-    let (left, managed_path) = (before.clone(), tenure.places.managed_workspace.clone());
-    let (target, arrival) = unblock(move || left.plan_wake(&placement, &managed_path)).await?;
-    let base = tenure.history.base().cloned();
-    let note: Option<Note> = base.as_ref().map(|base| from_json("note", &base.note)).transpose()?;
-    let start = match &note {
-        None if arrival == Arrival::Keep || target.managed => Start::Fresh,
+    let (target, arrival) = place(tenure, asked).await?;
+    let origin = origin(tenure, asked)?;
+    let start = match origin.as_ref().map(|origin| &origin.note) {
+        None if !before.restoring && (arrival == Arrival::Keep || target.managed) => Start::Fresh,
         None => return Err(Error::NeverSaved.into()),
+        Some(note) if note.starts_anew => Start::Fresh,
         Some(note) if note.workspace == target.path => Start::Resume,
         Some(_) => Start::Moved,
     };
@@ -46,50 +55,100 @@ pub async fn wake(tenure: &mut Tenure, placement: Placement) -> Result<Agent> {
         workspace: target.path.clone(),
         variables: tenure.variables.clone(),
         start,
-        captures: note.as_ref().map(|note| note.captures.clone()).unwrap_or_default(),
+        captures: origin.as_ref().map(|origin| origin.note.captures.clone()).unwrap_or_default(),
     };
     let launch = setting.check().await?;
 
     let mut adopted = unblock(move || Workspace::adopt(target.path, target.managed)).await?;
-    adopted.restoring = base.is_some() && arrival != Arrival::Keep;
+    adopted.restoring = origin.is_some() && arrival != Arrival::Keep;
     tenure.describe(|summary| summary.workspace = adopted);
-    if let Some((base, note)) = base.zip(note) {
-        if let Err(failure) = restore(tenure, &base, arrival, launch.owner).await {
+    if let Some(origin) = origin {
+        if let Err(failure) = restore(tenure, &origin, arrival, launch.owner).await {
             // A restore that fails leaves the directory as it was, which is not the session's.
             tenure.describe(|summary| summary.workspace = before);
             return Err(failure);
         }
+        if asked.changes_base() {
+            rebase(tenure, &origin).await?;
+        }
+        tenure.describe(|summary| summary.workspace.restoring = false);
         if arrival != Arrival::Keep {
-            tenure.describe(|summary| summary.workspace.restoring = false);
             tenure.ledger.append(Kind::Renewal, |_| {}).await?;
         }
-        announce_moves(tenure, &note);
+        announce_moves(tenure, &origin.note);
     }
+    tenure.keeps_all = false;
     launch.spawn(tenure).await
+}
+
+/// Decides where the files go, and refuses what the wake would. It changes nothing.
+pub async fn place(tenure: &Tenure, asked: &Restoration) -> Result<(Workspace, Arrival)> {
+    asked.checkpoint.map(|id| tenure.history.find(&id)).transpose()?;
+    let (left, managed_path) =
+        (tenure.summary().workspace, tenure.places.managed_workspace.clone());
+    let (placement, is_rollback) = (asked.placement.clone(), asked.checkpoint.is_some());
+    unblock(move || left.plan_wake(&placement, is_rollback, &managed_path)).await
+}
+
+fn origin(tenure: &Tenure, asked: &Restoration) -> Result<Option<Origin>> {
+    let chosen = asked.checkpoint.map(|id| tenure.history.find(&id)).transpose()?;
+    let Some(checkpoint) = chosen.or(tenure.history.base()).cloned() else { return Ok(None) };
+    let mut note: Note = from_json("note", &checkpoint.note)?;
+    if asked.new_conversation {
+        (note.starts_anew, note.captures) = (true, Captures::new());
+    }
+    Ok(Some(Origin { checkpoint, note }))
 }
 
 async fn restore(
     tenure: &mut Tenure,
-    base: &Checkpoint,
+    Origin { checkpoint, note }: &Origin,
     arrival: Arrival,
     owner: Option<(u32, u32)>,
 ) -> Result<()> {
-    rescue(tenure, base, arrival == Arrival::Replace).await?;
     let mut roots: Vec<_> = tenure.roots()?.into_iter().map(|root| root.owned_by(owner)).collect();
     if arrival == Arrival::Keep {
-        roots.remove(0);
-    } else {
+        tenure
+            .history
+            .prime(&checkpoint.id, &[roots.remove(0)], &tenure.cache, note.begun_at)
+            .await?;
+    }
+    rescue(tenure, arrival == Arrival::Replace).await?;
+    if arrival != Arrival::Keep {
         // If the daemon dies in the restore, the next wake must know whose files these are.
         tenure.ledger.append(Kind::Renewal, |_| {}).await?;
     }
-    tenure.history.restore(&base.id, &roots, &tenure.cache).await?;
+    let (history, _tracked) =
+        tenure.host.board.track(&tenure.reference, Operation::Restore, &tenure.history);
+    history.restore(&checkpoint.id, &roots, &tenure.cache).await?;
     tenure.has_unsaved_files = false;
+    Ok(())
+}
+
+/// Makes `origin` the base, and labels the one that is left behind so that retention keeps it.
+async fn rebase(tenure: &mut Tenure, Origin { checkpoint, note }: &Origin) -> Result<()> {
+    let source = Source::Tree(checkpoint.tree().clone());
+    let snapshot = Snapshot { source, label: None, note: to_json(note), is_base: true };
+    let mut commit = tenure.commit(Some(snapshot), None);
+    let change = match note.starts_anew {
+        true => "a new conversation".to_owned(),
+        false => format!("the rollback to {}", checkpoint.id),
+    };
+    let left = tenure.history.base().ok_or(Error::NeverSaved)?;
+    let kept = commit.draft.add(
+        left.tree().clone(),
+        Some(format!("before {change}")),
+        left.note.clone(),
+    )?;
+    tenure.apply(commit.run().await?);
+    tenure.log.push(Event::Notice(format!("what came before {change} is saved as {kept}")));
     Ok(())
 }
 
 /// Keeps as a labelled checkpoint whatever the home, and the workspace if it is `at_risk`, hold
 /// beyond the base.
-pub async fn rescue(tenure: &mut Tenure, base: &Checkpoint, at_risk: bool) -> Result<()> {
+pub async fn rescue(tenure: &mut Tenure, at_risk: bool) -> Result<()> {
+    let base = tenure.history.base().cloned().ok_or(Error::NeverSaved)?;
     let home = tenure.places.home.clone();
     let has_home = unblock(move || {
         create_private(&home)?;
@@ -105,13 +164,8 @@ pub async fn rescue(tenure: &mut Tenure, base: &Checkpoint, at_risk: bool) -> Re
     if !(has_home && differs(HOME) || at_risk && differs(WORKSPACE)) {
         return Ok(());
     }
-    let label = Some(RESCUE_LABEL.to_owned());
-    commit.snapshot = Some(Snapshot {
-        source: Source::Tree(tree),
-        label,
-        note: base.note.clone(),
-        is_base: false,
-    });
+    let (source, label) = (Source::Tree(tree), Some(RESCUE_LABEL.to_owned()));
+    commit.snapshot = Some(Snapshot { source, label, note: base.note, is_base: false });
     if let (Some(taken), _) = tenure.apply(commit.run().await?) {
         let id = taken.checkpoint.id;
         tenure.log.push(Event::Notice(format!("files that no checkpoint had are saved as {id}")));

@@ -54,9 +54,29 @@ impl Workspace {
         Ok(Self { path, managed, restoring: false, mark: Some(mark) })
     }
 
+    /// The workspace of a fork whose files have yet to come: `directory`, or else a managed one.
+    pub fn vacant(directory: Option<PathBuf>, managed_path: PathBuf) -> Result<Self> {
+        let managed = directory.is_none();
+        let path = directory.as_deref().map_or(managed_path, resolve);
+        if !agentd_checkpoint::is_empty(&path).map_err(cannot("read", &path))? {
+            let message = format!("{} is not empty", path.display());
+            return Err(Failure::new(
+                Code::WorkspaceConflict,
+                message,
+                "Give -C a new or empty directory.",
+            ));
+        }
+        Ok(Self { path, managed, restoring: true, mark: None })
+    }
+
     /// Decides where the files go, without changing anything. `managed_path` is where this daemon
     /// keeps a managed workspace for the session.
-    pub fn plan_wake(&self, asked: &Placement, managed_path: &Path) -> Result<(Self, Arrival)> {
+    pub fn plan_wake(
+        &self,
+        asked: &Placement,
+        is_rollback: bool,
+        managed_path: &Path,
+    ) -> Result<(Self, Arrival)> {
         let path = match &asked.directory {
             Some(directory) => directory,
             None if self.managed => managed_path,
@@ -69,15 +89,16 @@ impl Workspace {
             Arrival::Fill
         } else if managed || asked.overwrite || (is_same && self.restoring) {
             Arrival::Replace
-        } else if is_same {
+        } else if is_same && !is_rollback {
             Arrival::Keep
         } else {
+            let why = match is_same {
+                true => "your files, which a rollback would replace",
+                false => "files and is not the directory that the session left",
+            };
             return Err(Failure::new(
                 Code::WorkspaceConflict,
-                format!(
-                    "{} holds files and is not the directory that the session left",
-                    path.display()
-                ),
+                format!("{} holds {why}", path.display()),
                 "Run `session restore` with -C and an empty directory, or with --overwrite, which \
                  saves those files as a checkpoint first.",
             ));
@@ -119,7 +140,10 @@ mod tests {
         let mut workspace = Workspace::adopt(path.clone(), false).unwrap();
         let plan = |workspace: &Workspace, overwrite| {
             let asked = Placement { directory: None, overwrite };
-            workspace.plan_wake(&asked, &managed).map(|plan| plan.1).map_err(|error| error.code)
+            workspace
+                .plan_wake(&asked, false, &managed)
+                .map(|plan| plan.1)
+                .map_err(|error| error.code)
         };
         assert_eq!(plan(&workspace, false), Ok(Arrival::Fill));
 

@@ -1,7 +1,5 @@
 //! What each command means for a session whose agent runs.
 
-use std::path::PathBuf;
-
 use nix::libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use super::{Finish, Run};
@@ -10,7 +8,7 @@ use crate::{
     failure::{Failure, Result},
     session::{
         Command, Restoration, Typed, command::Reply, create::check_retry, error::Error,
-        machine::Input,
+        machine::Input, wake::place,
     },
 };
 
@@ -23,7 +21,9 @@ impl Run<'_> {
             return command.refuse(failure);
         }
         match command {
-            Command::Create(_, reply) | Command::Recover(reply) => reply.send(Ok(())),
+            Command::Create(_, reply) | Command::Fork(_, reply) | Command::Recover(reply) => {
+                reply.send(Ok(()))
+            }
             Command::Send(letter, _, reply) => {
                 if self.tenure.receive(letter, reply).await {
                     self.inputs.push_back(Input::Queued);
@@ -53,7 +53,15 @@ impl Run<'_> {
                 self.inputs.push_back(Input::Hibernate { force });
                 self.tenure.waiters.sleepers.push(reply);
             }
-            Command::Restore(.., reply) => self.tenure.waiters.restorers.push(reply),
+            Command::Restore(asked, variables, reply) => match self.needs_sleep(&asked).await {
+                Err(failure) => reply.refuse(failure),
+                Ok(false) => self.tenure.waiters.restorers.push(reply),
+                Ok(true) => {
+                    self.tenure.keeps_all = true;
+                    self.tenure.waiters.after_sleep.push(Command::Restore(asked, variables, reply));
+                    self.inputs.push_back(Input::Hibernate { force: false });
+                }
+            },
             Command::Destroy(reply) => self.finish = Some(Finish::Destroyed(reply)),
         }
     }
@@ -78,13 +86,22 @@ impl Run<'_> {
             Command::Hibernate { force: false, .. } => {
                 self.machine.blocker().map_or(Ok(()), |blocker| Err(Error::Busy(blocker).into()))
             }
-            Command::Restore(Restoration { placement, .. }, ..) => {
-                let here = self.tenure.summary().workspace.path;
-                let stays = placement.directory.as_ref().is_none_or(|to: &PathBuf| *to == here);
-                if stays && !placement.overwrite { Ok(()) } else { Err(Error::Awake.into()) }
+            Command::Restore(..) => {
+                room("the number of waiting restores", self.tenure.waiters.after_sleep.len())
             }
+            Command::Fork(..) => Err(Error::Exists(self.tenure.reference.clone()).into()),
             _ => Ok(()),
         }
+    }
+
+    /// Whether a restore changes anything, so that the session must sleep first. It is refused here
+    /// if it would be afterwards.
+    async fn needs_sleep(&self, asked: &Restoration) -> Result<bool> {
+        let (target, _) = place(self.tenure, asked).await?;
+        if !asked.changes_base() && target.path == self.tenure.summary().workspace.path {
+            return Ok(false);
+        }
+        self.machine.blocker().map_or(Ok(true), |blocker| Err(Error::Busy(blocker).into()))
     }
 
     /// Writes a client's input to the agent, and replies once the pipe has taken it.

@@ -169,6 +169,7 @@ impl<'a> Run<'a> {
         }
         if self.finish.is_none() {
             self.frozen = None;
+            self.tenure.keeps_all = !self.tenure.waiters.after_sleep.is_empty();
             self.tenure.enter(self.machine.state());
         }
         self.tenure.flush().await;
