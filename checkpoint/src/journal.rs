@@ -5,9 +5,11 @@
 
 use std::fmt;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
 use crate::format::id::random;
 use crate::format::record::{MAX_RECORD, Record, WriterId};
@@ -21,6 +23,8 @@ const KEPT_RECORDS: u64 = 4;
 const TRIM_BATCH: usize = 8;
 /// How often a reader starts again when the highest record is trimmed under it.
 const HEAD_ATTEMPTS: usize = 8;
+/// A store that has just failed a write gets only this long to show whether it landed.
+const READ_BACK_TIMEOUT: Duration = Duration::from_secs(2);
 const NAME_DIGITS: usize = 20;
 
 /// The position of a record in its journal. The first is 1.
@@ -170,12 +174,16 @@ impl Journal {
     async fn create(&self, record: Record) -> Result<bool> {
         let (number, writer, nonce) = (RecordNumber(record.number), record.writer, record.nonce);
         let object = blocking(move || record.encode()).await?;
-        let failure = match self.store.create(Folder::Journal, &number.name(), vec![object]).await {
+        let created = self.store.create(Folder::Journal, &number.name(), vec![object]).await;
+        let (found, failure) = match created {
             Ok(Creation::Created) => return Ok(true),
-            Ok(Creation::Taken) => Error::Fenced,
-            Err(error) => error,
+            Ok(Creation::Taken) => (self.record(number).await, Error::Fenced),
+            Err(error) => match timeout(READ_BACK_TIMEOUT, self.record(number)).await {
+                Ok(found) => (found, error),
+                Err(_) => return Err(error),
+            },
         };
-        match self.record(number).await {
+        match found {
             Ok(found) if found.writer == writer => Ok(found.nonce == nonce),
             Ok(_) => Err(Error::Fenced),
             Err(Error::Missing { .. }) => Err(failure),

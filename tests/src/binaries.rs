@@ -41,6 +41,13 @@ fn build() -> PathBuf {
     if let Some(profile) = directory.file_name().filter(|name| *name != "debug") {
         cargo.arg("--profile").arg(profile);
     }
+    // These describe the test's package. `ring` is built again whenever one of them changes.
+    for (name, _) in env::vars_os() {
+        let prefixes = ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"];
+        if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            cargo.env_remove(name);
+        }
+    }
     run(cargo.current_dir(repository()));
     directory.to_owned()
 }

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::binaries::{binaries, tools};
 use crate::model::Model;
-use crate::{Daemon, Invocation};
+use crate::{Daemon, Invocation, Minio};
 
 /// Everything that a test may touch. It is deleted when dropped.
 pub struct World {
@@ -22,7 +22,7 @@ pub struct World {
     pub home: PathBuf,
     /// A git repository with one commit, and the directory in which commands start.
     pub workspace: PathBuf,
-    /// The store that every daemon shares.
+    /// The store that every daemon shares, unless the world is [on S3](Self::on_s3).
     pub store: PathBuf,
     /// A file outside the workspace, which holds [`Self::CANARY`].
     pub canary: PathBuf,
@@ -31,6 +31,7 @@ pub struct World {
     /// A directory, first on PATH, for the test's own programs.
     pub bin: PathBuf,
     root: PathBuf,
+    minio: Option<Minio>,
     daemons: AtomicU32,
     _directory: TempDir,
 }
@@ -52,6 +53,7 @@ impl World {
             secret: root.join("home/.ssh/secret"),
             bin: root.join("bin"),
             root,
+            minio: None,
             daemons: AtomicU32::new(0),
             _directory: directory,
         };
@@ -65,6 +67,18 @@ impl World {
         world
     }
 
+    /// Makes a world whose daemons keep their sessions in a MinIO of its own.
+    pub fn on_s3() -> Self {
+        let mut world = Self::new();
+        world.minio = Some(Minio::start());
+        world
+    }
+
+    /// The server of a world that is [on S3](Self::on_s3).
+    pub fn minio(&self) -> &Minio {
+        self.minio.as_ref().expect("the world is on S3")
+    }
+
     /// Starts a daemon with a state directory of its own.
     pub fn daemon(&self) -> Daemon {
         self.daemon_with(|serve| serve)
@@ -75,13 +89,18 @@ impl World {
         let number = self.daemons.fetch_add(1, Ordering::Relaxed);
         let state_dir = self.root.join(format!("state-{number}"));
         let serve = self.agentd("serve --listen 127.0.0.1:0").dir(&self.root);
-        let serve = serve.arg("--state-dir").arg(&state_dir).arg("--store").arg(&self.store);
+        let serve = serve.arg("--state-dir").arg(&state_dir);
+        let serve =
+            if self.minio.is_some() { serve } else { serve.arg("--store").arg(&self.store) };
         Daemon::start(adjust(serve), state_dir, self.agentd(""))
     }
 
     /// `agentd WORDS` with no address, so that it uses an on-demand daemon.
     pub fn agentd(&self, words: &str) -> Invocation {
-        self.program(binaries().join("agentd")).words(words)
+        let agentd = self.program(binaries().join("agentd")).words(words);
+        let Some(minio) = &self.minio else { return agentd };
+        let agentd = agentd.env("AGENTD_STORE", minio.location());
+        minio.variables().iter().fold(agentd, |agentd, (name, value)| agentd.env(name, value))
     }
 
     /// `sandbox-exec WORDS`.

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::{Backend, Reply, is_scope_name};
+use super::{Backend, Reply, is_scope_name, scope_order};
 use crate::disk::descriptor_path;
 
 #[derive(Debug)]
@@ -69,8 +69,9 @@ impl Backend for Directory {
     fn folders(&self, folder: String, after: Option<String>, limit: usize) -> Reply<Vec<String>> {
         self.at(&folder, move |path| {
             let mut names = names(path, FileType::is_dir)?;
-            names.retain(|name| is_scope_name(name) && Some(name) > after.as_ref());
-            names.sort_unstable();
+            let is_next = |name: &str| after.iter().all(|after| scope_order(name, after).is_gt());
+            names.retain(|name| is_scope_name(name) && is_next(name));
+            names.sort_unstable_by(|a, b| scope_order(a, b));
             names.truncate(limit);
             Ok(names)
         })

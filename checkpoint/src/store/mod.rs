@@ -3,12 +3,15 @@
 mod directory;
 #[cfg(test)]
 pub mod faulty;
+mod s3;
 
+use std::cmp::Ordering;
+use std::ffi::OsString;
 use std::fmt::Debug;
-use std::io;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::{env, io};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -59,18 +62,34 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens the store at a path or a `file://` path. A missing directory is created, private to
-    /// its owner.
+    /// Opens the store at `s3://BUCKET/PREFIX`, a path or a `file://` path. A missing directory is
+    /// created, private to its owner. S3 is set up by the `AWS_*` variables of the process.
     pub async fn open(location: &str) -> Result<Self> {
-        let path = location.strip_prefix("file://").unwrap_or(location);
-        if path.is_empty() || path.contains("://") {
-            let reason = format!("cannot use {location:?} as a store; give a directory");
-            return Err(Error::invalid(reason));
-        }
-        let backend = directory::Directory::open(path.into())
-            .await
-            .map_err(|cause| Error::Unavailable { object: location.to_owned(), cause })?;
-        Ok(Self { backend: Arc::new(backend), scopes: Arc::default() })
+        let text = |(name, value): (OsString, OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        Self::open_with(location, env::vars_os().filter_map(text).collect()).await
+    }
+
+    /// Like [`open`](Self::open), with these variables in place of those of the process.
+    pub async fn open_with(location: &str, variables: Vec<(String, String)>) -> Result<Self> {
+        let backend: Arc<dyn Backend> = match location
+            .split_once("://")
+            .unwrap_or(("file", location))
+        {
+            ("s3", bucket) => Arc::new(s3::S3::open(bucket, s3::Variables::new(variables)).await?),
+            ("file", path) if !path.is_empty() => {
+                let unavailable = |cause| Error::Unavailable { object: path.to_owned(), cause };
+                Arc::new(directory::Directory::open(path.into()).await.map_err(unavailable)?)
+            }
+            (scheme, _) => {
+                return Err(Error::invalid(format!(
+                    "cannot use this {scheme}:// location as a store; give a directory or \
+                     s3://BUCKET/PREFIX"
+                )));
+            }
+        };
+        Ok(Self { backend, scopes: Arc::default() })
     }
 
     /// The directory of the whole store, if it is local.
@@ -85,7 +104,8 @@ impl Store {
         Self { backend: self.backend.clone(), scopes }
     }
 
-    /// Up to `limit` names of scopes in this one that sort after `after`, in order.
+    /// Up to `limit` names of scopes in this one that sort after `after`, in order. A name sorts
+    /// as if it ended with `/`.
     pub async fn scopes(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
         let prefix = self.prefix()?;
         let reply = self.backend.folders(prefix.clone(), after.map(str::to_owned), limit);
@@ -169,6 +189,11 @@ impl Store {
             ))),
         }
     }
+}
+
+/// The order in which S3 lists folders.
+fn scope_order(one: &str, other: &str) -> Ordering {
+    one.bytes().chain(*b"/").cmp(other.bytes().chain(*b"/"))
 }
 
 fn is_scope_name(name: &str) -> bool {

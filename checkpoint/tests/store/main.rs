@@ -12,4 +12,5 @@ mod journal;
 mod priming;
 mod random;
 mod restoring;
+mod s3;
 mod snapshot;

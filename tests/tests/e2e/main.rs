@@ -17,6 +17,7 @@ mod pi;
 mod sessions;
 mod signals;
 mod sleep;
+mod stores;
 mod why;
 mod workspace;
 

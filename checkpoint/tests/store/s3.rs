@@ -1,0 +1,104 @@
+//! The journal and commits on a real MinIO, and what the S3 store does when things go wrong.
+
+use std::fs;
+
+use agentd_checkpoint::{Error, History, Journal, Store};
+use agentd_tests::Minio;
+use futures_util::{StreamExt, stream};
+
+use crate::fixture::{Fixture, noise};
+use crate::journal;
+
+async fn open(minio: &Minio) -> Store {
+    Store::open_with(&minio.location(), minio.variables()).await.unwrap()
+}
+
+#[tokio::test]
+async fn one_journal_has_one_writer() {
+    let minio = Minio::start();
+    journal::race(&open(&minio).await.scope("race")).await;
+    journal::displace(&open(&minio).await.scope("displace")).await;
+    let top = Store::open_with(&format!("{}/top/", minio.location()), minio.variables()).await;
+    journal::page_through_scopes(&top.unwrap()).await;
+}
+
+#[tokio::test]
+async fn commits_restore_and_garbage_goes() {
+    let minio = Minio::start();
+    let mut f = Fixture::new().await;
+    f.store = open(&minio).await.scope("one");
+    (f.history, f.keep_last) = (History::open(f.store.clone(), None).await.unwrap(), 1);
+    f.write("large", noise(0, 20 << 20));
+    f.round_trip().await;
+    let first = f.history.manifest().cloned();
+    f.write("small", "edited");
+    f.round_trip().await;
+    let collected = History::open(f.store.clone(), first.as_ref()).await;
+    assert!(matches!(collected, Err(Error::Missing { .. })));
+}
+
+#[tokio::test]
+async fn listing_and_deleting_go_past_one_page() {
+    let minio = Minio::start();
+    let store = open(&minio).await.scope("long");
+    let mut journal = Journal::new(store.clone());
+    journal.append("record".into()).await.unwrap();
+    // An append lists the journal, so copies are much quicker to make.
+    let folder = minio.bucket_directory().join("sessions/long/journal");
+    let first = folder.join(format!("{:020}", 1));
+    for number in 2..=1100 {
+        let copy = folder.join(format!("{number:020}"));
+        fs::create_dir(&copy).unwrap();
+        fs::copy(first.join("xl.meta"), copy.join("xl.meta")).unwrap();
+    }
+    let last = journal.head().await.unwrap_err().to_string();
+    assert!(last.contains("01100") && last.contains("another number"), "{last}");
+    journal.erase().await.unwrap();
+    assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
+}
+
+#[tokio::test]
+async fn a_store_that_is_down_fails_and_the_writer_goes_on_when_it_is_back() {
+    let minio = Minio::start();
+    let mut journal = Journal::new(open(&minio).await.scope("one"));
+    journal.append("before".into()).await.unwrap();
+    let outages: [[fn(&Minio); 2]; 2] =
+        [[Minio::pause, Minio::resume], [Minio::stop, Minio::restart]];
+    for [begin, end] in outages {
+        begin(&minio);
+        assert_eq!(journal.append("during".into()).await.unwrap_err().code(), "STORE_UNAVAILABLE");
+        end(&minio);
+        let number = journal.append("after".into()).await.unwrap();
+        assert_eq!(journal.read(number).await.unwrap(), "after");
+    }
+}
+
+#[tokio::test]
+async fn a_wrong_setting_is_named_and_no_credential_is() {
+    let minio = Minio::start();
+    let good = minio.location();
+    let cases = [
+        ("s3://absent/x", "AWS_REGION", "", "the bucket does not exist"),
+        ("s3://user:test-secret-key@bucket", "AWS_REGION", "", "s3://BUCKET/PREFIX"),
+        ("s3://bucket/../x", "AWS_REGION", "", "s3://BUCKET/PREFIX"),
+        (&good, "AWS_SECRET_ACCESS_KEY", "test-secret-key2", "the credentials are wrong"),
+        (&good, "AWS_ACCESS_KEY_ID", "test-access-key2", "the credentials are wrong"),
+        (&good, "AWS_ACCESS_KEY_ID", "test-access-key\n2", "AWS_ACCESS_KEY_ID has a character"),
+        (&good, "AWS_SECRET_ACCESS_KEY", "", "no credentials"),
+        (&good, "AWS_ENDPOINT_URL", "127.0.0.1", "AWS_ENDPOINT_URL must be"),
+    ];
+    let minio = &minio;
+    let check = |(location, name, value, expected): (&str, &str, &str, &'static str)| {
+        let others = minio.variables().into_iter().filter(|(other, _)| other != name);
+        let variables = others.chain([(name.into(), value.into())]);
+        let (location, variables) = (location.to_owned(), variables.collect::<Vec<_>>());
+        async move {
+            let error = Store::open_with(&location, variables).await.unwrap_err();
+            let text = format!("{error} {error:?}");
+            assert!(text.contains(expected), "{text}");
+            assert!(!text.contains(Minio::ACCESS_KEY) && !text.contains(Minio::SECRET_KEY));
+        }
+    };
+    stream::iter(cases).for_each(check).await;
+    assert!(!format!("{:?}", open(minio).await).contains(Minio::ACCESS_KEY));
+}
