@@ -34,6 +34,11 @@ pub struct SeenDirectory {
 }
 
 impl StatCache {
+    /// Whether it has learnt anything about `root`. If not, a capture reads every file there.
+    pub fn knows(&self, root: &Root) -> bool {
+        lock(&self.0).contains_key(&root.path)
+    }
+
     pub(crate) fn get(&self, root: &Root) -> Arc<SeenRoot> {
         lock(&self.0).get(&root.path).cloned().unwrap_or_default()
     }

@@ -38,6 +38,8 @@ pub enum KeeperRequest {
     /// Stop every process, until each successful freeze has had its thaw.
     Freeze,
     Thaw,
+    /// List the files that are mapped shared and writable, and stop nothing.
+    ListMapped,
     Activity {
         agent: u32,
     },
@@ -47,6 +49,7 @@ pub enum KeeperRequest {
 pub enum KeeperReply {
     Done,
     Frozen { mapped_writable: Vec<OsString> },
+    Mapped(Vec<OsString>),
     Activity { cpu: Duration, foreground_child: bool },
     Failed(String),
 }

@@ -46,6 +46,13 @@ impl Keeper {
         }
     }
 
+    pub(super) async fn mapped_writable(&self) -> Result<Vec<PathBuf>, Error> {
+        match self.call("list its mapped files", KeeperRequest::ListMapped).await? {
+            KeeperReply::Mapped(files) => Ok(files.into_iter().map(PathBuf::from).collect()),
+            other => Err(unexpected("list its mapped files", &other)),
+        }
+    }
+
     pub(super) async fn thaw(&self) -> Result<(), Error> {
         self.call("thaw it", KeeperRequest::Thaw).await.map(drop)
     }

@@ -155,6 +155,11 @@ impl Sandbox {
         frozen.await.map_err(|_| Error::Ended)?
     }
 
+    /// The files that the processes have mapped shared and writable. They go on running.
+    pub async fn mapped_writable(&self) -> Result<Vec<PathBuf>, Error> {
+        self.0.keeper.mapped_writable().await
+    }
+
     /// Measures the sandbox in which `agent` runs.
     pub async fn activity(&self, agent: &Process) -> Result<Activity, Error> {
         self.0.keeper.activity(agent.pid()).await

@@ -1,6 +1,10 @@
 //! Takes checkpoints and commits them to the journal.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use agentd_checkpoint::{Checkpoint, Draft, Hint, History, Root, StatCache, Tree};
 use bytes::Bytes;
@@ -143,8 +147,21 @@ struct Freeze {
 }
 
 impl Freeze {
+    /// Returns what a capture must know of the stopped processes.
+    async fn begin(&mut self, sandbox: &Sandbox) -> Result<Hint> {
+        let since = Instant::now();
+        let (frozen, _) = self.held.insert((sandbox.freeze().await?, since));
+        Ok(Hint::reread(frozen.mapped_writable().iter().cloned()))
+    }
+
+    fn end(&mut self) {
+        self.lasted = self.duration();
+        self.held = None;
+    }
+
+    /// All the time spent frozen so far.
     fn duration(&self) -> Duration {
-        self.held.as_ref().map_or(self.lasted, |(_, since)| since.elapsed())
+        self.lasted + self.held.as_ref().map_or(Duration::ZERO, |(_, since)| since.elapsed())
     }
 }
 
@@ -158,14 +175,27 @@ async fn capture(
         Source::Tree(tree) => Ok(tree),
         Source::Still(roots) => Ok(draft.capture(&roots, cache, &Hint::default()).await?),
         Source::Running { roots, sandbox, stay_frozen } => {
-            // The first pass does the reading and uploading, so that the second has little to do.
-            draft.capture(&roots, cache, &Hint::default()).await?;
-            let since = Instant::now();
-            let frozen = sandbox.freeze().await?;
-            let hint = Hint::reread(frozen.mapped_writable().iter().cloned());
-            let tree = draft.capture(&roots, cache, &hint).await?;
-            *freeze =
-                Freeze { held: stay_frozen.then_some((frozen, since)), lasted: since.elapsed() };
+            // Most turns change so little that one walk, frozen, is all it takes.
+            let mut tree = None;
+            if roots.iter().all(|root| cache.knows(root)) {
+                let hint = freeze.begin(&sandbox).await?;
+                tree = draft.capture_if_quick(&roots, cache, &hint).await?;
+            }
+            let tree = match tree {
+                Some(tree) => tree,
+                None => {
+                    freeze.end();
+                    // This pass does the reading and uploading, and leaves little for the next.
+                    let since = SystemTime::now();
+                    let hint = Hint::reread(sandbox.mapped_writable().await?).running_since(since);
+                    draft.capture(&roots, cache, &hint).await?;
+                    let hint = freeze.begin(&sandbox).await?;
+                    draft.capture(&roots, cache, &hint).await?
+                }
+            };
+            if !stay_frozen {
+                freeze.end();
+            }
             Ok(tree)
         }
     }

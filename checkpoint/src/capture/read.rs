@@ -15,6 +15,7 @@ use rustix::fs::{Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 
 use super::Source;
+use super::allowance::COST_OF_A_FILE;
 use super::scan::{Item, Known, Scan};
 use crate::chunks::{Packer, Writer};
 use crate::disk::{self, Stamp, descriptor_path, has_vanished, set_mode, xattrs};
@@ -26,8 +27,6 @@ use crate::{Progress, Result};
 /// A chunk ends at every multiple of this, so that cores can share one file.
 const SEGMENT: u64 = 32 << 20;
 const BUFFER_SIZE: usize = 4 * MAX_CHUNK;
-/// What opening a file costs, in bytes read, when files are dealt out in batches.
-const COST_OF_A_FILE: u64 = 2 << 10;
 /// No file system has a hole in a file smaller than this.
 const SMALLEST_BLOCK: u64 = 512;
 const READING: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
@@ -45,6 +44,9 @@ struct Job {
 /// Replaces every [`Item::Unread`] in the scan.
 pub fn read_changed(source: &Source, scan: &mut Scan) -> Result<()> {
     let jobs = jobs(scan);
+    if jobs.is_empty() {
+        return Ok(());
+    }
     jobs.iter().for_each(|job| source.progress.expect(job.size));
     let mut cost = 0;
     // Neighbours go to one worker and so into one frame, where they compress well.

@@ -52,13 +52,17 @@ impl Known {
     }
 }
 
-/// Walks the root one level at a time, each level on all cores.
-pub fn scan(source: &Source, loans: &Loans) -> Result<Scan> {
+/// Walks the root one level at a time, each level on all cores. `None` if that spends the
+/// allowance.
+pub fn scan(source: &Source, loans: &Loans) -> Result<Option<Scan>> {
     let (mut places, mut directories, mut entries) = (Places::new(), Vec::new(), 0);
     while directories.len() < places.count() {
         let level: Vec<usize> = (directories.len()..places.count()).collect();
         let scanned =
             threads::map(&level, |&place| scan_directory(source, loans, &places.path(place)))?;
+        if source.allowance.is_spent() {
+            return Ok(None);
+        }
         for mut directory in scanned {
             for item in directory.iter_mut().flat_map(|directory| &mut directory.items) {
                 entries += 1;
@@ -70,11 +74,14 @@ pub fn scan(source: &Source, loans: &Loans) -> Result<Scan> {
         }
         Limit::ENTRIES.check(entries)?;
     }
-    Ok(Scan { places, directories })
+    Ok(Some(Scan { places, directories }))
 }
 
 fn scan_directory(source: &Source, loans: &Loans, path: &[u8]) -> Result<Option<Scanned>> {
     source.packer.check_wanted()?;
+    if source.allowance.is_spent() {
+        return Ok(None);
+    }
     let since = disk::now();
     let scanned = loans.open(path).and_then(|(descriptor, stamp)| {
         let seen = source.seen.get(&stamp.inode).map(Arc::as_ref);
@@ -157,7 +164,10 @@ impl Visit<'_> {
         let item = match (stamp.kind(), self.unchanged(name, &stamp)) {
             (_, Some(entry)) => Item::Known(Known::new(entry.clone(), &stamp, Some(stamp))),
             (FileType::Directory, _) => Item::Directory { name: name.into(), place: 0 },
-            (FileType::RegularFile, _) => Item::Unread { name: name.into(), size: stamp.size },
+            (FileType::RegularFile, _) => {
+                self.source.allowance.spend(stamp.size);
+                Item::Unread { name: name.into(), size: stamp.size }
+            }
             (FileType::Fifo, _) => fresh(Node::Fifo { attributes: stamp.attributes(Vec::new()) }),
             (FileType::Symlink, _) => {
                 let target = rustix::fs::readlinkat(&self.descriptor, name, Vec::new())?;

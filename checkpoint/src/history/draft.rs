@@ -9,6 +9,7 @@ use bytes::Bytes;
 use tokio::runtime::Handle;
 
 use super::compact;
+use crate::capture::Allowance;
 use crate::chunks::{Index, Packer, Writer};
 use crate::format::Limit;
 use crate::format::codec::encode;
@@ -86,14 +87,39 @@ impl Draft {
         cache: &StatCache,
         hint: &Hint,
     ) -> Result<Tree> {
+        let tree = self.capture_within(Allowance::unlimited(), roots, cache, hint).await?;
+        tree.ok_or(Error::Abandoned)
+    }
+
+    /// Like [`Self::capture`], but gives up as soon as it finds more than a few MiB to read. The
+    /// draft stays usable.
+    pub async fn capture_if_quick(
+        &mut self,
+        roots: &[Root],
+        cache: &StatCache,
+        hint: &Hint,
+    ) -> Result<Option<Tree>> {
+        self.capture_within(Allowance::little(), roots, cache, hint).await
+    }
+
+    async fn capture_within(
+        &mut self,
+        allowance: Allowance,
+        roots: &[Root],
+        cache: &StatCache,
+        hint: &Hint,
+    ) -> Result<Option<Tree>> {
         Root::check_all(roots)?;
         let (roots, cache, hint) = (roots.to_vec(), cache.clone(), hint.clone());
         let progress = self.parent.progress().clone();
         let (tree, fresh) = self
-            .pack(move |packer| capture::capture(packer, &roots, &cache, &hint, &progress))
+            .pack(move |packer| {
+                capture::capture(packer, &roots, &cache, &hint, &allowance, &progress)
+            })
             .await?;
         self.fresh_bytes += fresh;
-        self.captured.extend(tree.roots.iter().map(|root| root.listing.clone()));
+        self.captured
+            .extend(tree.iter().flat_map(|tree| &tree.roots).map(|root| root.listing.clone()));
         Ok(tree)
     }
 

@@ -9,6 +9,7 @@ mod fidelity;
 mod fixture;
 mod history;
 mod journal;
+mod passes;
 mod priming;
 mod random;
 mod restoring;

@@ -118,6 +118,7 @@ impl Keeper {
                 return Ok(KeeperReply::Frozen { mapped_writable: freeze::mapped_writable() });
             }
             KeeperRequest::Thaw => self.freezer.thaw(),
+            KeeperRequest::ListMapped => return Ok(KeeperReply::Mapped(freeze::mapped_writable())),
             KeeperRequest::Activity { agent } => return activity(agent),
         }
         Ok(KeeperReply::Done)

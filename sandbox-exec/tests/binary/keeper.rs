@@ -182,7 +182,7 @@ fn a_shell_with_job_control_does_not_notice_a_freeze() {
 }
 
 #[test]
-fn a_freeze_names_the_files_that_are_mapped_writable() {
+fn files_that_are_mapped_writable_are_listed_with_and_without_a_freeze() {
     for sandbox in TIERS.map(Sandbox::start) {
         sandbox.site.write("workspace/a b\nc", "mapped");
         let (protection, shared) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED);
@@ -190,10 +190,12 @@ fn a_freeze_names_the_files_that_are_mapped_writable() {
         let mut shell =
             sandbox.shell(&format!(r#"perl -e '{map}; warn "ready\n"; <STDIN>' 3<> a*"#));
         assert_eq!(shell.line(), "ready");
+        let KeeperReply::Mapped(running) = sandbox.ask(KeeperRequest::ListMapped) else { panic!() };
+        assert_eq!(running, [sandbox.site.path("workspace/a b\nc")]);
         let KeeperReply::Frozen { mapped_writable } = sandbox.ask(KeeperRequest::Freeze) else {
             panic!()
         };
-        assert_eq!(mapped_writable, [sandbox.site.path("workspace/a b\nc")]);
+        assert_eq!(mapped_writable, running);
     }
 }
 
