@@ -58,7 +58,7 @@ fn starts() -> Result<[Row; 3], Error> {
             &mut || time(&mut bubblewrap),
         ],
     )?;
-    let row = |task, ours, target| Row { task, ours, peer_name: "bubblewrap", peer, target };
+    let row = |task, ours, target| Row::new(task, ours, "bubblewrap", peer, target);
     Ok([
         row("`/bin/true`, unconfined", bare, None),
         row("`/bin/true`, base tier", base, Some(0.35)),
@@ -91,7 +91,7 @@ fn builds() -> Result<[Row; 2], Error> {
         BUILD_ROUNDS,
         [&mut || build(&mut base), &mut || build(&mut bare), &mut || build(&mut namespaces)],
     )?;
-    let row = |task, ours| Row { task, ours, peer_name: "unconfined", peer, target: Some(1.03) };
+    let row = |task, ours| Row::new(task, ours, "unconfined", peer, Some(1.03));
     Ok([row("`cargo build`, base tier", base), row("`cargo build`, all namespaces", namespaces)])
 }
 

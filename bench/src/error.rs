@@ -15,6 +15,16 @@ pub enum Error {
     Start { command: String, cause: io::Error },
     #[error("{command} ended with {status}:\n{stderr}")]
     Failed { command: String, status: ExitStatus, stderr: String },
+    #[error("{command} did not come to serve; it wrote:\n{stderr}")]
+    NotServing { command: String, stderr: String },
+    #[error("AGENTD_BENCH_TREE is not set; use scripts/bench, which makes the tree")]
+    NoTree,
+    #[error(
+        "a program printed unexpected JSON: {0}; use scripts/bench, which builds and fetches them"
+    )]
+    Json(#[from] serde_json::Error),
+    #[error("/proc does not give the daemon's peak memory; check that it is still running")]
+    NoPeakMemory,
     #[error("cannot prepare the benchmark's files: {0}; check TMPDIR")]
     Files(#[from] io::Error),
 }

@@ -3,7 +3,9 @@
 
 #![forbid(unsafe_code)]
 
+mod checkpoint;
 mod confinement;
+mod daemon;
 mod error;
 mod programs;
 mod table;
@@ -17,7 +19,11 @@ use crate::table::Table;
 
 type Benchmark = (&'static str, fn() -> Result<Table, Error>);
 
-const BENCHMARKS: &[Benchmark] = &[("confinement", confinement::run)];
+const BENCHMARKS: &[Benchmark] = &[
+    ("confinement", confinement::run),
+    ("checkpoint", checkpoint::run),
+    ("checkpoint-scale", checkpoint::scale::run),
+];
 
 fn main() -> ExitCode {
     match run(&env::args().skip(1).collect::<Vec<_>>()) {

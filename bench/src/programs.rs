@@ -1,10 +1,16 @@
 //! Finding and running our binaries and their peers.
 
-use std::env;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use tempfile::NamedTempFile;
 
 use crate::Error;
+
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(20);
 
 /// The root of the source tree.
 pub fn repository() -> PathBuf {
@@ -32,4 +38,44 @@ pub fn run(command: &mut Command) -> Result<Vec<u8>, Error> {
     }
     let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
     Err(Error::Failed { command: format!("{command:?}"), status: output.status, stderr })
+}
+
+/// A program that runs until this is dropped.
+pub struct Server {
+    child: Child,
+    command: String,
+    stderr: NamedTempFile,
+}
+
+impl Server {
+    pub fn start(command: &mut Command) -> Result<Self, Error> {
+        let stderr = NamedTempFile::new()?;
+        let child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr.reopen()?);
+        match (child.spawn(), format!("{command:?}")) {
+            (Ok(child), command) => Ok(Self { child, command, stderr }),
+            (Err(cause), command) => Err(Error::Start { command, cause }),
+        }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn wait_until(&mut self, mut serves: impl FnMut() -> bool) -> Result<(), Error> {
+        let start = Instant::now();
+        while !serves() {
+            if self.child.try_wait()?.is_some() || start.elapsed() > START_TIMEOUT {
+                let stderr = fs::read_to_string(&self.stderr)?;
+                return Err(Error::NotServing { command: self.command.clone(), stderr });
+            }
+            thread::sleep(POLL);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).ok();
+    }
 }

@@ -11,15 +11,11 @@ use crate::{Error, programs};
 pub type Contender<'a> = &'a mut dyn FnMut() -> Result<Duration, Error>;
 
 /// The median time of each contender, after one round that only warms the caches.
-/// `AGENTD_BENCH_ROUNDS` overrides `rounds`.
 pub fn medians<const N: usize>(
     rounds: usize,
     contenders: [Contender; N],
 ) -> Result<[Duration; N], Error> {
-    let rounds = match env::var("AGENTD_BENCH_ROUNDS") {
-        Ok(text) => text.parse::<NonZeroUsize>().map_err(|_| Error::Rounds(text))?.get(),
-        Err(_) => rounds,
-    };
+    let rounds = self::rounds(rounds)?;
     let mut samples = [const { Vec::new() }; N];
     for round in 0..=rounds {
         for index in order(round, N) {
@@ -30,6 +26,14 @@ pub fn medians<const N: usize>(
         }
     }
     Ok(samples.map(median))
+}
+
+/// The number in `AGENTD_BENCH_ROUNDS`, or else the usual one.
+pub fn rounds(usual: usize) -> Result<usize, Error> {
+    match env::var("AGENTD_BENCH_ROUNDS") {
+        Ok(text) => text.parse().map(NonZeroUsize::get).map_err(|_| Error::Rounds(text)),
+        Err(_) => Ok(usual),
+    }
 }
 
 /// The time from starting a command to its successful end.
@@ -45,7 +49,7 @@ fn order(round: usize, count: usize) -> impl Iterator<Item = usize> {
     (0..count).map(move |turn| if round.is_multiple_of(2) { turn } else { count - 1 - turn })
 }
 
-fn median(mut samples: Vec<Duration>) -> Duration {
+pub fn median(mut samples: Vec<Duration>) -> Duration {
     samples.sort();
     (samples[(samples.len() - 1) / 2] + samples[samples.len() / 2]) / 2
 }

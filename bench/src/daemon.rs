@@ -1,0 +1,107 @@
+//! A real daemon, and a session in it, driven through the command line.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use serde::Deserialize;
+use tempfile::TempDir;
+
+use crate::programs::{self, Server};
+use crate::{Error, timing};
+
+/// What `--store` takes, and the variables that go with it.
+pub struct Store {
+    pub location: String,
+    pub variables: Vec<(&'static str, String)>,
+}
+
+impl Store {
+    pub fn directory(path: &Path) -> Self {
+        Self { location: path.display().to_string(), variables: Vec::new() }
+    }
+}
+
+/// What a checkpoint cost, by the daemon's account.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Taken {
+    pub uploaded_bytes: u64,
+    duration_ms: u64,
+    frozen_ms: u64,
+}
+
+impl Taken {
+    pub fn duration(&self) -> Duration {
+        Duration::from_millis(self.duration_ms)
+    }
+
+    pub fn frozen(&self) -> Duration {
+        Duration::from_millis(self.frozen_ms)
+    }
+}
+
+pub struct Daemon {
+    server: Server,
+    state: TempDir,
+}
+
+impl Daemon {
+    pub fn start(store: &Store) -> Result<Self, Error> {
+        let state = TempDir::new()?;
+        let mut serve = agentd(state.path())?;
+        serve.args(["serve", "--store", &store.location]).envs(store.variables.clone());
+        let mut daemon = Self { server: Server::start(&mut serve)?, state };
+        let mut list = daemon.client(&["session", "list"])?;
+        daemon.server.wait_until(|| programs::run(&mut list).is_ok())?;
+        Ok(daemon)
+    }
+
+    /// Starts an idle session in a new directory, and returns its reference. The checkpoint that
+    /// it takes by itself is over by then, so the next one is the first to see what is moved in.
+    pub fn run(&self, workspace: &Path) -> Result<String, Error> {
+        fs::create_dir(workspace)?;
+        let mut run = self.client(&["run", "--mode", "rpc", "--detach", "-C"])?;
+        let printed = programs::run(run.arg(workspace).args(["--", "cat"]))?;
+        let session = String::from_utf8_lossy(&printed).trim().to_owned();
+        self.checkpoint(&session).map(|_| session)
+    }
+
+    pub fn checkpoint(&self, session: &str) -> Result<Taken, Error> {
+        let mut checkpoint = self.client(&["session", "checkpoint", "--json", session])?;
+        Ok(serde_json::from_slice(&programs::run(&mut checkpoint)?)?)
+    }
+
+    pub fn hibernate(&self, session: &str) -> Result<(), Error> {
+        programs::run(&mut self.client(&["session", "hibernate", session])?).map(drop)
+    }
+
+    /// The time of the whole command, which also starts the session's process.
+    pub fn restore(&self, session: &str, workspace: &Path) -> Result<Duration, Error> {
+        timing::time(self.client(&["session", "restore", session, "-C"])?.arg(workspace))
+    }
+
+    /// The most bytes that it has ever had resident.
+    pub fn peak_memory(&self) -> Result<u64, Error> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.server.id()))?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+        let kib = line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok());
+        kib.map(|kib| kib << 10).ok_or(Error::NoPeakMemory)
+    }
+
+    fn client(&self, arguments: &[&str]) -> Result<Command, Error> {
+        let mut command = agentd(self.state.path())?;
+        let socket = self.state.path().join("agentd.sock");
+        command.env("AGENTD_ADDR", format!("unix:{}", socket.display())).args(arguments);
+        Ok(command)
+    }
+}
+
+/// None of the user's settings or credentials reach it.
+fn agentd(state: &Path) -> Result<Command, Error> {
+    let mut command = Command::new(programs::ours("agentd")?);
+    command.env_clear().env("PATH", "/usr/bin:/bin").env("AGENTD_STATE_DIR", state);
+    command.env("HOME", state.join("home"));
+    Ok(command)
+}
