@@ -12,7 +12,8 @@ use crate::format::pack::{
 };
 use crate::{Error, Result};
 
-const COMPRESSION_LEVEL: i32 = 3;
+/// Compression is over half of a first checkpoint. Level 3 takes half as long again to save 5%.
+const COMPRESSION_LEVEL: i32 = 2;
 
 pub struct Writer<'a> {
     packer: &'a Packer,
