@@ -7,6 +7,7 @@ mod daemon;
 mod defaults;
 mod errors;
 mod harness;
+mod history;
 mod main_job;
 mod messages;
 mod on_demand;
