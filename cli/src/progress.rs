@@ -1,21 +1,22 @@
 //! Shows the daemon's progress on a terminal while a command waits for it.
 
 use std::{
+    fmt,
     io::{self, IsTerminal},
     pin::pin,
     time::Duration,
 };
 
 use agentd_client::{Client, v1::WatchProgressResponse};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use tokio::time::sleep;
 
 use crate::output::text::one_line;
 
 /// Work that ends sooner shows no bar, which would only flicker.
 const DELAY: Duration = Duration::from_millis(200);
-const MEASURED: &str = "{msg} [{wide_bar}] {bytes}/{total_bytes}";
-const UNMEASURED: &str = "{msg} {elapsed}";
+const MEASURED: &str = "{operation} [{wide_bar}] {bytes}/{total_bytes}";
+const UNMEASURED: &str = "{operation} {elapsed}";
 
 pub struct Bar<'a> {
     client: &'a Client,
@@ -63,10 +64,13 @@ impl<'a> Bar<'a> {
 
 fn draw(bar: &ProgressBar, report: &WatchProgressResponse) {
     let template = if report.total_bytes == 0 { UNMEASURED } else { MEASURED };
+    // Setting a message would draw the bar once more, before it has its numbers.
+    let operation = one_line(&report.operation);
+    let name =
+        move |_: &ProgressState, out: &mut dyn fmt::Write| out.write_str(&operation).unwrap_or(());
     if let Ok(style) = ProgressStyle::with_template(template) {
-        bar.set_style(style.progress_chars("=> "));
+        bar.set_style(style.with_key("operation", name).progress_chars("=> "));
     }
-    bar.set_message(one_line(&report.operation));
     bar.update(|state| {
         state.set_len(report.total_bytes);
         state.set_pos(report.done_bytes);
