@@ -13,7 +13,7 @@ const FIRST: &str = "run: echo one > file";
 const SECOND: &str = "run: echo two > file; touch later";
 
 fn text(value: &Value) -> String {
-    value.as_str().unwrap().to_owned()
+    value.as_str().expect("a string").to_owned()
 }
 
 fn checkpoint(session: &Session, options: &str) -> String {
@@ -21,7 +21,7 @@ fn checkpoint(session: &Session, options: &str) -> String {
 }
 
 fn checkpoints(session: &Session) -> Vec<Value> {
-    session.call("checkpoints").as_array().unwrap().clone()
+    session.call("checkpoints").as_array().expect("an array").clone()
 }
 
 fn fork(daemon: &Daemon, command: Invocation) -> Session {
@@ -221,7 +221,7 @@ fn an_interrupted_export_leaves_no_file() {
 }
 
 fn is_empty(directory: &Path) -> bool {
-    directory.read_dir().unwrap().next().is_none()
+    directory.read_dir().expect("read a directory").next().is_none()
 }
 
 #[test]
@@ -236,6 +236,7 @@ fn a_terminal_shows_a_bar_during_a_long_operation_and_clears_it() {
     let export = format!("$AGENTD session export {} --checkpoint {id} -o -", session.reference);
     let script = format!("{export} | {{ {UNTIL_GO}; cat > /dev/null; }}");
     let terminal = on_a_terminal(&world, &daemon, &script).spawn();
+    assert!(!terminal.until_stdout("/64.").contains("0 B/0 B"));
     terminal.until_stdout("export [");
     world.write("go", "");
     let screen = terminal.finish();
