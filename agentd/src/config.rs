@@ -31,6 +31,10 @@ pub struct ServeArgs {
     /// How many unlabelled checkpoints each session keeps
     #[arg(long, default_value_t = 20, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
     pub keep_checkpoints: u16,
+    /// Encrypt the store with the key in this file: 32 random bytes, raw or as text
+    /// [env: AGENTD_KEY_FILE]
+    #[arg(long, value_name = "FILE")]
+    key_file: Option<PathBuf>,
     /// A directory of NAME.toml profiles
     #[arg(long, value_name = "DIR")]
     pub profiles_dir: Option<PathBuf>,
@@ -47,6 +51,7 @@ pub struct Config {
     pub state_dir: PathBuf,
     pub socket: PathBuf,
     pub store: String,
+    pub key_file: Option<PathBuf>,
     pub token_file: PathBuf,
     /// Accepted beside the one in the file.
     pub token: Option<String>,
@@ -55,7 +60,9 @@ pub struct Config {
 impl Config {
     pub fn new(args: ServeArgs, globals: &Globals) -> Result<Self, Refusal> {
         let token = env::var("AGENTD_TOKEN").ok().map(|token| token.trim().to_owned());
+        let key_variable = env::var_os("AGENTD_KEY_FILE").filter(|file| !file.is_empty());
         Ok(Self {
+            key_file: args.key_file.clone().or(key_variable.map(PathBuf::from)),
             args,
             state_dir: globals.state_dir()?,
             socket: globals.socket()?,

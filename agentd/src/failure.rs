@@ -18,6 +18,7 @@ pub enum Code {
     Internal,
     InvalidApiKey,
     InvalidArgument,
+    KeyMismatch,
     LimitExceeded,
     ModelFailed,
     ResumeFailed,
@@ -82,6 +83,9 @@ impl From<agentd_checkpoint::Error> for Failure {
             Code::CheckpointCorrupt => "Restore the object from a backup of the store.",
             Code::CheckpointNotFound => "`agentd session checkpoints` lists those that are kept.",
             Code::CheckpointUnsupported => "Use the newest agentd.",
+            Code::KeyMismatch => {
+                "Give the daemon the --key-file that the store was written with, if any, or use another store."
+            }
             Code::SessionOwnedElsewhere => "Ask the daemon that `session inspect` names as owner.",
             _ => "Correct the cause and try again.",
         };

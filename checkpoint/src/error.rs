@@ -42,6 +42,14 @@ pub enum Error {
         /// Its name in the store.
         object: String,
     },
+    /// An object is intact, but was not written with the key that the store was given.
+    #[error("the stored object {object:?} {fault}")]
+    KeyMismatch {
+        /// Its name in the store.
+        object: String,
+        /// How they differ.
+        fault: KeyFault,
+    },
     /// Someone else has appended to the journal.
     #[error("another writer has taken over the journal; read it again before writing")]
     Fenced,
@@ -88,6 +96,21 @@ pub enum Error {
     Abandoned,
 }
 
+/// How a store's key differs from that of an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum KeyFault {
+    /// The object has a key and the store has none.
+    #[error("is encrypted, and no key was given")]
+    Missing,
+    /// They have different keys.
+    #[error("is encrypted with another key than the one given")]
+    Wrong,
+    /// The store has a key and the object has none, so anyone could have written it.
+    #[error("is not encrypted, though a key was given")]
+    Unexpected,
+}
+
 impl Error {
     /// The stable code that clients see.
     pub fn code(&self) -> &'static str {
@@ -95,6 +118,7 @@ impl Error {
             Self::Unavailable { .. } => "STORE_UNAVAILABLE",
             Self::Corrupt { .. } | Self::Missing { .. } => "CHECKPOINT_CORRUPT",
             Self::Unsupported { .. } => "CHECKPOINT_UNSUPPORTED",
+            Self::KeyMismatch { .. } => "KEY_MISMATCH",
             Self::Fenced => "SESSION_OWNED_ELSEWHERE",
             Self::NoSuchCheckpoint { .. } => "CHECKPOINT_NOT_FOUND",
             Self::Invalid { .. } => "INVALID_ARGUMENT",

@@ -173,7 +173,9 @@ impl Journal {
     /// Whether the number holds this record (true) or an earlier one of this writer's (false).
     async fn create(&self, record: Record) -> Result<bool> {
         let (number, writer, nonce) = (RecordNumber(record.number), record.writer, record.nonce);
-        let object = blocking(move || record.encode()).await?;
+        let (cipher, place) =
+            (self.store.cipher().clone(), self.store.key(Folder::Journal, &number.name()));
+        let object = blocking(move || record.encode(&cipher, &place)).await?;
         let created = self.store.create(Folder::Journal, &number.name(), vec![object]).await;
         let (found, failure) = match created {
             Ok(Creation::Created) => return Ok(true),
@@ -195,7 +197,7 @@ impl Journal {
         let (store, name) = (self.store.clone(), number.name());
         let object = store.read(Folder::Journal, &name, 0..MAX_RECORD).await?;
         blocking(move || {
-            Record::decode(&object, number.0)
+            Record::decode(&object, number.0, store.cipher(), &store.key(Folder::Journal, &name))
                 .map_err(|fault| store.damaged(Folder::Journal, &name, fault))
         })
         .await

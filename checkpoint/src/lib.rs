@@ -27,7 +27,7 @@ mod walk;
 
 pub use capture::Hint;
 pub use disk::{is_empty, remove_tree};
-pub use error::{Error, Result};
+pub use error::{Error, KeyFault, Result};
 pub use format::id::{CheckpointId, ManifestId};
 pub use format::manifest::Checkpoint;
 pub use format::tree::Tree;
@@ -36,4 +36,4 @@ pub use journal::{Journal, RecordNumber};
 pub use progress::Progress;
 pub use root::Root;
 pub use stat_cache::StatCache;
-pub use store::Store;
+pub use store::{Key, Store};

@@ -6,7 +6,7 @@ mod shutdown;
 
 use std::{env, io::IsTerminal, time::Duration};
 
-use agentd_checkpoint::Store;
+use agentd_checkpoint::{Key, Store};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::service::{InterceptorLayer, Routes};
 use tower::Layer;
@@ -41,20 +41,33 @@ pub fn run(config: Config) -> Result<()> {
     let state = StateDir::lock(&config.state_dir)?;
     let gate = Gate::open(&config)?;
     let profiles = Profiles::load(config.args.profiles_dir.as_deref())?;
+    let key = config.key_file.as_ref().map(Key::from_file).transpose()?;
     let runtime = tokio::runtime::Runtime::new().map_err(internal("start the async runtime"))?;
-    let served = runtime.block_on(serve(config, state, gate, profiles));
+    let served = runtime.block_on(serve(config, state, gate, profiles, key));
     runtime.shutdown_background();
     served
 }
 
-async fn serve(config: Config, state: StateDir, gate: Gate, profiles: Profiles) -> Result<()> {
+async fn serve(
+    config: Config,
+    state: StateDir,
+    gate: Gate,
+    profiles: Profiles,
+    key: Option<Key>,
+) -> Result<()> {
     let triggers = Triggers::install().map_err(internal("handle signals"))?;
-    let store = Store::open(&config.store).await?;
+    let store = key.into_iter().fold(Store::open(&config.store).await?, Store::with_key);
+    store.check_key().await?;
     let listeners = Listener::bind_all(&config).await?;
     let addresses: Vec<_> =
         listeners.iter().map(|listener| listener.address().to_string()).collect();
 
-    let own_files = [Some(state.path()), store.directory(), Some(&config.token_file)];
+    let own_files = [
+        Some(state.path()),
+        store.directory(),
+        Some(&config.token_file),
+        config.key_file.as_deref(),
+    ];
     let settings = Settings {
         address: addresses.last().cloned().unwrap_or_default(),
         default_profile: "pi".to_owned(),

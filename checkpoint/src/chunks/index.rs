@@ -98,7 +98,7 @@ async fn load_pack(store: Store, entry: PackEntry) -> Result<Arc<Pack>> {
     let name = entry.id.object();
     let index = store.read(Folder::Data, &name, 0..entry.index_size).await?;
     blocking(move || {
-        Pack::decode(entry, &index)
+        Pack::decode(entry, &index, store.cipher())
             .map(Arc::new)
             .map_err(|fault| store.damaged(Folder::Data, &name, fault))
     })

@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 use super::Index;
+use crate::format::cipher::Cipher;
 use crate::format::id::{PackId, random};
 use crate::format::pack::{Chunk, Frame, INDEX_ENTRY, PACK_SIZE, Pack};
 use crate::store::Folder;
@@ -51,6 +52,10 @@ impl Packer {
             output: Mutex::default(),
             abandoned: AtomicBool::new(false),
         }
+    }
+
+    pub fn cipher(&self) -> &Cipher {
+        self.store.cipher()
     }
 
     /// Whether the chunk is stored, or will be after a flush.
@@ -103,7 +108,7 @@ impl Packer {
         self.check_wanted()?;
         let (frames, mut parts): (_, Vec<_>) = mem::take(&mut output.frames).into_iter().unzip();
         output.size = 0;
-        let (pack, index) = Pack::encode(PackId(random()?), frames);
+        let (pack, index) = Pack::encode(PackId(random()?), frames, self.cipher())?;
         parts.insert(0, index);
         let store = self.store.clone();
         output.uploads.push_back(self.runtime.spawn(async move {

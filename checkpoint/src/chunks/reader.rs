@@ -63,7 +63,7 @@ impl Reader {
         let pack = pack.clone();
         let bytes = self.frame(&pack, frame)?.slice(offset..offset + chunk.length as usize);
         // With this check no listing can contain itself, whatever an index claims.
-        ensure(Chunk::of(&bytes) == *chunk, "a chunk does not match its hash")
+        ensure(Chunk::of(&bytes, self.store.cipher()) == *chunk, "a chunk does not match its hash")
             .map_err(|fault| self.damaged_pack(&pack, fault))?;
         Ok(bytes)
     }
@@ -122,12 +122,13 @@ impl Reader {
         let damaged = |fault| self.damaged_pack(pack, fault);
         ensure(stored.len() as u64 == pack.entry.size, "it has the wrong size").map_err(damaged)?;
         let index = &stored[..pack.entry.index_size as usize];
-        Pack::decode(pack.entry.clone(), index).map_err(damaged)?;
+        Pack::decode(pack.entry.clone(), index, self.store.cipher()).map_err(damaged)?;
         let frames: Vec<_> = pack.frames.iter().enumerate().collect();
         let checked = threads::map(&frames, |(position, frame)| {
             let mut plain = self.open(pack, *position, stored, 0)?;
-            let matches =
-                |chunk: &Chunk| Chunk::of(&plain.split_to(chunk.length as usize)) == *chunk;
+            let matches = |chunk: &Chunk| {
+                Chunk::of(&plain.split_to(chunk.length as usize), self.store.cipher()) == *chunk
+            };
             ensure(frame.chunks.iter().all(matches), "a chunk does not match its hash")
                 .map_err(damaged)
         });
@@ -164,7 +165,7 @@ impl Reader {
         stored
             .get((range.start - start) as usize..(range.end - start) as usize)
             .ok_or(Malformed::Damaged("it ends too soon"))
-            .and_then(|stored| pack.frames[frame].open(stored))
+            .and_then(|stored| pack.frames[frame].open(stored, self.store.cipher()))
             .map_err(|fault| self.damaged_pack(pack, fault))
     }
 

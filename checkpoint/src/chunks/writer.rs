@@ -2,11 +2,10 @@
 
 use std::mem;
 
-use fastcdc::v2020::FastCDC;
+use fastcdc::v2020::{FastCDC, Normalization::Level1};
 
 use super::Packer;
 use crate::format::Limit;
-use crate::format::envelope::checksum;
 use crate::format::pack::{
     AVERAGE_CHUNK, Blob, Chunk, Class, FRAME_SIZE, Frame, INDEX_ENTRY, MAX_CHUNK, MIN_CHUNK,
 };
@@ -30,13 +29,16 @@ impl<'a> Writer<'a> {
 
     /// Stores the first chunk of `bytes`, which must reach [`MAX_CHUNK`] or the end of the data.
     pub fn first_chunk(&mut self, bytes: &[u8]) -> Result<Chunk> {
-        let (_, end) = FastCDC::new(bytes, MIN_CHUNK, AVERAGE_CHUNK, MAX_CHUNK).cut(0, bytes.len());
+        let seed = self.packer.cipher().boundary_seed();
+        let chunker =
+            FastCDC::with_level_and_seed(bytes, MIN_CHUNK, AVERAGE_CHUNK, MAX_CHUNK, Level1, seed);
+        let (_, end) = chunker.cut(0, bytes.len());
         self.chunk(&bytes[..end])
     }
 
     /// Stores up to [`MAX_CHUNK`] bytes as one chunk.
     pub fn chunk(&mut self, bytes: &[u8]) -> Result<Chunk> {
-        let chunk = Chunk::of(bytes);
+        let chunk = Chunk::of(bytes, self.packer.cipher());
         self.packer.check_wanted()?;
         if self.packer.claim(chunk) {
             self.chunks.push(chunk);
@@ -71,13 +73,9 @@ impl<'a> Writer<'a> {
             cause,
         })?;
         self.plain.clear();
-        let frame = Frame {
-            class: self.class,
-            stored_size: stored.len() as u64,
-            checksum: checksum(&stored),
-            chunks: mem::take(&mut self.chunks),
-        };
-        self.packer.add(frame, stored.into())
+        let chunks = mem::take(&mut self.chunks);
+        let (frame, stored) = Frame::seal(self.class, chunks, stored.into(), self.packer.cipher())?;
+        self.packer.add(frame, stored)
     }
 
     fn compress(&mut self) -> std::io::Result<Box<[u8]>> {

@@ -201,7 +201,8 @@ mod tests {
         let attributes =
             Attributes { mode: 0o644, modified, xattrs: vec![(c"user.a".into(), vec![1])] };
         let entry = |name: &&CStr| {
-            let extents = vec![Extent { offset: 5, chunk: Chunk::of(b"bytes") }];
+            let extents =
+                vec![Extent { offset: 5, chunk: Chunk::of(b"bytes", &Default::default()) }];
             let node = Node::File { attributes: attributes.clone(), size: 20, extents };
             Arc::new(Entry { name: (*name).into(), node })
         };

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
+use super::cipher::Cipher;
 use super::codec::{Decoder, Encoder, decode, encode};
 use super::envelope::{self, Kind};
 use super::id::random;
@@ -98,7 +99,7 @@ impl Manifest {
         self.checkpoints.iter().find(|checkpoint| checkpoint.id == *id)
     }
 
-    pub fn encode(&self) -> Result<(ManifestId, Bytes)> {
+    pub fn encode(&self, cipher: &Cipher) -> Result<(ManifestId, Bytes)> {
         Limit::CHECKPOINTS.check(self.checkpoints.len())?;
         Limit::ATTACHMENTS.check(self.attachments.len())?;
         Limit::PACKS.check(self.packs.len())?;
@@ -115,31 +116,25 @@ impl Manifest {
             out.number(self.waste.commits);
         });
         Limit::MANIFEST.check(body.len())?;
-        let (object, checksum) = envelope::seal(Kind::Manifest, &body);
+        let (object, checksum) = envelope::seal(Kind::Manifest, body, cipher, "")?;
         Ok((ManifestId { name: random()?, checksum }, object))
     }
 
-    pub fn decode(id: &ManifestId, object: &[u8]) -> Decoded<Self> {
+    pub fn decode(id: &ManifestId, object: &[u8], cipher: &Cipher) -> Decoded<Self> {
         let attachment = |input: &mut Decoder| {
             let (name, size) = (input.text(Limit::NAME.max)?, input.number(Limit::ATTACHMENT.max)?);
             Ok((name, Attachment { size, list: Chunk::decode(input)? }))
         };
-        let manifest =
-            decode(envelope::open(Kind::Manifest, object, Some(&id.checksum))?, |input| {
-                Ok(Self {
-                    checkpoints: input.list(Limit::CHECKPOINTS.max, Checkpoint::decode)?,
-                    base: input.list(1, |input| input.fixed().map(CheckpointId))?.pop(),
-                    attachments: input
-                        .list(Limit::ATTACHMENTS.max, attachment)?
-                        .into_iter()
-                        .collect(),
-                    packs: input.list(Limit::PACKS.max, PackEntry::decode)?,
-                    waste: Waste {
-                        bytes: input.number(u64::MAX)?,
-                        commits: input.number(u64::MAX)?,
-                    },
-                })
-            })?;
+        let body = envelope::open(Kind::Manifest, object, Some(&id.checksum), cipher, "")?;
+        let manifest = decode(&body, |input| {
+            Ok(Self {
+                checkpoints: input.list(Limit::CHECKPOINTS.max, Checkpoint::decode)?,
+                base: input.list(1, |input| input.fixed().map(CheckpointId))?.pop(),
+                attachments: input.list(Limit::ATTACHMENTS.max, attachment)?.into_iter().collect(),
+                packs: input.list(Limit::PACKS.max, PackEntry::decode)?,
+                waste: Waste { bytes: input.number(u64::MAX)?, commits: input.number(u64::MAX)? },
+            })
+        })?;
         let has_base = manifest.base.is_none_or(|base| manifest.checkpoint(&base).is_some());
         ensure(has_base, "its base is not among its checkpoints").map(|()| manifest)
     }

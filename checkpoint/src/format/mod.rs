@@ -4,6 +4,7 @@
 //! their indexes, and an index holds the hashes of its pack's frames. Every byte that is read
 //! is thus checked against the record.
 
+pub mod cipher;
 pub mod codec;
 pub mod directory;
 pub mod envelope;
@@ -13,13 +14,14 @@ pub mod pack;
 pub mod record;
 pub mod tree;
 
-use crate::{Error, Result};
+use crate::{Error, KeyFault, Result};
 
 /// Why bytes could not be decoded.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Malformed {
     Damaged(&'static str),
     Unsupported,
+    Key(KeyFault),
 }
 
 pub type Decoded<T> = Result<T, Malformed>;

@@ -5,10 +5,12 @@
 
 use bytes::Bytes;
 
+use super::cipher::Cipher;
 use super::codec::{Decoder, Encoder, decode, encode};
 use super::envelope::{self, Checksum, Kind, checksum};
 use super::id::PackId;
 use super::{Decoded, Limit, Malformed, ensure};
+use crate::Result;
 
 pub const MIN_CHUNK: usize = 16 << 10;
 pub const AVERAGE_CHUNK: usize = 64 << 10;
@@ -21,6 +23,8 @@ pub const PACK_SIZE: u64 = 16 << 20;
 pub const INDEX_ENTRY: usize = 35;
 const MAX_FRAME: u64 = 4 << 20;
 const MAX_PACK: u64 = 64 << 20;
+/// What an encrypted frame is bound to. Its place is fixed by its checksum in the index.
+const FRAME_CONTEXT: &[u8] = b"AGNTDF";
 
 /// Names a run of bytes by its hash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,8 +34,8 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    pub fn of(bytes: &[u8]) -> Self {
-        Self { hash: checksum(bytes), length: bytes.len() as u32 }
+    pub fn of(bytes: &[u8], cipher: &Cipher) -> Self {
+        Self { hash: cipher.name(bytes), length: bytes.len() as u32 }
     }
 
     pub fn encode(&self, out: &mut Encoder) {
@@ -90,15 +94,29 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// Describes the compressed bytes of `chunks`, and returns them as they are to be stored.
+    pub fn seal(
+        class: Class,
+        chunks: Vec<Chunk>,
+        compressed: Vec<u8>,
+        cipher: &Cipher,
+    ) -> Result<(Self, Bytes)> {
+        let stored = cipher.encrypt(FRAME_CONTEXT, compressed)?;
+        let (stored_size, checksum) = (stored.len() as u64, checksum(&stored));
+        Ok((Self { class, stored_size, checksum, chunks }, stored.into()))
+    }
+
     pub fn plain_size(&self) -> u64 {
         total_length(&self.chunks)
     }
 
     /// Verifies and decompresses the frame's stored bytes.
-    pub fn open(&self, stored: &[u8]) -> Decoded<Bytes> {
+    pub fn open(&self, stored: &[u8], cipher: &Cipher) -> Decoded<Bytes> {
         ensure(checksum(stored) == self.checksum, "the checksum of a frame does not match")?;
-        let size = self.plain_size() as usize;
-        let plain = zstd::bulk::decompress(stored, size).ok().filter(|plain| plain.len() == size);
+        let (compressed, size) =
+            (cipher.decrypt(FRAME_CONTEXT, stored)?, self.plain_size() as usize);
+        let plain =
+            zstd::bulk::decompress(&compressed, size).ok().filter(|plain| plain.len() == size);
         plain.map(Bytes::from).ok_or(Malformed::Damaged("a frame does not decompress"))
     }
 
@@ -155,17 +173,17 @@ pub struct Pack {
 
 impl Pack {
     /// Describes a new pack, and returns the bytes that go before its frames.
-    pub fn encode(id: PackId, frames: Vec<Frame>) -> (Self, Bytes) {
+    pub fn encode(id: PackId, frames: Vec<Frame>, cipher: &Cipher) -> Result<(Self, Bytes)> {
         let body = encode(|out| out.list(&frames, Frame::encode));
-        let (index, index_checksum) = envelope::seal(Kind::Pack, &body);
+        let (index, index_checksum) = envelope::seal(Kind::Pack, body, cipher, "")?;
         let index_size = index.len() as u64;
         let size = index_size + frames.iter().map(|frame| frame.stored_size).sum::<u64>();
-        (Self::new(PackEntry { id, size, index_size, index_checksum }, frames), index)
+        Ok((Self::new(PackEntry { id, size, index_size, index_checksum }, frames), index))
     }
 
-    pub fn decode(entry: PackEntry, index: &[u8]) -> Decoded<Self> {
-        let body = envelope::open(Kind::Pack, index, Some(&entry.index_checksum))?;
-        let pack = Self::new(entry, decode(body, |input| input.list(MAX_PACK, Frame::decode))?);
+    pub fn decode(entry: PackEntry, index: &[u8], cipher: &Cipher) -> Decoded<Self> {
+        let body = envelope::open(Kind::Pack, index, Some(&entry.index_checksum), cipher, "")?;
+        let pack = Self::new(entry, decode(&body, |input| input.list(MAX_PACK, Frame::decode))?);
         ensure(pack.offsets.last() == Some(&pack.entry.size), "its frames do not fill it")?;
         Ok(pack)
     }

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use super::cipher::Cipher;
 use super::codec::{decode, encode};
 use super::envelope::{self, Kind};
 use super::{Decoded, Limit, ensure};
@@ -21,7 +22,8 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn encode(&self) -> Result<Bytes> {
+    /// `place` is the full name of the object, so that a key protects it from being moved.
+    pub fn encode(&self, cipher: &Cipher, place: &str) -> Result<Bytes> {
         Limit::PAYLOAD.check(self.payload.len())?;
         let body = encode(|out| {
             out.number(self.number);
@@ -29,14 +31,14 @@ impl Record {
             out.fixed(&self.nonce);
             out.bytes(&self.payload);
         });
-        Ok(envelope::seal(Kind::Record, &body).0)
+        Ok(envelope::seal(Kind::Record, body, cipher, place)?.0)
     }
 
-    pub fn decode(object: &Bytes, number: u64) -> Decoded<Self> {
-        decode(envelope::open(Kind::Record, object, None)?, |input| {
+    pub fn decode(object: &[u8], number: u64, cipher: &Cipher, place: &str) -> Decoded<Self> {
+        decode(&envelope::open(Kind::Record, object, None, cipher, place)?, |input| {
             ensure(input.number(u64::MAX)? == number, "it belongs at another number")?;
             let (writer, nonce) = (input.fixed()?, input.fixed()?);
-            let payload = object.slice_ref(input.bytes(Limit::PAYLOAD.max)?);
+            let payload = Bytes::copy_from_slice(input.bytes(Limit::PAYLOAD.max)?);
             Ok(Self { number, writer, nonce, payload })
         })
     }

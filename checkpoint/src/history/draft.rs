@@ -206,7 +206,7 @@ impl Draft {
             let compacted_bytes = total_size(&compacted);
             let index = index.updated(&replaced, compacted);
             manifest.packs = index.packs().map(|pack| pack.entry.clone()).collect();
-            let (id, object) = manifest.encode()?;
+            let (id, object) = manifest.encode(store.cipher())?;
             let object = (id.object(), object);
             Ok((History::new(store, Some(id), manifest, Some(index)), object, compacted_bytes))
         })

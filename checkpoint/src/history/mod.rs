@@ -45,7 +45,7 @@ impl History {
             return Ok(Self::new(store, None, Manifest::default(), None));
         };
         let object = store.read(Folder::Data, &id.object(), 0..Manifest::MAX_OBJECT).await?;
-        blocking(move || match Manifest::decode(&id, &object) {
+        blocking(move || match Manifest::decode(&id, &object, store.cipher()) {
             Ok(manifest) => Ok(Self::new(store, Some(id), manifest, None)),
             Err(fault) => Err(store.damaged(Folder::Data, &id.object(), fault)),
         })

@@ -25,9 +25,9 @@ struct Faulty {
 
 impl Faulty {
     async fn open(path: &Path) -> (Store, Arc<Self>) {
-        let Store { backend, scopes } = Store::open(path.to_str().unwrap()).await.unwrap();
-        let faulty = Arc::new(Self { inner: backend, script: Mutex::default() });
-        (Store { backend: faulty.clone(), scopes }, faulty)
+        let store = Store::open(path.to_str().unwrap()).await.unwrap();
+        let faulty = Arc::new(Self { inner: store.backend, script: Mutex::default() });
+        (Store { backend: faulty.clone(), ..store }, faulty)
     }
 
     /// Starts a new script, and returns the operations of the last.

@@ -3,6 +3,7 @@
 mod directory;
 #[cfg(test)]
 pub mod faulty;
+mod key;
 mod s3;
 
 use std::cmp::Ordering;
@@ -16,10 +17,13 @@ use std::{env, io};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
-use crate::format::Malformed;
-use crate::{Error, Result};
+pub use self::key::Key;
+use crate::format::{Malformed, cipher::Cipher};
+use crate::{Error, Journal, Result};
 
 const MAX_SCOPE_NAME: usize = 255;
+/// How many scopes to try in search of a record that shows the key.
+const KEY_SAMPLES: usize = 4;
 
 type Reply<T> = BoxFuture<'static, io::Result<T>>;
 
@@ -59,6 +63,7 @@ pub enum Creation {
 pub struct Store {
     backend: Arc<dyn Backend>,
     scopes: Arc<[String]>,
+    cipher: Cipher,
 }
 
 impl Store {
@@ -89,7 +94,30 @@ impl Store {
                 )));
             }
         };
-        Ok(Self { backend, scopes: Arc::default() })
+        Ok(Self { backend, scopes: Arc::default(), cipher: Cipher::default() })
+    }
+
+    /// The same store, in which all that is written is encrypted and all that is read must be.
+    #[must_use]
+    pub fn with_key(self, key: Key) -> Self {
+        Self { cipher: key.0, ..self }
+    }
+
+    /// Fails with [`Error::KeyMismatch`] if the first scopes were written with another key, so
+    /// that a mistake shows before it leaves a store with two. Damage is left for readers to find.
+    pub async fn check_key(&self) -> Result<()> {
+        for name in self.scopes(None, KEY_SAMPLES).await? {
+            match Journal::new(self.scope(&name)).head().await {
+                Ok(Some(_)) => break,
+                Err(error @ Error::KeyMismatch { .. }) => return Err(error),
+                Ok(None) | Err(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn cipher(&self) -> &Cipher {
+        &self.cipher
     }
 
     /// The directory of the whole store, if it is local.
@@ -101,7 +129,7 @@ impl Store {
     /// on it fails unless the name is made of ASCII letters, digits, `_` and `-`.
     pub fn scope(&self, name: &str) -> Self {
         let scopes = self.scopes.iter().cloned().chain([name.to_owned()]).collect();
-        Self { backend: self.backend.clone(), scopes }
+        Self { scopes, ..self.clone() }
     }
 
     /// Up to `limit` names of scopes in this one that sort after `after`, in order. A name sorts
@@ -162,6 +190,7 @@ impl Store {
         let object = self.key(folder, name);
         match fault {
             Malformed::Damaged(reason) => Error::Corrupt { object, reason },
+            Malformed::Key(fault) => Error::KeyMismatch { object, fault },
             Malformed::Unsupported => Error::Unsupported { object },
         }
     }

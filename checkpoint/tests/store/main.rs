@@ -4,6 +4,7 @@
 
 mod collection;
 mod damage;
+mod encryption;
 mod exporting;
 mod fidelity;
 mod fixture;

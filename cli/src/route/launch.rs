@@ -105,6 +105,10 @@ impl Launcher {
         if let Some(file) = &self.token_file {
             command.arg("--token-file").arg(file).env_remove("AGENTD_TOKEN");
         }
+        // The daemon does not share the current directory.
+        if let Some(file) = env::var_os("AGENTD_KEY_FILE").filter(|file| !file.is_empty()) {
+            command.arg("--key-file").arg(std::path::absolute(file)?);
+        }
         command.arg("--on-demand").current_dir("/").process_group(0);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(self.open_log().await?).spawn()
     }

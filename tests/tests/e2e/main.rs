@@ -5,6 +5,7 @@ mod attach;
 mod confinement;
 mod daemon;
 mod defaults;
+mod encryption;
 mod errors;
 mod harness;
 mod history;
