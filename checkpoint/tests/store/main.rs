@@ -15,4 +15,5 @@ mod priming;
 mod random;
 mod restoring;
 mod s3;
+mod s3_faults;
 mod snapshot;
