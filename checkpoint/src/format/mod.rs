@@ -8,6 +8,8 @@ pub mod cipher;
 pub mod codec;
 pub mod directory;
 pub mod envelope;
+#[cfg(test)]
+mod hostile;
 pub mod id;
 pub mod manifest;
 pub mod pack;

@@ -1,5 +1,6 @@
 //! Reads the listings of the roots to restore, within limits that a forged tree cannot pass.
 
+use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 
 use crate::chunks::Reader;
@@ -64,8 +65,15 @@ pub fn read(reader: &mut Reader, tree: &Tree, roots: &[Root]) -> Result<Vec<Plan
 fn read_root(reader: &mut Reader, top: &Blob, spent: &mut Spent) -> Result<Plan> {
     let mut plan = Plan { places: Places::new(), directories: Vec::new() };
     let mut pending = std::collections::VecDeque::from([top.clone()]);
+    let mut first_places = HashMap::new();
     while let Some(listing) = pending.pop_front() {
-        let (place, directory) = (plan.directories.len(), reader.directory(&listing)?);
+        let place = plan.directories.len();
+        // A listing that is named again shares its entries, so a forged tree costs little memory.
+        let first = *first_places.entry(listing.clone()).or_insert(place);
+        let directory = match plan.directories.get(first) {
+            Some(earlier) => earlier.directory.clone(),
+            None => reader.directory(&listing)?,
+        };
         spent.entries += directory.entries.len() as u64;
         spent.bytes += listing.size();
         let fits = spent.entries <= Limit::ENTRIES.max && spent.bytes <= Limit::LISTINGS.max;
