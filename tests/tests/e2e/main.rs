@@ -7,6 +7,7 @@ mod daemon;
 mod defaults;
 mod encryption;
 mod errors;
+mod format_1;
 mod harness;
 mod history;
 mod main_job;
