@@ -19,11 +19,22 @@ use crate::threads::{self, join};
 use crate::{Error, Progress, Result, Store};
 
 const CACHE_SIZE: usize = 24 << 20;
+/// A bulk read fetches a pack in parts of this size. The allocator keeps a buffer or two for each
+/// thread that has fetched, so whole packs would cost about 100 MiB.
+const FETCH_SIZE: u64 = 4 << 20;
 
 /// Some frames of one pack, in order, each with what the caller wants of it.
 pub struct Wanted<T> {
     pub pack: Arc<Pack>,
     pub frames: Vec<(usize, T)>,
+}
+
+impl<T> Wanted<T> {
+    /// The frames, in runs that take one request each.
+    fn parts(&self) -> impl Iterator<Item = (&Pack, &[(usize, T)])> {
+        let part = |frame: usize| self.pack.range(frame).start / FETCH_SIZE;
+        self.frames.chunk_by(move |a, b| part(a.0) == part(b.0)).map(|frames| (&*self.pack, frames))
+    }
 }
 
 pub struct Reader {
@@ -90,8 +101,8 @@ impl Reader {
         .map_err(|fault| self.damaged(fault))
     }
 
-    /// Hands every wanted frame to `work`, on all cores. Each pack takes one request, which
-    /// runs while the pack before it is worked on.
+    /// Hands every wanted frame to `work`, on all cores. Each request runs while the frames of
+    /// the one before it are worked on.
     pub fn stream<T: Sync>(
         &self,
         wanted: &[Wanted<T>],
@@ -101,12 +112,12 @@ impl Reader {
             self.progress
                 .expect(frames.iter().map(|(frame, _)| pack.frames[*frame].plain_size()).sum());
         }
-        let mut fetches = wanted.iter().filter_map(|wanted| {
-            let (first, last) = (wanted.frames.first()?.0, wanted.frames.last()?.0);
-            Some((wanted, wanted.pack.range(first).start, self.fetch(&wanted.pack, first, last)))
+        let mut fetches = wanted.iter().flat_map(Wanted::parts).filter_map(|(pack, frames)| {
+            let (first, last) = (frames.first()?.0, frames.last()?.0);
+            Some((pack, frames, pack.range(first).start, self.fetch(pack, first, last)))
         });
         let mut next = fetches.next();
-        while let Some((Wanted { pack, frames }, start, fetch)) = next {
+        while let Some((pack, frames, start, fetch)) = next {
             let stored = self.runtime.block_on(join(fetch))?;
             next = fetches.next();
             threads::map(frames, |(frame, want)| {
