@@ -73,6 +73,13 @@ impl Daemon {
         Ok(serde_json::from_slice(&programs::run(&mut checkpoint)?)?)
     }
 
+    /// How long the first checkpoint in this daemon took. A session takes one by itself when it
+    /// wakes, and only the log tells of that one.
+    pub fn first_checkpoint(&self, session: &str) -> Result<Duration, Error> {
+        self.checkpoint(session)?;
+        logged_duration(&self.server.stderr()?).ok_or(Error::NoFigure("a checkpoint in the log"))
+    }
+
     pub fn hibernate(&self, session: &str) -> Result<(), Error> {
         programs::run(&mut self.client(&["session", "hibernate", session])?).map(drop)
     }
@@ -87,7 +94,7 @@ impl Daemon {
         let status = fs::read_to_string(format!("/proc/{}/status", self.server.id()))?;
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
         let kib = line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok());
-        kib.map(|kib| kib << 10).ok_or(Error::NoPeakMemory)
+        kib.map(|kib| kib << 10).ok_or(Error::NoFigure("the daemon's peak memory in /proc"))
     }
 
     fn client(&self, arguments: &[&str]) -> Result<Command, Error> {
@@ -96,6 +103,16 @@ impl Daemon {
         command.env("AGENTD_ADDR", format!("unix:{}", socket.display())).args(arguments);
         Ok(command)
     }
+}
+
+fn logged_duration(log: &str) -> Option<Duration> {
+    let (_, fields) = log.split_once("checkpoint taken")?;
+    let text = fields.split_whitespace().find_map(|field| field.strip_prefix("duration="))?;
+    let (number, unit) = text
+        .strip_suffix("ms")
+        .map(|number| (number, 1e-3))
+        .or_else(|| Some((text.strip_suffix('s')?, 1.0)))?;
+    Duration::try_from_secs_f64(number.parse::<f64>().ok()? * unit).ok()
 }
 
 /// None of the user's settings or credentials reach it.

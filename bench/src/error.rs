@@ -23,8 +23,8 @@ pub enum Error {
         "a program printed unexpected JSON: {0}; use scripts/bench, which builds and fetches them"
     )]
     Json(#[from] serde_json::Error),
-    #[error("/proc does not give the daemon's peak memory; check that it is still running")]
-    NoPeakMemory,
+    #[error("cannot find {0}; check that the daemon runs, and was built by scripts/bench")]
+    NoFigure(&'static str),
     #[error("cannot prepare the benchmark's files: {0}; check TMPDIR")]
     Files(#[from] io::Error),
 }

@@ -61,11 +61,16 @@ impl Server {
         self.child.id()
     }
 
+    /// What it has written there so far.
+    pub fn stderr(&self) -> Result<String, Error> {
+        Ok(fs::read_to_string(&self.stderr)?)
+    }
+
     pub fn wait_until(&mut self, mut serves: impl FnMut() -> bool) -> Result<(), Error> {
         let start = Instant::now();
         while !serves() {
             if self.child.try_wait()?.is_some() || start.elapsed() > START_TIMEOUT {
-                let stderr = fs::read_to_string(&self.stderr)?;
+                let stderr = self.stderr()?;
                 return Err(Error::NotServing { command: self.command.clone(), stderr });
             }
             thread::sleep(POLL);

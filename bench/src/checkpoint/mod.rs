@@ -29,7 +29,7 @@ struct Samples {
     unchanged: Vec<Taken>,
     edited: Vec<Taken>,
     restore: Vec<Duration>,
-    after_wake: Vec<Taken>,
+    after_wake: Vec<Duration>,
     peak_memory: u64,
     walk: Vec<Duration>,
     tar: Vec<peers::Tar>,
@@ -70,7 +70,7 @@ impl Samples {
 
         let next = Daemon::start(&store)?;
         self.restore.push(next.restore(&session, &directory.join("b"))?);
-        self.after_wake.push(next.checkpoint(&session)?);
+        self.after_wake.push(next.first_checkpoint(&session)?);
         self.peak_memory = self.peak_memory.max(daemon.peak_memory()?).max(next.peak_memory()?);
         next.hibernate(&session)
     }
@@ -80,7 +80,7 @@ impl Samples {
         let upload = |all: &[Taken]| all.iter().map(|taken| taken.uploaded_bytes).max();
         let upload = |all| Figure::Bytes(upload(all).unwrap_or(0));
         let (first, unchanged) = (time(&self.first), time(&self.unchanged));
-        let (edited, after_wake) = (time(&self.edited), time(&self.after_wake));
+        let (edited, after_wake) = (time(&self.edited), median(self.after_wake));
         let frozen = median(self.edited.iter().map(Taken::frozen).collect());
         let (restore, walk) = (median(self.restore), median(self.walk));
         let pack = median(self.tar.iter().map(|tar| tar.pack).collect());
