@@ -162,8 +162,9 @@ pub struct Note {
     pub captures: Captures,
     pub workspace: PathBuf,
     pub home: PathBuf,
-    /// No file that last changed before this can differ from the checkpoint.
-    pub begun_at: SystemTime,
+    /// No file that last changed before this can differ from the checkpoint. None if the processes
+    /// went on, since they can write through a memory map and leave the times as they were.
+    pub begun_at: Option<SystemTime>,
     /// A wake starts a new conversation.
     pub starts_anew: bool,
 }

@@ -265,8 +265,9 @@ impl Tenure {
     pub fn snapshot(&self, source: Source, captures: &Captures) -> Snapshot {
         let workspace = self.status.borrow().summary.workspace.path.clone();
         let (captures, home) = (captures.clone(), self.places.home.clone());
-        let note =
-            Note { captures, workspace, home, begun_at: SystemTime::now(), starts_anew: false };
+        let goes_on = matches!(source, Source::Running { stay_frozen: false, .. });
+        let begun_at = (!goes_on).then(SystemTime::now);
+        let note = Note { captures, workspace, home, begun_at, starts_anew: false };
         Snapshot { source, label: None, note: to_json(&note), is_base: true }
     }
 

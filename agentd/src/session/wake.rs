@@ -108,10 +108,10 @@ async fn restore(
 ) -> Result<()> {
     let mut roots: Vec<_> = tenure.roots()?.into_iter().map(|root| root.owned_by(owner)).collect();
     if arrival == Arrival::Keep {
-        tenure
-            .history
-            .prime(&checkpoint.id, &[roots.remove(0)], &tenure.cache, note.begun_at)
-            .await?;
+        let workspace = [roots.remove(0)];
+        if let Some(begun_at) = note.begun_at {
+            tenure.history.prime(&checkpoint.id, &workspace, &tenure.cache, begun_at).await?;
+        }
     }
     rescue(tenure, arrival == Arrival::Replace).await?;
     if arrival != Arrival::Keep {
