@@ -21,12 +21,13 @@ pub struct Daemon {
     /// Its token.
     pub token: String,
     process: Process,
+    serve: Invocation,
     client: Invocation,
 }
 
 impl Daemon {
     pub(crate) fn start(serve: Invocation, state_dir: PathBuf, client: Invocation) -> Self {
-        let process = serve.spawn();
+        let process = serve.clone().spawn();
         let unix_address = format!("unix:{}", state_dir.join("agentd.sock").display());
         let (mut token, mut addresses) = (String::new(), None);
         eventually("the daemon answers", || {
@@ -38,7 +39,7 @@ impl Daemon {
         let tcp_address = addresses.into_iter().flatten().find(|a| !a.starts_with("unix:"));
         let tcp_address = tcp_address.expect("the daemon reports its TCP address");
         let client = client.env("AGENTD_ADDR", &unix_address).env("AGENTD_TOKEN", &token);
-        Self { state_dir, unix_address, tcp_address, token, process, client }
+        Self { state_dir, unix_address, tcp_address, token, process, serve, client }
     }
 
     /// `agentd WORDS`, with this daemon's Unix socket and token in its environment.
@@ -78,6 +79,19 @@ impl Daemon {
     #[track_caller]
     pub fn until_childless(&self) {
         eventually("the daemon has no child", || !self.has_children());
+    }
+
+    /// Sends it a signal.
+    pub fn signal(&self, signal: Signal) {
+        self.process.signal(signal);
+    }
+
+    /// Kills it with SIGKILL, and starts another on the same state directory.
+    #[track_caller]
+    pub fn crash_and_restart(self) -> Self {
+        self.process.signal(Signal::SIGKILL);
+        self.process.finish();
+        Self::start(self.serve, self.state_dir, self.client)
     }
 
     /// Sends it a signal and waits for its end.

@@ -17,6 +17,8 @@
 
 mod binaries;
 mod daemon;
+mod dice;
+mod gate;
 pub mod grpc;
 mod invocation;
 mod minio;
@@ -32,6 +34,8 @@ mod world;
 
 pub use binaries::{binaries, repository};
 pub use daemon::Daemon;
+pub use dice::Dice;
+pub use gate::Gate;
 pub use invocation::Invocation;
 pub use minio::Minio;
 pub use nix::sys::signal::Signal;

@@ -79,6 +79,11 @@ impl Output {
         self
     }
 
+    /// Whether its exit status is 0, for a command that may go either way.
+    pub fn is_success(&self) -> bool {
+        self.status.success()
+    }
+
     /// Its stdout as text.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.stdout).into_owned()

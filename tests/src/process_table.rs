@@ -32,6 +32,11 @@ impl Sleeper {
         processes().find(|&pid| read(pid, "cmdline") == wanted)
     }
 
+    /// Whether it exists and a signal has stopped it.
+    pub fn is_stopped(&self) -> bool {
+        self.pid().is_some_and(|pid| read(pid, "status").contains("\nState:\tT"))
+    }
+
     /// Waits until it runs.
     #[track_caller]
     pub fn until_running(&self) {

@@ -5,6 +5,7 @@ mod attach;
 mod confinement;
 mod daemon;
 mod defaults;
+mod durability;
 mod encryption;
 mod errors;
 mod format_1;

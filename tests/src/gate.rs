@@ -1,0 +1,101 @@
+//! An HTTP relay that holds requests back, so that they reach their server late.
+
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::thread;
+
+use crate::wait::Watched;
+
+/// A client sends a request only after the last answer, so each one starts a read.
+const REQUEST_STARTS: [&str; 5] = ["GET /", "HEAD /", "PUT /", "POST /", "DELETE /"];
+
+#[derive(Default)]
+struct State {
+    /// The requests that have arrived, held or not.
+    arrived: usize,
+    /// The number of the first request to hold.
+    holds_from: Option<usize>,
+    stopped: bool,
+}
+
+/// A loopback port that leads to an HTTP server. It stops accepting when dropped.
+pub struct Gate {
+    /// Where it listens.
+    pub address: SocketAddr,
+    state: Arc<Watched<State>>,
+}
+
+impl Gate {
+    /// Starts an open gate in front of `server`.
+    pub fn before(server: SocketAddr) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").expect("listen on loopback");
+        let address = listener.local_addr().expect("a bound address");
+        let state = Watched::<State>::shared();
+        let gate = Self { address, state: state.clone() };
+        thread::spawn(move || {
+            for client in listener.incoming().flatten().take_while(|_| !state.get().stopped) {
+                let state = state.clone();
+                thread::spawn(move || carry(&client, server, &state));
+            }
+        });
+        gate
+    }
+
+    /// Lets `count` more requests pass, and holds all that follow.
+    pub fn close_after(&self, count: usize) {
+        self.state.update(|state| state.holds_from = Some(state.arrived + count));
+    }
+
+    /// Whether a request is waiting.
+    pub fn is_holding(&self) -> bool {
+        let state = self.state.get();
+        state.holds_from.is_some_and(|first| state.arrived > first)
+    }
+
+    /// Lets every request pass, the waiting ones too.
+    pub fn open(&self) {
+        self.state.update(|state| state.holds_from = None);
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        self.state.update(|state| (state.stopped, state.holds_from) = (true, None));
+        // Wakes the thread that accepts, so that it sees the flag.
+        drop(TcpStream::connect(self.address));
+    }
+}
+
+fn carry(client: &TcpStream, server: SocketAddr, state: &Watched<State>) -> io::Result<()> {
+    let server = &TcpStream::connect(server)?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let _ = io::copy(&mut { server }, &mut { client });
+            client.shutdown(Shutdown::Both)
+        });
+        let _ = pass_requests(client, server, state);
+        server.shutdown(Shutdown::Write)
+    })
+}
+
+fn pass_requests(
+    mut from: &TcpStream,
+    mut to: &TcpStream,
+    state: &Watched<State>,
+) -> io::Result<()> {
+    let mut buffer = [0; 16 << 10];
+    while let count @ 1.. = from.read(&mut buffer)? {
+        let bytes = &buffer[..count];
+        if REQUEST_STARTS.iter().any(|start| bytes.starts_with(start.as_bytes())) {
+            let mut number = 0;
+            state.update(|state| (number, state.arrived) = (state.arrived, state.arrived + 1));
+            let may_pass = |state: &State| state.holds_from.is_none_or(|first| number < first);
+            drop(state.when(may_pass).ok_or(io::ErrorKind::TimedOut)?);
+        }
+        to.write_all(bytes)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! Only one daemon writes a session, however the others race or stall.
+
+use std::thread;
+use std::time::Instant;
+
+use agentd_tests::{
+    Daemon, Dice, Gate, Process, Session, Signal, Sleeper, Tree, World, eventually,
+};
+
+use super::shell::{self, checkpoints, files_of, id_of, lose_workspace};
+
+const ELSEWHERE: &str = "SESSION_OWNED_ELSEWHERE";
+/// More records than the journal keeps and trims at once, so that old numbers are free again.
+const COMMITS: usize = 14;
+
+fn assert_one_of_two_wakes_wins(world: &World) {
+    let daemons = [world.daemon(), world.daemon()];
+    let session = shell::start(&daemons[0], "");
+    session.call("hibernate");
+    for _ in 0..4 {
+        lose_workspace(world);
+        let wakes = daemons.each_ref().map(|on| session.on(on).command("restore --json").spawn());
+        let outputs = wakes.map(Process::finish);
+        let (winner, loser) = if outputs[0].is_success() { (0, 1) } else { (1, 0) };
+        outputs[winner].succeeds();
+        outputs[loser].is_refused_with(1, ELSEWHERE);
+        assert!(daemons[winner].has_children() && !daemons[loser].has_children());
+        session.on(&daemons[winner]).call("hibernate");
+        daemons[winner].until_childless();
+    }
+}
+
+/// A daemon that is about to lose its sessions, and the one that takes them.
+struct Takeover<'a> {
+    world: &'a World,
+    old: Daemon,
+    new: Daemon,
+    dice: Dice,
+}
+
+impl<'a> Takeover<'a> {
+    fn new(world: &'a World, old: Daemon) -> Self {
+        let new = world.daemon_with(|serve| serve.words("--keep-checkpoints 1"));
+        Self { world, old, new, dice: Dice::new(1) }
+    }
+
+    /// A session with a process, and with a checkpoint that the next one makes garbage of.
+    fn start(&mut self) -> (Session, Sleeper) {
+        let (session, service) = (shell::start(&self.old, ""), Sleeper::unique());
+        session.send(&format!("{service} &"));
+        service.until_running();
+        self.edit();
+        session.call("checkpoint");
+        self.edit();
+        (session, service)
+    }
+
+    fn edit(&mut self) {
+        self.world.write("data", self.dice.bytes(200_000));
+    }
+
+    /// Pauses the old daemon, takes its session and works on it. Then that daemon goes on, and
+    /// `resumed` waits for what it was doing. Returns the session on its new owner.
+    fn complete(&mut self, stale: &Session, resumed: impl FnOnce()) -> Session {
+        self.old.signal(Signal::SIGSTOP);
+        let (world, session) = (self.world, stale.on(&self.new));
+        let directory = world.directory(&stale.reference);
+        session.command("restore --take-over -C").arg(&directory).output().succeeds();
+        let mut newest = String::new();
+        for _ in 0..COMMITS {
+            world.write(directory.join("data"), self.dice.bytes(20_000));
+            newest = id_of(&session.call("checkpoint"));
+        }
+        let (files, listed) = (Tree::of(&directory), checkpoints(&session));
+
+        self.old.signal(Signal::SIGCONT);
+        resumed();
+        for words in ["send stale", "checkpoint", "hibernate", "destroy"] {
+            stale.command(words).arg("--json").output().is_refused_with(1, ELSEWHERE);
+        }
+        self.old.until_childless();
+        assert_eq!(checkpoints(&session), listed);
+        session.call("verify");
+        assert_eq!(files_of(world, &self.new, &session, &newest), files);
+        assert_eq!(shell::run(&session, "echo mine"), "mine\n");
+        session
+    }
+}
+
+/// What a stalled daemon acknowledges, it must have committed before the takeover.
+fn assert_kept_or_refused(session: &Session, checkpoint: Process, send: Option<Process>) {
+    let checkpoint = checkpoint.finish();
+    if checkpoint.is_success() {
+        assert!(checkpoints(session).contains(&id_of(&checkpoint.json())), "{checkpoint}");
+    } else {
+        checkpoint.is_refused(1);
+    }
+    let Some(send) = send.map(Process::finish) else { return };
+    if send.is_success() {
+        let accepted = session.history_of("messageAccepted");
+        assert!(accepted.iter().any(|event| event["text"] == "true"), "{accepted:?}");
+    } else {
+        send.is_refused(1);
+    }
+}
+
+fn assert_a_paused_daemon_does_no_harm(world: &World, rounds: usize) {
+    let old = world.daemon_with(|serve| serve.words("--keep-checkpoints 1 --lease 1s"));
+    let mut takeover = Takeover::new(world, old);
+    for _ in 0..rounds {
+        let (stale, service) = takeover.start();
+        let started = Instant::now();
+        stale.call("checkpoint");
+        let moment = takeover.dice.moment_in(started.elapsed());
+        takeover.edit();
+
+        let checkpoint = stale.command("checkpoint --json --label late").spawn();
+        let send = stale.command("send true --json").spawn();
+        thread::sleep(moment);
+        let session = takeover.complete(&stale, || service.until_gone());
+        assert_kept_or_refused(&session, checkpoint, Some(send));
+    }
+}
+
+#[test]
+fn one_of_two_wakes_at_once_wins_in_a_directory() {
+    assert_one_of_two_wakes_wins(&World::new());
+}
+
+#[test]
+fn a_paused_daemon_does_no_harm_after_a_takeover_in_a_directory() {
+    assert_a_paused_daemon_does_no_harm(&World::new(), 3);
+}
+
+#[test]
+fn one_of_two_wakes_at_once_wins_on_s3() {
+    assert_one_of_two_wakes_wins(&World::on_s3());
+}
+
+#[test]
+fn a_paused_daemon_does_no_harm_after_a_takeover_on_s3() {
+    assert_a_paused_daemon_does_no_harm(&World::on_s3(), 1);
+}
+
+#[test]
+fn no_request_of_a_checkpoint_does_harm_by_arriving_after_a_takeover() {
+    let world = World::on_s3();
+    let gate = Gate::before(world.minio().address);
+    let old = world.daemon_with(|serve| {
+        // So long that no renewal comes between the requests of the checkpoint.
+        let serve = serve.words("--keep-checkpoints 1 --lease 10m");
+        serve.env("AWS_ENDPOINT_URL", format!("http://{}", gate.address))
+    });
+    let mut takeover = Takeover::new(&world, old);
+    for passed in 0.. {
+        let (stale, service) = takeover.start();
+        gate.close_after(passed);
+        let checkpoint = stale.command("checkpoint --json --label late").spawn();
+        eventually("a request is held", || gate.is_holding() || checkpoint.has_exited());
+        if !gate.is_holding() {
+            checkpoint.finish().succeeds();
+            return assert!(passed > 3, "the gate saw only {passed} requests");
+        }
+        let session = takeover.complete(&stale, || {
+            gate.open();
+            eventually("the checkpoint is answered", || checkpoint.has_exited());
+        });
+        assert!(!service.is_running());
+        assert_kept_or_refused(&session, checkpoint, None);
+    }
+}
