@@ -18,6 +18,7 @@ impl DaemonService for Api {
             pid: std::process::id(),
             addresses: self.addresses.to_vec(),
             store: self.store.to_string(),
+            encrypted: self.registry.host().settings.is_encrypted,
             ambient_variables: passed.into_iter().cloned().collect(),
         }
         .into())

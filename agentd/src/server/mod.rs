@@ -75,6 +75,7 @@ async fn serve(
         approval_timeout: config.args.approval_timeout,
         lease: config.args.lease,
         keep_checkpoints: config.args.keep_checkpoints.into(),
+        is_encrypted: config.key_file.is_some(),
         real_home: env::home_dir(),
         hidden: own_files.into_iter().flatten().map(crate::workspace::resolve).collect(),
     };

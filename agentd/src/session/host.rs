@@ -26,6 +26,7 @@ pub struct Settings {
     pub lease: Duration,
     /// How many unlabelled checkpoints a session keeps.
     pub keep_checkpoints: usize,
+    pub is_encrypted: bool,
     /// The home that profiles copy their files from.
     pub real_home: Option<PathBuf>,
     /// The daemon's own files, which no session may reach.

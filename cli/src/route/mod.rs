@@ -3,6 +3,8 @@
 mod launch;
 mod token;
 
+use std::env;
+
 use agentd_client::{Address, Client, v1::Session};
 use tokio::fs;
 
@@ -67,6 +69,14 @@ impl Daemon {
             .await?;
         if globals.given_store().is_some() {
             check_store(&globals.store()?, &client.daemon().store).await?;
+        }
+        let wants_key = env::var_os("AGENTD_KEY_FILE").is_some_and(|file| !file.is_empty());
+        if wants_key && !client.daemon().encrypted {
+            return Err(Refusal::new(
+                "KEY_MISMATCH",
+                "AGENTD_KEY_FILE is set, but the local daemon is running without a key",
+                "Unset it, or pass another --state-dir to get a daemon with an encrypted store.",
+            ));
         }
         Ok(Self { client, locality: Locality::Own })
     }

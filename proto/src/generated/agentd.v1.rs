@@ -1542,6 +1542,9 @@ pub struct GetDaemonResponse {
     /// The names of the variables that it takes from `ambient_variables`, for any of its profiles.
     #[prost(string, repeated, tag = "5")]
     pub ambient_variables: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Whether it encrypts what it stores.
+    #[prost(bool, tag = "6")]
+    pub encrypted: bool,
 }
 /// What to try.
 #[derive(Clone, PartialEq, ::prost::Message)]

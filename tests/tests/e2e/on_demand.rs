@@ -56,3 +56,14 @@ fn no_daemon_is_started_when_an_address_is_given() {
     list.output().is_refused_with(1, "DAEMON_UNREACHABLE");
     assert_eq!(world.on_demand_daemon(), None);
 }
+
+#[test]
+fn a_key_is_not_ignored_by_a_daemon_that_runs_without_one() {
+    let world = World::new();
+    let key = world.home.join("key");
+    world.write(&key, "k".repeat(64));
+    let session = world.agentd("run --mode rpc -- cat").detach();
+    let run = world.agentd("run --mode json -- true").env("AGENTD_KEY_FILE", &key).output();
+    run.is_refused_with(1, "KEY_MISMATCH");
+    session.call("destroy");
+}
