@@ -90,8 +90,8 @@ impl CheckpointService for Api {
         let v1::ForkSessionRequest { r#ref, checkpoint, workspace } = request.into_inner();
         let directory = inbound::absolute_path("the workspace", &workspace)?;
         let wanted = inbound::checkpoint(&checkpoint)?;
-        let (archive, id) = Archive::open_at(&self.registry, &r#ref.parse()?, wanted, true).await?;
-        Ok(v1::ForkSessionResponse { session: Some(archive.fork(id, directory).await?.into()) }
+        let archive = Archive::open_fresh(&self.registry, &r#ref.parse()?, wanted).await?;
+        Ok(v1::ForkSessionResponse { session: Some(archive.fork(wanted, directory).await?.into()) }
             .into())
     }
 
@@ -120,8 +120,8 @@ impl CheckpointService for Api {
     ) -> Reply<BoxStream<v1::ExportCheckpointResponse>> {
         let v1::ExportCheckpointRequest { r#ref, checkpoint } = request.into_inner();
         let wanted = inbound::checkpoint(&checkpoint)?;
-        let (archive, id) =
-            Archive::open_at(&self.registry, &r#ref.parse()?, wanted, false).await?;
+        let archive = Archive::open_fresh(&self.registry, &r#ref.parse()?, wanted).await?;
+        let id = archive.choose(wanted, true)?;
         let responses = ReceiverStream::new(archive.export(id)).map(move |data| {
             Ok(v1::ExportCheckpointResponse { checkpoint: id.to_string(), data: data? })
         });

@@ -34,26 +34,27 @@ impl Archive {
         Ok(Self { registry: registry.clone(), stored, history, attempts: RACE_ATTEMPTS })
     }
 
-    /// Opens the archive and chooses a checkpoint: `wanted`, or else the session as it is now. With
-    /// `between_turns`, a session that is in a turn gives its base.
-    pub async fn open_at(
+    /// Opens the archive after a new checkpoint, if none is `wanted` and the agent runs here.
+    pub async fn open_fresh(
         registry: &Registry,
         reference: &SessionRef,
         wanted: Option<CheckpointId>,
-        between_turns: bool,
-    ) -> Result<(Self, CheckpointId)> {
-        let mut now = None;
+    ) -> Result<Self> {
         if wanted.is_none()
             && matches!(registry.presence(reference), Presence::Owned(status, _) if status.pid.is_some())
         {
-            let taken =
-                registry.ask(reference, |reply| Command::Checkpoint { label: None, reply }).await?;
-            now = Some(taken.checkpoint.id).filter(|_| !between_turns);
+            registry.ask(reference, |reply| Command::Checkpoint { label: None, reply }).await?;
         }
-        let archive = Self::open(registry, reference).await?;
-        let base = archive.history.base().map(|base| base.id);
-        let id = archive.history.find(&wanted.or(now).or(base).ok_or(Error::NoCheckpoint)?)?.id;
-        Ok((archive, id))
+        Self::open(registry, reference).await
+    }
+
+    /// `wanted`, or else the base. With `in_turn`, a later snapshot of a turn comes before the base.
+    pub fn choose(&self, wanted: Option<CheckpointId>, in_turn: bool) -> Result<CheckpointId> {
+        let newest = self.history.checkpoints().last().filter(|it| in_turn && it.label.is_none());
+        match wanted {
+            Some(id) => Ok(self.history.find(&id)?.id),
+            None => Ok(newest.or(self.history.base()).ok_or(Error::NoCheckpoint)?.id),
+        }
     }
 
     /// Moves on to the newest commit if that may explain `failure`, and otherwise returns it.
@@ -88,7 +89,11 @@ impl Archive {
         }
     }
 
-    pub async fn fork(mut self, id: CheckpointId, directory: Option<PathBuf>) -> Result<Status> {
+    pub async fn fork(
+        mut self,
+        wanted: Option<CheckpointId>,
+        directory: Option<PathBuf>,
+    ) -> Result<Status> {
         self.stored.check_interactive()?;
         loop {
             let (source, _tracked) = self.track(Operation::Fork);
@@ -98,7 +103,7 @@ impl Archive {
                 summary: self.stored.record.summary.clone(),
                 directory: directory.clone(),
                 source,
-                id,
+                id: self.choose(wanted, false)?,
             });
             let reference = SessionRef::random()?;
             match self.registry.ask(&reference, |reply| Command::Fork(fork, reply)).await {

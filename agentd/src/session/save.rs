@@ -17,7 +17,7 @@ use super::{
     record::{Kind, to_json},
 };
 use crate::{
-    failure::Result,
+    failure::{Code, Result},
     log::{Event, Retired, State, Unsaved},
     process::{Frozen, Sandbox},
 };
@@ -86,6 +86,16 @@ pub struct Committed {
 
 impl Commit {
     pub async fn run(self) -> Result<Committed> {
+        let ledger = self.ledger.clone();
+        let result = self.write().await;
+        if result.as_ref().is_err_and(|failure| failure.code == Code::CheckpointCorrupt) {
+            // What is missing may have been collected by a new owner, which an append finds out.
+            ledger.append(Kind::Renewal, |_| {}).await?;
+        }
+        result
+    }
+
+    async fn write(self) -> Result<Committed> {
         let Self { mut draft, .. } = self;
         let started = Instant::now();
         let (mut added, mut freeze) = (None, Freeze::default());

@@ -16,7 +16,7 @@ use super::{
     save::{Snapshot, Source},
     stored::{RACE_ATTEMPTS, Stored},
     tenure::{Opened, Tenure, answer_again},
-    wake::{rescue, wake},
+    wake::{put_to_sleep, wake},
 };
 use crate::{
     agent::{Captures, Mode},
@@ -207,7 +207,7 @@ impl Task {
         }
         let mut tenure = self.claim(opened, None).await?;
         let (state, failure) = if tenure.spec.mode == Mode::Rpc {
-            (State::Hibernated, rescue_leftovers(&mut tenure).await.err())
+            (State::Hibernated, put_to_sleep(&mut tenure).await.err())
         } else {
             let unsaved = save_last(&mut tenure, &mut self.mailbox, &Captures::new(), None).await;
             (State::Failed, unsaved.err().or(Some(Error::Crashed("its daemon died".into()).into())))
@@ -295,13 +295,6 @@ impl Task {
     async fn outrun(&self) -> Failure {
         self.load_free().await.err().unwrap_or_else(|| Error::TakenOver.into())
     }
-}
-
-async fn rescue_leftovers(tenure: &mut Tenure) -> Result<()> {
-    let managed = tenure.summary().workspace.managed;
-    rescue(tenure, managed).await?;
-    tenure.has_unsaved_files = false;
-    Ok(())
 }
 
 /// Appends the permanent tombstone, then deletes all else but a borrowed workspace.

@@ -81,6 +81,33 @@ pub async fn wake(tenure: &mut Tenure, asked: &Restoration) -> Result<Agent> {
     launch.spawn(tenure).await
 }
 
+/// Makes a crashed session's files durable without starting its agent. The base becomes what a wake
+/// here would start from, so that it is the same anywhere else.
+pub async fn put_to_sleep(tenure: &mut Tenure) -> Result<()> {
+    let asked = Restoration::default();
+    let (_, arrival) = place(tenure, &asked).await?;
+    let origin = origin(tenure, &asked)?.ok_or(Error::NeverSaved)?;
+    match arrival {
+        Arrival::Keep => {
+            restore(tenure, &origin, arrival, None).await?;
+            let note = to_json(&Note { begun_at: None, ..origin.note });
+            let snapshot = Snapshot {
+                source: Source::Still(tenure.roots()?),
+                label: None,
+                note,
+                is_base: true,
+            };
+            let committed = tenure.commit(Some(snapshot), None).run().await?;
+            tenure.apply(committed);
+        }
+        Arrival::Replace => rescue(tenure, true).await?,
+        // With no workspace to put beside it, the home stays for the next wake to save.
+        Arrival::Fill => return Ok(()),
+    }
+    tenure.has_unsaved_files = false;
+    Ok(())
+}
+
 /// Decides where the files go, and refuses what the wake would. It changes nothing.
 pub async fn place(tenure: &Tenure, asked: &Restoration) -> Result<(Workspace, Arrival)> {
     asked.checkpoint.map(|id| tenure.history.find(&id)).transpose()?;
@@ -147,7 +174,7 @@ async fn rebase(tenure: &mut Tenure, Origin { checkpoint, note }: &Origin) -> Re
 
 /// Keeps as a labelled checkpoint whatever the home, and the workspace if it is `at_risk`, hold
 /// beyond the base.
-pub async fn rescue(tenure: &mut Tenure, at_risk: bool) -> Result<()> {
+async fn rescue(tenure: &mut Tenure, at_risk: bool) -> Result<()> {
     let base = tenure.history.base().cloned().ok_or(Error::NeverSaved)?;
     let home = tenure.places.home.clone();
     let has_home = unblock(move || {

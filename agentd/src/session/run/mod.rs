@@ -234,7 +234,10 @@ impl<'a> Run<'a> {
         let failure = self.record_exit(&finish);
         self.tenure.flush().await;
 
-        let gone = failure.clone().unwrap_or_else(|| Error::Unanswered.into());
+        let gone = match finish {
+            Finish::Lost => Error::TakenOver.into(),
+            _ => failure.clone().unwrap_or_else(|| Error::Unanswered.into()),
+        };
         self.early_input.drain(..).for_each(|(_, reply)| reply.refuse(gone.clone()));
         let requests = self.checkpoint_requests.drain(..).map(|(_, reply)| reply);
         requests.chain(self.saving_for.take()).for_each(|reply| reply.refuse(gone.clone()));

@@ -139,3 +139,19 @@ fn every_acknowledged_checkpoint_survives_sigkill() {
         daemon.end(Signal::SIGTERM).succeeds();
     }
 }
+
+#[test]
+fn a_hibernation_that_is_acknowledged_after_a_crash_has_the_latest_files() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let session = shell::start(&daemon, "");
+    session.call("checkpoint");
+    world.write("work", "after the last checkpoint");
+    let files = Tree::of(&world.workspace);
+
+    let _daemon = daemon.crash_and_restart();
+    session.call("hibernate");
+    lose_workspace(&world);
+    session.call("restore");
+    files.assert_is_at(&world.workspace);
+}

@@ -203,3 +203,16 @@ fn a_socket_is_listed_as_skipped() {
     assert!(matches!(&skipped[..], [one] if one.as_str().unwrap().ends_with("db.sock")));
     assert!(!world.workspace.join("db.sock").exists());
 }
+
+#[test]
+fn a_session_never_sees_the_permissions_that_a_checkpoint_borrows() {
+    let world = World::new();
+    world.shell("mkdir shut; cd shut; seq 2000 | xargs touch");
+    let daemon = unprivileged_daemon(&world);
+    let session = shell::start(&daemon, "");
+    run(&session, "chmod 0 shut");
+    session.send("until [ -e go ]; do stat -c %a shut; done > ~/seen");
+    session.call("checkpoint");
+    world.write("go", "");
+    assert_eq!(run(&session, "sort -u ~/seen"), "0\n");
+}

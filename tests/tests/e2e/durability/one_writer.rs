@@ -93,14 +93,14 @@ fn assert_kept_or_refused(session: &Session, checkpoint: Process, send: Option<P
     if checkpoint.is_success() {
         assert!(checkpoints(session).contains(&id_of(&checkpoint.json())), "{checkpoint}");
     } else {
-        checkpoint.is_refused(1);
+        checkpoint.is_refused_with(1, ELSEWHERE);
     }
     let Some(send) = send.map(Process::finish) else { return };
     if send.is_success() {
         let accepted = session.history_of("messageAccepted");
         assert!(accepted.iter().any(|event| event["text"] == "true"), "{accepted:?}");
     } else {
-        send.is_refused(1);
+        send.is_refused_with(1, ELSEWHERE);
     }
 }
 

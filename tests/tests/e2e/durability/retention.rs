@@ -11,10 +11,6 @@ const FILE_BYTES: usize = 300_000;
 /// The reference of a fork, unless its checkpoint was collected first.
 fn fork(source: &Session) -> Option<String> {
     let output = source.command("fork --json").output();
-    if !output.is_success() {
-        output.is_refused_with(1, "CHECKPOINT_NOT_FOUND");
-        return None;
-    }
     Some(output.json()["ref"].as_str().expect("a reference").to_owned())
 }
 
