@@ -1,7 +1,7 @@
 //! What the daemon does to its own process at the start. As PID 1 it forks a minimal init, because
 //! reaping in the daemon itself would take the exit statuses of its own children from it.
 
-#![allow(unsafe_code, reason = "there is no safe fork")]
+#![allow(unsafe_code, reason = "fork, close_range and mallopt have no safe form")]
 
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
 use nix::sys::signalfd::SignalFd;
@@ -58,4 +58,14 @@ fn watch(daemon: Pid) -> nix::Result<i32> {
 pub fn close_inherited() {
     // SAFETY: the call takes no pointer, and nothing in this process owns such a descriptor yet.
     unsafe { nix::libc::syscall(nix::libc::SYS_close_range, 3, u32::MAX, 0) };
+}
+
+/// Has large buffers returned to the system when they are freed. Left to itself, glibc raises this
+/// threshold and keeps them for each thread, which doubles the peak memory of a large checkpoint.
+pub fn return_large_buffers() {
+    // SAFETY: the call takes no pointer, and only changes a setting of the allocator.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 512 << 10)
+    };
 }

@@ -32,6 +32,7 @@ pub fn run(config: Config) -> Result<()> {
     }
     process::init::fork_if_pid_one()?;
     process::become_subreaper()?;
+    process::init::return_large_buffers();
     let stderr = std::io::stderr;
     let has_colour = stderr().is_terminal() && env::var_os("NO_COLOR").is_none();
     let logger =
