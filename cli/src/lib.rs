@@ -8,6 +8,8 @@
 mod commands;
 mod ctrl_c;
 mod globals;
+#[allow(dead_code)]
+mod local_agents;
 mod output;
 mod progress;
 mod refusal;

@@ -15,6 +15,7 @@ use crate::{
     transport,
     v1::{
         DiagnoseRequest, DiagnoseResponse, GetDaemonRequest, GetDaemonResponse,
+        agent_service_client::AgentServiceClient,
         checkpoint_service_client::CheckpointServiceClient,
         daemon_service_client::DaemonServiceClient, session_service_client::SessionServiceClient,
     },
@@ -125,6 +126,10 @@ impl Client {
             self.daemons().diagnose(request).await
         })
         .await
+    }
+
+    pub(crate) fn agents(&self) -> AgentServiceClient<Authorized> {
+        AgentServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     fn daemons(&self) -> DaemonServiceClient<Authorized> {

@@ -25,6 +25,7 @@
 #![forbid(unsafe_code)]
 
 mod address;
+mod agents;
 mod attach;
 mod checkpoints;
 mod connection;

@@ -51,6 +51,18 @@ impl Client {
         self.call(Repeat::Safely, request, send).await
     }
 
+    /// Allows or denies an approval, at most once. An empty `id` means the oldest that is open.
+    pub async fn answer_approval(
+        &self,
+        reference: &str,
+        id: &str,
+        allow: bool,
+    ) -> Result<v1::Approval, Error> {
+        let request = v1::AnswerApprovalRequest { r#ref: reference.into(), id: id.into(), allow };
+        let send = |request| async { self.sessions().answer_approval(request).await };
+        self.required(self.call(Repeat::IfUndone, request, send).await?.approval)
+    }
+
     /// Sends a Linux signal to the agent's process group, at most once.
     pub async fn signal_session(&self, reference: &str, signal: i32) -> Result<(), Error> {
         let request = v1::SignalSessionRequest { r#ref: reference.into(), signal };

@@ -37,6 +37,7 @@ impl From<Status> for v1::Session {
             last_failure: summary.last_failure.map(Into::into),
             variables: summary.variables,
             ambient_variables: summary.ambient_variables,
+            ..Default::default()
         }
     }
 }

@@ -1,0 +1,34 @@
+//! Finds the `agent.md` files on this machine.
+
+use std::{collections::BTreeSet, env, fs, path::PathBuf};
+
+use agentd_client::v1::LocalAgent;
+
+use crate::{Refusal, text_file};
+
+/// The project's agents, then the user's.
+fn directories() -> impl Iterator<Item = PathBuf> {
+    let xdg = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    let config = xdg.or_else(|| Some(env::home_dir()?.join(".config")));
+    [PathBuf::from(".agentd/agents")].into_iter().chain(config.map(|dir| dir.join("agentd/agents")))
+}
+
+/// The first `NAME/agent.md` or `NAME.md`.
+pub fn find(name: &str) -> Result<Option<LocalAgent>, Refusal> {
+    if name.starts_with('.') || name.contains('/') {
+        return Ok(None);
+    }
+    let mut files = directories()
+        .flat_map(|dir| [dir.join(name).join("agent.md"), dir.join(format!("{name}.md"))]);
+    let text = files.find(|file| file.is_file()).map(|file| text_file::read(&file)).transpose()?;
+    Ok(text.map(|text| LocalAgent { name: name.to_owned(), text, by_name: true }))
+}
+
+/// Every agent that `find` would find, by name.
+pub fn all() -> Result<Vec<LocalAgent>, Refusal> {
+    let entries = directories().flat_map(fs::read_dir).flatten().flatten();
+    let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    let names: BTreeSet<_> =
+        names.map(|name| name.strip_suffix(".md").unwrap_or(&name).to_owned()).collect();
+    names.iter().filter_map(|name| find(name).transpose()).collect()
+}
