@@ -22,7 +22,7 @@ impl Client {
 
     /// Lists the models that the daemon allows.
     pub async fn list_models(&self) -> Result<v1::ListModelsResponse, Error> {
-        let send = |request| async { self.agents().list_models(request).await };
+        let send = |request| async move { self.agents().list_models(request).await };
         self.call(Repeat::Safely, v1::ListModelsRequest {}, send).await
     }
 }
