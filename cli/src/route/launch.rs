@@ -109,6 +109,12 @@ impl Launcher {
         if let Some(file) = env::var_os("AGENTD_KEY_FILE").filter(|file| !file.is_empty()) {
             command.arg("--key-file").arg(std::path::absolute(file)?);
         }
+        for name in ["AGENTD_CONFIG", "AGENTD_ENV_DIR", "AGENTD_AGENTS_DIR"] {
+            match env::var_os(name).filter(|path| !path.is_empty()) {
+                Some(path) => command.env(name, std::path::absolute(path)?),
+                None => command.env_remove(name),
+            };
+        }
         command.arg("--on-demand").current_dir("/").process_group(0);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(self.open_log().await?).spawn()
     }

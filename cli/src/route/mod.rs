@@ -41,7 +41,13 @@ impl Daemon {
 
     /// The `variables` and `ambient_variables` of a request that may wake `session`.
     pub fn wake_variables(&self, session: &Session) -> (Variables, Variables) {
-        let named = variables::present(session.variables.iter().map(String::as_str));
+        let named = match self.locality {
+            Locality::Own | Locality::SameHost => {
+                variables::present(session.variables.iter().map(String::as_str))
+            }
+            // The daemon chooses these names, so it could ask for any secret of this process.
+            Locality::Remote => Variables::new(),
+        };
         (named, variables::ambient(self.locality, &session.ambient_variables))
     }
 

@@ -2,7 +2,7 @@
 
 use std::{future::pending, process::ExitCode, time::Duration};
 
-use agentd_client::v1::{AttachRequest, CreateSessionRequest, Session, State};
+use agentd_client::v1::{AttachRequest, CreateSessionRequest, Mode, Session, State};
 use nix::sys::signal::Signal::SIGINT;
 use tokio::{sync::Notify, time::sleep};
 
@@ -31,9 +31,10 @@ impl Foreground<'_> {
     /// Passes input and output until the agent ends, even if stdin is still open then.
     pub async fn relay(&self) -> Result<ExitCode, Refusal> {
         let task_retired = Notify::new();
+        let takes_input = self.request.open_input || self.session.mode() == Mode::Rpc;
         tokio::select! {
             ending = self.relay_output(&task_retired) => ending,
-            Err(refusal) = self.relay_input(&task_retired), if self.request.open_input => Err(refusal),
+            Err(refusal) = self.relay_input(&task_retired), if takes_input => Err(refusal),
         }
     }
 
@@ -80,7 +81,8 @@ impl Foreground<'_> {
     }
 
     async fn relay_input(&self, task_retired: &Notify) -> Result<(), Refusal> {
-        let (variables, ambient) = self.daemon.wake_variables(self.session);
+        let (mut variables, ambient) = self.daemon.wake_variables(self.session);
+        variables.extend(self.request.variables.clone());
         let mut input =
             self.daemon.client.input(&self.session.r#ref)?.with_variables(variables, ambient);
         loop {

@@ -1,8 +1,10 @@
 //! `agentd run`: creates a session, and stands in for its agent until that ends.
 
+mod definition;
 mod foreground;
 mod options;
 mod request;
+mod unsupported;
 
 use std::{
     io::{self, IsTerminal},
@@ -10,12 +12,17 @@ use std::{
     time::Duration,
 };
 
-use agentd_client::{Client, new_reference, v1};
+use agentd_client::{
+    Client, new_reference,
+    v1::{self, create_session_request::Definition},
+};
+use serde_json::json;
 use tokio::time::timeout;
 
 use crate::{
     Globals, Refusal,
     ctrl_c::{CtrlC, INTERRUPTED},
+    output::name,
     route::Daemon,
     stdio::{self, Piece},
     variables,
@@ -25,29 +32,47 @@ pub use request::Run;
 
 /// How long a run that is given up while its session starts tries to stop that session.
 const ABANDON_TIMEOUT: Duration = Duration::from_secs(5);
+/// Where a daemon looks for the token of a clone.
+const GIT_TOKENS: [&str; 3] = ["AGENTD_GIT_TOKEN", "GITHUB_TOKEN", "GH_TOKEN"];
 
 impl Run {
     pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
-        let mut request = self.request(io::stdin().is_terminal())?;
+        let stdin_is_terminal = io::stdin().is_terminal();
+        let mut request = self.request(stdin_is_terminal)?;
         let mut ctrl_c = CtrlC::listen()?;
         let Some(daemon) = ctrl_c.or(Daemon::connect(globals)).await.transpose()? else {
             return Ok(INTERRUPTED.into());
         };
         let client = &daemon.client;
         request.r#ref = new_reference()?;
-        request.ambient_variables =
-            variables::ambient(daemon.locality, &client.daemon().ambient_variables);
+        let mut wanted = client.daemon().ambient_variables.clone();
+        if !request.repository.is_empty() {
+            wanted.extend(GIT_TOKENS.map(String::from));
+        }
+        request.ambient_variables = variables::ambient(daemon.locality, &wanted);
 
         let Some((session, interrupted)) = create(client, &request, &mut ctrl_c).await? else {
             return Ok(INTERRUPTED.into());
         };
+        // A mode that was left to the definition is known only from here on.
+        if let Err(refusal) =
+            self.check_task(session.mode(), request.task.is_some(), stdin_is_terminal)
+        {
+            client.destroy_session(&session.r#ref).await?;
+            return Err(refusal);
+        }
+        let managed = matches!(request.definition, Some(Definition::ManagedAgent(_)));
+        let receipt = managed.then(|| receipt(&session));
         if self.detach {
+            if let Some(receipt) = &receipt {
+                announce(receipt).await?;
+            }
             stdio::print(&session.r#ref).await?;
             return Ok(ExitCode::SUCCESS);
         }
         let foreground = Foreground { daemon: &daemon, session: &session, request: &request };
         let announced = async {
-            stdio::write(vec![Piece::Stderr(format!("{}\n", session.r#ref).into())]).await?;
+            announce(receipt.as_ref().unwrap_or(&session.r#ref)).await?;
             foreground.relay().await
         };
         tokio::select! {
@@ -55,6 +80,17 @@ impl Run {
             ending = foreground.forward_ctrl_c(ctrl_c, interrupted) => ending,
         }
     }
+}
+
+/// Says which revision of a managed agent runs, and where.
+fn receipt(session: &v1::Session) -> String {
+    let mode = name(session.mode().as_str_name());
+    json!({ "ref": session.r#ref, "sandbox": session.owner, "agent": session.agent, "mode": mode })
+        .to_string()
+}
+
+async fn announce(line: &str) -> Result<(), Refusal> {
+    stdio::write(vec![Piece::Stderr(format!("{line}\n").into())]).await.map(drop)
 }
 
 /// Creates the session, and says whether Ctrl-C was pressed meanwhile. A second press gives up.

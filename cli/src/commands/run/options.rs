@@ -1,6 +1,11 @@
 //! The options that a profile turns into its agent's arguments.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use crate::{Refusal, text_file};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Agent options")]
@@ -26,28 +31,57 @@ pub struct AgentOptions {
     /// Pass --prime to an agent of the helix profile
     #[arg(long)]
     prime: bool,
-    /// Replace the system prompt
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    /// Replace the system prompt with this text, or with the file that it names
+    #[arg(long, value_name = "TEXT|FILE", allow_hyphen_values = true)]
     system_prompt: Option<String>,
-    /// Add to the system prompt
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    append_system_prompt: Option<String>,
+    /// Replace the system prompt with this file
+    #[arg(long, value_name = "FILE", conflicts_with = "system_prompt")]
+    system_prompt_file: Option<PathBuf>,
+    /// Add this text, or the file that it names, to the system prompt
+    #[arg(long, value_name = "TEXT|FILE", allow_hyphen_values = true)]
+    append_system_prompt: Vec<String>,
+    /// Add this file's name and contents to the system prompt
+    #[arg(long, value_name = "FILE", visible_aliases = ["prd", "spec"])]
+    attach: Vec<PathBuf>,
 }
 
 impl AgentOptions {
-    /// The options that were given. A switch has an empty value.
-    pub fn by_name(&self) -> BTreeMap<String, String> {
+    /// The options that were given, with files read. A switch has an empty value.
+    pub fn by_name(&self) -> Result<BTreeMap<String, String>, Refusal> {
         let options = [
-            ("provider", self.provider.as_deref()),
-            ("model", self.model.as_deref()),
-            ("thinking", self.thinking.as_deref()),
-            ("tools", self.tools.as_deref()),
-            ("exclude-tools", self.exclude_tools.as_deref()),
-            ("no-tools", self.no_tools.then_some("")),
-            ("prime", self.prime.then_some("")),
-            ("system-prompt", self.system_prompt.as_deref()),
-            ("append-system-prompt", self.append_system_prompt.as_deref()),
+            ("provider", self.provider.clone()),
+            ("model", self.model.clone()),
+            ("thinking", self.thinking.clone()),
+            ("tools", self.tools.clone()),
+            ("exclude-tools", self.exclude_tools.clone()),
+            ("no-tools", self.no_tools.then(String::new)),
+            ("prime", self.prime.then(String::new)),
+            ("system-prompt", self.replacement()?),
+            ("append-system-prompt", self.additions()?),
         ];
-        options.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect()
+        Ok(options.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect())
     }
+
+    fn replacement(&self) -> Result<Option<String>, Refusal> {
+        let file = self.system_prompt_file.as_deref().map(text_file::read);
+        file.or_else(|| self.system_prompt.as_deref().map(text_or_file)).transpose()
+    }
+
+    fn additions(&self) -> Result<Option<String>, Refusal> {
+        let texts = self.append_system_prompt.iter().map(|value| text_or_file(value));
+        let attachments = self.attach.iter().map(|file| attachment(file));
+        let parts = texts.chain(attachments).collect::<Result<Vec<_>, _>>()?;
+        Ok((!parts.is_empty()).then(|| parts.join("\n\n")))
+    }
+}
+
+fn text_or_file(value: &str) -> Result<String, Refusal> {
+    let path = Path::new(value);
+    // Not `is_file`, which would miss the pipe of a shell's `<(...)`.
+    if path.exists() && !path.is_dir() { text_file::read(path) } else { Ok(value.to_owned()) }
+}
+
+fn attachment(file: &Path) -> Result<String, Refusal> {
+    let name = file.file_name().unwrap_or_default().display();
+    Ok(format!("# Attached file: {name}\n\n{}", text_file::read(file)?))
 }

@@ -7,10 +7,17 @@ use std::{
     time::Duration,
 };
 
-use agentd_client::v1::{CreateSessionRequest, Mode};
+use agentd_client::v1::{
+    ApprovalRule, CreateSessionRequest, Mode, create_session_request::Definition,
+};
 use bytes::Bytes;
+use clap::builder::NonEmptyStringValueParser;
 
-use super::options::AgentOptions;
+use super::{
+    definition::DefinitionFlags,
+    options::AgentOptions,
+    unsupported::{Unsupported, check_not_a_file},
+};
 use crate::{
     Refusal,
     commands::{api_path, policy::PolicyFlags},
@@ -34,6 +41,24 @@ pub struct Run {
     /// Where the agent starts, in the workspace
     #[arg(long, value_name = "DIR")]
     cwd: Option<OsString>,
+    /// Clone OWNER/NAME or a git URL into a new workspace
+    #[arg(long, conflicts_with_all = ["dir", "cwd"], value_parser = NonEmptyStringValueParser::new())]
+    repository: Option<String>,
+    /// The branch of --repository to check out
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    branch: Option<String>,
+    /// Store nothing, so that the session never sleeps
+    #[arg(long)]
+    no_session: bool,
+    /// Whether tool calls need an approval [default: auto]
+    #[arg(long, value_name = "RULE")]
+    approve: Option<ApproveFlag>,
+    /// The same as --approve auto
+    #[arg(long, visible_alias = "yolo", conflicts_with = "approve")]
+    auto: bool,
+    /// Who the session is for
+    #[arg(long, value_name = "LABEL")]
+    user: Option<String>,
     /// Print the session's reference and leave it running
     #[arg(long)]
     pub(super) detach: bool,
@@ -49,13 +74,22 @@ pub struct Run {
     /// Give the agent this variable
     #[arg(long, value_name = "VAR")]
     pass_env: Vec<String>,
-    /// What the agent should do [default: read from stdin]
-    task: Option<String>,
+    /// Give the agent the variables of this Environment of the daemon's
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    env: Option<String>,
+    /// What the agent should do [default: read from stdin]. @SLUG, @SLUG:vN or @SLUG:latest before
+    /// it runs a managed agent
+    #[arg(value_name = "TASK")]
+    words: Vec<String>,
     /// A command to run in place of an agent
     #[arg(last = true)]
     command: Vec<OsString>,
     #[command(flatten)]
+    unsupported: Unsupported,
+    #[command(flatten)]
     options: AgentOptions,
+    #[command(flatten)]
+    definition: DefinitionFlags,
     #[command(flatten)]
     policy: PolicyFlags,
 }
@@ -68,36 +102,110 @@ enum ModeFlag {
     Rpc,
 }
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum ApproveFlag {
+    /// Each one waits for `session approve` or `session deny`
+    Ask,
+    /// They run without asking
+    Auto,
+    /// They are all denied
+    Never,
+}
+
 impl Run {
     /// All of the request that does not depend on the daemon.
     pub(super) fn request(&self, stdin_is_terminal: bool) -> Result<CreateSessionRequest, Refusal> {
-        let (mode, task) = (self.mode()?, self.task()?);
-        let needs_stdin = mode != Mode::Rpc && task.is_none() && self.command.is_empty();
+        self.unsupported.check()?;
+        let (managed, task) = self.managed_agent_and_task()?;
+        let definition = match managed {
+            Some(agent) => Some(self.managed(agent)?),
+            None => self.definition.definition()?,
+        };
+        let mode = self.mode(definition.is_some())?;
+        self.check_task(mode, task.is_some(), stdin_is_terminal)?;
+        let bytes = |text: &OsString| Bytes::from(text.clone().into_vec());
+        Ok(CreateSessionRequest {
+            mode: mode.into(),
+            profile: self.profile.clone().unwrap_or_default(),
+            command: self.command.iter().map(bytes).collect(),
+            workspace: self.workspace()?,
+            cwd: self.cwd.as_ref().map(bytes).unwrap_or_default(),
+            open_input: !self.detach && (mode == Mode::Rpc || task.is_none()),
+            task,
+            options: self.options.by_name()?,
+            policy: Some(self.policy.policy()?),
+            variables: variables::passed(&self.pass_env)?,
+            idle_timeout: self.idle_timeout,
+            exclude: self.exclude.clone(),
+            no_session: self.no_session,
+            environment: self.env.clone().unwrap_or_default(),
+            repository: self.repository.clone().unwrap_or_default(),
+            branch: self.branch.clone().unwrap_or_default(),
+            definition,
+            approve: self.approval_rule().into(),
+            user: self.user.clone().unwrap_or_default(),
+            ..Default::default()
+        })
+    }
+
+    /// Refuses a one-task mode whose task can come neither from an argument nor from stdin.
+    pub(super) fn check_task(
+        &self,
+        mode: Mode,
+        has_task: bool,
+        stdin_is_terminal: bool,
+    ) -> Result<(), Refusal> {
+        let needs_stdin =
+            matches!(mode, Mode::Print | Mode::Json) && !has_task && self.command.is_empty();
         if needs_stdin && (stdin_is_terminal || self.detach) {
             return Err(Refusal::invalid(
                 "the agent has no task",
                 "Give the task as an argument, or pipe it to stdin without --detach.",
             ));
         }
-        let bytes = |text: &OsString| Bytes::from(text.clone().into_vec());
-        Ok(CreateSessionRequest {
-            mode: mode.into(),
-            profile: self.profile.clone().unwrap_or_default(),
-            command: self.command.iter().map(bytes).collect(),
-            workspace: api_path(self.dir.as_deref().unwrap_or(Path::new(".")))?,
-            cwd: self.cwd.as_ref().map(bytes).unwrap_or_default(),
-            open_input: !self.detach && (mode == Mode::Rpc || task.is_none()),
-            task,
-            options: self.options.by_name(),
-            policy: Some(self.policy.policy()?),
-            variables: variables::passed(&self.pass_env)?,
-            idle_timeout: self.idle_timeout,
-            exclude: self.exclude.clone(),
-            ..Default::default()
-        })
+        Ok(())
     }
 
-    fn mode(&self) -> Result<Mode, Refusal> {
+    fn workspace(&self) -> Result<Bytes, Refusal> {
+        match (&self.repository, &self.branch) {
+            (Some(_), _) => Ok(Bytes::new()),
+            (None, Some(_)) => Err(Refusal::invalid(
+                "--branch needs --repository",
+                "Add --repository, or check the branch out in the workspace.",
+            )),
+            (None, None) => api_path(self.dir.as_deref().unwrap_or(Path::new("."))),
+        }
+    }
+
+    fn approval_rule(&self) -> ApprovalRule {
+        match self.approve.or(self.auto.then_some(ApproveFlag::Auto)) {
+            Some(ApproveFlag::Ask) => ApprovalRule::Ask,
+            Some(ApproveFlag::Auto) => ApprovalRule::Auto,
+            Some(ApproveFlag::Never) => ApprovalRule::Never,
+            None => ApprovalRule::Unspecified,
+        }
+    }
+
+    fn managed(&self, agent: &str) -> Result<Definition, Refusal> {
+        let option = self.options.by_name()?.into_keys().next().map(|name| format!("--{name}"));
+        let others = [
+            option.as_deref(),
+            self.definition.given(),
+            self.profile.as_ref().and(Some("--profile")),
+            self.cwd.as_ref().and(Some("--cwd")),
+            self.repository.as_ref().and(Some("--repository")),
+            self.command.first().and(Some("a COMMAND")),
+        ];
+        match others.into_iter().flatten().next() {
+            Some(other) => Err(Refusal::invalid(
+                format!("the managed agent @{agent} cannot be run with {other}"),
+                "Leave that out, or run a definition of your own with --file or --name.",
+            )),
+            None => Ok(Definition::ManagedAgent(agent.to_owned())),
+        }
+    }
+
+    fn mode(&self, has_definition: bool) -> Result<Mode, Refusal> {
         match (self.mode, self.rpc) {
             (Some(ModeFlag::Json), true) => Err(Refusal::invalid(
                 "--rpc and --mode json ask for different modes",
@@ -106,24 +214,33 @@ impl Run {
             (Some(ModeFlag::Json), false) => Ok(Mode::Json),
             (Some(ModeFlag::Rpc), _) | (None, true) => Ok(Mode::Rpc),
             (None, false) if self.print.is_some() => Ok(Mode::Print),
+            (None, false) if has_definition => Ok(Mode::Unspecified),
             (None, false) => {
                 Err(Refusal::invalid("run needs a mode", "Pass -p, --mode json or --mode rpc."))
             }
         }
     }
 
-    fn task(&self) -> Result<Option<String>, Refusal> {
-        match (self.print.as_ref().and_then(Option::as_ref), self.task.as_ref()) {
-            (Some(_), Some(_)) => Err(Refusal::invalid(
-                "there are two tasks, one after -p and one on its own",
-                "Quote the task, so that it is one argument.",
-            )),
-            (Some(task), None) | (None, Some(task))
-                if self.command.is_empty() && task.trim().is_empty() =>
-            {
+    /// `-p` takes the word after it, so either of the two may be its value.
+    fn managed_agent_and_task(&self) -> Result<(Option<&str>, Option<String>), Refusal> {
+        let flagged = self.print.iter().flatten();
+        let mut words: Vec<_> = flagged.chain(&self.words).map(String::as_str).collect();
+        words.iter().copied().try_for_each(check_not_a_file)?;
+        let is_agent = |word: &&str| {
+            word.strip_prefix('@')
+                .is_some_and(|it| !it.is_empty() && !it.contains(char::is_whitespace))
+        };
+        let agent = words.iter().position(is_agent).map(|index| &words.remove(index)[1..]);
+        match words[..] {
+            [] => Ok((agent, None)),
+            [task] if self.command.is_empty() && task.trim().is_empty() => {
                 Err(Refusal::invalid("the task is empty", "Say what the agent should do."))
             }
-            (flagged, alone) => Ok(flagged.or(alone).cloned()),
+            [task] => Ok((agent, Some(task.to_owned()))),
+            _ => Err(Refusal::invalid(
+                "there are two tasks or more",
+                "Quote the task, so that it is one argument.",
+            )),
         }
     }
 }
@@ -147,8 +264,11 @@ mod tests {
     }
 
     fn request(line: &str, terminal: bool) -> Result<CreateSessionRequest, String> {
-        let line = Line::try_parse_from(["run"].into_iter().chain(line.split(' '))).unwrap();
-        line.run.request(terminal).map_err(|refusal| refusal.to_string())
+        let line = Line::try_parse_from(["run"].into_iter().chain(line.split(' ')));
+        line.map_err(|error| error.to_string())?
+            .run
+            .request(terminal)
+            .map_err(|refusal| refusal.to_string())
     }
 
     #[test]
@@ -160,6 +280,12 @@ mod tests {
             ("--mode json -p fix", Mode::Json, Some("fix"), false),
             ("--rpc fix", Mode::Rpc, Some("fix"), true),
             ("--mode rpc --detach", Mode::Rpc, None, false),
+            ("@triage fix", Mode::Unspecified, Some("fix"), false),
+            ("@triage:v2", Mode::Unspecified, None, true),
+            ("-p @triage fix", Mode::Print, Some("fix"), false),
+            ("@triage -p fix", Mode::Print, Some("fix"), false),
+            ("-p @bob\tsee\ta.md", Mode::Print, Some("@bob\tsee\ta.md"), false),
+            ("--prompt terse fix", Mode::Unspecified, Some("fix"), false),
             ("-p -- cat", Mode::Print, None, true),
             ("-p --detach -- cat", Mode::Print, None, false),
         ] {
@@ -177,9 +303,34 @@ mod tests {
             ("-p fix it", false, "two tasks"),
             ("-p ", false, "task is empty"),
             ("-p", true, "no task"),
+            ("-p x --extension e.ts", false, "--profile"),
+            ("-p x --skill s", false, "--attach"),
+            ("--session s", false, "session send"),
+            ("--continue", false, "session send"),
+            ("-p x --resume", false, "session send"),
+            ("-p @notes.md fix", false, "--attach"),
+            ("-p x --branch b", false, "needs --repository"),
+            ("-p x --repository a/b --cwd c", false, "--cwd"),
+            ("-p x --repository a/b -C c", false, "--dir"),
+            ("-p x --prompt a --name b", false, "--name"),
+            ("-p x --yolo --approve ask", false, "--approve"),
+            ("-p x --attach missing.md", false, "cannot read missing.md"),
+            ("@triage --model m", false, "with --model"),
+            ("@triage --name n", false, "with --name"),
+            ("@triage --profile p", false, "with --profile"),
+            ("@triage --cwd c", false, "with --cwd"),
+            ("@triage --repository a/b", false, "with --repository"),
             ("--mode json --detach", false, "no task"),
         ] {
             assert!(request(line, terminal).unwrap_err().contains(cause), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_key_on_the_command_line_is_refused_and_not_repeated() {
+        for line in ["--api-key hunter2", "-p x --api-key=hunter2", "--api-key -hunter2 a b"] {
+            let refusal = request(line, false).unwrap_err();
+            assert!(refusal.contains("--pass-env") && !refusal.contains("hunter2"), "{refusal}");
         }
     }
 

@@ -12,7 +12,7 @@ use crate::{
     output::{checkpoint, session},
     progress::Bar,
     route::Daemon,
-    stdio,
+    stdio, variables,
 };
 
 #[derive(Debug, clap::Args)]
@@ -80,14 +80,19 @@ pub struct Restore {
     /// Take the session from a daemon that still holds it
     #[arg(long)]
     take_over: bool,
+    /// Supply this variable for a wake. A daemon on this host gets the session's without it
+    #[arg(long, value_name = "VAR")]
+    pass_env: Vec<String>,
 }
 
 impl Restore {
     pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+        let passed = variables::passed(&self.pass_env)?;
         let workspace = self.dir.as_deref().map(api_path).transpose()?.unwrap_or_default();
         let daemon = Daemon::connect(globals).await?;
         let asleep = daemon.client.get_session(&self.target.reference).await?;
-        let (variables, ambient_variables) = daemon.wake_variables(&asleep);
+        let (mut variables, ambient_variables) = daemon.wake_variables(&asleep);
+        variables.extend(passed);
         let request = v1::RestoreSessionRequest {
             r#ref: self.target.reference,
             workspace,

@@ -15,7 +15,7 @@ use crate::{
     output::{failure_json, name, present, text},
     progress::Bar,
     route::Daemon,
-    stdio,
+    stdio, variables,
 };
 
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -32,14 +32,19 @@ pub struct SendMessage {
     /// Sending again with the same key does not deliver the message twice
     #[arg(long, value_name = "KEY", value_parser = NonEmptyStringValueParser::new())]
     idempotency_key: Option<String>,
+    /// Supply this variable for a wake. A daemon on this host gets the session's without it
+    #[arg(long, value_name = "VAR")]
+    pass_env: Vec<String>,
 }
 
 impl SendMessage {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        let passed = variables::passed(&self.pass_env)?;
         let text = if self.message == "-" { read_message().await? } else { self.message };
         let daemon = Daemon::connect(globals).await?;
         let session = daemon.client.get_session(&self.target.reference).await?;
-        let (variables, ambient_variables) = daemon.wake_variables(&session);
+        let (mut variables, ambient_variables) = daemon.wake_variables(&session);
+        variables.extend(passed);
         let request = SendMessageRequest {
             r#ref: self.target.reference,
             text,

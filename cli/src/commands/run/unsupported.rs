@@ -1,0 +1,67 @@
+//! The agent's own arguments that `run` does not pass on, each with what to do instead.
+
+use std::{ffi::OsString, path::Path};
+
+use crate::Refusal;
+
+/// Each takes whatever follows it, so that no usage error comes first and repeats a key.
+#[derive(Debug, clap::Args)]
+pub struct Unsupported {
+    #[arg(long, hide = true, num_args = 0..=1, allow_hyphen_values = true)]
+    api_key: Option<Vec<OsString>>,
+    #[arg(short, long, hide = true, num_args = 0..=1)]
+    extension: Option<Vec<OsString>>,
+    #[arg(long, hide = true, num_args = 0..=1)]
+    skill: Option<Vec<OsString>>,
+    #[arg(long, hide = true, num_args = 0..=1)]
+    session: Option<Vec<OsString>>,
+    #[arg(short, long, hide = true, num_args = 0..=1)]
+    r#continue: Option<Vec<OsString>>,
+    #[arg(short, long, hide = true, num_args = 0..=1)]
+    resume: Option<Vec<OsString>>,
+}
+
+impl Unsupported {
+    pub fn check(&self) -> Result<(), Refusal> {
+        const SEND: &str = "Find the session with `agentd session list`, and go on with \
+                            `agentd session send REF MESSAGE`.";
+        let flags = [
+            (
+                &self.api_key,
+                "--api-key is refused, because other users can read a command line",
+                "Export the provider's variable, such as ANTHROPIC_API_KEY, or use --env NAME or \
+                 --pass-env VAR.",
+            ),
+            (
+                &self.extension,
+                "--extension is not supported",
+                "Name the extension in the arguments of a profile, and pass --profile NAME.",
+            ),
+            (
+                &self.skill,
+                "--skill is not supported",
+                "Send the skill's text with --attach FILE, or name it in the arguments of a profile.",
+            ),
+            (&self.session, "--session is not supported: run starts a new session", SEND),
+            (&self.r#continue, "--continue is not supported: run starts a new session", SEND),
+            (&self.resume, "--resume is not supported: run starts a new session", SEND),
+        ];
+        match flags.into_iter().find(|(given, ..)| given.is_some()) {
+            Some((_, cause, fix)) => Err(Refusal::invalid(cause, fix)),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Refuses `@FILE`. A slug has no dot or slash, and a sentence that starts with `@` is a task.
+pub fn check_not_a_file(word: &str) -> Result<(), Refusal> {
+    let Some(name) = word.strip_prefix('@') else { return Ok(()) };
+    let looks_like_a_path = name.contains(['.', '/']) && !name.contains(char::is_whitespace);
+    if looks_like_a_path || Path::new(name).is_file() {
+        return Err(Refusal::invalid(
+            format!("{word} names a file, and @file arguments are not supported"),
+            "Send it with --attach FILE, or name a file of the workspace in the task.",
+        ));
+    }
+    Ok(())
+}
