@@ -8,7 +8,6 @@
 mod commands;
 mod ctrl_c;
 mod globals;
-#[allow(dead_code)]
 mod local_agents;
 mod output;
 mod progress;

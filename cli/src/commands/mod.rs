@@ -1,5 +1,6 @@
 //! The commands, one module each.
 
+mod agent;
 mod doctor;
 mod policy;
 mod run;
@@ -19,6 +20,8 @@ pub enum Command {
     Run(Box<run::Run>),
     /// Look at sessions and drive them
     Session(session::Session),
+    /// List the named agents, and talk to one
+    Agent(agent::Agent),
     /// Say what the daemon can enforce, and whether its store and agent work
     Doctor(Box<doctor::Doctor>),
 }
@@ -28,6 +31,7 @@ impl Command {
         match self {
             Self::Run(command) => command.run(globals).await,
             Self::Session(command) => command.run(globals).await,
+            Self::Agent(command) => command.run(globals).await,
             Self::Doctor(command) => command.run(globals).await,
         }
     }

@@ -4,7 +4,10 @@ use agentd_client::v1::{Event, State, event::Kind};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
-use super::value::{failure_json, name, present, rfc3339};
+use super::{
+    session::approval_json,
+    value::{failure_json, name, present, rfc3339},
+};
 
 pub fn json(event: &Event) -> Value {
     let (kind, mut object) = event.kind.as_ref().map_or(("unknown", json!({})), fields);
@@ -51,9 +54,7 @@ fn fields(kind: &Kind) -> (&'static str, Value) {
         Kind::ToolCall(call) => {
             ("toolCall", json!({ "name": call.name, "arguments": call.arguments }))
         }
-        Kind::Approval(ask) => {
-            ("approval", json!({ "id": ask.id, "title": ask.title, "detail": ask.detail }))
-        }
+        Kind::Approval(ask) => ("approval", approval_json(ask)),
         Kind::Checkpoint(id) => ("checkpoint", json!({ "id": id })),
         Kind::Error(failure) => ("error", failure_json(failure)),
         Kind::Notice(text) => ("notice", json!({ "text": text })),

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use agentd_client::v1::Session;
+use agentd_client::v1::{Approval, Session};
 use serde_json::{Value, json};
 
 use super::{
@@ -18,9 +18,11 @@ pub fn json(session: &Session) -> Value {
         "state": name(session.state().as_str_name()),
         "mode": name(session.mode().as_str_name()),
         "agent": session.agent,
+        "user": present(&session.user),
         "workspace": present(&String::from_utf8_lossy(&session.workspace)),
         "owner": present(&session.owner),
         "pendingMessages": session.pending_messages,
+        "approvals": session.approvals.iter().map(approval_json).collect::<Value>(),
         "createdAt": rfc3339(session.created_at),
         "lastActivityAt": rfc3339(session.last_activity_at),
         "pid": session.pid,
@@ -28,6 +30,10 @@ pub fn json(session: &Session) -> Value {
         "confinement": session.confinement.as_ref().map(confinement::json),
         "lastFailure": session.last_failure.as_ref().map(failure_json),
     })
+}
+
+pub fn approval_json(approval: &Approval) -> Value {
+    json!({ "id": approval.id, "title": approval.title, "detail": approval.detail })
 }
 
 /// One row for each session.
@@ -72,6 +78,7 @@ pub fn details(session: &Session) -> String {
         ("State", Some(name(session.state().as_str_name()))),
         ("Mode", Some(name(session.mode().as_str_name()))),
         ("Agent", Some(session.agent.clone())),
+        ("User", present(&session.user).map(String::from)),
         ("Workspace", Some(String::from_utf8_lossy(&session.workspace).into_owned())),
         ("Owner", present(&session.owner).map(String::from)),
         ("Pending messages", Some(session.pending_messages.to_string())),
@@ -83,7 +90,10 @@ pub fn details(session: &Session) -> String {
         ("Confinement", report.map(confinement::tier)),
     ];
     let known = fields.into_iter().filter_map(|(label, value)| Some([label.to_owned(), value?]));
-    let mut text = table(known);
+    let approvals = session.approvals.iter().map(|Approval { id, title, detail }| {
+        ["Open approval".to_owned(), format!("{id}: {title} {detail}")]
+    });
+    let mut text = table(known.chain(approvals));
     if let Some(report) = report.filter(|report| !report.guarantees.is_empty()) {
         text.push('\n');
         text += &confinement::guarantees(report);

@@ -1,5 +1,7 @@
-//! `session signal`, `interrupt`, `stop` and `destroy`, which print nothing without `--json`.
+//! `session approve`, `deny`, `signal`, `interrupt`, `stop` and `destroy`, which print nothing
+//! without `--json`.
 
+use clap::builder::NonEmptyStringValueParser;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -7,6 +9,25 @@ use super::Target;
 use crate::{Globals, Refusal, output::session, route::Daemon, stdio};
 
 const MAX_SIGNAL: i32 = 64;
+
+#[derive(Debug, clap::Args)]
+pub struct Answer {
+    #[command(flatten)]
+    target: Target,
+    /// The approval, as `session inspect` shows it [default: the oldest that is open]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    id: Option<String>,
+}
+
+impl Answer {
+    pub async fn give(self, allow: bool, globals: &Globals) -> Result<(), Refusal> {
+        let (reference, id) = (self.target.reference, self.id.unwrap_or_default());
+        let client = Daemon::connect(globals).await?.client;
+        let approval =
+            session::approval_json(&client.answer_approval(&reference, &id, allow).await?);
+        confirm(json!({ "ref": reference, "allowed": allow, "approval": approval }), globals).await
+    }
+}
 
 #[derive(Debug, clap::Args)]
 pub struct SendSignal {

@@ -28,6 +28,10 @@ enum Action {
     Attach(attach::Attach),
     /// Send a message, waking the session if need be
     Send(send::SendMessage),
+    /// Allow what the agent is waiting on
+    Approve(control::Answer),
+    /// Deny what the agent is waiting on
+    Deny(control::Answer),
     /// Send a signal to the agent's process group
     Signal(control::SendSignal),
     /// Cancel the current turn and keep the agent
@@ -69,6 +73,8 @@ impl Session {
             Action::Export(command) => return command.run(globals).await,
             Action::List => show::list(globals).await?,
             Action::Inspect(target) => show::inspect(target, globals).await?,
+            Action::Approve(answer) => answer.give(true, globals).await?,
+            Action::Deny(answer) => answer.give(false, globals).await?,
             Action::Signal(command) => command.run(globals).await?,
             Action::Interrupt(target) => control::interrupt(target, globals).await?,
             Action::Stop(target) => control::stop(target, globals).await?,

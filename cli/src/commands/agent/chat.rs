@@ -1,0 +1,156 @@
+//! `agent chat`: its arguments, the session that they name, and how it ends.
+
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use agentd_client::{
+    Client,
+    v1::{ApprovalRule, CreateSessionRequest, Mode, Session, create_session_request::Definition},
+};
+use clap::builder::NonEmptyStringValueParser;
+
+use super::{conversation::Conversation, keyboard::Keyboard, list::HOW_TO_ADD};
+use crate::{
+    Globals, Refusal,
+    commands::api_path,
+    ctrl_c::{CtrlC, INTERRUPTED},
+    local_agents,
+    output::text::one_line,
+    route::Daemon,
+    stdio, variables,
+};
+
+#[derive(Debug, clap::Args)]
+pub struct Chat {
+    /// The agent, as `agent list` shows it
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    name: String,
+    /// Continue this session, waking it if need be
+    #[arg(long, value_name = "REF", conflicts_with_all = ["dir", "approve"])]
+    session: Option<String>,
+    /// Who the session is for
+    #[arg(long, value_name = "LABEL", value_parser = NonEmptyStringValueParser::new())]
+    user: Option<String>,
+    /// The workspace [default: the current directory]
+    #[arg(short = 'C', long)]
+    dir: Option<PathBuf>,
+    /// Whether tool calls need an approval
+    #[arg(long, value_name = "RULE", default_value = "ask")]
+    approve: Rule,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Rule {
+    /// Ask before each one
+    Ask,
+    /// Run them without asking
+    Auto,
+    /// Deny them all
+    Never,
+}
+
+/// What cuts a chat short.
+pub enum Stop {
+    CtrlC,
+    Failed(Refusal),
+}
+
+impl<E: Into<Refusal>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl Chat {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        let mut ctrl_c = CtrlC::listen()?;
+        let Some((daemon, session)) = ctrl_c.or(self.open(globals)).await.transpose()? else {
+            return Ok(INTERRUPTED.into());
+        };
+        let mut conversation = Conversation::new(&daemon, &session, Keyboard::open()?);
+        match ctrl_c.or(conversation.hold()).await.unwrap_or(Err(Stop::CtrlC)) {
+            Ok(()) => {
+                stdio::print(format!("Session: {}", one_line(&session.r#ref))).await?;
+                Ok(ExitCode::SUCCESS)
+            }
+            Err(Stop::CtrlC) => {
+                ctrl_c.or(conversation.interrupt()).await;
+                Ok(INTERRUPTED.into())
+            }
+            Err(Stop::Failed(refusal)) => {
+                Err(refusal.with_note(format!("The session is {}", session.r#ref)))
+            }
+        }
+    }
+
+    async fn open(&self, globals: &Globals) -> Result<(Daemon, Session), Refusal> {
+        let daemon = Daemon::connect(globals).await?;
+        let session = match &self.session {
+            Some(reference) => self.check(daemon.client.get_session(reference).await?)?,
+            None => self.create(&daemon).await?,
+        };
+        Ok((daemon, session))
+    }
+
+    /// Refuses to continue another agent's or another user's conversation by mistake.
+    fn check(&self, session: Session) -> Result<Session, Refusal> {
+        let Session { r#ref: reference, agent, user, .. } = &session;
+        let without_revision = agent.split_once(':').map(|(slug, _)| slug);
+        if *agent != self.name && without_revision != Some(&self.name) {
+            return Err(Refusal::invalid(
+                format!("{reference} is a session of the agent {agent}, not of {}", self.name),
+                "Name that agent, or leave out --session.",
+            ));
+        }
+        match &self.user {
+            Some(given) if given != user => Err(Refusal::invalid(
+                format!("{reference} was not started for the user {given}"),
+                "Leave out --user to continue it, or --session to start another.",
+            )),
+            _ => Ok(session),
+        }
+    }
+
+    async fn create(&self, daemon: &Daemon) -> Result<Session, Refusal> {
+        let client = &daemon.client;
+        let definition = match local_agents::find(&self.name)? {
+            Some(agent) => Definition::LocalAgent(agent),
+            None => Definition::AgentName(self.name.clone()),
+        };
+        let approve = match self.approve {
+            Rule::Ask => ApprovalRule::Ask,
+            Rule::Auto => ApprovalRule::Auto,
+            Rule::Never => ApprovalRule::Never,
+        };
+        let wanted = &client.daemon().ambient_variables;
+        let request = CreateSessionRequest {
+            mode: Mode::Rpc.into(),
+            workspace: api_path(self.dir.as_deref().unwrap_or(Path::new(".")))?,
+            ambient_variables: variables::ambient(daemon.locality, wanted),
+            definition: Some(definition),
+            approve: approve.into(),
+            user: self.user.clone().unwrap_or_default(),
+            ..Default::default()
+        };
+        match client.create_session(request).await {
+            Err(error) if error.code() == "AGENT_NOT_FOUND" => {
+                // The daemon's own list lacks the agents of this machine.
+                let Ok(fix) = choices(client).await else { return Err(error.into()) };
+                Err(Refusal::new(error.code(), format!("there is no agent {:?}", self.name), fix))
+            }
+            created => Ok(created?),
+        }
+    }
+}
+
+async fn choices(client: &Client) -> Result<String, Refusal> {
+    let agents = client.list_agents(local_agents::all()?).await?;
+    let names: Vec<_> = agents.into_iter().map(|agent| agent.name).collect();
+    Ok(if names.is_empty() {
+        HOW_TO_ADD.into()
+    } else {
+        format!("Use one of: {}", names.join(", "))
+    })
+}
