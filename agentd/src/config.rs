@@ -3,6 +3,12 @@
 use std::{env, path::PathBuf, time::Duration};
 
 use agentd_cli::{Address, Globals, Refusal};
+use serde::Deserialize;
+
+use crate::{
+    catalog::{Catalog, read_toml},
+    failure::Failure,
+};
 
 /// The longest time that a setting may name: ten years.
 pub const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
@@ -38,6 +44,15 @@ pub struct ServeArgs {
     /// A directory of NAME.toml profiles
     #[arg(long, value_name = "DIR")]
     pub profiles_dir: Option<PathBuf>,
+    /// A directory of NAME.env Environments [default: ~/.config/agentd/env]
+    #[arg(long, env = "AGENTD_ENV_DIR", value_name = "DIR")]
+    pub env_dir: Option<PathBuf>,
+    /// A directory of named and managed agents
+    #[arg(long, env = "AGENTD_AGENTS_DIR", value_name = "DIR")]
+    pub agents_dir: Option<PathBuf>,
+    /// A TOML file of further settings [default: ~/.config/agentd/config.toml]
+    #[arg(long, env = "AGENTD_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
     /// The least severe level to log: error, warn, info, debug or trace
     #[arg(long, default_value = "info", env = "AGENTD_LOG", value_name = "LEVEL")]
     pub log_level: tracing::Level,
@@ -46,7 +61,18 @@ pub struct ServeArgs {
     pub on_demand: bool,
 }
 
+/// The file of `--config`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    models: Vec<String>,
+    default_model: Option<String>,
+    default_profile: Option<String>,
+    git_host: Option<String>,
+}
+
 pub struct Config {
+    pub catalog: Catalog,
     pub args: ServeArgs,
     pub state_dir: PathBuf,
     pub socket: PathBuf,
@@ -62,6 +88,7 @@ impl Config {
         let token = env::var("AGENTD_TOKEN").ok().map(|token| token.trim().to_owned());
         let key_variable = env::var_os("AGENTD_KEY_FILE").filter(|file| !file.is_empty());
         Ok(Self {
+            catalog: catalog(&args)?,
             key_file: args.key_file.clone().or(key_variable.map(PathBuf::from)),
             args,
             state_dir: globals.state_dir()?,
@@ -71,6 +98,30 @@ impl Config {
             token: token.filter(|token| !token.is_empty()),
         })
     }
+}
+
+fn catalog(args: &ServeArgs) -> Result<Catalog, Failure> {
+    let xdg = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    let home = xdg.or_else(|| Some(env::home_dir()?.join(".config"))).map(|dir| dir.join("agentd"));
+    let usual = |name| home.as_ref().map(|home| home.join(name));
+    let path = args.config.clone().or_else(|| usual("config.toml").filter(|path| path.exists()));
+    let file: File = path.as_deref().map(read_toml).transpose()?.unwrap_or_default();
+    if let Some(model) = file
+        .default_model
+        .as_ref()
+        .filter(|it| !file.models.is_empty() && !file.models.contains(it))
+    {
+        let message = format!("the default_model {model:?} is not one of the models");
+        return Err(Failure::invalid(message, "Add it to `models` in the config file."));
+    }
+    Ok(Catalog {
+        agents_dir: args.agents_dir.clone(),
+        env_dir: args.env_dir.clone().or_else(|| usual("env")),
+        default_model: file.default_model.or_else(|| file.models.first().cloned()),
+        models: file.models,
+        default_profile: file.default_profile.unwrap_or_else(|| "pi".into()),
+        git_host: file.git_host.unwrap_or_else(|| "github.com".into()),
+    })
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

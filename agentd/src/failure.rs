@@ -9,7 +9,9 @@ use strum::{Display, EnumString};
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Code {
     AgentCrashed,
+    AgentNotFound,
     AuthRequired,
+    BranchNotFound,
     CheckpointCorrupt,
     CheckpointNotFound,
     CheckpointUnsupported,
@@ -21,6 +23,9 @@ pub enum Code {
     KeyMismatch,
     LimitExceeded,
     ModelFailed,
+    NoPendingApproval,
+    NoProviderConfigured,
+    RepositoryInaccessible,
     ResumeFailed,
     SessionBusy,
     SessionEnded,
@@ -31,6 +36,7 @@ pub enum Code {
     SessionOwnedElsewhere,
     StateDirLocked,
     StoreUnavailable,
+    UserRequired,
     WorkspaceConflict,
 }
 

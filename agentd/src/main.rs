@@ -2,6 +2,7 @@
 
 mod agent;
 mod api;
+mod catalog;
 mod config;
 mod disk;
 mod failure;

@@ -13,7 +13,7 @@ use rustix::fs::{
 use rustix::io::Errno;
 use serde::Deserialize;
 
-use super::{Error, Profile};
+use super::{Error, Options, Profile};
 
 /// The largest profile, and the largest file that one copies.
 const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;
@@ -30,17 +30,27 @@ pub(super) struct HomeFiles {
 
 impl HomeFiles {
     pub fn keep_secrets_unsaved(&mut self) {
-        // Without a slash, a glob would match the name in every directory.
-        self.unsaved.extend(self.secrets.iter().map(|HomePath(path)| {
-            if path.contains('/') { path.clone() } else { format!("/{path}") }
-        }));
+        self.unsaved.extend(self.secrets.iter().map(HomePath::glob));
     }
 }
 
 /// A path that stays inside a home, and that as a glob matches only itself.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
-struct HomePath(String);
+pub(super) struct HomePath(String);
+
+impl HomePath {
+    /// Without a slash, a glob would match the name in every directory.
+    pub fn glob(&self) -> String {
+        if self.0.contains('/') { self.0.clone() } else { format!("/{}", self.0) }
+    }
+}
+
+impl AsRef<Path> for HomePath {
+    fn as_ref(&self) -> &Path {
+        self.0.as_ref()
+    }
+}
 
 impl TryFrom<String> for HomePath {
     type Error = String;
@@ -62,6 +72,22 @@ enum Existing {
 }
 
 impl Profile {
+    /// Writes the files through which options reach the agent.
+    pub fn write_options(&self, options: &Options, home: &Path) -> Result<(), Error> {
+        for (name, option) in &self.options {
+            if let (Some(HomePath(path)), Some(value)) = (&option.file, options.get(name)) {
+                write_file(
+                    home,
+                    path,
+                    option.contents.as_ref().unwrap_or(value).as_bytes(),
+                    Existing::Replace,
+                )
+                .map_err(|source| Error::Unwritable { path: path.into(), source })?;
+            }
+        }
+        Ok(())
+    }
+
     /// Copies the profile's files from `real_home`, skipping those that it lacks. Settings that
     /// `home` already has are kept, and secrets are replaced.
     pub fn furnish(&self, real_home: &Path, home: &Path) -> Result<(), Error> {

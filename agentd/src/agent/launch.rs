@@ -45,9 +45,10 @@ impl Profile {
         }
         for (name, value) in options {
             let option = name.clone();
-            if !self.options.contains_key(name) {
+            let Some(known) = self.options.get(name) else {
                 return Err(Error::UnsupportedOption { profile, option });
-            } else if value.len() > MAX_VALUE_BYTES {
+            };
+            if known.file.is_none() && value.len() > MAX_VALUE_BYTES {
                 return Err(Error::ValueTooLong { option, limit: MAX_VALUE_BYTES });
             } else if value.contains('\0') {
                 return Err(Error::ValueWithNul { option });
@@ -80,6 +81,18 @@ impl Profile {
         }
         let env = self.env.iter().map(|(name, value)| Ok((name.into(), self.fill(value, &scope)?)));
         Ok(Launch { program, args, env: env.collect::<Result<_, Error>>()? })
+    }
+
+    /// The arguments for the files that `directory` holds. It must be restored by now.
+    pub fn arguments_for_files(
+        &self,
+        directory: &Path,
+        home: &Path,
+    ) -> Result<Vec<OsString>, Error> {
+        let captures = Captures::new();
+        let scope = Scope { workspace: Some(directory), ..Scope::new(home, &captures) };
+        let present = self.if_present.iter().filter(|(name, _)| directory.join(name).is_file());
+        present.flat_map(|(_, args)| args).map(|template| self.fill(template, &scope)).collect()
     }
 
     fn command_line(&self, command: &[OsString]) -> Result<(OsString, Vec<OsString>), Error> {

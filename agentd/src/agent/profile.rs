@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::Captures;
-use super::home::HomeFiles;
+use super::home::{HomeFiles, HomePath, read_file};
 use super::record::Pattern;
 use super::rule::{Rule, Stream};
 use super::template::{JsonTemplate, Slot, Template};
@@ -53,6 +54,9 @@ pub struct Profile {
     name: String,
     needs_network: bool,
     pass_env: Vec<String>,
+    providers: Option<Providers>,
+    /// Arguments for each file that the agent's directory may hold.
+    pub(super) if_present: BTreeMap<String, Vec<Template>>,
     pub(super) program: Option<String>,
     pub(super) args: Vec<Template>,
     pub(super) env: BTreeMap<String, Template>,
@@ -74,6 +78,17 @@ pub(super) struct RunOption {
     pub args: Vec<Template>,
     #[serde(default)]
     pub fresh_only: bool,
+    /// A file of the private home that gets `contents`, or else the value.
+    pub file: Option<HomePath>,
+    pub contents: Option<String>,
+}
+
+/// The ways in which an agent can come by a model. It needs one.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Providers {
+    env: Vec<String>,
+    files: Vec<HomePath>,
 }
 
 /// How to continue a conversation.
@@ -115,6 +130,24 @@ impl Profile {
         &self.pass_env
     }
 
+    pub fn has_option(&self, name: &str) -> bool {
+        self.options.contains_key(name)
+    }
+
+    /// The variables of which each gives the agent a model. None if it needs no model.
+    pub fn provider_variables(&self) -> Option<&[String]> {
+        self.providers.as_ref().map(|providers| providers.env.as_slice())
+    }
+
+    /// Whether a file of the real home sets a provider up. An empty JSON object does not.
+    pub fn has_provider_file(&self, real_home: &Path) -> bool {
+        let mut files = self.providers.iter().flat_map(|providers| &providers.files);
+        files.any(|file| {
+            read_file(&real_home.join(file))
+                .is_ok_and(|text| text.iter().any(u8::is_ascii_alphanumeric))
+        })
+    }
+
     /// Gitignore-like globs, relative to the private home, for what stays out of checkpoints.
     pub fn unsaved(&self) -> &[String] {
         &self.home.unsaved
@@ -138,6 +171,9 @@ impl Profile {
         let mut profile: Self = table.try_into().map_err(|error| error.to_string())?;
         profile.name = name.to_owned();
         profile.home.keep_secrets_unsaved();
+        profile.pass_env.extend(profile.providers.iter().flat_map(|it| it.env.clone()));
+        let files = profile.options.values().filter_map(|option| option.file.as_ref());
+        profile.home.unsaved.extend(files.map(HomePath::glob));
         profile.check_keys()?;
         profile.check_templates()?;
         Ok(profile)
@@ -178,6 +214,7 @@ impl Profile {
         let in_rule = |slot: &Slot| matches!(slot, Slot::Serial | Slot::Field(_));
 
         self.check_slots("args", slots(&self.args), in_argument)?;
+        self.check_slots("if-present", slots(self.if_present.values().flatten()), in_argument)?;
         self.check_slots("env", slots(self.env.values()), in_argument)?;
         self.check_slots("modes", slots(self.modes.values().flatten()), in_argument)?;
         self.check_slots("resume", slots(&self.resume.args), in_argument)?;

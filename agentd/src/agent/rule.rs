@@ -39,10 +39,19 @@ pub(super) enum Event {
     TurnStarted,
     TurnEnded,
     Text(Template),
-    ToolCall { name: Template, arguments: Template },
+    ToolCall {
+        name: Template,
+        arguments: Template,
+    },
     Answer(Template),
     Error(Template),
-    Approval { id: Template, title: Template, detail: Template, cancel: JsonTemplate },
+    Approval {
+        id: Template,
+        title: Template,
+        detail: Template,
+        cancel: JsonTemplate,
+        allow: Option<JsonTemplate>,
+    },
     ApprovalClosed(Template),
 }
 
@@ -68,9 +77,11 @@ impl Event {
                 it.slots().collect()
             }
             Self::ToolCall { name, arguments } => name.slots().chain(arguments.slots()).collect(),
-            Self::Approval { id, title, detail, cancel } => {
+            Self::Approval { id, title, detail, cancel, allow } => {
                 let shown = [id, title, detail].into_iter().flat_map(Template::slots);
-                shown.chain(cancel.slots()).collect()
+                shown
+                    .chain([cancel].into_iter().chain(allow).flat_map(JsonTemplate::slots))
+                    .collect()
             }
         }
     }

@@ -1,8 +1,6 @@
 //! Checks what clients send, and converts it to the daemon's own types.
 
-use std::{
-    collections::BTreeMap, ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf, time::Duration,
-};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use agentd_checkpoint::CheckpointId;
 use agentd_proto::v1;
@@ -10,10 +8,9 @@ use agentd_sandbox::{Namespaces, Network, Policy};
 use bytes::Bytes;
 
 use crate::{
-    agent::Mode,
     config::MAX_DURATION,
     failure::{Code, Failure, Result},
-    session::{Creation, Settings, Spec, Variables},
+    session::Variables,
 };
 
 const DEFAULT_PAGE_SIZE: usize = 200;
@@ -22,45 +19,7 @@ const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_PATH_BYTES: usize = 4096;
 /// For all of a request's variables together, and for all the rest of a spec.
-const MAX_SETTINGS_BYTES: usize = 1 << 20;
-
-pub fn creation(request: v1::CreateSessionRequest, settings: &Settings) -> Result<Creation> {
-    let mode = match request.mode() {
-        v1::Mode::Print => Mode::Print,
-        v1::Mode::Json => Mode::Json,
-        v1::Mode::Rpc => Mode::Rpc,
-        v1::Mode::Unspecified => {
-            return Err(Failure::invalid("the mode is missing", "Choose print, json or rpc."));
-        }
-    };
-    if mode == Mode::Rpc {
-        check_message("the task", request.task.as_ref().map_or(0, String::len))?;
-    }
-    let policy_bytes = request.policy.as_ref().map_or(0, prost::Message::encoded_len);
-    let texts = request.options.iter().flat_map(<[_; 2]>::from).chain(&request.exclude);
-    let size = texts.map(String::len).chain(request.command.iter().map(Bytes::len)).map(|n| n + 1);
-    let size = size.sum::<usize>() + policy_bytes;
-    Failure::check_limit("the size of the command, options and policy", size, MAX_SETTINGS_BYTES)?;
-
-    let default = if request.command.is_empty() { &settings.default_profile } else { "plain" };
-    let variables = variables(request.variables, request.ambient_variables)?;
-    let spec = Spec {
-        mode,
-        profile: name("the profile", request.profile)?.unwrap_or_else(|| default.to_owned()),
-        command: request.command.into_iter().map(|word| OsString::from_vec(word.into())).collect(),
-        options: request.options,
-        cwd: path("the working directory", &request.cwd)?,
-        policy: policy(request.policy.unwrap_or_default())?,
-        variables: variables.named.keys().cloned().collect(),
-        idle_timeout: request
-            .idle_timeout
-            .map(|time| duration("the idle timeout", time))
-            .transpose()?,
-        exclude: request.exclude,
-    };
-    let workspace = absolute_path("the workspace", &request.workspace)?;
-    Ok(Creation { spec, workspace, task: request.task, open_input: request.open_input, variables })
-}
+pub const MAX_SETTINGS_BYTES: usize = 1 << 20;
 
 pub fn policy(asked: v1::Policy) -> Result<Policy> {
     let paths = |paths: &[Bytes]| -> Result<Vec<PathBuf>> {
@@ -148,7 +107,7 @@ pub fn absolute_path(what: &str, bytes: &[u8]) -> Result<Option<PathBuf>> {
     }
 }
 
-fn path(what: &str, bytes: &[u8]) -> Result<PathBuf> {
+pub fn path(what: &str, bytes: &[u8]) -> Result<PathBuf> {
     Failure::check_limit(&format!("the length of {what}"), bytes.len(), MAX_PATH_BYTES)?;
     let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     text.map(PathBuf::from).ok_or_else(|| {
@@ -157,7 +116,7 @@ fn path(what: &str, bytes: &[u8]) -> Result<PathBuf> {
     })
 }
 
-fn duration(what: &str, time: prost_types::Duration) -> Result<Duration> {
+pub fn duration(what: &str, time: prost_types::Duration) -> Result<Duration> {
     let duration = Duration::try_from(time).ok().filter(|duration| *duration <= MAX_DURATION);
     duration.ok_or_else(|| Failure::invalid(format!("{what} is {time}"), "Give zero to ten years."))
 }

@@ -1,6 +1,8 @@
 //! The gRPC services. Each call is validated, converted and handed to `session`.
 
+mod agents;
 mod checkpoints;
+mod creation;
 mod daemon;
 mod inbound;
 mod outbound;
@@ -13,6 +15,7 @@ use std::sync::Arc;
 use agentd_proto::{
     MAX_MESSAGE_BYTES,
     v1::{
+        agent_service_server::AgentServiceServer,
         checkpoint_service_server::CheckpointServiceServer,
         daemon_service_server::DaemonServiceServer, session_service_server::SessionServiceServer,
     },
@@ -47,6 +50,10 @@ impl Api {
 
     pub fn checkpoints(&self) -> CheckpointServiceServer<Self> {
         CheckpointServiceServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub fn agents(&self) -> AgentServiceServer<Self> {
+        AgentServiceServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     pub fn daemon(&self) -> DaemonServiceServer<Self> {

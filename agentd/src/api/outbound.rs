@@ -10,21 +10,16 @@ use bytes::Bytes;
 use crate::{
     agent::Mode,
     failure::Failure,
-    log::{Entry, Event, Outcome, Retired, State},
+    log::{Approval, Entry, Event, Outcome, Retired, State},
     session::{Receipt, Status, Taken},
 };
 
 impl From<Status> for v1::Session {
-    fn from(Status { reference, summary, owner, pending, pid }: Status) -> Self {
-        let mode = match summary.mode {
-            Mode::Print => v1::Mode::Print,
-            Mode::Json => v1::Mode::Json,
-            Mode::Rpc => v1::Mode::Rpc,
-        };
+    fn from(Status { reference, summary, owner, pending, pid, approvals }: Status) -> Self {
         Self {
             r#ref: reference.to_string(),
             state: v1::State::from(summary.state).into(),
-            mode: mode.into(),
+            mode: v1::Mode::from(summary.mode).into(),
             agent: summary.agent,
             workspace: path(summary.workspace.path),
             owner: owner.unwrap_or_default(),
@@ -37,8 +32,25 @@ impl From<Status> for v1::Session {
             last_failure: summary.last_failure.map(Into::into),
             variables: summary.variables,
             ambient_variables: summary.ambient_variables,
-            ..Default::default()
+            user: summary.user.unwrap_or_default(),
+            approvals: approvals.into_iter().map(Into::into).collect(),
         }
+    }
+}
+
+impl From<Mode> for v1::Mode {
+    fn from(mode: Mode) -> Self {
+        match mode {
+            Mode::Print => Self::Print,
+            Mode::Json => Self::Json,
+            Mode::Rpc => Self::Rpc,
+        }
+    }
+}
+
+impl From<Approval> for v1::Approval {
+    fn from(Approval { id, title, detail }: Approval) -> Self {
+        Self { id, title, detail }
     }
 }
 
@@ -150,9 +162,7 @@ impl From<Entry> for v1::Event {
             Event::MessageRetired(retired) => Kind::MessageRetired(retired.into()),
             Event::Text(text) => Kind::Text(text),
             Event::ToolCall { name, arguments } => Kind::ToolCall(v1::ToolCall { name, arguments }),
-            Event::Approval { id, title, detail } => {
-                Kind::Approval(v1::Approval { id, title, detail })
-            }
+            Event::Approval(approval) => Kind::Approval(approval.into()),
             Event::Checkpoint(id) => Kind::Checkpoint(id.to_string()),
             Event::Error(failure) => Kind::Error(failure.into()),
             Event::Notice(text) => Kind::Notice(text),

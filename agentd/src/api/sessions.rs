@@ -4,8 +4,9 @@ use agentd_proto::v1::{self, session_service_server::SessionService};
 use futures_util::stream;
 use tonic::{Request, codegen::BoxStream};
 
-use super::{Api, Reply, inbound};
+use super::{Api, Reply, creation::creation, inbound};
 use crate::{
+    disk::unblock,
     failure::Failure,
     log::Seq,
     session::{Command, Follow, Follower, Letter, SessionRef, Typed},
@@ -26,7 +27,8 @@ impl SessionService for Api {
                 .parse()
                 .map_err(|failure: Failure| Failure::invalid(failure, "Choose another."))?,
         };
-        let creation = inbound::creation(request, &self.registry.host().settings)?;
+        let host = self.registry.host().clone();
+        let creation = unblock(move || creation(request, &host)).await?;
         let status = self.registry.create(&reference, creation).await?;
         Ok(v1::CreateSessionResponse { session: Some(status.into()) }.into())
     }
@@ -98,6 +100,19 @@ impl SessionService for Api {
         let command = |reply| Command::Send(letter, variables, reply);
         let receipt = self.registry.ask(&request.r#ref.parse()?, command).await?;
         Ok(v1::SendMessageResponse::from(receipt).into())
+    }
+
+    async fn answer_approval(
+        &self,
+        request: Request<v1::AnswerApprovalRequest>,
+    ) -> Reply<v1::AnswerApprovalResponse> {
+        let v1::AnswerApprovalRequest { r#ref, id, allow } = request.into_inner();
+        let id = Some(id).filter(|id| !id.is_empty());
+        let approval = self
+            .registry
+            .ask(&r#ref.parse()?, |reply| Command::Answer { id, allow, reply })
+            .await?;
+        Ok(v1::AnswerApprovalResponse { approval: Some(approval.into()) }.into())
     }
 
     async fn signal_session(

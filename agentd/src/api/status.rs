@@ -16,7 +16,10 @@ impl From<Failure> for Status {
         let grpc = match code {
             Code::AuthRequired | Code::InvalidApiKey => Grpc::Unauthenticated,
             Code::InvalidArgument => Grpc::InvalidArgument,
-            Code::SessionNotFound | Code::CheckpointNotFound => Grpc::NotFound,
+            Code::AgentNotFound
+            | Code::BranchNotFound
+            | Code::SessionNotFound
+            | Code::CheckpointNotFound => Grpc::NotFound,
             Code::SessionExists => Grpc::AlreadyExists,
             Code::LimitExceeded => Grpc::ResourceExhausted,
             Code::DaemonExiting | Code::StoreUnavailable => Grpc::Unavailable,

@@ -80,6 +80,14 @@ pub struct Retired {
     pub error: String,
 }
 
+/// A question that the agent waits on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Approval {
+    pub id: String,
+    pub title: String,
+    pub detail: String,
+}
+
 /// Something that happened. `event.proto` describes each kind.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -109,11 +117,7 @@ pub enum Event {
         name: String,
         arguments: String,
     },
-    Approval {
-        id: String,
-        title: String,
-        detail: String,
-    },
+    Approval(Approval),
     Checkpoint(CheckpointId),
     Error(Failure),
     Notice(String),

@@ -18,7 +18,7 @@ use bytes::Bytes;
 use tokio::sync::watch;
 
 pub use self::{
-    event::{Entry, Event, MessageId, Outcome, Retired, Seq, State, clip},
+    event::{Approval, Entry, Event, MessageId, Outcome, Retired, Seq, State, clip},
     reader::Reader,
     writer::{Unsaved, Writer},
 };

@@ -127,6 +127,11 @@ impl Writer {
         owner.wait_for(|pace| pace.is_none_or(|pace| near(pace.offset))).await.ok();
     }
 
+    /// Returns once an owner is reading.
+    pub async fn owned(&self) {
+        self.log.owner.subscribe().wait_for(Option::is_some).await.ok();
+    }
+
     /// Tells followers that the session has ended.
     pub fn finish(&self) {
         self.index.send_modify(|index| index.finished = true);

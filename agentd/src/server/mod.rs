@@ -68,10 +68,10 @@ async fn serve(
         store.directory(),
         Some(&config.token_file),
         config.key_file.as_deref(),
+        config.catalog.env_dir.as_deref(),
     ];
     let settings = Settings {
         address: addresses.last().cloned().unwrap_or_default(),
-        default_profile: "pi".to_owned(),
         idle_timeout: config.args.idle_timeout,
         approval_timeout: config.args.approval_timeout,
         lease: config.args.lease,
@@ -80,7 +80,8 @@ async fn serve(
         real_home: env::home_dir(),
         hidden: own_files.into_iter().flatten().map(crate::workspace::resolve).collect(),
     };
-    let registry = Registry::new(Host::new(settings, state, store, profiles));
+    let registry =
+        Registry::new(Host::new(settings, state, store, profiles, config.catalog.clone()));
     registry.recover().await?;
 
     let presence = Presence::default();
@@ -113,6 +114,7 @@ fn routes(api: Api, gate: Gate) -> Result<Routes> {
         .add_service(gate.layer(reflection().build_v1alpha().map_err(failed())?))
         .add_service(gate.layer(api.sessions()))
         .add_service(gate.layer(api.checkpoints()))
+        .add_service(gate.layer(api.agents()))
         .add_service(gate.layer(api.daemon())))
 }
 

@@ -6,10 +6,10 @@ use agentd_checkpoint::CheckpointId;
 use bytes::Bytes;
 use tokio::sync::oneshot;
 
-use super::{Spec, Taken, Variables, fork::Fork};
+use super::{Repository, Spec, Taken, Variables, fork::Fork};
 use crate::{
     failure::{Failure, Result},
-    log::{MessageId, Retired},
+    log::{Approval, MessageId, Retired},
     workspace::Placement,
 };
 
@@ -40,6 +40,11 @@ pub enum Command {
     Fork(Box<Fork>, Reply<()>),
     Send(Letter, Variables, Reply<Receipt>),
     Type(Typed, Variables, Reply<()>),
+    Answer {
+        id: Option<String>,
+        allow: bool,
+        reply: Reply<Approval>,
+    },
     Signal(i32, Reply<()>),
     Interrupt(Reply<()>),
     Stop(Reply<()>),
@@ -61,6 +66,7 @@ impl Command {
     pub(super) fn refuse(self, failure: Failure) {
         match self {
             Self::Send(.., reply) => reply.refuse(failure),
+            Self::Answer { reply, .. } => reply.refuse(failure),
             Self::Checkpoint { reply, .. } | Self::Hibernate { reply, .. } => reply.refuse(failure),
             Self::Create(_, reply)
             | Self::Fork(_, reply)
@@ -81,6 +87,7 @@ pub struct Creation {
     pub spec: Spec,
     /// The directory to borrow. Without one the daemon makes its own.
     pub workspace: Option<PathBuf>,
+    pub repository: Option<Repository>,
     pub task: Option<String>,
     pub open_input: bool,
     pub variables: Variables,

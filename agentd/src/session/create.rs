@@ -80,14 +80,22 @@ pub async fn create(
         start: Start::Fresh,
         captures: Captures::new(),
     };
-    let launch = setting.check().await?;
+    let launch = setting.clone().check().await?;
+    if !launch.has_model {
+        return Err(Error::NoProvider.into());
+    }
+    if let Some(repository) = &creation.repository
+        && let Err(failure) = repository.clone_for(&setting).await
+    {
+        return places.remove_all().await.and(Err(failure));
+    }
 
     let managed = creation.workspace.is_none();
     let now = SystemTime::now();
     let summary = Summary {
         state: State::Starting,
         mode: spec.mode,
-        agent: spec.profile.clone(),
+        agent: spec.agent.clone().unwrap_or_else(|| spec.profile.clone()),
         workspace: unblock(move || Workspace::adopt(path, managed)).await?,
         created_at: now,
         last_activity_at: now,
@@ -96,6 +104,8 @@ pub async fn create(
         last_failure: None,
         variables: spec.variables.clone(),
         ambient_variables: host.profiles.get(&spec.profile)?.passed_variables().to_vec(),
+        provider_variables: launch.providers.clone(),
+        user: spec.user.clone(),
     };
     let mut tenure =
         match Tenure::create(host.clone(), reference.clone(), spec.clone(), summary).await {
@@ -114,6 +124,7 @@ pub async fn create(
         Err(failure) => {
             drop(tenure);
             destroy(host, reference).await.ok();
+            places.remove_all().await.ok();
             Err(failure)
         }
     }

@@ -5,7 +5,8 @@ use std::{path::PathBuf, sync::Arc};
 use agentd_sandbox::{Policy, Report};
 
 use super::{
-    Host, SessionRef, Spec, Variables,
+    Approve, Host, SessionRef, Spec, Variables,
+    error::Error,
     host::Places,
     launch::{Launch, Setting},
 };
@@ -36,8 +37,11 @@ pub async fn diagnose(host: &Arc<Host>, policy: Policy, variables: Variables) ->
     };
     let store = async { Ok(host.store.scopes(None, 1).await.map(|_| "it answers".to_owned())?) };
     let agent = async {
-        let profile = &host.settings.default_profile;
+        let profile = &host.catalog.default_profile;
         let (launch, _) = plan(host, profile, &[], unconfined, variables).await?;
+        if !launch.has_model {
+            return Err(Error::NoProvider.into());
+        }
         Ok(format!("{profile} is {}", launch.command.program.display()))
     };
     let checks = vec![
@@ -79,6 +83,11 @@ async fn plan(
         variables: Vec::new(),
         idle_timeout: None,
         exclude: Vec::new(),
+        agent: None,
+        environment: None,
+        approve: Approve::Auto,
+        user: None,
+        no_session: false,
     };
     let setting = Setting {
         host: host.clone(),

@@ -47,6 +47,14 @@ pub enum Error {
     Crashed(String),
     #[error("a stored {0} cannot be read: {1}")]
     Unreadable(&'static str, String),
+    #[error("the session has no such approval open")]
+    NoApproval,
+    #[error(
+        "the agent has no model provider: none of its keys is set, and it has no settings for one"
+    )]
+    NoProvider,
+    #[error("the session was started with --no-session, so it is never saved")]
+    NotStored,
     #[error("the daemon is exiting")]
     Exiting,
 }
@@ -95,6 +103,14 @@ impl From<Error> for Failure {
                 (Code::AgentCrashed, "`agentd session attach --no-follow` shows its output.")
             }
             Error::Unreadable(..) => (Code::CheckpointCorrupt, "Use the newest agentd."),
+            Error::NoApproval => {
+                (Code::NoPendingApproval, "`agentd session inspect` shows the open ones.")
+            }
+            Error::NoProvider => (
+                Code::NoProviderConfigured,
+                "Set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, use --env or --pass-env, or log in with the agent itself.",
+            ),
+            Error::NotStored => (Code::InvalidArgument, "Start a session without that flag."),
             Error::Exiting => (Code::DaemonExiting, "Try again on this daemon's successor."),
         };
         Self::new(code, error, fix)

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::{SessionRef, progress::Board, variables::Vault};
 use crate::{
     agent::Profiles,
+    catalog::Catalog,
     disk::{cannot, unblock},
     failure::Result,
     state_dir::StateDir,
@@ -20,7 +21,6 @@ use crate::{
 pub struct Settings {
     /// Where others can reach this daemon.
     pub address: String,
-    pub default_profile: String,
     pub idle_timeout: Duration,
     pub approval_timeout: Duration,
     pub lease: Duration,
@@ -38,6 +38,7 @@ pub struct Host {
     pub state: StateDir,
     pub store: Store,
     pub profiles: Profiles,
+    pub catalog: Catalog,
     pub board: Board,
     pub(super) vault: Vault,
     /// Cancelled when the daemon starts to exit.
@@ -45,9 +46,15 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(settings: Settings, state: StateDir, store: Store, profiles: Profiles) -> Self {
+    pub fn new(
+        settings: Settings,
+        state: StateDir,
+        store: Store,
+        profiles: Profiles,
+        catalog: Catalog,
+    ) -> Self {
         let (board, vault, exiting) = Default::default();
-        Self { settings, state, store, profiles, board, vault, exiting }
+        Self { settings, state, store, profiles, catalog, board, vault, exiting }
     }
 
     pub(super) fn store_of(&self, reference: &SessionRef) -> Store {
@@ -58,6 +65,7 @@ impl Host {
         let private = self.state.sessions().join(reference.as_str());
         Places {
             home: private.join("home"),
+            journal: private.join("journal"),
             tmp: private.join("tmp"),
             private,
             managed_workspace: self.state.workspaces().join(reference.as_str()),
@@ -68,10 +76,12 @@ impl Host {
 /// A session's directories under the state directory.
 #[derive(Clone)]
 pub struct Places {
-    /// Holds the next two. While it exists, a restarted daemon looks at the session.
+    /// Holds the next three. While it exists, a restarted daemon looks at the session.
     pub private: PathBuf,
     pub home: PathBuf,
     pub tmp: PathBuf,
+    /// Stands in for the store under `--no-session`.
+    pub journal: PathBuf,
     pub managed_workspace: PathBuf,
 }
 

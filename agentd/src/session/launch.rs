@@ -17,7 +17,7 @@ use super::{
     tenure::Tenure,
 };
 use crate::{
-    agent::{Captures, Invocation, Profile, Protocol, Start},
+    agent::{Captures, Invocation, Options, Profile, Protocol, Start},
     disk::unblock,
     failure::{Failure, Result},
     process::{Child, Command, Sandbox},
@@ -41,12 +41,18 @@ pub struct Launch {
     /// The user and group of `--run-as`.
     pub owner: Option<(u32, u32)>,
     pub command: Command,
+    options: Options,
+    /// The provider variables that are set.
+    pub providers: Vec<String>,
+    /// The agent can come by a model, or needs none.
+    pub has_model: bool,
     protocol: Protocol,
     profile: Arc<Profile>,
     start: Start,
 }
 
 /// What a start depends on.
+#[derive(Clone)]
 pub struct Setting {
     pub host: Arc<Host>,
     pub spec: Spec,
@@ -106,12 +112,42 @@ impl Setting {
         (plan.hidden, plan.programs) = (self.host.settings.hidden.clone(), vec![program.clone()]);
         plan.search_path = env.get(OsStr::new("PATH")).cloned().unwrap_or_default();
         plan.check()?;
+        let is_set =
+            |name: &&String| env.get(OsStr::new(name)).is_some_and(|value| !value.is_empty());
+        let providers: Vec<_> =
+            profile.provider_variables().into_iter().flatten().filter(is_set).cloned().collect();
+        // A variable that the user chose may be the key to a provider that the profile does not know.
+        let is_key = |name: &str| name.ends_with("_KEY") || name.ends_with("_TOKEN");
+        let has_model = profile.provider_variables().is_none()
+            || !providers.is_empty()
+            || env
+                .iter()
+                .any(|(name, value)| name.to_str().is_some_and(is_key) && !value.is_empty())
+            || self
+                .host
+                .settings
+                .real_home
+                .as_ref()
+                .is_some_and(|home| profile.has_provider_file(home));
         let command = Command { program, args: launch.args, env: env.into_iter().collect(), cwd };
         let protocol =
             Protocol::new(profile.clone(), spec.mode, *start, self.captures.clone(), &places.home);
         let owner = owner_of(&spec.policy)?;
         let (host, places) = (self.host.clone(), places.clone());
-        Ok(Launch { host, places, plan, owner, command, protocol, profile, start: *start })
+        let options = spec.options.clone();
+        Ok(Launch {
+            host,
+            places,
+            plan,
+            owner,
+            command,
+            options,
+            providers,
+            has_model,
+            protocol,
+            profile,
+            start: *start,
+        })
     }
 
     /// The agent's whole environment. Later sources win.
@@ -134,6 +170,10 @@ impl Setting {
         all.insert("HOME".into(), self.places.home.clone().into());
         all.insert("TMPDIR".into(), self.places.tmp.clone().into());
         all.extend(from_profile);
+        if let Some(name) = &self.spec.environment {
+            let variables = self.host.catalog.environment(name)?;
+            all.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+        }
         let asked_for = named.iter().filter(|(name, _)| self.spec.variables.contains(name));
         all.extend(asked_for.map(|(name, value)| (name.into(), value.into())));
         Ok(all)
@@ -181,6 +221,8 @@ impl Launch {
         if let Some(real_home) = &self.host.settings.real_home {
             self.profile.furnish(real_home, home)?;
         }
+        self.profile.write_options(&self.options, home)?;
+        self.command.args.extend(self.profile.arguments_for_files(&self.plan.workspace, home)?);
         let mut caches = self.plan.furnish()?;
         caches.retain(|(name, _)| self.command.env.iter().all(|(set, _)| set != name));
         self.command.env.extend(caches);

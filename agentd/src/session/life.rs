@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{
     Command, Restoration, Taken,
@@ -25,6 +25,8 @@ use crate::{
 
 /// How many crashes in a row, with no message retired between them, are followed by a new start.
 const MAX_RESTARTS: u32 = 4;
+/// The least and the most time for which an ended session that is in no store can still be read.
+const UNSTORED_LINGER: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(5));
 
 /// Sees a session through from the end of its first run here to its release. If that run was a wake
 /// that failed, the session goes back to `resting`.
@@ -81,6 +83,30 @@ pub async fn see_out(
             Ok(agent) => Run::new(&mut tenure, agent).drive(mailbox, None).await,
             Err(failure) => return release(tenure, mailbox, resting, Some(failure)).await,
         };
+    }
+}
+
+/// Ends a session that is in no store. Its log stays a moment, for a `run` that has yet to attach.
+pub async fn forget(mut tenure: Tenure, mailbox: &mut Mailbox, aftermath: Aftermath) {
+    let state = if aftermath.failure.is_some() { State::Failed } else { State::Exited };
+    tenure.ledger.append(Kind::Release, |_| {}).await.ok();
+    tenure.host.vault.forget(&tenure.reference);
+    let removed = tenure.places.remove_all().await;
+    announce_end(&mut tenure, state).await;
+    tenure.waiters.released(state, None, aftermath.failure);
+    if let Finish::Destroyed(reply) = aftermath.finish {
+        return reply.send(removed);
+    }
+    let read = async {
+        tokio::join!(timeout(UNSTORED_LINGER.1, tenure.log.owned()), sleep(UNSTORED_LINGER.0))
+    };
+    tokio::select! {
+        _ = read => {}
+        () = tenure.host.exiting.cancelled() => {}
+        command = mailbox.recv() => match command {
+            Some(Command::Destroy(reply) | Command::Stop(reply)) => reply.send(removed),
+            other => mailbox.put_back(other.into_iter()),
+        },
     }
 }
 

@@ -21,6 +21,7 @@ mod progress;
 mod record;
 mod reference;
 mod registry;
+mod repository;
 mod run;
 mod save;
 mod stored;
@@ -36,9 +37,10 @@ pub use self::{
     diagnose::{Check, Diagnosis, diagnose},
     follow::{Follow, Follower},
     host::{Host, Settings},
-    record::{Spec, Status},
+    record::{Approve, Spec, Status},
     reference::SessionRef,
     registry::Registry,
+    repository::Repository,
     save::Taken,
     variables::Variables,
 };

@@ -15,7 +15,7 @@ use super::{SessionRef, error::Error};
 use crate::{
     agent::{Captures, Mode, Options},
     failure::{Failure, Result},
-    log::{Seq, State},
+    log::{Approval, Seq, State},
     workspace::Workspace,
 };
 
@@ -34,6 +34,24 @@ pub struct Spec {
     pub variables: Vec<String>,
     pub idle_timeout: Option<Duration>,
     pub exclude: Vec<String>,
+    /// The name of its definition.
+    pub agent: Option<String>,
+    pub environment: Option<String>,
+    #[serde(default)]
+    pub approve: Approve,
+    pub user: Option<String>,
+    #[serde(default)]
+    pub no_session: bool,
+}
+
+/// What becomes of a tool call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Approve {
+    Ask,
+    #[default]
+    Auto,
+    Never,
 }
 
 /// Why a record was written.
@@ -144,6 +162,10 @@ pub struct Summary {
     pub last_failure: Option<Failure>,
     pub variables: Vec<String>,
     pub ambient_variables: Vec<String>,
+    /// The provider variables that were set at the first start.
+    #[serde(default)]
+    pub provider_variables: Vec<String>,
+    pub user: Option<String>,
 }
 
 /// A session as a client sees it.
@@ -154,6 +176,7 @@ pub struct Status {
     pub owner: Option<String>,
     pub pending: usize,
     pub pid: Option<u32>,
+    pub approvals: Vec<Approval>,
 }
 
 /// What each checkpoint remembers beside the files.

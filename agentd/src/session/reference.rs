@@ -11,7 +11,7 @@ const PREFIX: &str = "hs1_";
 const MAX_ID_LENGTH: usize = 64;
 
 /// `hs1_` and an id of lower-case letters and digits, which is safe as a path component and a key.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionRef(String);
 
 impl SessionRef {

@@ -1,7 +1,7 @@
 //! Finds a session's task, or starts one, and answers questions that need no task.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeSet, HashMap, VecDeque},
     fs,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
@@ -93,8 +93,12 @@ impl Registry {
     ) -> Result<(Vec<Status>, Option<String>)> {
         let names = self.host.store.scopes(after, limit).await?;
         let next = names.last().filter(|_| names.len() == limit).cloned();
-        let references: Vec<SessionRef> =
+        let mut references: BTreeSet<SessionRef> =
             names.iter().filter_map(|name| name.parse().ok()).collect();
+        // A session with --no-session is only here.
+        let is_on_page =
+            |name: &str| Some(name) > after && next.as_deref().is_none_or(|last| name <= last);
+        references.extend(self.slots().keys().filter(|it| is_on_page(it.as_str())).cloned());
         let reads = stream::iter(references).map(|reference| self.listed(reference));
         let found: Vec<_> = reads.buffered(LIST_CONCURRENCY).try_collect().await?;
         Ok((found.into_iter().flatten().collect(), next))

@@ -118,6 +118,7 @@ impl Stored {
             owner: owner.map(|owner| owner.address.clone()),
             pending: self.record.pending.len(),
             pid: None,
+            approvals: Vec::new(),
         }
     }
 }

@@ -9,7 +9,7 @@ use super::{
     error::Error,
     fork::fork,
     inbox::Earlier,
-    life::{release, save_last, see_out},
+    life::{forget, release, save_last, see_out},
     record::Kind,
     registry::Mailbox,
     run::Run,
@@ -81,6 +81,10 @@ impl Task {
                 let stored = or_refuse!(reply, self.load_free().await);
                 reply.refuse(Error::NotRunning(self.state_of(&stored)));
             }
+            Command::Answer { reply, .. } => {
+                or_refuse!(reply, self.load_free().await);
+                reply.refuse(Error::NoApproval);
+            }
             Command::Interrupt(reply) => reply.send(self.load_free().await.map(drop)),
             Command::Stop(reply) => self.stop(reply).await,
             Command::Checkpoint { label, reply } => reply.send(self.relabel(label).await),
@@ -100,6 +104,9 @@ impl Task {
             run.hand_over(creation.task, creation.open_input);
         }
         let aftermath = run.drive(&mut self.mailbox, None).await;
+        if creation.spec.no_session {
+            return forget(tenure, &mut self.mailbox, aftermath).await;
+        }
         see_out(tenure, &mut self.mailbox, aftermath, State::Failed).await;
     }
 
@@ -185,6 +192,9 @@ impl Task {
     async fn recover(&mut self) -> Result<()> {
         let places = self.host.places(&self.reference);
         let Some(stored) = Stored::find(&self.host, &self.reference).await? else {
+            if tokio::fs::try_exists(&places.journal).await.unwrap_or(false) {
+                return places.remove_all().await;
+            }
             // It was never created, or belongs to another store. Only an empty directory is litter.
             unblock(move || std::fs::remove_dir(places.private).ok()).await;
             return Ok(());

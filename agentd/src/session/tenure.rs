@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use agentd_checkpoint::{History, Journal, Root, StatCache};
+use agentd_checkpoint::{History, Journal, Root, StatCache, Store};
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
@@ -82,7 +82,10 @@ impl Tenure {
         spec: Spec,
         summary: Summary,
     ) -> Result<Self> {
-        let store = host.store_of(&reference);
+        let store = match spec.no_session {
+            true => Store::open(&host.places(&reference).journal.to_string_lossy()).await?,
+            false => host.store_of(&reference),
+        };
         let (owner, manifest, origin, pending, deliveries, recovered_at) = Default::default();
         let record = Record { owner, summary, manifest, origin, pending, deliveries, recovered_at };
         let stored =
@@ -140,6 +143,7 @@ impl Tenure {
             owner: Some(host.settings.address.clone()),
             pending: inbox.len(),
             pid: None,
+            approvals: Vec::new(),
         });
         Ok(Self {
             log: Writer::open(places.private.clone(), history.clone()).await?,

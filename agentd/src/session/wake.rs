@@ -58,6 +58,7 @@ pub async fn wake(tenure: &mut Tenure, asked: &Restoration) -> Result<Agent> {
         captures: origin.as_ref().map(|origin| origin.note.captures.clone()).unwrap_or_default(),
     };
     let launch = setting.check().await?;
+    check_providers(tenure, &launch.providers)?;
 
     let mut adopted = unblock(move || Workspace::adopt(target.path, target.managed)).await?;
     adopted.restoring = origin.is_some() && arrival != Arrival::Keep;
@@ -209,6 +210,21 @@ async fn give_up_on_poison(tenure: &mut Tenure) -> Result<()> {
         let retired = Retired { id, outcome: Outcome::Failed, answer: String::new(), error };
         let committed = tenure.commit(None, Some(retired)).run().await?;
         tenure.apply(committed);
+    }
+    Ok(())
+}
+
+/// Says which provider variables the session had and now lacks. With none left the wake fails,
+/// since its messages would otherwise retire as failed.
+fn check_providers(tenure: &mut Tenure, present: &[String]) -> Result<()> {
+    let mut lacking = tenure.summary().provider_variables;
+    lacking.retain(|name| !present.contains(name));
+    match (lacking.join(", "), present) {
+        (names, _) if names.is_empty() => {}
+        (names, []) => return Err(Error::MissingVariables(names).into()),
+        (names, _) => {
+            tenure.log.push(Event::Notice(format!("the wake lacks the variables {names}")))
+        }
     }
     Ok(())
 }

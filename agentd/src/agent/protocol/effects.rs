@@ -19,6 +19,7 @@ const MAX_DIALOG_BYTES: usize = 64 * 1024;
 pub(super) struct Dialog {
     id: String,
     cancel: String,
+    allow: Option<String>,
 }
 
 impl Protocol {
@@ -64,10 +65,11 @@ impl Protocol {
             Event::ToolCall { name, arguments } => {
                 self.actions.push(Action::ToolCall { name: fill(name), arguments: fill(arguments) })
             }
-            Event::Approval { id, title, detail, cancel } => {
+            Event::Approval { id, title, detail, cancel, allow } => {
                 let (id, title, detail) = (fill(id), fill(title), fill(detail));
                 let cancel = self.render(cancel, "", Some(record));
-                self.open_dialog(Dialog { id, cancel }, title, detail);
+                let allow = allow.as_ref().map(|allow| self.render(allow, "", Some(record)));
+                self.open_dialog(Dialog { id, cancel, allow }, title, detail);
             }
             Event::ApprovalClosed(id) => {
                 let id = fill(id);
@@ -92,8 +94,20 @@ impl Protocol {
         }
     }
 
+    /// Answers an approval. None if it is not open, or the profile has no way to allow it.
+    pub fn answer(&mut self, id: &str, allow: bool) -> Option<Vec<Action>> {
+        let at =
+            self.dialogs.iter().position(|dialog| dialog.id == id).filter(|_| self.converses())?;
+        let dialog = &self.dialogs[at];
+        let line = if allow { dialog.allow.clone()? } else { dialog.cancel.clone() };
+        let Dialog { id, .. } = self.dialogs.remove(at);
+        self.write(line);
+        self.actions.push(Action::ApprovalClosed { id });
+        Some(self.finish())
+    }
+
     pub(super) fn cancel_dialogs(&mut self) {
-        for Dialog { id, cancel } in mem::take(&mut self.dialogs) {
+        for Dialog { id, cancel, .. } in mem::take(&mut self.dialogs) {
             self.write(cancel);
             self.actions.push(Action::ApprovalClosed { id });
         }

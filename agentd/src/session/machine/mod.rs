@@ -24,6 +24,8 @@ pub struct Rules {
     pub interactive: bool,
     /// The profile can tell when the agent is in a turn.
     pub has_turns: bool,
+    /// It has a store to sleep in.
+    pub is_stored: bool,
     pub idle_timeout: Duration,
     /// How long an approval may stay open before it is denied and the session hibernates.
     pub approval_timeout: Duration,
@@ -253,11 +255,15 @@ impl Machine {
     /// When the session will hibernate if nothing happens.
     pub fn sleeps_at(&self) -> Option<Instant> {
         match self.waiting_since {
-            _ if !self.rules.interactive => None,
+            _ if !self.can_sleep() => None,
             Some(since) => since.checked_add(self.rules.approval_timeout),
             None if self.has_work() => None,
             None => self.active_at.checked_add(self.rules.idle_timeout),
         }
+    }
+
+    fn can_sleep(&self) -> bool {
+        self.rules.interactive && self.rules.is_stored
     }
 
     fn in_turn(&self) -> bool {
@@ -316,7 +322,7 @@ impl Machine {
             Input::Shutdown => {
                 self.shutting_down = true;
                 let leave = Input::Hibernate { force: true };
-                return self.note(if self.rules.interactive { leave } else { Input::Stop }, now);
+                return self.note(if self.can_sleep() { leave } else { Input::Stop }, now);
             }
             Input::Hibernate { force } => match self.sleep {
                 Sleep::Forced { .. } => {}

@@ -6,6 +6,7 @@ const IDLE: Duration = Duration::from_secs(900);
 const AGENT: Rules = Rules {
     interactive: true,
     has_turns: true,
+    is_stored: true,
     idle_timeout: IDLE,
     approval_timeout: IDLE.saturating_mul(4),
 };

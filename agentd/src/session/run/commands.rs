@@ -6,6 +6,7 @@ use super::{Finish, Run};
 use crate::{
     agent::Mode,
     failure::{Failure, Result},
+    log::Approval,
     session::{
         Command, Restoration, Typed, command::Reply, create::check_retry, error::Error,
         machine::Input, wake::place,
@@ -37,6 +38,7 @@ impl Run<'_> {
                 }
                 reply.send(self.process.signal(signal).await.map_err(Failure::from));
             }
+            Command::Answer { id, allow, reply } => reply.send(self.answer(id.as_deref(), allow)),
             Command::Interrupt(reply) => {
                 self.inputs.push_back(Input::Interrupt);
                 reply.send(Ok(()));
@@ -76,6 +78,11 @@ impl Run<'_> {
             {
                 Err(Error::NotInteractive(mode).into())
             }
+            Command::Checkpoint { .. } | Command::Hibernate { .. } | Command::Restore(..)
+                if self.tenure.spec.no_session =>
+            {
+                Err(Error::NotStored.into())
+            }
             Command::Create(asked, _) => {
                 check_retry(&self.tenure.reference, &self.tenure.spec, asked)
             }
@@ -102,6 +109,22 @@ impl Run<'_> {
             return Ok(false);
         }
         self.machine.blocker().map_or(Ok(true), |blocker| Err(Error::Busy(blocker).into()))
+    }
+
+    /// Answers the approval with this id, or else the oldest.
+    fn answer(&mut self, id: Option<&str>, allow: bool) -> Result<Approval> {
+        let is_meant = |open: &&Approval| id.is_none_or(|id| id == open.id);
+        let open = self.tenure.status.borrow().approvals.iter().find(is_meant).cloned();
+        let approval = open.ok_or(Error::NoApproval)?;
+        let actions = self.protocol.answer(&approval.id, allow).ok_or_else(|| {
+            Failure::invalid(
+                "the profile has no line that gives this answer",
+                "Answer on the agent's stdin.",
+            )
+        })?;
+        tracing::info!(id = ?approval.id, allow, "approval answered");
+        self.act_on(actions);
+        Ok(approval)
     }
 
     /// Writes a client's input to the agent, and replies once the pipe has taken it.

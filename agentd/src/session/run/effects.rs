@@ -87,9 +87,8 @@ impl Run<'_> {
         };
         let snapshot = self.tenure.snapshot(source, self.protocol.captures());
         let snapshot = Snapshot { label, is_base: save.base, ..snapshot };
-        Ok(self
-            .tenure
-            .commit(Some(snapshot), save.retire.and_then(|outcome| self.retired(outcome))))
+        let snapshot = Some(snapshot).filter(|_| !self.tenure.spec.no_session);
+        Ok(self.tenure.commit(snapshot, save.retire.and_then(|outcome| self.retired(outcome))))
     }
 
     pub(super) fn on_saved(&mut self, result: Result<Committed>) {

@@ -8,7 +8,7 @@ mod probe;
 mod stdin;
 
 use std::{
-    collections::{HashSet, VecDeque},
+    collections::VecDeque,
     future::pending,
     sync::Arc,
     time::{Duration, Instant},
@@ -74,7 +74,6 @@ pub struct Run<'a> {
     is_ready: bool,
     /// Input that came before the handshake was over.
     early_input: Vec<(Typed, Reply<()>)>,
-    approvals: HashSet<String>,
     /// Ends the turn of a command that has no turns of its own.
     message_read: Option<oneshot::Receiver<Result<()>>>,
     checkpoint_requests: VecDeque<(Option<String>, Reply<Taken>)>,
@@ -92,6 +91,7 @@ impl<'a> Run<'a> {
         let rules = Rules {
             interactive: tenure.spec.mode == Mode::Rpc,
             has_turns: profile.has_turns(),
+            is_stored: !tenure.spec.no_session,
             idle_timeout: tenure.spec.idle_timeout.unwrap_or(settings.idle_timeout),
             approval_timeout: settings.approval_timeout,
         };
@@ -113,7 +113,6 @@ impl<'a> Run<'a> {
             inputs: VecDeque::new(),
             is_ready: false,
             early_input: Vec::new(),
-            approvals: HashSet::new(),
             message_read: None,
             checkpoint_requests: VecDeque::new(),
             saving: None,
@@ -173,7 +172,8 @@ impl<'a> Run<'a> {
             self.tenure.enter(self.machine.state());
         }
         self.tenure.flush().await;
-        if self.finish.is_none() && self.is_ready && self.tenure.history.base().is_some() {
+        let is_safe = self.tenure.history.base().is_some() || self.tenure.spec.no_session;
+        if self.finish.is_none() && self.is_ready && is_safe {
             self.tenure.waiters.awake();
         }
     }
@@ -223,7 +223,9 @@ impl<'a> Run<'a> {
 
     async fn conclude(mut self, finish: Finish) -> Aftermath {
         self.sandbox.sweep().await;
-        self.tenure.status.send_modify(|status| status.pid = None);
+        self.tenure
+            .status
+            .send_modify(|status| (status.pid, status.approvals) = (None, Vec::new()));
         if let (Some(saving), Finish::Destroyed(_)) = (self.saving.take(), &finish) {
             // Its uploads must be over before the session's objects are deleted.
             saving.await.ok();

@@ -11,9 +11,10 @@ use super::{Finish, Run};
 use crate::{
     agent::{Action, Start},
     failure::{Code, Failure},
-    log::{Event, clip},
+    log::{Approval, Event, clip},
     process::Exit,
     session::{
+        Approve,
         error::Error,
         machine::{Ending, Input, READY_TIMEOUT},
     },
@@ -21,8 +22,6 @@ use crate::{
 
 /// How much of stderr an exit event repeats.
 const LAST_STDERR_BYTES: usize = 4096;
-/// How many approvals are tracked at once.
-const MAX_APPROVALS: usize = 256;
 
 /// What the agent has said that is needed again.
 #[derive(Default)]
@@ -109,17 +108,23 @@ impl Run<'_> {
                 let fix = "Check the provider's key, the model's name and the network.";
                 return Some(Event::Error(Failure::new(Code::ModelFailed, text, fix)));
             }
+            Action::Approval { id, title, .. } if self.tenure.spec.approve == Approve::Never => {
+                let denial = self.protocol.answer(&id, false);
+                self.act_on(denial.unwrap_or_default());
+                return Some(Event::Notice(format!("denied by --approve never: {}", clip(title))));
+            }
             Action::Approval { id, title, detail } => {
-                let id = clip(id);
-                if self.approvals.len() < MAX_APPROVALS {
-                    self.approvals.insert(id.clone());
-                }
+                let approval = Approval { id, title: clip(title), detail: clip(detail) };
+                self.tenure.status.send_modify(|status| status.approvals.push(approval.clone()));
                 self.inputs.push_back(Input::Waiting(true));
-                return Some(Event::Approval { id, title: clip(title), detail: clip(detail) });
+                return Some(Event::Approval(approval));
             }
             Action::ApprovalClosed { id } => {
-                self.approvals.remove(&clip(id));
-                self.inputs.push_back(Input::Waiting(!self.approvals.is_empty()));
+                self.tenure
+                    .status
+                    .send_modify(|status| status.approvals.retain(|open| open.id != id));
+                self.inputs
+                    .push_back(Input::Waiting(!self.tenure.status.borrow().approvals.is_empty()));
             }
             Action::Mismatch(cause) => {
                 self.transcript.mismatch = Some(cause);

@@ -1,0 +1,73 @@
+//! `AgentService`.
+
+use std::collections::BTreeMap;
+
+use agentd_proto::v1::{self, agent_service_server::AgentService};
+use tonic::Request;
+
+use super::{Api, Reply, inbound};
+use crate::{
+    catalog::{Definition, Listed},
+    disk::unblock,
+};
+
+#[tonic::async_trait]
+impl AgentService for Api {
+    async fn list_agents(
+        &self,
+        request: Request<v1::ListAgentsRequest>,
+    ) -> Reply<v1::ListAgentsResponse> {
+        let (local, host) = (request.into_inner().local_agents, self.registry.host().clone());
+        let by_name: BTreeMap<_, _> = unblock(move || {
+            let local = local.into_iter().map(|v1::LocalAgent { name, text, .. }| {
+                let definition = inbound::check_message("an agent.md", text.len())
+                    .and_then(|()| Definition::parse(&name, &text));
+                Listed { name, definition, revisions: Vec::new() }
+            });
+            host.catalog
+                .agents()
+                .into_iter()
+                .chain(local)
+                .map(|it| (it.name.clone(), it.into()))
+                .collect()
+        })
+        .await;
+        Ok(v1::ListAgentsResponse { agents: by_name.into_values().collect() }.into())
+    }
+
+    async fn get_agent(
+        &self,
+        request: Request<v1::GetAgentRequest>,
+    ) -> Reply<v1::GetAgentResponse> {
+        let host = self.registry.host().clone();
+        let listed = unblock(move || host.catalog.listed(&request.get_ref().name)).await?;
+        Ok(v1::GetAgentResponse { agent: Some(listed.into()) }.into())
+    }
+
+    async fn list_models(
+        &self,
+        _: Request<v1::ListModelsRequest>,
+    ) -> Reply<v1::ListModelsResponse> {
+        let catalog = &self.registry.host().catalog;
+        let default_model = catalog.default_model.clone().unwrap_or_default();
+        Ok(v1::ListModelsResponse { models: catalog.models.clone(), default_model }.into())
+    }
+}
+
+impl From<Listed> for v1::Agent {
+    fn from(Listed { name, definition, revisions }: Listed) -> Self {
+        match definition {
+            Err(failure) => Self { name, problem: failure.message, ..Default::default() },
+            Ok(definition) => Self {
+                name,
+                description: definition.description.unwrap_or_default(),
+                model: definition.model.unwrap_or_default(),
+                mode: definition.mode.map(v1::Mode::from).unwrap_or_default().into(),
+                profile: definition.profile.unwrap_or_default(),
+                requires_user: definition.require_user,
+                revisions,
+                problem: String::new(),
+            },
+        }
+    }
+}
