@@ -18,6 +18,7 @@ mod ordinary_work;
 mod output;
 mod package_managers;
 mod pi;
+mod recovery;
 mod sessions;
 mod signals;
 mod sleep;
