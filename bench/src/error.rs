@@ -25,6 +25,10 @@ pub enum Error {
     Json(#[from] serde_json::Error),
     #[error("cannot find {0}; check that the daemon runs, and was built by scripts/bench")]
     NoFigure(&'static str),
+    #[error("a call of the daemon failed: {0}")]
+    Call(#[from] agentd_client::Error),
+    #[error("cannot append to a journal: {0}; check TMPDIR")]
+    Journal(#[from] agentd_checkpoint::Error),
     #[error("cannot prepare the benchmark's files: {0}; check TMPDIR")]
     Files(#[from] io::Error),
 }

@@ -10,6 +10,7 @@ mod error;
 mod programs;
 mod table;
 mod timing;
+mod wake;
 
 use std::env;
 use std::process::ExitCode;
@@ -23,6 +24,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("confinement", confinement::run),
     ("checkpoint", checkpoint::run),
     ("checkpoint-scale", checkpoint::scale::run),
+    ("wake", wake::run),
 ];
 
 fn main() -> ExitCode {

@@ -1,0 +1,186 @@
+//! How long a message takes to reach its agent, and a sleeping session to be ready for one.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use agentd_checkpoint::{Journal, Store};
+use agentd_client::v1::{RestoreSessionRequest, SendMessageRequest, State};
+use agentd_client::{Client, Token};
+use agentd_tests::model::Model;
+use tempfile::TempDir;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::runtime::Runtime;
+use tokio::time::{sleep, timeout};
+
+use crate::programs::{self, Server};
+use crate::table::{Row, Table};
+use crate::{Error, timing};
+
+const SEND_ROUNDS: usize = 50;
+const WAKE_ROUNDS: usize = 4;
+/// What a message may take beyond one append to a journal.
+const ALLOWANCE: Duration = Duration::from_millis(3);
+/// About the size of the record of a short message.
+const RECORD_BYTES: usize = 1024;
+const WORKSPACE_FILES: usize = 100;
+const DEADLINE: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(1);
+
+pub fn run() -> Result<Table, Error> {
+    let machine = Machine(TempDir::new()?);
+    let model = Model::start()?;
+    model.configure_pi(&machine.directory("home")?)?;
+    let mut server = Server::start(machine.agentd()?.arg("serve"))?;
+    let mut list = machine.agentd()?;
+    list.args(["session", "list", "--addr", &machine.address()]);
+    server.wait_until(|| programs::run(&mut list).is_ok())?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let token = Token::new(fs::read_to_string(machine.path("state/token"))?.trim())?;
+    let client = runtime.block_on(Client::connect(machine.address().parse()?, token))?;
+    Ok(Table(vec![send(&machine, &runtime, &client)?, wake(&machine, &runtime, &client)?]))
+}
+
+fn send(machine: &Machine, runtime: &Runtime, client: &Client) -> Result<Row, Error> {
+    let workspace = machine.directory("plain")?;
+    let fifo = workspace.join("heard");
+    programs::run(Command::new("mkfifo").arg(&fifo))?;
+    let mut heard = {
+        let _context = runtime.enter();
+        pipe::OpenOptions::new().read_write(true).open_receiver(fifo)?
+    };
+    let session = machine.session(&workspace, &["--", "sh", "-c", "exec cat > heard"])?;
+    let mut deliver = || {
+        runtime.block_on(async {
+            let start = Instant::now();
+            let arrival = async {
+                let read = timeout(DEADLINE, heard.read_exact(&mut [0; b"hello\n".len()])).await;
+                read.map_err(|_| Error::NoFigure("the message at the agent's stdin"))??;
+                Ok(start.elapsed())
+            };
+            Ok(tokio::try_join!(say_hello(client, &session), arrival)?.1)
+        })
+    };
+
+    let store = machine.directory("journal")?.display().to_string();
+    let mut journal = Journal::new(runtime.block_on(Store::open(&store))?.scope("peer"));
+    let mut append = || {
+        let start = Instant::now();
+        runtime.block_on(journal.append(vec![b'x'; RECORD_BYTES].into()))?;
+        let time = start.elapsed();
+        runtime.block_on(journal.trim(&[]))?;
+        Ok(time)
+    };
+
+    let [ours, peer] = timing::medians(SEND_ROUNDS, [&mut deliver, &mut append])?;
+    Ok(Row::new("Message to stdin", ours, "one append + 3 ms", peer + ALLOWANCE, Some(1.0)))
+}
+
+fn wake(machine: &Machine, runtime: &Runtime, client: &Client) -> Result<Row, Error> {
+    let workspace = machine.directory("project")?;
+    for number in 0..WORKSPACE_FILES {
+        fs::write(workspace.join(number.to_string()), format!("line {number}\n").repeat(500))?;
+    }
+    let session = machine.session(&workspace, &[])?;
+    runtime.block_on(say_hello(client, &session))?;
+    let hibernate = || programs::run(machine.agentd()?.args(["session", "hibernate", &session]));
+    hibernate()?;
+    let mut restore = || {
+        fs::remove_dir_all(&workspace)?;
+        let ready = runtime.block_on(async { timeout(DEADLINE, restore(client, &session)).await });
+        let time = ready.map_err(|_| Error::NoFigure("the session idle after its wake"))??;
+        hibernate().map(|_| time)
+    };
+
+    programs::run(machine.pi()?.args(["--print", "hello"]))?;
+    let [ours, peer] = timing::medians(WAKE_ROUNDS, [&mut restore, &mut || start_pi(machine)])?;
+    Ok(Row::new("Wake", ours, "pi's own start", peer, Some(1.3)))
+}
+
+/// Returns when the message is retired, so that its commit does not fall in the next measurement.
+async fn say_hello(client: &Client, session: &str) -> Result<(), Error> {
+    let (r#ref, text) = (session.into(), "hello".into());
+    let request = SendMessageRequest { r#ref, text, wait: true, ..Default::default() };
+    client.send_message(request).await?;
+    Ok(())
+}
+
+async fn restore(client: &Client, session: &str) -> Result<Duration, Error> {
+    let start = Instant::now();
+    let request = RestoreSessionRequest { r#ref: session.into(), ..Default::default() };
+    client.restore_session(request).await?;
+    while client.get_session(session).await?.state() != State::Idle {
+        sleep(POLL).await;
+    }
+    Ok(start.elapsed())
+}
+
+/// The time from the start of `pi` to its first reply.
+fn start_pi(machine: &Machine) -> Result<Duration, Error> {
+    let mut command = machine.pi()?;
+    command.args(["--mode", "rpc", "--continue"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let start = Instant::now();
+    let mut pi = command.spawn()?;
+    let mut time = None;
+    if let (Some(stdin), Some(stdout)) = (&mut pi.stdin, &mut pi.stdout) {
+        stdin.write_all(b"{\"type\":\"get_state\"}\n")?;
+        let mut lines = BufReader::new(stdout).lines().map_while(Result::ok);
+        time = lines.any(|line| line.contains("\"success\":true")).then(|| start.elapsed());
+    }
+    pi.kill()?;
+    pi.wait()?;
+    time.ok_or(Error::NoFigure("the reply of pi to get_state"))
+}
+
+/// One directory for the user's home, the daemon's state and store, and the workspaces.
+struct Machine(TempDir);
+
+impl Machine {
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn directory(&self, name: &str) -> Result<PathBuf, Error> {
+        fs::create_dir_all(self.path(name))?;
+        Ok(self.path(name))
+    }
+
+    fn address(&self) -> String {
+        format!("unix:{}", self.path("state/agentd.sock").display())
+    }
+
+    /// Starts an rpc session and returns its reference.
+    fn session(&self, workspace: &Path, arguments: &[&str]) -> Result<String, Error> {
+        let mut run = self.agentd()?;
+        run.args(["run", "--mode", "rpc", "--detach", "-C"]).arg(workspace).args(arguments);
+        Ok(String::from_utf8_lossy(&programs::run(&mut run)?).trim().to_owned())
+    }
+
+    fn agentd(&self) -> Result<Command, Error> {
+        let mut agentd = self.command(&programs::ours("agentd")?)?;
+        agentd.env("AGENTD_STATE_DIR", self.path("state"));
+        Ok(agentd)
+    }
+
+    /// Unconfined, with the variables that its profile sets.
+    fn pi(&self) -> Result<Command, Error> {
+        let mut pi = self.command(Path::new("pi"))?;
+        pi.env("PI_SKIP_VERSION_CHECK", "1").env("PI_TELEMETRY", "0");
+        pi.current_dir(self.directory("peer")?);
+        Ok(pi)
+    }
+
+    /// None of the user's settings or credentials reach it.
+    fn command(&self, program: &Path) -> Result<Command, Error> {
+        let tools = programs::repository().join(".tools/bin").canonicalize()?;
+        let mut command = Command::new(program);
+        command.env_clear().env("PATH", format!("{}:/usr/bin:/bin", tools.display()));
+        command.env("HOME", self.path("home")).env("PI_OFFLINE", "1");
+        command.env("TMPDIR", self.directory("tmp")?);
+        Ok(command)
+    }
+}
