@@ -1,7 +1,9 @@
 //! End-to-end tests of the real binaries, one module per topic. A test that guards one of the
 //! project's promises is named after it.
 
+mod approvals;
 mod attach;
+mod chat;
 mod confinement;
 mod daemon;
 mod defaults;
