@@ -24,12 +24,12 @@ fn command_line(profile: &Profile, start: Start, options: Pairs, captures: Pairs
 
 #[test]
 fn pi_resumes_a_conversation_only_once_it_has_begun() {
-    let options = [("model", "m"), ("no-tools", ""), ("system-prompt", "a \"{home}\" $b")];
+    let options = [("model", "m"), ("no-tools", ""), ("tools", "a \"{home}\" $b")];
     let captures = [("id", "1"), ("file", "{home}/c.jsonl"), ("begun", "yes")];
     let line = |start, captures| command_line(&built_in("pi"), start, &options, captures);
     let expected = |middle| {
         let head = "pi|--session-dir|/h/.pi/agent/sessions|--mode|rpc";
-        format!("{head}|{middle}|--no-tools|--system-prompt|a \"{{home}}\" $b")
+        format!("{head}|{middle}|--no-tools|--tools|a \"{{home}}\" $b")
     };
     assert_eq!(line(Start::Fresh, &captures), expected("--model|m"));
     assert_eq!(line(Start::Resume, &captures), expected("--session|/h/c.jsonl"));

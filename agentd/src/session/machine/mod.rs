@@ -234,6 +234,11 @@ impl Machine {
             && (!going_to_sleep || self.sleep == Sleep::WhenIdle)
     }
 
+    /// Whether a client asked the agent to end.
+    pub fn exit_was_invited(&self) -> bool {
+        self.exit_invited
+    }
+
     /// When to send `Tick`.
     pub fn deadline(&self) -> Option<Instant> {
         match self.phase {

@@ -178,7 +178,10 @@ impl Run<'_> {
         };
         tracing::info!(exit_code, "agent ended");
         self.tenure.describe(|summary| summary.exit_code = Some(exit_code));
-        let (cause, last_stderr) = if error.is_some() { (how, stderr) } else { Default::default() };
+        // A one-shot run has no crashed state, but its signal needs explaining all the same.
+        let was_killed = signal != 0 && self.exit.is_some() && !self.machine.exit_was_invited();
+        let (cause, last_stderr) =
+            if error.is_some() || was_killed { (how, stderr) } else { Default::default() };
         self.tenure.log.push(Event::Exited { exit_code, signal, cause, last_stderr });
         error.map(Failure::from)
     }

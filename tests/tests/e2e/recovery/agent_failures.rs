@@ -23,15 +23,17 @@ fn an_agent_that_is_killed_as_for_want_of_memory_leaves_the_daemon_and_a_cause()
     let world = World::new();
     let daemon = world.daemon();
     let neighbour = daemon.agentd("run --mode rpc -- cat").detach();
-    let agent = Sleeper::unique();
-    let run = daemon.agentd("run --mode rpc").sh(format!("exec {agent}")).spawn();
-    agent.until_running();
+    for command in ["run --mode rpc", "run -p"] {
+        let agent = Sleeper::unique();
+        let run = daemon.agentd(command).sh(format!("exec {agent}")).spawn();
+        agent.until_running();
 
-    kill(agent.pid().unwrap(), Signal::SIGKILL).unwrap();
-    let exited = daemon.session(&run.finish().exits(137).reference()).events().until("exited");
-    assert_eq!(exited["signal"], 9);
-    let cause = exited["cause"].as_str().unwrap();
-    assert!(cause.contains("SIGKILL") && cause.contains("memory"), "{exited}");
+        kill(agent.pid().unwrap(), Signal::SIGKILL).unwrap();
+        let exited = daemon.session(&run.finish().exits(137).reference()).events().until("exited");
+        assert_eq!(exited["signal"], 9);
+        let cause = exited["cause"].as_str().unwrap();
+        assert!(cause.contains("SIGKILL") && cause.contains("memory"), "{exited}");
+    }
     neighbour.send("unharmed");
     neighbour.attach().until_stdout("unharmed\n");
 }
