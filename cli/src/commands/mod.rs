@@ -1,6 +1,7 @@
 //! The commands, one module each.
 
 mod agent;
+mod approve_flag;
 mod doctor;
 mod policy;
 mod run;

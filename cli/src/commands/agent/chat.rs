@@ -15,6 +15,7 @@ use super::{conversation::Conversation, keyboard::Keyboard, list::HOW_TO_ADD};
 use crate::{
     Globals, Refusal,
     commands::api_path,
+    commands::approve_flag::ApproveFlag,
     ctrl_c::{CtrlC, INTERRUPTED},
     local_agents,
     output::text::one_line,
@@ -38,17 +39,7 @@ pub struct Chat {
     dir: Option<PathBuf>,
     /// Whether tool calls need an approval
     #[arg(long, value_name = "RULE", default_value = "ask")]
-    approve: Rule,
-}
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Rule {
-    /// Ask before each one
-    Ask,
-    /// Run them without asking
-    Auto,
-    /// Deny them all
-    Never,
+    approve: ApproveFlag,
 }
 
 /// What cuts a chat short.
@@ -119,11 +110,7 @@ impl Chat {
             Some(agent) => Definition::LocalAgent(agent),
             None => Definition::AgentName(self.name.clone()),
         };
-        let approve = match self.approve {
-            Rule::Ask => ApprovalRule::Ask,
-            Rule::Auto => ApprovalRule::Auto,
-            Rule::Never => ApprovalRule::Never,
-        };
+        let approve = ApprovalRule::from(self.approve);
         let wanted = &client.daemon().ambient_variables;
         let request = CreateSessionRequest {
             mode: Mode::Rpc.into(),

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     Refusal,
-    commands::{api_path, policy::PolicyFlags},
+    commands::{api_path, approve_flag::ApproveFlag, policy::PolicyFlags},
     variables,
 };
 
@@ -102,16 +102,6 @@ enum ModeFlag {
     Rpc,
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum ApproveFlag {
-    /// Each one waits for `session approve` or `session deny`
-    Ask,
-    /// They run without asking
-    Auto,
-    /// They are all denied
-    Never,
-}
-
 impl Run {
     /// All of the request that does not depend on the daemon.
     pub(super) fn request(&self, stdin_is_terminal: bool) -> Result<CreateSessionRequest, Refusal> {
@@ -178,12 +168,7 @@ impl Run {
     }
 
     fn approval_rule(&self) -> ApprovalRule {
-        match self.approve.or(self.auto.then_some(ApproveFlag::Auto)) {
-            Some(ApproveFlag::Ask) => ApprovalRule::Ask,
-            Some(ApproveFlag::Auto) => ApprovalRule::Auto,
-            Some(ApproveFlag::Never) => ApprovalRule::Never,
-            None => ApprovalRule::Unspecified,
-        }
+        self.approve.or(self.auto.then_some(ApproveFlag::Auto)).map(Into::into).unwrap_or_default()
     }
 
     fn managed(&self, agent: &str) -> Result<Definition, Refusal> {
