@@ -39,6 +39,12 @@ pub struct Request {
     pub earlier: Vec<String>,
     /// What the tool printed, if this call follows a tool call.
     pub tool_output: Option<String>,
+    /// The system prompt.
+    pub system_prompt: String,
+    /// The model that was asked for: `script`, which is the default, or `understudy`.
+    pub model: String,
+    /// The names of the tools on offer.
+    pub tools: Vec<String>,
 }
 
 impl Request {
@@ -47,7 +53,19 @@ impl Request {
         let mut earlier: Vec<_> =
             messages.iter().filter(|message| message["role"] == "user").map(text_of).collect();
         let tool_output = messages.last().filter(|last| last["role"] == "tool").map(text_of);
-        Some(Self { message: earlier.pop()?, earlier, tool_output })
+        let instructions =
+            messages.iter().filter(|it| it["role"] == "system" || it["role"] == "developer");
+        let tools = body["tools"].as_array().into_iter().flatten();
+        Some(Self {
+            message: earlier.pop()?,
+            earlier,
+            tool_output,
+            system_prompt: instructions.map(text_of).collect(),
+            model: body["model"].as_str().unwrap_or_default().to_owned(),
+            tools: tools
+                .filter_map(|tool| Some(tool["function"]["name"].as_str()?.to_owned()))
+                .collect(),
+        })
     }
 }
 
@@ -99,7 +117,7 @@ impl Model {
             "baseUrl": format!("http://{}/v1", self.address),
             "api": "openai-completions",
             "apiKey": "none",
-            "models": [{"id": "script"}],
+            "models": [{"id": "script"}, {"id": "understudy"}],
         }}});
         let settings = json!({"defaultProvider": "scripted", "defaultModel": "script"});
         let directory = home.join(".pi/agent");
@@ -141,7 +159,7 @@ fn serve(stream: &TcpStream, state: &Watched<State>) -> io::Result<()> {
     };
     state.update(|state| state.requests.push(request.clone()));
 
-    let Request { message, earlier, tool_output } = request;
+    let Request { message, earlier, tool_output, .. } = request;
     if let Some(output) = tool_output {
         return http::stream_text(stream, &format!("{TOOL_REPORT}{output}"));
     }

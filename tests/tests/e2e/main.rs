@@ -21,6 +21,7 @@ mod output;
 mod package_managers;
 mod pi;
 mod recovery;
+mod run_options;
 mod sessions;
 mod signals;
 mod sleep;
