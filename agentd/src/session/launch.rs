@@ -195,7 +195,7 @@ pub fn check_apart(workspace: &Path, host: &Host) -> Result<()> {
                 workspace.display(),
                 own.display()
             ),
-            "Choose a narrower workspace with -C, or move --state-dir and --store out of it.",
+            "Choose a narrower workspace with -C, or move that path (--state-dir, --store, --env-dir, --key-file) out of it.",
         )),
     }
 }

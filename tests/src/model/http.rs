@@ -33,15 +33,17 @@ pub(super) fn stream_text(stream: &TcpStream, text: &str) -> io::Result<()> {
     stream_deltas(stream, text.split_inclusive(' ').map(|word| json!({"content": word})), "stop")
 }
 
-pub(super) fn stream_tool_call(
+pub(super) fn stream_tool_calls(
     stream: &TcpStream,
     id: &str,
     name: &str,
-    arguments: &Value,
+    arguments: &[Value],
 ) -> io::Result<()> {
-    let function = json!({"name": name, "arguments": arguments.to_string()});
-    let call = json!({"index": 0, "id": id, "type": "function", "function": function});
-    stream_deltas(stream, [json!({"tool_calls": [call]})], "tool_calls")
+    let calls = arguments.iter().enumerate().map(|(index, arguments)| {
+        let function = json!({"name": name, "arguments": arguments.to_string()});
+        json!({"index": index, "id": format!("{id}_{index}"), "type": "function", "function": function})
+    });
+    stream_deltas(stream, [json!({"tool_calls": calls.collect::<Vec<_>>()})], "tool_calls")
 }
 
 fn stream_deltas(

@@ -4,6 +4,7 @@
 //! | Message | Reply |
 //! |---|---|
 //! | `run: COMMAND` | a call of the `bash` tool, then [`TOOL_REPORT`] and what the tool printed |
+//! | `run: A also run: B` | two such calls at once |
 //! | `recall` | the earlier user messages, one per line |
 //! | `stall` | nothing until [`Model::release`], then as for anything else |
 //! | `fail` | HTTP 400 with [`FAILURE`] |
@@ -165,7 +166,8 @@ fn serve(stream: &TcpStream, state: &Watched<State>) -> io::Result<()> {
     }
     if let Some(command) = message.strip_prefix("run: ") {
         let id = format!("call_{}", earlier.len());
-        return http::stream_tool_call(stream, &id, "bash", &json!({"command": command}));
+        let calls: Vec<_> = command.split(" also run: ").map(|it| json!({"command": it})).collect();
+        return http::stream_tool_calls(stream, &id, "bash", &calls);
     }
     match message.as_str() {
         "fail" => http::refuse(stream, FAILURE),

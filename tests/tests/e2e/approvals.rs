@@ -65,6 +65,14 @@ fn a_chat_takes_yes_and_no_and_the_default_is_no() {
 }
 
 #[test]
+fn several_calls_are_asked_about_in_turn() {
+    let world = world_with_helper();
+    let input = b"run: touch one also run: touch two also run: touch three\nyes\n\nyes\n";
+    world.daemon().agentd("agent chat helper").output_from(input).succeeds();
+    assert_eq!(["one", "two", "three"].map(|file| exists(&world, file)), [true, false, true]);
+}
+
+#[test]
 fn always_lasts_for_the_rest_of_one_chat() {
     let world = world_with_helper();
     let daemon = world.daemon();
