@@ -17,7 +17,8 @@ use crate::{
         DiagnoseRequest, DiagnoseResponse, GetDaemonRequest, GetDaemonResponse,
         agent_service_client::AgentServiceClient,
         checkpoint_service_client::CheckpointServiceClient,
-        daemon_service_client::DaemonServiceClient, session_service_client::SessionServiceClient,
+        daemon_service_client::DaemonServiceClient, file_service_client::FileServiceClient,
+        session_service_client::SessionServiceClient,
     },
 };
 
@@ -143,6 +144,10 @@ impl Client {
     pub(crate) fn checkpoints(&self) -> CheckpointServiceClient<Authorized> {
         CheckpointServiceClient::new(self.channel.clone())
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub(crate) fn files(&self) -> FileServiceClient<Authorized> {
+        FileServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     /// Takes a field that the API says is always set.

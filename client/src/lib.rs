@@ -30,6 +30,7 @@ mod attach;
 mod checkpoints;
 mod connection;
 mod error;
+mod files;
 mod id;
 mod input;
 mod replies;
