@@ -17,6 +17,7 @@ mod policy;
 mod report;
 mod spawner;
 mod standalone;
+mod tag;
 #[doc(hidden)]
 #[allow(missing_docs, reason = "only the daemon speaks this protocol")]
 pub mod wire;

@@ -35,6 +35,15 @@ pub enum KeeperRequest {
         group: u32,
         signal: i32,
     },
+    /// Signal the processes that have a tag or are in a group, and all below them. Signal 0 only
+    /// counts them.
+    SignalTree {
+        tag: u64,
+        group: Option<u32>,
+        signal: i32,
+    },
+    /// List the processes, parents first, without the spawner.
+    ListProcesses,
     /// Stop every process, until each successful freeze has had its thaw.
     Freeze,
     Thaw,
@@ -50,6 +59,7 @@ pub enum KeeperReply {
     Done,
     Frozen { mapped_writable: Vec<OsString> },
     Mapped(Vec<OsString>),
+    Processes(Vec<u32>),
     Activity { cpu: Duration, foreground_child: bool },
     Failed(String),
 }
@@ -86,6 +96,19 @@ impl StartFailure {
     }
 }
 
+/// What a spawner can be asked for.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum SpawnerRequest {
+    Spawn(Spawn),
+    /// A TCP socket in the sandbox's network. With it goes a socket, which gets an [`Opened`].
+    Socket {
+        is_ipv6: bool,
+    },
+}
+
+/// Carries a descriptor that a spawner opened, or else an errno.
+pub type Opened = Result<(), i32>;
+
 /// Asks a spawner for a process. Its stdin, stdout and stderr go with the message.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Spawn {
@@ -93,6 +116,11 @@ pub struct Spawn {
     pub args: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
     pub cwd: OsString,
+    /// Marks the process and all that it starts.
+    pub tag: u64,
+    /// The columns and rows of a new terminal to run it on. In place of the streams goes one socket,
+    /// which gets the terminal's master in an [`Opened`].
+    pub terminal: Option<(u16, u16)>,
 }
 
 /// A spawner shares its sandbox with the agent, so none of this can be trusted.
@@ -119,6 +147,9 @@ pub enum SpawnFailure {
     NotFound,
     /// An argument or a variable holds a NUL byte.
     Nul,
+    Terminal {
+        errno: i32,
+    },
     Exec {
         errno: i32,
     },
@@ -132,6 +163,10 @@ impl SpawnFailure {
                 let cause = io::Error::from_raw_os_error(errno);
                 Error::Path { role: "the working directory", path: cwd, cause }
             }
+            Self::Terminal { errno } => Error::System {
+                action: "open a terminal",
+                cause: io::Error::from_raw_os_error(errno),
+            },
             Self::NotFound => Error::ProgramNotFound(program),
             Self::Nul => {
                 let cause = io::Error::other("an argument or a variable holds a NUL byte");

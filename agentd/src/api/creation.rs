@@ -20,7 +20,7 @@ pub fn creation(request: v1::CreateSessionRequest, host: &Host) -> Result<Creati
         v1::Mode::Print => Some(Mode::Print),
         v1::Mode::Json => Some(Mode::Json),
         v1::Mode::Rpc => Some(Mode::Rpc),
-        v1::Mode::Unspecified => None,
+        v1::Mode::Unspecified => request.terminal.map(|_| Mode::Rpc),
     };
     let approve = match request.approve() {
         v1::ApprovalRule::Ask => Approve::Ask,
@@ -67,6 +67,7 @@ pub fn creation(request: v1::CreateSessionRequest, host: &Host) -> Result<Creati
         approve,
         user,
         no_session: request.no_session,
+        terminal: request.terminal.map(inbound::terminal_size).transpose()?,
     };
     let branch = name("the branch", request.branch)?;
     let repository = Some(request.repository).filter(|repository| !repository.is_empty());
@@ -125,6 +126,9 @@ fn check_combination(request: &v1::CreateSessionRequest) -> Result<()> {
         "a managed agent takes no agent options, --profile, --cwd or --repository"
     } else if request.definition.is_some() && !request.command.is_empty() {
         "a named agent takes no command"
+    } else if request.terminal.is_some() && request.command.is_empty() {
+        let fix = "Name the program after `--`, as in `agentd run --tty -- pi`.";
+        return Err(Failure::invalid("--tty needs a command", fix));
     } else {
         return Ok(());
     };

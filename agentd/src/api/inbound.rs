@@ -10,12 +10,16 @@ use bytes::Bytes;
 use crate::{
     config::MAX_DURATION,
     failure::{Code, Failure, Result},
+    process::Size,
     session::Variables,
 };
 
 const DEFAULT_PAGE_SIZE: usize = 200;
 const MAX_PAGE_SIZE: usize = 1000;
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
+const MAX_SIGNAL: i32 = 64;
+/// For a terminal's width and for its height.
+const MAX_TERMINAL_SIZE: u32 = 1000;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_PATH_BYTES: usize = 4096;
 /// For all of a request's variables together, and for all the rest of a spec.
@@ -119,4 +123,18 @@ pub fn path(what: &str, bytes: &[u8]) -> Result<PathBuf> {
 pub fn duration(what: &str, time: prost_types::Duration) -> Result<Duration> {
     let duration = Duration::try_from(time).ok().filter(|duration| *duration <= MAX_DURATION);
     duration.ok_or_else(|| Failure::invalid(format!("{what} is {time}"), "Give zero to ten years."))
+}
+
+pub fn signal(number: i32) -> Result<i32> {
+    let fix = format!("Give a number from 1 to {MAX_SIGNAL}.");
+    let known = Some(number).filter(|number| (1..=MAX_SIGNAL).contains(number));
+    known.ok_or_else(|| Failure::invalid(format!("there is no signal {number}"), fix))
+}
+
+pub fn terminal_size(v1::TerminalSize { columns, rows }: v1::TerminalSize) -> Result<Size> {
+    if ![columns, rows].iter().all(|length| (1..=MAX_TERMINAL_SIZE).contains(length)) {
+        let message = format!("a terminal cannot have {columns} columns and {rows} rows");
+        return Err(Failure::invalid(message, format!("Give 1 to {MAX_TERMINAL_SIZE} of each.")));
+    }
+    Ok(Size { columns: columns as u16, rows: rows as u16 })
 }

@@ -1,9 +1,13 @@
 //! The gRPC services. Each call is validated, converted and handed to `session`.
 
+mod access;
 mod agents;
 mod checkpoints;
 mod creation;
 mod daemon;
+mod exec;
+mod files;
+mod git;
 mod inbound;
 mod outbound;
 mod presence;
@@ -21,7 +25,7 @@ use agentd_proto::{
     },
 };
 
-pub use self::presence::Presence;
+pub use self::{access::Access, presence::Presence};
 use crate::session::Registry;
 
 type Reply<T> = Result<tonic::Response<T>, tonic::Status>;

@@ -15,7 +15,7 @@ use crate::{
 };
 
 impl From<Status> for v1::Session {
-    fn from(Status { reference, summary, owner, pending, pid, approvals }: Status) -> Self {
+    fn from(Status { reference, summary, owner, pending, pid, approvals, .. }: Status) -> Self {
         Self {
             r#ref: reference.to_string(),
             state: v1::State::from(summary.state).into(),
@@ -34,6 +34,10 @@ impl From<Status> for v1::Session {
             ambient_variables: summary.ambient_variables,
             user: summary.user.unwrap_or_default(),
             approvals: approvals.into_iter().map(Into::into).collect(),
+            terminal: summary.terminal.map(|size| v1::TerminalSize {
+                columns: size.columns.into(),
+                rows: size.rows.into(),
+            }),
         }
     }
 }

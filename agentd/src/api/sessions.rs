@@ -12,8 +12,6 @@ use crate::{
     session::{Command, Follow, Follower, Letter, SessionRef, Typed},
 };
 
-const MAX_SIGNAL: i32 = 64;
-
 #[tonic::async_trait]
 impl SessionService for Api {
     async fn create_session(
@@ -88,6 +86,19 @@ impl SessionService for Api {
         Ok(v1::WriteInputResponse {}.into())
     }
 
+    async fn resize_session(
+        &self,
+        request: Request<v1::ResizeSessionRequest>,
+    ) -> Reply<v1::ResizeSessionResponse> {
+        let v1::ResizeSessionRequest { r#ref, size } = request.into_inner();
+        let (reference, size) = (r#ref.parse()?, inbound::terminal_size(size.unwrap_or_default())?);
+        match self.registry.live(&reference) {
+            Some(live) => live.resize(size)?,
+            None => drop(self.registry.get(&reference).await?),
+        }
+        Ok(v1::ResizeSessionResponse {}.into())
+    }
+
     async fn send_message(
         &self,
         request: Request<v1::SendMessageRequest>,
@@ -120,10 +131,7 @@ impl SessionService for Api {
         request: Request<v1::SignalSessionRequest>,
     ) -> Reply<v1::SignalSessionResponse> {
         let v1::SignalSessionRequest { r#ref, signal } = request.into_inner();
-        if !(1..=MAX_SIGNAL).contains(&signal) {
-            let fix = format!("Give a number from 1 to {MAX_SIGNAL}.");
-            return Err(Failure::invalid(format!("there is no signal {signal}"), fix).into());
-        }
+        let signal = inbound::signal(signal)?;
         self.registry.ask(&r#ref.parse()?, |reply| Command::Signal(signal, reply)).await?;
         Ok(v1::SignalSessionResponse {}.into())
     }

@@ -18,9 +18,12 @@ impl From<Failure> for Status {
             Code::InvalidArgument => Grpc::InvalidArgument,
             Code::AgentNotFound
             | Code::BranchNotFound
+            | Code::ExecNotFound
+            | Code::FileNotFound
             | Code::SessionNotFound
             | Code::CheckpointNotFound => Grpc::NotFound,
-            Code::SessionExists => Grpc::AlreadyExists,
+            Code::FileExists | Code::SessionExists => Grpc::AlreadyExists,
+            Code::OutsideWorkspace | Code::PermissionDenied => Grpc::PermissionDenied,
             Code::LimitExceeded => Grpc::ResourceExhausted,
             Code::DaemonExiting | Code::StoreUnavailable => Grpc::Unavailable,
             Code::CheckpointCorrupt => Grpc::DataLoss,

@@ -38,3 +38,13 @@ pub(super) async fn receive<T: DeserializeOwned>(
     socket.read_exact(&mut body).await?;
     wire::decode(&body)
 }
+
+/// The descriptor that a spawner sends on a socket made for that one reply.
+pub(super) async fn receive_descriptor(socket: UnixStream) -> io::Result<OwnedFd> {
+    socket.readable().await?;
+    match wire::receive::<wire::Opened>(&socket.into_std()?)? {
+        Some((Err(errno), _)) => Err(io::Error::from_raw_os_error(errno)),
+        reply => (reply.and_then(|(_, mut descriptors)| descriptors.pop()))
+            .ok_or_else(|| io::Error::other("the sandbox did not answer")),
+    }
+}

@@ -7,10 +7,12 @@ use std::path::PathBuf;
 use tokio::net::unix::pipe;
 use tokio::sync::watch;
 
-use super::Error;
 use super::keeper::Keeper;
+use super::{Error, Size, Terminal};
 
 const SIGNALS: RangeInclusive<i32> = 1..=64;
+/// How often to kill a tree whose processes go on forking.
+const MAX_KILL_ROUNDS: usize = 1000;
 
 /// What to start. It has no `Debug`, because its variables may be secrets.
 #[derive(Clone)]
@@ -21,6 +23,8 @@ pub struct Command {
     /// The whole environment. Of two variables with one name, the last counts.
     pub env: Vec<(OsString, OsString)>,
     pub cwd: PathBuf,
+    /// Runs it on a new terminal of this size.
+    pub terminal: Option<Size>,
 }
 
 /// A process that has just started, with the other ends of its standard streams. They are pipes
@@ -30,6 +34,8 @@ pub struct Child {
     pub stdin: pipe::Sender,
     pub stdout: pipe::Receiver,
     pub stderr: pipe::Receiver,
+    /// With a terminal, all output comes on `stdout`.
+    pub terminal: Option<Terminal>,
     pub process: Process,
 }
 
@@ -46,6 +52,7 @@ pub enum Exit {
 #[derive(Clone, Debug)]
 pub struct Process {
     pub(super) pid: u32,
+    pub(super) tag: u64,
     pub(super) exit: watch::Receiver<Option<Exit>>,
     pub(super) keeper: Keeper,
 }
@@ -65,6 +72,24 @@ impl Process {
             return Ok(());
         }
         self.keeper.signal(self.pid, signal).await
+    }
+
+    /// Signals it and all that it started, whatever their group or parent is by now, and says whether
+    /// there was any. Signal 0 only asks. With `SIGKILL` it returns when none is left.
+    pub async fn signal_tree(&self, signal: i32) -> Result<bool, Error> {
+        let round = || {
+            let group = self.exit.borrow().is_none().then_some(self.pid);
+            self.keeper.signal_tree(self.tag, group, signal)
+        };
+        let found = round().await?;
+        if found && signal == nix::libc::SIGKILL {
+            for _ in 0..MAX_KILL_ROUNDS {
+                if !round().await? {
+                    break;
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// Waits for it to end, whoever still holds its streams. Cancel-safe.

@@ -36,6 +36,28 @@ impl Keeper {
         self.call("send a signal", KeeperRequest::Signal { group, signal }).await.map(drop)
     }
 
+    /// Says whether the tree had any process.
+    pub(super) async fn signal_tree(
+        &self,
+        tag: u64,
+        group: Option<u32>,
+        signal: i32,
+    ) -> Result<bool, Error> {
+        let request = KeeperRequest::SignalTree { tag, group, signal };
+        Ok(!self.pids("send a signal", request).await?.is_empty())
+    }
+
+    pub(super) async fn processes(&self) -> Result<Vec<u32>, Error> {
+        self.pids("list its processes", KeeperRequest::ListProcesses).await
+    }
+
+    async fn pids(&self, action: &'static str, request: KeeperRequest) -> Result<Vec<u32>, Error> {
+        match self.call(action, request).await? {
+            KeeperReply::Processes(pids) => Ok(pids),
+            other => Err(unexpected(action, &other)),
+        }
+    }
+
     /// Returns the files that are mapped shared and writable.
     pub(super) async fn freeze(&self) -> Result<Vec<PathBuf>, Error> {
         match self.call("freeze it", KeeperRequest::Freeze).await? {

@@ -5,11 +5,17 @@ mod child;
 mod error;
 pub mod init;
 mod keeper;
+mod pipe;
 mod reaper;
 mod sandbox;
+mod serials;
 mod spawner;
+mod terminal;
 
 pub use child::{Child, Command, Exit, Process};
 pub use error::Error;
+pub use pipe::Pipe;
 pub use reaper::become_subreaper;
 pub use sandbox::{Activity, Frozen, Sandbox};
+pub use serials::Serials;
+pub use terminal::{Size, Terminal};

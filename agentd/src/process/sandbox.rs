@@ -1,24 +1,26 @@
 //! One sandbox, from the start of its keeper to the sweep of its last process.
 
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::fchown;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use agentd_sandbox::wire::{self, Setup, SetupReply};
 use agentd_sandbox::{Plan, Refusal, Report};
 use nix::sys::signal::Signal;
 use tokio::net::unix::pipe;
-use tokio::net::{UnixDatagram, UnixStream};
+use tokio::net::{TcpSocket, TcpStream, UnixDatagram, UnixStream};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::keeper::{self, Keeper};
 use super::reaper::KeeperProcess;
 use super::spawner::{self, Spawner};
-use super::{Child, Command, Error, Exit, Process, channel};
+use super::{Child, Command, Error, Exit, Process, Terminal, channel};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// Well above a host name and a sentence.
@@ -31,8 +33,8 @@ pub struct Sandbox(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     report: Report,
-    /// The user and group that its processes run as, if they are not the daemon's.
     owner: Option<(u32, u32)>,
+    next_tag: AtomicU64,
     refusals: UnixDatagram,
     keeper: Keeper,
     spawner: Spawner,
@@ -50,7 +52,7 @@ pub struct Frozen {
 /// The signs that a sandbox is at work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Activity {
-    /// The CPU time that its processes have used, in steps of 10 ms.
+    /// The CPU time that the agent and its live descendants have used, in steps of 10 ms.
     pub cpu: Duration,
     /// Whether the agent has a live child in its own process group.
     pub foreground_child: bool,
@@ -94,7 +96,17 @@ impl Sandbox {
             supervise(process, to_keeper, to_spawner, asked).await;
             drop(done);
         });
-        Ok(Self(Arc::new(Shared { report, owner, refusals, keeper, spawner, sweep, swept })))
+        let next_tag = AtomicU64::new(0);
+        Ok(Self(Arc::new(Shared {
+            report,
+            owner,
+            next_tag,
+            refusals,
+            keeper,
+            spawner,
+            sweep,
+            swept,
+        })))
     }
 
     /// What the confinement enforces.
@@ -116,6 +128,9 @@ impl Sandbox {
 
     /// Starts a process in a group of its own. In a frozen sandbox this waits for the thaw.
     pub async fn spawn(&self, command: Command) -> Result<Child, Error> {
+        if command.terminal.is_some() {
+            return self.spawn_on_terminal(command).await;
+        }
         let pipes = || -> io::Result<_> {
             let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
             let ours = (
@@ -123,7 +138,7 @@ impl Sandbox {
                 pipe::Receiver::from_owned_fd(stdout.0.into())?,
                 pipe::Receiver::from_owned_fd(stderr.0.into())?,
             );
-            let theirs: [OwnedFd; 3] = [stdin.0.into(), stdout.1.into(), stderr.1.into()];
+            let theirs: Vec<OwnedFd> = vec![stdin.0.into(), stdout.1.into(), stderr.1.into()];
             // Only its owner can open a pipe anew, as `> /dev/stderr` does.
             if let Some((uid, gid)) = self.0.owner {
                 theirs.iter().try_for_each(|pipe| fchown(pipe, Some(uid), Some(gid)))?;
@@ -131,9 +146,44 @@ impl Sandbox {
             Ok((ours, theirs))
         };
         let ((stdin, stdout, stderr), theirs) = pipes().map_err(Error::system("make a pipe"))?;
-        let (pid, exit) = self.0.spawner.spawn(command, theirs).await?;
-        let process = Process { pid, exit, keeper: self.0.keeper.clone() };
-        Ok(Child { stdin, stdout, stderr, process })
+        let process = self.start_process(command, theirs).await?;
+        Ok(Child { stdin, stdout, stderr, terminal: None, process })
+    }
+
+    async fn spawn_on_terminal(&self, mut command: Command) -> Result<Child, Error> {
+        let failed = || Error::system::<io::Error>("open a terminal");
+        // The command's own comes later, and so counts if it has one.
+        command.env.insert(0, ("TERM".into(), "xterm-256color".into()));
+        let (ours, theirs) = channel::pair().map_err(failed())?;
+        let (_, stderr) = pipe::pipe().map_err(failed())?;
+        let process = self.start_process(command, vec![theirs]).await?;
+        let master = channel::receive_descriptor(ours).await;
+        let (terminal, stdin, stdout) = master.and_then(Terminal::new).map_err(failed())?;
+        Ok(Child { stdin, stdout, stderr, terminal: Some(terminal), process })
+    }
+
+    async fn start_process(&self, command: Command, ends: Vec<OwnedFd>) -> Result<Process, Error> {
+        let tag = self.0.next_tag.fetch_add(1, Ordering::Relaxed);
+        let (pid, exit) = self.0.spawner.spawn(command, tag, ends).await?;
+        Ok(Process { pid, tag, exit, keeper: self.0.keeper.clone() })
+    }
+
+    /// Connects to an address as the sandbox's processes see it.
+    pub async fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
+        let socket = std::net::TcpStream::from(self.0.spawner.socket(address.is_ipv6()).await?);
+        socket.set_nonblocking(true)?;
+        socket.set_nodelay(true)?;
+        TcpSocket::from_std_stream(socket).connect(address).await
+    }
+
+    /// The ids of its live processes, parents first.
+    pub async fn processes(&self) -> Result<Vec<u32>, Error> {
+        self.0.keeper.processes().await
+    }
+
+    /// The user and group that its processes run as, if they are not the daemon's.
+    pub fn owner(&self) -> Option<(u32, u32)> {
+        self.0.owner
     }
 
     /// Stops every process. Freezes may overlap; the last to be dropped thaws.

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
-use agentd_sandbox::wire::{self, Spawn, SpawnFailure, SpawnerEvent};
+use agentd_sandbox::wire::{self, Spawn, SpawnFailure, SpawnerEvent, SpawnerRequest};
 use tokio::io::{AsyncRead, BufReader};
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -21,8 +21,9 @@ type Running = HashMap<u32, watch::Sender<Option<Exit>>>;
 
 struct Request {
     frame: Vec<u8>,
-    streams: [OwnedFd; 3],
-    caller: Caller,
+    descriptors: Vec<OwnedFd>,
+    /// Only a spawn is answered.
+    caller: Option<Caller>,
 }
 
 #[derive(Debug)]
@@ -43,16 +44,34 @@ pub(super) fn connect(socket: UnixStream) -> (Spawner, Connection) {
 impl Spawner {
     pub(super) async fn spawn(
         &self,
-        Command { program, args, env, cwd }: Command,
-        streams: [OwnedFd; 3],
+        Command { program, args, env, cwd, terminal }: Command,
+        tag: u64,
+        descriptors: Vec<OwnedFd>,
     ) -> Result<Started, Error> {
-        let spawn = Spawn { program: program.clone().into(), args, env, cwd: cwd.clone().into() };
-        let frame = wire::encode(&spawn)
+        let spawn = Spawn {
+            program: program.clone().into(),
+            args,
+            env,
+            cwd: cwd.clone().into(),
+            tag,
+            terminal: terminal.map(|size| (size.columns, size.rows)),
+        };
+        let frame = wire::encode(&SpawnerRequest::Spawn(spawn))
             .map_err(|cause| agentd_sandbox::Error::Exec { program: program.clone(), cause })?;
         let (caller, reply) = oneshot::channel();
-        self.0.send(Request { frame, streams, caller }).await.map_err(|_| Error::Ended)?;
+        let request = Request { frame, descriptors, caller: Some(caller) };
+        self.0.send(request).await.map_err(|_| Error::Ended)?;
         let started = reply.await.map_err(|_| Error::Ended)?;
         Ok(started.map_err(|failure| failure.explain(program, cwd))?)
+    }
+
+    /// A TCP socket in the sandbox's network.
+    pub(super) async fn socket(&self, is_ipv6: bool) -> io::Result<OwnedFd> {
+        let (ours, theirs) = channel::pair()?;
+        let frame = wire::encode(&SpawnerRequest::Socket { is_ipv6 })?;
+        let request = Request { frame, descriptors: vec![theirs], caller: None };
+        self.0.send(request).await.map_err(|_| io::Error::other(Error::Ended))?;
+        channel::receive_descriptor(ours).await
     }
 }
 
@@ -62,11 +81,14 @@ impl Connection {
         let (reader, writer) = self.socket.split();
         let (asked, callers) = mpsc::channel(MAX_QUEUED_SPAWNS);
         let write = async {
-            while let Some(Request { frame, streams, caller }) = self.requests.recv().await {
-                let streams = streams.each_ref().map(AsFd::as_fd);
-                if asked.send(caller).await.is_err()
-                    || channel::send(writer.as_ref(), &frame, &streams).await.is_err()
+            while let Some(Request { frame, descriptors, caller }) = self.requests.recv().await {
+                if let Some(caller) = caller
+                    && asked.send(caller).await.is_err()
                 {
+                    break;
+                }
+                let descriptors: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
+                if channel::send(writer.as_ref(), &frame, &descriptors).await.is_err() {
                     break;
                 }
             }

@@ -6,7 +6,7 @@ use agentd_checkpoint::CheckpointId;
 use bytes::Bytes;
 use tokio::sync::oneshot;
 
-use super::{Repository, Spec, Taken, Variables, fork::Fork};
+use super::{Repository, Spec, Taken, Variables, Visit, fork::Fork, record::Summary};
 use crate::{
     failure::{Failure, Result},
     log::{Approval, MessageId, Retired},
@@ -40,6 +40,9 @@ pub enum Command {
     Fork(Box<Fork>, Reply<()>),
     Send(Letter, Variables, Reply<Receipt>),
     Type(Typed, Variables, Reply<()>),
+    Visit(Variables, Reply<Visit>),
+    /// Changes the summary durably, and wakes nothing.
+    Amend(Amendment, Reply<()>),
     Answer {
         id: Option<String>,
         allow: bool,
@@ -66,10 +69,12 @@ impl Command {
     pub(super) fn refuse(self, failure: Failure) {
         match self {
             Self::Send(.., reply) => reply.refuse(failure),
+            Self::Visit(_, reply) => reply.refuse(failure),
             Self::Answer { reply, .. } => reply.refuse(failure),
             Self::Checkpoint { reply, .. } | Self::Hibernate { reply, .. } => reply.refuse(failure),
             Self::Create(_, reply)
             | Self::Fork(_, reply)
+            | Self::Amend(_, reply)
             | Self::Type(.., reply)
             | Self::Signal(_, reply)
             | Self::Interrupt(reply)
@@ -80,6 +85,9 @@ impl Command {
         }
     }
 }
+
+/// It must leave the summary as it was if it fails.
+pub type Amendment = Box<dyn FnOnce(&mut Summary) -> Result<()> + Send + Sync>;
 
 /// A new session.
 pub struct Creation {

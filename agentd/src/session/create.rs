@@ -106,6 +106,8 @@ pub async fn create(
         ambient_variables: host.profiles.get(&spec.profile)?.passed_variables().to_vec(),
         provider_variables: launch.providers.clone(),
         user: spec.user.clone(),
+        terminal: spec.terminal,
+        services: Vec::new(),
     };
     let mut tenure =
         match Tenure::create(host.clone(), reference.clone(), spec.clone(), summary).await {

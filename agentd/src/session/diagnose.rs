@@ -74,6 +74,7 @@ async fn plan(
 ) -> Result<(Launch, Places)> {
     let places = host.places(&SessionRef::random()?);
     let spec = Spec {
+        terminal: None,
         mode: Mode::Print,
         profile: profile.to_owned(),
         command: command.iter().map(Into::into).collect(),

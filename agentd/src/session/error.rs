@@ -27,6 +27,8 @@ pub enum Error {
     InputClosed,
     #[error("the agent ended before the call was answered")]
     Unanswered,
+    #[error("the session slept or ended during the call, whose changes may not be saved")]
+    CutShort,
     #[error("the session is busy: {0}")]
     Busy(&'static str),
     #[error("the session became {0} with the message still in its inbox")]
@@ -75,7 +77,7 @@ impl From<Error> for Failure {
                 (Code::SessionNotInteractive, "Start a session with `agentd run --mode rpc`.")
             }
             Error::Ended => (Code::SessionEnded, "`agentd session restore` starts it again."),
-            Error::NotRunning(_) | Error::InputClosed | Error::Unanswered => {
+            Error::NotRunning(_) | Error::InputClosed | Error::Unanswered | Error::CutShort => {
                 (Code::SessionNotRunning, "`agentd session inspect` shows its state.")
             }
             Error::Busy(_) => (

@@ -11,7 +11,7 @@ use std::{
 use agentd_sandbox::{Network, Plan, Policy, base_environment, find_program, resolve_user};
 
 use super::{
-    Host, Spec, Variables,
+    Host, Live, Spec, Variables,
     error::Error,
     host::{Places, remove},
     tenure::Tenure,
@@ -26,7 +26,7 @@ use crate::{
 
 /// An agent that has been spawned.
 pub struct Agent {
-    pub sandbox: Sandbox,
+    pub live: Arc<Live>,
     pub child: Child,
     pub protocol: Protocol,
     pub profile: Arc<Profile>,
@@ -129,7 +129,13 @@ impl Setting {
                 .real_home
                 .as_ref()
                 .is_some_and(|home| profile.has_provider_file(home));
-        let command = Command { program, args: launch.args, env: env.into_iter().collect(), cwd };
+        let command = Command {
+            program,
+            args: launch.args,
+            env: env.into_iter().collect(),
+            cwd,
+            terminal: None,
+        };
         let protocol =
             Protocol::new(profile.clone(), spec.mode, *start, self.captures.clone(), &places.home);
         let owner = owner_of(&spec.policy)?;
@@ -231,9 +237,10 @@ impl Launch {
 
     pub async fn spawn(self, tenure: &mut Tenure) -> Result<Agent> {
         tenure.has_unsaved_files = true;
-        let (Self { command, protocol, profile, start, .. }, sandbox) =
+        let (Self { mut command, protocol, profile, start, .. }, sandbox) =
             self.start_sandbox().await?;
-        let child = match sandbox.spawn(command).await {
+        command.terminal = tenure.summary().terminal;
+        let child = match sandbox.spawn(command.clone()).await {
             Ok(child) => child,
             Err(error) => {
                 sandbox.sweep().await;
@@ -246,6 +253,7 @@ impl Launch {
             (status.pid, status.summary.exit_code) = (Some(pid), None);
             status.summary.confinement = Some(sandbox.report().clone());
         });
-        Ok(Agent { sandbox, child, protocol, profile, start })
+        let live = Arc::new(Live::new(tenure, sandbox, command, child.terminal.clone()));
+        Ok(Agent { live, child, protocol, profile, start })
     }
 }

@@ -16,6 +16,7 @@ mod inbox;
 mod launch;
 mod ledger;
 mod life;
+mod live;
 mod machine;
 mod progress;
 mod record;
@@ -37,6 +38,7 @@ pub use self::{
     diagnose::{Check, Diagnosis, diagnose},
     follow::{Follow, Follower},
     host::{Host, Settings},
+    live::{Live, Visit},
     record::{Approve, Spec, Status},
     reference::SessionRef,
     registry::Registry,

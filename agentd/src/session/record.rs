@@ -14,8 +14,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::{SessionRef, error::Error};
 use crate::{
     agent::{Captures, Mode, Options},
+    exec::Order,
     failure::{Failure, Result},
     log::{Approval, Seq, State},
+    process::Size,
     workspace::Workspace,
 };
 
@@ -42,6 +44,8 @@ pub struct Spec {
     pub user: Option<String>,
     #[serde(default)]
     pub no_session: bool,
+    /// The size that the agent's terminal starts with, if it has one.
+    pub terminal: Option<Size>,
 }
 
 /// What becomes of a tool call.
@@ -110,7 +114,12 @@ impl Record {
 
     /// What is left once the session is destroyed.
     pub fn tombstone(&self) -> Self {
-        let summary = Summary { confinement: None, last_failure: None, ..self.summary.clone() };
+        let summary = Summary {
+            confinement: None,
+            last_failure: None,
+            services: Vec::new(),
+            ..self.summary.clone()
+        };
         Self { owner: None, summary, manifest: None, origin: None, pending: Vec::new(), ..*self }
     }
 
@@ -166,6 +175,10 @@ pub struct Summary {
     #[serde(default)]
     pub provider_variables: Vec<String>,
     pub user: Option<String>,
+    pub terminal: Option<Size>,
+    /// What each wake starts beside the agent.
+    #[serde(default)]
+    pub services: Vec<Order>,
 }
 
 /// A session as a client sees it.
@@ -177,6 +190,12 @@ pub struct Status {
     pub pending: usize,
     pub pid: Option<u32>,
     pub approvals: Vec<Approval>,
+    /// What keeps the session awake. This and the next two change without waking a watcher.
+    pub awake_for: Option<&'static str>,
+    /// When it hibernates if nothing happens.
+    pub sleeps_at: Option<SystemTime>,
+    /// The start of the oldest work that the base does not have.
+    pub unsaved_since: Option<SystemTime>,
 }
 
 /// What each checkpoint remembers beside the files.

@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, watch};
 use tracing::Instrument;
 
 use super::{
-    Command, Creation, Host, SessionRef, Status, command::Reply, create, error::Error,
+    Command, Creation, Host, Live, SessionRef, Status, command::Reply, create, error::Error,
     stored::Stored, task::Task, tenure::Tenure,
 };
 use crate::{
@@ -39,6 +39,7 @@ pub struct Registry {
 struct Slot {
     commands: mpsc::Sender<Command>,
     owned: Option<(watch::Receiver<Status>, Log)>,
+    live: Option<Arc<Live>>,
 }
 
 /// What this daemon has of a session.
@@ -83,6 +84,18 @@ impl Registry {
         let stored = Stored::load(&self.host, reference).await?;
         let has_task = had_task || !matches!(self.presence(reference), Presence::Absent);
         Ok(stored.status(&self.host, has_task))
+    }
+
+    /// The session's sandbox, if it runs here. This is no activity.
+    pub fn live(&self, reference: &SessionRef) -> Option<Arc<Live>> {
+        self.slots().get(reference)?.live.clone()
+    }
+
+    /// The sessions that this daemon owns.
+    pub fn held(&self) -> Vec<Status> {
+        let slots = self.slots();
+        let owned = slots.values().filter_map(|slot| slot.owned.as_ref());
+        owned.map(|(status, _)| status.borrow().clone()).collect()
     }
 
     /// Up to `limit` sessions whose references follow `after`, and where the next page starts.
@@ -201,7 +214,7 @@ impl Registry {
         };
         let task = Task { host: self.host.clone(), reference: reference.clone(), mailbox };
         tokio::spawn(task.serve().instrument(tracing::info_span!("session", r#ref = %reference)));
-        Slot { commands, owned: None }
+        Slot { commands, owned: None, live: None }
     }
 
     fn slots(&self) -> MutexGuard<'_, HashMap<SessionRef, Slot>> {
@@ -258,6 +271,13 @@ impl Mailbox {
             slot.owned = tenure.map(|tenure| (tenure.status.subscribe(), tenure.log.log()));
         }
         self.registry.changes.send_modify(|has_owned| *has_owned |= tenure.is_some());
+    }
+
+    /// Lets calls into the session's sandbox, or no longer.
+    pub fn open(&self, live: Option<Arc<Live>>) {
+        if let Some(slot) = self.registry.slots().get_mut(&self.reference) {
+            slot.live = live;
+        }
     }
 }
 

@@ -122,7 +122,7 @@ impl Repository {
 }
 
 /// Git's stderr, if it failed.
-async fn finish(Child { stdin, mut stderr, process, stdout: _open }: Child) -> Option<String> {
+async fn finish(Child { stdin, mut stderr, process, stdout: _open, .. }: Child) -> Option<String> {
     drop(stdin);
     let mut said = Vec::new();
     (&mut stderr).take(MAX_STDERR_BYTES).read_to_end(&mut said).await.ok();

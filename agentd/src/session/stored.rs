@@ -119,6 +119,9 @@ impl Stored {
             pending: self.record.pending.len(),
             pid: None,
             approvals: Vec::new(),
+            awake_for: None,
+            sleeps_at: None,
+            unsaved_since: None,
         }
     }
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::{
     Command, Creation, Host, Letter, Receipt, Restoration, SessionRef, Taken, Variables,
-    command::Reply,
+    command::{Amendment, Reply},
     create::create,
     error::Error,
     fork::fork,
     inbox::Earlier,
     life::{forget, release, save_last, see_out},
-    record::Kind,
+    record::{Kind, Summary},
     registry::Mailbox,
     run::Run,
     save::{Snapshot, Source},
@@ -71,6 +71,21 @@ impl Task {
                 let first = Command::Type(typed, Variables::default(), reply);
                 self.wake(tenure, resting, &Restoration::default(), Some(first)).await;
             }
+            Command::Visit(variables, reply) => {
+                let stored = or_refuse!(reply, self.load_free().await);
+                let state = self.state_of(&stored);
+                if stored.check_interactive().is_err() {
+                    return reply.refuse(Error::NotRunning(state));
+                } else if state == State::Exited {
+                    return reply.refuse(Error::Ended);
+                }
+                let opened = or_refuse!(reply, self.open(stored).await);
+                let (tenure, resting) =
+                    or_refuse!(reply, self.claim_to_wake(opened, variables).await);
+                let first = Command::Visit(Variables::default(), reply);
+                self.wake(tenure, resting, &Restoration::default(), Some(first)).await;
+            }
+            Command::Amend(change, reply) => self.amend(change, reply).await,
             Command::Restore(asked, variables, reply) => {
                 let (mut tenure, resting) =
                     or_refuse!(reply, self.take(asked.take_over, variables).await);
@@ -153,6 +168,17 @@ impl Task {
         let mut tenure = or_refuse!(reply, self.claim(opened, None).await);
         tenure.waiters.stoppers.push(reply);
         release(tenure, &mut self.mailbox, State::Exited, None).await;
+    }
+
+    async fn amend(&mut self, change: Amendment, reply: Reply<()>) {
+        let stored = or_refuse!(reply, self.load_free().await);
+        let (state, mut summary) = (self.state_of(&stored), stored.record.summary.clone());
+        or_refuse!(reply, change(&mut summary));
+        let opened = or_refuse!(reply, self.open(stored).await);
+        let mut tenure = or_refuse!(reply, self.claim(opened, None).await);
+        tenure.describe(|held| *held = Summary { state: held.state, ..summary });
+        tenure.waiters.stoppers.push(reply);
+        release(tenure, &mut self.mailbox, state, None).await;
     }
 
     /// A checkpoint of a session that has no files but its base's is that base, under a new label.

@@ -8,7 +8,7 @@ use tokio_util::sync::DropGuard;
 
 use super::{
     Host, Letter, Receipt, SessionRef, Spec, Status, Taken, Variables,
-    command::Reply,
+    command::{Amendment, Reply},
     host::Places,
     inbox::{Earlier, Inbox, UsedKey},
     ledger::Ledger,
@@ -144,6 +144,9 @@ impl Tenure {
             pending: inbox.len(),
             pid: None,
             approvals: Vec::new(),
+            awake_for: None,
+            sleeps_at: None,
+            unsaved_since: None,
         });
         Ok(Self {
             log: Writer::open(places.private.clone(), history.clone()).await?,
@@ -192,6 +195,13 @@ impl Tenure {
     /// Changes what `inspect` shows. The next record makes it durable.
     pub fn describe(&self, change: impl FnOnce(&mut Summary)) {
         self.status.send_modify(|status| change(&mut status.summary));
+    }
+
+    /// Changes the summary, unless `change` refuses.
+    pub fn amend(&self, change: Amendment) -> Result<()> {
+        let mut result = Ok(());
+        self.describe(|summary| result = change(summary));
+        result
     }
 
     pub fn touch(&self) {

@@ -3,9 +3,13 @@
 mod agent;
 mod approve_flag;
 mod doctor;
+mod exec;
+mod fs;
+mod metrics;
 mod policy;
 mod run;
 mod session;
+mod top;
 
 use std::{os::unix::ffi::OsStringExt, path::Path, process::ExitCode};
 
@@ -21,6 +25,14 @@ pub enum Command {
     Run(Box<run::Run>),
     /// Look at sessions and drive them
     Session(session::Session),
+    /// Run a command in a session, or start a background service
+    Exec(Box<exec::Exec>),
+    /// Read and change a session's files
+    Fs(Box<fs::Fs>),
+    /// Watch all sessions in a full-screen view
+    Top(top::Top),
+    /// Print the daemon's Prometheus metrics
+    Metrics(metrics::Metrics),
     /// List the named agents, and talk to one
     Agent(agent::Agent),
     /// Say what the daemon can enforce, and whether its store and agent work
@@ -32,6 +44,10 @@ impl Command {
         match self {
             Self::Run(command) => command.run(globals).await,
             Self::Session(command) => command.run(globals).await,
+            Self::Exec(command) => command.run(globals).await,
+            Self::Fs(command) => command.run(globals).await,
+            Self::Top(command) => command.run(globals).await,
+            Self::Metrics(command) => command.run(globals).await,
             Self::Agent(command) => command.run(globals).await,
             Self::Doctor(command) => command.run(globals).await,
         }

@@ -39,6 +39,11 @@ impl Daemon {
         }
     }
 
+    /// Connects to the daemon of the session that the user named, and returns its whole reference.
+    pub async fn reach(globals: &Globals, given: &str) -> Result<(Self, String), Refusal> {
+        Ok((Self::connect(globals).await?, given.to_owned()))
+    }
+
     /// The `variables` and `ambient_variables` of a request that may wake `session`.
     pub fn wake_variables(&self, session: &Session) -> (Variables, Variables) {
         let named = match self.locality {

@@ -185,6 +185,16 @@ impl Enforcement {
         }
     }
 }
+/// The size of a terminal, in characters. Each is from 1 to 1,000.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct TerminalSize {
+    /// Its width.
+    #[prost(uint32, tag = "1")]
+    pub columns: u32,
+    /// Its height.
+    #[prost(uint32, tag = "2")]
+    pub rows: u32,
+}
 /// One agent with its workspace, private home and event log.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Session {
@@ -239,6 +249,9 @@ pub struct Session {
     /// The approvals that are open, oldest first, if the session runs under the daemon that answers.
     #[prost(message, repeated, tag = "17")]
     pub approvals: ::prost::alloc::vec::Vec<Approval>,
+    /// The size of the agent's terminal, if it has one.
+    #[prost(message, optional, tag = "18")]
+    pub terminal: ::core::option::Option<TerminalSize>,
 }
 /// A question that the agent waits on.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -2733,6 +2746,1289 @@ impl Outcome {
         }
     }
 }
+/// A command in a session.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Exec {
+    /// Its id within the session.
+    #[prost(string, tag = "1")]
+    pub id: ::prost::alloc::string::String,
+    /// The program and its arguments, or the one line of a shell command.
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub command: ::prost::alloc::vec::Vec<::prost::bytes::Bytes>,
+    /// Whether `command` is a line for the shell.
+    #[prost(bool, tag = "3")]
+    pub shell: bool,
+    /// Whether it is a background service.
+    #[prost(bool, tag = "4")]
+    pub background: bool,
+    /// Whether it has a terminal.
+    #[prost(bool, tag = "5")]
+    pub terminal: bool,
+    /// Its process id as the daemon sees it. Unset for a service that waits for a wake.
+    #[prost(uint32, optional, tag = "6")]
+    pub pid: ::core::option::Option<u32>,
+    /// When it started.
+    #[prost(message, optional, tag = "7")]
+    pub started_at: ::core::option::Option<::prost_types::Timestamp>,
+    /// For a service, the absolute path of its log in the session's home.
+    #[prost(bytes = "bytes", tag = "8")]
+    pub log_path: ::prost::bytes::Bytes,
+    /// Set once it has ended.
+    #[prost(message, optional, tag = "9")]
+    pub exit: ::core::option::Option<ExecExit>,
+    /// The offset at which its output so far ends.
+    #[prost(uint64, tag = "10")]
+    pub output_bytes: u64,
+}
+/// How a command ended.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ExecExit {
+    /// Its exit status; 128+N for death by signal N.
+    #[prost(int32, tag = "1")]
+    pub exit_code: i32,
+    /// The signal that ended it, or 0.
+    #[prost(int32, tag = "2")]
+    pub signal: i32,
+    /// Whether it was killed because its time was up.
+    #[prost(bool, tag = "3")]
+    pub timed_out: bool,
+    /// Why, if it did not end by itself: it was stopped, or its session slept or ended.
+    #[prost(string, tag = "4")]
+    pub cause: ::prost::alloc::string::String,
+}
+/// One step of a command's life. Skip a kind that you do not know.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ExecEvent {
+    /// The cursor after this event: how many bytes of stdout and stderr, together, lie before its end.
+    #[prost(uint64, tag = "1")]
+    pub offset: u64,
+    /// What happened.
+    #[prost(oneof = "exec_event::Kind", tags = "2, 3, 4, 5, 6")]
+    pub kind: ::core::option::Option<exec_event::Kind>,
+}
+/// Nested message and enum types in `ExecEvent`.
+pub mod exec_event {
+    /// What happened.
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
+    pub enum Kind {
+        /// The first event of every stream.
+        #[prost(message, tag = "2")]
+        Started(super::Exec),
+        /// The command wrote these bytes to stdout, or to its terminal.
+        #[prost(bytes, tag = "3")]
+        Stdout(::prost::bytes::Bytes),
+        /// The command wrote these bytes to stderr.
+        #[prost(bytes, tag = "4")]
+        Stderr(::prost::bytes::Bytes),
+        /// This many bytes are no longer kept. An owner that reads on from its cursor never gets this.
+        #[prost(uint64, tag = "5")]
+        Gap(u64),
+        /// The last event.
+        #[prost(message, tag = "6")]
+        Ended(super::ExecExit),
+    }
+}
+/// What to run.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct StartExecRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// The id to give the command: 1 to 64 letters, digits, `-` or `_`. While the command is listed,
+    /// repeating the request attaches to it from the start. If it is empty, the daemon picks one.
+    #[prost(string, tag = "2")]
+    pub id: ::prost::alloc::string::String,
+    /// The program and its arguments. They never pass through a shell.
+    #[prost(bytes = "bytes", repeated, tag = "3")]
+    pub command: ::prost::alloc::vec::Vec<::prost::bytes::Bytes>,
+    /// In place of `command`: a line for `bash -c`, or `sh -c` if there is no bash. It starts in the
+    /// directory in which the last foreground line ended, unless `cwd` is set.
+    #[prost(bytes = "bytes", tag = "4")]
+    pub shell: ::prost::bytes::Bytes,
+    /// Where it starts: absolute, or relative to the workspace. The default is where the agent started.
+    #[prost(bytes = "bytes", tag = "5")]
+    pub cwd: ::prost::bytes::Bytes,
+    /// Variables to add to the agent's. Those of a service are stored, so put no secret in them.
+    #[prost(btree_map = "string, string", tag = "6")]
+    pub env: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+    /// After this long, the command and all that it started are killed. The default is no limit.
+    #[prost(message, optional, tag = "7")]
+    pub timeout: ::core::option::Option<::prost_types::Duration>,
+    /// Keeps stdin open for WriteExecInput. Otherwise the command sees the end of its input at once.
+    #[prost(bool, tag = "8")]
+    pub open_input: bool,
+    /// Runs it on a terminal of this size, whose input is always open.
+    #[prost(message, optional, tag = "9")]
+    pub terminal: ::core::option::Option<TerminalSize>,
+    /// Makes it a service, which does not keep the session awake and starts again after each wake.
+    /// It excludes `timeout`, `open_input` and `terminal`.
+    #[prost(bool, tag = "10")]
+    pub background: bool,
+    /// For a wake: see CreateSessionRequest.
+    #[prost(btree_map = "string, string", tag = "11")]
+    pub variables: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+    /// For a wake: see CreateSessionRequest.
+    #[prost(btree_map = "string, string", tag = "12")]
+    pub ambient_variables: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+}
+/// The next event.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct StartExecResponse {
+    /// The event.
+    #[prost(message, optional, tag = "1")]
+    pub event: ::core::option::Option<ExecEvent>,
+}
+/// Whose output to stream.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct AttachExecRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// The command's id.
+    #[prost(string, tag = "2")]
+    pub id: ::prost::alloc::string::String,
+    /// The cursor: the `offset` of the last event that the caller has, or 0 for all that is kept.
+    #[prost(uint64, tag = "3")]
+    pub offset: u64,
+    /// Waits for more output until the command has ended.
+    #[prost(bool, tag = "4")]
+    pub follow: bool,
+    /// Makes a foreground command wait when this stream falls behind, as StartExec does. The newest
+    /// owner takes the place of any other.
+    #[prost(bool, tag = "5")]
+    pub owner: bool,
+}
+/// The next event.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct AttachExecResponse {
+    /// The event.
+    #[prost(message, optional, tag = "1")]
+    pub event: ::core::option::Option<ExecEvent>,
+}
+/// Bytes for a command's stdin.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct WriteExecInputRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// The command's id.
+    #[prost(string, tag = "2")]
+    pub id: ::prost::alloc::string::String,
+    /// At most 1 MiB.
+    #[prost(bytes = "bytes", tag = "3")]
+    pub data: ::prost::bytes::Bytes,
+    /// Closes stdin after the data. On a terminal it types Ctrl-D.
+    #[prost(bool, tag = "4")]
+    pub close: bool,
+    /// Any id of the caller's for its stream of input, which makes a retry safe.
+    #[prost(string, tag = "5")]
+    pub writer: ::prost::alloc::string::String,
+    /// Counts the writer's requests from 1. One that is not above the last one taken is ignored.
+    #[prost(uint64, tag = "6")]
+    pub serial: u64,
+}
+/// The input was taken.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct WriteExecInputResponse {}
+/// A terminal's new size.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ResizeExecRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// The command's id.
+    #[prost(string, tag = "2")]
+    pub id: ::prost::alloc::string::String,
+    /// The size.
+    #[prost(message, optional, tag = "3")]
+    pub size: ::core::option::Option<TerminalSize>,
+}
+/// The terminal has the new size.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ResizeExecResponse {}
+/// Which signal to send.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SignalExecRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// The command's id.
+    #[prost(string, tag = "2")]
+    pub id: ::prost::alloc::string::String,
+    /// The Linux signal number, such as 2 for SIGINT.
+    #[prost(int32, tag = "3")]
+    pub signal: i32,
+}
+/// The signal was sent, or the command had ended.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SignalExecResponse {}
+/// Which command to stop.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct StopExecRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// The command's id.
+    #[prost(string, tag = "2")]
+    pub id: ::prost::alloc::string::String,
+}
+/// The command has ended.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct StopExecResponse {
+    /// The command.
+    #[prost(message, optional, tag = "1")]
+    pub exec: ::core::option::Option<Exec>,
+}
+/// Whose commands to list.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListExecsRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+}
+/// A session's commands. Their number is limited, so there is one page.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ListExecsResponse {
+    /// The commands, oldest first.
+    #[prost(message, repeated, tag = "1")]
+    pub execs: ::prost::alloc::vec::Vec<Exec>,
+}
+/// Whose ports to list.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListPortsRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+}
+/// The ports of a session. One that is not awake has none.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ListPortsResponse {
+    /// The ports, lowest first.
+    #[prost(message, repeated, tag = "1")]
+    pub ports: ::prost::alloc::vec::Vec<Port>,
+}
+/// A listening TCP socket.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Port {
+    /// The port.
+    #[prost(uint32, tag = "1")]
+    pub port: u32,
+    /// The address to which it is bound, such as `127.0.0.1` or `::`.
+    #[prost(string, tag = "2")]
+    pub address: ::prost::alloc::string::String,
+    /// A process that holds it.
+    #[prost(uint32, tag = "3")]
+    pub pid: u32,
+    /// That process's name.
+    #[prost(string, tag = "4")]
+    pub program: ::prost::alloc::string::String,
+}
+/// The caller's half of a connection. Ending the stream of requests shuts that half down.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ForwardPortRequest {
+    /// In the first request, the session's reference. It is woken if need be, and the open connection
+    /// keeps it awake.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// In the first request, the port. If nothing listens within 2 s, or 10 s of a wake,
+    /// PORT_NOT_LISTENING.
+    #[prost(uint32, tag = "2")]
+    pub port: u32,
+    /// Bytes for the server.
+    #[prost(bytes = "bytes", tag = "3")]
+    pub data: ::prost::bytes::Bytes,
+    /// In the first request, for a wake: see CreateSessionRequest.
+    #[prost(btree_map = "string, string", tag = "4")]
+    pub variables: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+    /// In the first request, for a wake: see CreateSessionRequest.
+    #[prost(btree_map = "string, string", tag = "5")]
+    pub ambient_variables: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+}
+/// The server's half of a connection.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ForwardPortResponse {
+    /// Bytes from the server.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub data: ::prost::bytes::Bytes,
+    /// The server has shut its half down. The stream ends once the caller has too.
+    #[prost(bool, tag = "2")]
+    pub closed: bool,
+}
+/// Generated client implementations.
+pub mod exec_service_client {
+    #![allow(
+        unused_variables,
+        dead_code,
+        missing_docs,
+        clippy::wildcard_imports,
+        clippy::let_unit_value,
+        clippy::double_must_use,
+    )]
+    use tonic::codegen::*;
+    use tonic::codegen::http::Uri;
+    /// Runs commands beside a session's agent, in the same sandbox and under the same policy.
+    /// Tokens and errors are as in SessionService.
+    #[derive(Debug, Clone)]
+    pub struct ExecServiceClient<T> {
+        inner: tonic::client::Grpc<T>,
+    }
+    impl ExecServiceClient<tonic::transport::Channel> {
+        /// Attempt to create a new client by connecting to a given endpoint.
+        pub async fn connect<D>(dst: D) -> Result<Self, tonic::transport::Error>
+        where
+            D: TryInto<tonic::transport::Endpoint>,
+            D::Error: Into<StdError>,
+        {
+            let conn = tonic::transport::Endpoint::new(dst)?.connect().await?;
+            Ok(Self::new(conn))
+        }
+    }
+    impl<T> ExecServiceClient<T>
+    where
+        T: tonic::client::GrpcService<tonic::body::Body>,
+        T::Error: Into<StdError>,
+        T::ResponseBody: Body<Data = Bytes> + std::marker::Send + 'static,
+        <T::ResponseBody as Body>::Error: Into<StdError> + std::marker::Send,
+    {
+        pub fn new(inner: T) -> Self {
+            let inner = tonic::client::Grpc::new(inner);
+            Self { inner }
+        }
+        pub fn with_origin(inner: T, origin: Uri) -> Self {
+            let inner = tonic::client::Grpc::with_origin(inner, origin);
+            Self { inner }
+        }
+        pub fn with_interceptor<F>(
+            inner: T,
+            interceptor: F,
+        ) -> ExecServiceClient<InterceptedService<T, F>>
+        where
+            F: tonic::service::Interceptor,
+            T::ResponseBody: Default,
+            T: tonic::codegen::Service<
+                http::Request<tonic::body::Body>,
+                Response = http::Response<
+                    <T as tonic::client::GrpcService<tonic::body::Body>>::ResponseBody,
+                >,
+            >,
+            <T as tonic::codegen::Service<
+                http::Request<tonic::body::Body>,
+            >>::Error: Into<StdError> + std::marker::Send + std::marker::Sync,
+        {
+            ExecServiceClient::new(InterceptedService::new(inner, interceptor))
+        }
+        /// Compress requests with the given encoding.
+        ///
+        /// This requires the server to support it otherwise it might respond with an
+        /// error.
+        #[must_use]
+        pub fn send_compressed(mut self, encoding: CompressionEncoding) -> Self {
+            self.inner = self.inner.send_compressed(encoding);
+            self
+        }
+        /// Enable decompressing responses.
+        #[must_use]
+        pub fn accept_compressed(mut self, encoding: CompressionEncoding) -> Self {
+            self.inner = self.inner.accept_compressed(encoding);
+            self
+        }
+        /// Limits the maximum size of a decoded message.
+        ///
+        /// Default: `4MB`
+        #[must_use]
+        pub fn max_decoding_message_size(mut self, limit: usize) -> Self {
+            self.inner = self.inner.max_decoding_message_size(limit);
+            self
+        }
+        /// Limits the maximum size of an encoded message.
+        ///
+        /// Default: `usize::MAX`
+        #[must_use]
+        pub fn max_encoding_message_size(mut self, limit: usize) -> Self {
+            self.inner = self.inner.max_encoding_message_size(limit);
+            self
+        }
+        /// Starts a command, waking the session if need be, and streams its output to the end. For a
+        /// background service the stream ends after `started`. A stream that breaks only detaches.
+        pub async fn start_exec(
+            &mut self,
+            request: impl tonic::IntoRequest<super::StartExecRequest>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::StartExecResponse>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.ExecService/StartExec",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.ExecService", "StartExec"));
+            self.inner.server_streaming(req, path, codec).await
+        }
+        /// Streams the output of a command that runs or has lately ended.
+        pub async fn attach_exec(
+            &mut self,
+            request: impl tonic::IntoRequest<super::AttachExecRequest>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::AttachExecResponse>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.ExecService/AttachExec",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.ExecService", "AttachExec"));
+            self.inner.server_streaming(req, path, codec).await
+        }
+        /// Passes bytes to a command's stdin. Returns once the command's pipe has taken them.
+        pub async fn write_exec_input(
+            &mut self,
+            request: impl tonic::IntoRequest<super::WriteExecInputRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::WriteExecInputResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.ExecService/WriteExecInput",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.ExecService", "WriteExecInput"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Changes the size of a command's terminal.
+        pub async fn resize_exec(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ResizeExecRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ResizeExecResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.ExecService/ResizeExec",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.ExecService", "ResizeExec"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Sends a signal to a command's process group.
+        pub async fn signal_exec(
+            &mut self,
+            request: impl tonic::IntoRequest<super::SignalExecRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::SignalExecResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.ExecService/SignalExec",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.ExecService", "SignalExec"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Ends a command and all that it started: SIGTERM, then SIGKILL after 2 s. Safe to repeat.
+        /// A service of a sleeping session is not started again.
+        pub async fn stop_exec(
+            &mut self,
+            request: impl tonic::IntoRequest<super::StopExecRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::StopExecResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.ExecService/StopExec",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.ExecService", "StopExec"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Lists the commands that run or have lately ended, or a sleeping session's services.
+        pub async fn list_execs(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListExecsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListExecsResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.ExecService/ListExecs",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.ExecService", "ListExecs"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Lists the TCP ports on which the session's processes listen.
+        pub async fn list_ports(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListPortsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListPortsResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.ExecService/ListPorts",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.ExecService", "ListPorts"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Carries one TCP connection to such a port. The first response is empty, and says that it is open.
+        pub async fn forward_port(
+            &mut self,
+            request: impl tonic::IntoStreamingRequest<
+                Message = super::ForwardPortRequest,
+            >,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::ForwardPortResponse>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.ExecService/ForwardPort",
+            );
+            let mut req = request.into_streaming_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.ExecService", "ForwardPort"));
+            self.inner.streaming(req, path, codec).await
+        }
+    }
+}
+/// Generated server implementations.
+pub mod exec_service_server {
+    #![allow(
+        unused_variables,
+        dead_code,
+        missing_docs,
+        clippy::wildcard_imports,
+        clippy::let_unit_value,
+        clippy::double_must_use,
+    )]
+    use tonic::codegen::*;
+    /// Generated trait containing gRPC methods that should be implemented for use with ExecServiceServer.
+    #[async_trait]
+    pub trait ExecService: std::marker::Send + std::marker::Sync + 'static {
+        /// Starts a command, waking the session if need be, and streams its output to the end. For a
+        /// background service the stream ends after `started`. A stream that breaks only detaches.
+        async fn start_exec(
+            &self,
+            request: tonic::Request<super::StartExecRequest>,
+        ) -> std::result::Result<
+            tonic::Response<BoxStream<super::StartExecResponse>>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Streams the output of a command that runs or has lately ended.
+        async fn attach_exec(
+            &self,
+            request: tonic::Request<super::AttachExecRequest>,
+        ) -> std::result::Result<
+            tonic::Response<BoxStream<super::AttachExecResponse>>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Passes bytes to a command's stdin. Returns once the command's pipe has taken them.
+        async fn write_exec_input(
+            &self,
+            request: tonic::Request<super::WriteExecInputRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::WriteExecInputResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Changes the size of a command's terminal.
+        async fn resize_exec(
+            &self,
+            request: tonic::Request<super::ResizeExecRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ResizeExecResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Sends a signal to a command's process group.
+        async fn signal_exec(
+            &self,
+            request: tonic::Request<super::SignalExecRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::SignalExecResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Ends a command and all that it started: SIGTERM, then SIGKILL after 2 s. Safe to repeat.
+        /// A service of a sleeping session is not started again.
+        async fn stop_exec(
+            &self,
+            request: tonic::Request<super::StopExecRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::StopExecResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Lists the commands that run or have lately ended, or a sleeping session's services.
+        async fn list_execs(
+            &self,
+            request: tonic::Request<super::ListExecsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListExecsResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Lists the TCP ports on which the session's processes listen.
+        async fn list_ports(
+            &self,
+            request: tonic::Request<super::ListPortsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListPortsResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Carries one TCP connection to such a port. The first response is empty, and says that it is open.
+        async fn forward_port(
+            &self,
+            request: tonic::Request<tonic::Streaming<super::ForwardPortRequest>>,
+        ) -> std::result::Result<
+            tonic::Response<BoxStream<super::ForwardPortResponse>>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+    }
+    /// Runs commands beside a session's agent, in the same sandbox and under the same policy.
+    /// Tokens and errors are as in SessionService.
+    #[derive(Debug)]
+    pub struct ExecServiceServer<T> {
+        inner: Arc<T>,
+        accept_compression_encodings: EnabledCompressionEncodings,
+        send_compression_encodings: EnabledCompressionEncodings,
+        max_decoding_message_size: Option<usize>,
+        max_encoding_message_size: Option<usize>,
+    }
+    impl<T> ExecServiceServer<T> {
+        pub fn new(inner: T) -> Self {
+            Self::from_arc(Arc::new(inner))
+        }
+        pub fn from_arc(inner: Arc<T>) -> Self {
+            Self {
+                inner,
+                accept_compression_encodings: Default::default(),
+                send_compression_encodings: Default::default(),
+                max_decoding_message_size: None,
+                max_encoding_message_size: None,
+            }
+        }
+        pub fn with_interceptor<F>(
+            inner: T,
+            interceptor: F,
+        ) -> InterceptedService<Self, F>
+        where
+            F: tonic::service::Interceptor,
+        {
+            InterceptedService::new(Self::new(inner), interceptor)
+        }
+        /// Enable decompressing requests with the given encoding.
+        #[must_use]
+        pub fn accept_compressed(mut self, encoding: CompressionEncoding) -> Self {
+            self.accept_compression_encodings.enable(encoding);
+            self
+        }
+        /// Compress responses with the given encoding, if the client supports it.
+        #[must_use]
+        pub fn send_compressed(mut self, encoding: CompressionEncoding) -> Self {
+            self.send_compression_encodings.enable(encoding);
+            self
+        }
+        /// Limits the maximum size of a decoded message.
+        ///
+        /// Default: `4MB`
+        #[must_use]
+        pub fn max_decoding_message_size(mut self, limit: usize) -> Self {
+            self.max_decoding_message_size = Some(limit);
+            self
+        }
+        /// Limits the maximum size of an encoded message.
+        ///
+        /// Default: `usize::MAX`
+        #[must_use]
+        pub fn max_encoding_message_size(mut self, limit: usize) -> Self {
+            self.max_encoding_message_size = Some(limit);
+            self
+        }
+    }
+    impl<T, B> tonic::codegen::Service<http::Request<B>> for ExecServiceServer<T>
+    where
+        T: ExecService,
+        B: Body + std::marker::Send + 'static,
+        B::Error: Into<StdError> + std::marker::Send + 'static,
+    {
+        type Response = http::Response<tonic::body::Body>;
+        type Error = std::convert::Infallible;
+        type Future = BoxFuture<Self::Response, Self::Error>;
+        fn poll_ready(
+            &mut self,
+            _cx: &mut Context<'_>,
+        ) -> Poll<std::result::Result<(), Self::Error>> {
+            Poll::Ready(Ok(()))
+        }
+        fn call(&mut self, req: http::Request<B>) -> Self::Future {
+            match req.uri().path() {
+                "/agentd.v1.ExecService/StartExec" => {
+                    #[allow(non_camel_case_types)]
+                    struct StartExecSvc<T: ExecService>(pub Arc<T>);
+                    impl<
+                        T: ExecService,
+                    > tonic::server::ServerStreamingService<super::StartExecRequest>
+                    for StartExecSvc<T> {
+                        type Response = super::StartExecResponse;
+                        type ResponseStream = BoxStream<super::StartExecResponse>;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::StartExecRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as ExecService>::start_exec(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = StartExecSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.server_streaming(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.ExecService/AttachExec" => {
+                    #[allow(non_camel_case_types)]
+                    struct AttachExecSvc<T: ExecService>(pub Arc<T>);
+                    impl<
+                        T: ExecService,
+                    > tonic::server::ServerStreamingService<super::AttachExecRequest>
+                    for AttachExecSvc<T> {
+                        type Response = super::AttachExecResponse;
+                        type ResponseStream = BoxStream<super::AttachExecResponse>;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::AttachExecRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as ExecService>::attach_exec(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = AttachExecSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.server_streaming(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.ExecService/WriteExecInput" => {
+                    #[allow(non_camel_case_types)]
+                    struct WriteExecInputSvc<T: ExecService>(pub Arc<T>);
+                    impl<
+                        T: ExecService,
+                    > tonic::server::UnaryService<super::WriteExecInputRequest>
+                    for WriteExecInputSvc<T> {
+                        type Response = super::WriteExecInputResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::WriteExecInputRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as ExecService>::write_exec_input(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = WriteExecInputSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.ExecService/ResizeExec" => {
+                    #[allow(non_camel_case_types)]
+                    struct ResizeExecSvc<T: ExecService>(pub Arc<T>);
+                    impl<
+                        T: ExecService,
+                    > tonic::server::UnaryService<super::ResizeExecRequest>
+                    for ResizeExecSvc<T> {
+                        type Response = super::ResizeExecResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ResizeExecRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as ExecService>::resize_exec(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ResizeExecSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.ExecService/SignalExec" => {
+                    #[allow(non_camel_case_types)]
+                    struct SignalExecSvc<T: ExecService>(pub Arc<T>);
+                    impl<
+                        T: ExecService,
+                    > tonic::server::UnaryService<super::SignalExecRequest>
+                    for SignalExecSvc<T> {
+                        type Response = super::SignalExecResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::SignalExecRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as ExecService>::signal_exec(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = SignalExecSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.ExecService/StopExec" => {
+                    #[allow(non_camel_case_types)]
+                    struct StopExecSvc<T: ExecService>(pub Arc<T>);
+                    impl<
+                        T: ExecService,
+                    > tonic::server::UnaryService<super::StopExecRequest>
+                    for StopExecSvc<T> {
+                        type Response = super::StopExecResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::StopExecRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as ExecService>::stop_exec(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = StopExecSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.ExecService/ListExecs" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListExecsSvc<T: ExecService>(pub Arc<T>);
+                    impl<
+                        T: ExecService,
+                    > tonic::server::UnaryService<super::ListExecsRequest>
+                    for ListExecsSvc<T> {
+                        type Response = super::ListExecsResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListExecsRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as ExecService>::list_execs(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListExecsSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.ExecService/ListPorts" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListPortsSvc<T: ExecService>(pub Arc<T>);
+                    impl<
+                        T: ExecService,
+                    > tonic::server::UnaryService<super::ListPortsRequest>
+                    for ListPortsSvc<T> {
+                        type Response = super::ListPortsResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListPortsRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as ExecService>::list_ports(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListPortsSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.ExecService/ForwardPort" => {
+                    #[allow(non_camel_case_types)]
+                    struct ForwardPortSvc<T: ExecService>(pub Arc<T>);
+                    impl<
+                        T: ExecService,
+                    > tonic::server::StreamingService<super::ForwardPortRequest>
+                    for ForwardPortSvc<T> {
+                        type Response = super::ForwardPortResponse;
+                        type ResponseStream = BoxStream<super::ForwardPortResponse>;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<
+                                tonic::Streaming<super::ForwardPortRequest>,
+                            >,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as ExecService>::forward_port(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ForwardPortSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.streaming(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                _ => {
+                    Box::pin(async move {
+                        let mut response = http::Response::new(
+                            tonic::body::Body::default(),
+                        );
+                        let headers = response.headers_mut();
+                        headers
+                            .insert(
+                                tonic::Status::GRPC_STATUS,
+                                (tonic::Code::Unimplemented as i32).into(),
+                            );
+                        headers
+                            .insert(
+                                http::header::CONTENT_TYPE,
+                                tonic::metadata::GRPC_CONTENT_TYPE,
+                            );
+                        Ok(response)
+                    })
+                }
+            }
+        }
+    }
+    impl<T> Clone for ExecServiceServer<T> {
+        fn clone(&self) -> Self {
+            let inner = self.inner.clone();
+            Self {
+                inner,
+                accept_compression_encodings: self.accept_compression_encodings,
+                send_compression_encodings: self.send_compression_encodings,
+                max_decoding_message_size: self.max_decoding_message_size,
+                max_encoding_message_size: self.max_encoding_message_size,
+            }
+        }
+    }
+    /// Generated gRPC service name
+    pub const SERVICE_NAME: &str = "agentd.v1.ExecService";
+    impl<T> tonic::server::NamedService for ExecServiceServer<T> {
+        const NAME: &'static str = SERVICE_NAME;
+    }
+}
 /// What is at a path.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct FileInfo {
@@ -4653,6 +5949,9 @@ pub struct CreateSessionRequest {
     /// A label for who the session is for. A definition may require one: USER_REQUIRED.
     #[prost(string, tag = "24")]
     pub user: ::prost::alloc::string::String,
+    /// Runs `command` on a terminal of this size. All its output is then stdout, and the default mode is rpc.
+    #[prost(message, optional, tag = "25")]
+    pub terminal: ::core::option::Option<TerminalSize>,
     /// A named agent. The request's own mode, profile and options win over the definition's.
     #[prost(oneof = "create_session_request::Definition", tags = "19, 20, 21, 22")]
     pub definition: ::core::option::Option<create_session_request::Definition>,
@@ -4795,6 +6094,19 @@ pub struct WriteInputRequest {
 /// The input was taken.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct WriteInputResponse {}
+/// A terminal's new size.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ResizeSessionRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// The size.
+    #[prost(message, optional, tag = "2")]
+    pub size: ::core::option::Option<TerminalSize>,
+}
+/// The terminal has the new size.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ResizeSessionResponse {}
 /// A message for an rpc session.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct SendMessageRequest {
@@ -5166,6 +6478,31 @@ pub mod session_service_client {
                 .insert(GrpcMethod::new("agentd.v1.SessionService", "WriteInput"));
             self.inner.unary(req, path, codec).await
         }
+        /// Changes the size of the agent's terminal. It does nothing to a session that is not awake.
+        pub async fn resize_session(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ResizeSessionRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ResizeSessionResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.SessionService/ResizeSession",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.SessionService", "ResizeSession"));
+            self.inner.unary(req, path, codec).await
+        }
         /// Adds a message to the session's durable inbox, waking the session if need be.
         pub async fn send_message(
             &mut self,
@@ -5403,6 +6740,16 @@ pub mod session_service_server {
             request: tonic::Request<super::WriteInputRequest>,
         ) -> std::result::Result<
             tonic::Response<super::WriteInputResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Changes the size of the agent's terminal. It does nothing to a session that is not awake.
+        async fn resize_session(
+            &self,
+            request: tonic::Request<super::ResizeSessionRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ResizeSessionResponse>,
             tonic::Status,
         > {
             Err(tonic::Status::unimplemented("Not yet implemented"))
@@ -5770,6 +7117,51 @@ pub mod session_service_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = WriteInputSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.SessionService/ResizeSession" => {
+                    #[allow(non_camel_case_types)]
+                    struct ResizeSessionSvc<T: SessionService>(pub Arc<T>);
+                    impl<
+                        T: SessionService,
+                    > tonic::server::UnaryService<super::ResizeSessionRequest>
+                    for ResizeSessionSvc<T> {
+                        type Response = super::ResizeSessionResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ResizeSessionRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as SessionService>::resize_session(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ResizeSessionSvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(

@@ -5,15 +5,12 @@ mod freeze;
 mod process;
 pub mod sweep;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
 use rustix::net::SendFlags;
 use rustix::process::WaitOptions;
 
@@ -24,7 +21,7 @@ use crate::confine::descriptors;
 use crate::confine::launch::launch;
 use crate::link::{Link, Wake, changed_children};
 use crate::wire::{self, KeeperReply, KeeperRequest, Setup, SetupReply};
-use crate::{Refusal, Report, spawner};
+use crate::{Refusal, Report, spawner, tag};
 
 const JOB_CONTROL: [i32; 5] =
     [libc::SIGCONT, libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
@@ -113,15 +110,53 @@ impl Keeper {
                     signal_group(group, signal)?;
                 }
             }
+            KeeperRequest::SignalTree { tag, group, signal } => {
+                return Ok(KeeperReply::Processes(self.signal_tree(tag, group, signal)?));
+            }
+            KeeperRequest::ListProcesses => {
+                let pids = self.processes().into_iter().map(|process| process.pid);
+                return Ok(KeeperReply::Processes(pids.collect()));
+            }
             KeeperRequest::Freeze => {
                 self.freezer.freeze()?;
                 return Ok(KeeperReply::Frozen { mapped_writable: freeze::mapped_writable() });
             }
             KeeperRequest::Thaw => self.freezer.thaw(),
             KeeperRequest::ListMapped => return Ok(KeeperReply::Mapped(freeze::mapped_writable())),
-            KeeperRequest::Activity { agent } => return activity(agent),
+            KeeperRequest::Activity { agent } => return Ok(self.activity(agent)),
         }
         Ok(KeeperReply::Done)
+    }
+
+    /// The live processes that the spawner has led to, parents first.
+    fn processes(&self) -> Vec<Process> {
+        let mut processes = descendants();
+        processes.retain(|process| process.pid != self.spawner && !process.has_ended());
+        processes
+    }
+
+    /// Returns the processes that it signalled.
+    fn signal_tree(&self, tag: u64, group: Option<u32>, signal: i32) -> io::Result<Vec<u32>> {
+        let mut members = BTreeSet::new();
+        for process in self.processes() {
+            if members.contains(&process.parent)
+                || Some(process.group) == group
+                || tag::of(process.pid) == Some(tag)
+            {
+                members.insert(process.pid);
+                process.signal(signal)?;
+            }
+        }
+        Ok(members.into_iter().collect())
+    }
+
+    /// Leaves out the commands and services that were started beside the agent.
+    fn activity(&self, agent: u32) -> KeeperReply {
+        let (mut processes, own) = (self.processes(), tag::of(agent));
+        processes.retain(|process| tag::of(process.pid).is_none_or(|tag| Some(tag) == own));
+        let foreground_child =
+            processes.iter().any(|process| process.parent == agent && process.group == agent);
+        KeeperReply::Activity { cpu: processes.iter().map(Process::cpu).sum(), foreground_child }
     }
 
     /// Sends what a freeze held back, and continues a spawner that something else stopped, since a
@@ -145,14 +180,4 @@ fn signal_group(group: u32, signal: i32) -> io::Result<()> {
         return Ok(());
     }
     members.iter().map(|member| member.signal(signal)).fold(Ok(()), Result::and)
-}
-
-fn activity(agent: u32) -> io::Result<KeeperReply> {
-    let processes = descendants();
-    let reaped = getrusage(UsageWho::RUSAGE_CHILDREN)?;
-    let reaped = (reaped.user_time() + reaped.system_time()).num_microseconds().unsigned_abs();
-    let cpu = Duration::from_micros(reaped) + processes.iter().map(Process::cpu).sum();
-    let foreground_child = (processes.iter())
-        .any(|process| process.parent == agent && process.group == agent && !process.has_ended());
-    Ok(KeeperReply::Activity { cpu, foreground_child })
 }

@@ -61,12 +61,14 @@ impl Sandbox {
 
     fn shell(&self, script: &str) -> Shell {
         let ((stdin, input), (output, stdout)) = (io::pipe().unwrap(), io::pipe().unwrap());
-        let spawn = wire::Spawn {
+        let spawn = wire::SpawnerRequest::Spawn(wire::Spawn {
             program: "bash".into(),
             args: vec!["-c".into(), script.into()],
             env: Vec::new(),
             cwd: self.site.path("workspace").into(),
-        };
+            tag: 0,
+            terminal: None,
+        });
         wire::send(&self.spawner, &spawn, &[stdin.as_fd(), stdout.as_fd(), stdout.as_fd()])
             .unwrap();
         match self.event() {

@@ -14,6 +14,8 @@ use crate::log::{Outcome, State};
 pub const READY_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long an agent gets to cancel its turn, and to heed each SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
+/// How long a visit's changes may wait for a base, if no message or sleep calls for one sooner.
+const VISIT_SAVE_DELAY: Duration = Duration::from_secs(30);
 /// The pause after a failed checkpoint doubles from the first of these to the second.
 pub const RETRY_PAUSE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 
@@ -42,6 +44,8 @@ pub enum Input {
     Waiting(bool),
     /// Restarts the idle timer.
     Activity,
+    /// A visit began or ended, and whether any goes on.
+    Visited(bool),
     /// The deadline has come.
     Tick,
     Checkpoint,
@@ -153,6 +157,11 @@ pub struct Machine {
     agent_busy: bool,
     waiting_since: Option<Instant>,
     active_at: Instant,
+    is_visited: bool,
+    /// The first beginning or end of a visit since the last base was begun.
+    visited_at: Option<Instant>,
+    /// The start of the oldest work that no base has, and the same for the base being taken.
+    unsaved: (Option<Instant>, Option<Instant>),
     base_is_stale: bool,
     requests: usize,
     saving: Option<Save>,
@@ -176,6 +185,9 @@ impl Machine {
             agent_busy: false,
             waiting_since: None,
             active_at: now,
+            is_visited: false,
+            visited_at: None,
+            unsaved: (None, None),
             base_is_stale: rules.interactive && !has_base,
             requests: 0,
             saving: None,
@@ -193,7 +205,11 @@ impl Machine {
                 self.sleep = Sleep::WhenIdle;
                 effects.push(Effect::StayAwake);
             }
+            self.base_is_stale |= self.saves_visit_at().is_some_and(|at| now >= at);
             effects.extend(self.advance(now));
+            if self.in_turn() || self.is_visited || input == Input::Activity {
+                self.unsaved.0.get_or_insert(now);
+            }
         }
         effects
     }
@@ -222,16 +238,38 @@ impl Machine {
             Some("the agent is in a turn")
         } else if self.rules.has_turns && self.queued > finished {
             Some("a message is queued")
+        } else if self.is_visited {
+            Some("a command, a change of files or a forwarded connection is under way")
         } else {
             None
         }
     }
 
+    /// Why the idle timer is not running, or sleep has not come when it ran out.
+    pub fn awake_for(&self) -> Option<&'static str> {
+        match self.blocker() {
+            _ if !self.rules.interactive => Some("only rpc sessions sleep"),
+            _ if !self.rules.is_stored => Some("it was started with --no-session"),
+            None if self.retry.is_some() => Some("its last checkpoint failed"),
+            None if !self.was_ready => Some("the agent is starting"),
+            None if self.has_work() => Some("its last message is not saved yet"),
+            blocker => blocker,
+        }
+    }
+
+    /// When the oldest work began that no durable base has.
+    pub fn unsaved_since(&self) -> Option<Instant> {
+        self.unsaved.1.or(self.unsaved.0).filter(|_| self.can_sleep())
+    }
+
+    /// Whether the checkpoint under way is the last, whatever happens meanwhile.
+    pub fn is_closing(&self) -> bool {
+        self.saving.is_some_and(|save| save.before_sleep) && self.sleep != Sleep::WhenIdle
+    }
+
     /// False while the run is about to end, so that commands are left for whatever comes next.
     pub fn takes_commands(&self) -> bool {
-        let going_to_sleep = self.saving.is_some_and(|save| save.before_sleep);
-        !matches!(self.phase, Phase::Gone { .. })
-            && (!going_to_sleep || self.sleep == Sleep::WhenIdle)
+        !matches!(self.phase, Phase::Gone { .. }) && !self.is_closing()
     }
 
     /// Whether a client asked the agent to end.
@@ -249,7 +287,7 @@ impl Machine {
                 let due = match self.sleep {
                     _ if self.base_is_due() => return retry_at,
                     Sleep::Forced { by } => by,
-                    _ => self.sleeps_at()?,
+                    _ => self.sleeps_at().into_iter().chain(self.saves_visit_at()).min()?,
                 };
                 retry_at.max(Some(due))
             }
@@ -260,7 +298,7 @@ impl Machine {
     /// When the session will hibernate if nothing happens.
     pub fn sleeps_at(&self) -> Option<Instant> {
         match self.waiting_since {
-            _ if !self.can_sleep() => None,
+            _ if !self.can_sleep() || self.is_visited => None,
             Some(since) => since.checked_add(self.rules.approval_timeout),
             None if self.has_work() => None,
             None => self.active_at.checked_add(self.rules.idle_timeout),
@@ -283,6 +321,10 @@ impl Machine {
         self.base_is_stale && !self.in_turn()
     }
 
+    fn saves_visit_at(&self) -> Option<Instant> {
+        self.visited_at.filter(|_| !self.in_turn()).map(|at| at + VISIT_SAVE_DELAY)
+    }
+
     fn is_sleepy(&self, now: Instant) -> bool {
         match self.sleep {
             Sleep::WhenIdle => !self.has_work() && self.sleeps_at().is_some_and(|at| now >= at),
@@ -299,7 +341,11 @@ impl Machine {
                     (self.phase, self.was_ready, self.active_at) = (Phase::Running, true, now);
                 }
             }
-            Input::Queued => self.queued += 1,
+            Input::Queued => {
+                self.queued += 1;
+                // A crash in its turn goes back to the base, which must have what was uploaded for it.
+                self.base_is_stale |= self.visited_at.is_some();
+            }
             Input::Busy => self.agent_busy = true,
             Input::Settled => {
                 (self.agent_busy, self.active_at) = (false, now);
@@ -311,11 +357,18 @@ impl Machine {
             Input::Waiting(true) => self.waiting_since = self.waiting_since.or(Some(now)),
             Input::Waiting(false) => (self.waiting_since, self.active_at) = (None, now),
             Input::Activity => self.active_at = now,
+            Input::Visited(is_visited) => {
+                (self.is_visited, self.active_at) = (is_visited, now);
+                if self.can_sleep() {
+                    self.visited_at.get_or_insert(now);
+                }
+            }
             Input::Tick => {}
             Input::Checkpoint => self.requests += 1,
             Input::Saved => return self.note_saved(now),
             Input::SaveFailed => {
                 let failed = self.saving.take()?;
+                self.unsaved = (self.unsaved.1.or(self.unsaved.0), None);
                 let (first, longest) = RETRY_PAUSE;
                 let pause = self.retry.map_or(first, |(_, pause)| longest.min(pause * 2));
                 self.retry = Some((now + pause, pause));
@@ -353,11 +406,12 @@ impl Machine {
 
     fn note_saved(&mut self, now: Instant) -> Option<Effect> {
         let save = self.saving.take()?;
-        self.retry = None;
+        (self.retry, self.unsaved.1) = (None, None);
         if save.retire.is_some() {
             (self.turn, self.queued) = (Turn::Undelivered, self.queued - 1);
         }
-        let sleeps = save.before_sleep && self.phase == Phase::Running && self.is_sleepy(now);
+        let is_last = save.before_sleep && self.visited_at.is_none();
+        let sleeps = is_last && self.phase == Phase::Running && self.is_sleepy(now);
         sleeps.then(|| self.end(Ending::Hibernated))
     }
 
@@ -428,7 +482,10 @@ impl Machine {
     fn save(&mut self, base: bool, requested: bool, before_sleep: bool) -> Effect {
         let retire = self.outcome_if_cut_short().filter(|_| base);
         let save = Save { base, retire, requested, before_sleep };
-        self.base_is_stale &= !base;
+        if base {
+            (self.base_is_stale, self.visited_at) = (false, None);
+            self.unsaved = (None, self.unsaved.0);
+        }
         self.saving = Some(save);
         Effect::Save(save)
     }

@@ -85,6 +85,31 @@ fn a_message_during_the_last_checkpoint_keeps_the_session_awake() {
 }
 
 #[test]
+fn a_visit_keeps_the_session_awake_and_is_saved_before_the_next_message() {
+    let mut session = Paused::idle(AGENT);
+    session.step(Visited(true));
+    assert_eq!(session.step(Hibernate { force: false }), [StayAwake]);
+    assert_eq!(session.at_deadline(), [base(None, false)]);
+    session.step(Saved);
+    assert_eq!(session.machine.deadline(), None);
+    session.step(Visited(false));
+    assert!(session.machine.unsaved_since().is_some());
+    assert_eq!(session.step(Queued), [base(None, false)]);
+    assert_eq!(session.step(Saved), [Deliver]);
+}
+
+#[test]
+fn a_visit_during_the_last_checkpoint_calls_for_another() {
+    let mut session = Paused::idle(AGENT);
+    session.at_deadline();
+    session.step(Visited(true));
+    session.step(Visited(false));
+    session.step(Shutdown);
+    assert_eq!(session.step(Saved), [base(None, true)]);
+    assert_eq!(session.step(Saved), [End(Ending::Hibernated)]);
+}
+
+#[test]
 fn force_keeps_the_work_of_a_turn_that_will_not_end() {
     let mut session = Paused::in_turn();
     assert_eq!(session.step(Hibernate { force: true }), [CancelTurn]);
@@ -124,6 +149,8 @@ fn any_input() -> impl Strategy<Value = Input> {
         Waiting(true),
         Waiting(false),
         Activity,
+        Visited(true),
+        Visited(false),
         Tick,
         Checkpoint,
         Saved,
@@ -157,6 +184,7 @@ proptest! {
                     input
                 }
                 None if saving.is_some() => Saved,
+                None if session.machine.is_visited => Visited(false),
                 None if session.machine.in_turn() => Settled,
                 None if session.machine.waiting_since.is_some() => Waiting(false),
                 None => {

@@ -9,12 +9,13 @@ use crate::{
     log::Approval,
     session::{
         Command, Restoration, Typed, command::Reply, create::check_retry, error::Error,
-        machine::Input, wake::place,
+        machine::Input, record::Kind, wake::place,
     },
 };
 
 /// How many requests of one kind may wait for the agent or for a checkpoint.
 const MAX_WAITING_REQUESTS: usize = 32;
+const MAX_WAITING_VISITS: usize = 256;
 
 impl Run<'_> {
     pub(super) async fn obey(&mut self, command: Command) {
@@ -32,6 +33,13 @@ impl Run<'_> {
             }
             Command::Type(typed, _, reply) if self.is_ready => self.pass_on(&typed, reply),
             Command::Type(typed, _, reply) => self.early_input.push((typed, reply)),
+            Command::Visit(_, reply) => self.early_visits.push(reply),
+            Command::Amend(change, reply) => match self.tenure.amend(change) {
+                Ok(()) => {
+                    reply.send(self.tenure.ledger.append(Kind::Renewal, |_| {}).await.map(drop))
+                }
+                Err(failure) => reply.refuse(failure),
+            },
             Command::Signal(signal, reply) => {
                 if matches!(signal, SIGHUP | SIGINT | SIGQUIT | SIGTERM) {
                     self.inputs.push_back(Input::ExitInvited);
@@ -87,6 +95,11 @@ impl Run<'_> {
                 check_retry(&self.tenure.reference, &self.tenure.spec, asked)
             }
             Command::Type(..) => room("the number of waiting writes", self.early_input.len()),
+            Command::Visit(..) => Failure::check_limit(
+                "the number of calls that wait for the agent to start",
+                self.early_visits.len() + 1,
+                MAX_WAITING_VISITS,
+            ),
             Command::Checkpoint { .. } => {
                 room("the number of waiting checkpoints", self.checkpoint_requests.len())
             }

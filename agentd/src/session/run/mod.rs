@@ -3,23 +3,26 @@
 mod commands;
 mod effects;
 mod output;
-mod pipe;
 mod probe;
 mod stdin;
+mod visits;
 
 use std::{
     collections::VecDeque,
     future::pending,
-    sync::Arc,
-    time::{Duration, Instant},
+    sync::{Arc, atomic::Ordering},
+    time::{Duration, Instant, SystemTime},
 };
 
-use tokio::{sync::oneshot, time::sleep_until};
+use tokio::{
+    sync::{oneshot, watch},
+    time::sleep_until,
+};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::{output::Transcript, pipe::Pipe, probe::Probe, stdin::Stdin};
+use self::{output::Transcript, probe::Probe, stdin::Stdin};
 use super::{
-    Command, Taken, Typed,
+    Command, Live, Taken, Typed, Visit,
     command::Reply,
     error::Error,
     launch::Agent,
@@ -32,7 +35,7 @@ use crate::{
     agent::{Captures, Mode, Profile, Protocol, Start},
     failure::{Failure, Result},
     log::Retired,
-    process::{Exit, Frozen, Process, Sandbox},
+    process::{Exit, Frozen, Pipe, Process, Sandbox},
 };
 
 /// How soon to try the log's file again after it could not be written.
@@ -63,6 +66,8 @@ pub struct Run<'a> {
     protocol: Protocol,
     start: Start,
     sandbox: Sandbox,
+    live: Arc<Live>,
+    visits: watch::Receiver<usize>,
     process: Process,
     stdin: Stdin,
     stdout: Pipe,
@@ -74,6 +79,8 @@ pub struct Run<'a> {
     is_ready: bool,
     /// Input that came before the handshake was over.
     early_input: Vec<(Typed, Reply<()>)>,
+    /// Visits that wait for the same.
+    early_visits: Vec<Reply<Visit>>,
     /// Ends the turn of a command that has no turns of its own.
     message_read: Option<oneshot::Receiver<Result<()>>>,
     checkpoint_requests: VecDeque<(Option<String>, Reply<Taken>)>,
@@ -86,7 +93,7 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn new(tenure: &'a mut Tenure, agent: Agent) -> Self {
-        let Agent { sandbox, child, protocol, profile, start } = agent;
+        let Agent { live, child, protocol, profile, start } = agent;
         let settings = &tenure.host.settings;
         let rules = Rules {
             interactive: tenure.spec.mode == Mode::Rpc,
@@ -106,13 +113,16 @@ impl<'a> Run<'a> {
             ),
             probe: (rules.interactive && !rules.has_turns).then(|| Probe::new(rules.idle_timeout)),
             process: child.process,
-            stdin: Stdin::new(child.stdin),
+            stdin: Stdin::new(child.stdin, child.terminal.is_some()),
             stdout: Pipe::new(child.stdout),
             stderr: Pipe::new(child.stderr),
             transcript: Transcript::default(),
             inputs: VecDeque::new(),
             is_ready: false,
             early_input: Vec::new(),
+            early_visits: Vec::new(),
+            sandbox: live.sandbox.clone(),
+            visits: live.visits.subscribe(),
             message_read: None,
             checkpoint_requests: VecDeque::new(),
             saving: None,
@@ -124,7 +134,7 @@ impl<'a> Run<'a> {
             profile,
             protocol,
             start,
-            sandbox,
+            live,
         }
     }
 
@@ -141,6 +151,7 @@ impl<'a> Run<'a> {
 
     /// Runs the agent to its end, starting with the command that woke it, if that is still to do.
     pub async fn drive(mut self, mailbox: &mut Mailbox, first: Option<Command>) -> Aftermath {
+        mailbox.open(Some(self.live.clone()));
         let greeting = self.protocol.start();
         self.act_on(greeting);
         if let Some(command) = first {
@@ -154,15 +165,19 @@ impl<'a> Run<'a> {
                 None => self.wait(mailbox, &mut is_shutting_down).await,
             }
         };
+        mailbox.open(None);
         self.conclude(finish).await
     }
 
     /// Lets the machine catch up, then shows the world where that left the session.
     async fn settle(&mut self) {
+        self.admit_visits();
         while self.finish.is_none()
             && let Some(input) = self.inputs.pop_front()
         {
-            for effect in self.machine.step(input, Instant::now()) {
+            let effects = self.machine.step(input, Instant::now());
+            self.live.is_closing.store(self.machine.is_closing(), Ordering::SeqCst);
+            for effect in effects {
                 self.perform(effect).await;
             }
         }
@@ -170,6 +185,7 @@ impl<'a> Run<'a> {
             self.frozen = None;
             self.tenure.keeps_all = !self.tenure.waiters.after_sleep.is_empty();
             self.tenure.enter(self.machine.state());
+            self.show_plans();
         }
         self.tenure.flush().await;
         let is_safe = self.tenure.history.base().is_some() || self.tenure.spec.no_session;
@@ -193,7 +209,15 @@ impl<'a> Run<'a> {
                 self.on_stderr(bytes);
             }
             () = tokio::time::sleep(FLUSH_RETRY), if !can_log => {}
-            Some(command) = mailbox.recv(), if self.machine.takes_commands() => self.obey(command).await,
+            Some(command) = mailbox.recv(), if self.machine.takes_commands() => {
+                // A caller who has seen its visit end must not find the session busy with it.
+                if self.visits.has_changed().unwrap_or(false) {
+                    self.count_visits();
+                    self.settle().await;
+                }
+                self.obey(command).await;
+            }
+            Ok(()) = self.visits.changed() => self.count_visits(),
             refusal = self.sandbox.refusal(), if can_log => self.on_refusal(refusal),
             exit = self.process.wait(), if self.exit.is_none() => self.on_exit(exit),
             result = finished(&mut self.saving) => {
@@ -213,6 +237,20 @@ impl<'a> Run<'a> {
         }
     }
 
+    fn show_plans(&self) {
+        let (now, clock) = (Instant::now(), SystemTime::now());
+        let on_clock = |at: Instant| match at.checked_duration_since(now) {
+            Some(ahead) => clock + ahead,
+            None => clock - (now - at),
+        };
+        self.tenure.status.send_if_modified(|status| {
+            status.awake_for = self.machine.awake_for();
+            status.sleeps_at = self.machine.sleeps_at().map(on_clock);
+            status.unsaved_since = self.machine.unsaved_since().map(on_clock);
+            false
+        });
+    }
+
     async fn look_for_work(&mut self) {
         if let Some(probe) = &mut self.probe
             && probe.finds_work(&self.sandbox, &self.process).await
@@ -222,10 +260,12 @@ impl<'a> Run<'a> {
     }
 
     async fn conclude(mut self, finish: Finish) -> Aftermath {
+        self.live.ended.cancel();
         self.sandbox.sweep().await;
-        self.tenure
-            .status
-            .send_modify(|status| (status.pid, status.approvals) = (None, Vec::new()));
+        self.tenure.status.send_modify(|status| {
+            (status.pid, status.approvals) = (None, Vec::new());
+            (status.awake_for, status.sleeps_at, status.unsaved_since) = (None, None, None);
+        });
         if let (Some(saving), Finish::Destroyed(_)) = (self.saving.take(), &finish) {
             // Its uploads must be over before the session's objects are deleted.
             saving.await.ok();
@@ -241,6 +281,7 @@ impl<'a> Run<'a> {
             _ => failure.clone().unwrap_or_else(|| Error::Unanswered.into()),
         };
         self.early_input.drain(..).for_each(|(_, reply)| reply.refuse(gone.clone()));
+        self.early_visits.drain(..).for_each(|reply| reply.refuse(gone.clone()));
         let requests = self.checkpoint_requests.drain(..).map(|(_, reply)| reply);
         requests.chain(self.saving_for.take()).for_each(|reply| reply.refuse(gone.clone()));
         let retired = match finish {

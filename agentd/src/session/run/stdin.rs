@@ -1,6 +1,6 @@
 //! Writes to the agent's stdin, in order, without ever making the session's task wait.
 
-use std::{collections::VecDeque, mem, time::Duration};
+use std::{mem, time::Duration};
 
 use bytes::Bytes;
 use tokio::{io::AsyncWriteExt, net::unix::pipe, sync::mpsc, time::sleep};
@@ -8,6 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     failure::{Code, Failure, Result},
+    process::{Serials, Terminal},
     session::{Typed, command::Reply, error::Error},
 };
 
@@ -16,8 +17,6 @@ const MAX_QUEUED_WRITES: usize = 256;
 /// How many of those may be a client's, so that the daemon's own always fit.
 const MAX_TYPED_WRITES: usize = 64;
 const MAX_TYPED_LINE_BYTES: usize = 64 << 20;
-/// How many clients' serial numbers are remembered.
-const MAX_WRITERS: usize = 64;
 /// How long, and how often, to look whether a command has read a message.
 const READ_CHECKS: (u32, Duration) = (50, Duration::from_millis(5));
 
@@ -32,17 +31,18 @@ enum Write {
 
 pub struct Stdin {
     queue: mpsc::Sender<Write>,
+    is_terminal: bool,
     /// The start of a client's line, held so that the daemon's own lines cannot land inside it.
     partial_line: Vec<u8>,
-    serials: VecDeque<(String, u64)>,
+    serials: Serials,
     _writer: AbortOnDropHandle<()>,
 }
 
 impl Stdin {
-    pub fn new(pipe: pipe::Sender) -> Self {
+    pub fn new(pipe: pipe::Sender, is_terminal: bool) -> Self {
         let (queue, writes) = mpsc::channel(MAX_QUEUED_WRITES);
         let _writer = AbortOnDropHandle::new(tokio::spawn(write_all(pipe, writes)));
-        Self { queue, partial_line: Vec::new(), serials: VecDeque::new(), _writer }
+        Self { queue, is_terminal, partial_line: Vec::new(), serials: Serials::default(), _writer }
     }
 
     pub fn write(&self, bytes: Bytes) {
@@ -50,7 +50,10 @@ impl Stdin {
     }
 
     pub fn close(&self) {
-        self.enqueue(Write::Close);
+        self.enqueue(match self.is_terminal {
+            true => Write::Bytes(Terminal::END_OF_INPUT.into()),
+            false => Write::Close,
+        });
     }
 
     pub fn when_written(&self, reply: Reply<()>) {
@@ -74,7 +77,7 @@ impl Stdin {
         }
         let length = self.partial_line.len() + typed.data.len();
         Failure::check_limit("the length of a line of input", length, MAX_TYPED_LINE_BYTES)?;
-        if typed.serial.as_ref().is_some_and(|serial| self.is_retry(serial)) {
+        if typed.serial.as_ref().is_some_and(|serial| self.serials.is_retry(serial)) {
             return Ok(Bytes::new());
         }
         let data = &typed.data;
@@ -89,14 +92,6 @@ impl Stdin {
         let mut lines = mem::replace(&mut self.partial_line, data[whole..].to_vec());
         lines.extend_from_slice(&data[..whole]);
         Ok(lines.into())
-    }
-
-    fn is_retry(&mut self, (writer, serial): &(String, u64)) -> bool {
-        let known = self.serials.iter().position(|(known, _)| known == writer);
-        let last = known.and_then(|at| self.serials.remove(at)).map_or(0, |(_, last)| last);
-        self.serials.truncate(MAX_WRITERS - 1);
-        self.serials.push_front((writer.clone(), last.max(*serial)));
-        *serial <= last
     }
 
     fn enqueue(&self, write: Write) {

@@ -3,10 +3,14 @@
 mod attach;
 mod control;
 mod export;
+mod forward;
 mod history;
+mod label;
+mod logs;
 mod save;
 mod send;
 mod show;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -24,6 +28,16 @@ enum Action {
     List,
     /// Show a session's state and confinement
     Inspect(Target),
+    /// Show a session's messages, tool calls and answers
+    Logs(logs::Logs),
+    /// Print each change of state of the daemon's sessions
+    Watch(watch::Watch),
+    /// Set or remove a session's labels
+    Label(label::Label),
+    /// List the TCP ports on which a session listens
+    Ports(forward::Ports),
+    /// Reach one of a session's ports from this machine
+    Forward(forward::Forward),
     /// Replay a session's output and follow it
     Attach(attach::Attach),
     /// Send a message, waking the session if need be
@@ -71,6 +85,11 @@ impl Session {
             Action::Attach(command) => return command.run(globals).await,
             Action::Send(command) => return command.run(globals).await,
             Action::Export(command) => return command.run(globals).await,
+            Action::Logs(command) => return command.run(globals).await,
+            Action::Watch(command) => return command.run(globals).await,
+            Action::Label(command) => return command.run(globals).await,
+            Action::Ports(command) => return command.run(globals).await,
+            Action::Forward(command) => return command.run(globals).await,
             Action::List => show::list(globals).await?,
             Action::Inspect(target) => show::inspect(target, globals).await?,
             Action::Approve(answer) => answer.give(true, globals).await?,

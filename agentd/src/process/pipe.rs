@@ -1,4 +1,4 @@
-//! One of the agent's output pipes.
+//! One of a process's output pipes.
 
 use std::future::pending;
 
@@ -21,7 +21,7 @@ impl Pipe {
         Self { receiver: Some(receiver), buffer: Vec::with_capacity(READ_BYTES) }
     }
 
-    /// The next bytes. Never returns once the pipe is closed, which is not the agent's end.
+    /// The next bytes. Never returns once the pipe is closed, which is not the process's end.
     pub async fn read(&mut self) -> Bytes {
         if let Some(receiver) = &mut self.receiver {
             self.buffer.clear();
@@ -33,11 +33,17 @@ impl Pipe {
         pending().await
     }
 
-    /// What the pipe holds right now. It does not wait for a writer that outlives the agent.
+    /// What the pipe holds right now. It does not wait for a writer that outlives the process.
     pub fn drain(&mut self) -> Bytes {
-        let mut left = Vec::with_capacity(MAX_LEFT_BYTES);
-        if let Some(receiver) = &self.receiver {
-            rustix::io::read(receiver, spare_capacity(&mut left)).ok();
+        let Some(receiver) = &self.receiver else { return Bytes::new() };
+        let mut left = Vec::new();
+        // A terminal gives 4 KiB at a time.
+        while left.len() < MAX_LEFT_BYTES {
+            self.buffer.clear();
+            let Ok(1..) = rustix::io::read(receiver, spare_capacity(&mut self.buffer)) else {
+                break;
+            };
+            left.extend_from_slice(&self.buffer);
         }
         left.into()
     }

@@ -1,0 +1,1 @@
+//! Runs git in a session's sandbox.

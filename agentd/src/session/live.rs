@@ -1,0 +1,127 @@
+//! A session's running sandbox, for calls that work in it without passing through the session's task.
+
+use std::{
+    ffi::OsString,
+    ops::Deref,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::{Command, Registry, SessionRef, Status, Variables, error::Error, tenure::Tenure};
+use crate::{
+    exec::Execs,
+    failure::{Failure, Result},
+    process::{self, Sandbox, Size, Terminal},
+};
+
+/// Lasts for one run of the agent.
+pub struct Live {
+    pub sandbox: Sandbox,
+    pub workspace: PathBuf,
+    pub home: PathBuf,
+    /// The user and group of `--run-as`.
+    pub owner: Option<(u32, u32)>,
+    pub execs: Execs,
+    /// Cancelled just before the sandbox is swept.
+    pub ended: CancellationToken,
+    /// The agent's own, whose variables and directory other processes start from.
+    agent: process::Command,
+    terminal: Option<Terminal>,
+    pub(super) status: watch::Sender<Status>,
+    pub(super) visits: watch::Sender<usize>,
+    /// The last checkpoint before a sleep has begun, and nothing can call the sleep off.
+    pub(super) is_closing: AtomicBool,
+}
+
+/// Keeps a session awake. The next base holds what was changed meanwhile.
+pub struct Visit(Arc<Live>);
+
+impl Live {
+    pub(super) fn new(
+        tenure: &Tenure,
+        sandbox: Sandbox,
+        agent: process::Command,
+        terminal: Option<Terminal>,
+    ) -> Self {
+        Self {
+            workspace: tenure.summary().workspace.path,
+            home: tenure.places.home.clone(),
+            owner: sandbox.owner(),
+            execs: Execs::default(),
+            ended: CancellationToken::new(),
+            status: tenure.status.clone(),
+            visits: watch::Sender::new(0),
+            is_closing: AtomicBool::new(false),
+            sandbox,
+            agent,
+            terminal,
+        }
+    }
+
+    /// A command with the agent's variables and working directory.
+    pub fn command(
+        &self,
+        program: impl Into<PathBuf>,
+        args: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> process::Command {
+        process::Command {
+            program: program.into(),
+            args: args.into_iter().map(Into::into).collect(),
+            env: self.agent.env.clone(),
+            cwd: self.agent.cwd.clone(),
+            terminal: None,
+        }
+    }
+
+    /// Resizes the agent's terminal, and the one that it gets at its next wake.
+    pub fn resize(&self, size: Size) -> Result<()> {
+        let fix = "Start the session with --tty.";
+        let no_terminal = || Failure::invalid("the session has no terminal", fix);
+        self.terminal.as_ref().ok_or_else(no_terminal)?.resize(size)?;
+        self.status.send_modify(|status| status.summary.terminal = Some(size));
+        Ok(())
+    }
+}
+
+impl Visit {
+    pub(super) fn begin(live: &Arc<Live>) -> Self {
+        live.visits.send_modify(|visits| *visits += 1);
+        Self(live.clone())
+    }
+
+    /// Fails if the changes made so far may be in no checkpoint, because the session was made to
+    /// sleep or end. Call it before a change is acknowledged.
+    pub fn confirm(&self) -> Result<()> {
+        match self.is_closing.load(Ordering::SeqCst) || self.ended.is_cancelled() {
+            true => Err(Error::CutShort.into()),
+            false => Ok(()),
+        }
+    }
+}
+
+impl Deref for Visit {
+    type Target = Arc<Live>;
+
+    fn deref(&self) -> &Arc<Live> {
+        &self.0
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        self.0.visits.send_modify(|visits| *visits -= 1);
+    }
+}
+
+impl Registry {
+    /// Wakes the session if need be.
+    pub async fn visit(&self, reference: &SessionRef, variables: Variables) -> Result<Visit> {
+        self.ask(reference, |reply| Command::Visit(variables, reply)).await
+    }
+}
