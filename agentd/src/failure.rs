@@ -23,6 +23,7 @@ pub enum Code {
     FileFailed,
     FileNotFound,
     GitFailed,
+    InputClosed,
     Internal,
     InvalidApiKey,
     InvalidArgument,

@@ -21,7 +21,8 @@ use agentd_proto::{
     v1::{
         agent_service_server::AgentServiceServer,
         checkpoint_service_server::CheckpointServiceServer,
-        daemon_service_server::DaemonServiceServer, session_service_server::SessionServiceServer,
+        daemon_service_server::DaemonServiceServer, exec_service_server::ExecServiceServer,
+        session_service_server::SessionServiceServer,
     },
 };
 
@@ -54,6 +55,10 @@ impl Api {
 
     pub fn checkpoints(&self) -> CheckpointServiceServer<Self> {
         CheckpointServiceServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub fn exec(&self) -> ExecServiceServer<Self> {
+        ExecServiceServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     pub fn agents(&self) -> AgentServiceServer<Self> {

@@ -48,6 +48,17 @@ pub enum Exit {
     Lost(String),
 }
 
+impl Exit {
+    /// The status as a shell gives it, and the signal or 0.
+    pub fn status(&self) -> (i32, i32) {
+        match *self {
+            Self::Code(code) => (code, 0),
+            Self::Signal(signal) => (128 + signal, signal),
+            Self::Lost(_) => Self::Signal(nix::libc::SIGKILL).status(),
+        }
+    }
+}
+
 /// The leader of a process group in a sandbox.
 #[derive(Clone, Debug)]
 pub struct Process {

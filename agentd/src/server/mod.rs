@@ -114,6 +114,7 @@ fn routes(api: Api, gate: Gate) -> Result<Routes> {
         .add_service(gate.layer(reflection().build_v1alpha().map_err(failed())?))
         .add_service(gate.layer(api.sessions()))
         .add_service(gate.layer(api.checkpoints()))
+        .add_service(gate.layer(api.exec()))
         .add_service(gate.layer(api.agents()))
         .add_service(gate.layer(api.daemon())))
 }

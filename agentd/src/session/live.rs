@@ -13,9 +13,11 @@ use std::{
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Command, Registry, SessionRef, Status, Variables, error::Error, tenure::Tenure};
+use super::{
+    Command, Registry, SessionRef, Status, Variables, error::Error, stored::Stored, tenure::Tenure,
+};
 use crate::{
-    exec::Execs,
+    exec::{Execs, Site},
     failure::{Failure, Result},
     process::{self, Sandbox, Size, Terminal},
 };
@@ -33,6 +35,7 @@ pub struct Live {
     /// The agent's own, whose variables and directory other processes start from.
     agent: process::Command,
     terminal: Option<Terminal>,
+    private: PathBuf,
     pub(super) status: watch::Sender<Status>,
     pub(super) visits: watch::Sender<usize>,
     /// The last checkpoint before a sleep has begun, and nothing can call the sleep off.
@@ -52,6 +55,7 @@ impl Live {
         Self {
             workspace: tenure.summary().workspace.path,
             home: tenure.places.home.clone(),
+            private: tenure.places.private.clone(),
             owner: sandbox.owner(),
             execs: Execs::default(),
             ended: CancellationToken::new(),
@@ -77,6 +81,11 @@ impl Live {
             cwd: self.agent.cwd.clone(),
             terminal: None,
         }
+    }
+
+    pub(super) fn site(&self) -> Site<'_> {
+        let Self { sandbox, agent, workspace, home, private, ended, .. } = self;
+        Site { sandbox, agent, workspace, home, private, ended }
     }
 
     /// Resizes the agent's terminal, and the one that it gets at its next wake.
@@ -120,6 +129,15 @@ impl Drop for Visit {
 }
 
 impl Registry {
+    /// As `live`, but refuses a session that does not exist or that another daemon holds.
+    pub async fn live_here(&self, reference: &SessionRef) -> Result<Option<Arc<Live>>> {
+        let live = self.live(reference);
+        if live.is_none() {
+            Stored::load(self.host(), reference).await?.check_free(self.host())?;
+        }
+        Ok(live)
+    }
+
     /// Wakes the session if need be.
     pub async fn visit(&self, reference: &SessionRef, variables: Variables) -> Result<Visit> {
         self.ask(reference, |reply| Command::Visit(variables, reply)).await

@@ -9,6 +9,7 @@ mod command;
 mod create;
 mod diagnose;
 mod error;
+mod execs;
 mod follow;
 mod fork;
 mod host;

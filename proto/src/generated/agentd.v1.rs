@@ -2752,7 +2752,7 @@ pub struct Exec {
     /// Its id within the session.
     #[prost(string, tag = "1")]
     pub id: ::prost::alloc::string::String,
-    /// The program and its arguments, or the one line of a shell command.
+    /// The program and its arguments, or the one line of a shell command, cut off at 4 KiB.
     #[prost(bytes = "bytes", repeated, tag = "2")]
     pub command: ::prost::alloc::vec::Vec<::prost::bytes::Bytes>,
     /// Whether `command` is a line for the shell.
@@ -3214,7 +3214,7 @@ pub mod exec_service_client {
                 .insert(GrpcMethod::new("agentd.v1.ExecService", "AttachExec"));
             self.inner.server_streaming(req, path, codec).await
         }
-        /// Passes bytes to a command's stdin. Returns once the command's pipe has taken them.
+        /// Passes bytes to a command's stdin. Returns once its pipe has taken them, or with INPUT_CLOSED.
         pub async fn write_exec_input(
             &mut self,
             request: impl tonic::IntoRequest<super::WriteExecInputRequest>,
@@ -3429,7 +3429,7 @@ pub mod exec_service_server {
         > {
             Err(tonic::Status::unimplemented("Not yet implemented"))
         }
-        /// Passes bytes to a command's stdin. Returns once the command's pipe has taken them.
+        /// Passes bytes to a command's stdin. Returns once its pipe has taken them, or with INPUT_CLOSED.
         async fn write_exec_input(
             &self,
             request: tonic::Request<super::WriteExecInputRequest>,

@@ -151,6 +151,7 @@ impl<'a> Run<'a> {
 
     /// Runs the agent to its end, starting with the command that woke it, if that is still to do.
     pub async fn drive(mut self, mailbox: &mut Mailbox, first: Option<Command>) -> Aftermath {
+        self.start_services().await;
         mailbox.open(Some(self.live.clone()));
         let greeting = self.protocol.start();
         self.act_on(greeting);

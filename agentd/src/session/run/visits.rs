@@ -1,7 +1,10 @@
-//! Lets calls into the sandbox once its agent is up.
+//! What runs in the sandbox beside the agent: the calls that visit it, and its services.
 
 use super::Run;
-use crate::session::{Visit, machine::Input};
+use crate::{
+    log::Event,
+    session::{Visit, machine::Input},
+};
 
 impl Run<'_> {
     /// Not before the handshake, because a wake that fails there discards its files.
@@ -13,6 +16,17 @@ impl Run<'_> {
         self.tenure.touch();
         for reply in self.early_visits.drain(..) {
             reply.send(Ok(Visit::begin(&self.live)));
+        }
+    }
+
+    /// Before any checkpoint can freeze the spawner. One that fails stays listed for the next wake.
+    pub(super) async fn start_services(&mut self) {
+        for order in self.tenure.summary().services {
+            let id = order.id.clone();
+            if let Err(failure) = self.live.start_service(order).await {
+                let notice = format!("the service {id} did not start again: {failure}");
+                self.tenure.log.push(Event::Notice(notice));
+            }
         }
     }
 

@@ -1,0 +1,117 @@
+//! Checks a request for a command, and converts commands and ports to the API's types.
+
+use std::{ffi::OsString, os::unix::ffi::OsStringExt};
+
+use agentd_proto::v1::{self, exec_event::Kind};
+use bytes::Bytes;
+
+use crate::{
+    api::inbound::{self, MAX_SETTINGS_BYTES},
+    exec::{Ended, Order, Piece, Program, Snapshot, Stream, ports::Port},
+    failure::{Code, Failure, Result},
+    session::Variables,
+};
+
+const MAX_ID_BYTES: usize = 64;
+/// How much of a command line a description repeats, so that a whole list fits in one message.
+const MAX_SHOWN_BYTES: usize = 4096;
+
+pub fn order(request: v1::StartExecRequest) -> Result<(Order, Variables)> {
+    let v1::StartExecRequest { command, shell, timeout, open_input, terminal, background, .. } =
+        request;
+    let size = command.iter().map(|word| word.len() + 1).sum::<usize>() + shell.len();
+    Failure::check_limit("the size of the command", size, MAX_SETTINGS_BYTES)?;
+    let word = |bytes: Bytes| OsString::from_vec(bytes.into());
+    let mut words = command.into_iter().map(word);
+    let program = match (words.next(), shell.is_empty()) {
+        (Some(program), true) => Program::Direct { program, args: words.collect() },
+        (None, false) => Program::Shell(word(shell)),
+        _ => {
+            let message = "an exec needs either a command or a shell line";
+            return Err(Failure::invalid(message, "Give `-- COMMAND...` or `--shell LINE`."));
+        }
+    };
+    if background && (timeout.is_some() || open_input || terminal.is_some()) {
+        let message = "a background service takes no time-out, input or terminal";
+        return Err(Failure::invalid(message, "Leave those out, or run it in the foreground."));
+    }
+    let cwd = Some(&request.cwd).filter(|cwd| !cwd.is_empty());
+    let order = Order {
+        id: id(request.id)?,
+        program,
+        cwd: cwd.map(|cwd| inbound::path("the working directory", cwd)).transpose()?,
+        env: inbound::variables(request.env, Default::default())?.named,
+        background,
+        timeout: timeout.map(|time| inbound::duration("the time-out", time)).transpose()?,
+        open_input,
+        terminal: terminal.map(inbound::terminal_size).transpose()?,
+    };
+    Ok((order, inbound::variables(request.variables, request.ambient_variables)?))
+}
+
+fn id(chosen: String) -> Result<String> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    if chosen.is_empty() {
+        let random = getrandom::u64()
+            .map_err(|error| Failure::new(Code::Internal, error, "Check the kernel's entropy."))?;
+        Ok(format!("{:012x}", random >> 16))
+    } else if chosen.len() <= MAX_ID_BYTES && chosen.bytes().all(is_allowed) {
+        Ok(chosen)
+    } else {
+        let fix = format!("Use 1 to {MAX_ID_BYTES} letters, digits, `-` or `_`.");
+        Err(Failure::invalid("the command's id is not valid", fix))
+    }
+}
+
+impl From<Snapshot> for v1::Exec {
+    fn from(Snapshot { order, process, log_path, ended, output_bytes }: Snapshot) -> Self {
+        let (shell, words) = match order.program {
+            Program::Shell(line) => (true, vec![line]),
+            Program::Direct { program, args } => {
+                (false, [program].into_iter().chain(args).collect())
+            }
+        };
+        let mut room = MAX_SHOWN_BYTES;
+        let shown = words.into_iter().map_while(|word| {
+            let mut bytes = word.into_vec();
+            bytes.truncate(room.checked_sub(1)?);
+            room -= bytes.len() + 1;
+            Some(bytes.into())
+        });
+        Self {
+            id: order.id,
+            command: shown.collect(),
+            shell,
+            background: order.background,
+            terminal: order.terminal.is_some(),
+            pid: process.map(|(pid, _)| pid),
+            started_at: process.map(|(_, started_at)| started_at.into()),
+            log_path: log_path.unwrap_or_default().into_os_string().into_vec().into(),
+            exit: ended.map(Into::into),
+            output_bytes,
+        }
+    }
+}
+
+impl From<Ended> for v1::ExecExit {
+    fn from(Ended { exit_code, signal, timed_out, cause }: Ended) -> Self {
+        Self { exit_code, signal, timed_out, cause }
+    }
+}
+
+impl From<Piece> for Kind {
+    fn from(piece: Piece) -> Self {
+        match piece {
+            Piece::Bytes(Stream::Stdout, bytes) => Self::Stdout(bytes),
+            Piece::Bytes(Stream::Stderr, bytes) => Self::Stderr(bytes),
+            Piece::Gap(bytes) => Self::Gap(bytes),
+            Piece::Ended(ended) => Self::Ended(ended.into()),
+        }
+    }
+}
+
+impl From<Port> for v1::Port {
+    fn from(Port { address, pid, program }: Port) -> Self {
+        Self { port: address.port().into(), address: address.ip().to_string(), pid, program }
+    }
+}
