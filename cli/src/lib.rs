@@ -14,6 +14,7 @@ mod progress;
 mod refusal;
 mod route;
 mod stdio;
+mod terminal;
 mod text_file;
 mod usage;
 mod variables;

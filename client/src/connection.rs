@@ -17,8 +17,8 @@ use crate::{
         DiagnoseRequest, DiagnoseResponse, GetDaemonRequest, GetDaemonResponse,
         agent_service_client::AgentServiceClient,
         checkpoint_service_client::CheckpointServiceClient,
-        daemon_service_client::DaemonServiceClient, file_service_client::FileServiceClient,
-        session_service_client::SessionServiceClient,
+        daemon_service_client::DaemonServiceClient, exec_service_client::ExecServiceClient,
+        file_service_client::FileServiceClient, session_service_client::SessionServiceClient,
     },
 };
 
@@ -131,6 +131,10 @@ impl Client {
 
     pub(crate) fn agents(&self) -> AgentServiceClient<Authorized> {
         AgentServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub(crate) fn execs(&self) -> ExecServiceClient<Authorized> {
+        ExecServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     fn daemons(&self) -> DaemonServiceClient<Authorized> {

@@ -18,6 +18,8 @@ const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(15);
 const STREAM_WINDOW_BYTES: u32 = 4 << 20;
 /// Far above one stream's window, so that a stream that nobody reads cannot hold up other calls.
 const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
+/// HTTP/2's default of 16 KiB would cut each piece of output into many frames.
+const MAX_FRAME_BYTES: u32 = 1 << 20;
 
 trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
@@ -48,6 +50,7 @@ pub(crate) fn channel(address: &Address) -> Channel {
         .keep_alive_timeout(KEEP_ALIVE_TIMEOUT)
         .initial_stream_window_size(STREAM_WINDOW_BYTES)
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+        .max_frame_size(MAX_FRAME_BYTES)
         .connect_with_connector_lazy(tower::service_fn(move |_| {
             let address = address.clone();
             async move { dial(&address).await.map(TokioIo::new) }

@@ -42,7 +42,7 @@ pub use minio::Minio;
 pub use nix::sys::signal::Signal;
 pub use output::Output;
 pub use process::Process;
-pub use process_table::{Sleeper, is_running};
+pub use process_table::{Sleeper, children, is_running};
 pub use relay::Relay;
 pub use session::{Events, Session};
 pub use tmux::Tmux;

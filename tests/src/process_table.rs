@@ -61,7 +61,8 @@ pub fn is_running(pid: Pid) -> bool {
     !read(pid, "cmdline").is_empty()
 }
 
-pub(crate) fn children(parent: Pid) -> Vec<Pid> {
+/// The processes whose parent this is, zombies included.
+pub fn children(parent: Pid) -> Vec<Pid> {
     let line = format!("\nPPid:\t{parent}\n");
     processes().filter(|&pid| read(pid, "status").contains(&line)).collect()
 }

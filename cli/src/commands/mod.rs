@@ -3,6 +3,7 @@
 mod agent;
 mod approve_flag;
 mod doctor;
+mod duration;
 mod exec;
 mod fs;
 mod metrics;

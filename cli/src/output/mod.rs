@@ -4,6 +4,7 @@ pub mod change;
 pub mod checkpoint;
 pub mod confinement;
 pub mod event;
+pub mod exec;
 pub mod session;
 pub mod text;
 pub mod transcript;

@@ -2,7 +2,10 @@
 
 use std::{future::pending, process::ExitCode, time::Duration};
 
-use agentd_client::v1::{AttachRequest, CreateSessionRequest, Mode, Session, State};
+use agentd_client::{
+    Attachment, Error, Input,
+    v1::{AttachRequest, CreateSessionRequest, Mode, Session, State},
+};
 use nix::sys::signal::Signal::SIGINT;
 use tokio::{sync::Notify, time::sleep};
 
@@ -12,6 +15,7 @@ use crate::{
     output::transcript::Transcript,
     route::Daemon,
     stdio::{self, Reader},
+    terminal::{self, AgentTerminal, Ending},
 };
 
 /// The exit status of a process that a closed pipe ended.
@@ -35,6 +39,16 @@ impl Foreground<'_> {
         tokio::select! {
             ending = self.relay_output(&task_retired) => ending,
             Err(refusal) = self.relay_input(&task_retired), if takes_input => Err(refusal),
+        }
+    }
+
+    /// Joins the agent's terminal until the agent ends or the user leaves.
+    pub async fn on_terminal(&self) -> Result<ExitCode, Refusal> {
+        let mut remote =
+            AgentTerminal::new(&self.daemon.client, &self.session.r#ref, self.attach());
+        match terminal::relay(&mut remote, self.input()?, None).await? {
+            Ending::Ended => remote.transcript.exit_code().map(exit_status),
+            Ending::Left(status) => remote.say_how_to_join().await.map(|()| status),
         }
     }
 
@@ -64,10 +78,19 @@ impl Foreground<'_> {
         Ok(stopped.and_then(|session| session.exit_code).map_or(INTERRUPTED.into(), exit_status))
     }
 
-    async fn relay_output(&self, task_retired: &Notify) -> Result<ExitCode, Refusal> {
+    fn attach(&self) -> Attachment {
         let r#ref = self.session.r#ref.clone();
-        let request = AttachRequest { r#ref, after: 0, follow: true, owner: true };
-        let mut attachment = self.daemon.client.attach(request);
+        self.daemon.client.attach(AttachRequest { r#ref, after: 0, follow: true, owner: true })
+    }
+
+    fn input(&self) -> Result<Input, Error> {
+        let (mut variables, ambient) = self.daemon.wake_variables(self.session);
+        variables.extend(self.request.variables.clone());
+        Ok(self.daemon.client.input(&self.session.r#ref)?.with_variables(variables, ambient))
+    }
+
+    async fn relay_output(&self, task_retired: &Notify) -> Result<ExitCode, Refusal> {
+        let mut attachment = self.attach();
         let mut transcript = Transcript::default();
         while let Some(events) = attachment.next().await? {
             if stdio::write(transcript.take(events)).await? == Reader::Gone {
@@ -81,10 +104,7 @@ impl Foreground<'_> {
     }
 
     async fn relay_input(&self, task_retired: &Notify) -> Result<(), Refusal> {
-        let (mut variables, ambient) = self.daemon.wake_variables(self.session);
-        variables.extend(self.request.variables.clone());
-        let mut input =
-            self.daemon.client.input(&self.session.r#ref)?.with_variables(variables, ambient);
+        let mut input = self.input()?;
         loop {
             match stdio::read().await {
                 Ok(Some(data)) => {

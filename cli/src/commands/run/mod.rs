@@ -25,7 +25,7 @@ use crate::{
     output::name,
     route::Daemon,
     stdio::{self, Piece},
-    variables,
+    terminal, variables,
 };
 use foreground::Foreground;
 pub use request::Run;
@@ -50,6 +50,7 @@ impl Run {
             wanted.extend(GIT_TOKENS.map(String::from));
         }
         request.ambient_variables = variables::ambient(daemon.locality, &wanted);
+        request.ambient_variables.extend(request.terminal.map(|_| terminal::kind()));
 
         let Some((session, interrupted)) = create(client, &request, &mut ctrl_c).await? else {
             return Ok(INTERRUPTED.into());
@@ -71,6 +72,10 @@ impl Run {
             return Ok(ExitCode::SUCCESS);
         }
         let foreground = Foreground { daemon: &daemon, session: &session, request: &request };
+        if request.terminal.is_some() && terminal::is_present() && !interrupted {
+            announce(&session.r#ref).await?;
+            return foreground.on_terminal().await;
+        }
         let announced = async {
             announce(receipt.as_ref().unwrap_or(&session.r#ref)).await?;
             foreground.relay().await

@@ -4,7 +4,6 @@ use std::{
     ffi::OsString,
     os::unix::ffi::OsStringExt,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use agentd_client::v1::{
@@ -20,8 +19,8 @@ use super::{
 };
 use crate::{
     Refusal,
-    commands::{api_path, approve_flag::ApproveFlag, policy::PolicyFlags},
-    variables,
+    commands::{api_path, approve_flag::ApproveFlag, duration, policy::PolicyFlags},
+    terminal, variables,
 };
 
 #[derive(Debug, clap::Args)]
@@ -35,6 +34,9 @@ pub struct Run {
     /// The same as --mode rpc
     #[arg(long)]
     rpc: bool,
+    /// Run COMMAND on a terminal, which Ctrl-] leaves and `session attach` joins
+    #[arg(long)]
+    tty: bool,
     /// The workspace [default: the current directory]
     #[arg(short = 'C', long)]
     dir: Option<PathBuf>,
@@ -66,7 +68,7 @@ pub struct Run {
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
     /// Hibernate after being idle for this long, such as 90s or 15m
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     idle_timeout: Option<prost_types::Duration>,
     /// Leave matching workspace paths out of checkpoints
     #[arg(long, value_name = "GLOB")]
@@ -106,6 +108,12 @@ impl Run {
     /// All of the request that does not depend on the daemon.
     pub(super) fn request(&self, stdin_is_terminal: bool) -> Result<CreateSessionRequest, Refusal> {
         self.unsupported.check()?;
+        if self.tty && self.command.is_empty() {
+            return Err(Refusal::invalid(
+                "--tty needs a command",
+                "Name the program after `--`, as in `agentd run --tty -- pi`.",
+            ));
+        }
         let (managed, task) = self.managed_agent_and_task()?;
         let definition = match managed {
             Some(agent) => Some(self.managed(agent)?),
@@ -121,6 +129,7 @@ impl Run {
             workspace: self.workspace()?,
             cwd: self.cwd.as_ref().map(bytes).unwrap_or_default(),
             open_input: !self.detach && (mode == Mode::Rpc || task.is_none()),
+            terminal: self.tty.then(terminal::size),
             task,
             options: self.options.by_name()?,
             policy: Some(self.policy.policy()?),
@@ -199,6 +208,7 @@ impl Run {
             (Some(ModeFlag::Json), false) => Ok(Mode::Json),
             (Some(ModeFlag::Rpc), _) | (None, true) => Ok(Mode::Rpc),
             (None, false) if self.print.is_some() => Ok(Mode::Print),
+            (None, false) if self.tty => Ok(Mode::Rpc),
             (None, false) if has_definition => Ok(Mode::Unspecified),
             (None, false) => {
                 Err(Refusal::invalid("run needs a mode", "Pass -p, --mode json or --mode rpc."))
@@ -228,11 +238,6 @@ impl Run {
             )),
         }
     }
-}
-
-fn parse_duration(text: &str) -> Result<prost_types::Duration, String> {
-    let duration: Duration = humantime::parse_duration(text).map_err(|cause| cause.to_string())?;
-    duration.try_into().map_err(|_| "it is too long".to_owned())
 }
 
 #[cfg(test)]
@@ -271,6 +276,7 @@ mod tests {
             ("@triage -p fix", Mode::Print, Some("fix"), false),
             ("-p @bob\tsee\ta.md", Mode::Print, Some("@bob\tsee\ta.md"), false),
             ("--prompt terse fix", Mode::Unspecified, Some("fix"), false),
+            ("--tty -- vi", Mode::Rpc, None, true),
             ("-p -- cat", Mode::Print, None, true),
             ("-p --detach -- cat", Mode::Print, None, false),
         ] {
@@ -285,6 +291,7 @@ mod tests {
         for (line, terminal, cause) in [
             ("fix", false, "needs a mode"),
             ("--rpc --mode json", false, "different modes"),
+            ("--tty", false, "needs a command"),
             ("-p fix it", false, "two tasks"),
             ("-p ", false, "task is empty"),
             ("-p", true, "no task"),

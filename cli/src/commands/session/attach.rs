@@ -1,8 +1,8 @@
-//! `session attach`: replays a session's output or events, and follows them.
+//! `session attach`: replays a session's output or events and follows them, or joins its terminal.
 
 use std::process::ExitCode;
 
-use agentd_client::v1::{AttachRequest, Event};
+use agentd_client::v1::{AttachRequest, Event, Session, TerminalSize, event::Kind};
 
 use super::Target;
 use crate::{
@@ -11,7 +11,11 @@ use crate::{
     output::{event, transcript::Transcript},
     route::Daemon,
     stdio::{self, Piece, Reader},
+    terminal::{self, AgentTerminal, Ending, Screen},
 };
+
+/// From how many of the latest events a terminal's screen is worked out.
+const SCREEN_EVENTS: u64 = 50_000;
 
 #[derive(Debug, clap::Args)]
 pub struct Attach {
@@ -30,15 +34,19 @@ pub struct Attach {
 
 impl Attach {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
-        match CtrlC::listen()?.or(self.replay(globals)).await.transpose()? {
-            Some(()) => Ok(ExitCode::SUCCESS),
-            None => Ok(INTERRUPTED.into()),
-        }
+        CtrlC::listen()?.or(self.attach(globals)).await.unwrap_or(Ok(INTERRUPTED.into()))
     }
 
-    async fn replay(self, globals: &Globals) -> Result<(), Refusal> {
-        let mut attachment = Daemon::connect(globals).await?.client.attach(AttachRequest {
-            r#ref: self.target.reference,
+    async fn attach(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        let (daemon, r#ref) = Daemon::reach(globals, &self.target.reference).await?;
+        if self.from.is_none() && !self.no_follow && !self.events && terminal::is_present() {
+            let session = daemon.client.get_session(&r#ref).await?;
+            if let Some(size) = session.terminal {
+                return join(&daemon, &session, size).await;
+            }
+        }
+        let mut attachment = daemon.client.attach(AttachRequest {
+            r#ref,
             after: self.from.unwrap_or(0).saturating_sub(1),
             follow: !self.no_follow,
             owner: false,
@@ -50,7 +58,29 @@ impl Attach {
                 break;
             }
         }
-        Ok(())
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+async fn join(daemon: &Daemon, session: &Session, size: TerminalSize) -> Result<ExitCode, Refusal> {
+    let (client, r#ref) = (&daemon.client, &session.r#ref);
+    let request =
+        |after, follow| AttachRequest { r#ref: r#ref.clone(), after, follow, owner: false };
+    let mut past = client.attach(request(0u64.saturating_sub(SCREEN_EVENTS), false));
+    let mut screen = Screen::new(size);
+    while let Some(events) = past.next().await? {
+        for event in events {
+            if let Some(Kind::Stdout(data)) = event.kind {
+                screen.feed(&data);
+            }
+        }
+    }
+    let (variables, ambient) = daemon.wake_variables(session);
+    let input = client.input(r#ref)?.with_variables(variables, ambient);
+    let mut remote = AgentTerminal::new(client, r#ref, client.attach(request(past.cursor(), true)));
+    match terminal::relay(&mut remote, input, Some(screen)).await? {
+        Ending::Ended => stdio::notice("the session has ended").await.map(|()| ExitCode::SUCCESS),
+        Ending::Left(status) => remote.say_how_to_join().await.map(|()| status),
     }
 }
 

@@ -65,7 +65,7 @@ async fn confirm(result: Value, globals: &Globals) -> Result<(), Refusal> {
     if globals.json { stdio::print(result).await } else { Ok(()) }
 }
 
-fn parse_signal(text: &str) -> Result<i32, String> {
+pub fn parse_signal(text: &str) -> Result<i32, String> {
     let name = text.to_ascii_uppercase();
     let named = format!("SIG{}", name.strip_prefix("SIG").unwrap_or(&name)).parse::<Signal>();
     (named.ok().map(|signal| signal as i32))

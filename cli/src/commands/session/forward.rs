@@ -1,23 +1,139 @@
-//! `agentd session forward`.
+//! `session ports` and `session forward`: what a session listens on, and a way to it from here.
 
-use std::process::ExitCode;
+use std::{convert::Infallible, net::Ipv4Addr, num::NonZeroU16, process::ExitCode};
 
-use crate::{Globals, Refusal};
+use agentd_client::{Client, v1::ForwardPortRequest};
+use serde_json::{Value, json};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+};
+
+use super::Target;
+use crate::{
+    Globals, Refusal,
+    ctrl_c::{CtrlC, INTERRUPTED},
+    output::exec,
+    route::Daemon,
+    stdio,
+};
+
+/// How many connections are carried at once. More wait until one has ended.
+const MAX_CONNECTIONS: usize = 128;
 
 #[derive(Debug, clap::Args)]
-pub struct Forward {}
-
-impl Forward {
-    pub async fn run(self, _globals: &Globals) -> Result<ExitCode, Refusal> {
-        Err(Refusal::invalid("this build has no `session forward`", "Use a newer agentd."))
-    }
+pub struct Forward {
+    #[command(flatten)]
+    target: Target,
+    /// The session's port, after the one to listen on here [default: the same; 0 picks a free one]
+    #[arg(value_name = "[LOCAL:]PORT", value_parser = parse_ports)]
+    ports: (u16, NonZeroU16),
 }
 
 #[derive(Debug, clap::Args)]
-pub struct Ports {}
+pub struct Ports {
+    #[command(flatten)]
+    target: Target,
+}
 
 impl Ports {
-    pub async fn run(self, _globals: &Globals) -> Result<ExitCode, Refusal> {
-        Err(Refusal::invalid("this build has no `session ports`", "Use a newer agentd."))
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        let (daemon, reference) = Daemon::reach(globals, &self.target.reference).await?;
+        let ports = daemon.client.list_ports(&reference).await?;
+        if globals.json {
+            stdio::print(ports.iter().map(exec::port_json).collect::<Value>()).await?;
+        } else {
+            stdio::print(exec::ports(&ports)).await?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Forward {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        CtrlC::listen()?.or(self.serve(globals)).await.transpose()?;
+        Ok(INTERRUPTED.into())
+    }
+
+    async fn serve(self, globals: &Globals) -> Result<Infallible, Refusal> {
+        let (local, port) = (self.ports.0, self.ports.1.get());
+        let (daemon, r#ref) = Daemon::reach(globals, &self.target.reference).await?;
+        let session = daemon.client.get_session(&r#ref).await?;
+        let (variables, ambient_variables) = daemon.wake_variables(&session);
+        let request = ForwardPortRequest {
+            r#ref,
+            port: port.into(),
+            variables,
+            ambient_variables,
+            ..Default::default()
+        };
+        let cannot_listen = |cause| {
+            Refusal::invalid(
+                format!("cannot listen on 127.0.0.1:{local}: {cause}"),
+                format!("Name another local port, or pass 0:{port} to get a free one."),
+            )
+        };
+        let listener =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, local)).await.map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        if globals.json {
+            let address_text = address.to_string();
+            let ports =
+                json!({ "address": address_text, "localPort": address.port(), "port": port });
+            stdio::print(ports).await?;
+        } else {
+            stdio::print(address).await?;
+        }
+
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+                accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
+                    let (socket, _) =
+                        accepted.map_err(|cause| Refusal::system("accept a connection", cause))?;
+                    connections.spawn(carry(daemon.client.clone(), request.clone(), socket));
+                }
+                Some(ended) = connections.join_next() => match ended {
+                    Ok(Err(error)) if error.code() == "SESSION_NOT_FOUND" => return Err(error.into()),
+                    Ok(Err(error)) => stdio::notice(Refusal::from(error)).await?,
+                    Ok(Ok(())) | Err(_) => {}
+                },
+            }
+        }
+    }
+}
+
+/// Fails if the connection cannot be made. One that breaks later is only its two ends' concern.
+async fn carry(
+    client: Client,
+    request: ForwardPortRequest,
+    mut socket: TcpStream,
+) -> Result<(), agentd_client::Error> {
+    // Both options only fail on a socket that is already broken.
+    let _ = socket.set_nodelay(true);
+    let tunnel = client.forward_port(request).await?;
+    let (reader, writer) = socket.split();
+    if tunnel.carry(reader, writer).await.is_err() {
+        // A reset, so that the caller does not take half a reply for a whole one.
+        let _ = socket.set_zero_linger();
+    }
+    Ok(())
+}
+
+fn parse_ports(text: &str) -> Result<(u16, NonZeroU16), &'static str> {
+    let (local, port) = text.split_once(':').unwrap_or((text, text));
+    (local.parse().ok().zip(port.parse().ok()))
+        .ok_or("a port is a number from 1 to 65535, as in 3000 or 8080:3000")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_local_port_is_optional_and_only_it_may_be_zero() {
+        let parse = |text| parse_ports(text).ok().map(|(local, port)| (local, port.get()));
+        assert_eq!(["80", "0:80"].map(parse), [Some((80, 80)), Some((0, 80))]);
+        assert_eq!(["0", "80:0", ":80", "65536", "0.0.0.0:80:80"].map(parse), [None; 5]);
     }
 }

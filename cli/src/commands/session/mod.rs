@@ -15,6 +15,7 @@ mod watch;
 use std::process::ExitCode;
 
 use crate::{Globals, Refusal};
+pub(super) use control::parse_signal;
 
 #[derive(Debug, clap::Args)]
 pub struct Session {

@@ -1,0 +1,48 @@
+//! `agentd exec`: commands beside the agent, in its sandbox.
+
+// Lets Clippy see that the functions which the tests share are test code too.
+#![cfg(test)]
+
+mod endings;
+mod placement;
+mod streams;
+
+use agentd_tests::{Daemon, Invocation, Session, World};
+use serde_json::Value;
+
+/// A daemon with one idle session.
+pub struct Sandbox {
+    pub session: Session,
+    pub daemon: Daemon,
+    pub world: World,
+}
+
+impl Sandbox {
+    /// `options` are those of `run`.
+    pub fn new(options: &str) -> Self {
+        let world = World::new();
+        let daemon = world.daemon();
+        let session = daemon.agentd("run --mode rpc").words(options).words("-- cat").detach();
+        Self { session, daemon, world }
+    }
+
+    /// `agentd exec REF WORDS`.
+    pub fn exec(&self, words: &str) -> Invocation {
+        self.daemon.agentd("exec").dir("/").arg(&self.session.reference).words(words)
+    }
+
+    /// `agentd exec ACTION REF ID`.
+    pub fn act(&self, action: &str, id: &str) -> Invocation {
+        self.daemon.agentd("exec").dir("/").words(action).arg(&self.session.reference).words(id)
+    }
+
+    /// What `exec list` prints.
+    pub fn list(&self) -> Vec<Value> {
+        self.act("list --json", "").output().json().as_array().unwrap().clone()
+    }
+
+    /// The id of the command that was started last.
+    pub fn newest(&self) -> String {
+        self.list().last().unwrap()["id"].as_str().unwrap().to_owned()
+    }
+}
