@@ -18,7 +18,8 @@ use crate::{
         agent_service_client::AgentServiceClient,
         checkpoint_service_client::CheckpointServiceClient,
         daemon_service_client::DaemonServiceClient, exec_service_client::ExecServiceClient,
-        file_service_client::FileServiceClient, session_service_client::SessionServiceClient,
+        file_service_client::FileServiceClient, git_service_client::GitServiceClient,
+        session_service_client::SessionServiceClient,
     },
 };
 
@@ -113,7 +114,7 @@ impl Client {
     }
 
     /// Asks the daemon to describe itself, once and with a deadline.
-    pub(crate) async fn greet(&self) -> Result<GetDaemonResponse, Error> {
+    pub async fn greet(&self) -> Result<GetDaemonResponse, Error> {
         match timeout(GREETING_TIMEOUT, self.daemons().get_daemon(GetDaemonRequest {})).await {
             Ok(Ok(reply)) => Ok(reply.into_inner()),
             Ok(Err(status)) => Err(Error::from_status(&self.address, &status)),
@@ -135,6 +136,10 @@ impl Client {
 
     pub(crate) fn execs(&self) -> ExecServiceClient<Authorized> {
         ExecServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub(crate) fn git(&self) -> GitServiceClient<Authorized> {
+        GitServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     fn daemons(&self) -> DaemonServiceClient<Authorized> {

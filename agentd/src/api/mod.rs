@@ -22,7 +22,7 @@ use agentd_proto::{
         agent_service_server::AgentServiceServer,
         checkpoint_service_server::CheckpointServiceServer,
         daemon_service_server::DaemonServiceServer, exec_service_server::ExecServiceServer,
-        session_service_server::SessionServiceServer,
+        git_service_server::GitServiceServer, session_service_server::SessionServiceServer,
     },
 };
 
@@ -63,6 +63,10 @@ impl Api {
 
     pub fn agents(&self) -> AgentServiceServer<Self> {
         AgentServiceServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub fn git(&self) -> GitServiceServer<Self> {
+        GitServiceServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     pub fn daemon(&self) -> DaemonServiceServer<Self> {

@@ -116,6 +116,7 @@ fn routes(api: Api, gate: Gate) -> Result<Routes> {
         .add_service(gate.layer(api.checkpoints()))
         .add_service(gate.layer(api.exec()))
         .add_service(gate.layer(api.agents()))
+        .add_service(gate.layer(api.git()))
         .add_service(gate.layer(api.daemon())))
 }
 

@@ -5,6 +5,7 @@ pub mod checkpoint;
 pub mod confinement;
 pub mod event;
 pub mod exec;
+pub mod git;
 pub mod session;
 pub mod text;
 pub mod transcript;

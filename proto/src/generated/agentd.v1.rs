@@ -5874,6 +5874,687 @@ pub mod file_service_server {
         const NAME: &'static str = SERVICE_NAME;
     }
 }
+/// What to clone, and where to.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct GitCloneRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// A URL without credentials, a path that the session can read, or OWNER/NAME on the daemon's git host.
+    #[prost(string, tag = "2")]
+    pub repository: ::prost::alloc::string::String,
+    /// A missing or empty directory, relative to the workspace. The default is the repository's name.
+    #[prost(bytes = "bytes", tag = "3")]
+    pub directory: ::prost::bytes::Bytes,
+    /// The branch or tag to check out. The default is the remote's.
+    #[prost(string, tag = "4")]
+    pub branch: ::prost::alloc::string::String,
+    /// How many commits to fetch, or 0 for all.
+    #[prost(uint32, tag = "5")]
+    pub depth: u32,
+    /// A token for this clone over HTTP. It is not stored, but the session's processes can read it
+    /// while git runs. The default comes from the session's own variables.
+    #[prost(string, tag = "6")]
+    pub token: ::prost::alloc::string::String,
+    /// How long the clone may take. The default is 30 minutes.
+    #[prost(message, optional, tag = "7")]
+    pub timeout: ::core::option::Option<::prost_types::Duration>,
+    /// The values of the session's `variables`, for a wake.
+    #[prost(btree_map = "string, string", tag = "8")]
+    pub variables: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+    /// The values of the session's `ambient_variables`, for a wake.
+    #[prost(btree_map = "string, string", tag = "9")]
+    pub ambient_variables: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+}
+/// A finished clone.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct GitCloneResponse {
+    /// Where it is, relative to the workspace.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub directory: ::prost::bytes::Bytes,
+}
+/// Which repository to describe.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct GitStatusRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// A directory in the repository, relative to the workspace. The default is the workspace.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub directory: ::prost::bytes::Bytes,
+    /// Fails with SESSION_NOT_RUNNING rather than wake the session. A read-only token implies it.
+    #[prost(bool, tag = "3")]
+    pub no_wake: bool,
+    /// The values of the session's `variables`, for a wake.
+    #[prost(btree_map = "string, string", tag = "4")]
+    pub variables: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+    /// The values of the session's `ambient_variables`, for a wake.
+    #[prost(btree_map = "string, string", tag = "5")]
+    pub ambient_variables: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+}
+/// The state of a repository.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct GitStatusResponse {
+    /// The current branch. Empty if HEAD is detached.
+    #[prost(string, tag = "1")]
+    pub branch: ::prost::alloc::string::String,
+    /// The id of HEAD. Empty before the first commit.
+    #[prost(string, tag = "2")]
+    pub commit: ::prost::alloc::string::String,
+    /// The branch's upstream, such as `origin/main`, if it has one.
+    #[prost(string, tag = "3")]
+    pub upstream: ::prost::alloc::string::String,
+    /// How many commits the upstream lacks.
+    #[prost(uint32, tag = "4")]
+    pub ahead: u32,
+    /// How many of the upstream's commits the branch lacks.
+    #[prost(uint32, tag = "5")]
+    pub behind: u32,
+    /// The paths that differ, in git's order. Ignored files are left out.
+    #[prost(message, repeated, tag = "6")]
+    pub entries: ::prost::alloc::vec::Vec<GitEntry>,
+    /// There are more entries than 10,000, or than fit in 2 MiB.
+    #[prost(bool, tag = "7")]
+    pub truncated: bool,
+}
+/// A path that differs between HEAD, the index and the files.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct GitEntry {
+    /// Relative to the top of the repository. A directory with nothing tracked in it is one entry
+    /// that ends in `/`.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub path: ::prost::bytes::Bytes,
+    /// Where it was renamed or copied from.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub original_path: ::prost::bytes::Bytes,
+    /// How the index differs from HEAD. In a conflict, what our side did.
+    #[prost(enumeration = "GitChange", tag = "3")]
+    pub staged: i32,
+    /// How the file differs from the index. In a conflict, what their side did.
+    #[prost(enumeration = "GitChange", tag = "4")]
+    pub unstaged: i32,
+    /// A merge left it unresolved.
+    #[prost(bool, tag = "5")]
+    pub conflicted: bool,
+}
+/// What to compare. By default, the files with the index.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct GitDiffRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// A directory in the repository, relative to the workspace. The default is the workspace.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub directory: ::prost::bytes::Bytes,
+    /// Compares the index, in place of the files, with `revision` or else HEAD.
+    #[prost(bool, tag = "3")]
+    pub staged: bool,
+    /// A commit to compare with, or a range such as `main..HEAD`.
+    #[prost(string, tag = "4")]
+    pub revision: ::prost::alloc::string::String,
+    /// Only these paths, relative to `directory`. They are names, not patterns.
+    #[prost(bytes = "bytes", repeated, tag = "5")]
+    pub paths: ::prost::alloc::vec::Vec<::prost::bytes::Bytes>,
+    /// Fails with SESSION_NOT_RUNNING rather than wake the session. A read-only token implies it.
+    #[prost(bool, tag = "6")]
+    pub no_wake: bool,
+    /// The values of the session's `variables`, for a wake.
+    #[prost(btree_map = "string, string", tag = "7")]
+    pub variables: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+    /// The values of the session's `ambient_variables`, for a wake.
+    #[prost(btree_map = "string, string", tag = "8")]
+    pub ambient_variables: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+}
+/// The next part of a patch.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct GitDiffResponse {
+    /// Bytes of git's unified format.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub data: ::prost::bytes::Bytes,
+}
+/// How a path differs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum GitChange {
+    /// It does not.
+    Unspecified = 0,
+    /// Its contents or mode changed.
+    Modified = 1,
+    /// It changed between a file, a link and a submodule.
+    TypeChanged = 2,
+    /// It is new.
+    Added = 3,
+    /// It is gone.
+    Deleted = 4,
+    /// It was moved from `original_path`.
+    Renamed = 5,
+    /// It was copied from `original_path`.
+    Copied = 6,
+    /// Git does not track it.
+    Untracked = 7,
+}
+impl GitChange {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "GIT_CHANGE_UNSPECIFIED",
+            Self::Modified => "GIT_CHANGE_MODIFIED",
+            Self::TypeChanged => "GIT_CHANGE_TYPE_CHANGED",
+            Self::Added => "GIT_CHANGE_ADDED",
+            Self::Deleted => "GIT_CHANGE_DELETED",
+            Self::Renamed => "GIT_CHANGE_RENAMED",
+            Self::Copied => "GIT_CHANGE_COPIED",
+            Self::Untracked => "GIT_CHANGE_UNTRACKED",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "GIT_CHANGE_UNSPECIFIED" => Some(Self::Unspecified),
+            "GIT_CHANGE_MODIFIED" => Some(Self::Modified),
+            "GIT_CHANGE_TYPE_CHANGED" => Some(Self::TypeChanged),
+            "GIT_CHANGE_ADDED" => Some(Self::Added),
+            "GIT_CHANGE_DELETED" => Some(Self::Deleted),
+            "GIT_CHANGE_RENAMED" => Some(Self::Renamed),
+            "GIT_CHANGE_COPIED" => Some(Self::Copied),
+            "GIT_CHANGE_UNTRACKED" => Some(Self::Untracked),
+            _ => None,
+        }
+    }
+}
+/// Generated client implementations.
+pub mod git_service_client {
+    #![allow(
+        unused_variables,
+        dead_code,
+        missing_docs,
+        clippy::wildcard_imports,
+        clippy::let_unit_value,
+        clippy::double_must_use,
+    )]
+    use tonic::codegen::*;
+    use tonic::codegen::http::Uri;
+    /// Runs git in a session's sandbox, as the agent's user and under the session's policy.
+    /// A failure of git itself is GIT_FAILED.
+    #[derive(Debug, Clone)]
+    pub struct GitServiceClient<T> {
+        inner: tonic::client::Grpc<T>,
+    }
+    impl GitServiceClient<tonic::transport::Channel> {
+        /// Attempt to create a new client by connecting to a given endpoint.
+        pub async fn connect<D>(dst: D) -> Result<Self, tonic::transport::Error>
+        where
+            D: TryInto<tonic::transport::Endpoint>,
+            D::Error: Into<StdError>,
+        {
+            let conn = tonic::transport::Endpoint::new(dst)?.connect().await?;
+            Ok(Self::new(conn))
+        }
+    }
+    impl<T> GitServiceClient<T>
+    where
+        T: tonic::client::GrpcService<tonic::body::Body>,
+        T::Error: Into<StdError>,
+        T::ResponseBody: Body<Data = Bytes> + std::marker::Send + 'static,
+        <T::ResponseBody as Body>::Error: Into<StdError> + std::marker::Send,
+    {
+        pub fn new(inner: T) -> Self {
+            let inner = tonic::client::Grpc::new(inner);
+            Self { inner }
+        }
+        pub fn with_origin(inner: T, origin: Uri) -> Self {
+            let inner = tonic::client::Grpc::with_origin(inner, origin);
+            Self { inner }
+        }
+        pub fn with_interceptor<F>(
+            inner: T,
+            interceptor: F,
+        ) -> GitServiceClient<InterceptedService<T, F>>
+        where
+            F: tonic::service::Interceptor,
+            T::ResponseBody: Default,
+            T: tonic::codegen::Service<
+                http::Request<tonic::body::Body>,
+                Response = http::Response<
+                    <T as tonic::client::GrpcService<tonic::body::Body>>::ResponseBody,
+                >,
+            >,
+            <T as tonic::codegen::Service<
+                http::Request<tonic::body::Body>,
+            >>::Error: Into<StdError> + std::marker::Send + std::marker::Sync,
+        {
+            GitServiceClient::new(InterceptedService::new(inner, interceptor))
+        }
+        /// Compress requests with the given encoding.
+        ///
+        /// This requires the server to support it otherwise it might respond with an
+        /// error.
+        #[must_use]
+        pub fn send_compressed(mut self, encoding: CompressionEncoding) -> Self {
+            self.inner = self.inner.send_compressed(encoding);
+            self
+        }
+        /// Enable decompressing responses.
+        #[must_use]
+        pub fn accept_compressed(mut self, encoding: CompressionEncoding) -> Self {
+            self.inner = self.inner.accept_compressed(encoding);
+            self
+        }
+        /// Limits the maximum size of a decoded message.
+        ///
+        /// Default: `4MB`
+        #[must_use]
+        pub fn max_decoding_message_size(mut self, limit: usize) -> Self {
+            self.inner = self.inner.max_decoding_message_size(limit);
+            self
+        }
+        /// Limits the maximum size of an encoded message.
+        ///
+        /// Default: `usize::MAX`
+        #[must_use]
+        pub fn max_encoding_message_size(mut self, limit: usize) -> Self {
+            self.inner = self.inner.max_encoding_message_size(limit);
+            self
+        }
+        /// Clones a repository into a directory of the workspace, waking the session if need be.
+        /// A clone that fails or is cancelled leaves nothing.
+        pub async fn git_clone(
+            &mut self,
+            request: impl tonic::IntoRequest<super::GitCloneRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::GitCloneResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.GitService/GitClone",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.GitService", "GitClone"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Says what has changed in a repository. It takes no lock and does not keep a session awake.
+        pub async fn git_status(
+            &mut self,
+            request: impl tonic::IntoRequest<super::GitStatusRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::GitStatusResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.GitService/GitStatus",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.GitService", "GitStatus"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Streams a patch, which is whole only if the stream ends well.
+        pub async fn git_diff(
+            &mut self,
+            request: impl tonic::IntoRequest<super::GitDiffRequest>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::GitDiffResponse>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.GitService/GitDiff",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.GitService", "GitDiff"));
+            self.inner.server_streaming(req, path, codec).await
+        }
+    }
+}
+/// Generated server implementations.
+pub mod git_service_server {
+    #![allow(
+        unused_variables,
+        dead_code,
+        missing_docs,
+        clippy::wildcard_imports,
+        clippy::let_unit_value,
+        clippy::double_must_use,
+    )]
+    use tonic::codegen::*;
+    /// Generated trait containing gRPC methods that should be implemented for use with GitServiceServer.
+    #[async_trait]
+    pub trait GitService: std::marker::Send + std::marker::Sync + 'static {
+        /// Clones a repository into a directory of the workspace, waking the session if need be.
+        /// A clone that fails or is cancelled leaves nothing.
+        async fn git_clone(
+            &self,
+            request: tonic::Request<super::GitCloneRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::GitCloneResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Says what has changed in a repository. It takes no lock and does not keep a session awake.
+        async fn git_status(
+            &self,
+            request: tonic::Request<super::GitStatusRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::GitStatusResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Streams a patch, which is whole only if the stream ends well.
+        async fn git_diff(
+            &self,
+            request: tonic::Request<super::GitDiffRequest>,
+        ) -> std::result::Result<
+            tonic::Response<BoxStream<super::GitDiffResponse>>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+    }
+    /// Runs git in a session's sandbox, as the agent's user and under the session's policy.
+    /// A failure of git itself is GIT_FAILED.
+    #[derive(Debug)]
+    pub struct GitServiceServer<T> {
+        inner: Arc<T>,
+        accept_compression_encodings: EnabledCompressionEncodings,
+        send_compression_encodings: EnabledCompressionEncodings,
+        max_decoding_message_size: Option<usize>,
+        max_encoding_message_size: Option<usize>,
+    }
+    impl<T> GitServiceServer<T> {
+        pub fn new(inner: T) -> Self {
+            Self::from_arc(Arc::new(inner))
+        }
+        pub fn from_arc(inner: Arc<T>) -> Self {
+            Self {
+                inner,
+                accept_compression_encodings: Default::default(),
+                send_compression_encodings: Default::default(),
+                max_decoding_message_size: None,
+                max_encoding_message_size: None,
+            }
+        }
+        pub fn with_interceptor<F>(
+            inner: T,
+            interceptor: F,
+        ) -> InterceptedService<Self, F>
+        where
+            F: tonic::service::Interceptor,
+        {
+            InterceptedService::new(Self::new(inner), interceptor)
+        }
+        /// Enable decompressing requests with the given encoding.
+        #[must_use]
+        pub fn accept_compressed(mut self, encoding: CompressionEncoding) -> Self {
+            self.accept_compression_encodings.enable(encoding);
+            self
+        }
+        /// Compress responses with the given encoding, if the client supports it.
+        #[must_use]
+        pub fn send_compressed(mut self, encoding: CompressionEncoding) -> Self {
+            self.send_compression_encodings.enable(encoding);
+            self
+        }
+        /// Limits the maximum size of a decoded message.
+        ///
+        /// Default: `4MB`
+        #[must_use]
+        pub fn max_decoding_message_size(mut self, limit: usize) -> Self {
+            self.max_decoding_message_size = Some(limit);
+            self
+        }
+        /// Limits the maximum size of an encoded message.
+        ///
+        /// Default: `usize::MAX`
+        #[must_use]
+        pub fn max_encoding_message_size(mut self, limit: usize) -> Self {
+            self.max_encoding_message_size = Some(limit);
+            self
+        }
+    }
+    impl<T, B> tonic::codegen::Service<http::Request<B>> for GitServiceServer<T>
+    where
+        T: GitService,
+        B: Body + std::marker::Send + 'static,
+        B::Error: Into<StdError> + std::marker::Send + 'static,
+    {
+        type Response = http::Response<tonic::body::Body>;
+        type Error = std::convert::Infallible;
+        type Future = BoxFuture<Self::Response, Self::Error>;
+        fn poll_ready(
+            &mut self,
+            _cx: &mut Context<'_>,
+        ) -> Poll<std::result::Result<(), Self::Error>> {
+            Poll::Ready(Ok(()))
+        }
+        fn call(&mut self, req: http::Request<B>) -> Self::Future {
+            match req.uri().path() {
+                "/agentd.v1.GitService/GitClone" => {
+                    #[allow(non_camel_case_types)]
+                    struct GitCloneSvc<T: GitService>(pub Arc<T>);
+                    impl<
+                        T: GitService,
+                    > tonic::server::UnaryService<super::GitCloneRequest>
+                    for GitCloneSvc<T> {
+                        type Response = super::GitCloneResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::GitCloneRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as GitService>::git_clone(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = GitCloneSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.GitService/GitStatus" => {
+                    #[allow(non_camel_case_types)]
+                    struct GitStatusSvc<T: GitService>(pub Arc<T>);
+                    impl<
+                        T: GitService,
+                    > tonic::server::UnaryService<super::GitStatusRequest>
+                    for GitStatusSvc<T> {
+                        type Response = super::GitStatusResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::GitStatusRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as GitService>::git_status(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = GitStatusSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.GitService/GitDiff" => {
+                    #[allow(non_camel_case_types)]
+                    struct GitDiffSvc<T: GitService>(pub Arc<T>);
+                    impl<
+                        T: GitService,
+                    > tonic::server::ServerStreamingService<super::GitDiffRequest>
+                    for GitDiffSvc<T> {
+                        type Response = super::GitDiffResponse;
+                        type ResponseStream = BoxStream<super::GitDiffResponse>;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::GitDiffRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as GitService>::git_diff(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = GitDiffSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.server_streaming(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                _ => {
+                    Box::pin(async move {
+                        let mut response = http::Response::new(
+                            tonic::body::Body::default(),
+                        );
+                        let headers = response.headers_mut();
+                        headers
+                            .insert(
+                                tonic::Status::GRPC_STATUS,
+                                (tonic::Code::Unimplemented as i32).into(),
+                            );
+                        headers
+                            .insert(
+                                http::header::CONTENT_TYPE,
+                                tonic::metadata::GRPC_CONTENT_TYPE,
+                            );
+                        Ok(response)
+                    })
+                }
+            }
+        }
+    }
+    impl<T> Clone for GitServiceServer<T> {
+        fn clone(&self) -> Self {
+            let inner = self.inner.clone();
+            Self {
+                inner,
+                accept_compression_encodings: self.accept_compression_encodings,
+                send_compression_encodings: self.send_compression_encodings,
+                max_decoding_message_size: self.max_decoding_message_size,
+                max_encoding_message_size: self.max_encoding_message_size,
+            }
+        }
+    }
+    /// Generated gRPC service name
+    pub const SERVICE_NAME: &str = "agentd.v1.GitService";
+    impl<T> tonic::server::NamedService for GitServiceServer<T> {
+        const NAME: &'static str = SERVICE_NAME;
+    }
+}
 /// What to run.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct CreateSessionRequest {

@@ -12,6 +12,7 @@ mod encryption;
 mod errors;
 mod exec;
 mod format_1;
+mod git;
 mod harness;
 mod history;
 mod main_job;

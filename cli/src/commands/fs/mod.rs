@@ -1,14 +1,19 @@
 //! `agentd fs`.
 
+mod git;
+
 use std::process::ExitCode;
 
 use crate::{Globals, Refusal};
 
 #[derive(Debug, clap::Args)]
-pub struct Fs {}
+pub struct Fs {
+    #[command(subcommand)]
+    command: git::Git,
+}
 
 impl Fs {
-    pub async fn run(self, _globals: &Globals) -> Result<ExitCode, Refusal> {
-        Err(Refusal::invalid("this build has no `fs`", "Use a newer agentd."))
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        self.command.run(globals).await.map(|()| ExitCode::SUCCESS)
     }
 }

@@ -2,7 +2,7 @@
 
 mod definitions;
 mod environments;
-mod git_server;
+pub mod git_server;
 mod managed;
 mod models;
 mod prompts;

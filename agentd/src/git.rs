@@ -1,1 +1,0 @@
-//! Runs git in a session's sandbox.

@@ -1,0 +1,205 @@
+//! `fs status`, `fs diff` and `fs clone`.
+
+use std::{
+    env,
+    io::{self, IsTerminal},
+    os::unix::ffi::OsStringExt,
+    path::PathBuf,
+    time::Duration,
+};
+
+use agentd_client::v1;
+use bytes::Bytes;
+use clap::builder::NonEmptyStringValueParser;
+use serde_json::json;
+
+use crate::{
+    Globals, Refusal,
+    output::{git, text},
+    route::{Daemon, Locality},
+    stdio::{self, Piece, Reader},
+};
+
+const TOKEN_VARIABLE: &str = "AGENTD_GIT_TOKEN";
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Git {
+    /// Show what has changed in a git repository
+    Status(Status),
+    /// Print a repository's changes as a patch
+    Diff(Diff),
+    /// Clone a git repository into the workspace
+    Clone(Cloning),
+}
+
+impl Git {
+    pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+        match self {
+            Self::Status(command) => command.run(globals).await,
+            Self::Diff(command) => command.run(globals).await,
+            Self::Clone(command) => command.run(globals).await,
+        }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Status {
+    /// The session's reference
+    #[arg(value_name = "REF")]
+    reference: String,
+    /// A directory in the repository, relative to the workspace
+    dir: Option<PathBuf>,
+    /// Fail if the session is asleep
+    #[arg(long)]
+    no_wake: bool,
+}
+
+impl Status {
+    async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+        let (daemon, r#ref) = Daemon::reach(globals, &self.reference).await?;
+        let session = daemon.client.get_session(&r#ref).await?;
+        let (variables, ambient_variables) = daemon.wake_variables(&session);
+        let (directory, no_wake) = (bytes(self.dir.unwrap_or_default()), self.no_wake);
+        let request =
+            v1::GitStatusRequest { r#ref, directory, no_wake, variables, ambient_variables };
+        let status = daemon.client.git_status(request).await?;
+        if globals.json {
+            stdio::print(git::json(&status)).await
+        } else {
+            stdio::print(git::text(&status)).await
+        }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Diff {
+    #[command(flatten)]
+    repository: Status,
+    /// Compare the index, in place of the files, with HEAD or --revision
+    #[arg(long, alias = "cached")]
+    staged: bool,
+    /// Compare with this commit, or show a range such as main..HEAD [default: the index]
+    #[arg(long, value_name = "REV", value_parser = NonEmptyStringValueParser::new())]
+    revision: Option<String>,
+    /// Only these paths, relative to DIR
+    #[arg(last = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+impl Diff {
+    /// Prints the patch as it comes, in JSON too. Only a pipe or a file gets its bytes as they are.
+    async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+        let Status { reference, dir, no_wake } = self.repository;
+        let (daemon, r#ref) = Daemon::reach(globals, &reference).await?;
+        let session = daemon.client.get_session(&r#ref).await?;
+        let (variables, ambient_variables) = daemon.wake_variables(&session);
+        let request = v1::GitDiffRequest {
+            r#ref,
+            directory: bytes(dir.unwrap_or_default()),
+            staged: self.staged,
+            revision: self.revision.unwrap_or_default(),
+            paths: self.paths.into_iter().map(bytes).collect(),
+            no_wake,
+            variables,
+            ambient_variables,
+        };
+        let mut replies = daemon.client.git_diff(request).await?;
+        let (mut opening, mut undecoded) = (r#"{"patch":""#, Vec::new());
+        let is_terminal = io::stdout().is_terminal();
+        while let Some(v1::GitDiffResponse { data }) = replies.next().await? {
+            let piece = if globals.json {
+                let quoted = json!(decode(&mut undecoded, &data)).to_string();
+                [std::mem::take(&mut opening), &quoted[1..quoted.len() - 1]].concat().into()
+            } else if is_terminal {
+                text::lines(&decode(&mut undecoded, &data)).into()
+            } else {
+                data
+            };
+            if stdio::write(vec![Piece::Stdout(piece)]).await? == Reader::Gone {
+                return Ok(());
+            }
+        }
+        if globals.json { stdio::print(format!("{opening}\"}}")).await } else { Ok(()) }
+    }
+}
+
+/// The text of `data`. What may be the start of a character waits in `undecoded` for the next call.
+fn decode(undecoded: &mut Vec<u8>, data: &[u8]) -> String {
+    undecoded.extend(data);
+    let kept = undecoded.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+    let rest = undecoded.split_off(undecoded.len() - kept);
+    String::from_utf8_lossy(&std::mem::replace(undecoded, rest)).into_owned()
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Cloning {
+    /// The session's reference
+    #[arg(value_name = "REF")]
+    reference: String,
+    /// A URL, a path that the session can read, or OWNER/NAME on the daemon's git host
+    repository: String,
+    /// A missing or empty directory, relative to the workspace [default: the repository's name]
+    dir: Option<PathBuf>,
+    /// Check out this branch or tag
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    branch: Option<String>,
+    /// Fetch only this many commits
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    depth: Option<u32>,
+    /// Give up after this long [default: 30m]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+    /// The variable that holds a token, which the session's processes can read during the clone
+    /// [default: AGENTD_GIT_TOKEN, for a daemon on this host]
+    #[arg(long, value_name = "VAR")]
+    token_env: Option<String>,
+}
+
+impl Cloning {
+    async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+        // The message leaves the name out, in case it is the token itself.
+        let unset = |_| Refusal::invalid("the variable of --token-env is not set", "Export it.");
+        let named = self.token_env.map(env::var).transpose().map_err(unset)?;
+        let timeout = self.timeout.map(TryInto::try_into).transpose();
+        let timeout =
+            timeout.map_err(|_| Refusal::invalid("--timeout is too long", "Lower it."))?;
+        let (daemon, r#ref) = Daemon::reach(globals, &self.reference).await?;
+        let session = daemon.client.get_session(&r#ref).await?;
+        let (variables, ambient_variables) = daemon.wake_variables(&session);
+        let is_near = !matches!(daemon.locality, Locality::Remote);
+        let token = named.or_else(|| env::var(TOKEN_VARIABLE).ok().filter(|_| is_near));
+        let request = v1::GitCloneRequest {
+            r#ref,
+            repository: self.repository,
+            directory: bytes(self.dir.unwrap_or_default()),
+            branch: self.branch.unwrap_or_default(),
+            depth: self.depth.unwrap_or_default(),
+            token: token.unwrap_or_default(),
+            timeout,
+            variables,
+            ambient_variables,
+        };
+        let cloned = daemon.client.git_clone(request).await?;
+        let directory = String::from_utf8_lossy(&cloned.directory);
+        if globals.json {
+            stdio::print(json!({ "directory": directory })).await
+        } else {
+            stdio::print(text::one_line(&directory)).await
+        }
+    }
+}
+
+fn bytes(path: PathBuf) -> Bytes {
+    path.into_os_string().into_vec().into()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_character_may_span_two_pieces() {
+        let mut undecoded = Vec::new();
+        let pieces =
+            [&b"a\xc3"[..], b"\xa9\xff", b"\n"].map(|it| super::decode(&mut undecoded, it));
+        assert_eq!(pieces, ["a", "é", "\u{fffd}\n"]);
+    }
+}
