@@ -91,10 +91,7 @@ impl Daemon {
 
     /// The most bytes that it has ever had resident.
     pub fn peak_memory(&self) -> Result<u64, Error> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.server.id()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        let kib = line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok());
-        kib.map(|kib| kib << 10).ok_or(Error::NoFigure("the daemon's peak memory in /proc"))
+        self.server.memory("VmHWM")
     }
 
     fn client(&self, arguments: &[&str]) -> Result<Command, Error> {

@@ -25,6 +25,8 @@ pub enum Error {
     Json(#[from] serde_json::Error),
     #[error("cannot find {0}; check that the daemon runs, and was built by scripts/bench")]
     NoFigure(&'static str),
+    #[error("{0} gave a wrong result")]
+    Wrong(&'static str),
     #[error("a call of the daemon failed: {0}")]
     Call(#[from] agentd_client::Error),
     #[error("cannot append to a journal: {0}; check TMPDIR")]

@@ -7,6 +7,8 @@ mod checkpoint;
 mod confinement;
 mod daemon;
 mod error;
+mod exec;
+mod machine;
 mod programs;
 mod table;
 mod timing;
@@ -22,6 +24,7 @@ type Benchmark = (&'static str, fn() -> Result<Table, Error>);
 
 const BENCHMARKS: &[Benchmark] = &[
     ("confinement", confinement::run),
+    ("exec", exec::run),
     ("checkpoint", checkpoint::run),
     ("checkpoint-scale", checkpoint::scale::run),
     ("wake", wake::run),

@@ -57,8 +57,18 @@ impl Server {
         }
     }
 
-    pub fn id(&self) -> u32 {
-        self.child.id()
+    /// One of the sizes in its `/proc/PID/status`, in bytes.
+    pub fn memory(&self, field: &str) -> Result<u64, Error> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        Ok(figure(&status, field)? << 10)
+    }
+
+    /// How often its threads have gone to sleep, and so how often they were woken.
+    pub fn wakes(&self) -> Result<u64, Error> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id()))?;
+        let statuses =
+            threads.filter_map(|it| fs::read_to_string(it.ok()?.path().join("status")).ok());
+        statuses.map(|status| figure(&status, "voluntary_ctxt_switches")).sum()
     }
 
     /// What it has written there so far.
@@ -82,5 +92,22 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.child.kill().and_then(|()| self.child.wait()).ok();
+    }
+}
+
+fn figure(status: &str, field: &str) -> Result<u64, Error> {
+    let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+    let number = line.and_then(|line| line.split_whitespace().next()?.parse().ok());
+    number.ok_or(Error::NoFigure("a process's figures in /proc"))
+}
+
+/// Connects to a server that is starting, finely enough to time that start.
+pub fn when_ready<T>(mut connect: impl FnMut() -> std::io::Result<T>) -> Result<T, Error> {
+    let start = Instant::now();
+    loop {
+        match connect() {
+            Err(_) if start.elapsed() < START_TIMEOUT => thread::sleep(Duration::from_micros(200)),
+            connected => return Ok(connected?),
+        }
     }
 }

@@ -30,6 +30,9 @@ impl fmt::Display for Figure {
         match *self {
             Self::Time(time) => write!(f, "{time:.2?}"),
             Self::Bytes(bytes) if bytes < 1 << 20 => write!(f, "{} KiB", bytes.div_ceil(1 << 10)),
+            Self::Bytes(bytes) if bytes < 32 << 20 => {
+                write!(f, "{:.1} MiB", bytes as f64 / f64::from(1 << 20))
+            }
             Self::Bytes(bytes) => write!(f, "{} MiB", bytes.div_ceil(1 << 20)),
             Self::Count(count) => write!(f, "{count}"),
         }

@@ -2,23 +2,21 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use agentd_checkpoint::{Journal, Store};
+use agentd_client::Client;
 use agentd_client::v1::{RestoreSessionRequest, SendMessageRequest, State};
-use agentd_client::{Client, Token};
 use agentd_tests::model::Model;
-use tempfile::TempDir;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::runtime::Runtime;
 use tokio::time::{sleep, timeout};
 
-use crate::programs::{self, Server};
+use crate::machine::Machine;
 use crate::table::{Row, Table};
-use crate::{Error, timing};
+use crate::{Error, programs, timing};
 
 const SEND_ROUNDS: usize = 50;
 const WAKE_ROUNDS: usize = 4;
@@ -31,17 +29,12 @@ const DEADLINE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(1);
 
 pub fn run() -> Result<Table, Error> {
-    let machine = Machine(TempDir::new()?);
+    let machine = Machine::new()?;
     let model = Model::start()?;
     model.configure_pi(&machine.directory("home")?)?;
-    let mut server = Server::start(machine.agentd()?.arg("serve"))?;
-    let mut list = machine.agentd()?;
-    list.args(["session", "list", "--addr", &machine.address()]);
-    server.wait_until(|| programs::run(&mut list).is_ok())?;
-
+    let _server = machine.serve()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let token = Token::new(fs::read_to_string(machine.path("state/token"))?.trim())?;
-    let client = runtime.block_on(Client::connect(machine.address().parse()?, token))?;
+    let client = runtime.block_on(machine.connect())?;
     Ok(Table(vec![send(&machine, &runtime, &client)?, wake(&machine, &runtime, &client)?]))
 }
 
@@ -134,53 +127,4 @@ fn start_pi(machine: &Machine) -> Result<Duration, Error> {
     pi.kill()?;
     pi.wait()?;
     time.ok_or(Error::NoFigure("the reply of pi to get_state"))
-}
-
-/// One directory for the user's home, the daemon's state and store, and the workspaces.
-struct Machine(TempDir);
-
-impl Machine {
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn directory(&self, name: &str) -> Result<PathBuf, Error> {
-        fs::create_dir_all(self.path(name))?;
-        Ok(self.path(name))
-    }
-
-    fn address(&self) -> String {
-        format!("unix:{}", self.path("state/agentd.sock").display())
-    }
-
-    /// Starts an rpc session and returns its reference.
-    fn session(&self, workspace: &Path, arguments: &[&str]) -> Result<String, Error> {
-        let mut run = self.agentd()?;
-        run.args(["run", "--mode", "rpc", "--detach", "-C"]).arg(workspace).args(arguments);
-        Ok(String::from_utf8_lossy(&programs::run(&mut run)?).trim().to_owned())
-    }
-
-    fn agentd(&self) -> Result<Command, Error> {
-        let mut agentd = self.command(&programs::ours("agentd")?)?;
-        agentd.env("AGENTD_STATE_DIR", self.path("state"));
-        Ok(agentd)
-    }
-
-    /// Unconfined, with the variables that its profile sets.
-    fn pi(&self) -> Result<Command, Error> {
-        let mut pi = self.command(Path::new("pi"))?;
-        pi.env("PI_SKIP_VERSION_CHECK", "1").env("PI_TELEMETRY", "0");
-        pi.current_dir(self.directory("peer")?);
-        Ok(pi)
-    }
-
-    /// None of the user's settings or credentials reach it.
-    fn command(&self, program: &Path) -> Result<Command, Error> {
-        let tools = programs::repository().join(".tools/bin").canonicalize()?;
-        let mut command = Command::new(program);
-        command.env_clear().env("PATH", format!("{}:/usr/bin:/bin", tools.display()));
-        command.env("HOME", self.path("home")).env("PI_OFFLINE", "1");
-        command.env("TMPDIR", self.directory("tmp")?);
-        Ok(command)
-    }
 }

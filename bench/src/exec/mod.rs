@@ -1,0 +1,105 @@
+//! What a command costs through the daemon, how fast its output comes, and what an idle daemon costs.
+
+mod idle;
+mod peer;
+
+use std::fs;
+use std::io::Read;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use agentd_client::Client;
+use agentd_client::v1::{CreateCheckpointRequest, StartExecRequest, exec_event::Kind};
+
+use self::peer::{NAME, Peer};
+use crate::Error;
+use crate::machine::Machine;
+use crate::table::{Figure, Row, Table};
+use crate::timing::{medians, time};
+
+const SPAWN_ROUNDS: usize = 1000;
+const OUTPUT_ROUNDS: usize = 7;
+const OUTPUT_BYTES: usize = 256 << 20;
+
+pub fn run() -> Result<Table, Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let machine = Machine::new()?;
+    let mut rows = idle::rows(&machine, &runtime)?;
+    let _server = machine.serve()?;
+    let client = runtime.block_on(machine.connect())?;
+    let workspace = machine.directory("workspace")?;
+    let session = machine.session(&workspace, &["--", "cat"])?;
+    let exec = |command: &[&str], expected: &[u8]| {
+        runtime.block_on(exec(&client, &session, command, expected))
+    };
+    let peer = Peer::start(&machine)?;
+
+    let mut connection = peer.connect()?;
+    let [bare, ours, theirs] = medians(
+        SPAWN_ROUNDS,
+        [
+            &mut || time(Command::new("/bin/true").env_clear()),
+            &mut || exec(&["/bin/true"], b""),
+            &mut || connection.run("/bin/true"),
+        ],
+    )?;
+    let task = "Confined `/bin/true`, round trip";
+    rows.push(Row::new(task, ours, "bare spawn", bare, Some(1.5)));
+    rows.push(Row::new(task, ours, NAME, theirs, None));
+
+    let (file, mut bytes) = (workspace.join("random"), vec![0; OUTPUT_BYTES]);
+    getrandom::fill(&mut bytes).map_err(std::io::Error::other)?;
+    fs::write(&file, &bytes)?;
+    // Otherwise the session would save the file while it is timed.
+    let checkpoint = CreateCheckpointRequest { r#ref: session.clone(), ..Default::default() };
+    runtime.block_on(client.create_checkpoint(checkpoint))?;
+    let [pipe, ours] = medians(
+        OUTPUT_ROUNDS,
+        [&mut || through_pipe(&file, &bytes), &mut || exec(&["cat", "random"], &bytes)],
+    )?;
+    let (theirs, arrived) = peer.stream(&file)?;
+    let task = "256 MiB of output";
+    rows.push(Row::new(task, ours, "pipe", pipe, Some(2.0)));
+    rows.push(Row::new(task, ours, NAME, theirs, None));
+    let (whole, arrived) = (Figure::Bytes(OUTPUT_BYTES as u64), Figure::Bytes(arrived));
+    rows.push(Row::new("Of that, arrived", whole, NAME, arrived, None));
+    Ok(Table(rows))
+}
+
+/// Fails unless the command succeeds and prints exactly `expected`.
+async fn exec(
+    client: &Client,
+    session: &str,
+    command: &[&str],
+    expected: &[u8],
+) -> Result<Duration, Error> {
+    let command = command.iter().map(|word| word.to_string().into()).collect();
+    let request = StartExecRequest { r#ref: session.into(), command, ..Default::default() };
+    let (start, mut left) = (Instant::now(), Some(expected));
+    let (_, mut output) = client.start_exec(request).await?;
+    while let Some(events) = output.next().await? {
+        for kind in events.into_iter().filter_map(|event| event.kind) {
+            match kind {
+                Kind::Stdout(bytes) => left = left.and_then(|left| left.strip_prefix(&bytes[..])),
+                Kind::Ended(exit) if exit.exit_code == 0 && left == Some(&[]) => {
+                    return Ok(start.elapsed());
+                }
+                _ => left = None,
+            }
+        }
+    }
+    Err(Error::Wrong("an exec"))
+}
+
+fn through_pipe(file: &Path, expected: &[u8]) -> Result<Duration, Error> {
+    let (start, mut left, mut buffer) = (Instant::now(), Some(expected), vec![0; 1 << 20]);
+    let mut cat = Command::new("cat").arg(file).stdout(Stdio::piped()).spawn()?;
+    if let Some(pipe) = &mut cat.stdout {
+        while let length @ 1.. = pipe.read(&mut buffer)? {
+            left = left.and_then(|left| left.strip_prefix(&buffer[..length]));
+        }
+    }
+    let is_whole = cat.wait()?.success() && left == Some(&[]);
+    is_whole.then(|| start.elapsed()).ok_or(Error::Wrong("a pipe"))
+}

@@ -1,0 +1,78 @@
+//! A user's machine with its own daemon, which a benchmark drives through the client library.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use agentd_client::{Client, Token};
+use tempfile::TempDir;
+
+use crate::Error;
+use crate::programs::{self, Server};
+
+/// One directory for the user's home, the daemon's state and store, and the workspaces.
+pub struct Machine(TempDir);
+
+impl Machine {
+    pub fn new() -> Result<Self, Error> {
+        Ok(Self(TempDir::new()?))
+    }
+
+    /// Starts the daemon, and returns once it answers.
+    pub fn serve(&self) -> Result<Server, Error> {
+        let mut server = Server::start(self.agentd()?.arg("serve"))?;
+        let mut list = self.agentd()?;
+        list.args(["session", "list", "--addr", &self.address()]);
+        server.wait_until(|| programs::run(&mut list).is_ok())?;
+        Ok(server)
+    }
+
+    pub async fn connect(&self) -> Result<Client, Error> {
+        let token = Token::new(fs::read_to_string(self.path("state/token"))?.trim())?;
+        Ok(Client::connect(self.address().parse()?, token).await?)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn directory(&self, name: &str) -> Result<PathBuf, Error> {
+        fs::create_dir_all(self.path(name))?;
+        Ok(self.path(name))
+    }
+
+    pub fn address(&self) -> String {
+        format!("unix:{}", self.path("state/agentd.sock").display())
+    }
+
+    /// Starts an rpc session and returns its reference.
+    pub fn session(&self, workspace: &Path, arguments: &[&str]) -> Result<String, Error> {
+        let mut run = self.agentd()?;
+        run.args(["run", "--mode", "rpc", "--detach", "-C"]).arg(workspace).args(arguments);
+        Ok(String::from_utf8_lossy(&programs::run(&mut run)?).trim().to_owned())
+    }
+
+    pub fn agentd(&self) -> Result<Command, Error> {
+        let mut agentd = self.command(&programs::ours("agentd")?)?;
+        agentd.env("AGENTD_STATE_DIR", self.path("state"));
+        Ok(agentd)
+    }
+
+    /// Unconfined, with the variables that its profile sets.
+    pub fn pi(&self) -> Result<Command, Error> {
+        let mut pi = self.command(Path::new("pi"))?;
+        pi.env("PI_SKIP_VERSION_CHECK", "1").env("PI_TELEMETRY", "0");
+        pi.current_dir(self.directory("peer")?);
+        Ok(pi)
+    }
+
+    /// None of the user's settings or credentials reach it.
+    pub fn command(&self, program: &Path) -> Result<Command, Error> {
+        let tools = programs::repository().join(".tools/bin").canonicalize()?;
+        let mut command = Command::new(program);
+        command.env_clear().env("PATH", format!("{}:/usr/bin:/bin", tools.display()));
+        command.env("HOME", self.path("home")).env("PI_OFFLINE", "1");
+        command.env("TMPDIR", self.directory("tmp")?);
+        Ok(command)
+    }
+}
