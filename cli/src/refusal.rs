@@ -11,7 +11,7 @@ use std::{
 use agentd_client::v1::Failure;
 use serde_json::{Value, json};
 
-use crate::output::text::one_line;
+use crate::output::text::{self, one_line};
 
 /// Why a command did not do its work, and what to do about it.
 #[derive(Clone, Debug)]
@@ -62,7 +62,7 @@ impl Refusal {
 
     fn line(&self) -> String {
         if wants_json(env::args_os().skip(1)) {
-            format!("{}\n", self.json())
+            text::json(&self.json()) + "\n"
         } else {
             format!("agentd: {self}\n")
         }

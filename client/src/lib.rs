@@ -42,6 +42,7 @@ mod sessions;
 mod token;
 mod transport;
 mod tunnel;
+mod watch;
 
 pub use address::Address;
 pub use agentd_proto::v1;
@@ -54,3 +55,4 @@ pub use input::Input;
 pub use replies::Replies;
 pub use token::Token;
 pub use tunnel::Tunnel;
+pub use watch::SessionWatch;

@@ -23,19 +23,55 @@ impl Client {
         self.required(self.call(Repeat::Safely, request, send).await?.session)
     }
 
+    /// Says what a session is doing and why it is not asleep. It costs more than
+    /// [`Self::get_session`].
+    pub async fn inspect_session(
+        &self,
+        reference: &str,
+    ) -> Result<v1::InspectSessionResponse, Error> {
+        let request = v1::InspectSessionRequest { r#ref: reference.into() };
+        let send = |request| async { self.sessions().inspect_session(request).await };
+        self.call(Repeat::Safely, request, send).await
+    }
+
     /// Lists every session in the daemon's store, reading all the pages.
     pub async fn list_sessions(&self) -> Result<Vec<v1::Session>, Error> {
-        let send = |request| async { self.sessions().list_sessions(request).await };
-        let mut request = v1::ListSessionsRequest::default();
+        self.find_sessions(v1::SessionFilter::default()).await
+    }
+
+    /// Lists the sessions that `filter` selects, reading all the pages.
+    pub async fn find_sessions(
+        &self,
+        filter: v1::SessionFilter,
+    ) -> Result<Vec<v1::Session>, Error> {
+        let mut request = v1::ListSessionsRequest { filter: Some(filter), ..Default::default() };
         let mut sessions = Vec::new();
         loop {
-            let page = self.call(Repeat::Safely, request.clone(), send).await?;
+            let page = self.list_sessions_page(request.clone()).await?;
             sessions.extend(page.sessions);
             if page.next_page_token.is_empty() {
                 return Ok(sessions);
             }
             request.page_token = page.next_page_token;
         }
+    }
+
+    /// Lists one page of sessions.
+    pub async fn list_sessions_page(
+        &self,
+        request: v1::ListSessionsRequest,
+    ) -> Result<v1::ListSessionsResponse, Error> {
+        let send = |request| async { self.sessions().list_sessions(request).await };
+        self.call(Repeat::Safely, request, send).await
+    }
+
+    /// Sets and removes a session's labels, without waking it.
+    pub async fn label_session(
+        &self,
+        request: v1::LabelSessionRequest,
+    ) -> Result<v1::Session, Error> {
+        let send = |request| async { self.sessions().label_session(request).await };
+        self.required(self.call(Repeat::Safely, request, send).await?.session)
     }
 
     /// Adds a message to a session's inbox. A request without an idempotency key is given one, so

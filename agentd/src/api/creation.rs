@@ -10,10 +10,23 @@ use crate::{
     agent::Mode,
     catalog::{Cast, Choice, Definition, Wishes},
     failure::{Failure, Result},
-    session::{Approve, Creation, Host, Repository, Spec},
+    session::{Approve, Creation, Host, Repository, Spec, check_labels},
 };
 
-pub fn creation(request: v1::CreateSessionRequest, host: &Host) -> Result<Creation> {
+/// Tells a retry from another request. The values of variables stay out of the store, even hashed.
+pub fn digest(request: &v1::CreateSessionRequest) -> String {
+    let mut lasting = request.clone();
+    lasting.variables.values_mut().for_each(String::clear);
+    lasting.ambient_variables.clear();
+    blake3::hash(&prost::Message::encode_to_vec(&lasting)).to_hex()[..32].to_owned()
+}
+
+pub fn creation(
+    request: v1::CreateSessionRequest,
+    digest: String,
+    host: &Host,
+) -> Result<Creation> {
+    check_labels(&request.labels)?;
     check_size(&request)?;
     check_combination(&request)?;
     let mode = match request.mode() {
@@ -80,6 +93,8 @@ pub fn creation(request: v1::CreateSessionRequest, host: &Host) -> Result<Creati
         task: request.task,
         open_input: request.open_input,
         variables,
+        labels: request.labels,
+        request: digest,
     })
 }
 

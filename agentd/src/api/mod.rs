@@ -9,6 +9,7 @@ mod exec;
 mod files;
 mod git;
 mod inbound;
+mod observation;
 mod outbound;
 mod presence;
 mod sessions;

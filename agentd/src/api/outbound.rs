@@ -15,7 +15,9 @@ use crate::{
 };
 
 impl From<Status> for v1::Session {
-    fn from(Status { reference, summary, owner, pending, pid, approvals, .. }: Status) -> Self {
+    fn from(
+        Status { reference, summary, owner, pending, pid, approvals, last_seq, .. }: Status,
+    ) -> Self {
         Self {
             r#ref: reference.to_string(),
             state: v1::State::from(summary.state).into(),
@@ -33,6 +35,10 @@ impl From<Status> for v1::Session {
             variables: summary.variables,
             ambient_variables: summary.ambient_variables,
             user: summary.user.unwrap_or_default(),
+            last_seq: last_seq.0,
+            state_since: Some(summary.state_since.unwrap_or(summary.last_activity_at).into()),
+            labels: summary.labels,
+            speaks_protocol: summary.speaks_protocol,
             approvals: approvals.into_iter().map(Into::into).collect(),
             terminal: summary.terminal.map(|size| v1::TerminalSize {
                 columns: size.columns.into(),

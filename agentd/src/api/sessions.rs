@@ -4,12 +4,16 @@ use agentd_proto::v1::{self, session_service_server::SessionService};
 use futures_util::stream;
 use tonic::{Request, codegen::BoxStream};
 
-use super::{Api, Reply, creation::creation, inbound};
+use super::{
+    Api, Reply,
+    creation::{creation, digest},
+    inbound, observation,
+};
 use crate::{
     disk::unblock,
-    failure::Failure,
+    failure::{Code, Failure},
     log::Seq,
-    session::{Command, Follow, Follower, Letter, SessionRef, Typed},
+    session::{Command, Follow, Follower, Letter, Page, SessionRef, Typed, Watcher},
 };
 
 #[tonic::async_trait]
@@ -25,9 +29,19 @@ impl SessionService for Api {
                 .parse()
                 .map_err(|failure: Failure| Failure::invalid(failure, "Choose another."))?,
         };
-        let host = self.registry.host().clone();
-        let creation = unblock(move || creation(request, &host)).await?;
-        let status = self.registry.create(&reference, creation).await?;
+        let (host, digest) = (self.registry.host().clone(), digest(&request));
+        let made = async {
+            let digest = digest.clone();
+            let creation = unblock(move || creation(request, digest, &host)).await?;
+            self.registry.create(&reference, creation).await
+        };
+        let status = match made.await {
+            // A retry needs neither the directories nor the agents of the daemon that it first reached.
+            Err(failure) if failure.code != Code::StoreUnavailable => {
+                self.registry.made_by(&reference, &digest).await.ok_or(failure)?
+            }
+            made => made?,
+        };
         Ok(v1::CreateSessionResponse { session: Some(status.into()) }.into())
     }
 
@@ -43,12 +57,44 @@ impl SessionService for Api {
         &self,
         request: Request<v1::ListSessionsRequest>,
     ) -> Reply<v1::ListSessionsResponse> {
-        let v1::ListSessionsRequest { page_size, page_token } = request.into_inner();
+        let v1::ListSessionsRequest { page_size, page_token, filter } = request.into_inner();
         let after = inbound::name("the page token", page_token)?;
-        let (found, next) =
-            self.registry.list(after.as_deref(), inbound::page_size(page_size)).await?;
-        let sessions = found.into_iter().map(Into::into).collect();
-        Ok(v1::ListSessionsResponse { sessions, next_page_token: next.unwrap_or_default() }.into())
+        let (filter, limit) = (observation::filter(filter)?, inbound::page_size(page_size));
+        let Page { sessions, next, prefix_is_whole } =
+            self.registry.list(&filter, after.as_deref(), limit).await?;
+        let sessions = sessions.into_iter().map(Into::into).collect();
+        let next_page_token = next.unwrap_or_default();
+        Ok(v1::ListSessionsResponse { sessions, next_page_token, prefix_is_whole }.into())
+    }
+
+    async fn inspect_session(
+        &self,
+        request: Request<v1::InspectSessionRequest>,
+    ) -> Reply<v1::InspectSessionResponse> {
+        let inspection = self.registry.inspect(&request.get_ref().r#ref.parse()?).await?;
+        Ok(v1::InspectSessionResponse::from(inspection).into())
+    }
+
+    async fn watch_sessions(
+        &self,
+        request: Request<v1::WatchSessionsRequest>,
+    ) -> Reply<BoxStream<v1::WatchSessionsResponse>> {
+        let filter = observation::filter(request.into_inner().filter)?;
+        let watcher = Watcher::open(self.registry.clone(), filter);
+        let responses = stream::try_unfold(watcher, |watcher| async {
+            let (sighting, watcher) = watcher.next().await?;
+            Ok(Some((sighting.into(), watcher)))
+        });
+        Ok(self.presence.during(responses).into())
+    }
+
+    async fn label_session(
+        &self,
+        request: Request<v1::LabelSessionRequest>,
+    ) -> Reply<v1::LabelSessionResponse> {
+        let v1::LabelSessionRequest { r#ref, set, remove } = request.into_inner();
+        let status = self.registry.label(&r#ref.parse()?, set, remove).await?;
+        Ok(v1::LabelSessionResponse { session: Some(status.into()) }.into())
     }
 
     async fn attach(

@@ -11,6 +11,7 @@ mod sandbox;
 mod serials;
 mod spawner;
 mod terminal;
+mod usage;
 
 pub use child::{Child, Command, Exit, Process};
 pub use error::Error;
@@ -19,3 +20,4 @@ pub use reaper::become_subreaper;
 pub use sandbox::{Activity, Frozen, Sandbox};
 pub use serials::Serials;
 pub use terminal::{Size, Terminal};
+pub use usage::{Usage, usage};

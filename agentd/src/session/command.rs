@@ -6,7 +6,7 @@ use agentd_checkpoint::CheckpointId;
 use bytes::Bytes;
 use tokio::sync::oneshot;
 
-use super::{Repository, Spec, Taken, Variables, Visit, fork::Fork, record::Summary};
+use super::{Labels, Repository, Spec, Taken, Variables, Visit, fork::Fork, record::Summary};
 use crate::{
     failure::{Failure, Result},
     log::{Approval, MessageId, Retired},
@@ -99,6 +99,9 @@ pub struct Creation {
     pub task: Option<String>,
     pub open_input: bool,
     pub variables: Variables,
+    pub labels: Labels,
+    /// A digest of the request, which is the same for a retry on any daemon.
+    pub request: String,
 }
 
 /// A message that has not been accepted yet.

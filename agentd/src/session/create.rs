@@ -9,7 +9,7 @@ use std::{
 use agentd_checkpoint::Root;
 
 use super::{
-    Creation, Host, Letter, SessionRef, Spec,
+    Creation, Host, Letter, SessionRef, Spec, Status,
     error::Error,
     launch::{Agent, Setting},
     record::Summary,
@@ -20,7 +20,7 @@ use super::{
 use crate::{
     agent::{Captures, Mode, Start},
     disk::unblock,
-    failure::{Failure, Result},
+    failure::{Code, Failure, Result},
     log::State,
     workspace::{self, Workspace},
 };
@@ -50,8 +50,21 @@ fn within(workspace: Option<&Path>, cwd: &Path) -> Result<PathBuf> {
 }
 
 /// Accepts a request for a session that exists only if it is a retry of the one that made it.
-pub fn check_retry(reference: &SessionRef, existing: &Spec, asked: &Creation) -> Result<()> {
-    if *existing == asked.spec { Ok(()) } else { Err(Error::Exists(reference.clone()).into()) }
+pub fn check_retry(existing: &Status, spec: &Spec, asked: &Creation) -> Result<()> {
+    let is_retry = match &existing.summary.request {
+        Some(request) => *request == asked.request,
+        None => *spec == asked.spec,
+    };
+    if is_retry { Ok(()) } else { Err(Error::Exists(existing.reference.clone()).into()) }
+}
+
+/// Whether an earlier try has made the session. Fails if anything else has had its reference.
+async fn is_made(host: &Host, reference: &SessionRef, asked: &Creation) -> Result<bool> {
+    let Some(stored) = Stored::find(host, reference).await? else { return Ok(false) };
+    if stored.is_destroyed {
+        return Err(Error::Exists(reference.clone()).into());
+    }
+    check_retry(&stored.status(host, false), &stored.spec().await?, asked).map(|()| true)
 }
 
 /// Writes the session's first record and starts its agent. None if an earlier try has done so.
@@ -63,12 +76,8 @@ pub async fn create(
     let Creation { spec, variables, .. } = creation;
     let places = host.places(reference);
     let path = creation.workspace.clone().unwrap_or_else(|| places.managed_workspace.clone());
-    match Stored::find(host, reference).await? {
-        Some(stored) if stored.is_destroyed => return Err(Error::Exists(reference.clone()).into()),
-        Some(stored) => {
-            return check_retry(reference, &stored.spec().await?, creation).map(|()| None);
-        }
-        None => {}
+    if is_made(host, reference, creation).await? {
+        return Ok(None);
     }
     Root::new(WORKSPACE, &path).exclude(&spec.exclude)?;
     let setting = Setting {
@@ -91,7 +100,7 @@ pub async fn create(
     }
 
     let managed = creation.workspace.is_none();
-    let now = SystemTime::now();
+    let (profile, now) = (host.profiles.get(&spec.profile)?, SystemTime::now());
     let summary = Summary {
         state: State::Starting,
         mode: spec.mode,
@@ -103,16 +112,26 @@ pub async fn create(
         confinement: None,
         last_failure: None,
         variables: spec.variables.clone(),
-        ambient_variables: host.profiles.get(&spec.profile)?.passed_variables().to_vec(),
+        ambient_variables: profile.passed_variables().to_vec(),
         provider_variables: launch.providers.clone(),
         user: spec.user.clone(),
         terminal: spec.terminal,
         services: Vec::new(),
+        state_since: Some(now),
+        labels: creation.labels.clone(),
+        speaks_protocol: spec.mode != Mode::Print && profile.has_turns(),
+        request: Some(creation.request.clone()),
     };
     let mut tenure =
         match Tenure::create(host.clone(), reference.clone(), spec.clone(), summary).await {
             Ok(tenure) => tenure,
-            Err(failure) => return places.remove_all().await.and(Err(failure)),
+            Err(failure) => {
+                // These are in this daemon's state directory, and no agent has seen them.
+                places.remove_all().await?;
+                let was_outrun = failure.code == Code::SessionOwnedElsewhere
+                    && is_made(host, reference, creation).await?;
+                return if was_outrun { Ok(None) } else { Err(failure) };
+            }
         };
     tenure.variables = host.vault.merge(reference, variables.clone());
     let started = async {
@@ -124,6 +143,7 @@ pub async fn create(
     match started.await {
         Ok(agent) => Ok(Some((tenure, agent))),
         Err(failure) => {
+            tenure.herald.withdraw();
             drop(tenure);
             destroy(host, reference).await.ok();
             places.remove_all().await.ok();

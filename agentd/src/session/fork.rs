@@ -50,6 +50,7 @@ pub async fn fork(host: &Arc<Host>, reference: &SessionRef, fork: Fork) -> Resul
         last_activity_at: now,
         exit_code: None,
         last_failure: None,
+        state_since: Some(now),
         ..summary
     };
     let mut tenure = Tenure::create(host.clone(), reference.clone(), spec, summary).await?;
@@ -65,6 +66,7 @@ pub async fn fork(host: &Arc<Host>, reference: &SessionRef, fork: Fork) -> Resul
         Ok(())
     };
     if let Err(failure) = copied.await {
+        tenure.herald.withdraw();
         drop(tenure);
         destroy(host, reference).await.ok();
         return Err(failure);

@@ -8,7 +8,7 @@ use std::{
 use agentd_checkpoint::Store;
 use tokio_util::sync::CancellationToken;
 
-use super::{SessionRef, progress::Board, variables::Vault};
+use super::{SessionRef, feed::Feed, progress::Board, variables::Vault};
 use crate::{
     agent::Profiles,
     catalog::Catalog,
@@ -41,6 +41,7 @@ pub struct Host {
     pub catalog: Catalog,
     pub board: Board,
     pub(super) vault: Vault,
+    pub(super) feed: Feed,
     /// Cancelled when the daemon starts to exit.
     pub(super) exiting: CancellationToken,
 }
@@ -53,8 +54,8 @@ impl Host {
         profiles: Profiles,
         catalog: Catalog,
     ) -> Self {
-        let (board, vault, exiting) = Default::default();
-        Self { settings, state, store, profiles, catalog, board, vault, exiting }
+        let (board, vault, feed, exiting) = Default::default();
+        Self { settings, state, store, profiles, catalog, board, vault, feed, exiting }
     }
 
     pub(super) fn store_of(&self, reference: &SessionRef) -> Store {

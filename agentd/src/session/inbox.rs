@@ -1,6 +1,6 @@
 //! The messages that wait for their turn, and the idempotency keys of those that have had it.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, sync::Arc};
 
 use agentd_checkpoint::History;
 use bytes::Bytes;
@@ -50,19 +50,47 @@ pub enum Earlier {
     Retired(UsedKey),
 }
 
+/// What an inspection shows of a pending message.
+#[derive(Debug)]
+pub struct Preview {
+    pub id: MessageId,
+    pub start: String,
+    pub length: usize,
+}
+
+impl Preview {
+    /// How many messages are shown, and how many bytes of each.
+    pub const COUNT: usize = 20;
+    const BYTES: usize = 256;
+}
+
 impl Inbox {
     pub async fn load(stored: &Stored, history: &History) -> Result<Self> {
+        let mut inbox = Self::load_first(stored, usize::MAX).await?;
+        if let Some(keys) = history.attachment(KEYS).await? {
+            inbox.used_keys = from_json("list of keys", &keys)?;
+        }
+        Ok(inbox)
+    }
+
+    /// Only the oldest `count` messages.
+    pub async fn load_first(stored: &Stored, count: usize) -> Result<Self> {
         let mut inbox = Self { deliveries: stored.record.deliveries, ..Self::default() };
-        for &number in &stored.record.pending {
+        for &number in stored.record.pending.iter().take(count) {
             let Kind::Message(message) = stored.kind_of(number).await? else {
                 return Err(Error::Unreadable("message", format!("record {number} is none")).into());
             };
             inbox.push(MessageId(number.get()), message);
         }
-        if let Some(keys) = history.attachment(KEYS).await? {
-            inbox.used_keys = from_json("list of keys", &keys)?;
-        }
         Ok(inbox)
+    }
+
+    pub fn previews(&self) -> Arc<[Preview]> {
+        let preview = |(id, Message { text, .. }): &(MessageId, Message)| {
+            let start = text[..text.floor_char_boundary(Preview::BYTES)].to_owned();
+            Preview { id: *id, start, length: text.len() }
+        };
+        self.pending.iter().take(Preview::COUNT).map(preview).collect()
     }
 
     pub fn len(&self) -> usize {

@@ -44,6 +44,7 @@ pub async fn see_out(
             Finish::Destroyed(reply) => {
                 let (host, reference) = (tenure.host.clone(), tenure.reference.clone());
                 announce_end(&mut tenure, State::Exited).await;
+                tenure.herald.withdraw();
                 abandon(tenure, &Error::NotFound(reference.clone()).into()).await;
                 return reply.send(destroy(&host, &reference).await);
             }
@@ -93,6 +94,7 @@ pub async fn forget(mut tenure: Tenure, mailbox: &mut Mailbox, aftermath: Afterm
     tenure.host.vault.forget(&tenure.reference);
     let removed = tenure.places.remove_all().await;
     announce_end(&mut tenure, state).await;
+    tenure.herald.vanish();
     tenure.waiters.released(state, None, aftermath.failure);
     if let Finish::Destroyed(reply) = aftermath.finish {
         return reply.send(removed);
@@ -172,7 +174,7 @@ pub async fn release(
     };
     tenure.apply(committed);
     tracing::info!(%state, "session released");
-    tenure.status.send_modify(|status| (status.summary.state, status.owner) = (state, None));
+    tenure.show_release(state);
     tidy(&tenure, state).await;
     tenure.flush().await;
     if state.has_ended() {
@@ -188,7 +190,7 @@ async fn announce_end(tenure: &mut Tenure, state: State) {
     if tenure.log.is_flushed() {
         tenure.enter(state);
     }
-    tenure.describe(|summary| summary.state = state);
+    tenure.herald.change(|status| status.summary.enter(state));
     tenure.flush().await;
     tenure.log.finish();
 }

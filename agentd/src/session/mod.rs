@@ -10,13 +10,18 @@ mod create;
 mod diagnose;
 mod error;
 mod execs;
+mod feed;
+mod filter;
 mod follow;
 mod fork;
 mod host;
 mod inbox;
+mod inspect;
+mod labels;
 mod launch;
 mod ledger;
 mod life;
+mod listing;
 mod live;
 mod machine;
 mod progress;
@@ -32,13 +37,18 @@ mod tenure;
 mod variables;
 mod waiters;
 mod wake;
+mod watcher;
 
 pub use self::{
     archive::Archive,
     command::{Command, Creation, Letter, Receipt, Restoration, Typed},
     diagnose::{Check, Diagnosis, diagnose},
+    filter::Filter,
     follow::{Follow, Follower},
     host::{Host, Settings},
+    inspect::Inspection,
+    labels::{Labels, check_labels},
+    listing::Page,
     live::{Live, Visit},
     record::{Approve, Spec, Status},
     reference::SessionRef,
@@ -46,4 +56,5 @@ pub use self::{
     repository::Repository,
     save::Taken,
     variables::Variables,
+    watcher::{Sighting, Watcher},
 };

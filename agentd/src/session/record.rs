@@ -3,6 +3,7 @@
 use std::{
     ffi::OsString,
     path::PathBuf,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -11,7 +12,7 @@ use agentd_sandbox::{Policy, Report};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{SessionRef, error::Error};
+use super::{Labels, SessionRef, Taken, error::Error, inbox::Preview};
 use crate::{
     agent::{Captures, Mode, Options},
     exec::Order,
@@ -95,6 +96,9 @@ pub struct Record {
     pub deliveries: u32,
     /// Where the log went on after the last crash.
     pub recovered_at: Seq,
+    /// The last event in the manifest's log.
+    #[serde(default)]
+    pub last_seq: Seq,
 }
 
 impl Record {
@@ -118,6 +122,8 @@ impl Record {
             confinement: None,
             last_failure: None,
             services: Vec::new(),
+            labels: Labels::new(),
+            request: None,
             ..self.summary.clone()
         };
         Self { owner: None, summary, manifest: None, origin: None, pending: Vec::new(), ..*self }
@@ -179,6 +185,22 @@ pub struct Summary {
     /// What each wake starts beside the agent.
     #[serde(default)]
     pub services: Vec<Order>,
+    pub state_since: Option<SystemTime>,
+    #[serde(default)]
+    pub labels: Labels,
+    /// The agent's stdout is a protocol that the daemon follows.
+    #[serde(default)]
+    pub speaks_protocol: bool,
+    /// A digest of the request that made the session, by which a retry is known.
+    pub request: Option<String>,
+}
+
+impl Summary {
+    pub fn enter(&mut self, state: State) {
+        if self.state != state {
+            (self.state, self.state_since) = (state, Some(SystemTime::now()));
+        }
+    }
 }
 
 /// A session as a client sees it.
@@ -196,6 +218,11 @@ pub struct Status {
     pub sleeps_at: Option<SystemTime>,
     /// The start of the oldest work that the base does not have.
     pub unsaved_since: Option<SystemTime>,
+    /// The last event that a reader can get.
+    pub last_seq: Seq,
+    /// The oldest pending messages. Only an inspection reads this and the next from the store.
+    pub queued: Arc<[Preview]>,
+    pub last_checkpoint: Option<Arc<Taken>>,
 }
 
 /// What each checkpoint remembers beside the files.

@@ -21,6 +21,11 @@ impl SessionRef {
         Ok(Self(format!("{PREFIX}{id}")))
     }
 
+    /// Whether `text` is the start of some reference.
+    pub fn can_start_with(text: &str) -> bool {
+        PREFIX.starts_with(text) || text.parse::<Self>().is_ok()
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

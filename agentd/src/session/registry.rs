@@ -1,13 +1,11 @@
 //! Finds a session's task, or starts one, and answers questions that need no task.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{HashMap, VecDeque},
     fs,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
 };
 
-use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{mpsc, watch};
 use tracing::Instrument;
 
@@ -18,15 +16,11 @@ use super::{
 use crate::{
     disk::{cannot, unblock},
     failure::{Code, Failure, Result},
-    log::{Log, State},
+    log::Log,
 };
 
 /// How many commands may wait for one session.
 const MAX_QUEUED_COMMANDS: usize = 256;
-/// How many journals `list` reads at once.
-const LIST_CONCURRENCY: usize = 16;
-/// How long after its last activity a session that has ended is destroyed.
-const ENDED_LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 #[derive(Clone)]
 pub struct Registry {
@@ -76,6 +70,12 @@ impl Registry {
         self.get(reference).await
     }
 
+    /// The session that the request with this digest has made, if it has.
+    pub async fn made_by(&self, reference: &SessionRef, request: &str) -> Option<Status> {
+        let status = self.get(reference).await.ok()?;
+        (status.summary.request.as_deref() == Some(request)).then_some(status)
+    }
+
     pub async fn get(&self, reference: &SessionRef) -> Result<Status> {
         let had_task = match self.presence(reference) {
             Presence::Owned(status, _) => return Ok(*status),
@@ -96,42 +96,6 @@ impl Registry {
         let slots = self.slots();
         let owned = slots.values().filter_map(|slot| slot.owned.as_ref());
         owned.map(|(status, _)| status.borrow().clone()).collect()
-    }
-
-    /// Up to `limit` sessions whose references follow `after`, and where the next page starts.
-    pub async fn list(
-        &self,
-        after: Option<&str>,
-        limit: usize,
-    ) -> Result<(Vec<Status>, Option<String>)> {
-        let names = self.host.store.scopes(after, limit).await?;
-        let next = names.last().filter(|_| names.len() == limit).cloned();
-        let mut references: BTreeSet<SessionRef> =
-            names.iter().filter_map(|name| name.parse().ok()).collect();
-        // A session with --no-session is only here.
-        let is_on_page =
-            |name: &str| Some(name) > after && next.as_deref().is_none_or(|last| name <= last);
-        references.extend(self.slots().keys().filter(|it| is_on_page(it.as_str())).cloned());
-        let reads = stream::iter(references).map(|reference| self.listed(reference));
-        let found: Vec<_> = reads.buffered(LIST_CONCURRENCY).try_collect().await?;
-        Ok((found.into_iter().flatten().collect(), next))
-    }
-
-    /// Ended sessions expire here, because no daemon scans the store of its own accord.
-    async fn listed(&self, reference: SessionRef) -> Result<Option<Status>> {
-        match self.get(&reference).await {
-            Ok(status) if has_expired(&status) => {
-                self.post(&reference, Command::Destroy(Reply::channel().0)).ok();
-                Ok(None)
-            }
-            Ok(status) => Ok(Some(status)),
-            Err(failure) if failure.code == Code::SessionNotFound => Ok(None),
-            Err(failure) if failure.code == Code::CheckpointCorrupt => {
-                tracing::warn!(session = %reference, %failure, "left out of the list");
-                Ok(None)
-            }
-            Err(failure) => Err(failure),
-        }
     }
 
     /// Starts to settle each session that left files in the state directory.
@@ -189,7 +153,12 @@ impl Registry {
         }
     }
 
-    fn post(&self, reference: &SessionRef, command: Command) -> Result<()> {
+    /// The sessions that have a task.
+    pub(super) fn tasks(&self) -> Vec<SessionRef> {
+        self.slots().keys().cloned().collect()
+    }
+
+    pub(super) fn post(&self, reference: &SessionRef, command: Command) -> Result<()> {
         let mut slots = self.slots();
         if self.host.exiting.is_cancelled() {
             return Err(Error::Exiting.into());
@@ -220,15 +189,6 @@ impl Registry {
     fn slots(&self) -> MutexGuard<'_, HashMap<SessionRef, Slot>> {
         self.slots.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-/// A crashed session that can be woken is kept like a sleeping one.
-fn has_expired(Status { summary, owner, .. }: &Status) -> bool {
-    let is_over = summary.state == State::Exited
-        || (summary.state == State::Failed && summary.mode != crate::agent::Mode::Rpc);
-    is_over
-        && owner.is_none()
-        && summary.last_activity_at.elapsed().is_ok_and(|age| age > ENDED_LIFETIME)
 }
 
 /// A task's end of its slot.

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     failure::{Code, Result},
-    log::{Event, Retired, State, Unsaved},
+    log::{Event, Retired, Seq, State, Unsaved},
     process::{Frozen, Sandbox},
 };
 
@@ -69,6 +69,7 @@ pub struct Commit {
     pub cache: StatCache,
     pub keep_checkpoints: usize,
     pub log: Unsaved,
+    pub last_seq: Seq,
     pub snapshot: Option<Snapshot>,
     /// The message that it retires, and the keys after that.
     pub retirement: Option<(Retired, Option<Bytes>)>,
@@ -124,7 +125,8 @@ impl Commit {
         self.ledger
             .append(kind, |record| {
                 record.manifest = sealed.history.manifest().cloned();
-                record.summary.state = self.release.unwrap_or(record.summary.state);
+                record.last_seq = self.last_seq;
+                record.summary.enter(self.release.unwrap_or(record.summary.state));
                 if let Some(retired) = &retired {
                     record.pending.retain(|number| number.get() != retired.id.0);
                     record.deliveries = 0;

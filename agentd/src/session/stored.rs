@@ -1,13 +1,13 @@
 //! A session as the store has it, read without claiming it.
 
-use std::time::SystemTime;
+use std::{sync::Arc, time::SystemTime};
 
 use agentd_checkpoint::{History, Journal, RecordNumber};
 
 use super::{
     Host, SessionRef, Spec, Status,
     error::Error,
-    record::{Kind, Record},
+    record::{Kind, Record, Summary},
 };
 use crate::{
     agent::Mode,
@@ -71,6 +71,17 @@ impl Stored {
         Ok(History::open(host.store_of(&self.reference), self.record.manifest.as_ref()).await?)
     }
 
+    /// Appends `summary` with no claim, and leaves the owner and the lease as they are.
+    pub async fn rewrite(&mut self, summary: Summary) -> Result<()> {
+        self.record.summary = summary;
+        self.journal.append(self.record.encode(&Kind::Renewal)).await?;
+        let keep: Vec<_> = self.record.origin.iter().chain(&self.record.pending).copied().collect();
+        if let Err(error) = self.journal.trim(&keep).await {
+            tracing::debug!(%error, "old journal records stay for now");
+        }
+        Ok(())
+    }
+
     /// Whether `error`, met while reading what this record names, may only mean that the owner has
     /// committed again and collected it.
     pub async fn is_outdated_by(&self, host: &Host, error: Code) -> bool {
@@ -111,6 +122,7 @@ impl Stored {
         });
         if has_crashed {
             summary.state = State::Failed;
+            summary.state_since = owner.map(|owner| owner.lease_ends.min(SystemTime::now()));
         }
         Status {
             reference: self.reference.clone(),
@@ -122,6 +134,9 @@ impl Stored {
             awake_for: None,
             sleeps_at: None,
             unsaved_since: None,
+            last_seq: self.record.last_seq,
+            queued: Arc::default(),
+            last_checkpoint: None,
         }
     }
 }

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use super::{
-    Command, Creation, Host, Letter, Receipt, Restoration, SessionRef, Taken, Variables,
+    Command, Creation, Host, Letter, Receipt, Restoration, SessionRef, Status, Taken, Variables,
     command::{Amendment, Reply},
     create::create,
     error::Error,
+    feed::Change,
     fork::fork,
     inbox::Earlier,
     life::{forget, release, save_last, see_out},
-    record::{Kind, Summary},
+    record::Kind,
     registry::Mailbox,
     run::Run,
     save::{Snapshot, Source},
@@ -85,7 +86,7 @@ impl Task {
                 let first = Command::Visit(Variables::default(), reply);
                 self.wake(tenure, resting, &Restoration::default(), Some(first)).await;
             }
-            Command::Amend(change, reply) => self.amend(change, reply).await,
+            Command::Amend(change, reply) => reply.send(self.amend(change).await),
             Command::Restore(asked, variables, reply) => {
                 let (mut tenure, resting) =
                     or_refuse!(reply, self.take(asked.take_over, variables).await);
@@ -170,15 +171,22 @@ impl Task {
         release(tenure, &mut self.mailbox, State::Exited, None).await;
     }
 
-    async fn amend(&mut self, change: Amendment, reply: Reply<()>) {
-        let stored = or_refuse!(reply, self.load_free().await);
-        let (state, mut summary) = (self.state_of(&stored), stored.record.summary.clone());
-        or_refuse!(reply, change(&mut summary));
-        let opened = or_refuse!(reply, self.open(stored).await);
-        let mut tenure = or_refuse!(reply, self.claim(opened, None).await);
-        tenure.describe(|held| *held = Summary { state: held.state, ..summary });
-        tenure.waiters.stoppers.push(reply);
-        release(tenure, &mut self.mailbox, state, None).await;
+    async fn amend(&self, change: Amendment) -> Result<()> {
+        let mut stored = self.load_free().await?;
+        let (before, mut summary) =
+            (stored.status(&self.host, false), stored.record.summary.clone());
+        change(&mut summary)?;
+        match stored.rewrite(summary).await {
+            Err(failure) if failure.code == Code::SessionOwnedElsewhere => {
+                return Err(self.outrun().await);
+            }
+            written => written?,
+        }
+        let after = stored.status(&self.host, false);
+        if before.summary.labels != after.summary.labels {
+            self.host.feed.tell(Change::Made { before: Some(before.into()), after });
+        }
+        Ok(())
     }
 
     /// A checkpoint of a session that has no files but its base's is that base, under a new label.
@@ -344,6 +352,7 @@ pub async fn destroy(host: &Host, reference: &SessionRef) -> Result<()> {
                 Err(agentd_checkpoint::Error::Fenced) => continue,
                 appended => appended?,
             };
+            host.feed.tell(Change::Destroyed(Status { owner: None, ..stored.status(host, true) }));
         }
         stored.journal.erase().await?;
         host.vault.forget(reference);

@@ -9,6 +9,7 @@ use tokio_util::sync::DropGuard;
 use super::{
     Host, Letter, Receipt, SessionRef, Spec, Status, Taken, Variables,
     command::{Amendment, Reply},
+    feed::Herald,
     host::Places,
     inbox::{Earlier, Inbox, UsedKey},
     ledger::Ledger,
@@ -64,6 +65,7 @@ pub struct Tenure {
     pub inbox: Inbox,
     pub log: Writer,
     pub status: watch::Sender<Status>,
+    pub herald: Herald,
     pub waiters: Waiters,
     /// The newest base that this tenure took.
     pub last_base: Option<Taken>,
@@ -86,8 +88,18 @@ impl Tenure {
             true => Store::open(&host.places(&reference).journal.to_string_lossy()).await?,
             false => host.store_of(&reference),
         };
-        let (owner, manifest, origin, pending, deliveries, recovered_at) = Default::default();
-        let record = Record { owner, summary, manifest, origin, pending, deliveries, recovered_at };
+        let (owner, manifest, origin, pending, deliveries, recovered_at, last_seq) =
+            Default::default();
+        let record = Record {
+            owner,
+            summary,
+            manifest,
+            origin,
+            pending,
+            deliveries,
+            recovered_at,
+            last_seq,
+        };
         let stored =
             Stored { reference, journal: Journal::new(store.clone()), record, is_destroyed: false };
         let history = History::open(store, None).await?;
@@ -96,17 +108,19 @@ impl Tenure {
         tenure.ledger.append(Kind::Create(Box::new(tenure.spec.clone())), |_| {}).await?;
         tenure.lease = Some(tenure.ledger.keep_lease());
         tenure.log.push(Event::State(State::Starting));
+        tenure.herald.begin(None);
         Ok(tenure)
     }
 
     /// Takes the session, which enters `state`. Fails if any record was written since it was read.
     pub async fn claim(host: Arc<Host>, mut opened: Opened, state: Option<State>) -> Result<Self> {
+        let before = opened.stored.status(&host, false);
         let record = &mut opened.stored.record;
         let crashed_after = record.owner.is_some().then_some(record.recovered_at);
         let mut closing_events = Vec::new();
         if crashed_after.is_some() {
             record.suspect_delivery();
-            record.summary.state = State::Failed;
+            record.summary.enter(State::Failed);
             opened.inbox.deliveries = record.deliveries;
             if let Some(bytes) = opened.history.attachment(CLOSING_EVENTS).await? {
                 closing_events = from_json("list of events", &bytes)?;
@@ -124,6 +138,7 @@ impl Tenure {
             |record: &mut Record| record.recovered_at = recovered_at.unwrap_or(record.recovered_at);
         tenure.ledger.append(Kind::Claim, skip).await?;
         tenure.lease = Some(tenure.ledger.keep_lease());
+        tenure.herald.begin(Some(before));
         Ok(tenure)
     }
 
@@ -137,6 +152,7 @@ impl Tenure {
             create_private(&private).map(|()| was_left)
         })
         .await?;
+        let log = Writer::open(places.private.clone(), history.clone()).await?;
         let status = watch::Sender::new(Status {
             reference: reference.clone(),
             summary: record.summary.clone(),
@@ -147,9 +163,13 @@ impl Tenure {
             awake_for: None,
             sleeps_at: None,
             unsaved_since: None,
+            last_seq: log.last(),
+            queued: inbox.previews(),
+            last_checkpoint: history.checkpoints().last().map(|it| Arc::new(it.clone().into())),
         });
         Ok(Self {
-            log: Writer::open(places.private.clone(), history.clone()).await?,
+            log,
+            herald: Herald::new(host.feed.clone(), status.clone()),
             ledger: Ledger::new(host.clone(), journal, record, status.subscribe()),
             variables: Variables::default(),
             cache: StatCache::default(),
@@ -200,7 +220,7 @@ impl Tenure {
     /// Changes the summary, unless `change` refuses.
     pub fn amend(&self, change: Amendment) -> Result<()> {
         let mut result = Ok(());
-        self.describe(|summary| result = change(summary));
+        self.herald.change(|status| result = change(&mut status.summary));
         result
     }
 
@@ -211,7 +231,7 @@ impl Tenure {
     pub fn enter(&mut self, state: State) {
         if self.state() != state {
             tracing::info!(%state, "state changed");
-            self.describe(|summary| summary.state = state);
+            self.herald.change(|status| status.summary.enter(state));
             self.log.push(Event::State(state));
         }
     }
@@ -225,10 +245,32 @@ impl Tenure {
 
     /// Shows readers what was pushed. What cannot be written stays buffered, and a commit has it.
     pub async fn flush(&mut self) {
-        if let Err(error) = self.log.flush().await {
-            tracing::warn!(%error, "events wait in memory");
+        match self.log.flush().await {
+            Ok(()) => self.show_last_seq(),
+            Err(error) => tracing::warn!(%error, "events wait in memory"),
         }
         self.waiters.announce_retired();
+    }
+
+    fn show_last_seq(&self) {
+        self.status.send_if_modified(|status| {
+            status.last_seq = self.log.last();
+            false
+        });
+    }
+
+    /// Shows that the store has the session in `state`, with no owner.
+    pub fn show_release(&self, state: State) {
+        self.show_last_seq();
+        self.herald.change(|status| {
+            status.summary.enter(state);
+            status.owner = None;
+        });
+    }
+
+    fn show_inbox(&self) {
+        let (pending, queued) = (self.inbox.len(), self.inbox.previews());
+        self.status.send_modify(|status| (status.pending, status.queued) = (pending, queued));
     }
 
     /// Makes a message durable, unless it is a retry, and leaves `reply` to wait. True if the inbox
@@ -262,7 +304,7 @@ impl Tenure {
         let id = MessageId(self.ledger.append(Kind::Message(message.clone()), |_| {}).await?.get());
         self.log.push(Event::MessageAccepted { id, text: message.text.clone() });
         self.inbox.push(id, message);
-        self.status.send_modify(|status| status.pending += 1);
+        self.show_inbox();
         Ok(id)
     }
 
@@ -297,6 +339,7 @@ impl Tenure {
             cache: self.cache.clone(),
             keep_checkpoints: if self.keeps_all { usize::MAX } else { keep },
             log: self.log.unsaved(),
+            last_seq: self.log.last(),
             snapshot,
             retirement: retired.map(|retired| {
                 let keys = self.inbox.keys_after(retired.outcome);
@@ -315,7 +358,7 @@ impl Tenure {
         if let Some(retired) = retired {
             tracing::info!(message_id = %retired.id, outcome = ?retired.outcome, "turn saved");
             self.inbox.retire(retired.outcome);
-            self.status.send_modify(|status| status.pending -= 1);
+            self.show_inbox();
             self.waiters.retired.push(retired);
         }
         if let Some(Taken { checkpoint, uploaded_bytes, duration, .. }) = &taken {
@@ -323,6 +366,9 @@ impl Tenure {
             if self.history.base().is_some_and(|base| base.id == checkpoint.id) {
                 self.last_base.clone_from(&taken);
             }
+        }
+        if let Some(taken) = taken.clone() {
+            self.status.send_modify(|status| status.last_checkpoint = Some(Arc::new(taken)));
         }
         (taken, frozen)
     }

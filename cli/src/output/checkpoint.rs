@@ -41,17 +41,22 @@ pub fn text(checkpoint: &Checkpoint) -> String {
     text
 }
 
-/// What only the taking of a checkpoint knows, such as its duration, is not listed.
+/// What only the taking of a checkpoint knows, such as its duration, is left out.
+pub fn kept_json(checkpoint: &Checkpoint) -> Value {
+    json!({
+        "id": checkpoint.id,
+        "createdAt": rfc3339(checkpoint.created_at),
+        "label": present(&checkpoint.label),
+        "files": checkpoint.files,
+        "bytes": checkpoint.bytes,
+    })
+}
+
 pub fn list_json(list: &ListCheckpointsResponse) -> Value {
     let entry = |checkpoint: &Checkpoint| {
-        json!({
-            "id": checkpoint.id,
-            "createdAt": rfc3339(checkpoint.created_at),
-            "label": present(&checkpoint.label),
-            "files": checkpoint.files,
-            "bytes": checkpoint.bytes,
-            "base": checkpoint.id == list.base,
-        })
+        let mut entry = kept_json(checkpoint);
+        entry["base"] = json!(checkpoint.id == list.base);
+        entry
     };
     list.checkpoints.iter().map(entry).collect()
 }

@@ -10,12 +10,37 @@ pub fn lines(text: &str) -> String {
     escape(text, &['\n', '\t'])
 }
 
+/// The same JSON value, with what JSON itself lets through escaped too.
+pub fn json(value: &serde_json::Value) -> String {
+    let mut safe = String::new();
+    for c in value.to_string().chars() {
+        match steers(c) {
+            true => safe += &format!("\\u{:04x}", u32::from(c)),
+            false => safe.push(c),
+        }
+    }
+    safe
+}
+
+/// The first `most` characters, and a mark if there are more.
+pub fn clip(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// Control characters, line separators, and the marks and overrides of direction.
+fn steers(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}')
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 fn escape(text: &str, kept: &[char]) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        let steers =
-            c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if steers && !kept.contains(&c) {
+        if steers(c) && !kept.contains(&c) {
             safe.extend(c.escape_default());
         } else {
             safe.push(c);

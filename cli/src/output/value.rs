@@ -32,6 +32,21 @@ pub fn rfc3339(time: Option<Timestamp>) -> Option<String> {
     Some(humantime::format_rfc3339_millis(system_time(time)?).to_string())
 }
 
+pub fn duration(duration: Option<prost_types::Duration>) -> Duration {
+    duration.and_then(|duration| duration.try_into().ok()).unwrap_or_default()
+}
+
+/// A length of time in two units at most: `0.3s`, `42s`, `5m07s`, `2d03h`.
+pub fn span(time: Duration) -> String {
+    match time.as_secs() {
+        ..10 => format!("{:.1}s", time.as_secs_f64()),
+        seconds @ 10..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds @ 3600..86400 => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+        seconds => format!("{}d{:02}h", seconds / 86400, seconds / 3600 % 24),
+    }
+}
+
 pub fn failure_json(failure: &Failure) -> Value {
     json!({ "code": failure.code, "message": failure.message, "fix": present(&failure.fix) })
 }

@@ -1,6 +1,7 @@
 //! Finds the daemon that a command talks to.
 
 mod launch;
+mod reference;
 mod token;
 
 use std::env;
@@ -41,7 +42,9 @@ impl Daemon {
 
     /// Connects to the daemon of the session that the user named, and returns its whole reference.
     pub async fn reach(globals: &Globals, given: &str) -> Result<(Self, String), Refusal> {
-        Ok((Self::connect(globals).await?, given.to_owned()))
+        let daemon = Self::connect(globals).await?;
+        let reference = reference::resolve(&daemon.client, given).await?;
+        Ok((daemon, reference))
     }
 
     /// The `variables` and `ambient_variables` of a request that may wake `session`.

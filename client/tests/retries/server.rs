@@ -146,7 +146,11 @@ impl SessionService for Daemon {
             _ => (1, ""),
         };
         let sessions = vec![Session::default(); count];
-        self.answer(token, ListSessionsResponse { sessions, next_page_token: next.into() }).await
+        self.answer(
+            token,
+            ListSessionsResponse { sessions, next_page_token: next.into(), ..Default::default() },
+        )
+        .await
     }
 
     async fn write_input(&self, request: Request<WriteInputRequest>) -> Reply<WriteInputResponse> {

@@ -252,6 +252,82 @@ pub struct Session {
     /// The size of the agent's terminal, if it has one.
     #[prost(message, optional, tag = "18")]
     pub terminal: ::core::option::Option<TerminalSize>,
+    /// The `seq` of the newest event that the daemon that answers can stream: attach after it to get only
+    /// what is new. It may be too low for a session that an older daemon saved last.
+    #[prost(uint64, tag = "19")]
+    pub last_seq: u64,
+    /// When the session entered its state.
+    #[prost(message, optional, tag = "20")]
+    pub state_since: ::core::option::Option<::prost_types::Timestamp>,
+    /// The caller's own names and values for it.
+    #[prost(btree_map = "string, string", tag = "21")]
+    pub labels: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+    /// Whether the agent's stdout is a protocol, whose meaning is in the `text` and `tool_call` events.
+    #[prost(bool, tag = "22")]
+    pub speaks_protocol: bool,
+}
+/// Selects the sessions that meet every condition that is set.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SessionFilter {
+    /// The session is in one of these states.
+    #[prost(enumeration = "State", repeated, tag = "1")]
+    pub states: ::prost::alloc::vec::Vec<i32>,
+    /// It has each of these labels, with this value.
+    #[prost(btree_map = "string, string", tag = "2")]
+    pub labels: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+    /// It has each of these labels, with any value.
+    #[prost(string, repeated, tag = "3")]
+    pub label_keys: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Its agent has this name. `SLUG` selects every `SLUG:vN` too.
+    #[prost(string, tag = "4")]
+    pub agent: ::prost::alloc::string::String,
+    /// It is for this user.
+    #[prost(string, tag = "5")]
+    pub user: ::prost::alloc::string::String,
+    /// Its reference starts with this, `hs1_` included. A listing reads no other session.
+    #[prost(string, tag = "6")]
+    pub prefix: ::prost::alloc::string::String,
+}
+/// One of a session's processes.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SessionProcess {
+    /// Its id, as the daemon sees it.
+    #[prost(uint32, tag = "1")]
+    pub pid: u32,
+    /// Its parent's id. The parent of a top process is not in the list.
+    #[prost(uint32, tag = "2")]
+    pub parent_pid: u32,
+    /// Its arguments, joined by spaces and cut to 1 KiB. The process chooses them: escape them for display.
+    #[prost(string, tag = "3")]
+    pub command: ::prost::alloc::string::String,
+    /// The CPU time that it has used since it started. Two samples give a rate.
+    #[prost(message, optional, tag = "4")]
+    pub cpu_time: ::core::option::Option<::prost_types::Duration>,
+    /// Its resident memory.
+    #[prost(uint64, tag = "5")]
+    pub resident_bytes: u64,
+    /// When it started, to the second.
+    #[prost(message, optional, tag = "6")]
+    pub started_at: ::core::option::Option<::prost_types::Timestamp>,
+}
+/// A message whose turn has not ended.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct QueuedMessage {
+    /// The message's id.
+    #[prost(string, tag = "1")]
+    pub message_id: ::prost::alloc::string::String,
+    /// Its first 256 bytes.
+    #[prost(string, tag = "2")]
+    pub text: ::prost::alloc::string::String,
+    /// The length of all of it.
+    #[prost(uint64, tag = "3")]
+    pub bytes: u64,
 }
 /// A question that the agent waits on.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -6559,7 +6635,9 @@ pub mod git_service_server {
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct CreateSessionRequest {
     /// The reference to give the session: `hs1_` and 8 to 64 lower-case letters or digits. If it is
-    /// set, repeating the request returns the same session. If it is empty, the daemon picks one.
+    /// set, repeating the request on any daemon of the store returns the same session, and another
+    /// request gives SESSION_EXISTS. Only the values of variables may differ. If it is empty, the daemon
+    /// picks one.
     #[prost(string, tag = "1")]
     pub r#ref: ::prost::alloc::string::String,
     /// How the agent is driven. Required, unless the definition has one.
@@ -6633,6 +6711,12 @@ pub struct CreateSessionRequest {
     /// Runs `command` on a terminal of this size. All its output is then stdout, and the default mode is rpc.
     #[prost(message, optional, tag = "25")]
     pub terminal: ::core::option::Option<TerminalSize>,
+    /// The session's first labels: see LabelSessionRequest.
+    #[prost(btree_map = "string, string", tag = "26")]
+    pub labels: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
     /// A named agent. The request's own mode, profile and options win over the definition's.
     #[prost(oneof = "create_session_request::Definition", tags = "19, 20, 21, 22")]
     pub definition: ::core::option::Option<create_session_request::Definition>,
@@ -6698,8 +6782,90 @@ pub struct GetSessionResponse {
     #[prost(message, optional, tag = "1")]
     pub session: ::core::option::Option<Session>,
 }
-/// Which page to list.
+/// Which session to look into.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct InspectSessionRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+}
+/// A session at one moment. Only the daemon that holds it knows of its processes and its timers.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct InspectSessionResponse {
+    /// The session.
+    #[prost(message, optional, tag = "1")]
+    pub session: ::core::option::Option<Session>,
+    /// What keeps it awake, in words. Empty if nothing does.
+    #[prost(string, tag = "2")]
+    pub awake_for: ::prost::alloc::string::String,
+    /// When it will hibernate, if nothing happens before.
+    #[prost(message, optional, tag = "3")]
+    pub sleeps_at: ::core::option::Option<::prost_types::Timestamp>,
+    /// Since when it may have changes that are in no checkpoint.
+    #[prost(message, optional, tag = "4")]
+    pub unsaved_since: ::core::option::Option<::prost_types::Timestamp>,
+    /// Its processes, parents first: 1,000 at most.
+    #[prost(message, repeated, tag = "5")]
+    pub processes: ::prost::alloc::vec::Vec<SessionProcess>,
+    /// How many more processes it has.
+    #[prost(uint32, tag = "6")]
+    pub omitted_processes: u32,
+    /// The oldest 20 of its pending messages, oldest first.
+    #[prost(message, repeated, tag = "7")]
+    pub queued_messages: ::prost::alloc::vec::Vec<QueuedMessage>,
+    /// Its newest checkpoint.
+    #[prost(message, optional, tag = "8")]
+    pub last_checkpoint: ::core::option::Option<Checkpoint>,
+    /// When the processes were sampled, by the daemon's clock.
+    #[prost(message, optional, tag = "9")]
+    pub sampled_at: ::core::option::Option<::prost_types::Timestamp>,
+    /// Set if the processes, the messages or the checkpoint could not be read. The rest holds.
+    #[prost(message, optional, tag = "10")]
+    pub incomplete: ::core::option::Option<Failure>,
+}
+/// Which sessions to watch.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct WatchSessionsRequest {
+    /// The default is all of them.
+    #[prost(message, optional, tag = "1")]
+    pub filter: ::core::option::Option<SessionFilter>,
+}
+/// One entry of a watch.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct WatchSessionsResponse {
+    /// What it says. Skip a kind that you do not know.
+    #[prost(enumeration = "WatchKind", tag = "1")]
+    pub kind: i32,
+    /// The session after the change, with its approvals' texts cut to 1 KiB. Unset for SYNCED and MISSED.
+    #[prost(message, optional, tag = "2")]
+    pub session: ::core::option::Option<Session>,
+}
+/// A change to a session's labels, of which it may have 32.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct LabelSessionRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// Labels to add or replace. A key is 1 to 63 ASCII letters, digits and `._/-`, and starts with a
+    /// letter or digit. A value is at most 256 bytes.
+    #[prost(btree_map = "string, string", tag = "2")]
+    pub set: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+    /// The keys of labels to remove, if the session has them.
+    #[prost(string, repeated, tag = "3")]
+    pub remove: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+/// The labels are durable.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct LabelSessionResponse {
+    /// The session.
+    #[prost(message, optional, tag = "1")]
+    pub session: ::core::option::Option<Session>,
+}
+/// Which page to list.
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct ListSessionsRequest {
     /// The most sessions to return: 200 by default, 1,000 at most.
     #[prost(uint32, tag = "1")]
@@ -6707,6 +6873,9 @@ pub struct ListSessionsRequest {
     /// The `next_page_token` of the page before.
     #[prost(string, tag = "2")]
     pub page_token: ::prost::alloc::string::String,
+    /// The default is every session.
+    #[prost(message, optional, tag = "3")]
+    pub filter: ::core::option::Option<SessionFilter>,
 }
 /// A page of sessions. It may be short, or even empty, without being the last.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -6717,6 +6886,10 @@ pub struct ListSessionsResponse {
     /// Empty on the last page.
     #[prost(string, tag = "2")]
     pub next_page_token: ::prost::alloc::string::String,
+    /// On the first page: the filter's prefix is itself the reference of a session, or was until that was
+    /// destroyed.
+    #[prost(bool, tag = "3")]
+    pub prefix_is_whole: bool,
 }
 /// Which events to stream.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -6937,6 +7110,61 @@ impl ApprovalRule {
         }
     }
 }
+/// What an entry of a watch says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum WatchKind {
+    /// Not a kind.
+    Unspecified = 0,
+    /// The daemon holds this session as the watch begins.
+    Present = 1,
+    /// That was every session that it holds. Changes follow. To know the others too, list them now.
+    Synced = 2,
+    /// The session's state, owner or labels changed. With no owner, the store has all of it.
+    Changed = 3,
+    /// After this change the filter no longer selects the session.
+    Unmatched = 4,
+    /// The session is gone. It is shown as it last was.
+    Destroyed = 5,
+    /// The daemon no longer holds the session and did not release it, as after a takeover. It is shown as
+    /// it last was.
+    Lost = 6,
+    /// The reader fell 1,024 changes behind and has missed some, so it must list again. The watch begins
+    /// anew.
+    Missed = 7,
+}
+impl WatchKind {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "WATCH_KIND_UNSPECIFIED",
+            Self::Present => "WATCH_KIND_PRESENT",
+            Self::Synced => "WATCH_KIND_SYNCED",
+            Self::Changed => "WATCH_KIND_CHANGED",
+            Self::Unmatched => "WATCH_KIND_UNMATCHED",
+            Self::Destroyed => "WATCH_KIND_DESTROYED",
+            Self::Lost => "WATCH_KIND_LOST",
+            Self::Missed => "WATCH_KIND_MISSED",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "WATCH_KIND_UNSPECIFIED" => Some(Self::Unspecified),
+            "WATCH_KIND_PRESENT" => Some(Self::Present),
+            "WATCH_KIND_SYNCED" => Some(Self::Synced),
+            "WATCH_KIND_CHANGED" => Some(Self::Changed),
+            "WATCH_KIND_UNMATCHED" => Some(Self::Unmatched),
+            "WATCH_KIND_DESTROYED" => Some(Self::Destroyed),
+            "WATCH_KIND_LOST" => Some(Self::Lost),
+            "WATCH_KIND_MISSED" => Some(Self::Missed),
+            _ => None,
+        }
+    }
+}
 /// Generated client implementations.
 pub mod session_service_client {
     #![allow(
@@ -7084,6 +7312,31 @@ pub mod session_service_client {
                 .insert(GrpcMethod::new("agentd.v1.SessionService", "GetSession"));
             self.inner.unary(req, path, codec).await
         }
+        /// Says what a session is doing and why it is not asleep. It neither wakes it nor keeps it awake.
+        pub async fn inspect_session(
+            &mut self,
+            request: impl tonic::IntoRequest<super::InspectSessionRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::InspectSessionResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.SessionService/InspectSession",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.SessionService", "InspectSession"));
+            self.inner.unary(req, path, codec).await
+        }
         /// Lists the sessions in the daemon's store, in the order of their references.
         pub async fn list_sessions(
             &mut self,
@@ -7107,6 +7360,57 @@ pub mod session_service_client {
             let mut req = request.into_request();
             req.extensions_mut()
                 .insert(GrpcMethod::new("agentd.v1.SessionService", "ListSessions"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Streams the sessions that this daemon holds, then each change that it makes to a session's state,
+        /// owner or labels, in order. Watching keeps no session awake.
+        pub async fn watch_sessions(
+            &mut self,
+            request: impl tonic::IntoRequest<super::WatchSessionsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::WatchSessionsResponse>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.SessionService/WatchSessions",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.SessionService", "WatchSessions"));
+            self.inner.server_streaming(req, path, codec).await
+        }
+        /// Sets and removes labels. It neither wakes a session nor keeps it awake. Safe to repeat.
+        pub async fn label_session(
+            &mut self,
+            request: impl tonic::IntoRequest<super::LabelSessionRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::LabelSessionResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.SessionService/LabelSession",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.SessionService", "LabelSession"));
             self.inner.unary(req, path, codec).await
         }
         /// Streams a session's events. Attaching neither wakes a session nor keeps it awake.
@@ -7395,12 +7699,43 @@ pub mod session_service_server {
         > {
             Err(tonic::Status::unimplemented("Not yet implemented"))
         }
+        /// Says what a session is doing and why it is not asleep. It neither wakes it nor keeps it awake.
+        async fn inspect_session(
+            &self,
+            request: tonic::Request<super::InspectSessionRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::InspectSessionResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
         /// Lists the sessions in the daemon's store, in the order of their references.
         async fn list_sessions(
             &self,
             request: tonic::Request<super::ListSessionsRequest>,
         ) -> std::result::Result<
             tonic::Response<super::ListSessionsResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Streams the sessions that this daemon holds, then each change that it makes to a session's state,
+        /// owner or labels, in order. Watching keeps no session awake.
+        async fn watch_sessions(
+            &self,
+            request: tonic::Request<super::WatchSessionsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<BoxStream<super::WatchSessionsResponse>>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Sets and removes labels. It neither wakes a session nor keeps it awake. Safe to repeat.
+        async fn label_session(
+            &self,
+            request: tonic::Request<super::LabelSessionRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::LabelSessionResponse>,
             tonic::Status,
         > {
             Err(tonic::Status::unimplemented("Not yet implemented"))
@@ -7677,6 +8012,52 @@ pub mod session_service_server {
                     };
                     Box::pin(fut)
                 }
+                "/agentd.v1.SessionService/InspectSession" => {
+                    #[allow(non_camel_case_types)]
+                    struct InspectSessionSvc<T: SessionService>(pub Arc<T>);
+                    impl<
+                        T: SessionService,
+                    > tonic::server::UnaryService<super::InspectSessionRequest>
+                    for InspectSessionSvc<T> {
+                        type Response = super::InspectSessionResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::InspectSessionRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as SessionService>::inspect_session(&inner, request)
+                                    .await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = InspectSessionSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
                 "/agentd.v1.SessionService/ListSessions" => {
                     #[allow(non_camel_case_types)]
                     struct ListSessionsSvc<T: SessionService>(pub Arc<T>);
@@ -7707,6 +8088,97 @@ pub mod session_service_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = ListSessionsSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.SessionService/WatchSessions" => {
+                    #[allow(non_camel_case_types)]
+                    struct WatchSessionsSvc<T: SessionService>(pub Arc<T>);
+                    impl<
+                        T: SessionService,
+                    > tonic::server::ServerStreamingService<super::WatchSessionsRequest>
+                    for WatchSessionsSvc<T> {
+                        type Response = super::WatchSessionsResponse;
+                        type ResponseStream = BoxStream<super::WatchSessionsResponse>;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::WatchSessionsRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as SessionService>::watch_sessions(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = WatchSessionsSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.server_streaming(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.SessionService/LabelSession" => {
+                    #[allow(non_camel_case_types)]
+                    struct LabelSessionSvc<T: SessionService>(pub Arc<T>);
+                    impl<
+                        T: SessionService,
+                    > tonic::server::UnaryService<super::LabelSessionRequest>
+                    for LabelSessionSvc<T> {
+                        type Response = super::LabelSessionResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::LabelSessionRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as SessionService>::label_session(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = LabelSessionSvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(

@@ -92,7 +92,7 @@ impl Run<'_> {
                 Err(Error::NotStored.into())
             }
             Command::Create(asked, _) => {
-                check_retry(&self.tenure.reference, &self.tenure.spec, asked)
+                check_retry(&self.tenure.status.borrow(), &self.tenure.spec, asked)
             }
             Command::Type(..) => room("the number of waiting writes", self.early_input.len()),
             Command::Visit(..) => Failure::check_limit(

@@ -77,11 +77,13 @@ impl Chat {
     }
 
     async fn open(&self, globals: &Globals) -> Result<(Daemon, Session), Refusal> {
-        let daemon = Daemon::connect(globals).await?;
-        let session = match &self.session {
-            Some(reference) => self.check(daemon.client.get_session(reference).await?)?,
-            None => self.create(&daemon).await?,
+        let Some(given) = &self.session else {
+            let daemon = Daemon::connect(globals).await?;
+            let session = self.create(&daemon).await?;
+            return Ok((daemon, session));
         };
+        let (daemon, reference) = Daemon::reach(globals, given).await?;
+        let session = self.check(daemon.client.get_session(&reference).await?)?;
         Ok((daemon, session))
     }
 

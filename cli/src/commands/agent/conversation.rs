@@ -90,10 +90,15 @@ impl<'a> Conversation<'a> {
 
     /// Skips what happened outside this chat, and sees a turn through that waits for the user.
     async fn catch_up(&mut self) -> Result<(), Stop> {
-        let mut past = self.attach(false);
-        while past.next().await?.is_some() {}
-        self.cursor = past.cursor();
-        let session = self.daemon.client.get_session(&self.session.r#ref).await?;
+        let mut session = self.daemon.client.get_session(&self.session.r#ref).await?;
+        self.cursor = session.last_seq;
+        if self.cursor == 0 {
+            // The daemon that saved the session last did not note where its log ends.
+            let mut past = self.attach(false);
+            while past.next().await?.is_some() {}
+            self.cursor = past.cursor();
+            session = self.daemon.client.get_session(&self.session.r#ref).await?;
+        }
         if session.state() == State::Waiting {
             self.in_turn = true;
             self.settle_all(session.approvals).await?;

@@ -4,7 +4,7 @@ use agentd_client::v1::{Approval, Outcome, ToolCall, event::Kind};
 
 use crate::{
     Refusal,
-    output::text::{lines, one_line},
+    output::text::{clip, lines, one_line},
     stdio::{self, Piece, Reader},
 };
 
@@ -59,9 +59,7 @@ impl Screen {
 }
 
 fn tool_line(ToolCall { name, arguments }: &ToolCall) -> String {
-    let shown: String = arguments.chars().take(MAX_ARGUMENT_CHARS).collect();
-    let more = if shown.len() < arguments.len() { "..." } else { "" };
-    one_line(&format!("[{name}] {shown}{more}")) + "\n"
+    one_line(&format!("[{name}] {}", clip(arguments, MAX_ARGUMENT_CHARS))) + "\n"
 }
 
 #[cfg(test)]

@@ -61,6 +61,9 @@ pub struct Run {
     /// Who the session is for
     #[arg(long, value_name = "LABEL")]
     user: Option<String>,
+    /// Give the session this label
+    #[arg(long, value_name = "KEY=VALUE", value_parser = crate::commands::session::parse_label)]
+    label: Vec<(String, String)>,
     /// Print the session's reference and leave it running
     #[arg(long)]
     pub(super) detach: bool,
@@ -143,6 +146,7 @@ impl Run {
             definition,
             approve: self.approval_rule().into(),
             user: self.user.clone().unwrap_or_default(),
+            labels: self.label.iter().cloned().collect(),
             ..Default::default()
         })
     }

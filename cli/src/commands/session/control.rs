@@ -21,8 +21,8 @@ pub struct Answer {
 
 impl Answer {
     pub async fn give(self, allow: bool, globals: &Globals) -> Result<(), Refusal> {
-        let (reference, id) = (self.target.reference, self.id.unwrap_or_default());
-        let client = Daemon::connect(globals).await?.client;
+        let (Daemon { client, .. }, reference) = self.target.reach(globals).await?;
+        let id = self.id.unwrap_or_default();
         let approval =
             session::approval_json(&client.answer_approval(&reference, &id, allow).await?);
         confirm(json!({ "ref": reference, "allowed": allow, "approval": approval }), globals).await
@@ -40,25 +40,28 @@ pub struct SendSignal {
 
 impl SendSignal {
     pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
-        let Self { target: Target { reference }, signal } = self;
-        Daemon::connect(globals).await?.client.signal_session(&reference, signal).await?;
-        confirm(json!({ "ref": reference, "signal": signal }), globals).await
+        let (daemon, reference) = self.target.reach(globals).await?;
+        daemon.client.signal_session(&reference, self.signal).await?;
+        confirm(json!({ "ref": reference, "signal": self.signal }), globals).await
     }
 }
 
 pub async fn interrupt(target: Target, globals: &Globals) -> Result<(), Refusal> {
-    Daemon::connect(globals).await?.client.interrupt_session(&target.reference).await?;
-    confirm(json!({ "ref": target.reference }), globals).await
+    let (daemon, reference) = target.reach(globals).await?;
+    daemon.client.interrupt_session(&reference).await?;
+    confirm(json!({ "ref": reference }), globals).await
 }
 
 pub async fn stop(target: Target, globals: &Globals) -> Result<(), Refusal> {
-    let stopped = Daemon::connect(globals).await?.client.stop_session(&target.reference).await?;
+    let (daemon, reference) = target.reach(globals).await?;
+    let stopped = daemon.client.stop_session(&reference).await?;
     confirm(session::json(&stopped), globals).await
 }
 
 pub async fn destroy(target: Target, globals: &Globals) -> Result<(), Refusal> {
-    Daemon::connect(globals).await?.client.destroy_session(&target.reference).await?;
-    confirm(json!({ "ref": target.reference }), globals).await
+    let (daemon, reference) = target.reach(globals).await?;
+    daemon.client.destroy_session(&reference).await?;
+    confirm(json!({ "ref": reference }), globals).await
 }
 
 async fn confirm(result: Value, globals: &Globals) -> Result<(), Refusal> {

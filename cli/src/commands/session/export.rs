@@ -69,7 +69,8 @@ async fn to_stdout(
         let fix = "Drop --json, or name a file with -o.";
         return Err(Refusal::invalid("stdout cannot carry both an archive and JSON", fix));
     }
-    let client = Daemon::connect(globals).await?.client;
+    let (Daemon { client, .. }, r#ref) = Daemon::reach(globals, &request.r#ref).await?;
+    let request = ExportCheckpointRequest { r#ref, ..request };
     let bar = Bar::new(&client, &request.r#ref);
     bar.during(async {
         let mut replies = client.export_checkpoint(request).await?;
@@ -89,7 +90,8 @@ async fn to_file(
     globals: &Globals,
 ) -> Result<ExitCode, Refusal> {
     let archive = Archive::create(path).await.map_err(|cause| unwritable(path, cause))?;
-    let client = Daemon::connect(globals).await?.client;
+    let (Daemon { client, .. }, r#ref) = Daemon::reach(globals, &request.r#ref).await?;
+    let request = ExportCheckpointRequest { r#ref, ..request };
     let bar = Bar::new(&client, &request.r#ref);
     let (checkpoint, bytes) = bar.during(download(&client, request, archive)).await?;
     let file = path.to_string_lossy();

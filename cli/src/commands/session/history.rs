@@ -17,7 +17,8 @@ use crate::{
 };
 
 pub async fn list(target: Target, globals: &Globals) -> Result<(), Refusal> {
-    let list = Daemon::connect(globals).await?.client.list_checkpoints(&target.reference).await?;
+    let (daemon, reference) = target.reach(globals).await?;
+    let list = daemon.client.list_checkpoints(&reference).await?;
     if globals.json {
         stdio::print(checkpoint::list_json(&list)).await
     } else {
@@ -25,8 +26,8 @@ pub async fn list(target: Target, globals: &Globals) -> Result<(), Refusal> {
     }
 }
 
-pub async fn verify(Target { reference }: Target, globals: &Globals) -> Result<(), Refusal> {
-    let client = Daemon::connect(globals).await?.client;
+pub async fn verify(target: Target, globals: &Globals) -> Result<(), Refusal> {
+    let (Daemon { client, .. }, reference) = target.reach(globals).await?;
     let v1::VerifySessionResponse { checkpoints, objects, bytes } =
         Bar::new(&client, &reference).during(client.verify_session(&reference)).await?;
     if globals.json {
@@ -53,12 +54,12 @@ pub struct Fork {
 
 impl Fork {
     pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+        let (Daemon { client, .. }, r#ref) = self.target.reach(globals).await?;
         let request = v1::ForkSessionRequest {
-            r#ref: self.target.reference,
+            r#ref,
             checkpoint: self.checkpoint.unwrap_or_default(),
             workspace: self.dir.as_deref().map(api_path).transpose()?.unwrap_or_default(),
         };
-        let client = Daemon::connect(globals).await?.client;
         let fork = Bar::new(&client, &request.r#ref).during(client.fork_session(request)).await?;
         if globals.json {
             stdio::print(session::json(&fork)).await
@@ -83,12 +84,13 @@ pub struct Diff {
 impl Diff {
     /// Prints the changes as they come, in JSON too, since there may be millions.
     pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+        let (Daemon { client, .. }, r#ref) = self.target.reach(globals).await?;
         let request = v1::DiffCheckpointsRequest {
-            r#ref: self.target.reference,
+            r#ref,
             from: self.from.unwrap_or_default(),
             to: self.to.unwrap_or_default(),
         };
-        let mut replies = Daemon::connect(globals).await?.client.diff_checkpoints(request).await?;
+        let mut replies = client.diff_checkpoints(request).await?;
         let mut document = JsonDiff::default();
         while let Some(reply) = replies.next().await? {
             let text = if globals.json {

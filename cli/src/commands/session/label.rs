@@ -1,14 +1,48 @@
-//! `agentd session label`.
+//! `session label`: shows, sets and removes a session's labels.
 
 use std::process::ExitCode;
 
-use crate::{Globals, Refusal};
+use agentd_client::v1::LabelSessionRequest;
+
+use super::Target;
+use crate::{
+    Globals, Refusal,
+    output::{session, text},
+    route::Daemon,
+    stdio,
+};
 
 #[derive(Debug, clap::Args)]
-pub struct Label {}
+pub struct Label {
+    #[command(flatten)]
+    target: Target,
+    /// Labels to add or replace
+    #[arg(value_name = "KEY=VALUE", value_parser = parse_label)]
+    set: Vec<(String, String)>,
+    /// Remove this label
+    #[arg(long, value_name = "KEY")]
+    remove: Vec<String>,
+}
 
 impl Label {
-    pub async fn run(self, _globals: &Globals) -> Result<ExitCode, Refusal> {
-        Err(Refusal::invalid("this build has no `session label`", "Use a newer agentd."))
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        let (Daemon { client, .. }, r#ref) = self.target.reach(globals).await?;
+        let labelled = if self.set.is_empty() && self.remove.is_empty() {
+            client.get_session(&r#ref).await?
+        } else {
+            let set = self.set.into_iter().collect();
+            client.label_session(LabelSessionRequest { r#ref, set, remove: self.remove }).await?
+        };
+        if globals.json {
+            stdio::print(text::json(&session::json(&labelled))).await?;
+        } else if !labelled.labels.is_empty() {
+            stdio::print(text::table(session::labels(&labelled).map(|label| [label]))).await?;
+        }
+        Ok(ExitCode::SUCCESS)
     }
+}
+
+pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("a label is KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
 }

@@ -8,13 +8,15 @@ mod history;
 mod label;
 mod logs;
 mod save;
+mod selection;
 mod send;
 mod show;
 mod watch;
 
 use std::process::ExitCode;
 
-use crate::{Globals, Refusal};
+pub use self::label::parse_label;
+use crate::{Globals, Refusal, route::Daemon};
 pub(super) use control::parse_signal;
 
 #[derive(Debug, clap::Args)]
@@ -26,8 +28,8 @@ pub struct Session {
 #[derive(Debug, clap::Subcommand)]
 enum Action {
     /// List the sessions in the store, asleep or awake
-    List,
-    /// Show a session's state and confinement
+    List(selection::Selection),
+    /// Show what a session is doing, and why it is not asleep
     Inspect(Target),
     /// Show a session's messages, tool calls and answers
     Logs(logs::Logs),
@@ -75,9 +77,15 @@ enum Action {
 
 #[derive(Debug, clap::Args)]
 struct Target {
-    /// The session's reference
+    /// The session's reference, or a start of it that no other has
     #[arg(value_name = "REF")]
     reference: String,
+}
+
+impl Target {
+    async fn reach(&self, globals: &Globals) -> Result<(Daemon, String), Refusal> {
+        Daemon::reach(globals, &self.reference).await
+    }
 }
 
 impl Session {
@@ -91,7 +99,7 @@ impl Session {
             Action::Label(command) => return command.run(globals).await,
             Action::Ports(command) => return command.run(globals).await,
             Action::Forward(command) => return command.run(globals).await,
-            Action::List => show::list(globals).await?,
+            Action::List(selection) => show::list(selection, globals).await?,
             Action::Inspect(target) => show::inspect(target, globals).await?,
             Action::Approve(answer) => answer.give(true, globals).await?,
             Action::Deny(answer) => answer.give(false, globals).await?,

@@ -11,7 +11,6 @@ use crate::{
     commands::api_path,
     output::{checkpoint, session},
     progress::Bar,
-    route::Daemon,
     stdio, variables,
 };
 
@@ -26,9 +25,9 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+        let (daemon, r#ref) = self.target.reach(globals).await?;
         let label = self.label.unwrap_or_default();
-        let request = v1::CreateCheckpointRequest { r#ref: self.target.reference, label };
-        let daemon = Daemon::connect(globals).await?;
+        let request = v1::CreateCheckpointRequest { r#ref, label };
         let bar = Bar::new(&daemon.client, &request.r#ref);
         print(&bar.during(daemon.client.create_checkpoint(request)).await?, globals).await
     }
@@ -45,9 +44,8 @@ pub struct Hibernate {
 
 impl Hibernate {
     pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
-        let request =
-            v1::HibernateSessionRequest { r#ref: self.target.reference, force: self.force };
-        let daemon = Daemon::connect(globals).await?;
+        let (daemon, r#ref) = self.target.reach(globals).await?;
+        let request = v1::HibernateSessionRequest { r#ref, force: self.force };
         let bar = Bar::new(&daemon.client, &request.r#ref);
         print(&bar.during(daemon.client.hibernate_session(request)).await?, globals).await
     }
@@ -89,12 +87,12 @@ impl Restore {
     pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
         let passed = variables::passed(&self.pass_env)?;
         let workspace = self.dir.as_deref().map(api_path).transpose()?.unwrap_or_default();
-        let daemon = Daemon::connect(globals).await?;
-        let asleep = daemon.client.get_session(&self.target.reference).await?;
+        let (daemon, r#ref) = self.target.reach(globals).await?;
+        let asleep = daemon.client.get_session(&r#ref).await?;
         let (mut variables, ambient_variables) = daemon.wake_variables(&asleep);
         variables.extend(passed);
         let request = v1::RestoreSessionRequest {
-            r#ref: self.target.reference,
+            r#ref,
             workspace,
             overwrite: self.overwrite,
             take_over: self.take_over,

@@ -14,7 +14,6 @@ use crate::{
     Globals, Refusal,
     output::{failure_json, name, present, text},
     progress::Bar,
-    route::Daemon,
     stdio, variables,
 };
 
@@ -41,12 +40,12 @@ impl SendMessage {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
         let passed = variables::passed(&self.pass_env)?;
         let text = if self.message == "-" { read_message().await? } else { self.message };
-        let daemon = Daemon::connect(globals).await?;
-        let session = daemon.client.get_session(&self.target.reference).await?;
+        let (daemon, r#ref) = self.target.reach(globals).await?;
+        let session = daemon.client.get_session(&r#ref).await?;
         let (mut variables, ambient_variables) = daemon.wake_variables(&session);
         variables.extend(passed);
         let request = SendMessageRequest {
-            r#ref: self.target.reference,
+            r#ref,
             text,
             idempotency_key: self.idempotency_key.unwrap_or_default(),
             wait: self.wait,

@@ -4,24 +4,32 @@ use std::time::SystemTime;
 
 use serde_json::Value;
 
-use super::Target;
-use crate::{Globals, Refusal, output::session, route::Daemon, stdio};
+use super::{Target, selection::Selection};
+use crate::{
+    Globals, Refusal,
+    output::{inspection, session, text},
+    route::Daemon,
+    stdio,
+};
 
-pub async fn list(globals: &Globals) -> Result<(), Refusal> {
-    let mut sessions = Daemon::connect(globals).await?.client.list_sessions().await?;
+pub async fn list(selection: Selection, globals: &Globals) -> Result<(), Refusal> {
+    let filter = selection.filter()?;
+    let mut sessions = Daemon::connect(globals).await?.client.find_sessions(filter).await?;
     sessions.sort_by_key(|session| session.created_at.map(|time| (time.seconds, time.nanos)));
     if globals.json {
-        stdio::print(sessions.iter().map(session::json).collect::<Value>()).await
+        stdio::print(text::json(&sessions.iter().map(session::json).collect::<Value>())).await
     } else {
         stdio::print(session::list(&sessions, SystemTime::now())).await
     }
 }
 
 pub async fn inspect(target: Target, globals: &Globals) -> Result<(), Refusal> {
-    let found = Daemon::connect(globals).await?.client.get_session(&target.reference).await?;
+    let (daemon, reference) = target.reach(globals).await?;
+    let mut found = daemon.client.inspect_session(&reference).await?;
+    let session = found.session.take().unwrap_or_default();
     if globals.json {
-        stdio::print(session::json(&found)).await
+        stdio::print(text::json(&inspection::json(&found, &session))).await
     } else {
-        stdio::print(session::details(&found)).await
+        stdio::print(inspection::text(&found, &session)).await
     }
 }

@@ -1,14 +1,42 @@
-//! `agentd session watch`.
+//! `session watch`: prints the daemon's sessions, then a line for each change.
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::SystemTime};
 
-use crate::{Globals, Refusal};
+use super::selection::Selection;
+use crate::{
+    Globals, Refusal,
+    ctrl_c::{CtrlC, INTERRUPTED},
+    output::{sighting, text},
+    route::Daemon,
+    stdio::{self, Piece, Reader},
+};
 
 #[derive(Debug, clap::Args)]
-pub struct Watch {}
+pub struct Watch {
+    #[command(flatten)]
+    selection: Selection,
+}
 
 impl Watch {
-    pub async fn run(self, _globals: &Globals) -> Result<ExitCode, Refusal> {
-        Err(Refusal::invalid("this build has no `session watch`", "Use a newer agentd."))
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        match CtrlC::listen()?.or(self.follow(globals)).await.transpose()? {
+            Some(()) => Ok(ExitCode::SUCCESS),
+            None => Ok(INTERRUPTED.into()),
+        }
+    }
+
+    async fn follow(self, globals: &Globals) -> Result<(), Refusal> {
+        let filter = self.selection.filter()?;
+        let mut watch = Daemon::connect(globals).await?.client.watch_sessions(filter);
+        loop {
+            let (entry, now) = (watch.next().await?, SystemTime::now());
+            let line = match globals.json {
+                true => text::json(&sighting::json(&entry, now)),
+                false => sighting::text(&entry, now),
+            };
+            if stdio::write(vec![Piece::Stdout((line + "\n").into())]).await? == Reader::Gone {
+                return Ok(());
+            }
+        }
     }
 }
