@@ -19,6 +19,13 @@ pub struct ServeArgs {
     /// Also listen on unix:PATH or HOST:PORT. The socket in the state directory is always served
     #[arg(long, value_name = "ADDR")]
     pub listen: Vec<Address>,
+    /// Serve Prometheus metrics at http://HOST:PORT/metrics, to anyone who can reach it
+    #[arg(long, value_name = "ADDR")]
+    pub metrics_listen: Option<Address>,
+    /// The file with a second token, which can only read. It is made if it is missing
+    /// [env: AGENTD_READ_TOKEN_FILE, or AGENTD_READ_TOKEN for the token itself]
+    #[arg(long, value_name = "FILE")]
+    read_token_file: Option<PathBuf>,
     /// Hibernate an rpc session that has been idle this long
     #[arg(long, default_value = "15m", value_parser = duration, value_name = "TIME")]
     pub idle_timeout: Duration,
@@ -56,9 +63,18 @@ pub struct ServeArgs {
     /// The least severe level to log: error, warn, info, debug or trace
     #[arg(long, default_value = "info", env = "AGENTD_LOG", value_name = "LEVEL")]
     pub log_level: tracing::Level,
+    /// How each line of the log is written
+    #[arg(long, default_value = "text", env = "AGENTD_LOG_FORMAT", value_name = "FORMAT")]
+    pub log_format: LogFormat,
     /// Exit soon after the last session and call. The CLI starts its own daemon this way
     #[arg(long, hide = true)]
     pub on_demand: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 /// The file of `--config`.
@@ -69,6 +85,7 @@ struct File {
     default_model: Option<String>,
     default_profile: Option<String>,
     git_host: Option<String>,
+    read_token_file: Option<PathBuf>,
 }
 
 pub struct Config {
@@ -81,31 +98,55 @@ pub struct Config {
     pub token_file: PathBuf,
     /// Accepted beside the one in the file.
     pub token: Option<String>,
+    pub read_token_file: Option<PathBuf>,
+    pub read_token: Option<String>,
 }
 
 impl Config {
     pub fn new(args: ServeArgs, globals: &Globals) -> Result<Self, Refusal> {
-        let token = env::var("AGENTD_TOKEN").ok().map(|token| token.trim().to_owned());
-        let key_variable = env::var_os("AGENTD_KEY_FILE").filter(|file| !file.is_empty());
+        let file = File::read(&args)?;
         Ok(Self {
-            catalog: catalog(&args)?,
-            key_file: args.key_file.clone().or(key_variable.map(PathBuf::from)),
+            key_file: args.key_file.clone().or_else(|| path_variable("AGENTD_KEY_FILE")),
+            read_token_file: (args.read_token_file.clone())
+                .or_else(|| path_variable("AGENTD_READ_TOKEN_FILE"))
+                .or_else(|| file.read_token_file.clone()),
+            catalog: catalog(&args, file)?,
             args,
             state_dir: globals.state_dir()?,
             socket: globals.socket()?,
             store: globals.store()?,
             token_file: globals.token_file()?,
-            token: token.filter(|token| !token.is_empty()),
+            token: token_variable("AGENTD_TOKEN"),
+            read_token: token_variable("AGENTD_READ_TOKEN"),
         })
     }
 }
 
-fn catalog(args: &ServeArgs) -> Result<Catalog, Failure> {
-    let xdg = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
-    let home = xdg.or_else(|| Some(env::home_dir()?.join(".config"))).map(|dir| dir.join("agentd"));
-    let usual = |name| home.as_ref().map(|home| home.join(name));
-    let path = args.config.clone().or_else(|| usual("config.toml").filter(|path| path.exists()));
-    let file: File = path.as_deref().map(read_toml).transpose()?.unwrap_or_default();
+impl File {
+    fn read(args: &ServeArgs) -> Result<Self, Failure> {
+        let path = args.config.clone().or_else(|| usual("config.toml").filter(|it| it.exists()));
+        let Some(path) = path else { return Ok(Self::default()) };
+        let file: Self = read_toml(&path)?;
+        Ok(Self {
+            read_token_file: file.read_token_file.map(|it| path.with_file_name("").join(it)),
+            ..file
+        })
+    }
+}
+
+fn usual(name: &str) -> Option<PathBuf> {
+    Some(Globals::config_dir()?.join(name))
+}
+
+fn path_variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+fn token_variable(name: &str) -> Option<String> {
+    env::var(name).ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
+}
+
+fn catalog(args: &ServeArgs, file: File) -> Result<Catalog, Failure> {
     if let Some(model) = file
         .default_model
         .as_ref()

@@ -49,6 +49,12 @@ impl Globals {
         })?)
     }
 
+    /// The directory of the user's settings, if there is a home. It may not exist.
+    pub fn config_dir() -> Option<PathBuf> {
+        let xdg = variable("XDG_CONFIG_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+        Some(xdg.or_else(|| Some(env::home_dir()?.join(".config")))?.join("agentd"))
+    }
+
     /// The store: a URL as it was given, or the absolute path of a directory.
     pub fn store(&self) -> Result<String, Refusal> {
         let store = match self.given_store() {

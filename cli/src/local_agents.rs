@@ -1,16 +1,15 @@
 //! Finds the `agent.md` files on this machine.
 
-use std::{collections::BTreeSet, env, fs, path::PathBuf};
+use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use agentd_client::v1::LocalAgent;
 
-use crate::{Refusal, text_file};
+use crate::{Globals, Refusal, text_file};
 
 /// The project's agents, then the user's.
 fn directories() -> impl Iterator<Item = PathBuf> {
-    let xdg = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
-    let config = xdg.or_else(|| Some(env::home_dir()?.join(".config")));
-    [PathBuf::from(".agentd/agents")].into_iter().chain(config.map(|dir| dir.join("agentd/agents")))
+    let of_user = Globals::config_dir().map(|dir| dir.join("agents"));
+    [PathBuf::from(".agentd/agents")].into_iter().chain(of_user)
 }
 
 /// The first `NAME/agent.md` or `NAME.md`.

@@ -142,7 +142,7 @@ impl Client {
         GitServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
-    fn daemons(&self) -> DaemonServiceClient<Authorized> {
+    pub(crate) fn daemons(&self) -> DaemonServiceClient<Authorized> {
         DaemonServiceClient::new(self.channel.clone())
     }
 

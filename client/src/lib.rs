@@ -36,6 +36,7 @@ mod files;
 mod git;
 mod id;
 mod input;
+mod metrics;
 mod replies;
 mod retry;
 mod sessions;

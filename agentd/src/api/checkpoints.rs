@@ -9,7 +9,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use tokio_stream::wrappers::{IntervalStream, ReceiverStream};
 use tonic::{Request, codegen::BoxStream};
 
-use super::{Api, Reply, inbound, outbound};
+use super::{Access, Api, Reply, inbound, outbound};
 use crate::{
     failure::Failure,
     session::{Archive, Command, Restoration, Taken},
@@ -118,9 +118,14 @@ impl CheckpointService for Api {
         &self,
         request: Request<v1::ExportCheckpointRequest>,
     ) -> Reply<BoxStream<v1::ExportCheckpointResponse>> {
+        let access = Access::of(&request);
         let v1::ExportCheckpointRequest { r#ref, checkpoint } = request.into_inner();
         let wanted = inbound::checkpoint(&checkpoint)?;
-        let archive = Archive::open_fresh(&self.registry, &r#ref.parse()?, wanted).await?;
+        let archive = match access {
+            Access::Full => Archive::open_fresh(&self.registry, &r#ref.parse()?, wanted).await?,
+            // A new checkpoint would pause the session, and push an old one out.
+            Access::ReadOnly => Archive::open(&self.registry, &r#ref.parse()?).await?,
+        };
         let id = archive.choose(wanted, true)?;
         let responses = ReceiverStream::new(archive.export(id)).map(move |data| {
             Ok(v1::ExportCheckpointResponse { checkpoint: id.to_string(), data: data? })

@@ -6,11 +6,22 @@ use agentd_proto::v1::{self, daemon_service_server::DaemonService};
 use tonic::{Request, Status};
 
 use super::{Api, Reply, inbound, outbound};
-use crate::session::{Check, Diagnosis, diagnose};
+use crate::{
+    metrics::{self, Held},
+    session::{Check, Diagnosis, Registry, diagnose},
+};
+
+/// The metrics as of now. It reads no store, and no session notices.
+pub fn metrics_text(registry: &Registry) -> String {
+    let held = registry.held().into_iter();
+    let held = held.map(|it| Held { state: it.summary.state, unsaved_since: it.unsaved_since });
+    metrics::render(&held.collect::<Vec<_>>())
+}
 
 #[tonic::async_trait]
 impl DaemonService for Api {
     async fn get_daemon(&self, _: Request<v1::GetDaemonRequest>) -> Reply<v1::GetDaemonResponse> {
+        let settings = &self.registry.host().settings;
         let profiles = self.registry.host().profiles.all();
         let passed: BTreeSet<_> = profiles.flat_map(|profile| profile.passed_variables()).collect();
         Ok(v1::GetDaemonResponse {
@@ -18,10 +29,18 @@ impl DaemonService for Api {
             pid: std::process::id(),
             addresses: self.addresses.to_vec(),
             store: self.store.to_string(),
-            encrypted: self.registry.host().settings.is_encrypted,
+            encrypted: settings.is_encrypted,
+            metrics_address: settings.metrics_address.clone().unwrap_or_default(),
             ambient_variables: passed.into_iter().cloned().collect(),
         }
         .into())
+    }
+
+    async fn get_metrics(
+        &self,
+        _: Request<v1::GetMetricsRequest>,
+    ) -> Reply<v1::GetMetricsResponse> {
+        Ok(v1::GetMetricsResponse { text: metrics_text(&self.registry) }.into())
     }
 
     async fn diagnose(&self, request: Request<v1::DiagnoseRequest>) -> Reply<v1::DiagnoseResponse> {

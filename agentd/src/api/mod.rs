@@ -27,7 +27,7 @@ use agentd_proto::{
     },
 };
 
-pub use self::{access::Access, presence::Presence};
+pub use self::{access::Access, daemon::metrics_text, presence::Presence};
 use crate::session::Registry;
 
 type Reply<T> = Result<tonic::Response<T>, tonic::Status>;

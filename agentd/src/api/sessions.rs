@@ -5,7 +5,7 @@ use futures_util::stream;
 use tonic::{Request, codegen::BoxStream};
 
 use super::{
-    Api, Reply,
+    Access, Api, Reply,
     creation::{creation, digest},
     inbound, observation,
 };
@@ -57,11 +57,12 @@ impl SessionService for Api {
         &self,
         request: Request<v1::ListSessionsRequest>,
     ) -> Reply<v1::ListSessionsResponse> {
+        let may_expire = Access::of(&request) == Access::Full;
         let v1::ListSessionsRequest { page_size, page_token, filter } = request.into_inner();
         let after = inbound::name("the page token", page_token)?;
         let (filter, limit) = (observation::filter(filter)?, inbound::page_size(page_size));
         let Page { sessions, next, prefix_is_whole } =
-            self.registry.list(&filter, after.as_deref(), limit).await?;
+            self.registry.list(&filter, after.as_deref(), limit, may_expire).await?;
         let sessions = sessions.into_iter().map(Into::into).collect();
         let next_page_token = next.unwrap_or_default();
         Ok(v1::ListSessionsResponse { sessions, next_page_token, prefix_is_whole }.into())
@@ -101,8 +102,8 @@ impl SessionService for Api {
         &self,
         request: Request<v1::AttachRequest>,
     ) -> Reply<BoxStream<v1::AttachResponse>> {
-        let request = request.into_inner();
-        let follow = match (request.follow, request.owner) {
+        let (access, request) = (Access::of(&request), request.into_inner());
+        let follow = match (request.follow, request.owner && access == Access::Full) {
             (false, _) => Follow::No,
             (true, false) => Follow::Observer,
             (true, true) => Follow::Owner,

@@ -15,8 +15,9 @@ use agentd_cli::Address;
 use futures_util::{Stream, stream};
 use tokio::net::{TcpListener, UnixListener};
 use tokio_util::sync::CancellationToken;
-use tonic::{service::Routes, transport::Server};
+use tonic::transport::Server;
 
+use super::gate::Gate;
 use crate::{
     config::Config,
     disk::unblock,
@@ -74,11 +75,10 @@ impl Listener {
     }
 
     /// Serves until `stop`, then lets the open calls finish.
-    pub async fn serve(self, routes: Routes, stop: CancellationToken) {
-        let router = Server::builder()
+    pub async fn serve(self, gate: Gate, stop: CancellationToken) {
+        let server = Server::builder()
             .http2_keepalive_interval(Some(KEEP_ALIVE.0))
-            .http2_keepalive_timeout(Some(KEEP_ALIVE.1))
-            .add_routes(routes);
+            .http2_keepalive_timeout(Some(KEEP_ALIVE.1));
         let served = match self.socket {
             Socket::Unix(listener, file) => {
                 let incoming = accept_all(|| async { Ok(listener.accept().await?.0) });
@@ -86,14 +86,14 @@ impl Listener {
                     stop.cancelled().await;
                     drop(file);
                 };
-                router.serve_with_incoming_shutdown(incoming, stopped).await
+                server.serve_with_incoming_shutdown(gate, incoming, stopped).await
             }
             Socket::Tcp(listener) => {
                 let incoming = accept_all(|| async {
                     let (stream, _) = listener.accept().await?;
                     stream.set_nodelay(true).map(|()| stream)
                 });
-                router.serve_with_incoming_shutdown(incoming, stop.cancelled()).await
+                server.serve_with_incoming_shutdown(gate, incoming, stop.cancelled()).await
             }
         };
         if let Err(error) = served {
@@ -103,7 +103,7 @@ impl Listener {
 }
 
 /// Connections for ever. No error ends the stream.
-fn accept_all<T, F: Future<Output = io::Result<T>>>(
+pub fn accept_all<T, F: Future<Output = io::Result<T>>>(
     accept: impl Fn() -> F,
 ) -> impl Stream<Item = io::Result<T>> {
     stream::unfold(accept, |accept| async {

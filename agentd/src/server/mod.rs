@@ -1,17 +1,22 @@
 //! Starts the daemon, serves its listeners, and takes it down.
 
+mod audit;
 mod auth;
+mod gate;
 mod listen;
+mod logging;
+mod methods;
+mod scrape;
 mod shutdown;
+mod tap;
 
-use std::{env, io::IsTerminal, time::Duration};
+use std::{env, time::Duration};
 
 use agentd_checkpoint::{Key, Store};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tonic::service::{InterceptorLayer, Routes};
-use tower::Layer;
+use tonic::service::Routes;
 
-use self::{auth::Gate, listen::Listener, shutdown::Triggers};
+use self::{auth::Tokens, gate::Gate, listen::Listener, scrape::Endpoint, shutdown::Triggers};
 use crate::{
     agent::Profiles,
     api::{Api, Presence},
@@ -33,18 +38,14 @@ pub fn run(config: Config) -> Result<()> {
     process::init::fork_if_pid_one()?;
     process::become_subreaper()?;
     process::init::return_large_buffers();
-    let stderr = std::io::stderr;
-    let has_colour = stderr().is_terminal() && env::var_os("NO_COLOR").is_none();
-    let logger =
-        tracing_subscriber::fmt().with_writer(stderr).with_ansi(has_colour).with_target(false);
-    logger.with_max_level(config.args.log_level).log_internal_errors(false).init();
+    logging::start(&config);
 
     let state = StateDir::lock(&config.state_dir)?;
-    let gate = Gate::open(&config)?;
+    let tokens = Tokens::open(&config)?;
     let profiles = Profiles::load(config.args.profiles_dir.as_deref())?;
     let key = config.key_file.as_ref().map(Key::from_file).transpose()?;
     let runtime = tokio::runtime::Runtime::new().map_err(internal("start the async runtime"))?;
-    let served = runtime.block_on(serve(config, state, gate, profiles, key));
+    let served = runtime.block_on(serve(config, state, tokens, profiles, key));
     runtime.shutdown_background();
     served
 }
@@ -52,13 +53,18 @@ pub fn run(config: Config) -> Result<()> {
 async fn serve(
     config: Config,
     state: StateDir,
-    gate: Gate,
+    tokens: Tokens,
     profiles: Profiles,
     key: Option<Key>,
 ) -> Result<()> {
     let triggers = Triggers::install().map_err(internal("handle signals"))?;
     let store = key.into_iter().fold(Store::open(&config.store).await?, Store::with_key);
     store.check_key().await?;
+    let endpoint = match &config.args.metrics_listen {
+        Some(address) => Some(Endpoint::bind(address).await?),
+        None => None,
+    };
+    let metrics_address = endpoint.as_ref().map(|endpoint| endpoint.address.clone());
     let listeners = Listener::bind_all(&config).await?;
     let addresses: Vec<_> =
         listeners.iter().map(|listener| listener.address().to_string()).collect();
@@ -67,11 +73,13 @@ async fn serve(
         Some(state.path()),
         store.directory(),
         Some(&config.token_file),
+        config.read_token_file.as_deref(),
         config.key_file.as_deref(),
         config.catalog.env_dir.as_deref(),
     ];
     let settings = Settings {
         address: addresses.last().cloned().unwrap_or_default(),
+        metrics_address: metrics_address.clone(),
         idle_timeout: config.args.idle_timeout,
         approval_timeout: config.args.approval_timeout,
         lease: config.args.lease,
@@ -86,12 +94,15 @@ async fn serve(
 
     let presence = Presence::default();
     let api = Api::new(registry.clone(), presence.clone(), addresses.clone(), config.store.clone());
-    let routes = routes(api, gate.noting(presence.clone()))?;
+    let gate = Gate::new(routes(api)?, tokens, presence.clone());
     let (servers, stop) = (TaskTracker::new(), CancellationToken::new());
     for listener in listeners {
-        servers.spawn(listener.serve(routes.clone(), stop.clone()));
+        servers.spawn(listener.serve(gate.clone(), stop.clone()));
     }
-    tracing::info!(listen = %addresses.join(" "), store = %config.store, "serving");
+    if let Some(endpoint) = endpoint {
+        tokio::spawn(endpoint.serve(registry.clone()));
+    }
+    tracing::info!(listen = %addresses.join(" "), metrics = metrics_address, store = %config.store, "serving");
 
     let saved = triggers.wind_down(&config.args, &registry, &presence).await;
     stop.cancel();
@@ -100,24 +111,22 @@ async fn serve(
     saved
 }
 
-/// Every service but health is behind the gate.
-fn routes(api: Api, gate: Gate) -> Result<Routes> {
+fn routes(api: Api) -> Result<Routes> {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(agentd_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let gate = InterceptorLayer::new(gate);
     let failed = || internal("describe the API");
     Ok(Routes::new(tonic_health::server::health_reporter().1)
-        .add_service(gate.layer(reflection().build_v1().map_err(failed())?))
-        .add_service(gate.layer(reflection().build_v1alpha().map_err(failed())?))
-        .add_service(gate.layer(api.sessions()))
-        .add_service(gate.layer(api.checkpoints()))
-        .add_service(gate.layer(api.exec()))
-        .add_service(gate.layer(api.agents()))
-        .add_service(gate.layer(api.git()))
-        .add_service(gate.layer(api.daemon())))
+        .add_service(reflection().build_v1().map_err(failed())?)
+        .add_service(reflection().build_v1alpha().map_err(failed())?)
+        .add_service(api.sessions())
+        .add_service(api.checkpoints())
+        .add_service(api.exec())
+        .add_service(api.agents())
+        .add_service(api.git())
+        .add_service(api.daemon()))
 }
 
 fn internal<E: std::fmt::Display>(action: &'static str) -> impl FnOnce(E) -> Failure {

@@ -21,6 +21,7 @@ use crate::{
 pub struct Settings {
     /// Where others can reach this daemon.
     pub address: String,
+    pub metrics_address: Option<String>,
     pub idle_timeout: Duration,
     pub approval_timeout: Duration,
     pub lease: Duration,

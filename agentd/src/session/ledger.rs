@@ -15,7 +15,7 @@ use super::{
     error::Error,
     record::{Kind, Owner, Record},
 };
-use crate::failure::Result;
+use crate::{failure::Result, metrics};
 
 #[derive(Clone)]
 pub struct Ledger {
@@ -120,6 +120,7 @@ impl Ledger {
         if book.renew_at <= Instant::now()
             && let Err(error) = self.append_to(&mut book, Kind::Renewal, |_| {}).await
         {
+            metrics::failure(metrics::Operation::Lease, error.code);
             tracing::warn!(%error, "cannot renew the lease");
         }
         Some(book.renew_at)

@@ -26,7 +26,13 @@ pub struct Page {
 
 impl Registry {
     /// Looks at up to `limit` sessions whose references follow `after`.
-    pub async fn list(&self, filter: &Filter, after: Option<&str>, limit: usize) -> Result<Page> {
+    pub async fn list(
+        &self,
+        filter: &Filter,
+        after: Option<&str>,
+        limit: usize,
+        may_expire: bool,
+    ) -> Result<Page> {
         let (prefix, tasks) = (filter.prefix.as_str(), self.tasks());
         // The store lists what follows a name, so the prefix itself is looked up apart.
         let whole = match prefix.parse::<SessionRef>() {
@@ -54,7 +60,7 @@ impl Registry {
         let prefix_is_whole = whole.is_some();
         let references: BTreeSet<SessionRef> =
             names.iter().filter_map(|name| name.parse().ok()).chain(whole).collect();
-        let reads = stream::iter(references).map(|reference| self.listed(reference));
+        let reads = stream::iter(references).map(|reference| self.listed(reference, may_expire));
         let found: Vec<_> = reads.buffered(CONCURRENCY).try_collect().await?;
         let sessions = found.into_iter().flatten().filter(|it| filter.selects(it)).collect();
         Ok(Page { sessions, next, prefix_is_whole })
@@ -68,9 +74,9 @@ impl Registry {
     }
 
     /// Ended sessions expire here, because no daemon scans the store of its own accord.
-    async fn listed(&self, reference: SessionRef) -> Result<Option<Status>> {
+    async fn listed(&self, reference: SessionRef, may_expire: bool) -> Result<Option<Status>> {
         match self.get(&reference).await {
-            Ok(status) if has_expired(&status) => {
+            Ok(status) if may_expire && has_expired(&status) => {
                 self.post(&reference, Command::Destroy(Reply::channel().0)).ok();
                 Ok(None)
             }

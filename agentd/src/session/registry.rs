@@ -182,7 +182,7 @@ impl Registry {
             has_left: false,
         };
         let task = Task { host: self.host.clone(), reference: reference.clone(), mailbox };
-        tokio::spawn(task.serve().instrument(tracing::info_span!("session", r#ref = %reference)));
+        tokio::spawn(task.serve().instrument(tracing::info_span!("session", session = %reference)));
         Slot { commands, owned: None, live: None }
     }
 

@@ -19,6 +19,7 @@ use super::{
 use crate::{
     failure::{Code, Result},
     log::{Event, Retired, Seq, State, Unsaved},
+    metrics::{self, Operation},
     process::{Frozen, Sandbox},
 };
 
@@ -89,6 +90,11 @@ impl Commit {
     pub async fn run(self) -> Result<Committed> {
         let ledger = self.ledger.clone();
         let result = self.write().await;
+        match &result {
+            Ok(Committed { taken: Some(it), .. }) => metrics::checkpoint(it.duration, it.frozen),
+            Ok(_) => {}
+            Err(failure) => metrics::failure(Operation::Checkpoint, failure.code),
+        }
         if result.as_ref().is_err_and(|failure| failure.code == Code::CheckpointCorrupt) {
             // What is missing may have been collected by a new owner, which an append finds out.
             ledger.append(Kind::Renewal, |_| {}).await?;
@@ -121,6 +127,7 @@ impl Commit {
         self.log.attach_to(&mut draft).await?;
 
         let sealed = draft.seal(self.keep_checkpoints).await?;
+        metrics::uploaded(sealed.uploaded_bytes);
         let kind = if self.release.is_some() { Kind::Release } else { Kind::Commit };
         self.ledger
             .append(kind, |record| {

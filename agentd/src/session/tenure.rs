@@ -73,6 +73,8 @@ pub struct Tenure {
     pub has_unsaved_files: bool,
     /// Retention waits, because a rollback is under way.
     pub keeps_all: bool,
+    /// When the wake began, until the agent is ready.
+    pub waking_since: Option<std::time::Instant>,
     lease: Option<DropGuard>,
 }
 
@@ -176,6 +178,7 @@ impl Tenure {
             waiters: Waiters::default(),
             last_base: None,
             keeps_all: false,
+            waking_since: None,
             lease: None,
             host,
             reference,
@@ -238,7 +241,7 @@ impl Tenure {
 
     /// Shows a failure in the log and in `inspect`.
     pub fn report(&mut self, failure: &Failure) {
-        tracing::warn!(code = %failure.code, cause = ?failure.message, "failed");
+        tracing::warn!(code = %failure.code, cause = super::run::without_last_words(&failure.message), "failed");
         self.describe(|summary| summary.last_failure = Some(failure.clone()));
         self.log.push(Event::Error(failure.clone()));
     }

@@ -1,5 +1,7 @@
 //! Brings a claimed session's files back and starts its agent on them.
 
+use std::time::Instant;
+
 use agentd_checkpoint::{Checkpoint, Hint, is_empty};
 
 use super::{
@@ -16,6 +18,7 @@ use crate::{
     disk::{cannot, unblock},
     failure::Result,
     log::{Event, Outcome, Retired, State},
+    metrics,
     state_dir::create_private,
     workspace::{Arrival, Workspace},
 };
@@ -32,6 +35,12 @@ struct Origin {
 }
 
 pub async fn wake(tenure: &mut Tenure, asked: &Restoration) -> Result<Agent> {
+    tenure.waking_since = Some(Instant::now());
+    let agent = bring_back(tenure, asked).await;
+    agent.inspect_err(|failure| metrics::failure(metrics::Operation::Wake, failure.code))
+}
+
+async fn bring_back(tenure: &mut Tenure, asked: &Restoration) -> Result<Agent> {
     tenure.enter(State::Waking);
     tenure.flush().await;
     // Retention must not drop the checkpoint that is being rolled back to.

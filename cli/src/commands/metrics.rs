@@ -1,14 +1,32 @@
-//! `agentd metrics`.
+//! `agentd metrics`: what a Prometheus scrape of the daemon would get.
 
 use std::process::ExitCode;
 
-use crate::{Globals, Refusal};
+use serde_json::{Map, Value, json};
+
+use crate::{Globals, Refusal, output::text, route::Daemon, stdio};
 
 #[derive(Debug, clap::Args)]
 pub struct Metrics {}
 
 impl Metrics {
-    pub async fn run(self, _globals: &Globals) -> Result<ExitCode, Refusal> {
-        Err(Refusal::invalid("this build has no `metrics`", "Use a newer agentd."))
+    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        let metrics = Daemon::connect(globals).await?.client.get_metrics().await?;
+        if globals.json {
+            stdio::print(metrics.lines().filter_map(sample).collect::<Value>()).await?;
+        } else {
+            stdio::print(text::lines(metrics.trim_end())).await?;
+        }
+        Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Reads `name{label="value",...} number`. No label of the daemon's has a comma or a quote in it.
+fn sample(line: &str) -> Option<Value> {
+    let (series, value) = line.rsplit_once(' ').filter(|_| !line.starts_with('#'))?;
+    let (name, labels) = series.trim_end_matches('}').split_once('{').unwrap_or((series, ""));
+    let labels = labels.split(',').filter_map(|label| label.split_once('='));
+    let labels: Map<_, _> =
+        labels.map(|(name, value)| (name.to_owned(), value.trim_matches('"').into())).collect();
+    Some(json!({ "name": name, "labels": labels, "value": value.parse::<Value>().ok()? }))
 }

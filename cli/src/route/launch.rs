@@ -109,7 +109,9 @@ impl Launcher {
         if let Some(file) = env::var_os("AGENTD_KEY_FILE").filter(|file| !file.is_empty()) {
             command.arg("--key-file").arg(std::path::absolute(file)?);
         }
-        for name in ["AGENTD_CONFIG", "AGENTD_ENV_DIR", "AGENTD_AGENTS_DIR"] {
+        for name in
+            ["AGENTD_CONFIG", "AGENTD_ENV_DIR", "AGENTD_AGENTS_DIR", "AGENTD_READ_TOKEN_FILE"]
+        {
             match env::var_os(name).filter(|path| !path.is_empty()) {
                 Some(path) => command.env(name, std::path::absolute(path)?),
                 None => command.env_remove(name),

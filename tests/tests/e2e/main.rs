@@ -17,6 +17,7 @@ mod harness;
 mod history;
 mod main_job;
 mod messages;
+mod observability;
 mod on_demand;
 mod ordinary_work;
 mod output;

@@ -259,6 +259,11 @@ impl Protocol {
         self.read_input(&line);
     }
 
+    /// Unlike `Action::Busy`, this leaves out a request that is only waiting for its answer.
+    pub fn is_in_turn(&self) -> bool {
+        self.in_turn
+    }
+
     fn report_edge(&mut self) {
         let busy = self.in_turn || self.open_requests > 0 || self.handshake.is_repeating();
         match (mem::replace(&mut self.busy, busy), busy) {

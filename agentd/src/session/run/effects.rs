@@ -50,7 +50,7 @@ impl Run<'_> {
             }
         }
         self.tenure.log.push(Event::MessageDelivered { id, delivery });
-        self.transcript.start_turn();
+        self.transcript.start_turn(id);
         self.act_on(actions);
         if !self.profile.has_turns() {
             let (reply, read) = Reply::channel();
@@ -79,7 +79,7 @@ impl Run<'_> {
         self.saving = Some(AbortOnDropHandle::new(tokio::spawn(job.in_current_span())));
     }
 
-    fn prepare_commit(&self, save: Save, label: Option<String>) -> Result<Commit> {
+    fn prepare_commit(&mut self, save: Save, label: Option<String>) -> Result<Commit> {
         let source = Source::Running {
             roots: self.tenure.roots()?,
             sandbox: self.sandbox.clone(),
@@ -88,7 +88,8 @@ impl Run<'_> {
         let snapshot = self.tenure.snapshot(source, self.protocol.captures());
         let snapshot = Snapshot { label, is_base: save.base, ..snapshot };
         let snapshot = Some(snapshot).filter(|_| !self.tenure.spec.no_session);
-        Ok(self.tenure.commit(snapshot, save.retire.and_then(|outcome| self.retired(outcome))))
+        let retired = save.retire.and_then(|outcome| self.retired(outcome));
+        Ok(self.tenure.commit(snapshot, retired))
     }
 
     pub(super) fn on_saved(&mut self, result: Result<Committed>) {
@@ -115,10 +116,11 @@ impl Run<'_> {
     }
 
     /// The oldest message, as it retires after the turn just seen.
-    pub(super) fn retired(&self, outcome: Outcome) -> Option<Retired> {
+    pub(super) fn retired(&mut self, outcome: Outcome) -> Option<Retired> {
         let &(id, _) = self.tenure.inbox.oldest()?;
         let error = self.transcript.error.clone().filter(|_| outcome == Outcome::Done);
         let outcome = if error.is_some() { Outcome::Failed } else { outcome };
+        self.transcript.turn.end(outcome.into());
         let answer = self.transcript.answer.clone();
         Some(Retired { id, outcome, answer, error: error.unwrap_or_default() })
     }

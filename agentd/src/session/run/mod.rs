@@ -5,6 +5,7 @@ mod effects;
 mod output;
 mod probe;
 mod stdin;
+mod turn;
 mod visits;
 
 use std::{
@@ -20,6 +21,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
+pub(super) use self::output::without_last_words;
 use self::{output::Transcript, probe::Probe, stdin::Stdin};
 use super::{
     Command, Live, Taken, Typed, Visit,

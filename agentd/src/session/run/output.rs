@@ -7,11 +7,12 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use nix::sys::signal::Signal;
 
-use super::{Finish, Run};
+use super::{Finish, Run, turn::Turn};
 use crate::{
     agent::{Action, Start},
     failure::{Code, Failure},
-    log::{Approval, Event, clip},
+    log::{Approval, Event, MessageId, clip},
+    metrics::{self, Operation, TurnEnd},
     process::Exit,
     session::{
         Approve,
@@ -23,30 +24,42 @@ use crate::{
 /// How much of stderr an exit event repeats.
 const LAST_STDERR_BYTES: usize = 4096;
 
+/// Comes before the agent's last line in the cause of a crash.
+const LAST_WORDS: &str = ", after writing ";
+
+/// A failure's cause as the daemon's log may have it: an agent can print a secret as it dies.
+pub fn without_last_words(cause: &str) -> &str {
+    cause.split_once(LAST_WORDS).map_or(cause, |(how, _)| how)
+}
+
 /// What the agent has said that is needed again.
 #[derive(Default)]
 pub struct Transcript {
     pub answer: String,
     pub error: Option<String>,
+    pub turn: Turn,
     last_stderr: Vec<u8>,
     /// Why the conversation that it resumed is not the session's.
     mismatch: Option<String>,
 }
 
 impl Transcript {
-    pub fn start_turn(&mut self) {
+    pub fn start_turn(&mut self, message: MessageId) {
+        self.turn.begin(Some(message));
         (self.answer, self.error) = Default::default();
     }
 }
 
 impl Run<'_> {
     pub(super) fn on_stdout(&mut self, bytes: Bytes) {
+        metrics::output(bytes.len());
         let actions = self.protocol.output(bytes);
         self.act_on(actions);
         self.note_output();
     }
 
     pub(super) fn on_stderr(&mut self, bytes: Bytes) {
+        metrics::output(bytes.len());
         let tail = &mut self.transcript.last_stderr;
         tail.extend_from_slice(&bytes[bytes.len().saturating_sub(LAST_STDERR_BYTES)..]);
         tail.drain(..tail.len().saturating_sub(LAST_STDERR_BYTES));
@@ -80,9 +93,28 @@ impl Run<'_> {
 
     pub(super) fn act_on(&mut self, actions: Vec<Action>) {
         for action in actions {
+            self.follow_turn(&action);
             if let Some(event) = self.interpret(action) {
                 self.tenure.log.push(event);
             }
+        }
+        if self.protocol.is_in_turn() {
+            self.transcript.turn.begin(None);
+        }
+    }
+
+    /// A message's turn ends when its outcome is known, in `retired`.
+    fn follow_turn(&mut self, action: &Action) {
+        let Transcript { turn, error, .. } = &mut self.transcript;
+        match action {
+            Action::ToolCall { name, .. } => turn.note_tool_call(name),
+            // A short turn can begin and end within one read.
+            Action::Answer(_) => turn.begin(None),
+            Action::Error(_) => metrics::failure(Operation::Turn, Code::ModelFailed),
+            Action::Settled if turn.message().is_none() => {
+                turn.end(if error.is_some() { TurnEnd::Failed } else { TurnEnd::Done });
+            }
+            _ => {}
         }
     }
 
@@ -136,6 +168,9 @@ impl Run<'_> {
 
     fn on_ready(&mut self) {
         self.is_ready = true;
+        if let Some(since) = self.tenure.waking_since.take() {
+            metrics::wake(since.elapsed());
+        }
         self.inputs.push_back(Input::Ready);
         self.tenure.describe(|summary| summary.last_failure = None);
         for (typed, reply) in mem::take(&mut self.early_input) {
@@ -150,13 +185,29 @@ impl Run<'_> {
         self.exit = Some(exit);
     }
 
-    /// Logs the agent's end, unless it only went to sleep. Returns why it crashed, if it did.
+    /// Returns why the agent crashed, if it did.
     pub(super) fn record_exit(&mut self, finish: &Finish) -> Option<Failure> {
+        let failure = self.log_exit(finish);
+        if let Some(failure) = &failure {
+            let is_waking = self.tenure.waking_since.is_some();
+            metrics::failure(
+                if is_waking { Operation::Wake } else { Operation::Agent },
+                failure.code,
+            );
+        }
+        if !matches!(finish, Finish::Ended(Ending::Ended { retire: Some(_), .. })) {
+            let end = if failure.is_some() { TurnEnd::Crashed } else { TurnEnd::Interrupted };
+            self.transcript.turn.end(end);
+        }
+        failure
+    }
+
+    /// Logs the agent's end, unless it only went to sleep.
+    fn log_exit(&mut self, finish: &Finish) -> Option<Failure> {
         let (exit_code, signal, how) = describe(self.exit.as_ref());
         let stderr = String::from_utf8_lossy(&self.transcript.last_stderr).into_owned();
         let said = stderr.lines().rfind(|line| !line.trim().is_empty());
-        let cause =
-            said.map_or(how.clone(), |line| format!("{how}, after writing {:?}", line.trim()));
+        let cause = said.map_or(how.clone(), |line| format!("{how}{LAST_WORDS}{:?}", line.trim()));
         let error = match finish {
             Finish::Ended(Ending::Hibernated) | Finish::Lost => return None,
             Finish::Ended(Ending::NeverReady { invited: false }) => {

@@ -1,0 +1,69 @@
+//! The read-only token looks, and changes nothing.
+
+use agentd_tests::World;
+use serde_json::json;
+
+use super::log::{json_log, only};
+
+#[test]
+fn the_read_only_token_reads_and_is_refused_every_change() {
+    let world = World::new();
+    let file = world.directory("tokens").join("read");
+    let daemon =
+        world.daemon_with(|serve| serve.words("--log-format json --read-token-file").arg(&file));
+    let token = world.read(&file);
+    let session = daemon.agentd("run --mode rpc -- cat").detach();
+    session.ask("hello");
+    let checkpoints = session.call("checkpoints");
+
+    for words in ["session list", "metrics", "agent list"] {
+        daemon.agentd(words).env("AGENTD_TOKEN", &token).output().succeeds();
+    }
+    for words in ["inspect", "attach --no-follow", "checkpoints", "verify", "export -o -"] {
+        session.command(words).env("AGENTD_TOKEN", &token).output().succeeds();
+    }
+    assert_eq!(session.call("checkpoints"), checkpoints);
+
+    let run = daemon.agentd("run --mode json -- true").env("AGENTD_TOKEN", &token);
+    run.output().is_refused_with(1, "PERMISSION_DENIED");
+    for words in ["send hi", "checkpoint", "hibernate", "restore", "interrupt", "stop", "destroy"] {
+        let refused = session.command(words).arg("--json").env("AGENTD_TOKEN", &token).output();
+        refused.is_refused_with(1, "PERMISSION_DENIED");
+        session.command(words).output().succeeds();
+    }
+
+    let (text, lines) = json_log(daemon);
+    assert!(!text.contains(token.trim()), "{text}");
+    for (token, status) in [("read-only", "PERMISSION_DENIED"), ("main", "OK")] {
+        let line = only(&lines, json!({ "method": "DestroySession", "token": token }));
+        assert!(line["status"] == status && line["session"] == session.reference, "{line}");
+    }
+}
+
+#[test]
+fn the_token_comes_from_the_config_file_or_a_variable_and_no_session_can_read_it() {
+    let world = World::new();
+    let settings = world.directory("settings");
+    world.write(settings.join("config.toml"), "read_token_file = 'read'");
+    world.write(settings.join("read"), "from-the-file\n");
+    let daemon = world.daemon_with(|serve| {
+        let serve = serve.arg("--config").arg(settings.join("config.toml"));
+        serve.env("AGENTD_READ_TOKEN", "from-the-variable")
+    });
+    for token in ["from-the-file", "from-the-variable"] {
+        daemon.agentd("session list").env("AGENTD_TOKEN", token).output().succeeds();
+        let run = daemon.agentd("run --mode json -- true").env("AGENTD_TOKEN", token);
+        run.output().is_refused_with(1, "PERMISSION_DENIED");
+    }
+
+    let script = format!("cat {}/read; env", settings.display());
+    let free = daemon.agentd("run -p --no-sandbox").sh(&script).output().text();
+    assert!(free.contains("from-the-file") && !free.contains("from-the-variable"), "{free}");
+    let confined = daemon.agentd("run -p").sh(&script).output();
+    assert!(!confined.succeeds().text().contains("from-the-"), "{confined}");
+    let granted = daemon.agentd("run -p --read").arg(&settings).sh(&script).output();
+    assert!(!granted.text().contains("from-the-"), "{granted}");
+
+    let same = world.agentd("serve").env("AGENTD_TOKEN", "one").env("AGENTD_READ_TOKEN", "one");
+    same.output().is_refused(1).mentions("the same as the main token");
+}
