@@ -88,6 +88,7 @@ impl Output {
     }
 
     pub fn push(&self, stream: Stream, bytes: Bytes) {
+        crate::metrics::output(bytes.len());
         self.0.send_modify(|kept| {
             kept.end += bytes.len() as u64;
             let end = kept.end;

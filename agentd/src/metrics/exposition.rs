@@ -53,7 +53,7 @@ pub fn render(held: &[Held]) -> String {
     all.register("frozen_duration_seconds", "How long checkpoints paused sessions", frozen.clone());
     all.register("wake_duration_seconds", "How long wakes took", wakes.clone());
     all.register("uploaded_bytes", "What commits wrote to the store", uploaded.clone());
-    all.register("output_bytes", "What agents printed", output.clone());
+    all.register("output_bytes", "What agents and commands printed", output.clone());
     all.register("tool_calls", "Tools that agents called", tool_calls.clone());
     all.register("failures", "Failures of the work on sessions", failures.clone());
     all.register("rpcs", "Calls that have ended", rpcs.clone());

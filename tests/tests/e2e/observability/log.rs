@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use agentd_proto::v1::{ForwardPortRequest, exec_service_client::ExecServiceClient};
 use agentd_proto::v1::{StopSessionRequest, session_service_client::SessionServiceClient};
 use agentd_tests::grpc::{block_on, channel, request};
 use agentd_tests::{Daemon, Signal, World};
@@ -31,7 +32,7 @@ fn each_turn_tool_call_and_change_has_a_line_and_no_line_has_their_text() {
     let chat = daemon.agentd("run --mode rpc").detach();
     let sent = chat.command("send --wait --json").arg("run: echo private-words").output().json();
     chat.command("send fail --wait").output().exits(1);
-    let fork = chat.call("fork -C ../fork");
+    let fork = chat.command("fork --json -C").arg(world.directory("fork")).output().json();
     let once = daemon.agentd("run --mode json private-task").output().succeeds().reference();
     let crash = daemon.agentd("run --mode rpc --pass-env KEY").env("KEY", "private-key");
     let crash = crash.sh("read line; echo $KEY >&2; exit 7").output_from(b"private-input\n");
@@ -65,6 +66,26 @@ fn each_turn_tool_call_and_change_has_a_line_and_no_line_has_their_text() {
     assert!(refused["peer"].as_str().unwrap().starts_with("127.0.0.1:"), "{refused}");
     only(&lines, json!({ "method": "StopSession", "session": null, "token": "main" }));
     assert!(!lines.iter().any(|line| line["method"] == "Attach"), "{text}");
+}
+
+#[test]
+fn streaming_calls_are_audited_without_what_they_carry() {
+    let world = World::new();
+    let daemon = world.daemon_with(|serve| serve.words("--log-format json --log-level trace"));
+    let session = daemon.agentd("run --mode rpc -- cat").detach().reference;
+    let exec = daemon.agentd("exec").arg(&session).words("--env KEY=private-value");
+    exec.sh("echo private-argument").output().prints("private-argument\n");
+    let forward = ForwardPortRequest { r#ref: "hs1_0".into(), port: 80, ..Default::default() };
+    let forward = request(tokio_stream::once(forward), Some(&daemon.token));
+    let address = &daemon.unix_address;
+    block_on(async { ExecServiceClient::new(channel(address)).forward_port(forward).await })
+        .unwrap_err();
+
+    let (text, lines) = json_log(daemon);
+    assert!(!text.contains("private"), "{text}");
+    only(&lines, json!({ "method": "StartExec", "session": session, "status": "OK" }));
+    let refused = only(&lines, json!({ "method": "ForwardPort", "session": "hs1_0" }));
+    assert_eq!(refused["status"], "SESSION_NOT_FOUND");
 }
 
 #[test]

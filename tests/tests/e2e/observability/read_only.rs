@@ -1,9 +1,12 @@
 //! The read-only token looks, and changes nothing.
 
-use agentd_tests::World;
+use agentd_proto::v1::{AttachRequest, session_service_client::SessionServiceClient};
+use agentd_tests::grpc::{block_on, channel, request};
+use agentd_tests::{World, eventually};
 use serde_json::json;
 
 use super::log::{json_log, only};
+use crate::UNTIL_GO;
 
 #[test]
 fn the_read_only_token_reads_and_is_refused_every_change() {
@@ -26,6 +29,9 @@ fn the_read_only_token_reads_and_is_refused_every_change() {
 
     let run = daemon.agentd("run --mode json -- true").env("AGENTD_TOKEN", &token);
     run.output().is_refused_with(1, "PERMISSION_DENIED");
+    let exec = daemon.agentd("exec --json").arg(&session.reference).words("-- true");
+    exec.clone().env("AGENTD_TOKEN", &token).output().is_refused_with(1, "PERMISSION_DENIED");
+    exec.output().succeeds();
     for words in ["send hi", "checkpoint", "hibernate", "restore", "interrupt", "stop", "destroy"] {
         let refused = session.command(words).arg("--json").env("AGENTD_TOKEN", &token).output();
         refused.is_refused_with(1, "PERMISSION_DENIED");
@@ -38,6 +44,31 @@ fn the_read_only_token_reads_and_is_refused_every_change() {
         let line = only(&lines, json!({ "method": "DestroySession", "token": token }));
         assert!(line["status"] == status && line["session"] == session.reference, "{line}");
     }
+}
+
+#[test]
+fn a_read_only_client_that_stops_reading_cannot_hold_an_agent_back() {
+    let world = World::new();
+    let daemon = world.daemon_with(|serve| serve.env("AGENTD_READ_TOKEN", "looker"));
+    let flood = |name: &str, size: &str| {
+        let script = format!("{UNTIL_GO}; head -c {size} /dev/zero; touch {name}");
+        daemon.agentd("run -p").sh(script).detach()
+    };
+    let (held, free) = (flood("held", "24M"), flood("free", "64M"));
+    block_on(async {
+        let mut unread = Vec::new();
+        for (session, token) in [(&held, daemon.token.as_str()), (&free, "looker")] {
+            let r#ref = session.reference.clone();
+            let own = AttachRequest { r#ref, follow: true, owner: true, ..Default::default() };
+            let mut client = SessionServiceClient::new(channel(&daemon.unix_address));
+            let mut events = client.attach(request(own, Some(token))).await.unwrap().into_inner();
+            events.message().await.unwrap();
+            unread.push(events);
+        }
+        world.write("go", "");
+        eventually("the agent is done", || world.workspace.join("free").exists());
+        assert!(!world.workspace.join("held").exists(), "the main token holds its agent back");
+    });
 }
 
 #[test]
