@@ -9,6 +9,7 @@
 
 #![forbid(unsafe_code)]
 
+mod browse;
 mod capture;
 mod chunks;
 mod disk;
@@ -25,6 +26,7 @@ mod store;
 mod threads;
 mod walk;
 
+pub use browse::StoredFile;
 pub use capture::Hint;
 pub use disk::{is_empty, remove_tree};
 pub use error::{Error, KeyFault, Result};

@@ -24,7 +24,7 @@ use crate::format::tree::StoredRoot;
 use crate::store::Folder;
 use crate::threads::blocking;
 use crate::{
-    Checkpoint, CheckpointId, Error, ManifestId, Progress, Result, Root, StatCache, Store,
+    Checkpoint, CheckpointId, Error, ManifestId, Progress, Result, Root, StatCache, Store, StoredFile,
 };
 
 /// An immutable view of one manifest. Clones are cheap.
@@ -130,6 +130,12 @@ impl History {
         let (root, progress) = (self.root(id, root)?.clone(), self.progress().clone());
         let reader = self.reader().await?;
         blocking(move || crate::export::export(reader, &root, &tar, &progress)).await
+    }
+
+    /// The top directory of one root of a checkpoint, from which all in it can be read.
+    pub async fn browse(&self, id: &CheckpointId, root: &str) -> Result<StoredFile> {
+        let (listing, reader) = (self.root(id, root)?.listing.clone(), self.reader().await?);
+        blocking(move || StoredFile::top(reader, listing)).await
     }
 
     /// Tells `cache` which files in `roots` are still as the checkpoint has them, so that the next
