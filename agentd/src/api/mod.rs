@@ -23,7 +23,8 @@ use agentd_proto::{
         agent_service_server::AgentServiceServer,
         checkpoint_service_server::CheckpointServiceServer,
         daemon_service_server::DaemonServiceServer, exec_service_server::ExecServiceServer,
-        git_service_server::GitServiceServer, session_service_server::SessionServiceServer,
+        file_service_server::FileServiceServer, git_service_server::GitServiceServer,
+        session_service_server::SessionServiceServer,
     },
 };
 
@@ -60,6 +61,10 @@ impl Api {
 
     pub fn exec(&self) -> ExecServiceServer<Self> {
         ExecServiceServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub fn files(&self) -> FileServiceServer<Self> {
+        FileServiceServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     pub fn agents(&self) -> AgentServiceServer<Self> {

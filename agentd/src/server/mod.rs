@@ -124,6 +124,7 @@ fn routes(api: Api) -> Result<Routes> {
         .add_service(api.sessions())
         .add_service(api.checkpoints())
         .add_service(api.exec())
+        .add_service(api.files())
         .add_service(api.agents())
         .add_service(api.git())
         .add_service(api.daemon()))

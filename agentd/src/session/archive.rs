@@ -15,7 +15,10 @@ use super::{
     stored::{RACE_ATTEMPTS, Stored},
     tenure::WORKSPACE,
 };
-use crate::failure::{Failure, Result};
+use crate::{
+    failure::{Failure, Result},
+    files::Source,
+};
 
 /// How many pieces of a stream are read ahead of its client.
 const READ_AHEAD: usize = 4;
@@ -70,6 +73,21 @@ impl Archive {
 
     fn track(&self, operation: Operation) -> (History, impl Send + use<>) {
         self.registry.host().board.track(&self.stored.reference, operation, &self.history)
+    }
+
+    /// The workspace of the base, unless another daemon has newer files.
+    pub async fn base_files(mut self) -> Result<Source> {
+        loop {
+            self.stored.check_free(self.registry.host())?;
+            let checkpoint = self.choose(None, false)?;
+            match self.history.browse(&checkpoint, WORKSPACE).await {
+                Ok(top) => {
+                    let workspace = self.stored.record.summary.workspace.path;
+                    return Ok(Source::Stored { checkpoint, top, workspace });
+                }
+                Err(error) => self.catch_up(error.into()).await?,
+            }
+        }
     }
 
     pub async fn verify(mut self) -> Result<Verified> {

@@ -29,6 +29,8 @@ pub struct Live {
     pub home: PathBuf,
     /// The user and group of `--run-as`.
     pub owner: Option<(u32, u32)>,
+    /// The policy's `--write` paths.
+    pub writable: Vec<PathBuf>,
     pub execs: Execs,
     /// Cancelled just before the sandbox is swept.
     pub ended: CancellationToken,
@@ -57,6 +59,7 @@ impl Live {
             home: tenure.places.home.clone(),
             private: tenure.places.private.clone(),
             owner: sandbox.owner(),
+            writable: tenure.spec.policy.write.clone(),
             execs: Execs::default(),
             ended: CancellationToken::new(),
             status: tenure.status.clone(),

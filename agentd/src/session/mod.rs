@@ -11,6 +11,7 @@ mod diagnose;
 mod error;
 mod execs;
 mod feed;
+mod files;
 mod filter;
 mod follow;
 mod fork;

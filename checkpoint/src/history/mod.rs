@@ -24,7 +24,8 @@ use crate::format::tree::StoredRoot;
 use crate::store::Folder;
 use crate::threads::blocking;
 use crate::{
-    Checkpoint, CheckpointId, Error, ManifestId, Progress, Result, Root, StatCache, Store, StoredFile,
+    Checkpoint, CheckpointId, Error, ManifestId, Progress, Result, Root, StatCache, Store,
+    StoredFile,
 };
 
 /// An immutable view of one manifest. Clones are cheap.

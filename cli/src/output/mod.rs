@@ -5,6 +5,7 @@ pub mod checkpoint;
 pub mod confinement;
 pub mod event;
 pub mod exec;
+pub mod file;
 pub mod git;
 pub mod inspection;
 pub mod narrative;

@@ -1,0 +1,98 @@
+//! The values of `FileService`, to and from the daemon's own.
+
+use std::{
+    ffi::OsStr,
+    os::unix::ffi::{OsStrExt, OsStringExt},
+    path::PathBuf,
+};
+
+use agentd_proto::v1;
+use bytes::Bytes;
+use prost_types::Timestamp;
+
+use crate::{
+    failure::{Failure, Result},
+    files::{Entry, Event, EventKind, Kind, Limited, Line, MAX_DEPTH},
+};
+
+const MAX_PATH_BYTES: usize = 4096;
+/// How many entries or lines a call returns, unless it asks for another number.
+const DEFAULT_LIMIT: usize = 10_000;
+
+pub fn path(bytes: &[u8]) -> Result<PathBuf> {
+    Failure::check_limit("the length of the path", bytes.len(), MAX_PATH_BYTES)?;
+    if bytes.contains(&0) {
+        return Err(Failure::invalid("the path holds a NUL byte", "No file has such a name."));
+    }
+    Ok(OsStr::from_bytes(bytes).into())
+}
+
+pub fn limit(asked: u32) -> usize {
+    if asked == 0 { DEFAULT_LIMIT } else { asked as usize }
+}
+
+pub fn depth(asked: u32) -> Result<Option<usize>> {
+    Failure::check_limit("the depth", asked as usize, MAX_DEPTH)?;
+    Ok((asked > 0).then_some(asked as usize))
+}
+
+pub fn mode(asked: Option<u32>) -> Result<Option<u32>> {
+    match asked {
+        Some(mode) if mode > 0o777 => {
+            Err(Failure::invalid(format!("the mode is {mode:o}"), "Give 0 to 777, in octal."))
+        }
+        mode => Ok(mode),
+    }
+}
+
+/// The items, and whether the stream was cut off after them.
+pub fn untruncated<T: Into<U>, U>(batch: Vec<Limited<T>>) -> (Vec<U>, bool) {
+    let truncated = matches!(batch.last(), Some(Limited::Truncated));
+    let items = batch.into_iter().filter_map(|item| match item {
+        Limited::Item(item) => Some(item.into()),
+        Limited::Truncated => None,
+    });
+    (items.collect(), truncated)
+}
+
+fn bytes(path: PathBuf) -> Bytes {
+    path.into_os_string().into_vec().into()
+}
+
+impl From<Entry> for v1::FileInfo {
+    fn from(Entry { path, info }: Entry) -> Self {
+        let kind = match info.kind {
+            Kind::File => v1::FileKind::File,
+            Kind::Directory => v1::FileKind::Directory,
+            Kind::Symlink => v1::FileKind::Symlink,
+            Kind::Special => v1::FileKind::Special,
+        };
+        let (seconds, nanos) = info.modified;
+        Self {
+            path: bytes(path),
+            kind: kind.into(),
+            size: info.size,
+            mode: info.mode,
+            modified_at: Some(Timestamp { seconds, nanos: nanos.cast_signed() }),
+            link_target: info.link_target.map(bytes).unwrap_or_default(),
+        }
+    }
+}
+
+impl From<Line> for v1::FoundLine {
+    fn from(Line { path, number, text, partial, context }: Line) -> Self {
+        Self { path: bytes(path), number, text, partial, context }
+    }
+}
+
+impl From<Event> for v1::FileEvent {
+    fn from(Event { path, kind, is_directory }: Event) -> Self {
+        let kind = match kind {
+            EventKind::Created => v1::FileEventKind::Created,
+            EventKind::Modified => v1::FileEventKind::Modified,
+            EventKind::Removed => v1::FileEventKind::Removed,
+            EventKind::Overflow => v1::FileEventKind::Overflow,
+        };
+        Self { path: bytes(path), kind: kind.into(), directory: is_directory }
+    }
+}

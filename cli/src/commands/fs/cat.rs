@@ -1,0 +1,83 @@
+//! `fs cat`: a file's bytes as they are, except on a terminal.
+
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use agentd_client::{Client, v1::ReadFileRequest};
+use bytes::Bytes;
+
+use super::{BROKEN_PIPE, Target, remote};
+use crate::{
+    Globals, Refusal,
+    output::{file::escaped, text},
+    stdio::{self, Piece, Reader},
+};
+
+#[derive(Debug, clap::Args)]
+pub struct Cat {
+    #[command(flatten)]
+    target: Target,
+    /// The file
+    path: PathBuf,
+    /// Skip this many bytes
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    offset: u64,
+    /// Print at most this many bytes
+    #[arg(long, value_name = "N")]
+    length: Option<u64>,
+}
+
+impl Cat {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        let (client, r#ref) = self.target.reach(globals).await?;
+        let Self { offset, length, .. } = self;
+        print(&client, ReadFileRequest { r#ref, path: remote(&self.path), offset, length }).await
+    }
+}
+
+pub async fn print(client: &Client, request: ReadFileRequest) -> Result<ExitCode, Refusal> {
+    let mut replies = client.read_file(request).await?;
+    let mut screen = io::stdout().is_terminal().then(Screen::default);
+    while let Some(reply) = replies.next().await? {
+        let data = match &mut screen {
+            Some(screen) => screen.show(&reply.data),
+            None => reply.data,
+        };
+        if stdio::write(vec![Piece::Stdout(data)]).await? == Reader::Gone {
+            return Ok(BROKEN_PIPE.into());
+        }
+    }
+    let rest = screen.map(|screen| Piece::Stdout(escaped(&screen.held, text::lines).into()));
+    stdio::write(rest.into_iter().collect()).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+#[derive(Default)]
+struct Screen {
+    /// What may be the start of a character that the next piece ends.
+    held: Vec<u8>,
+}
+
+impl Screen {
+    fn show(&mut self, data: &[u8]) -> Bytes {
+        self.held.extend(data);
+        let unfinished = self.held.utf8_chunks().last().map_or(0, |it| it.invalid().len());
+        let rest = self.held.split_off(self.held.len() - unfinished);
+        escaped(&std::mem::replace(&mut self.held, rest), text::lines).into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_character_may_span_pieces_and_an_escape_is_only_shown() {
+        let mut screen = Screen::default();
+        let shown = [&b"a\n\xc3"[..], b"\xa9\xff\x1b[2J"].map(|piece| screen.show(piece));
+        assert_eq!(shown.concat(), "a\né\\xff\\u{1b}[2J".as_bytes());
+    }
+}

@@ -1,0 +1,201 @@
+//! `fs ls`, `stat`, `glob` and `grep`.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use agentd_client::{Replies, v1};
+use clap::value_parser;
+use serde_json::{Value, json};
+
+use super::{BROKEN_PIPE, Target, remote};
+use crate::{
+    Globals, Refusal,
+    output::{file, present},
+    stdio::{self, Piece, Reader},
+};
+
+#[derive(Debug, clap::Args)]
+pub struct List {
+    #[command(flatten)]
+    target: Target,
+    /// The directory
+    #[arg(default_value = ".")]
+    path: PathBuf,
+    /// Also show each entry's mode, size and time
+    #[arg(short, long)]
+    long: bool,
+    /// List this many levels
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    depth: u32,
+    /// Leave out .git and what .gitignore files name
+    #[arg(long)]
+    skip_ignored: bool,
+    #[command(flatten)]
+    limit: Limit,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Stat {
+    #[command(flatten)]
+    target: Target,
+    /// The path in the workspace
+    path: PathBuf,
+    /// Describe what a link leads to
+    #[arg(short = 'L', long)]
+    follow: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Glob {
+    #[command(flatten)]
+    target: Target,
+    /// Such as '**/*.rs'
+    pattern: String,
+    /// The directory to search
+    #[arg(default_value = ".")]
+    path: PathBuf,
+    /// Also search .git and what .gitignore files name
+    #[arg(long)]
+    include_ignored: bool,
+    #[command(flatten)]
+    limit: Limit,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Grep {
+    #[command(flatten)]
+    target: Target,
+    /// A regular expression, as ripgrep takes it
+    pattern: String,
+    /// The file or directory to search
+    #[arg(default_value = ".")]
+    path: PathBuf,
+    /// Take the pattern as plain text
+    #[arg(short = 'F', long)]
+    fixed_strings: bool,
+    /// Match letters of either case
+    #[arg(short, long)]
+    ignore_case: bool,
+    /// Search only the files that match; a leading ! excludes
+    #[arg(short, long = "glob", value_name = "GLOB")]
+    globs: Vec<String>,
+    /// Show this many lines around each match
+    #[arg(short = 'C', long, value_name = "N", default_value_t = 0)]
+    context: u32,
+    /// Also search .git and what .gitignore files name
+    #[arg(long)]
+    include_ignored: bool,
+    #[command(flatten)]
+    limit: Limit,
+}
+
+#[derive(Debug, clap::Args)]
+struct Limit {
+    /// Stop after this many results [default: 10000]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    limit: Option<u32>,
+}
+
+impl List {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        let (client, r#ref) = self.target.reach(globals).await?;
+        let (path, limit) = (remote(&self.path), self.limit.limit.unwrap_or(0));
+        let Self { depth, skip_ignored, .. } = self;
+        let request = v1::ListFilesRequest { r#ref, path, depth, limit, skip_ignored };
+        let text = if self.long { file::long } else { file::short };
+        let results = Results { field: "entries", text, json: file::json };
+        let open = |it: v1::ListFilesResponse| (it.checkpoint, it.entries, it.truncated);
+        results.print(client.list_files(request).await?, open, globals).await
+    }
+}
+
+impl Stat {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        let (client, r#ref) = self.target.reach(globals).await?;
+        let request = v1::StatFileRequest { r#ref, path: remote(&self.path), follow: self.follow };
+        let reply = client.stat_file(request).await?;
+        let found = reply.file.unwrap_or_default();
+        if globals.json {
+            let mut value = file::json(&found);
+            value["checkpoint"] = present(&reply.checkpoint).into();
+            stdio::print(value).await?;
+        } else {
+            stdio::print(file::long(&found)).await?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Glob {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        let (client, r#ref) = self.target.reach(globals).await?;
+        let (path, limit) = (remote(&self.path), self.limit.limit.unwrap_or(0));
+        let Self { pattern, include_ignored, .. } = self;
+        let request = v1::GlobFilesRequest { r#ref, path, pattern, include_ignored, limit };
+        let results = Results { field: "entries", text: file::short, json: file::json };
+        let open = |it: v1::GlobFilesResponse| (it.checkpoint, it.entries, it.truncated);
+        results.print(client.glob_files(request).await?, open, globals).await
+    }
+}
+
+impl Grep {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        let (client, r#ref) = self.target.reach(globals).await?;
+        let request = v1::GrepFilesRequest {
+            r#ref,
+            path: remote(&self.path),
+            pattern: self.pattern,
+            literal: self.fixed_strings,
+            ignore_case: self.ignore_case,
+            globs: self.globs,
+            include_ignored: self.include_ignored,
+            context: self.context,
+            limit: self.limit.limit.unwrap_or(0),
+        };
+        let results = Results { field: "lines", text: file::line_text, json: file::line_json };
+        let open = |it: v1::GrepFilesResponse| (it.checkpoint, it.lines, it.truncated);
+        results.print(client.grep_files(request).await?, open, globals).await
+    }
+}
+
+/// How to print a stream of results: a line each, or one JSON object that is written as they come.
+struct Results<T> {
+    field: &'static str,
+    text: fn(&T) -> String,
+    json: fn(&T) -> Value,
+}
+
+impl<T> Results<T> {
+    /// `open` gives a reply's checkpoint, its results, and whether more were left out.
+    async fn print<R>(
+        &self,
+        mut replies: Replies<R>,
+        open: impl Fn(R) -> (String, Vec<T>, bool),
+        globals: &Globals,
+    ) -> Result<ExitCode, Refusal> {
+        let (mut is_first, mut separator, mut is_truncated) = (true, "", false);
+        while let Some((checkpoint, results, truncated)) = replies.next().await?.map(&open) {
+            let mut text = String::new();
+            if globals.json && is_first {
+                let checkpoint = json!(present(&checkpoint));
+                text = format!(r#"{{"checkpoint":{checkpoint},"{}":["#, self.field);
+            }
+            for result in &results {
+                text += &match globals.json {
+                    true => format!("{separator}{}", (self.json)(result)),
+                    false => (self.text)(result) + "\n",
+                };
+                separator = ",";
+            }
+            if stdio::write(vec![Piece::Stdout(text.into())]).await? == Reader::Gone {
+                return Ok(BROKEN_PIPE.into());
+            }
+            (is_first, is_truncated) = (false, truncated);
+        }
+        if globals.json {
+            stdio::print(format!(r#"],"truncated":{is_truncated}}}"#)).await?;
+        } else if is_truncated {
+            stdio::notice("there are more results: narrow the search, or raise --limit").await?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

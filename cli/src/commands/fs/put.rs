@@ -1,0 +1,102 @@
+//! `fs put`: uploads a file, stdin, a directory or an archive.
+
+use std::{
+    io,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use agentd_client::{Client, v1};
+use futures_util::{StreamExt, stream};
+use serde_json::json;
+use tokio::{fs::File, io::AsyncRead};
+use tokio_util::io::StreamReader;
+
+use super::{Target, change::done, pack::pack, remote};
+use crate::{Globals, Refusal, output::file, stdio};
+
+#[derive(Debug, clap::Args)]
+pub struct Put {
+    #[command(flatten)]
+    target: Target,
+    /// A file, a directory, or - for stdin
+    local: PathBuf,
+    /// Its path in the workspace [default: its name]
+    path: Option<PathBuf>,
+    /// The file's permissions, in octal [default: those that it has there, or else here]
+    #[arg(long, value_parser = |text: &str| u32::from_str_radix(text, 8), conflicts_with = "tar")]
+    mode: Option<u32>,
+    /// Unpack LOCAL, an uncompressed tar, into PATH [default: the workspace]
+    #[arg(long)]
+    tar: bool,
+}
+
+impl Put {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        let unreadable = |cause| Refusal::system(&format!("read {}", self.local.display()), cause);
+        let is_stdin = self.local == Path::new("-");
+        let name = self.local.file_name().filter(|_| !is_stdin);
+        let mut path = match (&self.path, name) {
+            (Some(path), _) => path.clone(),
+            (None, _) if self.tar => PathBuf::new(),
+            (None, Some(name)) => name.into(),
+            (None, None) => return Err(Refusal::invalid("it has no name", "Give PATH too.")),
+        };
+        let (contents, found): (Box<dyn AsyncRead + Unpin>, _) = if is_stdin {
+            (Box::new(stdin()), None)
+        } else {
+            let file = File::open(&self.local).await.map_err(unreadable)?;
+            let found = file.metadata().await.map_err(unreadable)?;
+            (Box::new(file), Some(found))
+        };
+        let is_tree = found.as_ref().is_some_and(|found| found.is_dir());
+        if is_tree && (self.tar || self.mode.is_some()) {
+            return Err(Refusal::invalid("--tar and --mode are not for a directory", "Drop them."));
+        }
+        let (client, r#ref, variables, ambient_variables) =
+            self.target.reach_to_change(globals).await?;
+        if is_tree || self.tar {
+            let tar = if is_tree { Box::new(pack(self.local.clone())) } else { contents };
+            let request = v1::UploadTreeRequest {
+                r#ref,
+                path: remote(&path),
+                variables,
+                ambient_variables,
+                ..Default::default()
+            };
+            let reply = client.upload_tree(request, tar).await?;
+            return done(json!({ "files": reply.files, "bytes": reply.bytes }), globals).await;
+        }
+        if let Some(name) = name.filter(|_| self.path.is_some())
+            && is_directory(&client, &r#ref, &path).await
+        {
+            path.push(name);
+        }
+        let request = v1::WriteFileRequest {
+            r#ref,
+            path: remote(&path),
+            mode: self.mode,
+            default_mode: found.filter(|it| it.is_file()).map(|it| it.permissions().mode() & 0o777),
+            variables,
+            ambient_variables,
+            ..Default::default()
+        };
+        done(file::json(&client.write_file(request, contents).await?), globals).await
+    }
+}
+
+async fn is_directory(client: &Client, reference: &str, path: &Path) -> bool {
+    let request = v1::StatFileRequest { r#ref: reference.into(), path: remote(path), follow: true };
+    request.path.ends_with(b"/")
+        || (client.stat_file(request).await.ok().and_then(|reply| reply.file))
+            .is_some_and(|found| found.kind() == v1::FileKind::Directory)
+}
+
+fn stdin() -> impl AsyncRead + Unpin {
+    let pieces = stream::unfold((), |()| async {
+        let piece = stdio::read().await.map_err(|refusal| io::Error::other(refusal.to_string()));
+        Some((piece.transpose()?, ()))
+    });
+    StreamReader::new(pieces.boxed())
+}

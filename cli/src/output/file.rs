@@ -1,0 +1,85 @@
+//! Files, found lines and changes, as text and as JSON.
+
+use agentd_client::v1::{FileEvent, FileInfo, FileKind, FoundLine};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+
+use super::{name, text, value::rfc3339};
+
+/// Any bytes, with what is not text or would steer a terminal made visible by `escape`.
+pub fn escaped(bytes: &[u8], escape: fn(&str) -> String) -> String {
+    let pieces = bytes.utf8_chunks();
+    pieces.map(|it| format!("{}{}", escape(it.valid()), it.invalid().escape_ascii())).collect()
+}
+
+pub fn path(path: &[u8], is_directory: bool) -> String {
+    match escaped(path, text::one_line) {
+        path if path.is_empty() => ".".into(),
+        path if is_directory => path + "/",
+        path => path,
+    }
+}
+
+pub fn short(file: &FileInfo) -> String {
+    path(&file.path, file.kind() == FileKind::Directory)
+}
+
+pub fn long(file: &FileInfo) -> String {
+    let (kind, target) = match file.kind() {
+        FileKind::File => ('-', String::new()),
+        FileKind::Directory => ('d', String::new()),
+        FileKind::Symlink => ('l', format!(" -> {}", path(&file.link_target, false))),
+        _ => ('?', String::new()),
+    };
+    let allows = |(bit, letter)| if file.mode & (0o400_u32 >> bit) == 0 { '-' } else { letter };
+    let mode: String = "rwxrwxrwx".char_indices().map(allows).collect();
+    let time = rfc3339(file.modified_at).unwrap_or_else(|| "-".into());
+    format!("{kind}{mode} {:>11}  {time:24}  {}{target}", file.size, short(file))
+}
+
+pub fn json(file: &FileInfo) -> Value {
+    let mut value = json!({
+        "kind": name(file.kind().as_str_name().trim_start_matches("FILE_")),
+        "size": file.size,
+        "mode": format!("{:04o}", file.mode),
+        "modifiedAt": rfc3339(file.modified_at),
+    });
+    if file.kind() == FileKind::Symlink {
+        value = with_bytes(value, "linkTarget", &file.link_target);
+    }
+    with_bytes(value, "path", &file.path)
+}
+
+pub fn line_text(line: &FoundLine) -> String {
+    let mark = if line.context { '-' } else { ':' };
+    let text = line.text.strip_suffix(b"\r").unwrap_or(&line.text);
+    let (text, cut) = (escaped(text, text::lines), if line.partial { " [...]" } else { "" });
+    format!("{}{mark}{}{mark}{text}{cut}", path(&line.path, false), line.number)
+}
+
+pub fn line_json(line: &FoundLine) -> Value {
+    let value = json!({ "number": line.number, "context": line.context, "partial": line.partial });
+    with_bytes(with_bytes(value, "path", &line.path), "text", &line.text)
+}
+
+pub fn event_text(event: &FileEvent) -> String {
+    format!("{:8}  {}", event_kind(event), path(&event.path, event.directory))
+}
+
+pub fn event_json(event: &FileEvent) -> Value {
+    let value = json!({ "kind": event_kind(event), "directory": event.directory });
+    with_bytes(value, "path", &event.path)
+}
+
+fn event_kind(event: &FileEvent) -> String {
+    name(event.kind().as_str_name().trim_start_matches("FILE_EVENT_"))
+}
+
+/// Bytes that are not UTF-8 are also given exactly, in a second field.
+fn with_bytes(mut value: Value, field: &str, bytes: &[u8]) -> Value {
+    value[field] = String::from_utf8_lossy(bytes).into();
+    if str::from_utf8(bytes).is_err() {
+        value[format!("{field}Base64")] = BASE64_STANDARD.encode(bytes).into();
+    }
+    value
+}
