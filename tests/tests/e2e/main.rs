@@ -11,6 +11,7 @@ mod durability;
 mod encryption;
 mod errors;
 mod exec;
+mod files;
 mod format_1;
 mod git;
 mod harness;
