@@ -48,13 +48,15 @@ pub struct AgentTerminal {
     client: Client,
     reference: String,
     events: Attachment,
+    /// Whether a wake may be under way, as it may be at first.
+    is_waking: bool,
     pub transcript: Transcript,
 }
 
 impl AgentTerminal {
     pub fn new(client: &Client, reference: &str, events: Attachment) -> Self {
         let (client, reference) = (client.clone(), reference.to_owned());
-        Self { client, reference, events, transcript: Transcript::default() }
+        Self { client, reference, events, is_waking: true, transcript: Transcript::default() }
     }
 
     pub async fn say_how_to_join(&self) -> Result<(), Refusal> {
@@ -66,8 +68,13 @@ impl AgentTerminal {
 impl Remote for AgentTerminal {
     async fn next(&mut self) -> Result<Option<Update>, Refusal> {
         let Some(events) = self.events.next().await? else { return Ok(None) };
-        let awake = [State::Busy, State::Idle].map(|state| Some(event::Kind::State(state.into())));
-        let restarted = events.iter().any(|event| awake.contains(&event.kind));
+        let mut restarted = false;
+        for event in &events {
+            if let Some(event::Kind::State(state)) = event.kind {
+                restarted |= self.is_waking;
+                self.is_waking = state == i32::from(State::Waking);
+            }
+        }
         let output = self.transcript.take(events).into_iter().map(|piece| match piece {
             Piece::Stdout(data) => data,
             // Raw mode does not return the carriage.

@@ -33,6 +33,9 @@ pub struct Start {
     /// Run a line of shell, in the directory in which the last one ended
     #[arg(long, value_name = "LINE", conflicts_with = "command", allow_hyphen_values = true)]
     shell: Option<OsString>,
+    /// A command that lacks its `--`, taken so that the refusal can say so
+    #[arg(hide = true)]
+    stray: Vec<OsString>,
     /// The program and its arguments, which no shell reads
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -41,6 +44,12 @@ pub struct Start {
 impl Start {
     /// All of the request that does not depend on the daemon.
     pub(super) fn request(&self) -> Result<StartExecRequest, Refusal> {
+        if !self.stray.is_empty() {
+            return Err(Refusal::invalid(
+                "the command must come after `--`",
+                "Write it as in `agentd exec REF -- ls -l`, or pass --shell LINE.",
+            ));
+        }
         if self.command.is_empty() && self.shell.as_ref().is_none_or(|line| line.is_empty()) {
             return Err(Refusal::invalid(
                 "there is nothing to run",

@@ -33,6 +33,7 @@ fn a_shell_line_starts_where_the_last_one_ended_across_a_wake_too() {
     shell("pwd").prints(format!("{workspace}/a b/c\n"));
 
     shell("rmdir \"$PWD\"").succeeds();
+    shell("touch misplaced").is_refused(1).mentions("a b/c");
     shell("pwd").prints(format!("{workspace}\n"));
 }
 

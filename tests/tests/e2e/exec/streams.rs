@@ -95,6 +95,7 @@ fn what_cannot_run_is_refused_with_its_cause() {
     let sandbox = Sandbox::new("");
     for (words, cause) in [
         ("", "nothing to run"),
+        ("ls src", "after `--`"),
         ("-- no-such-program", "no-such-program"),
         ("-- ./README.md", "README.md"),
         ("--cwd missing -- true", "missing"),
