@@ -169,7 +169,8 @@ impl Setting {
             return Err(Error::MissingVariables(lacking.join(", ")).into());
         }
         let mut all: BTreeMap<_, _> = base_environment().into_iter().collect();
-        for name in profile.passed_variables().iter().map(String::as_str).chain(["PATH"]) {
+        let always = ["PATH"].into_iter().chain(self.spec.terminal.map(|_| "TERM"));
+        for name in profile.passed_variables().iter().map(String::as_str).chain(always) {
             let value = ambient.get(name).map(OsString::from).or_else(|| env::var_os(name));
             all.extend(value.map(|value| (name.into(), value)));
         }

@@ -66,7 +66,7 @@ async fn join(daemon: &Daemon, session: &Session, size: TerminalSize) -> Result<
     let (client, r#ref) = (&daemon.client, &session.r#ref);
     let request =
         |after, follow| AttachRequest { r#ref: r#ref.clone(), after, follow, owner: false };
-    let mut past = client.attach(request(0u64.saturating_sub(SCREEN_EVENTS), false));
+    let mut past = client.attach(request(session.last_seq.saturating_sub(SCREEN_EVENTS), false));
     let mut screen = Screen::new(size);
     while let Some(events) = past.next().await? {
         for event in events {
@@ -75,7 +75,8 @@ async fn join(daemon: &Daemon, session: &Session, size: TerminalSize) -> Result<
             }
         }
     }
-    let (variables, ambient) = daemon.wake_variables(session);
+    let (variables, mut ambient) = daemon.wake_variables(session);
+    ambient.extend([terminal::kind()]);
     let input = client.input(r#ref)?.with_variables(variables, ambient);
     let mut remote = AgentTerminal::new(client, r#ref, client.attach(request(past.cursor(), true)));
     match terminal::relay(&mut remote, input, Some(screen)).await? {
