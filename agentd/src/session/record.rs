@@ -116,6 +116,14 @@ impl Record {
         self.deliveries = self.deliveries.max(u32::from(!self.pending.is_empty()));
     }
 
+    /// Whether the session is released, and has done nothing since the `earlier` record.
+    pub fn only_amends(&self, earlier: &Self) -> bool {
+        self.owner.is_none()
+            && earlier.owner.is_none()
+            && (&self.manifest, &self.pending, self.summary.state)
+                == (&earlier.manifest, &earlier.pending, earlier.summary.state)
+    }
+
     /// What is left once the session is destroyed.
     pub fn tombstone(&self) -> Self {
         let summary = Summary {

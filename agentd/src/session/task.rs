@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Command, Creation, Host, Letter, Receipt, Restoration, SessionRef, Status, Taken, Variables,
+    Command, Creation, Host, Letter, Receipt, Restoration, SessionRef, Taken, Variables,
     command::{Amendment, Reply},
     create::create,
     error::Error,
@@ -288,22 +288,29 @@ impl Task {
         self.open(stored).await
     }
 
-    async fn claim(&mut self, opened: Opened, state: Option<State>) -> Result<Tenure> {
-        match Tenure::claim(self.host.clone(), opened, state).await {
-            Ok(tenure) => {
-                self.mailbox.show(Some(&tenure));
-                Ok(tenure)
+    /// Tries again if another daemon wrote first but only amended the session, as for a label.
+    async fn claim(&mut self, mut opened: Opened, state: Option<State>) -> Result<Tenure> {
+        let read = opened.stored.record.clone();
+        for _ in 0..RACE_ATTEMPTS {
+            let failure = match Tenure::claim(self.host.clone(), opened, state).await {
+                Ok(tenure) => {
+                    self.mailbox.show(Some(&tenure));
+                    return Ok(tenure);
+                }
+                Err(failure) => failure,
+            };
+            let private = self.host.places(&self.reference).private;
+            unblock(move || std::fs::remove_dir(private).ok()).await;
+            if failure.code != Code::SessionOwnedElsewhere {
+                return Err(failure);
             }
-            Err(failure) => {
-                let private = self.host.places(&self.reference).private;
-                unblock(move || std::fs::remove_dir(private).ok()).await;
-                Err(if failure.code == Code::SessionOwnedElsewhere {
-                    self.outrun().await
-                } else {
-                    failure
-                })
+            let stored = self.load_free().await?;
+            if !stored.record.only_amends(&read) {
+                break;
             }
+            opened = self.open(stored).await?;
         }
+        Err(Error::TakenOver.into())
     }
 
     /// Also returns the state that the session goes back to if the wake fails.
@@ -352,7 +359,11 @@ pub async fn destroy(host: &Host, reference: &SessionRef) -> Result<()> {
                 Err(agentd_checkpoint::Error::Fenced) => continue,
                 appended => appended?,
             };
-            host.feed.tell(Change::Destroyed(Status { owner: None, ..stored.status(host, true) }));
+            let mut last = stored.status(host, true);
+            if last.owner.take().is_some() {
+                last.summary.enter(State::Exited);
+            }
+            host.feed.tell(Change::Destroyed(last));
         }
         stored.journal.erase().await?;
         host.vault.forget(reference);

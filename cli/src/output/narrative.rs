@@ -152,7 +152,8 @@ fn describe(event: Kind) -> (&'static str, String) {
         Kind::State(state) => {
             ("state", name(State::try_from(state).unwrap_or_default().as_str_name()))
         }
-        Kind::Exited(it) => ("exit", format!("status {}{}", it.exit_code, because(&it.cause))),
+        Kind::Exited(it) if it.cause.is_empty() => ("exit", format!("status {}", it.exit_code)),
+        Kind::Exited(it) => ("exit", it.cause),
         Kind::MessageAccepted(it) => ("message", format!("{}: {}", it.message_id, it.text)),
         Kind::ToolCall(call) => ("tool", tool_call(&call)),
         Kind::Approval(it) => ("approval", format!("{}: {} {}", it.id, it.title, it.detail)),
