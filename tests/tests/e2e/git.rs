@@ -126,14 +126,17 @@ fn a_program_that_a_repository_names_runs_confined() {
 #[test]
 fn status_keeps_no_session_awake_and_wakes_one_only_if_it_may() {
     let world = World::new();
-    let daemon = world.daemon();
+    let daemon = world.daemon_with(|serve| serve.env("AGENTD_READ_TOKEN", "only-for-looking"));
     let session = daemon.agentd("run --mode rpc --idle-timeout 1s").detach();
     eventually("the session sleeps though its status is asked for", || {
         !fs(&daemon, &session, "status --no-wake").output().is_success()
             && session.state() == "hibernated"
     });
-    for words in ["status --no-wake --json", "diff --no-wake --json"] {
-        fs(&daemon, &session, words).output().is_refused_with(1, "SESSION_NOT_RUNNING");
+    for words in ["status --json", "diff --json"] {
+        let call = fs(&daemon, &session, words);
+        for call in [call.clone().arg("--no-wake"), call.env("AGENTD_TOKEN", "only-for-looking")] {
+            call.output().is_refused_with(1, "SESSION_NOT_RUNNING");
+        }
     }
     assert_eq!(session.state(), "hibernated");
 
@@ -204,7 +207,7 @@ fn a_clone_that_hangs_is_killed_when_its_time_is_up_or_its_caller_leaves() {
     let caller = clone.clone().env("AGENTD_GIT_TOKEN", TOKEN).spawn();
     let (mut connection, _) = silent.accept().unwrap();
     assert!(!is_clear());
-    let command_lines = world.shell("cat /proc/[0-9]*/cmdline 2>/dev/null || true");
+    let command_lines = world.shell("cd ..; for it in /proc/[0-9]*; do [ $it/cwd -ef workspace ] && cat $it/cmdline || true; done");
     assert!(command_lines.contains(".agentd-clone-") && !command_lines.contains("extraHeader"));
     caller.signal(Signal::SIGKILL);
     // It closes when git's helper has died.

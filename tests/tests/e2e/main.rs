@@ -34,6 +34,7 @@ mod signals;
 mod sleep;
 mod stores;
 mod terminal;
+mod top;
 mod why;
 mod workspace;
 
