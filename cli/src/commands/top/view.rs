@@ -140,8 +140,10 @@ mod tests {
                 let mut terminal = Terminal::new(TestBackend::new(columns, rows)).unwrap();
                 board.zoom = zoom;
                 terminal.draw(|frame| draw(frame, &mut board)).unwrap();
-                let screen = terminal.backend().to_string();
-                assert!(columns < 20 || rows == 0 || screen.contains("> hs1_04321"), "{screen}");
+                if columns >= 20 && rows > 0 {
+                    let screen = terminal.backend().to_string();
+                    assert!(screen.contains("> hs1_04321"), "{screen}");
+                }
                 assert!(board.visible_and_running().len() <= rows.into());
             }
         }
