@@ -10,7 +10,7 @@ use tokio::sync::{broadcast, watch};
 use super::{SessionRef, Status};
 
 /// How many changes a watcher may fall behind before it misses some.
-const BACKLOG: usize = 1024;
+const BACKLOG: usize = 256;
 /// How much of an approval's texts a change keeps, so that the backlog stays small.
 const MAX_APPROVAL_BYTES: usize = 1024;
 

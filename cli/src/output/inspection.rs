@@ -77,11 +77,15 @@ fn facts(found: &InspectSessionResponse, session: &Session, now: SystemTime) -> 
     let failure = |it: &Option<_>| {
         it.clone().map(|it: agentd_client::v1::Failure| Refusal::from(it).to_string())
     };
+    let unless = match session.speaks_protocol {
+        true => "",
+        false => ", unless it has input, output, CPU use or a foreground child",
+    };
     let fields = [
         ("Session", Some(session.r#ref.clone())),
         ("State", Some(state + &held)),
         ("Kept awake", present(&found.awake_for).map(String::from).or_else(|| unknown(session))),
-        ("Sleeps", when(found.sleeps_at)),
+        ("Sleeps", when(found.sleeps_at).map(|when| when + unless)),
         ("Mode", Some(name(session.mode().as_str_name()))),
         ("Agent", Some(session.agent.clone())),
         ("User", present(&session.user).map(String::from)),

@@ -7222,7 +7222,7 @@ pub enum WatchKind {
     /// The daemon no longer holds the session and did not release it, as after a takeover. It is shown as
     /// it last was.
     Lost = 6,
-    /// The reader fell 1,024 changes behind and has missed some, so it must list again. The watch begins
+    /// The reader fell 256 changes behind and has missed some, so it must list again. The watch begins
     /// anew.
     Missed = 7,
 }

@@ -98,7 +98,7 @@ fn a_slow_reader_blocks_nobody_and_is_told_and_an_exiting_daemon_tells_its_last_
         let request = authorized(&daemon, WatchSessionsRequest::default());
         let opened = SessionServiceClient::new(channel).watch_sessions(request).await;
         let (mut slow, mut client) = (opened.unwrap().into_inner(), sessions(&daemon));
-        for count in 1..=1100 {
+        for count in 1..=330 {
             let set = [("count".to_owned(), format!("{count:0>256}"))].into();
             let request =
                 LabelSessionRequest { r#ref: session.reference.clone(), set, remove: vec![] };
@@ -107,7 +107,7 @@ fn a_slow_reader_blocks_nobody_and_is_told_and_an_exiting_daemon_tells_its_last_
         while slow.message().await.unwrap().unwrap().kind() != WatchKind::Missed {}
         let present = slow.message().await.unwrap().unwrap();
         assert_eq!(present.kind(), WatchKind::Present);
-        assert!(present.session.unwrap().labels["count"].ends_with("1100"));
+        assert!(present.session.unwrap().labels["count"].ends_with("330"));
 
         daemon.signal(Signal::SIGTERM);
         let mut last = None;
