@@ -22,8 +22,9 @@ fn entries(watch: Process, last: &str) -> Vec<String> {
     watch.until_stdout(format!("\"type\":\"{last}\""));
     watch.signal(Signal::SIGINT);
     let brief = |line: &str| {
-        let entry: Value = serde_json::from_str(line).unwrap();
-        let (kind, session) = (entry["type"].as_str().unwrap(), &entry["session"]);
+        let entry: Value = serde_json::from_str(line).expect("each line is JSON");
+        let (kind, session) =
+            (entry["type"].as_str().expect("an entry has a type"), &entry["session"]);
         let mark = if session["owner"].is_null() { "-" } else { "" };
         session["state"].as_str().map_or(kind.into(), |state| format!("{kind} {state}{mark}"))
     };

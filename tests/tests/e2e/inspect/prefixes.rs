@@ -9,7 +9,7 @@ fn assert_prefixes_work(world: &World) {
     let daemon = world.daemon();
     let references = ["hs1_aaa", "hs1_abc", "hs1_abc0", "hs1_abd1", "hs1_abd2", "hs1_b"];
     for reference in references {
-        grpc::block_on(create(&daemon, cat(reference))).unwrap();
+        grpc::block_on(create(&daemon, cat(reference))).expect("create a session");
     }
     let inspect = |given: &str| daemon.agentd("session inspect --json").arg(given).output();
     for (given, meant) in [("hs1_aa", "hs1_aaa"), ("aa", "hs1_aaa"), ("hs1_abc", "hs1_abc")] {
@@ -50,7 +50,7 @@ fn assert_prefixes_work(world: &World) {
 
     grpc::block_on(async {
         let get = authorized(&daemon, GetSessionRequest { r#ref: "hs1_aa".into() });
-        let refused = sessions(&daemon).get_session(get).await.unwrap_err();
+        let refused = sessions(&daemon).get_session(get).await.expect_err("no such session");
         assert_eq!(refused.code(), tonic::Code::NotFound);
         for (prefix, wanted) in [("hs1_ab", &references[2..5]), ("hs1_abc", &references[2..3])] {
             let filter = Some(SessionFilter { prefix: prefix.into(), ..Default::default() });
@@ -58,7 +58,8 @@ fn assert_prefixes_work(world: &World) {
             let mut found = Vec::new();
             loop {
                 let call = authorized(&daemon, request.clone());
-                let page = sessions(&daemon).list_sessions(call).await.unwrap().into_inner();
+                let page =
+                    sessions(&daemon).list_sessions(call).await.expect("a page").into_inner();
                 found.extend(page.sessions.into_iter().map(|session| session.r#ref));
                 request.page_token = page.next_page_token;
                 if request.page_token.is_empty() {
