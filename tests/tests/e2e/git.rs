@@ -217,3 +217,20 @@ fn a_clone_that_hangs_is_killed_when_its_time_is_up_or_its_caller_leaves() {
     clone.words("--timeout 200ms").output().is_refused(1).mentions("took over 200ms");
     assert!(is_clear());
 }
+
+#[test]
+fn polling_a_costly_status_does_not_keep_a_plain_command_awake() {
+    let world = World::new();
+    let burn = "i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done; touch .git/ran; cat";
+    world.shell(&format!(
+        "git config filter.burn.clean '{burn}'; echo '* filter=burn' >.git/info/attributes
+        touch -d tomorrow README.md"
+    ));
+    let daemon = world.daemon();
+    let session = start(&daemon, "--idle-timeout 2s");
+    eventually("the session sleeps", || {
+        fs(&daemon, &session, "status --no-wake").output();
+        session.state() == "hibernated"
+    });
+    assert!(world.workspace.join(".git/ran").exists());
+}

@@ -144,23 +144,15 @@ impl Feed {
 
     async fn workspace(self, refresh: Arc<Notify>) {
         sleep(SETTLE).await;
-        let mut seen = None;
         loop {
             let started = Instant::now();
             let session = self.client.get_session(&self.reference).await.ok();
             let files = self.files().await;
             let tree = files.as_ref().map_or_else(panes::trouble, panes::tree);
             self.show(Pane::Files(tree)).await;
-            // Without turns, CPU use in its sandbox keeps a session awake, and git's would count.
-            let has_turns = session.as_ref().is_some_and(|session| session.speaks_protocol);
-            let signs = session.as_ref().map(|it| (it.last_seq, it.last_activity_at));
-            let signs = Some((signs, files.ok()));
-            if has_turns || signs != seen {
-                self.show(Pane::Git(panes::git(self.git().await))).await;
-            }
+            self.show(Pane::Git(panes::git(self.git().await))).await;
             let period = if session.as_ref().is_none_or(is_awake) { PERIOD } else { ASLEEP_PERIOD };
-            let is_asked = timeout(pause_after(started, period), refresh.notified()).await.is_ok();
-            seen = signs.filter(|_| !is_asked);
+            timeout(pause_after(started, period), refresh.notified()).await.ok();
         }
     }
 

@@ -98,3 +98,23 @@ fn the_token_comes_from_the_config_file_or_a_variable_and_no_session_can_read_it
     let same = world.agentd("serve").env("AGENTD_TOKEN", "one").env("AGENTD_READ_TOKEN", "one");
     same.output().is_refused(1).mentions("the same as the main token");
 }
+
+#[test]
+fn the_read_only_token_sees_files_git_and_commands_and_wakes_nothing() {
+    let world = World::new();
+    let daemon = world.daemon_with(|serve| serve.env("AGENTD_READ_TOKEN", "looker"));
+    let session = daemon.agentd("run --mode rpc -- cat").detach();
+    let call = |words: &str| daemon.agentd(&words.replace("REF", &session.reference));
+    let look = |words: &str| call(words).env("AGENTD_TOKEN", "looker").output();
+    for words in ["fs ls REF", "fs grep REF project", "fs status REF", "exec list REF"] {
+        look(words).succeeds();
+    }
+    look("fs mkdir REF new --json").is_refused_with(1, "PERMISSION_DENIED");
+    call("fs mkdir REF new").output().succeeds();
+
+    session.hibernate();
+    look("fs cat REF README.md").prints("# A project\n");
+    look("fs status REF --json").is_refused_with(1, "SESSION_NOT_RUNNING");
+    assert_eq!(session.state(), "hibernated");
+    call("fs status REF").output().succeeds();
+}
