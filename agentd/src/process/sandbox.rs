@@ -133,10 +133,11 @@ impl Sandbox {
         }
         let pipes = || -> io::Result<_> {
             let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
+            let unblocked = |end: OwnedFd| rustix::io::ioctl_fionbio(&end, true).map(|()| end);
             let ours = (
-                pipe::Sender::from_owned_fd(stdin.1.into())?,
-                pipe::Receiver::from_owned_fd(stdout.0.into())?,
-                pipe::Receiver::from_owned_fd(stderr.0.into())?,
+                pipe::Sender::from_owned_fd_unchecked(unblocked(stdin.1.into())?)?,
+                pipe::Receiver::from_owned_fd_unchecked(unblocked(stdout.0.into())?)?,
+                pipe::Receiver::from_owned_fd_unchecked(unblocked(stderr.0.into())?)?,
             );
             let theirs: Vec<OwnedFd> = vec![stdin.0.into(), stdout.1.into(), stderr.1.into()];
             // Only its owner can open a pipe anew, as `> /dev/stderr` does.

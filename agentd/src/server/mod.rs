@@ -6,6 +6,7 @@ mod gate;
 mod listen;
 mod logging;
 mod methods;
+mod reflection;
 mod scrape;
 mod shutdown;
 mod tap;
@@ -94,7 +95,7 @@ async fn serve(
 
     let presence = Presence::default();
     let api = Api::new(registry.clone(), presence.clone(), addresses.clone(), config.store.clone());
-    let gate = Gate::new(routes(api)?, tokens, presence.clone());
+    let gate = Gate::new(routes(api), tokens, presence.clone());
     let (servers, stop) = (TaskTracker::new(), CancellationToken::new());
     for listener in listeners {
         servers.spawn(listener.serve(gate.clone(), stop.clone()));
@@ -111,23 +112,17 @@ async fn serve(
     saved
 }
 
-fn routes(api: Api) -> Result<Routes> {
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(agentd_proto::DESCRIPTORS)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
-    let failed = || internal("describe the API");
-    Ok(Routes::new(tonic_health::server::health_reporter().1)
-        .add_service(reflection().build_v1().map_err(failed())?)
-        .add_service(reflection().build_v1alpha().map_err(failed())?)
+fn routes(api: Api) -> Routes {
+    Routes::new(tonic_health::server::health_reporter().1)
+        .add_service(reflection::v1())
+        .add_service(reflection::v1alpha())
         .add_service(api.sessions())
         .add_service(api.checkpoints())
         .add_service(api.exec())
         .add_service(api.files())
         .add_service(api.agents())
         .add_service(api.git())
-        .add_service(api.daemon()))
+        .add_service(api.daemon())
 }
 
 fn internal<E: std::fmt::Display>(action: &'static str) -> impl FnOnce(E) -> Failure {
