@@ -247,7 +247,7 @@ impl<'a> Run<'a> {
             None => clock - (now - at),
         };
         self.tenure.status.send_if_modified(|status| {
-            status.awake_for = self.machine.awake_for();
+            status.awake_for = self.machine.awake_for().or_else(|| self.probe.as_ref()?.found);
             status.sleeps_at = self.machine.sleeps_at().map(on_clock);
             status.unsaved_since = self.machine.unsaved_since().map(on_clock);
             false

@@ -15,12 +15,14 @@ pub struct Probe {
     period: Duration,
     looked_at: Instant,
     cpu: Duration,
+    /// The work that the last look found.
+    pub found: Option<&'static str>,
 }
 
 impl Probe {
     pub fn new(idle_timeout: Duration) -> Self {
         let period = (idle_timeout / 4).clamp(PERIOD.0, PERIOD.1);
-        Self { period, looked_at: Instant::now(), cpu: Duration::ZERO }
+        Self { period, looked_at: Instant::now(), cpu: Duration::ZERO, found: None }
     }
 
     pub fn due_at(&self) -> Instant {
@@ -33,6 +35,10 @@ impl Probe {
         self.looked_at = Instant::now();
         let Ok(activity) = sandbox.activity(agent).await else { return false };
         let used = activity.cpu.saturating_sub(std::mem::replace(&mut self.cpu, activity.cpu));
-        activity.foreground_child || used > allowance
+        self.found = match activity.foreground_child {
+            true => Some("the command has a foreground child"),
+            false => (used > allowance).then_some("the command is using the CPU"),
+        };
+        self.found.is_some()
     }
 }

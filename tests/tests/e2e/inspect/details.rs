@@ -67,3 +67,13 @@ fn watching_a_session_does_not_keep_it_awake() {
     logs.until_stdout("hibernated\n");
     daemon.until_childless();
 }
+
+#[test]
+fn inspect_names_the_work_that_keeps_a_plain_command_awake() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let session = daemon.agentd("run --mode rpc --idle-timeout 2s").sh("cat; true").detach();
+    eventually("the child is named", || {
+        session.call("inspect")["awakeFor"] == "the command has a foreground child"
+    });
+}
