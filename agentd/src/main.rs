@@ -10,6 +10,7 @@ mod failure;
 mod files;
 mod git;
 mod log;
+mod manual;
 mod metrics;
 mod process;
 mod server;
@@ -28,7 +29,8 @@ use crate::{
 
 /// Runs an AI agent confined, puts it to sleep when idle, and wakes it in a fresh sandbox.
 #[derive(clap::Parser)]
-#[command(name = "agentd", version)]
+#[command(name = "agentd", version, after_help = manual::FIRST_STEPS)]
+#[command(mut_subcommands = manual::with_examples)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -42,6 +44,8 @@ enum Command {
     Serve(Box<ServeArgs>),
     #[command(flatten)]
     Client(Box<agentd_cli::Command>),
+    #[command(flatten)]
+    Manual(manual::Manual),
 }
 
 fn main() -> ExitCode {
@@ -52,6 +56,10 @@ fn main() -> ExitCode {
         Err(code) => code,
         Ok(Arguments { command: Command::Client(command), globals }) => {
             agentd_cli::run(globals, *command)
+        }
+        Ok(Arguments { command: Command::Manual(manual), .. }) => {
+            let written = manual.write(<Arguments as clap::CommandFactory>::command());
+            written.map_or_else(|failure| Refusal::from(failure).report(), |()| ExitCode::SUCCESS)
         }
         Ok(Arguments { command: Command::Serve(args), globals }) => {
             let served = Config::new(*args, &globals).and_then(|config| Ok(server::run(config)?));

@@ -19,6 +19,7 @@ mod harness;
 mod history;
 mod inspect;
 mod main_job;
+mod manual;
 mod messages;
 mod observability;
 mod on_demand;

@@ -24,7 +24,8 @@ pub fn start(config: &Config) {
     let args = &config.args;
     let logger = Logger {
         format: args.log_format,
-        has_colour: io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none(),
+        has_colour: io::stderr().is_terminal()
+            && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
         file: args.on_demand.then(|| config.state_dir.join("daemon.log")),
     };
     // Below `info` the HTTP libraries describe what is on the wire, where the secrets are.

@@ -1,0 +1,108 @@
+//! What the binary says of itself: examples in `--help`, shell completions and man pages.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use clap::Command;
+use clap_complete::Shell;
+
+use crate::{
+    disk::cannot,
+    failure::{Failure, Result},
+};
+
+/// Each is a comment and a command line, and is shown with the command that it runs.
+const EXAMPLES: &str = include_str!("examples.txt");
+
+pub const FIRST_STEPS: &str = r#"Examples:
+  agentd run -p "Summarise this repository"
+  ref=$(agentd run --mode rpc --detach)
+  agentd session send $ref "Fix the failing test" --wait"#;
+
+#[derive(clap::Subcommand)]
+pub enum Manual {
+    /// Print a script that completes commands and flags in a shell
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
+    /// Write a man page for each command
+    Man {
+        /// Where to write them. It is made if it is missing
+        #[arg(value_name = "DIR")]
+        directory: PathBuf,
+    },
+}
+
+impl Manual {
+    pub fn write(self, mut agentd: Command) -> Result<()> {
+        match self {
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut agentd, "agentd", &mut script);
+                match io::stdout().write_all(&script) {
+                    Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                        let message = format!("cannot write to stdout: {error}");
+                        Err(Failure::invalid(message, "Send it to a file that can be written."))
+                    }
+                    _ => Ok(()),
+                }
+            }
+            Self::Man { directory } => fs::create_dir_all(&directory)
+                .and_then(|()| clap_mangen::generate_to(agentd, &directory))
+                .map_err(cannot("write the man pages to", &directory)),
+        }
+    }
+}
+
+/// Gives one of agentd's commands, and those below it, their examples.
+pub fn with_examples(command: Command) -> Command {
+    below("agentd", command)
+}
+
+fn below(parent: &str, command: Command) -> Command {
+    let path = format!("{parent} {}", command.get_name());
+    let is_own = |(_, line): &(&str, &str)| {
+        let Some(rest) = line.strip_prefix(&path).and_then(|rest| rest.strip_prefix(' ')) else {
+            return false;
+        };
+        rest.split(' ').next().is_none_or(|word| command.find_subcommand(word).is_none())
+    };
+    let own: String =
+        examples().filter(is_own).map(|(what, line)| format!("\n  {what}\n  {line}")).collect();
+    let command = command.mut_subcommands(|subcommand| below(&path, subcommand));
+    if own.is_empty() { command } else { command.after_help(format!("Examples:{own}")) }
+}
+
+fn examples() -> impl Iterator<Item = (&'static str, &'static str)> {
+    EXAMPLES.lines().step_by(2).zip(EXAMPLES.lines().skip(1).step_by(2))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_example_parses_and_is_in_the_help_of_its_command() {
+        let agentd = crate::Arguments::command();
+        for (what, line) in examples() {
+            assert!(what.starts_with("# "), "{what}");
+            let call = line.split(['<', '>']).next().unwrap();
+            let words = call.split('"').enumerate().flat_map(|(at, part)| match at % 2 {
+                0 => part.split_whitespace().collect(),
+                _ => vec![part],
+            });
+            let matches = agentd.clone().try_get_matches_from(words);
+            let (mut command, mut matches) = (&agentd, &matches.unwrap_or_else(|e| panic!("{e}")));
+            while let Some((name, inner)) = matches.subcommand() {
+                (command, matches) = (command.find_subcommand(name).unwrap(), inner);
+            }
+            assert!(command.get_after_help().unwrap().to_string().contains(line), "{line}");
+        }
+    }
+}
