@@ -9,7 +9,6 @@ pub mod ports;
 mod running;
 mod service_log;
 mod shell;
-mod spill;
 mod table;
 
 pub use self::{

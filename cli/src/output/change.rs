@@ -20,10 +20,7 @@ pub fn json(change: &Change) -> Value {
 }
 
 pub fn text(change: &Change) -> String {
-    let pieces = change.path.utf8_chunks();
-    let path: String = pieces
-        .map(|it| format!("{}{}", one_line(it.valid()), it.invalid().escape_ascii()))
-        .collect();
+    let path = super::file::escaped(&change.path, one_line);
     format!("{:8}  {path}{}", kind(change), if change.directory { "/" } else { "" })
 }
 

@@ -30,6 +30,22 @@ pub fn clip(text: &str, most: usize) -> String {
     }
 }
 
+/// Cuts a stream of bytes so that no character lies across two pieces.
+#[derive(Default)]
+pub struct Characters {
+    /// What may be the start of a character that the next piece ends.
+    pub held: Vec<u8>,
+}
+
+impl Characters {
+    pub fn whole(&mut self, data: &[u8]) -> Vec<u8> {
+        self.held.extend(data);
+        let unfinished = self.held.utf8_chunks().last().map_or(0, |it| it.invalid().len());
+        let rest = self.held.split_off(self.held.len() - unfinished);
+        std::mem::replace(&mut self.held, rest)
+    }
+}
+
 /// Control characters, line separators, and the marks and overrides of direction.
 fn steers(c: char) -> bool {
     c.is_control()

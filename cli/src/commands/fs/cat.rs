@@ -12,7 +12,10 @@ use bytes::Bytes;
 use super::{BROKEN_PIPE, Target, remote};
 use crate::{
     Globals, Refusal,
-    output::{file::escaped, text},
+    output::{
+        file::escaped,
+        text::{self, Characters},
+    },
     stdio::{self, Piece, Reader},
 };
 
@@ -40,10 +43,10 @@ impl Cat {
 
 pub async fn print(client: &Client, request: ReadFileRequest) -> Result<ExitCode, Refusal> {
     let mut replies = client.read_file(request).await?;
-    let mut screen = io::stdout().is_terminal().then(Screen::default);
+    let mut screen = io::stdout().is_terminal().then(Characters::default);
     while let Some(reply) = replies.next().await? {
         let data = match &mut screen {
-            Some(screen) => screen.show(&reply.data),
+            Some(screen) => show(screen, &reply.data),
             None => reply.data,
         };
         if stdio::write(vec![Piece::Stdout(data)]).await? == Reader::Gone {
@@ -55,19 +58,8 @@ pub async fn print(client: &Client, request: ReadFileRequest) -> Result<ExitCode
     Ok(ExitCode::SUCCESS)
 }
 
-#[derive(Default)]
-struct Screen {
-    /// What may be the start of a character that the next piece ends.
-    held: Vec<u8>,
-}
-
-impl Screen {
-    fn show(&mut self, data: &[u8]) -> Bytes {
-        self.held.extend(data);
-        let unfinished = self.held.utf8_chunks().last().map_or(0, |it| it.invalid().len());
-        let rest = self.held.split_off(self.held.len() - unfinished);
-        escaped(&std::mem::replace(&mut self.held, rest), text::lines).into()
-    }
+fn show(screen: &mut Characters, data: &[u8]) -> Bytes {
+    escaped(&screen.whole(data), text::lines).into()
 }
 
 #[cfg(test)]
@@ -76,8 +68,8 @@ mod tests {
 
     #[test]
     fn a_character_may_span_pieces_and_an_escape_is_only_shown() {
-        let mut screen = Screen::default();
-        let shown = [&b"a\n\xc3"[..], b"\xa9\xff\x1b[2J"].map(|piece| screen.show(piece));
+        let mut screen = Characters::default();
+        let shown = [&b"a\n\xc3"[..], b"\xa9\xff\x1b[2J"].map(|piece| show(&mut screen, piece));
         assert_eq!(shown.concat(), "a\né\\xff\\u{1b}[2J".as_bytes());
     }
 }

@@ -104,14 +104,16 @@ impl Diff {
             ambient_variables,
         };
         let mut replies = daemon.client.git_diff(request).await?;
-        let (mut opening, mut undecoded) = (r#"{"patch":""#, Vec::new());
+        let (mut opening, mut characters) = (r#"{"patch":""#, text::Characters::default());
+        let mut decode =
+            |data: &[u8]| String::from_utf8_lossy(&characters.whole(data)).into_owned();
         let is_terminal = io::stdout().is_terminal();
         while let Some(v1::GitDiffResponse { data }) = replies.next().await? {
             let piece = if globals.json {
-                let quoted = json!(decode(&mut undecoded, &data)).to_string();
+                let quoted = json!(decode(&data)).to_string();
                 [std::mem::take(&mut opening), &quoted[1..quoted.len() - 1]].concat().into()
             } else if is_terminal {
-                text::lines(&decode(&mut undecoded, &data)).into()
+                text::lines(&decode(&data)).into()
             } else {
                 data
             };
@@ -121,14 +123,6 @@ impl Diff {
         }
         if globals.json { stdio::print(format!("{opening}\"}}")).await } else { Ok(()) }
     }
-}
-
-/// The text of `data`. What may be the start of a character waits in `undecoded` for the next call.
-fn decode(undecoded: &mut Vec<u8>, data: &[u8]) -> String {
-    undecoded.extend(data);
-    let kept = undecoded.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
-    let rest = undecoded.split_off(undecoded.len() - kept);
-    String::from_utf8_lossy(&std::mem::replace(undecoded, rest)).into_owned()
 }
 
 #[derive(Debug, clap::Args)]
@@ -191,15 +185,4 @@ impl Cloning {
 
 fn bytes(path: PathBuf) -> Bytes {
     path.into_os_string().into_vec().into()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_character_may_span_two_pieces() {
-        let mut undecoded = Vec::new();
-        let pieces =
-            [&b"a\xc3"[..], b"\xa9\xff", b"\n"].map(|it| super::decode(&mut undecoded, it));
-        assert_eq!(pieces, ["a", "é", "\u{fffd}\n"]);
-    }
 }

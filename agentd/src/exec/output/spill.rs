@@ -4,7 +4,7 @@ use std::{fs::File, io, os::unix::fs::FileExt, path::Path, sync::Arc};
 
 use bytes::{Buf, BufMut, Bytes};
 
-use super::output::{Chunk, Stream};
+use super::{Chunk, Stream};
 
 /// The next free place in the file.
 #[derive(Clone)]

@@ -1,7 +1,8 @@
-//! One command, from its start to its end.
+//! Starts one command, and passes input, signals and a stop to it.
+
+mod pump;
 
 use std::{
-    future::pending,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
     time::{Duration, SystemTime},
@@ -13,17 +14,18 @@ use tokio::{
     io::AsyncWriteExt,
     net::unix::pipe,
     sync::Mutex,
-    time::{Instant, sleep, sleep_until, timeout},
+    time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
+use self::pump::Pump;
 use super::{
-    Ended, Order, Program, Reader, Reading, Stream, output::Output, service_log::ServiceLog, shell,
+    Ended, Order, Program, Reader, Reading, output::Output, service_log::ServiceLog, shell,
 };
 use crate::{
     disk::{cannot, unblock},
     failure::{Code, Failure, Result},
-    process::{self, Child, Exit, Pipe, Process, Sandbox, Serials, Size, Terminal},
+    process::{self, Child, Pipe, Process, Sandbox, Serials, Size, Terminal},
 };
 
 /// How long a command that is stopped has after SIGTERM, and how often to look whether it is gone.
@@ -66,15 +68,6 @@ pub struct Snapshot {
     pub log_path: Option<PathBuf>,
     pub ended: Option<Ended>,
     pub output_bytes: u64,
-}
-
-/// The part of a command that only its own task touches.
-pub struct Pump {
-    exec: Arc<Exec>,
-    pipes: (Pipe, Pipe),
-    log: Option<ServiceLog>,
-    private: PathBuf,
-    sandbox_ended: CancellationToken,
 }
 
 impl Exec {
@@ -224,65 +217,5 @@ impl Exec {
         });
         stopping.await.ok();
         self.output.wait().await;
-    }
-}
-
-impl Pump {
-    /// Keeps the command's output until it ends. `before_end` runs before any reader learns of that,
-    /// and is told whether the command ended only because its sandbox did.
-    pub async fn run(mut self, before_end: impl FnOnce(bool)) {
-        let exec = self.exec.clone();
-        let mut deadline = exec.order.timeout.map(|timeout| Instant::now() + timeout);
-        let mut timed_out = false;
-        let exit = loop {
-            let time_is_up = async move {
-                match deadline {
-                    Some(deadline) => sleep_until(deadline).await,
-                    None => pending().await,
-                }
-            };
-            tokio::select! {
-                (stream, bytes) = self.read() => self.keep(stream, bytes).await,
-                exit = exec.process.wait() => break exit,
-                () = time_is_up => {
-                    (deadline, timed_out) = (None, true);
-                    exec.process.signal_tree(SIGKILL).await.ok();
-                }
-            }
-        };
-        // What it left running may hold the pipes open for ever.
-        let left = [(Stream::Stdout, self.pipes.0.drain()), (Stream::Stderr, self.pipes.1.drain())];
-        for (stream, bytes) in left.into_iter().filter(|(_, bytes)| !bytes.is_empty()) {
-            self.keep(stream, bytes).await;
-        }
-        let was_swept = self.sandbox_ended.is_cancelled() || matches!(exit, Exit::Lost(_));
-        let cause = match &exit {
-            Exit::Lost(cause) => cause,
-            _ if exec.was_stopped.get().is_some() => "it was stopped",
-            Exit::Signal(SIGKILL) if was_swept => "its session went to sleep or ended",
-            _ => "",
-        };
-        let (exit_code, signal) = exit.status();
-        before_end(was_swept);
-        exec.output.finish(Ended { exit_code, signal, timed_out, cause: cause.into() });
-        exec.input.lock().await.pipe = None;
-    }
-
-    /// Cancel-safe.
-    async fn read(&mut self) -> (Stream, Bytes) {
-        self.exec.output.room(&self.private).await;
-        tokio::select! {
-            bytes = self.pipes.0.read() => (Stream::Stdout, bytes),
-            bytes = self.pipes.1.read() => (Stream::Stderr, bytes),
-        }
-    }
-
-    async fn keep(&mut self, stream: Stream, bytes: Bytes) {
-        if let Some(mut log) = self.log.take() {
-            let bytes = bytes.clone();
-            // A full disk costs the log these bytes. It must not stop the service.
-            self.log = Some(unblock(move || (log.write(&bytes), log)).await.1);
-        }
-        self.exec.output.push(stream, bytes);
     }
 }
