@@ -4,6 +4,7 @@
 mod approvals;
 mod attach;
 mod chat;
+mod clients;
 mod confinement;
 mod control_plane;
 mod daemon;
