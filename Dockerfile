@@ -2,20 +2,23 @@
 # docker build --target binaries --output dist .    only the two static binaries
 #
 # Both base images must be Debian or derived from it. The second must have Node 22.19 or later.
-ARG RUST_IMAGE=rust:1.95-bookworm
-ARG NODE_IMAGE=node:22-bookworm-slim
+ARG RUST_IMAGE=docker.io/library/rust:1.95-bookworm
+ARG NODE_IMAGE=docker.io/library/node:22-bookworm-slim
+# An image with the two binaries at its root. Name one to skip the compilation.
+ARG BINARIES_IMAGE=binaries
 
 FROM ${RUST_IMAGE} AS build
+ARG PROFILE=release
 WORKDIR /src
 COPY . .
-# With an explicit target the flag stays off procedural macros, which cannot be linked statically.
-RUN target="$(rustc --print host-tuple)" \
-    && RUSTFLAGS="-C target-feature=+crt-static" \
-       cargo build --release --locked --target "$target" --bin agentd --bin sandbox-exec \
-    && install -D -t /out "target/$target/release/agentd" "target/$target/release/sandbox-exec"
+RUN built="$(scripts/static "$PROFILE")" \
+    && install -D -t /out "$built/agentd" "$built/sandbox-exec" \
+    && rm -rf target
 
 FROM scratch AS binaries
 COPY --from=build /out/ /
+
+FROM ${BINARIES_IMAGE} AS chosen
 
 FROM ${NODE_IMAGE}
 # Keep in step with scripts/setup.
@@ -26,16 +29,17 @@ RUN apt-get update \
 RUN npm install --global --ignore-scripts --no-audit --no-fund \
         "@earendil-works/pi-coding-agent@${PI_VERSION}" \
     && npm cache clean --force
-RUN useradd --create-home --user-group --uid 10001 agentd \
-    && install -d -o agentd -g agentd -m 0700 /var/lib/agentd /var/lib/agentd/store \
-    && install -d -o agentd -g agentd /workspace /workspace/repo
-COPY --from=binaries / /usr/local/bin/
+# These are open to all, like /tmp, and empty, so that any --user can make its own directories there.
+RUN useradd --no-log-init --home-dir /var/lib/agentd --user-group --uid 10001 agentd \
+    && install -d -m 1777 /var/lib/agentd /workspace
+COPY --from=chosen /agentd /sandbox-exec /usr/local/bin/
 
 # A number, so that Kubernetes can check runAsNonRoot.
 USER 10001:10001
-# Sessions outlive the container only if the store does: mount a volume there.
+# Sessions outlive the container only if the store does: mount a volume, or name an S3 bucket.
 ENV AGENTD_STATE_DIR=/var/lib/agentd/state \
-    AGENTD_STORE=/var/lib/agentd/store
-WORKDIR /workspace/repo
+    AGENTD_STORE=/var/lib/agentd/store \
+    HOME=/var/lib/agentd
+WORKDIR /workspace
 ENTRYPOINT ["agentd"]
 CMD ["serve"]

@@ -16,8 +16,10 @@
 #![forbid(unsafe_code)]
 
 mod binaries;
+mod container;
 mod daemon;
 mod dice;
+mod engine;
 mod gate;
 pub mod grpc;
 mod invocation;
@@ -34,8 +36,10 @@ mod wait;
 mod world;
 
 pub use binaries::{binaries, repository};
+pub use container::Containers;
 pub use daemon::Daemon;
 pub use dice::Dice;
+pub use engine::Engine;
 pub use gate::Gate;
 pub use invocation::Invocation;
 pub use minio::Minio;

@@ -111,7 +111,8 @@ impl World {
     /// Any program, in the workspace, with none of the test runner's environment.
     pub fn program(&self, program: impl AsRef<Path>) -> Invocation {
         let system = ["/usr/local/bin", "/usr/bin", "/bin"].map(Path::new);
-        let path = env::join_paths([&self.bin, tools()].into_iter().chain(system));
+        let path = [&self.bin, tools()].into_iter().chain(crate::engine::wrappers());
+        let path = env::join_paths(path.chain(system));
         Invocation::new(program.as_ref(), &self.workspace)
             .env("PATH", path.expect("no directory on PATH has a colon in its name"))
             .env("HOME", &self.home)

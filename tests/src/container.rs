@@ -1,0 +1,64 @@
+//! A guard that removes a test's containers and volumes.
+
+use std::process::{Command, Output};
+use std::{io, thread};
+
+use crate::Engine;
+use crate::output::excerpt;
+
+/// Whatever matches a filter. Dropping it removes all that, and shows the containers' logs if the
+/// test is failing.
+#[must_use]
+pub struct Containers {
+    engine: Engine,
+    filter: String,
+}
+
+impl Containers {
+    pub(crate) fn new(engine: Engine, filter: &str) -> Self {
+        // Without an engine this fails now, and not in `drop`.
+        engine.program();
+        Self { engine, filter: filter.to_owned() }
+    }
+
+    /// The ids of the containers, running or not.
+    pub fn ids(&self) -> Vec<String> {
+        self.list(["ps", "--all"]).expect("list the containers")
+    }
+
+    /// The names of the volumes.
+    pub fn volumes(&self) -> Vec<String> {
+        self.list(["volume", "ls"]).expect("list the volumes")
+    }
+
+    fn list(&self, [first, second]: [&str; 2]) -> io::Result<Vec<String>> {
+        let output = self.call(&[first, second, "--quiet", "--filter", &self.filter])?;
+        if !output.status.success() {
+            return Err(io::Error::other(excerpt(&output.stderr)));
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).lines().map(str::to_owned).collect())
+    }
+
+    fn call(&self, arguments: &[&str]) -> io::Result<Output> {
+        Command::new(self.engine.program()).args(arguments).output()
+    }
+}
+
+impl Drop for Containers {
+    fn drop(&mut self) {
+        // Each may have just gone by itself, so failures are ordinary.
+        for id in self.list(["ps", "--all"]).unwrap_or_default() {
+            if thread::panicking()
+                && let Ok(log) = self.call(&["logs", &id])
+            {
+                eprintln!("=== container {id}\n{}{}", excerpt(&log.stdout), excerpt(&log.stderr));
+            }
+            // Podman's `rm --force` would wait for an orderly end.
+            drop(self.call(&["kill", &id]));
+            drop(self.call(&["rm", "--force", "--volumes", &id]));
+        }
+        for name in self.list(["volume", "ls"]).unwrap_or_default() {
+            drop(self.call(&["volume", "rm", "--force", &name]));
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Tests in real containers. Run them with `scripts/test --test containers`.
+
+mod image;
+
+mod kubernetes;
+
+mod providers;

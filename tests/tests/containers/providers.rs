@@ -1,0 +1,1 @@
+//! Sessions in sandboxes that the command line creates.
