@@ -12,20 +12,36 @@ use crate::{
 
 /// The longest time that a setting may name: ten years.
 pub const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
-const MIN_LEASE: Duration = Duration::from_millis(100);
+/// The shortest lease, keep-alive or time to authenticate.
+const MIN_PERIOD: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct ServeArgs {
     /// Also listen on unix:PATH or HOST:PORT. The socket in the state directory is always served
     #[arg(long, value_name = "ADDR")]
     pub listen: Vec<Address>,
+    /// Serve TLS on every TCP address of --listen, with this PEM certificate and its issuers
+    #[arg(long, value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    /// The PEM private key of --tls-cert
+    #[arg(long, value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+    /// Require a client certificate from a CA in this PEM file, as well as the token
+    #[arg(long, value_name = "FILE")]
+    pub tls_client_ca: Option<PathBuf>,
+    /// Allow --listen beyond loopback without TLS, because a mesh provides it
+    #[arg(long)]
+    pub mesh_tls: bool,
+    /// Serve gRPC health and nothing else on HOST:PORT, without TLS or a token
+    #[arg(long, value_name = "ADDR")]
+    pub health_listen: Option<Address>,
     /// Serve Prometheus metrics at http://HOST:PORT/metrics, to anyone who can reach it
     #[arg(long, value_name = "ADDR")]
     pub metrics_listen: Option<Address>,
     /// The file with a second token, which can only read. It is made if it is missing
     /// [env: AGENTD_READ_TOKEN_FILE, or AGENTD_READ_TOKEN for the token itself]
     #[arg(long, value_name = "FILE")]
-    read_token_file: Option<PathBuf>,
+    pub read_token_file: Option<PathBuf>,
     /// Hibernate an rpc session that has been idle this long
     #[arg(long, default_value = "15m", value_parser = duration, value_name = "TIME")]
     pub idle_timeout: Duration,
@@ -36,7 +52,7 @@ pub struct ServeArgs {
     #[arg(long)]
     pub exit_when_idle: bool,
     /// How long after this daemon's death another must wait to claim its sessions
-    #[arg(long, default_value = "30s", value_parser = lease, value_name = "TIME")]
+    #[arg(long, default_value = "30s", value_parser = period, value_name = "TIME")]
     pub lease: Duration,
     /// How long SIGTERM may take to save the sessions
     #[arg(long, default_value = "25s", value_parser = duration, value_name = "TIME")]
@@ -69,6 +85,34 @@ pub struct ServeArgs {
     /// Exit soon after the last session and call. The CLI starts its own daemon this way
     #[arg(long, hide = true)]
     pub on_demand: bool,
+    #[command(flatten)]
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+#[command(next_help_heading = "Limits")]
+pub struct Limits {
+    /// How many sessions may be awake
+    #[arg(long, default_value_t = 1024, value_name = "N", value_parser = count())]
+    pub max_sessions: u32,
+    /// How many calls may be open in all
+    #[arg(long, default_value_t = 8192, value_name = "N", value_parser = count())]
+    pub max_streams: u32,
+    /// How many calls may be open on one connection
+    #[arg(long, default_value_t = 1024, value_name = "N", value_parser = count())]
+    pub max_streams_per_connection: u32,
+    /// How many connections that have shown no token each listener keeps
+    #[arg(long, default_value_t = 256, value_name = "N", value_parser = count())]
+    pub max_unauthenticated: u32,
+    /// How long a connection has to finish its handshake and show a token
+    #[arg(long, default_value = "10s", value_parser = period, value_name = "TIME")]
+    pub auth_timeout: Duration,
+    /// Ping a client that has been silent this long
+    #[arg(long, default_value = "30s", value_parser = period, value_name = "TIME")]
+    pub keep_alive: Duration,
+    /// Drop a client that has not answered a ping for this long
+    #[arg(long, default_value = "20s", value_parser = period, value_name = "TIME")]
+    pub keep_alive_timeout: Duration,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -98,18 +142,17 @@ pub struct Config {
     pub token_file: PathBuf,
     /// Accepted beside the one in the file.
     pub token: Option<String>,
-    pub read_token_file: Option<PathBuf>,
     pub read_token: Option<String>,
 }
 
 impl Config {
-    pub fn new(args: ServeArgs, globals: &Globals) -> Result<Self, Refusal> {
+    pub fn new(mut args: ServeArgs, globals: &Globals) -> Result<Self, Refusal> {
         let file = File::read(&args)?;
+        args.read_token_file = (args.read_token_file.take())
+            .or_else(|| path_variable("AGENTD_READ_TOKEN_FILE"))
+            .or_else(|| file.read_token_file.clone());
         Ok(Self {
             key_file: args.key_file.clone().or_else(|| path_variable("AGENTD_KEY_FILE")),
-            read_token_file: (args.read_token_file.clone())
-                .or_else(|| path_variable("AGENTD_READ_TOKEN_FILE"))
-                .or_else(|| file.read_token_file.clone()),
             catalog: catalog(&args, file)?,
             args,
             state_dir: globals.state_dir()?,
@@ -170,7 +213,11 @@ fn duration(text: &str) -> Result<Duration, String> {
     if duration <= MAX_DURATION { Ok(duration) } else { Err("the limit is ten years".into()) }
 }
 
-fn lease(text: &str) -> Result<Duration, String> {
-    let lease = duration(text)?;
-    if lease >= MIN_LEASE { Ok(lease) } else { Err(format!("the least is {MIN_LEASE:?}")) }
+fn period(text: &str) -> Result<Duration, String> {
+    let period = duration(text)?;
+    if period >= MIN_PERIOD { Ok(period) } else { Err(format!("the least is {MIN_PERIOD:?}")) }
+}
+
+fn count() -> clap::builder::RangedI64ValueParser<u32> {
+    clap::value_parser!(u32).range(1..=1_000_000)
 }

@@ -10,6 +10,7 @@ use strum::{Display, EnumString};
 pub enum Code {
     AgentCrashed,
     AgentNotFound,
+    AuthExpired,
     AuthRequired,
     BranchNotFound,
     CheckpointCorrupt,
@@ -46,6 +47,7 @@ pub enum Code {
     SessionOwnedElsewhere,
     StateDirLocked,
     StoreUnavailable,
+    TlsRequired,
     UserRequired,
     WorkspaceConflict,
 }

@@ -6,6 +6,7 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
+use agentd_client::ClientBuilder;
 use clap::builder::NonEmptyStringValueParser;
 
 use crate::{Address, Refusal};
@@ -15,13 +16,22 @@ use crate::{Address, Refusal};
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Globals {
-    /// The daemon: unix:PATH, HOST:PORT or http://HOST:PORT. Without it, a local one is started
+    /// The daemon: unix:PATH, HOST:PORT or https://HOST:PORT. Without it, a local one is started
     /// when needed [env: AGENTD_ADDR]
     #[arg(long, visible_alias = "url", global = true)]
     addr: Option<String>,
     /// The file with the token [env: AGENTD_TOKEN, the token itself] [default: STATE_DIR/token]
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
+    /// The CA of an https:// daemon, as PEM [env: AGENTD_TLS_CA] [default: the system's]
+    #[arg(long, global = true, value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
+    /// A PEM certificate to show to an https:// daemon [env: AGENTD_TLS_CLIENT_CERT]
+    #[arg(long, global = true, value_name = "FILE")]
+    tls_client_cert: Option<PathBuf>,
+    /// The PEM key of --tls-client-cert [env: AGENTD_TLS_CLIENT_KEY]
+    #[arg(long, global = true, value_name = "FILE")]
+    tls_client_key: Option<PathBuf>,
     /// The local daemon's directory [env: AGENTD_STATE_DIR] [default: $XDG_STATE_HOME/agentd]
     #[arg(long, global = true, value_name = "DIR")]
     state_dir: Option<PathBuf>,
@@ -86,6 +96,23 @@ impl Globals {
     pub(crate) fn given_address(&self) -> Result<Option<Address>, Refusal> {
         let from_variable = || Some(variable("AGENTD_ADDR")?.to_string_lossy().into_owned());
         Ok(self.addr.clone().or_else(from_variable).map(|text| text.parse()).transpose()?)
+    }
+
+    pub(crate) fn with_tls(&self, mut client: ClientBuilder) -> Result<ClientBuilder, Refusal> {
+        let file =
+            |flag: &Option<PathBuf>, name| flag.clone().or_else(|| Some(variable(name)?.into()));
+        if let Some(ca) = file(&self.tls_ca, "AGENTD_TLS_CA") {
+            client = client.tls_ca(ca);
+        }
+        let cert = file(&self.tls_client_cert, "AGENTD_TLS_CLIENT_CERT");
+        match (cert, file(&self.tls_client_key, "AGENTD_TLS_CLIENT_KEY")) {
+            (Some(cert), Some(key)) => Ok(client.tls_client_cert(cert, key)),
+            (None, None) => Ok(client),
+            _ => Err(Refusal::invalid(
+                "a client certificate and its key go together",
+                "Pass both --tls-client-cert and --tls-client-key.",
+            )),
+        }
     }
 
     pub(crate) fn given_store(&self) -> Option<OsString> {

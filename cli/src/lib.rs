@@ -21,7 +21,7 @@ mod variables;
 
 use std::process::ExitCode;
 
-pub use agentd_client::Address;
+pub use agentd_client::{Address, TokenEntry};
 pub use commands::Command;
 pub use globals::Globals;
 pub use refusal::Refusal;

@@ -52,7 +52,7 @@ impl FromStr for Address {
             Error::new(
                 "INVALID_ARGUMENT",
                 format!("{text:?} is not a daemon's address"),
-                "Write it as unix:PATH, HOST:PORT or http://HOST:PORT.",
+                "Write it as unix:PATH, HOST:PORT or https://HOST:PORT.",
             )
         })
     }

@@ -1,6 +1,6 @@
 //! Makes a client, and checks that what it reached is a daemon that takes its token.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use agentd_proto::MAX_MESSAGE_BYTES;
 use futures_util::future::BoxFuture;
@@ -11,6 +11,7 @@ use crate::{
     Address, Error, Token,
     error::Origin,
     retry::{Backoff, Repeat},
+    tls::TlsFiles,
     token::Authorize,
     transport,
     v1::{
@@ -44,6 +45,7 @@ pub struct Client {
 pub struct ClientBuilder {
     address: Address,
     token: Token,
+    tls: TlsFiles,
     patience: Duration,
     starter: Option<Starter>,
 }
@@ -52,6 +54,19 @@ impl ClientBuilder {
     /// How long a call or an attachment is retried before it fails. The default is 30 seconds.
     pub fn patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
+    }
+
+    /// For an `https://` address, trusts the CAs in this PEM file and not the system's.
+    pub fn tls_ca(mut self, file: impl Into<PathBuf>) -> Self {
+        self.tls.ca = Some(file.into());
+        self
+    }
+
+    /// For an `https://` address, shows the certificate in one PEM file, whose key is in the other.
+    /// They are read again for each connection.
+    pub fn tls_client_cert(mut self, cert: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        self.tls.identity = Some((cert.into(), key.into()));
+        self
     }
 
     /// Runs `start` whenever nothing listens at the address, so that it can start a daemon there.
@@ -65,8 +80,12 @@ impl ClientBuilder {
 
     /// Connects. Without [`Self::on_unreachable`], a daemon that is not there is not waited for.
     pub async fn connect(self) -> Result<Client, Error> {
-        let Self { address, token, patience, starter } = self;
-        let channel = InterceptedService::new(transport::channel(&address), Authorize(token));
+        let Self { address, token, tls, patience, starter } = self;
+        if matches!(address, Address::Tcp { .. }) && tls != TlsFiles::default() {
+            let message = format!("there are TLS settings, but {address} is a plaintext address");
+            return Err(Error::new("INVALID_ARGUMENT", message, format!("Use https://{address}.")));
+        }
+        let channel = InterceptedService::new(transport::channel(&address, tls), Authorize(token));
         let mut client = Client { channel, daemon: Arc::default(), address, patience, starter };
         client.daemon = Arc::new(client.first_greeting().await?);
         Ok(client)
@@ -81,7 +100,13 @@ impl Client {
 
     /// Starts from the default settings.
     pub fn builder(address: Address, token: Token) -> ClientBuilder {
-        ClientBuilder { address, token, patience: DEFAULT_PATIENCE, starter: None }
+        ClientBuilder {
+            address,
+            token,
+            tls: TlsFiles::default(),
+            patience: DEFAULT_PATIENCE,
+            starter: None,
+        }
     }
 
     /// Where this client connects.

@@ -43,8 +43,8 @@ impl Error {
         Self { code, message, fix, retryable: false, origin: Origin::Refused }
     }
 
-    /// A stable code such as `SESSION_NOT_FOUND`. The client adds `DAEMON_UNREACHABLE` and
-    /// `NOT_AGENTD` to the daemon's own.
+    /// A stable code such as `SESSION_NOT_FOUND`. The client adds `DAEMON_UNREACHABLE`,
+    /// `NOT_AGENTD` and `TLS_FAILED` to the daemon's own.
     pub fn code(&self) -> &str {
         &self.code
     }
@@ -94,7 +94,7 @@ impl Error {
         }
         let causes = || iter::successors(status.source(), |&cause| cause.source());
         if let Some(cause) = causes().find_map(|cause| cause.downcast_ref::<DialError>()) {
-            return Self::unreachable(address, Origin::NotConnected, cause);
+            return cause.0.clone();
         }
         if let Some(cause) = causes().last() {
             return Self::unreachable(address, Origin::Dropped, cause);

@@ -4,14 +4,14 @@ use std::fmt;
 
 use tonic::{Request, Status, metadata::AsciiMetadataValue, service::Interceptor};
 
-use crate::Error;
+use crate::{Error, TokenEntry};
 
 /// A daemon's token. `Debug` does not show it.
 #[derive(Clone)]
 pub struct Token(AsciiMetadataValue);
 
 impl Token {
-    /// Takes a token, or the text of a token file: a BOM and surrounding white space are dropped.
+    /// Takes one token. A BOM and surrounding white space are dropped.
     pub fn new(text: &str) -> Result<Self, Error> {
         let fix = "Use the contents of the daemon's token file.";
         let token = text.trim_start_matches('\u{feff}').trim();
@@ -24,6 +24,13 @@ impl Token {
         })?;
         header.set_sensitive(true);
         Ok(Self(header))
+    }
+
+    /// Takes the text of a token file, and picks the first of the tokens that last the longest.
+    pub fn from_file_text(text: &str) -> Result<Self, Error> {
+        let entries = TokenEntry::parse_file(text)?;
+        let best = entries.iter().rev().max_by_key(|it| (it.expiry().is_none(), it.expiry()));
+        Self::new(best.map_or("", TokenEntry::secret))
     }
 }
 

@@ -10,7 +10,11 @@ use tokio::{
 };
 use tonic::transport::{Channel, Endpoint};
 
-use crate::{Address, Error, error::Origin};
+use crate::{
+    Address, Error,
+    error::Origin,
+    tls::{self, TlsFiles},
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
@@ -27,20 +31,20 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 /// A failure to connect, in a type that can be found among the causes of a status.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct DialError(io::Error);
+pub(crate) struct DialError(pub Error);
 
 impl Address {
     /// Checks that something accepts connections here. Nothing is sent to it.
     pub async fn probe(&self) -> Result<(), Error> {
-        let socket = dial(self).await;
-        socket.map(drop).map_err(|cause| Error::unreachable(self, Origin::NotConnected, cause))
+        in_time(open(self)).await.map(drop).map_err(|cause| failure(self, &cause))
     }
 }
 
 /// A channel that connects on first use, and again whenever it has lost its connection.
-pub(crate) fn channel(address: &Address) -> Channel {
+pub(crate) fn channel(address: &Address, tls: TlsFiles) -> Channel {
     let origin = match address {
         Address::Tcp { .. } => Endpoint::from_shared(format!("http://{address}")).ok(),
+        Address::Tls { .. } => Endpoint::from_shared(address.to_string()).ok(),
         _ => None,
     };
     let address = address.clone();
@@ -52,24 +56,46 @@ pub(crate) fn channel(address: &Address) -> Channel {
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .max_frame_size(MAX_FRAME_BYTES)
         .connect_with_connector_lazy(tower::service_fn(move |_| {
-            let address = address.clone();
-            async move { dial(&address).await.map(TokioIo::new) }
+            let (address, tls) = (address.clone(), tls.clone());
+            async move { dial(&address, &tls).await.map(TokioIo::new).map_err(DialError) }
         }))
 }
 
-async fn dial(address: &Address) -> Result<Box<dyn Socket>, DialError> {
-    let socket = timeout(CONNECT_TIMEOUT, open(address)).await;
-    socket.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map_err(DialError)
+async fn dial(address: &Address, tls: &TlsFiles) -> Result<Box<dyn Socket>, Error> {
+    let socket = match address {
+        Address::Tls { host, port } => {
+            let handshake = tls.load().await?;
+            in_time(async {
+                let stream = handshake.run(host, open_tcp(host, *port).await?).await?;
+                Ok(Box::new(stream) as Box<dyn Socket>)
+            })
+            .await
+        }
+        _ => in_time(open(address)).await,
+    };
+    socket.map_err(|cause| failure(address, &cause))
 }
 
+async fn in_time<T>(step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    timeout(CONNECT_TIMEOUT, step).await.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
+}
+
+fn failure(address: &Address, cause: &io::Error) -> Error {
+    tls::refusal(address, cause)
+        .unwrap_or_else(|| Error::unreachable(address, Origin::NotConnected, cause))
+}
+
+async fn open_tcp(host: &str, port: u16) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect((host, port)).await?;
+    stream.set_nodelay(true).map(|()| stream)
+}
+
+/// Opens the socket, without TLS.
 async fn open(address: &Address) -> io::Result<Box<dyn Socket>> {
     match address {
-        Address::Tcp { host, port } => {
-            let stream = TcpStream::connect((host.as_str(), *port)).await?;
-            stream.set_nodelay(true)?;
-            Ok(Box::new(stream))
+        Address::Tcp { host, port } | Address::Tls { host, port } => {
+            Ok(Box::new(open_tcp(host, *port).await?))
         }
-        Address::Tls { .. } => Err(io::Error::other("this client is built without TLS")),
         #[cfg(unix)]
         Address::Unix(path) => Ok(Box::new(open_unix(path).await?)),
         #[cfg(not(unix))]

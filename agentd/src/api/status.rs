@@ -14,7 +14,7 @@ const MAX_TEXT_BYTES: usize = 1000;
 impl From<Failure> for Status {
     fn from(Failure { code, mut message, fix }: Failure) -> Self {
         let grpc = match code {
-            Code::AuthRequired | Code::InvalidApiKey => Grpc::Unauthenticated,
+            Code::AuthExpired | Code::AuthRequired | Code::InvalidApiKey => Grpc::Unauthenticated,
             Code::InvalidArgument => Grpc::InvalidArgument,
             Code::AgentNotFound
             | Code::BranchNotFound

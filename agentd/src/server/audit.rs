@@ -8,14 +8,11 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response};
 use prost::Message;
-use tonic::{
-    Status,
-    body::Body,
-    transport::server::{TcpConnectInfo, UdsConnectInfo},
-};
+use tonic::{Status, body::Body};
 use tonic_types::StatusExt;
 
 use super::{
+    connection::Peer,
     methods::Method,
     tap::{FirstMessage, tap},
 };
@@ -48,6 +45,7 @@ impl Call {
     pub fn begin(
         method: Method,
         bearer: &Result<Access>,
+        peer: &Peer,
         request: Request<Body>,
     ) -> (Self, Request<Body>) {
         if method.only_reads && bearer.is_ok() {
@@ -56,10 +54,13 @@ impl Call {
         let token = match bearer {
             Ok(Access::Full) => "main",
             Ok(Access::ReadOnly) => "read-only",
-            Err(failure) if failure.code == Code::AuthRequired => "none",
+            Err(failure) if matches!(failure.code, Code::AuthRequired | Code::TlsRequired) => {
+                "none"
+            }
+            Err(failure) if failure.code == Code::AuthExpired => "expired",
             Err(_) => "wrong",
         };
-        let (session, peer) = (Arc::new(OnceLock::new()), peer(&request));
+        let (session, peer) = (Arc::new(OnceLock::new()), peer.name.clone());
         let (named, mut first) = (Arc::clone(&session), FirstMessage::default());
         let request = request.map(|body| {
             tap(body, move |frame| {
@@ -113,16 +114,6 @@ impl Drop for Call {
             "audit"
         );
     }
-}
-
-fn peer(request: &Request<Body>) -> String {
-    let extensions = request.extensions();
-    let tcp = || Some(extensions.get::<TcpConnectInfo>()?.remote_addr()?.to_string());
-    let unix = || {
-        let process = extensions.get::<UdsConnectInfo>()?.peer_cred?;
-        Some(format!("uid:{},pid:{}", process.uid(), process.pid().unwrap_or_default()))
-    };
-    tcp().or_else(unix).unwrap_or_else(|| "unknown".into())
 }
 
 /// The daemon's code for the error if it has one, and otherwise gRPC's.

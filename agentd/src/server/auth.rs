@@ -1,9 +1,11 @@
 //! The daemon's tokens, and which of them a call bears.
 
-use std::path::Path;
+use std::{path::PathBuf, time::SystemTime};
 
+use agentd_cli::TokenEntry;
 use http::{HeaderMap, header::AUTHORIZATION};
 
+use super::reload::{Reloading, Source};
 use crate::{
     api::Access,
     config::Config,
@@ -12,53 +14,137 @@ use crate::{
 };
 
 const FIX: &str = "Set AGENTD_TOKEN, or pass the daemon's token file with --token-file.";
+/// In a file that has changed, a last line with no line end is whole only if it is this long.
+const MIN_UNENDED_BYTES: usize = 8;
+
+pub struct Tokens {
+    full: Keyring,
+    read_only: Keyring,
+}
+
+/// The tokens of one kind: from a variable, and from a file.
+struct Keyring {
+    given: Option<Known>,
+    file: Option<Reloading<Listing>>,
+}
+
+struct Listing {
+    tokens: Vec<Known>,
+    text: String,
+}
 
 /// Hashes compare in constant time, whatever the length of what is offered.
-pub struct Tokens {
-    full: Vec<blake3::Hash>,
-    read_only: Vec<blake3::Hash>,
+#[derive(Clone, Copy)]
+struct Known {
+    hash: blake3::Hash,
+    expiry: Option<SystemTime>,
 }
 
 impl Tokens {
     /// Reads the token files. One that is missing is made.
     pub fn open(config: &Config) -> Result<Self> {
-        let full = hashes(Some(&config.token_file), config.token.as_deref())?;
-        let read_only = hashes(config.read_token_file.as_deref(), config.read_token.as_deref())?;
-        if read_only.iter().any(|token| full.contains(token)) {
+        Ok(Self {
+            full: Keyring::open("tokens", Some(&config.token_file), &config.token)?,
+            read_only: Keyring::open(
+                "read-only tokens",
+                config.args.read_token_file.as_ref(),
+                &config.read_token,
+            )?,
+        })
+    }
+
+    pub async fn check_distinct(&self) -> Result<()> {
+        let (full, read_only) = (self.full.all().await, self.read_only.all().await);
+        if read_only.iter().any(|token| full.iter().any(|other| other.hash == token.hash)) {
             return Err(Failure::invalid(
                 "the read-only token is the same as the main token",
                 "Give --read-token-file a file of its own, which is made if it is missing.",
             ));
         }
-        Ok(Self { full, read_only })
+        Ok(())
     }
 
-    pub fn check(&self, headers: &HeaderMap) -> Result<Access> {
+    pub async fn check(&self, headers: &HeaderMap) -> Result<Access> {
         let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
         let bearer = header.and_then(|header| header.split_once(' '));
         let Some((_, token)) = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         else {
             return Err(Failure::new(Code::AuthRequired, "the call has no bearer token", FIX));
         };
-        match blake3::hash(token.trim().as_bytes()) {
-            hash if self.full.contains(&hash) => Ok(Access::Full),
-            hash if self.read_only.contains(&hash) => Ok(Access::ReadOnly),
-            _ => Err(Failure::new(Code::InvalidApiKey, "the token is not this daemon's", FIX)),
+        let hash = blake3::hash(token.trim().as_bytes());
+        // A token that a later edit puts in both files gets the lesser right.
+        for (keyring, access) in [(&self.read_only, Access::ReadOnly), (&self.full, Access::Full)] {
+            let mut matches = keyring.all().await;
+            matches.retain(|known| known.hash == hash);
+            match matches.iter().filter_map(|known| known.expiry).min() {
+                Some(expiry) if expiry <= SystemTime::now() => return Err(expired(expiry)),
+                _ if matches.is_empty() => {}
+                _ => return Ok(access),
+            }
         }
+        Err(Failure::new(Code::InvalidApiKey, "the token is not this daemon's", FIX))
     }
 }
 
-fn hashes(file: Option<&Path>, given: Option<&str>) -> Result<Vec<blake3::Hash>> {
-    let from_file = file.map(read).transpose()?;
-    let tokens = given.into_iter().chain(from_file.as_deref());
-    Ok(tokens.map(|token| blake3::hash(token.as_bytes())).collect())
+fn expired(expiry: SystemTime) -> Failure {
+    let expiry = humantime::format_rfc3339_seconds(expiry.max(SystemTime::UNIX_EPOCH));
+    let fix = "Use a newer token from the daemon's token file.";
+    Failure::new(Code::AuthExpired, format!("the token expired at {expiry}"), fix)
 }
 
-fn read(file: &Path) -> Result<String> {
-    let token = read_or_invent(file)?;
-    if token.is_empty() {
-        let message = format!("the token file {} is empty", file.display());
-        return Err(Failure::invalid(message, "Put a token in it, or delete it to get a new one."));
+impl Keyring {
+    fn open(what: &'static str, file: Option<&PathBuf>, given: &Option<String>) -> Result<Self> {
+        let file = file.map(|file| {
+            if !file.exists() {
+                read_or_invent(file)?;
+            }
+            Reloading::open(what, vec![file.clone()], |files, last| Listing::read(&files[0], last))
+        });
+        let given = given.as_ref().map(|token| Known::new(token, None));
+        Ok(Self { given, file: file.transpose()? })
     }
-    Ok(token)
+
+    async fn all(&self) -> Vec<Known> {
+        let mut all = Vec::from_iter(self.given);
+        if let Some(file) = &self.file {
+            all.extend(&file.current().await.tokens);
+        }
+        all
+    }
+}
+
+impl Known {
+    fn new(token: &str, expiry: Option<SystemTime>) -> Self {
+        Self { hash: blake3::hash(token.as_bytes()), expiry }
+    }
+}
+
+impl Listing {
+    fn read(file: &Source, last: Option<&Self>) -> Result<Self> {
+        let refuse = |cause: &str, fix: &str| {
+            Failure::invalid(format!("the token file {} {cause}", file.path.display()), fix)
+        };
+        let text = String::from_utf8_lossy(&file.bytes).into_owned();
+        let entries = TokenEntry::parse_file(&text)
+            .map_err(|error| refuse(&format!("is wrong: {}", error.message()), error.fix()))?;
+        if entries.is_empty() {
+            return Err(refuse("is empty", "Put a token in it, or delete it to get a new one."));
+        }
+        if last.is_some_and(|last| is_cut_short(&text, &last.text)) {
+            return Err(refuse("seems half written", "End its last line with a newline."));
+        }
+        let tokens = entries.iter().map(|entry| Known::new(entry.secret(), entry.expiry()));
+        Ok(Self { tokens: tokens.collect(), text })
+    }
+}
+
+/// The start of a token must not become a token, nor a token lose its expiry. A missing line end
+/// alone proves nothing, since most Kubernetes secrets have none.
+fn is_cut_short(text: &str, before: &str) -> bool {
+    let tail = text.rsplit(['\n', '\r']).next().unwrap_or_default().trim();
+    let was_longer = |line: &str| line.len() > tail.len() && line.starts_with(tail);
+    !tail.is_empty()
+        && !tail.starts_with('#')
+        && (tail.len() < MIN_UNENDED_BYTES
+            || before.split(['\n', '\r']).map(str::trim).any(was_longer))
 }

@@ -16,7 +16,13 @@ use tokio::time::timeout;
 use tonic::{Status, body::Body, service::Routes};
 use tower::{Service, ServiceExt};
 
-use super::{audit::Call, auth::Tokens, methods::Method};
+use super::{
+    audit::Call,
+    auth::Tokens,
+    connection::Peer,
+    methods::Method,
+    quota::{Quota, hold},
+};
 use crate::{
     api::{Access, Presence},
     failure::{Code, Failure, Result},
@@ -30,31 +36,60 @@ const REFUSAL_PATIENCE: Duration = Duration::from_millis(250);
 #[derive(Clone)]
 pub struct Gate {
     routes: Routes,
-    tokens: Arc<Tokens>,
+    /// None on the port that serves only health.
+    guard: Option<Arc<Guard>>,
+}
+
+struct Guard {
+    tokens: Tokens,
     presence: Presence,
+    calls: Quota,
 }
 
 impl Gate {
     /// `presence` is told of each call that is let through.
-    pub fn new(routes: Routes, tokens: Tokens, presence: Presence) -> Self {
-        Self { routes: routes.prepare(), tokens: Arc::new(tokens), presence }
+    pub fn new(routes: Routes, tokens: Tokens, presence: Presence, max_calls: usize) -> Self {
+        let calls =
+            Quota::new(max_calls, "calls open on the daemon", "End some, or raise --max-streams.");
+        Self { routes: routes.prepare(), guard: Some(Arc::new(Guard { tokens, presence, calls })) }
+    }
+
+    /// A gate that lets only health calls through, whatever token is shown.
+    pub fn health_only(&self) -> Self {
+        Self { routes: self.routes.clone(), guard: None }
     }
 
     async fn handle(self, request: Request<Body>) -> Result<Response<Body>, Infallible> {
+        let Some(peer) = request.extensions().get::<Arc<Peer>>().cloned() else {
+            return Ok(Status::internal("the call has no connection").into_http());
+        };
         if request.uri().path().starts_with(HEALTH) {
-            return self.routes.oneshot(request).await;
+            return Ok(match check_tls(&peer).and_then(|()| peer.health_calls.take()) {
+                Ok(permit) => hold(permit, self.routes.oneshot(request).await?),
+                Err(failure) => Status::from(failure).into_http(),
+            });
         }
+        let Some(guard) = self.guard else {
+            return Ok(Status::unimplemented("this port serves only gRPC health").into_http());
+        };
         let method = Method::at(request.uri().path());
-        let bearer = self.tokens.check(request.headers());
-        let (call, mut request) = Call::begin(method, &bearer, request);
-        let response = match bearer.and_then(|access| permit(access, method)) {
-            Ok(access) => {
+        let bearer = match check_tls(&peer) {
+            Ok(()) => guard.tokens.check(request.headers()).await,
+            Err(failure) => Err(failure),
+        };
+        let (call, mut request) = Call::begin(method, &bearer, &peer, request);
+        let admitted = bearer.and_then(|access| {
+            peer.admit();
+            Ok((permit(access, method)?, [peer.calls.take()?, guard.calls.take()?]))
+        });
+        let response = match admitted {
+            Ok((access, permits)) => {
                 // A scrape must not keep a daemon from exiting.
                 if method.name != "GetMetrics" {
-                    drop(self.presence.enter());
+                    drop(guard.presence.enter());
                 }
                 request.extensions_mut().insert(access);
-                self.routes.oneshot(request).await?
+                hold(permits, name_size_limit(self.routes.oneshot(request).await?))
             }
             Err(failure) => {
                 if !method.only_reads {
@@ -66,6 +101,25 @@ impl Gate {
         };
         Ok(call.end_with(response))
     }
+}
+
+fn check_tls(peer: &Peer) -> Result<()> {
+    if !peer.lacks_tls {
+        return Ok(());
+    }
+    let message = "the daemon requires TLS on this port, and the call came in plaintext";
+    Err(Failure::new(Code::TlsRequired, message, "Connect to https://HOST:PORT."))
+}
+
+/// tonic refuses a message that is too long by its prefix, with a status that has none of our codes.
+fn name_size_limit(response: Response<Body>) -> Response<Body> {
+    let status = Status::from_header_map(response.headers());
+    let Some(status) = status.filter(|status| status.code() == tonic::Code::OutOfRange) else {
+        return response;
+    };
+    let message = status.message().trim_start_matches("Error, decoded ");
+    let fix = "Send less in one message. Files and input can be sent in pieces.";
+    Status::from(Failure::new(Code::LimitExceeded, message, fix)).into_http()
 }
 
 fn permit(access: Access, method: Method) -> Result<Access> {

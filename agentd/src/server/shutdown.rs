@@ -6,6 +6,7 @@ use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     time::timeout,
 };
+use tonic_health::{ServingStatus, server::HealthReporter};
 
 use crate::{
     api::Presence,
@@ -36,6 +37,7 @@ impl Triggers {
         args: &ServeArgs,
         registry: &Registry,
         presence: &Presence,
+        health: &HealthReporter,
     ) -> Result<()> {
         let reason = tokio::select! {
             _ = self.terminate.recv() => "SIGTERM",
@@ -43,6 +45,7 @@ impl Triggers {
             () = out_of_work(args, registry, presence) => "nothing left to do",
         };
         tracing::info!(reason, "exiting");
+        health.set_service_status("", ServingStatus::NotServing).await;
         registry.close();
         timeout(args.grace_period, registry.emptied()).await.map_err(|_| {
             Failure::new(

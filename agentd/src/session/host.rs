@@ -27,6 +27,8 @@ pub struct Settings {
     pub lease: Duration,
     /// How many unlabelled checkpoints a session keeps.
     pub keep_checkpoints: usize,
+    /// How many sessions may be awake.
+    pub max_sessions: usize,
     pub is_encrypted: bool,
     /// The home that profiles copy their files from.
     pub real_home: Option<PathBuf>,

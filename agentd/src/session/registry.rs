@@ -16,7 +16,7 @@ use super::{
 use crate::{
     disk::{cannot, unblock},
     failure::{Code, Failure, Result},
-    log::Log,
+    log::{Log, State},
 };
 
 /// How many commands may wait for one session.
@@ -34,6 +34,16 @@ struct Slot {
     commands: mpsc::Sender<Command>,
     owned: Option<(watch::Receiver<Status>, Log)>,
     live: Option<Arc<Live>>,
+    /// Its task is starting or running an agent.
+    has_seat: bool,
+}
+
+impl Slot {
+    /// Whoever has seen a session asleep or ended can count on its seat, though its task still tidies.
+    fn is_awake(&self) -> bool {
+        let state = self.owned.as_ref().map(|(status, _)| status.borrow().summary.state);
+        self.has_seat && state.is_none_or(|state| state != State::Hibernated && !state.has_ended())
+    }
 }
 
 /// What this daemon has of a session.
@@ -183,7 +193,7 @@ impl Registry {
         };
         let task = Task { host: self.host.clone(), reference: reference.clone(), mailbox };
         tokio::spawn(task.serve().instrument(tracing::info_span!("session", session = %reference)));
-        Slot { commands, owned: None, live: None }
+        Slot { commands, owned: None, live: None, has_seat: false }
     }
 
     fn slots(&self) -> MutexGuard<'_, HashMap<SessionRef, Slot>> {
@@ -225,10 +235,27 @@ impl Mailbox {
         command
     }
 
+    /// Counts the session as awake until its command is done, unless too many are.
+    pub fn take_seat(&self) -> Result<()> {
+        let (mut slots, limit) = (self.registry.slots(), self.registry.host.settings.max_sessions);
+        let others =
+            slots.iter().filter(|(other, slot)| **other != self.reference && slot.is_awake());
+        if others.count() >= limit {
+            let message = format!("the limit of {limit} awake sessions is reached");
+            let fix = "Hibernate or stop one, use another daemon, or raise --max-sessions.";
+            return Err(Failure::new(Code::LimitExceeded, message, fix));
+        }
+        if let Some(slot) = slots.get_mut(&self.reference) {
+            slot.has_seat = true;
+        }
+        Ok(())
+    }
+
     /// Lets readers see a tenure's status and log, or sends them back to the store.
     pub fn show(&self, tenure: Option<&Tenure>) {
         if let Some(slot) = self.registry.slots().get_mut(&self.reference) {
             slot.owned = tenure.map(|tenure| (tenure.status.subscribe(), tenure.log.log()));
+            slot.has_seat &= tenure.is_some();
         }
         self.registry.changes.send_modify(|has_owned| *has_owned |= tenure.is_some());
     }

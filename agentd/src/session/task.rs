@@ -111,6 +111,7 @@ impl Task {
     }
 
     async fn create(&mut self, creation: Creation, reply: Reply<()>) {
+        or_refuse!(reply, self.mailbox.take_seat());
         let created = or_refuse!(reply, create(&self.host, &self.reference, &creation).await);
         let Some((mut tenure, agent)) = created else { return reply.send(Ok(())) };
         self.mailbox.show(Some(&tenure));
@@ -244,7 +245,7 @@ impl Task {
             // A fork that was never finished, nor shown to anyone.
             return destroy(&self.host, &self.reference).await;
         }
-        if opened.inbox.len() > 0 {
+        if opened.inbox.len() > 0 && self.mailbox.take_seat().is_ok() {
             let (tenure, resting) = self.claim_to_wake(opened, Variables::default()).await?;
             self.wake(tenure, resting, &Restoration::default(), None).await;
             return Ok(());
@@ -319,6 +320,7 @@ impl Task {
         opened: Opened,
         variables: Variables,
     ) -> Result<(Tenure, State)> {
+        self.mailbox.take_seat()?;
         let record = &opened.stored.record;
         let resting = if record.owner.is_some() { State::Hibernated } else { record.summary.state };
         let mut tenure = self.claim(opened, Some(State::Waking)).await?;

@@ -70,7 +70,10 @@ impl Daemon {
             address if address.is_local() => Locality::SameHost,
             _ => Locality::Remote,
         };
-        Ok(Self { client: Client::connect(address, token?).await?, locality })
+        Ok(Self {
+            client: globals.with_tls(Client::builder(address, token?))?.connect().await?,
+            locality,
+        })
     }
 
     async fn own(globals: &Globals) -> Result<Self, Refusal> {

@@ -7,7 +7,7 @@ use tokio::{fs::File, io::AsyncReadExt};
 
 use crate::{Globals, Refusal};
 
-const MAX_FILE_BYTES: u64 = 8 << 10;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 const FIX: &str = "Set AGENTD_TOKEN, or pass the daemon's token file with --token-file.";
 
 pub async fn read(globals: &Globals) -> Result<Token, Refusal> {
@@ -19,8 +19,9 @@ pub async fn read(globals: &Globals) -> Result<Token, Refusal> {
     let text = read_file(&path)
         .await
         .map_err(|cause| missing(format!("cannot read {}: {cause}", path.display())))?;
-    Token::new(&text).map_err(|error| {
-        Refusal::new(error.code(), format!("{} in {}", error.message(), path.display()), FIX)
+    Token::from_file_text(&text).map_err(|error| {
+        let fix = if error.code() == "AUTH_REQUIRED" { FIX } else { error.fix() };
+        Refusal::new(error.code(), format!("{}: {}", path.display(), error.message()), fix)
     })
 }
 
