@@ -1,14 +1,20 @@
 //! The daemon's settings.
 
-use std::{env, path::PathBuf, time::Duration};
+mod file;
+mod layers;
+
+use std::{
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use agentd_cli::{Address, Globals, Refusal};
-use serde::Deserialize;
+use clap::ArgMatches;
 
-use crate::{
-    catalog::{Catalog, read_toml},
-    failure::Failure,
-};
+use self::file::File;
+use crate::{catalog::Catalog, failure::Failure};
 
 /// The longest time that a setting may name: ten years.
 pub const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
@@ -39,7 +45,7 @@ pub struct ServeArgs {
     #[arg(long, value_name = "ADDR")]
     pub metrics_listen: Option<Address>,
     /// The file with a second token, which can only read. It is made if it is missing
-    /// [env: AGENTD_READ_TOKEN_FILE, or AGENTD_READ_TOKEN for the token itself]
+    /// [env: AGENTD_READ_TOKEN, the token itself]
     #[arg(long, value_name = "FILE")]
     pub read_token_file: Option<PathBuf>,
     /// Hibernate an rpc session that has been idle this long
@@ -61,26 +67,39 @@ pub struct ServeArgs {
     #[arg(long, default_value_t = 20, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
     pub keep_checkpoints: u16,
     /// Encrypt the store with the key in this file: 32 random bytes, raw or as text
-    /// [env: AGENTD_KEY_FILE]
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
     /// A directory of NAME.toml profiles
     #[arg(long, value_name = "DIR")]
     pub profiles_dir: Option<PathBuf>,
     /// A directory of NAME.env Environments [default: ~/.config/agentd/env]
-    #[arg(long, env = "AGENTD_ENV_DIR", value_name = "DIR")]
+    #[arg(long, value_name = "DIR")]
     pub env_dir: Option<PathBuf>,
     /// A directory of named and managed agents
-    #[arg(long, env = "AGENTD_AGENTS_DIR", value_name = "DIR")]
+    #[arg(long, value_name = "DIR")]
     pub agents_dir: Option<PathBuf>,
-    /// A TOML file of further settings [default: ~/.config/agentd/config.toml]
-    #[arg(long, env = "AGENTD_CONFIG", value_name = "FILE")]
+    /// A model that `run --model` may name. With none listed, it may name any
+    #[arg(long, value_name = "MODEL")]
+    models: Vec<String>,
+    /// The model of a run that names none [default: the first of --models]
+    #[arg(long, value_name = "MODEL")]
+    default_model: Option<String>,
+    /// The profile of a run that names none
+    #[arg(long, default_value = "pi", value_name = "NAME")]
+    default_profile: String,
+    /// The host or URL for `run --repository OWNER/NAME`
+    #[arg(long, default_value = "github.com", value_name = "HOST")]
+    git_host: String,
+    /// A TOML file of settings. Each, like --idle-timeout, is taken from its flag, else the variable
+    /// AGENTD_IDLE_TIMEOUT, else the key idle_timeout [env: AGENTD_CONFIG]
+    /// [default: ~/.config/agentd/config.toml]
+    #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// The least severe level to log: error, warn, info, debug or trace
-    #[arg(long, default_value = "info", env = "AGENTD_LOG", value_name = "LEVEL")]
+    #[arg(long, default_value = "info", value_name = "LEVEL")]
     pub log_level: tracing::Level,
     /// How each line of the log is written
-    #[arg(long, default_value = "text", env = "AGENTD_LOG_FORMAT", value_name = "FORMAT")]
+    #[arg(long, default_value = "text", value_name = "FORMAT")]
     pub log_format: LogFormat,
     /// Exit soon after the last session and call. The CLI starts its own daemon this way
     #[arg(long, hide = true)]
@@ -121,17 +140,6 @@ pub enum LogFormat {
     Json,
 }
 
-/// The file of `--config`.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct File {
-    models: Vec<String>,
-    default_model: Option<String>,
-    default_profile: Option<String>,
-    git_host: Option<String>,
-    read_token_file: Option<PathBuf>,
-}
-
 pub struct Config {
     pub catalog: Catalog,
     pub args: ServeArgs,
@@ -146,14 +154,20 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn new(mut args: ServeArgs, globals: &Globals) -> Result<Self, Refusal> {
-        let file = File::read(&args)?;
-        args.read_token_file = (args.read_token_file.take())
-            .or_else(|| path_variable("AGENTD_READ_TOKEN_FILE"))
-            .or_else(|| file.read_token_file.clone());
+    /// `given` is what the command line says to `serve`, and `file` its `--config`.
+    pub fn new(file: Option<&Path>, given: &ArgMatches, globals: Globals) -> Result<Self, Refusal> {
+        // To ignore one would leave open a daemon whose operator meant to require certificates.
+        if ["tls_ca", "tls_client_cert", "tls_client_key"].iter().any(|id| given.contains_id(id)) {
+            let message = "--tls-ca, --tls-client-cert and --tls-client-key are for clients";
+            let fix = "Give `serve` --tls-cert, --tls-key and --tls-client-ca.";
+            return Err(Failure::invalid(message, fix).into());
+        }
+        let file = File::find(file)?;
+        let args = layers::resolve(given, &file)?;
+        let globals = globals.over(layers::shared(&file)?);
         Ok(Self {
-            key_file: args.key_file.clone().or_else(|| path_variable("AGENTD_KEY_FILE")),
-            catalog: catalog(&args, file)?,
+            key_file: args.key_file.clone(),
+            catalog: catalog(&args)?,
             args,
             state_dir: globals.state_dir()?,
             socket: globals.socket()?,
@@ -165,46 +179,34 @@ impl Config {
     }
 }
 
-impl File {
-    fn read(args: &ServeArgs) -> Result<Self, Failure> {
-        let path = args.config.clone().or_else(|| usual("config.toml").filter(|it| it.exists()));
-        let Some(path) = path else { return Ok(Self::default()) };
-        let file: Self = read_toml(&path)?;
-        Ok(Self {
-            read_token_file: file.read_token_file.map(|it| path.with_file_name("").join(it)),
-            ..file
-        })
-    }
+/// Lets a command find the daemon that the config file describes. The daemon reports a broken file,
+/// which must not keep a command from reaching one that is running.
+pub fn for_client(globals: Globals) -> Globals {
+    globals.over(File::find(None).and_then(|file| layers::shared(&file)).unwrap_or_default())
 }
 
-fn usual(name: &str) -> Option<PathBuf> {
-    Some(Globals::config_dir()?.join(name))
-}
-
-fn path_variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
+/// An empty variable counts as unset.
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
 }
 
 fn token_variable(name: &str) -> Option<String> {
     env::var(name).ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
 }
 
-fn catalog(args: &ServeArgs, file: File) -> Result<Catalog, Failure> {
-    if let Some(model) = file
-        .default_model
-        .as_ref()
-        .filter(|it| !file.models.is_empty() && !file.models.contains(it))
-    {
+fn catalog(args: &ServeArgs) -> Result<Catalog, Failure> {
+    let is_unlisted = |model: &&String| !args.models.is_empty() && !args.models.contains(model);
+    if let Some(model) = args.default_model.as_ref().filter(is_unlisted) {
         let message = format!("the default_model {model:?} is not one of the models");
-        return Err(Failure::invalid(message, "Add it to `models` in the config file."));
+        return Err(Failure::invalid(message, "Add it to `models`."));
     }
     Ok(Catalog {
         agents_dir: args.agents_dir.clone(),
-        env_dir: args.env_dir.clone().or_else(|| usual("env")),
-        default_model: file.default_model.or_else(|| file.models.first().cloned()),
-        models: file.models,
-        default_profile: file.default_profile.unwrap_or_else(|| "pi".into()),
-        git_host: file.git_host.unwrap_or_else(|| "github.com".into()),
+        env_dir: args.env_dir.clone().or_else(|| Some(Globals::config_dir()?.join("env"))),
+        default_model: args.default_model.as_ref().or(args.models.first()).cloned(),
+        models: args.models.clone(),
+        default_profile: args.default_profile.clone(),
+        git_host: args.git_host.clone(),
     })
 }
 

@@ -16,6 +16,7 @@ mod process;
 mod server;
 mod session;
 mod state_dir;
+mod toml_text;
 mod workspace;
 
 use std::process::ExitCode;
@@ -55,14 +56,18 @@ fn main() -> ExitCode {
     match agentd_cli::parse() {
         Err(code) => code,
         Ok(Arguments { command: Command::Client(command), globals }) => {
-            agentd_cli::run(globals, *command)
+            agentd_cli::run(config::for_client(globals), *command)
         }
         Ok(Arguments { command: Command::Manual(manual), .. }) => {
             let written = manual.write(<Arguments as clap::CommandFactory>::command());
             written.map_or_else(|failure| Refusal::from(failure).report(), |()| ExitCode::SUCCESS)
         }
         Ok(Arguments { command: Command::Serve(args), globals }) => {
-            let served = Config::new(*args, &globals).and_then(|config| Ok(server::run(config)?));
+            // The parsed arguments do not say which of them were given.
+            let given = <Arguments as clap::CommandFactory>::command().get_matches();
+            let given = given.subcommand_matches("serve").unwrap_or(&given);
+            let served = Config::new(args.config.as_deref(), given, globals)
+                .and_then(|config| Ok(server::run(config)?));
             served.map_or_else(|refusal| refusal.report(), |()| ExitCode::SUCCESS)
         }
     }

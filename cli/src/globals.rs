@@ -20,7 +20,8 @@ pub struct Globals {
     /// when needed [env: AGENTD_ADDR]
     #[arg(long, visible_alias = "url", global = true)]
     addr: Option<String>,
-    /// The file with the token [env: AGENTD_TOKEN, the token itself] [default: STATE_DIR/token]
+    /// The file with the token [env: AGENTD_TOKEN_FILE, or AGENTD_TOKEN for the token itself]
+    /// [default: STATE_DIR/token]
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// The CA of an https:// daemon, as PEM [env: AGENTD_TLS_CA] [default: the system's]
@@ -41,15 +42,36 @@ pub struct Globals {
     /// Print one JSON value, and errors as one JSON line
     #[arg(long, global = true)]
     pub(crate) json: bool,
+    #[arg(skip)]
+    configured: Configured,
+}
+
+/// What the config file says of the global flags.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Configured {
+    /// For `--state-dir`.
+    pub state_dir: Option<PathBuf>,
+    /// For `--store`.
+    pub store: Option<OsString>,
+    /// For `--token-file`.
+    pub token_file: Option<PathBuf>,
 }
 
 impl Globals {
+    /// Falls back on `configured` where there is neither a flag nor a variable.
+    #[must_use]
+    pub fn over(self, configured: Configured) -> Self {
+        Self { configured, ..self }
+    }
+
     /// The state directory, as an absolute path. It may not exist.
     pub fn state_dir(&self) -> Result<PathBuf, Refusal> {
         let xdg = || variable("XDG_STATE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
         let home = || env::home_dir().map(|home| home.join(".local/state"));
         let dir = (self.state_dir.clone())
             .or_else(|| variable("AGENTD_STATE_DIR").map(PathBuf::from))
+            .or_else(|| self.configured.state_dir.clone())
             .or_else(|| xdg().or_else(home).map(|base| base.join("agentd")));
         absolute(&dir.ok_or_else(|| {
             Refusal::invalid(
@@ -82,7 +104,8 @@ impl Globals {
 
     /// The token file, as an absolute path. It may not exist.
     pub fn token_file(&self) -> Result<PathBuf, Refusal> {
-        match &self.token_file {
+        let given = self.token_file.clone().or_else(|| Some(variable("AGENTD_TOKEN_FILE")?.into()));
+        match given.as_ref().or(self.configured.token_file.as_ref()) {
             Some(file) => absolute(file),
             None => Ok(self.state_dir()?.join("token")),
         }
@@ -116,7 +139,11 @@ impl Globals {
     }
 
     pub(crate) fn given_store(&self) -> Option<OsString> {
-        self.store.clone().map(OsString::from).or_else(|| variable("AGENTD_STORE"))
+        self.store
+            .clone()
+            .map(OsString::from)
+            .or_else(|| variable("AGENTD_STORE"))
+            .or_else(|| self.configured.store.clone())
     }
 
     pub(crate) fn has_token_file(&self) -> bool {

@@ -23,7 +23,7 @@ use std::process::ExitCode;
 
 pub use agentd_client::{Address, TokenEntry};
 pub use commands::Command;
-pub use globals::Globals;
+pub use globals::{Configured, Globals};
 pub use refusal::Refusal;
 pub use usage::parse;
 

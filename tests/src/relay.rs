@@ -13,6 +13,7 @@ struct State {
     /// How many more bytes to pass before each cut.
     allowances: VecDeque<usize>,
     stopped: bool,
+    silent: bool,
 }
 
 impl State {
@@ -54,6 +55,12 @@ impl Relay {
         relay
     }
 
+    /// Passes nothing more to the clients, and tells the daemon nothing of their going, as when a
+    /// cable is pulled.
+    pub fn go_silent(&self) {
+        self.state.update(|state| state.silent = true);
+    }
+
     /// Whether every cut has been made.
     pub fn made_every_cut(&self) -> bool {
         self.state.get().allowances.is_empty()
@@ -72,6 +79,7 @@ fn carry(client: &TcpStream, target: &str, state: &Watched<State>) -> io::Result
     let daemon = &TcpStream::connect(target)?;
     // However one direction ends, both sides are closed, which ends the other.
     let hang_up = |_: io::Result<()>| {
+        drop(state.when_untimed(|state| !state.silent || state.stopped));
         let _ = client.shutdown(Shutdown::Both);
         let _ = daemon.shutdown(Shutdown::Both);
     };
@@ -89,6 +97,9 @@ fn copy_until_cut(
 ) -> io::Result<()> {
     let mut buffer = [0; 16 << 10];
     while let count @ 1.. = from.read(&mut buffer)? {
+        if state.get().silent {
+            break;
+        }
         let cut = state.get().cut_within(count);
         to.write_all(&buffer[..cut.unwrap_or(count)])?;
         if cut.is_some() {

@@ -40,6 +40,12 @@ impl<T: Default> Watched<T> {
         self.changed.notify_all();
     }
 
+    /// The value once `holds` is true of it, however long that takes.
+    pub(crate) fn when_untimed(&self, holds: impl Fn(&T) -> bool) -> MutexGuard<'_, T> {
+        let waited = self.changed.wait_while(self.get(), |value| !holds(value));
+        waited.unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// The value once `holds` is true of it, or `None` at the deadline.
     pub(crate) fn when(&self, holds: impl Fn(&T) -> bool) -> Option<MutexGuard<'_, T>> {
         let (value, wait) = self

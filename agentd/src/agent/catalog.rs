@@ -9,6 +9,7 @@ use toml::{Table, Value};
 
 use super::home::read_file;
 use super::{Error, Profile};
+use crate::toml_text;
 
 const BUILT_IN: [(&str, &str); 3] = [
     ("helix", include_str!("../../profiles/helix.toml")),
@@ -114,12 +115,7 @@ fn read_directory(dir: &Path) -> Result<BTreeMap<String, Table>, Error> {
 
 fn parse(name: &str, bytes: &[u8]) -> Result<(String, Table), Error> {
     let text = str::from_utf8(bytes).map_err(|_| invalid(name, "it is not UTF-8"))?;
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let table = text.parse().map_err(|error: toml::de::Error| {
-        let offset = error.span().map_or(0, |span| span.start);
-        let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
-        invalid(name, &format!("line {line}: {}", error.message()))
-    })?;
+    let table = toml_text::parse(&toml_text::clean(text)).map_err(|cause| invalid(name, &cause))?;
     Ok((name.to_owned(), table))
 }
 

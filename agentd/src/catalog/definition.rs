@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 
-use super::clean;
 use crate::{
     agent::{Mode, Options},
     failure::{Failure, Result},
+    toml_text::clean,
 };
 
 #[derive(Debug, Default, PartialEq, Deserialize)]

@@ -15,6 +15,7 @@ pub use self::{agents::Listed, definition::Definition};
 use crate::{
     agent::{Mode, Options, Profiles},
     failure::{Code, Failure, Result},
+    toml_text,
 };
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -130,7 +131,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     let read = || {
         let mut text = String::new();
         match File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)? as u64 {
-            ..=MAX_FILE_BYTES => Ok(clean(&text)),
+            ..=MAX_FILE_BYTES => Ok(toml_text::clean(&text)),
             _ => Err(io::Error::other("it is too large")),
         }
     };
@@ -142,19 +143,8 @@ pub fn read_text(path: &Path) -> Result<String> {
     })
 }
 
-fn clean(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
-}
-
-/// Reads a TOML file. The error gives the line, and names a key that is misspelt.
-pub fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
-    let text = read_text(path)?;
-    toml::from_str(&text).map_err(|error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        let line = before.matches('\n').count() + 1;
-        Failure::invalid(
-            format!("{}, line {line}: {}", path.display(), error.message()),
-            "Correct that line.",
-        )
+fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
+    toml_text::parse(&read_text(path)?).map_err(|cause| {
+        Failure::invalid(format!("{}, {cause}", path.display()), "Correct that line.")
     })
 }

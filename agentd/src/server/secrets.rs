@@ -7,8 +7,8 @@ use crate::workspace::resolve;
 /// The link in a Kubernetes volume that leads to the present version of every file.
 const KUBERNETES_DATA: &str = "..data";
 
-/// The file, the link that leads to it, and the whole volume if it is in one: the next version
-/// will be in a directory that does not exist yet.
+/// The file; the link that leads to it, which each new sandbox follows again; and the whole volume
+/// if it is in one, since the next version will be in a directory that does not exist yet.
 pub fn hiding_places(file: &Path) -> Vec<PathBuf> {
     let mut places = vec![resolve(file)];
     let Ok(file) = std::path::absolute(file) else { return places };

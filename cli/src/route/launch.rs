@@ -109,9 +109,15 @@ impl Launcher {
         if let Some(file) = env::var_os("AGENTD_KEY_FILE").filter(|file| !file.is_empty()) {
             command.arg("--key-file").arg(std::path::absolute(file)?);
         }
-        for name in
-            ["AGENTD_CONFIG", "AGENTD_ENV_DIR", "AGENTD_AGENTS_DIR", "AGENTD_READ_TOKEN_FILE"]
-        {
+        for name in [
+            "AGENTD_CONFIG",
+            "AGENTD_ENV_DIR",
+            "AGENTD_AGENTS_DIR",
+            "AGENTD_READ_TOKEN_FILE",
+            "AGENTD_TOKEN_FILE",
+            "AGENTD_PROFILES_DIR",
+            "AGENTD_WORKSPACE_DIR",
+        ] {
             match env::var_os(name).filter(|path| !path.is_empty()) {
                 Some(path) => command.env(name, std::path::absolute(path)?),
                 None => command.env_remove(name),
