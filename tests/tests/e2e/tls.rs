@@ -34,8 +34,9 @@ struct Certificates(PathBuf);
 
 impl Certificates {
     fn new(world: &World) -> Self {
-        // Sessions may read what is on PATH, as they may `/etc`.
-        let directory = world.bin.clone();
+        // Sessions may read toolchains, as they may `/etc`.
+        let directory = world.home.join(".rustup/toolchains");
+        fs::create_dir_all(&directory).expect("make a directory");
         world.program("sh").arg("-ec").arg(MAKE).dir(&directory).output().succeeds();
         Self(directory)
     }

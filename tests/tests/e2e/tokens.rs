@@ -63,8 +63,9 @@ fn a_broken_or_half_written_file_keeps_the_last_good_tokens() {
 #[test]
 fn a_swapped_kubernetes_secret_takes_effect_and_stays_hidden() {
     let world = World::new();
-    // Sessions may read what is on PATH, as they may `/etc`.
-    let volume = world.bin.join("secret");
+    // Sessions may read toolchains, as they may `/etc`.
+    let readable = world.home.join(".rustup/toolchains");
+    let volume = readable.join("secret");
     world.write(volume.with_file_name("public"), "a-token-for-all\n");
     let publish = |version: &str| {
         world.shell(&format!(
@@ -83,7 +84,7 @@ fn a_swapped_kubernetes_secret_takes_effect_and_stays_hidden() {
 
     let run = world.agentd("run -p").env("AGENTD_TOKEN_FILE", volume.join("token"));
     let files = "public secret/token secret/..two/token";
-    let script = format!("{UNTIL_GO}; cd {}; cat {files}; true", world.bin.display());
+    let script = format!("{UNTIL_GO}; cd {}; cat {files}; true", readable.display());
     let earlier = run.clone().sh(format!("echo ready; {script}")).spawn();
     earlier.until_stdout("ready\n");
 
