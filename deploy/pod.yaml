@@ -54,7 +54,6 @@ spec:
         - --tls-key=/run/agentd/tls/tls.key
         - --store=s3://your-bucket/sessions
         - --state-dir=/var/lib/agentd/state
-        - --workspace-dir=/workspace/repo
         - --max-sessions=1
         - --idle-timeout=15m
         - --exit-when-idle

@@ -29,7 +29,7 @@ fn the_rust_control_plane_carries_a_session_through_sandboxes() {
 }
 
 fn carries_a_session(world: &World, example: Invocation) {
-    symlink(binaries().join("agentd"), world.bin.join("agentd")).unwrap();
+    symlink(binaries().join("agentd"), world.bin.join("agentd")).expect("put agentd on PATH");
     let example = example.arg(&world.store);
     let (write, read) = ("run: echo kept | tee note", "run: rev note");
     let conversation = example.clone().arg("hs1_example01").arg(write).arg(read);

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use super::tool;
 
 fn pod_text() -> String {
-    fs::read_to_string(repository().join("deploy/pod.yaml")).unwrap()
+    fs::read_to_string(repository().join("deploy/pod.yaml")).expect("read the pod")
 }
 
 fn pod() -> Value {
-    serde_norway::from_str(&pod_text()).unwrap()
+    serde_norway::from_str(&pod_text()).expect("the pod is YAML")
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn broken_rules(pod: &Value) -> Vec<&'static str> {
         [&it["startupProbe"], &it["readinessProbe"], &it["livenessProbe"]].into_iter().chain(hooks)
     });
     let mut ports = containers.iter().flat_map(|container| items(&container["ports"]));
-    let mut sources = items(&spec["volumes"]).flat_map(|it| it.as_object().unwrap().keys());
+    let mut sources = items(&spec["volumes"]).flat_map(|it| it.as_object().expect("a map").keys());
     let is_annotated = pod["metadata"]["annotations"].to_string().contains("container.apparmor");
     let only_drops = json!({"drop": ["ALL"]});
     let rules = [

@@ -13,7 +13,9 @@ use agentd_tests::repository;
 /// A path in the directory that `scripts/setup-clients` fills.
 fn tool(path: impl AsRef<Path>) -> PathBuf {
     static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
-        let setup = Command::new(repository().join("scripts/setup-clients")).output().unwrap();
+        let setup = Command::new(repository().join("scripts/setup-clients"))
+            .output()
+            .expect("run the set-up");
         assert!(setup.status.success(), "{}", String::from_utf8_lossy(&setup.stderr));
         repository().join(".tools/clients")
     });
