@@ -41,5 +41,6 @@ ENV AGENTD_STATE_DIR=/var/lib/agentd/state \
     AGENTD_STORE=/var/lib/agentd/store \
     HOME=/var/lib/agentd
 WORKDIR /workspace
+HEALTHCHECK --interval=10s --timeout=5s CMD ["agentd", "health"]
 ENTRYPOINT ["agentd"]
 CMD ["serve"]

@@ -34,6 +34,7 @@ mod exec;
 mod exec_output;
 mod files;
 mod git;
+mod health;
 mod id;
 mod input;
 mod metrics;

@@ -17,6 +17,7 @@
 
 mod binaries;
 mod container;
+mod container_daemon;
 mod daemon;
 mod dice;
 mod engine;
@@ -37,6 +38,7 @@ mod world;
 
 pub use binaries::{binaries, repository};
 pub use container::Containers;
+pub use container_daemon::ContainerDaemon;
 pub use daemon::Daemon;
 pub use dice::Dice;
 pub use engine::Engine;

@@ -6,6 +6,7 @@ mod doctor;
 mod duration;
 mod exec;
 mod fs;
+mod health;
 mod metrics;
 mod policy;
 mod run;
@@ -38,6 +39,8 @@ pub enum Command {
     Agent(agent::Agent),
     /// Say what the daemon can enforce, and whether its store and agent work
     Doctor(Box<doctor::Doctor>),
+    /// Exit with 0 if the daemon serves. It needs no token, and never starts a daemon
+    Health(health::Health),
 }
 
 impl Command {
@@ -51,6 +54,7 @@ impl Command {
             Self::Metrics(command) => command.run(globals).await,
             Self::Agent(command) => command.run(globals).await,
             Self::Doctor(command) => command.run(globals).await,
+            Self::Health(command) => command.run(globals).await,
         }
     }
 }

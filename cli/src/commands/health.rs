@@ -1,0 +1,26 @@
+//! `agentd health`: whether a daemon serves. It is the image's health check.
+
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use crate::{Address, Globals, Refusal, stdio};
+
+#[derive(Debug, clap::Args)]
+pub struct Health {}
+
+impl Health {
+    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+        let address = match globals.given_address()? {
+            Some(address) => address,
+            None => Address::Unix(globals.socket()?),
+        };
+        address.check_health().await?;
+        if globals.json {
+            stdio::print(json!({ "status": "serving" })).await?;
+        } else {
+            stdio::print("serving").await?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
