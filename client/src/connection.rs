@@ -43,9 +43,9 @@ pub struct Client {
 /// The settings of a [`Client`] that is not connected yet.
 #[must_use]
 pub struct ClientBuilder {
-    address: Address,
+    pub(crate) address: Address,
     token: Token,
-    tls: TlsFiles,
+    pub(crate) tls: TlsFiles,
     patience: Duration,
     starter: Option<Starter>,
 }

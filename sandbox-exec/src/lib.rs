@@ -12,6 +12,7 @@ mod environment;
 mod error;
 mod keeper;
 mod link;
+mod owner;
 mod plan;
 mod policy;
 mod report;
@@ -32,6 +33,8 @@ pub use environment::{base_environment, find_program};
 pub use error::Error;
 #[doc(hidden)]
 pub use keeper::sweep;
+#[doc(hidden)]
+pub use owner::as_owner_if_denied;
 pub use plan::Plan;
 pub use policy::{Limits, Namespaces, Network, Policy};
 pub use report::{Guarantee, Report, Status, Tier};

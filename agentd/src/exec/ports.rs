@@ -2,11 +2,13 @@
 
 use std::{
     collections::HashMap,
-    fs,
+    fs, io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    path::PathBuf,
     time::Duration,
 };
 
+use agentd_sandbox::as_owner_if_denied;
 use tokio::{
     net::TcpStream,
     time::{Instant, sleep, timeout},
@@ -75,8 +77,7 @@ fn held_by(pids: &[u32]) -> Vec<Port> {
         tables.iter().flatten().flat_map(|table| table.lines()).filter_map(listener).collect();
     let mut ports = Vec::new();
     for &pid in pids {
-        for descriptor in fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten() {
-            let target = fs::read_link(descriptor.path()).unwrap_or_default();
+        for target in as_owner_if_denied(pid, || open_files(pid)).unwrap_or_default() {
             if let Some(address) = target.to_str().and_then(|target| sockets.remove(target)) {
                 let name = fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
                 let program = String::from_utf8_lossy(name.trim_ascii_end()).into();
@@ -85,6 +86,13 @@ fn held_by(pids: &[u32]) -> Vec<Port> {
         }
     }
     ports
+}
+
+fn open_files(pid: u32) -> io::Result<Vec<PathBuf>> {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd"))?.flatten();
+    let targets = descriptors.map(|descriptor| fs::read_link(descriptor.path()));
+    // One may have been closed meanwhile.
+    targets.filter(|it| !it.as_ref().is_err_and(|e| e.kind() == io::ErrorKind::NotFound)).collect()
 }
 
 /// The link by which `/proc/PID/fd` names a listening socket, and its address.

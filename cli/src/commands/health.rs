@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use agentd_client::{Client, Token};
 use serde_json::json;
 
 use crate::{Address, Globals, Refusal, stdio};
@@ -15,7 +16,7 @@ impl Health {
             Some(address) => address,
             None => Address::Unix(globals.socket()?),
         };
-        address.check_health().await?;
+        globals.with_tls(Client::builder(address, Token::new("unsent")?))?.check_health().await?;
         if globals.json {
             stdio::print(json!({ "status": "serving" })).await?;
         } else {

@@ -105,7 +105,8 @@ fn is_halted(thread: &Process) -> bool {
 pub(super) fn mapped_writable() -> Vec<OsString> {
     let mut files = BTreeSet::new();
     for process in descendants() {
-        let maps = fs::read(format!("/proc/{}/maps", process.pid)).unwrap_or_default();
+        let read = || fs::read(format!("/proc/{}/maps", process.pid));
+        let maps = crate::as_owner_if_denied(process.pid, read).unwrap_or_default();
         files.extend(maps.split(|&byte| byte == b'\n').filter_map(shared_writable_file));
     }
     files.into_iter().collect()

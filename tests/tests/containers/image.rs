@@ -103,6 +103,10 @@ fn root_in_a_default_container_runs_the_agent_and_its_commands_as_another_user()
     assert!(session.ask("run: touch made; id -u").contains("10001"));
     let exec = daemon.agentd("exec").arg(&session.reference);
     exec.clone().sh("id -u").output().prints("10001\n");
+    // Root has no CAP_SYS_PTRACE here, and must still see the user's sockets.
+    let server = "require('net').createServer().listen(0, '127.0.0.1')";
+    exec.clone().words("--background -- node -e").arg(server).output().succeeds();
+    eventually("its port is listed", || session.call("ports")[0]["address"] == "127.0.0.1");
 
     session.hibernate();
     daemon.shell("rm -r /workspace/repo");
