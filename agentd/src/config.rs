@@ -104,6 +104,9 @@ pub struct ServeArgs {
     /// Exit soon after the last session and call. The CLI starts its own daemon this way
     #[arg(long, hide = true)]
     pub on_demand: bool,
+    /// The file in which the CLI describes the container that it has started this daemon in
+    #[arg(long, hide = true, value_name = "FILE")]
+    pub enclosure: Option<PathBuf>,
     #[command(flatten)]
     pub limits: Limits,
 }

@@ -38,6 +38,7 @@ pub enum Code {
     PortNotListening,
     RepositoryInaccessible,
     ResumeFailed,
+    SandboxRequired,
     SessionBusy,
     SessionEnded,
     SessionExists,

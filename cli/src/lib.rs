@@ -11,6 +11,7 @@ mod globals;
 mod local_agents;
 mod output;
 mod progress;
+mod provider;
 mod refusal;
 mod route;
 mod stdio;
@@ -24,6 +25,8 @@ use std::process::ExitCode;
 pub use agentd_client::{Address, TokenEntry};
 pub use commands::Command;
 pub use globals::{Configured, Globals};
+#[doc(hidden)]
+pub use provider::{Enclosure, SandboxDirectory};
 pub use refusal::Refusal;
 pub use usage::parse;
 

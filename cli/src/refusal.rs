@@ -54,6 +54,10 @@ impl Refusal {
         self
     }
 
+    pub(crate) fn into_error(self) -> agentd_client::Error {
+        agentd_client::Error::new(self.code, self.message, self.fix)
+    }
+
     /// Finds the code and the rest in a line of text that `report` printed.
     pub(crate) fn split_line(line: &str) -> Option<(&str, &str)> {
         let (code, rest) = line.strip_prefix("agentd: ")?.split_once(": ")?;

@@ -72,6 +72,11 @@ enum Existing {
 }
 
 impl Profile {
+    /// The files that it takes from the real home.
+    pub fn home_files(&self) -> impl Iterator<Item = &str> {
+        self.home.settings.iter().chain(&self.home.secrets).map(|path| path.0.as_str())
+    }
+
     /// Writes the files through which options reach the agent.
     pub fn write_options(&self, options: &Options, home: &Path) -> Result<(), Error> {
         for (name, option) in &self.options {

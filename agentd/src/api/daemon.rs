@@ -31,6 +31,7 @@ impl DaemonService for Api {
             store: self.store.to_string(),
             encrypted: settings.is_encrypted,
             metrics_address: settings.metrics_address.clone().unwrap_or_default(),
+            sandbox_settings: Some(outbound::sandbox_settings(self.registry.host())),
             ambient_variables: passed.into_iter().cloned().collect(),
         }
         .into())

@@ -11,7 +11,7 @@ use crate::{
     agent::Mode,
     failure::Failure,
     log::{Approval, Entry, Event, Outcome, Retired, State},
-    session::{Receipt, Status, Taken},
+    session::{Host, Receipt, Status, Taken},
 };
 
 impl From<Status> for v1::Session {
@@ -39,6 +39,11 @@ impl From<Status> for v1::Session {
             state_since: Some(summary.state_since.unwrap_or(summary.last_activity_at).into()),
             labels: summary.labels,
             speaks_protocol: summary.speaks_protocol,
+            sandbox: summary.container.map(|it| v1::Sandbox {
+                provider: it.provider,
+                preset: it.preset,
+                environment: it.environment.unwrap_or_default(),
+            }),
             approvals: approvals.into_iter().map(Into::into).collect(),
             terminal: summary.terminal.map(|size| v1::TerminalSize {
                 columns: size.columns.into(),
@@ -77,6 +82,23 @@ impl From<State> for v1::State {
             State::Exited => Self::Exited,
             State::Failed => Self::Failed,
         }
+    }
+}
+
+pub fn sandbox_settings(host: &Host) -> v1::SandboxSettings {
+    let (handover, settings) = (host.handover(), &host.settings);
+    let text = |path: Option<PathBuf>| path.unwrap_or_default().to_string_lossy().into_owned();
+    v1::SandboxSettings {
+        key_file: text(handover.key_file),
+        profiles_dir: text(handover.profiles_dir),
+        agents_dir: text(handover.agents_dir),
+        env_dir: text(handover.env_dir),
+        home: text(settings.real_home.clone()),
+        home_files: handover.home_files.into_iter().collect(),
+        config: handover.config,
+        arguments: handover.arguments,
+        idle_timeout: settings.idle_timeout.try_into().ok(),
+        private_paths: settings.hidden.iter().cloned().map(Some).map(text).collect(),
     }
 }
 

@@ -33,7 +33,7 @@ use crate::{
     config::Config,
     failure::{Code, Failure, Result},
     process,
-    session::{Host, Registry, Settings},
+    session::{Containment, Host, Registry, Settings},
     state_dir::StateDir,
 };
 
@@ -73,7 +73,8 @@ async fn serve(
 ) -> Result<()> {
     let triggers = Triggers::install().map_err(internal("handle signals"))?;
     tokens.check_distinct().await?;
-    let store = key.into_iter().fold(Store::open(&config.store).await?, Store::with_key);
+    let containment = Containment::new(&config)?;
+    let store = key.into_iter().fold(containment.open_store(&config.store).await?, Store::with_key);
     store.check_key().await?;
     let endpoint = match &config.args.metrics_listen {
         Some(address) => Some(Endpoint::bind(address).await?),
@@ -107,6 +108,7 @@ async fn serve(
         keep_checkpoints: config.args.keep_checkpoints.into(),
         max_sessions: config.args.limits.max_sessions as usize,
         is_encrypted: config.key_file.is_some(),
+        containment,
         real_home: env::home_dir(),
         hidden: own_files.into_iter().flatten().flat_map(secrets::hiding_places).collect(),
     };

@@ -10,6 +10,7 @@ use agentd_checkpoint::Root;
 
 use super::{
     Creation, Host, Letter, SessionRef, Spec, Status,
+    enclosure::Container,
     error::Error,
     launch::{Agent, Setting},
     record::Summary,
@@ -26,10 +27,15 @@ use crate::{
 };
 
 /// Resolves the directories that a request names, so that it can be compared with an earlier try.
-pub async fn resolve(mut creation: Box<Creation>) -> Result<Box<Creation>> {
+/// `filled` is a managed workspace that already has its files.
+pub async fn resolve(
+    mut creation: Box<Creation>,
+    filled: Option<PathBuf>,
+) -> Result<Box<Creation>> {
     unblock(move || {
         creation.workspace = creation.workspace.as_deref().map(workspace::existing).transpose()?;
-        creation.spec.cwd = within(creation.workspace.as_deref(), &creation.spec.cwd)?;
+        creation.spec.cwd =
+            within(creation.workspace.as_deref().or(filled.as_deref()), &creation.spec.cwd)?;
         Ok(creation)
     })
     .await
@@ -121,6 +127,11 @@ pub async fn create(
         labels: creation.labels.clone(),
         speaks_protocol: spec.mode != Mode::Print && profile.has_turns(),
         request: Some(creation.request.clone()),
+        container: host.enclosure_of(reference).map(|enclosure| Container {
+            provider: enclosure.provider.clone(),
+            preset: enclosure.preset.clone(),
+            environment: spec.environment.clone(),
+        }),
     };
     let mut tenure =
         match Tenure::create(host.clone(), reference.clone(), spec.clone(), summary).await {

@@ -57,6 +57,10 @@ pub enum Error {
     NoProvider,
     #[error("the session was started with --no-session, so it is never saved")]
     NotStored,
+    #[error("the session runs only in a {0} container, which this daemon does not start")]
+    NeedsContainer(String),
+    #[error("the session runs in a container, so its workspace cannot be another directory")]
+    Enclosed,
     #[error("the daemon is exiting")]
     Exiting,
 }
@@ -113,6 +117,14 @@ impl From<Error> for Failure {
                 "Set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, use --env or --pass-env, or log in with the agent itself.",
             ),
             Error::NotStored => (Code::InvalidArgument, "Start a session without that flag."),
+            Error::NeedsContainer(_) => (
+                Code::SandboxRequired,
+                "Wake it with `agentd session send` or `restore`, without --addr.",
+            ),
+            Error::Enclosed => (
+                Code::InvalidArgument,
+                "Leave out -C. `agentd fs get` and `agentd session export` copy its files out.",
+            ),
             Error::Exiting => (Code::DaemonExiting, "Try again on this daemon's successor."),
         };
         Self::new(code, error, fix)

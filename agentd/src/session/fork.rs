@@ -6,6 +6,7 @@ use agentd_checkpoint::{CheckpointId, History};
 
 use super::{
     Host, SessionRef, Spec,
+    error::Error,
     launch::{check_apart, owner_of},
     record::Summary,
     task::destroy,
@@ -32,6 +33,10 @@ pub struct Fork {
 /// crash leaves is a session that can be destroyed.
 pub async fn fork(host: &Arc<Host>, reference: &SessionRef, fork: Fork) -> Result<Tenure> {
     let Fork { parent, spec, summary, source, id, directory } = fork;
+    if summary.container.is_some() && directory.is_some() {
+        return Err(Error::Enclosed.into());
+    }
+    let path_in_container = summary.container.as_ref().map(|_| summary.workspace.path.clone());
     let managed_path = host.places(reference).managed_workspace;
     let (checker, policy) = (host.clone(), spec.policy.clone());
     let (mut workspace, owner) = unblock(move || -> Result<_> {
@@ -62,6 +67,7 @@ pub async fn fork(host: &Arc<Host>, reference: &SessionRef, fork: Fork) -> Resul
             tenure.history.restore(&base.id, &[root], &tenure.cache).await?;
             workspace = unblock(move || Workspace::adopt(workspace.path, false)).await?;
         }
+        workspace.path = path_in_container.unwrap_or(workspace.path);
         tenure.describe(|summary| summary.workspace = workspace);
         Ok(())
     };

@@ -8,7 +8,7 @@ use std::{
 use agentd_checkpoint::Store;
 use tokio_util::sync::CancellationToken;
 
-use super::{SessionRef, feed::Feed, progress::Board, variables::Vault};
+use super::{Containment, SessionRef, feed::Feed, progress::Board, variables::Vault};
 use crate::{
     agent::Profiles,
     catalog::Catalog,
@@ -30,6 +30,7 @@ pub struct Settings {
     /// How many sessions may be awake.
     pub max_sessions: usize,
     pub is_encrypted: bool,
+    pub containment: Containment,
     /// The home that profiles copy their files from.
     pub real_home: Option<PathBuf>,
     /// The daemon's own files, which no session may reach.
@@ -72,7 +73,10 @@ impl Host {
             journal: private.join("journal"),
             tmp: private.join("tmp"),
             private,
-            managed_workspace: self.state.workspaces().join(reference.as_str()),
+            managed_workspace: match self.enclosure_of(reference) {
+                Some(enclosure) => enclosure.workspace.clone(),
+                None => self.state.workspaces().join(reference.as_str()),
+            },
         }
     }
 }

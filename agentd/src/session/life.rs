@@ -195,7 +195,8 @@ async fn announce_end(tenure: &mut Tenure, state: State) {
     tenure.log.finish();
 }
 
-/// Removes the local files that the store has too. The results of a one-shot run stay in place.
+/// Removes the local files that the store has too. The results of a one-shot run stay in place,
+/// unless that place goes with its container.
 async fn tidy(tenure: &Tenure, state: State) {
     if state == State::Exited {
         tenure.host.vault.forget(&tenure.reference);
@@ -203,6 +204,7 @@ async fn tidy(tenure: &Tenure, state: State) {
     let removed = match tenure.spec.mode {
         _ if tenure.has_unsaved_files => remove(&tenure.places.tmp).await,
         Mode::Rpc => tenure.places.remove_all().await,
+        _ if tenure.host.is_enclosed() => tenure.places.remove_all().await,
         Mode::Print | Mode::Json => remove(&tenure.places.private).await,
     };
     if let Err(failure) = removed {

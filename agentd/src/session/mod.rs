@@ -8,6 +8,7 @@ mod archive;
 mod command;
 mod create;
 mod diagnose;
+mod enclosure;
 mod error;
 mod execs;
 mod feed;
@@ -44,6 +45,7 @@ pub use self::{
     archive::Archive,
     command::{Command, Creation, Letter, Receipt, Restoration, Typed},
     diagnose::{Check, Diagnosis, diagnose},
+    enclosure::Containment,
     filter::Filter,
     follow::{Follow, Follower},
     host::{Host, Settings},

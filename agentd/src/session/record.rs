@@ -12,7 +12,7 @@ use agentd_sandbox::{Policy, Report};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Labels, SessionRef, Taken, error::Error, inbox::Preview};
+use super::{Labels, SessionRef, Taken, enclosure::Container, error::Error, inbox::Preview};
 use crate::{
     agent::{Captures, Mode, Options},
     exec::Order,
@@ -201,6 +201,9 @@ pub struct Summary {
     pub speaks_protocol: bool,
     /// A digest of the request that made the session, by which a retry is known.
     pub request: Option<String>,
+    /// Set if it may be woken only in a container.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<Container>,
 }
 
 impl Summary {

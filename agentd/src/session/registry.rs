@@ -75,7 +75,8 @@ impl Registry {
     }
 
     pub async fn create(&self, reference: &SessionRef, creation: Creation) -> Result<Status> {
-        let creation = create::resolve(Box::new(creation)).await?;
+        let filled = self.host.enclosure_of(reference).map(|it| it.workspace.clone());
+        let creation = create::resolve(Box::new(creation), filled).await?;
         self.ask(reference, |reply| Command::Create(creation, reply)).await?;
         self.get(reference).await
     }
@@ -169,6 +170,10 @@ impl Registry {
     }
 
     pub(super) fn post(&self, reference: &SessionRef, command: Command) -> Result<()> {
+        if self.host.is_enclosed() && self.host.enclosure_of(reference).is_none() {
+            let message = "this daemon runs only the session that its container was made for";
+            return Err(Failure::invalid(message, "Ask the daemon outside the container."));
+        }
         let mut slots = self.slots();
         if self.host.exiting.is_cancelled() {
             return Err(Error::Exiting.into());

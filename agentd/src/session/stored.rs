@@ -30,6 +30,25 @@ pub struct Stored {
 impl Stored {
     /// None if the reference was never used.
     pub async fn find(host: &Host, reference: &SessionRef) -> Result<Option<Self>> {
+        let found = Self::read(host, reference).await?;
+        let in_container = found.as_ref().filter(|it| it.record.summary.container.is_some());
+        let Some(lost) = in_container.and_then(|it| it.record.owner.as_ref()) else {
+            return Ok(found);
+        };
+        if host.is_enclosed() || !host.sandbox_directory(reference).has_lost(&lost.id).await {
+            return Ok(found);
+        }
+        // Its lease is over, unless it released the session or got a successor in the meantime.
+        let mut again = Self::read(host, reference).await?;
+        if let Some(owner) = again.as_mut().and_then(|it| it.record.owner.as_mut())
+            && owner.lease_ends == lost.lease_ends
+        {
+            owner.lease_ends = owner.lease_ends.min(SystemTime::now());
+        }
+        Ok(again)
+    }
+
+    async fn read(host: &Host, reference: &SessionRef) -> Result<Option<Self>> {
         let mut journal = Journal::new(host.store_of(reference));
         let Some((number, payload)) = journal.head().await? else { return Ok(None) };
         let (kind, mut record) = Record::decode(&payload)?;

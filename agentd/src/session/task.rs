@@ -9,6 +9,7 @@ use super::{
     error::Error,
     feed::Change,
     fork::fork,
+    host::remove,
     inbox::Earlier,
     life::{forget, release, save_last, see_out},
     record::Kind,
@@ -87,6 +88,11 @@ impl Task {
                 self.wake(tenure, resting, &Restoration::default(), Some(first)).await;
             }
             Command::Amend(change, reply) => reply.send(self.amend(change).await),
+            Command::Restore(asked, _, reply)
+                if self.host.is_enclosed() && asked.placement.directory.is_some() =>
+            {
+                reply.refuse(Error::Enclosed);
+            }
             Command::Restore(asked, variables, reply) => {
                 let (mut tenure, resting) =
                     or_refuse!(reply, self.take(asked.take_over, variables).await);
@@ -322,6 +328,7 @@ impl Task {
     ) -> Result<(Tenure, State)> {
         self.mailbox.take_seat()?;
         let record = &opened.stored.record;
+        self.host.check_may_wake(&self.reference, &record.summary)?;
         let resting = if record.owner.is_some() { State::Hibernated } else { record.summary.state };
         let mut tenure = self.claim(opened, Some(State::Waking)).await?;
         tenure.variables = self.host.vault.merge(&self.reference, variables);
@@ -370,6 +377,7 @@ pub async fn destroy(host: &Host, reference: &SessionRef) -> Result<()> {
         stored.journal.erase().await?;
         host.vault.forget(reference);
         tracing::info!("session destroyed");
+        remove(host.sandbox_directory(reference).path()).await?;
         return host.places(reference).remove_all().await;
     }
     Err(Error::TakenOver.into())

@@ -23,7 +23,7 @@ impl Doctor {
     /// Fails if no session could start with this policy.
     pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
         let policy = Some(self.policy.policy()?);
-        let Daemon { client, locality } = Daemon::connect(globals).await?;
+        let Daemon { client, locality, .. } = Daemon::connect(globals).await?;
         let ambient_variables = variables::ambient(locality, &client.daemon().ambient_variables);
         let found = client.diagnose(DiagnoseRequest { policy, ambient_variables }).await?;
         let is_ready = !found.checks.iter().any(|check| check.required && check.failure.is_some());

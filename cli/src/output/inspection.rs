@@ -90,6 +90,7 @@ fn facts(found: &InspectSessionResponse, session: &Session, now: SystemTime) -> 
         ("Agent", Some(session.agent.clone())),
         ("User", present(&session.user).map(String::from)),
         ("Workspace", Some(String::from_utf8_lossy(&session.workspace).into_owned())),
+        ("Sandbox", session.sandbox.as_ref().map(|it| format!("{}, {}", it.provider, it.preset))),
         ("Owner", present(&session.owner).map(String::from)),
         ("Created", when(session.created_at)),
         ("Last activity", when(session.last_activity_at)),

@@ -26,6 +26,7 @@ pub fn json(session: &Session) -> Value {
         "lastSeq": session.last_seq,
         "workspace": present(&String::from_utf8_lossy(&session.workspace)),
         "owner": present(&session.owner),
+        "sandbox": session.sandbox.as_ref().map(|it| json!({ "provider": it.provider, "preset": it.preset })),
         "pendingMessages": session.pending_messages,
         "approvals": session.approvals.iter().map(approval_json).collect::<Value>(),
         "createdAt": rfc3339(session.created_at),

@@ -1,7 +1,10 @@
 //! Finds the daemon that a command talks to.
 
+mod containers;
+mod events;
 mod launch;
 mod reference;
+mod session;
 mod token;
 
 use std::env;
@@ -13,6 +16,8 @@ use crate::{
     Globals, Refusal,
     variables::{self, Variables},
 };
+use containers::Containers;
+pub use events::Events;
 use launch::Launcher;
 
 /// How near a daemon is, which decides what it is told of this process's environment.
@@ -26,9 +31,12 @@ pub enum Locality {
 }
 
 /// A daemon that has answered.
+#[derive(Clone)]
 pub struct Daemon {
     pub client: Client,
     pub locality: Locality,
+    /// Set if this is the daemon of the state directory, or the daemon of one of its containers.
+    containers: Option<Containers>,
 }
 
 impl Daemon {
@@ -38,13 +46,6 @@ impl Daemon {
             Some(address) => Self::at(address, globals).await,
             None => Self::own(globals).await,
         }
-    }
-
-    /// Connects to the daemon of the session that the user named, and returns its whole reference.
-    pub async fn reach(globals: &Globals, given: &str) -> Result<(Self, String), Refusal> {
-        let daemon = Self::connect(globals).await?;
-        let reference = reference::resolve(&daemon.client, given).await?;
-        Ok((daemon, reference))
     }
 
     /// The `variables` and `ambient_variables` of a request that may wake `session`.
@@ -59,6 +60,16 @@ impl Daemon {
         (named, variables::ambient(self.locality, &session.ambient_variables))
     }
 
+    fn new(client: Client, locality: Locality, globals: &Globals) -> Result<Self, Refusal> {
+        let containers = match locality {
+            Locality::Own => {
+                Some(Containers { local: client.clone(), state_dir: globals.state_dir()? })
+            }
+            Locality::SameHost | Locality::Remote => None,
+        };
+        Ok(Self { client, locality, containers })
+    }
+
     async fn at(address: Address, globals: &Globals) -> Result<Self, Refusal> {
         let token = token::read(globals).await;
         if token.is_err() {
@@ -70,10 +81,8 @@ impl Daemon {
             address if address.is_local() => Locality::SameHost,
             _ => Locality::Remote,
         };
-        Ok(Self {
-            client: globals.with_tls(Client::builder(address, token?))?.connect().await?,
-            locality,
-        })
+        let client = globals.with_tls(Client::builder(address, token?))?.connect().await?;
+        Self::new(client, locality, globals)
     }
 
     async fn own(globals: &Globals) -> Result<Self, Refusal> {
@@ -95,7 +104,7 @@ impl Daemon {
                 "Unset it, or pass another --state-dir to get a daemon with an encrypted store.",
             ));
         }
-        Ok(Self { client, locality: Locality::Own })
+        Self::new(client, Locality::Own, globals)
     }
 }
 

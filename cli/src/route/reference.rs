@@ -15,11 +15,20 @@ const MAX_ID_LENGTH: usize = 64;
 /// How many sessions are read at once, and named when a prefix is ambiguous.
 const MAX_CANDIDATES: u32 = 10;
 
+/// Whether it has the form of a reference, and so can name a directory.
+pub fn is_whole(reference: &str) -> bool {
+    reference.strip_prefix(PREFIX).is_some_and(is_id)
+}
+
+fn is_id(id: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
+    (1..=MAX_ID_LENGTH).contains(&id.len()) && id.bytes().all(is_allowed)
+}
+
 /// What matches nothing is returned too, for the command's own call to refuse.
 pub async fn resolve(client: &Client, given: &str) -> Result<String, Refusal> {
     let id = given.strip_prefix(PREFIX).unwrap_or(given);
-    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
-    if !(1..=MAX_ID_LENGTH).contains(&id.len()) || !id.bytes().all(is_allowed) {
+    if !is_id(id) {
         return Ok(given.to_owned());
     }
     let prefix = format!("{PREFIX}{id}");

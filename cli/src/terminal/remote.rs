@@ -1,7 +1,7 @@
 //! The two kinds of terminal in a session, behind one interface.
 
 use agentd_client::{
-    Attachment, Client, Error, ExecOutput,
+    Client, Error, ExecOutput,
     v1::{ExecExit, State, TerminalSize, event, exec_event},
 };
 use bytes::Bytes;
@@ -9,6 +9,7 @@ use bytes::Bytes;
 use crate::{
     Refusal,
     output::{text::one_line, transcript::Transcript},
+    route::Events,
     stdio::{self, Piece},
 };
 
@@ -47,14 +48,14 @@ impl Resizer {
 pub struct AgentTerminal {
     client: Client,
     reference: String,
-    events: Attachment,
+    events: Events,
     /// Whether a wake may be under way, as it may be at first.
     is_waking: bool,
     pub transcript: Transcript,
 }
 
 impl AgentTerminal {
-    pub fn new(client: &Client, reference: &str, events: Attachment) -> Self {
+    pub fn new(client: &Client, reference: &str, events: Events) -> Self {
         let (client, reference) = (client.clone(), reference.to_owned());
         Self { client, reference, events, is_waking: true, transcript: Transcript::default() }
     }

@@ -268,6 +268,57 @@ pub struct Session {
     /// Whether the agent's stdout is a protocol, whose meaning is in the `text` and `tool_call` events.
     #[prost(bool, tag = "22")]
     pub speaks_protocol: bool,
+    /// Set if the session runs only in containers that the CLI starts. Any other daemon reads, forks, stops
+    /// and destroys it, and refuses to wake it with SANDBOX_REQUIRED.
+    #[prost(message, optional, tag = "23")]
+    pub sandbox: ::core::option::Option<Sandbox>,
+}
+/// The kind of container that a session runs in.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Sandbox {
+    /// The engine: `docker` or `podman`.
+    #[prost(string, tag = "1")]
+    pub provider: ::prost::alloc::string::String,
+    /// The name of the preset, which is looked up again for each container.
+    #[prost(string, tag = "2")]
+    pub preset: ::prost::alloc::string::String,
+    /// The name of the one Environment that the container is given, if any.
+    #[prost(string, tag = "3")]
+    pub environment: ::prost::alloc::string::String,
+}
+/// What the daemon in a container takes over from the local one. A path is absolute, or empty if not set.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SandboxSettings {
+    /// The file with the store's key.
+    #[prost(string, tag = "1")]
+    pub key_file: ::prost::alloc::string::String,
+    /// The directory of profiles.
+    #[prost(string, tag = "2")]
+    pub profiles_dir: ::prost::alloc::string::String,
+    /// The directory of agents.
+    #[prost(string, tag = "3")]
+    pub agents_dir: ::prost::alloc::string::String,
+    /// The directory of Environments.
+    #[prost(string, tag = "4")]
+    pub env_dir: ::prost::alloc::string::String,
+    /// The home of the daemon's user.
+    #[prost(string, tag = "5")]
+    pub home: ::prost::alloc::string::String,
+    /// The files that sessions take from it, relative to it.
+    #[prost(string, repeated, tag = "6")]
+    pub home_files: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The text of a config file.
+    #[prost(string, tag = "7")]
+    pub config: ::prost::alloc::string::String,
+    /// Further arguments of `agentd serve`.
+    #[prost(string, repeated, tag = "8")]
+    pub arguments: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The idle timeout of a session that names none.
+    #[prost(message, optional, tag = "9")]
+    pub idle_timeout: ::core::option::Option<::prost_types::Duration>,
+    /// The daemon's own files, which no workspace may hold.
+    #[prost(string, repeated, tag = "10")]
+    pub private_paths: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 /// Selects the sessions that meet every condition that is set.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -2205,6 +2256,9 @@ pub struct GetDaemonResponse {
     /// The `HOST:PORT` at which it serves `/metrics`. Empty without `--metrics-listen`.
     #[prost(string, tag = "7")]
     pub metrics_address: ::prost::alloc::string::String,
+    /// What the CLI needs to start a session's container in this daemon's stead.
+    #[prost(message, optional, tag = "8")]
+    pub sandbox_settings: ::core::option::Option<SandboxSettings>,
 }
 /// Nothing to ask.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]

@@ -82,9 +82,8 @@ impl Chat {
             let session = self.create(&daemon).await?;
             return Ok((daemon, session));
         };
-        let (daemon, reference) = Daemon::reach(globals, given).await?;
-        let session = self.check(daemon.client.get_session(&reference).await?)?;
-        Ok((daemon, session))
+        let (daemon, session) = Daemon::reach_to_wake(globals, given).await?;
+        Ok((daemon, self.check(session)?))
     }
 
     /// Refuses to continue another agent's or another user's conversation by mistake.

@@ -2,10 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use agentd_client::{
-    Attachment,
-    v1::{Approval, AttachRequest, SendMessageRequest, Session, State, event::Kind},
-};
+use agentd_client::v1::{Approval, AttachRequest, SendMessageRequest, Session, State, event::Kind};
 use tokio::time::timeout;
 
 use super::{
@@ -13,7 +10,10 @@ use super::{
     keyboard::{Choice, Keyboard},
     screen::Screen,
 };
-use crate::{Refusal, route::Daemon};
+use crate::{
+    Refusal,
+    route::{Daemon, Events},
+};
 
 /// How long a turn may wait or sleep without an event before the daemon is asked why.
 const PAUSE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -107,9 +107,9 @@ impl<'a> Conversation<'a> {
         Ok(())
     }
 
-    fn attach(&self, follow: bool) -> Attachment {
+    fn attach(&self, follow: bool) -> Events {
         let r#ref = self.session.r#ref.clone();
-        self.daemon.client.attach(AttachRequest { r#ref, after: self.cursor, follow, owner: false })
+        self.daemon.attach(AttachRequest { r#ref, after: self.cursor, follow, owner: false })
     }
 
     async fn send(&self, text: String) -> Result<String, Refusal> {

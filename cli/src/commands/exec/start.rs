@@ -31,10 +31,9 @@ impl Start {
         let mut ctrl_c = CtrlC::listen()?;
         let reach = async {
             let given = self.reference.unwrap_or_default();
-            let (daemon, reference) = Daemon::reach(globals, &given).await?;
-            let session = daemon.client.get_session(&reference).await?;
+            let (daemon, session) = Daemon::reach_to_wake(globals, &given).await?;
             (request.variables, request.ambient_variables) = daemon.wake_variables(&session);
-            (request.r#ref, request.id) = (reference, new_exec_id()?);
+            (request.r#ref, request.id) = (session.r#ref, new_exec_id()?);
             Ok::<_, Refusal>(daemon.client)
         };
         let Some(client) = ctrl_c.or(reach).await.transpose()? else {

@@ -54,10 +54,23 @@ pub struct Status {
     no_wake: bool,
 }
 
+async fn reach(
+    globals: &Globals,
+    given: &str,
+    no_wake: bool,
+) -> Result<(Daemon, v1::Session), Refusal> {
+    if !no_wake {
+        return Daemon::reach_to_wake(globals, given).await;
+    }
+    let (daemon, reference) = Daemon::reach(globals, given).await?;
+    let session = daemon.client.get_session(&reference).await?;
+    Ok((daemon, session))
+}
+
 impl Status {
     async fn run(self, globals: &Globals) -> Result<(), Refusal> {
-        let (daemon, r#ref) = Daemon::reach(globals, &self.reference).await?;
-        let session = daemon.client.get_session(&r#ref).await?;
+        let (daemon, session) = reach(globals, &self.reference, self.no_wake).await?;
+        let r#ref = session.r#ref.clone();
         let (variables, ambient_variables) = daemon.wake_variables(&session);
         let (directory, no_wake) = (bytes(self.dir.unwrap_or_default()), self.no_wake);
         let request =
@@ -90,8 +103,8 @@ impl Diff {
     /// Prints the patch as it comes, in JSON too. Only a pipe or a file gets its bytes as they are.
     async fn run(self, globals: &Globals) -> Result<(), Refusal> {
         let Status { reference, dir, no_wake } = self.repository;
-        let (daemon, r#ref) = Daemon::reach(globals, &reference).await?;
-        let session = daemon.client.get_session(&r#ref).await?;
+        let (daemon, session) = reach(globals, &reference, no_wake).await?;
+        let r#ref = session.r#ref.clone();
         let (variables, ambient_variables) = daemon.wake_variables(&session);
         let request = v1::GitDiffRequest {
             r#ref,
@@ -157,8 +170,8 @@ impl Cloning {
         let timeout = self.timeout.map(TryInto::try_into).transpose();
         let timeout =
             timeout.map_err(|_| Refusal::invalid("--timeout is too long", "Lower it."))?;
-        let (daemon, r#ref) = Daemon::reach(globals, &self.reference).await?;
-        let session = daemon.client.get_session(&r#ref).await?;
+        let (daemon, session) = Daemon::reach_to_wake(globals, &self.reference).await?;
+        let r#ref = session.r#ref.clone();
         let (variables, ambient_variables) = daemon.wake_variables(&session);
         let is_near = !matches!(daemon.locality, Locality::Remote);
         let token = named.or_else(|| env::var(TOKEN_VARIABLE).ok().filter(|_| is_near));

@@ -95,9 +95,9 @@ impl Target {
         &self,
         globals: &Globals,
     ) -> Result<(Client, String, Variables, Variables), Refusal> {
-        let (daemon, reference) = Daemon::reach(globals, &self.reference).await?;
-        let (named, ambient) = daemon.wake_variables(&daemon.client.get_session(&reference).await?);
-        Ok((daemon.client, reference, named, ambient))
+        let (daemon, session) = Daemon::reach_to_wake(globals, &self.reference).await?;
+        let (named, ambient) = daemon.wake_variables(&session);
+        Ok((daemon.client, session.r#ref, named, ambient))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{future::pending, process::ExitCode, time::Duration};
 
 use agentd_client::{
-    Attachment, Error, Input,
+    Client, Error, Input,
     v1::{AttachRequest, CreateSessionRequest, Mode, Session, State},
 };
 use nix::sys::signal::Signal::SIGINT;
@@ -13,7 +13,7 @@ use crate::{
     Refusal,
     ctrl_c::{CtrlC, INTERRUPTED},
     output::transcript::Transcript,
-    route::Daemon,
+    route::{Daemon, Events},
     stdio::{self, Reader},
     terminal::{self, AgentTerminal, Ending},
 };
@@ -58,19 +58,19 @@ impl Foreground<'_> {
         mut ctrl_c: CtrlC,
         pressed_already: bool,
     ) -> Result<ExitCode, Refusal> {
-        let (client, reference) = (&self.daemon.client, &self.session.r#ref);
+        let reference = &self.session.r#ref;
         if !pressed_already {
             ctrl_c.pressed().await;
         }
         let signal = async {
-            if let Err(error) = client.signal_session(reference, SIGINT as i32).await {
+            if let Err(error) = self.holder().await.signal_session(reference, SIGINT as i32).await {
                 stdio::notice(Refusal::from(error)).await?;
             }
             pending::<Result<(), Refusal>>().await
         };
         ctrl_c.or(signal).await.transpose()?;
         let stop = async {
-            let stopped = client.stop_session(reference).await;
+            let stopped = self.holder().await.stop_session(reference).await;
             sleep(DRAIN_TIMEOUT).await;
             stopped
         };
@@ -78,9 +78,14 @@ impl Foreground<'_> {
         Ok(stopped.and_then(|session| session.exit_code).map_or(INTERRUPTED.into(), exit_status))
     }
 
-    fn attach(&self) -> Attachment {
+    /// Unlike the client that takes input, this one starts no container.
+    async fn holder(&self) -> Client {
+        self.daemon.holder(&self.session.r#ref).await.client
+    }
+
+    fn attach(&self) -> Events {
         let r#ref = self.session.r#ref.clone();
-        self.daemon.client.attach(AttachRequest { r#ref, after: 0, follow: true, owner: true })
+        self.daemon.attach(AttachRequest { r#ref, after: 0, follow: true, owner: true })
     }
 
     fn input(&self) -> Result<Input, Error> {
@@ -130,7 +135,7 @@ impl Foreground<'_> {
     /// Input that an ended agent did not take is no failure. Input that could not wake it is.
     async fn input_refused(&self, refusal: Refusal) -> Result<(), Refusal> {
         sleep(ENDING_TIMEOUT).await;
-        match self.daemon.client.get_session(&self.session.r#ref).await.map(|it| it.state()) {
+        match self.holder().await.get_session(&self.session.r#ref).await.map(|it| it.state()) {
             Ok(State::Exited | State::Failed) | Err(_) => Ok(()),
             Ok(State::Hibernated) => Err(refusal),
             Ok(_) => stdio::notice(refusal).await,

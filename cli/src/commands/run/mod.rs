@@ -4,6 +4,7 @@ mod definition;
 mod foreground;
 mod options;
 mod request;
+mod sandbox;
 mod unsupported;
 
 use std::{
@@ -29,6 +30,7 @@ use crate::{
 };
 use foreground::Foreground;
 pub use request::Run;
+use sandbox::Planned;
 
 /// How long a run that is given up while its session starts tries to stop that session.
 const ABANDON_TIMEOUT: Duration = Duration::from_secs(5);
@@ -39,29 +41,42 @@ impl Run {
     pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
         let stdin_is_terminal = io::stdin().is_terminal();
         let mut request = self.request(stdin_is_terminal)?;
+        let sandbox = self.sandbox.sandbox(&request)?;
         let mut ctrl_c = CtrlC::listen()?;
-        let Some(daemon) = ctrl_c.or(Daemon::connect(globals)).await.transpose()? else {
+        let Some(reached) = ctrl_c.or(Daemon::connect(globals)).await.transpose()? else {
             return Ok(INTERRUPTED.into());
         };
-        let client = &daemon.client;
-        request.r#ref = new_reference()?;
-        let mut wanted = client.daemon().ambient_variables.clone();
-        if !request.repository.is_empty() {
-            wanted.extend(GIT_TOKENS.map(String::from));
-        }
-        request.ambient_variables = variables::ambient(daemon.locality, &wanted);
-        request.ambient_variables.extend(request.terminal.map(|_| terminal::kind()));
-
-        let Some((session, interrupted)) = create(client, &request, &mut ctrl_c).await? else {
-            return Ok(INTERRUPTED.into());
+        let reference = new_reference()?;
+        request.r#ref.clone_from(&reference);
+        let planned = match sandbox {
+            Some(sandbox) => Some(Planned::new(&reached, sandbox, &mut request).await?),
+            None => None,
         };
-        // A mode that was left to the definition is known only from here on.
-        if let Err(refusal) =
-            self.check_task(session.mode(), request.task.is_some(), stdin_is_terminal)
-        {
-            client.destroy_session(&session.r#ref).await?;
-            return Err(refusal);
+        let started = async {
+            let daemon = match &planned {
+                Some(planned) => {
+                    ctrl_c.or(planned.start(&reached, &reference)).await.transpose()?
+                }
+                None => Some(reached.clone()),
+            };
+            let Some(daemon) = daemon else { return Ok(None) };
+            add_ambient_variables(&mut request, &daemon);
+            let created = create(&daemon.client, &request, &mut ctrl_c).await?;
+            let Some((session, interrupted)) = created else { return Ok(None) };
+            // A mode that was left to the definition is known only from here on.
+            if let Err(refusal) =
+                self.check_task(session.mode(), request.task.is_some(), stdin_is_terminal)
+            {
+                daemon.client.destroy_session(&reference).await?;
+                return Err(refusal);
+            }
+            Ok(Some((daemon, session, interrupted)))
         }
+        .await;
+        if let (Some(planned), Ok(None) | Err(_)) = (&planned, &started) {
+            planned.undo(&reached, &reference).await;
+        }
+        let Some((daemon, session, interrupted)) = started? else { return Ok(INTERRUPTED.into()) };
         let managed = matches!(request.definition, Some(Definition::ManagedAgent(_)));
         let receipt = managed.then(|| receipt(&session));
         if self.detach {
@@ -85,6 +100,15 @@ impl Run {
             ending = foreground.forward_ctrl_c(ctrl_c, interrupted) => ending,
         }
     }
+}
+
+fn add_ambient_variables(request: &mut v1::CreateSessionRequest, daemon: &Daemon) {
+    let mut wanted = daemon.client.daemon().ambient_variables.clone();
+    if !request.repository.is_empty() {
+        wanted.extend(GIT_TOKENS.map(String::from));
+    }
+    request.ambient_variables = variables::ambient(daemon.locality, &wanted);
+    request.ambient_variables.extend(request.terminal.map(|_| terminal::kind()));
 }
 
 /// Says which revision of a managed agent runs, and where.

@@ -15,6 +15,7 @@ use clap::builder::NonEmptyStringValueParser;
 use super::{
     definition::DefinitionFlags,
     options::AgentOptions,
+    sandbox::SandboxFlags,
     unsupported::{Unsupported, check_not_a_file},
 };
 use crate::{
@@ -97,6 +98,8 @@ pub struct Run {
     definition: DefinitionFlags,
     #[command(flatten)]
     policy: PolicyFlags,
+    #[command(flatten)]
+    pub(super) sandbox: SandboxFlags,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]

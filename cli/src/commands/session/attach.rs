@@ -42,10 +42,10 @@ impl Attach {
         if self.from.is_none() && !self.no_follow && !self.events && terminal::is_present() {
             let session = daemon.client.get_session(&r#ref).await?;
             if let Some(size) = session.terminal {
-                return join(&daemon, &session, size).await;
+                return join(&daemon.waker(&r#ref).await?, &session, size).await;
             }
         }
-        let mut attachment = daemon.client.attach(AttachRequest {
+        let mut attachment = daemon.attach(AttachRequest {
             r#ref,
             after: self.from.unwrap_or(0).saturating_sub(1),
             follow: !self.no_follow,
@@ -66,7 +66,7 @@ async fn join(daemon: &Daemon, session: &Session, size: TerminalSize) -> Result<
     let (client, r#ref) = (&daemon.client, &session.r#ref);
     let request =
         |after, follow| AttachRequest { r#ref: r#ref.clone(), after, follow, owner: false };
-    let mut past = client.attach(request(session.last_seq.saturating_sub(SCREEN_EVENTS), false));
+    let mut past = daemon.attach(request(session.last_seq.saturating_sub(SCREEN_EVENTS), false));
     let mut screen = Screen::new(size);
     while let Some(events) = past.next().await? {
         for event in events {
@@ -78,7 +78,7 @@ async fn join(daemon: &Daemon, session: &Session, size: TerminalSize) -> Result<
     let (variables, mut ambient) = daemon.wake_variables(session);
     ambient.extend([terminal::kind()]);
     let input = client.input(r#ref)?.with_variables(variables, ambient);
-    let mut remote = AgentTerminal::new(client, r#ref, client.attach(request(past.cursor(), true)));
+    let mut remote = AgentTerminal::new(client, r#ref, daemon.attach(request(past.cursor(), true)));
     match terminal::relay(&mut remote, input, Some(screen)).await? {
         Ending::Ended => stdio::notice("the session has ended").await.map(|()| ExitCode::SUCCESS),
         Ending::Left(status) => remote.say_how_to_join().await.map(|()| status),

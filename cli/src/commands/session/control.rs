@@ -59,7 +59,7 @@ pub async fn stop(target: Target, globals: &Globals) -> Result<(), Refusal> {
 }
 
 pub async fn destroy(target: Target, globals: &Globals) -> Result<(), Refusal> {
-    let (daemon, reference) = target.reach(globals).await?;
+    let (daemon, reference) = Daemon::reach_to_destroy(globals, &target.reference).await?;
     daemon.client.destroy_session(&reference).await?;
     confirm(json!({ "ref": reference }), globals).await
 }

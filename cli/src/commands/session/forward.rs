@@ -57,8 +57,8 @@ impl Forward {
 
     async fn serve(self, globals: &Globals) -> Result<Infallible, Refusal> {
         let (local, port) = (self.ports.0, self.ports.1.get());
-        let (daemon, r#ref) = Daemon::reach(globals, &self.target.reference).await?;
-        let session = daemon.client.get_session(&r#ref).await?;
+        let (daemon, session) = Daemon::reach_to_wake(globals, &self.target.reference).await?;
+        let r#ref = session.r#ref.clone();
         let (variables, ambient_variables) = daemon.wake_variables(&session);
         let request = ForwardPortRequest {
             r#ref,

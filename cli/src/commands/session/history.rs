@@ -54,7 +54,9 @@ pub struct Fork {
 
 impl Fork {
     pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
-        let (Daemon { client, .. }, r#ref) = self.target.reach(globals).await?;
+        let (Daemon { client, .. }, r#ref) =
+            Daemon::reach_to_fork(globals, &self.target.reference, self.checkpoint.is_none())
+                .await?;
         let request = v1::ForkSessionRequest {
             r#ref,
             checkpoint: self.checkpoint.unwrap_or_default(),

@@ -2,10 +2,7 @@
 
 use std::{collections::VecDeque, mem, process::ExitCode, time::Duration};
 
-use agentd_client::{
-    Attachment, Client,
-    v1::{AttachRequest, Session, event::Kind},
-};
+use agentd_client::v1::{AttachRequest, Session, event::Kind};
 use tokio::time::timeout;
 
 use super::Target;
@@ -16,7 +13,7 @@ use crate::{
         narrative::{Line, Narrative},
         text,
     },
-    route::Daemon,
+    route::{Daemon, Events},
     stdio::{self, Piece, Reader},
 };
 
@@ -46,19 +43,19 @@ impl Logs {
     }
 
     async fn tell(self, globals: &Globals) -> Result<Reader, Refusal> {
-        let (Daemon { client, .. }, reference) = self.target.reach(globals).await?;
-        let session = client.get_session(&reference).await?;
+        let (daemon, reference) = self.target.reach(globals).await?;
+        let session = daemon.client.get_session(&reference).await?;
         let mut printer = match (globals.json, self.follow) {
             (false, _) => Printer::Text,
             (true, true) => Printer::JsonLines,
             (true, false) => Printer::JsonArray { is_open: false },
         };
         let (mut lines, cursor) = match self.tail {
-            Some(count) => tail(&client, &session, count as usize).await?,
+            Some(count) => tail(&daemon, &session, count as usize).await?,
             None => (Vec::new(), 0),
         };
         if self.follow || self.tail.is_none() {
-            let mut attachment = attach(&client, &session, cursor, self.follow);
+            let mut attachment = attach(&daemon, &session, cursor, self.follow);
             let mut narrative = Narrative::new(&session);
             loop {
                 if printer.print(&lines).await? == Reader::Gone {
@@ -81,8 +78,8 @@ impl Logs {
     }
 }
 
-fn attach(client: &Client, session: &Session, after: u64, follow: bool) -> Attachment {
-    client.attach(AttachRequest {
+fn attach(daemon: &Daemon, session: &Session, after: u64, follow: bool) -> Events {
+    daemon.attach(AttachRequest {
         r#ref: session.r#ref.clone(),
         after,
         follow,
@@ -93,7 +90,7 @@ fn attach(client: &Client, session: &Session, after: u64, follow: bool) -> Attac
 /// The last `count` lines, and the cursor after them. It reads from ever further back, until it has
 /// a line to spare, since the first may have lost its start.
 async fn tail(
-    client: &Client,
+    daemon: &Daemon,
     session: &Session,
     count: usize,
 ) -> Result<(Vec<Line>, u64), Refusal> {
@@ -101,7 +98,7 @@ async fn tail(
     loop {
         let after = session.last_seq.saturating_sub(span);
         let (mut attachment, mut narrative) =
-            (attach(client, session, after, false), Narrative::new(session));
+            (attach(daemon, session, after, false), Narrative::new(session));
         let (mut kept, mut has_spare) = (VecDeque::new(), false);
         let mut keep = |lines: Vec<Line>| {
             kept.extend(lines);

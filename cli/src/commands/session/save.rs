@@ -11,6 +11,7 @@ use crate::{
     commands::api_path,
     output::{checkpoint, session},
     progress::Bar,
+    route::Daemon,
     stdio, variables,
 };
 
@@ -87,8 +88,8 @@ impl Restore {
     pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
         let passed = variables::passed(&self.pass_env)?;
         let workspace = self.dir.as_deref().map(api_path).transpose()?.unwrap_or_default();
-        let (daemon, r#ref) = self.target.reach(globals).await?;
-        let asleep = daemon.client.get_session(&r#ref).await?;
+        let (daemon, asleep) = Daemon::reach_to_restore(globals, &self.target.reference).await?;
+        let r#ref = asleep.r#ref.clone();
         let (mut variables, ambient_variables) = daemon.wake_variables(&asleep);
         variables.extend(passed);
         let request = v1::RestoreSessionRequest {

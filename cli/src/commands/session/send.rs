@@ -14,6 +14,7 @@ use crate::{
     Globals, Refusal,
     output::{failure_json, name, present, text},
     progress::Bar,
+    route::Daemon,
     stdio, variables,
 };
 
@@ -40,8 +41,8 @@ impl SendMessage {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
         let passed = variables::passed(&self.pass_env)?;
         let text = if self.message == "-" { read_message().await? } else { self.message };
-        let (daemon, r#ref) = self.target.reach(globals).await?;
-        let session = daemon.client.get_session(&r#ref).await?;
+        let (daemon, session) = Daemon::reach_to_wake(globals, &self.target.reference).await?;
+        let r#ref = session.r#ref.clone();
         let (mut variables, ambient_variables) = daemon.wake_variables(&session);
         variables.extend(passed);
         let request = SendMessageRequest {

@@ -14,7 +14,7 @@ use crate::{
 
 pub async fn list(selection: Selection, globals: &Globals) -> Result<(), Refusal> {
     let filter = selection.filter()?;
-    let mut sessions = Daemon::connect(globals).await?.client.find_sessions(filter).await?;
+    let mut sessions = Daemon::connect(globals).await?.sessions(filter).await?;
     sessions.sort_by_key(|session| session.created_at.map(|time| (time.seconds, time.nanos)));
     if globals.json {
         stdio::print(text::json(&sessions.iter().map(session::json).collect::<Value>())).await

@@ -1,0 +1,207 @@
+//! Starts and removes the container of one session.
+
+use std::{
+    fs::{File, TryLockError},
+    io::{self, SeekFrom},
+    path::Path,
+    process::Stdio,
+    time::Duration,
+};
+
+use agentd_client::{
+    Token,
+    v1::{GetDaemonResponse, Sandbox},
+};
+use tokio::{
+    fs,
+    io::{AsyncReadExt, AsyncSeekExt},
+    task::spawn_blocking,
+    time::{sleep, timeout},
+};
+
+use super::{
+    Engine, Origin, Preset, SandboxDirectory,
+    directory::{create, make},
+    engine::Mount,
+    supplies::{ENCLOSURE, Supplies, own_part},
+};
+use crate::Refusal;
+
+/// How long a container may take until its daemon listens.
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
+/// The pause before a name that was taken is tried again.
+const RETRY_PAUSE: Duration = Duration::from_millis(20);
+const LOG_TAIL_BYTES: u64 = 8 << 10;
+/// How many digits of the directory's id are in the container's name.
+const NAME_DIGITS: usize = 6;
+
+/// The succession of containers in which a session runs. At most one exists at a time.
+#[derive(Clone)]
+pub struct Container {
+    pub directory: SandboxDirectory,
+    engine: Engine,
+    reference: String,
+    sandbox: Sandbox,
+    local: GetDaemonResponse,
+}
+
+impl Container {
+    /// `local` describes the daemon of `state_dir`.
+    pub fn new(
+        state_dir: &Path,
+        reference: &str,
+        sandbox: Sandbox,
+        local: GetDaemonResponse,
+    ) -> Result<Self, Refusal> {
+        let engine = Engine::of_provider(&sandbox.provider)?.ok_or_else(|| {
+            Refusal::invalid("the provider local has no containers", "Choose another.")
+        })?;
+        let directory = SandboxDirectory::new(state_dir, reference);
+        Ok(Self { directory, engine, reference: reference.into(), sandbox, local })
+    }
+
+    /// The token of all its daemons. It opens no other.
+    pub async fn token(&self) -> Result<Token, Refusal> {
+        let token = self.on_disk(|this| {
+            make(this.directory.path())?;
+            this.directory.secret("token")
+        });
+        Ok(Token::new(&token.await?)?)
+    }
+
+    /// Starts the first container, around the files of `origin`.
+    pub async fn create(&self, origin: &Origin) -> Result<(), Refusal> {
+        self.on_disk(|this| make(&this.directory.workspace())).await?;
+        origin.copy_to(&self.directory.workspace().join("repo")).await?;
+        match origin {
+            Origin::LocalRepository(path) => self.start(Some(path)).await,
+            _ => self.start(None).await,
+        }
+    }
+
+    /// Returns once a container's daemon listens, whoever started it.
+    pub async fn ensure_running(&self) -> Result<(), Refusal> {
+        self.start(None).await
+    }
+
+    /// Ends the container if there is one, without saving anything.
+    pub async fn remove(&self) -> Result<(), Refusal> {
+        let Ok(id) = fs::read_to_string(self.directory.path().join("id")).await else {
+            return Ok(());
+        };
+        let was_running = self.directory.listens().await;
+        match self.engine.remove(&self.name(&id)).await {
+            // A session can be destroyed on a machine that has since lost its engine.
+            Err(_) if !was_running => Ok(()),
+            removed => removed,
+        }
+    }
+
+    /// Deletes what is on this machine, for a session that never came to be.
+    pub async fn erase(&self) -> Result<(), Refusal> {
+        self.on_disk(|this| {
+            // A tombstone may be in it, and then it stays.
+            own_part(&this.local.store, &this.reference).map(std::fs::remove_dir);
+            agentd_checkpoint::remove_tree(this.directory.path())
+        })
+        .await
+    }
+
+    async fn start(&self, repository: Option<&Path>) -> Result<(), Refusal> {
+        let start = async {
+            let _turn = self.take_turn().await?;
+            if self.directory.listens().await {
+                return Ok(());
+            }
+            let name = self.name(&self.on_disk(|this| this.directory.secret("id")).await?);
+            let started = timeout(START_TIMEOUT, self.start_as(&name, repository)).await;
+            // The daemon has read it, and it may hold the keys to the store.
+            fs::remove_file(self.directory.run().join(ENCLOSURE)).await.ok();
+            if started.is_err() {
+                self.engine.remove(&name).await.ok();
+            }
+            started.unwrap_or_else(|_| Err(self.too_slow()))
+        };
+        timeout(START_TIMEOUT * 2, start).await.unwrap_or_else(|_| Err(self.too_slow()))
+    }
+
+    /// The engine gives a name to one container at a time, so a start proves that the last is gone.
+    async fn start_as(&self, name: &str, repository: Option<&Path>) -> Result<(), Refusal> {
+        let preset = Preset::named(&self.sandbox.preset)?;
+        loop {
+            let (mut supplies, log) = self.on_disk(Self::prepare).await?;
+            supplies.mounts.extend(repository.map(|path| Mount {
+                source: path.into(),
+                target: path.into(),
+                is_writable: false,
+            }));
+            let mut run = self.engine.run(name, &self.reference, &preset, &supplies);
+            run.current_dir("/").process_group(0);
+            run.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
+            let mut run = run.spawn().map_err(|cause| self.engine.missing(&cause))?;
+            tokio::select! {
+                () = self.until_listening() => return Ok(()),
+                _ = run.wait() => {}
+            }
+            let said = self.last_words().await.unwrap_or_default();
+            if !said.contains("is already in use") {
+                return Err(self.engine.explain(&said, &preset));
+            }
+            self.engine.remove(name).await?;
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    fn prepare(&self) -> io::Result<(Supplies, File)> {
+        let Self { directory, reference, sandbox, local, .. } = self;
+        let supplies = Supplies::gather(directory, reference, sandbox, local)?;
+        // The last container's client may still write to the old one.
+        let log = directory.path().join("log");
+        std::fs::remove_file(&log).ok();
+        Ok((supplies, create(&log)?))
+    }
+
+    /// Takes the lock, so that of many commands run at once only one starts a container.
+    async fn take_turn(&self) -> Result<File, Refusal> {
+        let lock = self.on_disk(|this| create(&this.directory.path().join("lock"))).await?;
+        while let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            sleep(POLL_INTERVAL).await;
+        }
+        Ok(lock)
+    }
+
+    async fn until_listening(&self) {
+        while !self.directory.listens().await {
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    async fn last_words(&self) -> io::Result<String> {
+        let mut log = fs::File::open(self.directory.path().join("log")).await?;
+        let length = log.metadata().await?.len();
+        log.seek(SeekFrom::Start(length.saturating_sub(LOG_TAIL_BYTES))).await?;
+        let mut tail = Vec::new();
+        log.take(LOG_TAIL_BYTES).read_to_end(&mut tail).await?;
+        Ok(String::from_utf8_lossy(&tail).into_owned())
+    }
+
+    /// With the id in it, two state directories on one store never remove each other's container.
+    fn name(&self, id: &str) -> String {
+        format!("agentd-{}-{}", self.reference, id.get(..NAME_DIGITS).unwrap_or_default())
+    }
+
+    fn too_slow(&self) -> Refusal {
+        self.engine.failure(&format!("the container did not listen within {START_TIMEOUT:?}"))
+    }
+
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let this = self.clone();
+        let done = spawn_blocking(move || work(&this)).await.unwrap_or_else(|it| Err(it.into()));
+        let action = || format!("use {}", self.directory.path().display());
+        done.map_err(|cause| Refusal::system(&action(), cause))
+    }
+}
