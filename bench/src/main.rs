@@ -5,6 +5,7 @@
 
 mod checkpoint;
 mod confinement;
+mod container;
 mod daemon;
 mod error;
 mod exec;
@@ -28,6 +29,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("checkpoint", checkpoint::run),
     ("checkpoint-scale", checkpoint::scale::run),
     ("wake", wake::run),
+    ("container", container::run),
 ];
 
 fn main() -> ExitCode {

@@ -113,7 +113,7 @@ async fn restore(client: &Client, session: &str) -> Result<Duration, Error> {
 }
 
 /// The time from the start of `pi` to its first reply.
-fn start_pi(machine: &Machine) -> Result<Duration, Error> {
+pub fn start_pi(machine: &Machine) -> Result<Duration, Error> {
     let mut command = machine.pi()?;
     command.args(["--mode", "rpc", "--continue"]).stdin(Stdio::piped()).stdout(Stdio::piped());
     let start = Instant::now();

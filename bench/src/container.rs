@@ -1,0 +1,128 @@
+//! How long a message takes to reach an agent whose container has gone.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use agentd_client::v1::{AttachRequest, event::Kind};
+use agentd_tests::Engine;
+use agentd_tests::model::Model;
+
+use crate::machine::Machine;
+use crate::table::{Row, Table};
+use crate::wake::start_pi;
+use crate::{Error, programs, timing};
+
+const ROUNDS: usize = 7;
+/// What a wake may take beyond the starts of the container and the agent.
+const ALLOWANCE: Duration = Duration::from_millis(200);
+const WORKSPACE_FILES: usize = 100;
+const DEADLINE: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(50);
+
+pub fn run() -> Result<Table, Error> {
+    let (machine, model, image) = (Machine::new()?, Model::start()?, Engine::Docker.image());
+    model.configure_pi(&machine.directory("home")?)?;
+    let config = format!("[presets.default]\nimage = '{image}'\nnetwork = 'host'\n");
+    fs::write(machine.directory("home/.config/agentd")?.join("config.toml"), config)?;
+    let workspace = machine.directory("project")?;
+    for number in 0..WORKSPACE_FILES {
+        fs::write(workspace.join(number.to_string()), format!("line {number}\n").repeat(500))?;
+    }
+    let _server = machine.serve()?;
+    let docker = programs::on_path("docker")?;
+    let plain = Session::start(&machine, &docker, &workspace, &["--", "cat"])?;
+    let pi = Session::start(&machine, &docker, &workspace, &[])?;
+
+    let mut bare = Command::new(&docker);
+    bare.args(["run", "--rm", "--network=host", "--entrypoint=true", image]);
+    programs::run(machine.pi()?.args(["--print", "hello"]))?;
+    let [to_plain, to_pi, container, agent] = timing::medians(
+        ROUNDS,
+        [&mut || plain.wake(), &mut || pi.wake(), &mut || timing::time(&mut bare), &mut || {
+            start_pi(&machine)
+        }],
+    )?;
+    let (peer, limit) = ("docker run true + pi's start + 200 ms", container + agent + ALLOWANCE);
+    Ok(Table(vec![
+        Row::new("Send to a sleeping cat", to_plain, "docker run true", container, None),
+        Row::new("Send to a sleeping pi", to_pi, peer, limit, Some(1.0)),
+    ]))
+}
+
+/// A session that sleeps between measurements, and is destroyed when dropped.
+struct Session<'a> {
+    machine: &'a Machine,
+    docker: &'a Path,
+    reference: String,
+}
+
+impl<'a> Session<'a> {
+    fn start(
+        machine: &'a Machine,
+        docker: &'a Path,
+        workspace: &Path,
+        command: &[&str],
+    ) -> Result<Self, Error> {
+        let mut session = Self { machine, docker, reference: String::new() };
+        let mut run = session.agentd()?;
+        run.args(["run", "--mode=rpc", "--detach", "--sandbox-provider=docker", "-C"]);
+        let printed = programs::run(run.arg(workspace).args(command))?;
+        session.reference = String::from_utf8_lossy(&printed).trim().to_owned();
+        session.wake().map(|_| session)
+    }
+
+    /// From the start of `session send` to the time at which the log has the message delivered.
+    fn wake(&self) -> Result<Duration, Error> {
+        let start = SystemTime::now();
+        self.call(&["send", "--wait", &self.reference, "hello"])?;
+        self.call(&["hibernate", "--force", &self.reference])?;
+        self.until_gone()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let delivered = runtime.block_on(self.last_delivery())?;
+        let time = delivered.and_then(|time| time.duration_since(start).ok());
+        time.ok_or(Error::NoFigure("the message's delivery in the log"))
+    }
+
+    async fn last_delivery(&self) -> Result<Option<SystemTime>, Error> {
+        let request = AttachRequest { r#ref: self.reference.clone(), ..Default::default() };
+        let (mut log, mut last) = (self.machine.connect().await?.attach(request), None);
+        while let Some(events) = log.next().await? {
+            let found =
+                events.iter().rfind(|it| matches!(it.kind, Some(Kind::MessageDelivered(_))));
+            last = found.and_then(|event| event.time?.try_into().ok()).or(last);
+        }
+        Ok(last)
+    }
+
+    fn until_gone(&self) -> Result<(), Error> {
+        let (mut list, start) = (Command::new(self.docker), Instant::now());
+        list.args(["ps", "-aq", "--filter", &format!("label=agentd.session={}", self.reference)]);
+        while !programs::run(&mut list)?.is_empty() {
+            if start.elapsed() > DEADLINE {
+                return Err(Error::NoFigure("the end of the container"));
+            }
+            thread::sleep(POLL);
+        }
+        Ok(())
+    }
+
+    fn call(&self, arguments: &[&str]) -> Result<(), Error> {
+        programs::run(self.agentd()?.arg("session").args(arguments)).map(drop)
+    }
+
+    fn agentd(&self) -> Result<Command, Error> {
+        let mut agentd = self.machine.agentd()?;
+        let engines = self.docker.parent().unwrap_or(self.docker);
+        agentd.env("PATH", format!("{}:/usr/bin:/bin", engines.display()));
+        Ok(agentd)
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        self.call(&["destroy", &self.reference]).ok();
+    }
+}

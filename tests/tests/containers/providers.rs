@@ -1,1 +1,0 @@
-//! Sessions in sandboxes that the command line creates.

@@ -1,0 +1,129 @@
+//! A container exists while its session is awake, and the reference alone finds it.
+
+use agentd_tests::{Engine, eventually, model};
+use serde_json::json;
+
+use super::User;
+
+on_both_engines!(
+    pi_sleeps_with_its_container_and_a_message_brings_a_new_one,
+    commands_need_only_the_reference_and_looking_starts_nothing,
+    a_killed_container_is_replaced_at_once_and_only_once,
+);
+
+fn pi_sleeps_with_its_container_and_a_message_brings_a_new_one(engine: Engine) {
+    let user = User::new(engine);
+    let session = user.run("--mode rpc").detach();
+    let mut events = session.events();
+    let edit = "run: pwd; echo 'By the agent.' >> README.md";
+    assert!(session.ask(edit).contains("/workspace/repo"));
+    assert_eq!(user.world.read("README.md"), "# A project\n");
+    let first = user.container(&session);
+    events.until("messageRetired");
+    session.call("hibernate");
+    user.until_no_container(&session.reference);
+
+    user.world.delete_workspace();
+    let user_in_root = |words| user.engine.command(&user.world, words).dir("/");
+    assert_eq!(session.ask("Still there?"), model::answer("Still there?", 1));
+    assert_eq!(events.until("messageRetired")["answer"], model::answer("Still there?", 1));
+    assert!(!user_in_root("inspect").arg(first).output().is_success());
+    user.world.directory("workspace");
+    user.on("exec", &session, "-- git diff --name-only").output().prints("README.md\n");
+
+    assert!(
+        user.inspect(&session)["Mounts"]
+            .as_array()
+            .expect("a list")
+            .iter()
+            .all(|it| it["Type"] == "bind")
+    );
+    session.call("destroy");
+    assert_eq!(user.containers(&session.reference), [""; 0]);
+    assert_eq!(user.references_in("sandboxes"), [""; 0]);
+    session.command("inspect --json").output().is_refused_with(1, "SESSION_NOT_FOUND");
+}
+
+fn commands_need_only_the_reference_and_looking_starts_nothing(engine: Engine) {
+    let user = User::new(engine);
+    user.configure("[presets.tiny]\ncpus = 0.5\nmemory = '300m'");
+    let script =
+        "trap 'echo signalled' USR1; echo ready; while :; do read -r line && echo $line; done";
+    let session = user.run("--mode rpc --preset tiny").sh(script).detach();
+    let attach = session.attach();
+    attach.until_stdout("ready\n");
+    let limits = &user.inspect(&session)["HostConfig"];
+    assert_eq!((&limits["Memory"], &limits["NanoCpus"]), (&json!(300 << 20), &json!(500_000_000)));
+    let listed = &user.world.agentd("session list --json").output().json()[0];
+    assert_eq!(listed["sandbox"], json!({ "provider": engine.name(), "preset": "tiny" }));
+    assert!(listed["workspace"] == "/workspace/repo" && listed["pid"].is_u64(), "{listed}");
+    session.call("signal USR1");
+    attach.until_stdout("signalled\n");
+    user.on("exec", &session, "").sh("echo work > made").output().succeeds();
+    let fork = session.call("fork")["ref"].as_str().expect("a reference").to_owned();
+    session.call("checkpoint --label kept");
+    session.call("hibernate --force");
+    user.until_no_container(&session.reference);
+
+    let out = user.world.directory("out");
+    user.on("fs get", &session, "made").arg(out.join("made")).output().succeeds();
+    assert_eq!(user.world.read(out.join("made")), "work\n");
+    session.command("export -o").arg(out.join("all.tar")).output().succeeds();
+    assert_eq!(user.world.shell("tar -xOf ../out/all.tar --wildcards '*made'"), "work\n");
+    session.command("attach --no-follow").output().prints("ready\nsignalled\n");
+    session.command("signal INT --json").output().is_refused_with(1, "SESSION_NOT_RUNNING");
+    assert_eq!(session.state(), "hibernated");
+    assert_eq!(user.containers(&session.reference), [""; 0]);
+
+    // Another daemon of the store must not run it on the host.
+    let store = user.state_dir().join("store");
+    let elsewhere =
+        user.world.agentd("session send --json --state-dir ../other --store").arg(store);
+    let socket = format!("unix:{}", user.state_dir().join("agentd.sock").display());
+    let send =
+        elsewhere.arg("--addr").arg(socket).arg("--token-file").arg(user.state_dir().join("token"));
+    let keeps_the_daemon = user.world.agentd("session watch").spawn();
+    eventually("the local daemon runs", || user.world.on_demand_daemon().is_some());
+    send.arg(&session.reference).arg("hello").output().is_refused_with(1, "SANDBOX_REQUIRED");
+    drop(keeps_the_daemon);
+
+    user.on("fs mkdir", &session, "new").output().succeeds();
+    session.send("after the wake");
+    attach.until_stdout("after the wake\n");
+    let in_fork = user.world.agentd("exec").arg(&fork).sh("pwd; cat made");
+    in_fork.output().prints("/workspace/repo\nwork\n");
+    assert_eq!(user.containers(&fork).len(), 1);
+
+    session.call("stop");
+    attach.finish().succeeds();
+    user.until_no_container(&session.reference);
+    session.command("send --json late").output().is_refused_with(1, "SESSION_ENDED");
+    session.call("restore");
+    user.on("exec", &session, "-- ls -d new").output().prints("new\n");
+}
+
+fn a_killed_container_is_replaced_at_once_and_only_once(engine: Engine) {
+    let user = User::new(engine);
+    // The containers take the local daemon's lease, which no test could wait out.
+    let serve = user.world.agentd("serve --lease 1h").spawn();
+    eventually("the local daemon runs", || user.world.on_demand_daemon().is_some());
+    let session = user.run("--mode rpc -- cat").detach();
+    user.on("exec", &session, "").sh("echo saved > file").output().succeeds();
+    session.call("checkpoint");
+    let kill = || {
+        user.ask_engine(&format!("kill {}", user.container(&session)));
+        eventually("the loss shows", || session.state() == "failed");
+    };
+    kill();
+    user.on("fs cat", &session, "file").output().prints("saved\n");
+
+    let name = || user.on("exec", &session, "").sh("cat file; readlink /proc/self/ns/uts").spawn();
+    let [one, two, three] = [name(), name(), name()].map(|it| it.finish().succeeds().text());
+    assert!(one.starts_with("saved\n") && one == two && two == three, "{one} {two} {three}");
+
+    kill();
+    session.call("destroy");
+    user.until_no_container(&session.reference);
+    assert_eq!(user.references_in("sandboxes"), [""; 0]);
+    drop(serve);
+}

@@ -1,0 +1,54 @@
+//! What a container is given, and what the engine can tell of it.
+
+use agentd_tests::{Engine, World};
+
+use super::User;
+
+on_both_engines!(secrets_reach_the_session_and_not_the_engine);
+
+fn secrets_reach_the_session_and_not_the_engine(engine: Engine) {
+    let user = User::of(World::on_s3(), engine);
+    let (world, key) = (&user.world, "the-key-of-the-store-0123456789abcdef");
+    let key_file = world.home.join("key");
+    world.write(&key_file, key);
+    world.write(world.home.join(".config/agentd/env/prod.env"), "NAMED=named-secret\n");
+    world.write(world.home.join(".config/agentd/env/other.env"), "OTHER=other-secret\n");
+    let run = user.run("--mode rpc --env prod --pass-env PASSED -- cat");
+    let with_secrets = |command: agentd_tests::Invocation| {
+        let command = command.env("AGENTD_KEY_FILE", &key_file).env("PASSED", "passed-secret");
+        command.env("ANTHROPIC_API_KEY", "ambient-secret")
+    };
+    let session = with_secrets(run).detach();
+    session.call("hibernate --force");
+    user.until_no_container(&session.reference);
+    let echo = with_secrets(user.on("exec", &session, "")).sh("echo $NAMED $PASSED");
+    echo.output().prints("named-secret passed-secret\n");
+
+    let directory = user.state_dir().join("sandboxes").join(&session.reference);
+    let token = world.read(directory.join("token"));
+    let variables = world.minio().variables();
+    let (_, s3) =
+        variables.iter().find(|(name, _)| name == "AWS_SECRET_ACCESS_KEY").expect("a key");
+    let described = user.inspect(&session).to_string();
+    assert!(described.contains(&session.reference));
+    for secret in ["named-secret", "passed-secret", "ambient-secret", key, s3, &token] {
+        assert!(!described.contains(secret), "{secret} is in {described}");
+    }
+    let is_on_disk = |text: &str| {
+        world.program("grep").arg("-rqF").arg(text).arg(&directory).output().is_success()
+    };
+    assert!(is_on_disk(&token) && !is_on_disk(s3) && !is_on_disk(key));
+    let container = user.container(&session);
+    let environments = user.ask_engine(&format!("exec {container} grep -rh = /agentd/env"));
+    assert_eq!(environments, "NAMED=named-secret\n");
+    with_secrets(user.on("exec", &session, "-- cat /agentd/key")).output().exits(1);
+}
+
+#[test]
+fn a_container_has_only_its_own_part_of_a_directory_store() {
+    let user = User::new(Engine::Docker);
+    user.world.agentd("run -p -- true").output().succeeds();
+    let output = user.run("-p --no-sandbox -- ls /agentd/store").output();
+    output.prints(output.reference() + "\n");
+    assert_eq!(user.references_in("store").len(), 2);
+}
