@@ -39,6 +39,8 @@ impl Containment {
     pub fn new(config: &Config) -> Result<Self> {
         let read = |path: &Path| {
             let bytes = fs::read(path).map_err(cannot("read", path))?;
+            // It may hold the keys to the store, and the CLI may not live to delete it.
+            fs::remove_file(path).ok();
             // The parser's own message could quote a credential.
             serde_json::from_slice(&bytes).map_err(|_| {
                 let message = format!("{} is not of this release", path.display());

@@ -116,7 +116,7 @@ impl Container {
             }
             let name = self.name(&self.on_disk(|this| this.directory.secret("id")).await?);
             let started = timeout(START_TIMEOUT, self.start_as(&name, repository)).await;
-            // The daemon has read it, and it may hold the keys to the store.
+            // It may hold the keys to the store, and no daemon may have come to delete it.
             fs::remove_file(self.directory.run().join(ENCLOSURE)).await.ok();
             if started.is_err() {
                 self.engine.remove(&name).await.ok();

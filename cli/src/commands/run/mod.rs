@@ -52,7 +52,7 @@ impl Run {
             Some(sandbox) => Some(Planned::new(&reached, sandbox, &mut request).await?),
             None => None,
         };
-        let started = async {
+        let mut started = async {
             let daemon = match &planned {
                 Some(planned) => {
                     ctrl_c.or(planned.start(&reached, &reference)).await.transpose()?
@@ -75,6 +75,7 @@ impl Run {
         .await;
         if let (Some(planned), Ok(None) | Err(_)) = (&planned, &started) {
             planned.undo(&reached, &reference).await;
+            started = started.map_err(|refusal| sandbox::explain(refusal, &request));
         }
         let Some((daemon, session, interrupted)) = started? else { return Ok(INTERRUPTED.into()) };
         let managed = matches!(request.definition, Some(Definition::ManagedAgent(_)));

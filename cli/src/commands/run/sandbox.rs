@@ -80,3 +80,15 @@ impl Planned {
         self.container.erase().await.ok();
     }
 }
+
+/// Adds why a path of the policy that exists on this machine may not have been found.
+pub fn explain(refusal: Refusal, request: &CreateSessionRequest) -> Refusal {
+    let text = refusal.to_string();
+    let mut paths = request.policy.iter().flat_map(|it| it.read.iter().chain(&it.write));
+    match paths.any(|path| text.contains(&*String::from_utf8_lossy(path))) {
+        true => {
+            refusal.with_note("With a container, --read and --write name paths of the image".into())
+        }
+        false => refusal,
+    }
+}

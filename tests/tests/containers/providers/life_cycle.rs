@@ -24,11 +24,10 @@ fn pi_sleeps_with_its_container_and_a_message_brings_a_new_one(engine: Engine) {
     user.until_no_container(&session.reference);
 
     user.world.delete_workspace();
-    let user_in_root = |words| user.engine.command(&user.world, words).dir("/");
     assert_eq!(session.ask("Still there?"), model::answer("Still there?", 1));
     assert_eq!(events.until("messageRetired")["answer"], model::answer("Still there?", 1));
-    assert!(!user_in_root("inspect").arg(first).output().is_success());
     user.world.directory("workspace");
+    assert_ne!(user.container(&session), first);
     user.on("exec", &session, "-- git diff --name-only").output().prints("README.md\n");
 
     assert!(
@@ -76,16 +75,19 @@ fn commands_need_only_the_reference_and_looking_starts_nothing(engine: Engine) {
     assert_eq!(user.containers(&session.reference), [""; 0]);
 
     // Another daemon of the store must not run it on the host.
-    let store = user.state_dir().join("store");
-    let elsewhere =
-        user.world.agentd("session send --json --state-dir ../other --store").arg(store);
-    let socket = format!("unix:{}", user.state_dir().join("agentd.sock").display());
-    let send =
-        elsewhere.arg("--addr").arg(socket).arg("--token-file").arg(user.state_dir().join("token"));
-    let keeps_the_daemon = user.world.agentd("session watch").spawn();
-    eventually("the local daemon runs", || user.world.on_demand_daemon().is_some());
-    send.arg(&session.reference).arg("hello").output().is_refused_with(1, "SANDBOX_REQUIRED");
-    drop(keeps_the_daemon);
+    let (state, store) = (user.world.directory("other"), user.state_dir().join("store"));
+    let address = format!("unix:{}", state.join("agentd.sock").display());
+    let other =
+        user.world.agentd("serve --state-dir").arg(&state).arg("--store").arg(store).spawn();
+    let on_other = |command| {
+        user.on(command, &session, "--json --addr")
+            .arg(&address)
+            .arg("--token-file")
+            .arg(state.join("token"))
+    };
+    eventually("the other daemon answers", || on_other("session inspect").output().is_success());
+    on_other("session send").arg("hello").output().is_refused_with(1, "SANDBOX_REQUIRED");
+    drop(other);
 
     user.on("fs mkdir", &session, "new").output().succeeds();
     session.send("after the wake");
@@ -98,6 +100,11 @@ fn commands_need_only_the_reference_and_looking_starts_nothing(engine: Engine) {
     attach.finish().succeeds();
     user.until_no_container(&session.reference);
     session.command("send --json late").output().is_refused_with(1, "SESSION_ENDED");
+    session
+        .command("restore --json -C")
+        .arg(out.join("new"))
+        .output()
+        .is_refused_with(1, "INVALID_ARGUMENT");
     session.call("restore");
     user.on("exec", &session, "-- ls -d new").output().prints("new\n");
 }
@@ -121,6 +128,9 @@ fn a_killed_container_is_replaced_at_once_and_only_once(engine: Engine) {
     let [one, two, three] = [name(), name(), name()].map(|it| it.finish().succeeds().text());
     assert!(one.starts_with("saved\n") && one == two && two == three, "{one} {two} {three}");
 
+    user.ask_engine(&format!("stop {}", user.container(&session)));
+    assert_eq!(session.state(), "hibernated");
+    session.call("restore");
     kill();
     session.call("destroy");
     user.until_no_container(&session.reference);

@@ -20,7 +20,7 @@ fn a_start_that_fails_says_why_and_leaves_nothing(engine: Engine) {
     no_image.is_refused_with(1, "SANDBOX_UNAVAILABLE").mentions("has no image");
     user.run("-p -- no-such-program").output().is_refused(1).mentions("no-such-program");
     let host_path = user.run("-p --read").arg(&user.world.canary).words("-- true").output();
-    host_path.is_refused(1).mentions("canary");
+    host_path.is_refused(1).mentions("canary").mentions("paths of the image");
 
     assert_eq!(user.references_in("sandboxes"), [""; 0]);
     assert_eq!(user.references_in("store"), [""; 0]);

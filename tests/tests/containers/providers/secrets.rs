@@ -41,6 +41,7 @@ fn secrets_reach_the_session_and_not_the_engine(engine: Engine) {
     let container = user.container(&session);
     let environments = user.ask_engine(&format!("exec {container} grep -rh = /agentd/env"));
     assert_eq!(environments, "NAMED=named-secret\n");
+    assert_eq!(user.ask_engine(&format!("exec {container} cat /agentd/key")), key);
     with_secrets(user.on("exec", &session, "-- cat /agentd/key")).output().exits(1);
 }
 
