@@ -53,6 +53,7 @@ spec:
         - --tls-cert=/run/agentd/tls/tls.crt
         - --tls-key=/run/agentd/tls/tls.key
         - --store=s3://your-bucket/sessions
+        # The workspace is workspaces/REF in here, so its path is the same in every pod.
         - --state-dir=/var/lib/agentd/state
         - --max-sessions=1
         - --idle-timeout=15m
@@ -93,14 +94,12 @@ spec:
       volumeMounts:
         - {name: bin, mountPath: /opt/agentd, readOnly: true}
         - {name: state, mountPath: /var/lib/agentd}
-        - {name: workspace, mountPath: /workspace}
         - {name: tmp, mountPath: /tmp}
         - {name: token, mountPath: /run/agentd/token, readOnly: true}
         - {name: tls, mountPath: /run/agentd/tls, readOnly: true}
   volumes:
     - {name: bin, emptyDir: {}}
     - {name: state, emptyDir: {}}
-    - {name: workspace, emptyDir: {}}
     - {name: tmp, emptyDir: {}}
     # 288 is mode 0440, and the group is fsGroup.
     - {name: token, secret: {secretName: agentd-token, defaultMode: 288}}

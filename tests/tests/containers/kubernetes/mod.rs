@@ -49,7 +49,7 @@ fn a_session_sleeps_in_one_pod_and_wakes_in_another() {
     drop(first);
 
     let second = cluster.play("second");
-    second.shell("find /workspace -type f").prints("");
+    second.shell("find /var/lib/agentd -name note").prints("");
     let session = second.call(async |daemon| daemon.get_session(REFERENCE).await);
     assert_eq!((session.state(), session.owner.as_str()), (State::Hibernated, ""));
     // The model holds the second message, which keeps the session awake.
