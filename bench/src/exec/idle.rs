@@ -42,8 +42,12 @@ pub fn rows(machine: &Machine, runtime: &Runtime) -> Result<Vec<Row>, Error> {
     sleep(Duration::from_secs(WATCH_SECONDS));
     let wakes = Figure::Count(ours.wakes()?.saturating_sub(before));
     rows.push(Row::limited("Idle, wakes in 20 s", wakes, Figure::Count(WATCH_SECONDS)));
-    let (task, ours) = ("Idle, resident memory", Figure::Bytes(ours.memory("VmRSS")?));
-    rows.push(Row::limited(task, ours, Figure::Bytes(10 << 20)));
-    rows.push(Row::new(task, ours, NAME, Figure::Bytes(theirs.memory("VmRSS")?), None));
+    let sizes = |field| -> Result<_, Error> {
+        Ok((Figure::Bytes(ours.memory(field)?), Figure::Bytes(theirs.memory(field)?)))
+    };
+    let (task, resident, private) = ("Idle, resident memory", sizes("VmRSS")?, sizes("RssAnon")?);
+    rows.push(Row::limited(task, resident.0, Figure::Bytes(10 << 20)));
+    rows.push(Row::new(task, resident.0, NAME, resident.1, None));
+    rows.push(Row::new("Of that, its own", private.0, NAME, private.1, None));
     Ok(rows)
 }
