@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+mod chart;
 mod checkpoint;
 mod confinement;
 mod container;
@@ -42,9 +43,13 @@ fn main() -> ExitCode {
     }
 }
 
-/// Runs the named benchmarks, or all of them.
+/// Runs the named benchmarks, or all of them. `--chart` draws the tables on stdin instead.
 fn run(names: &[String]) -> Result<(), Error> {
     let chosen = match names {
+        [only] if only == "--chart" => {
+            print!("{}", chart::draw(&std::io::read_to_string(std::io::stdin())?));
+            return Ok(());
+        }
         [] => BENCHMARKS.to_vec(),
         names => names.iter().map(|name| find(name)).collect::<Result<_, _>>()?,
     };
