@@ -12,17 +12,12 @@ use super::{
 
 pub fn json(checkpoint: &Checkpoint) -> Value {
     let skipped = checkpoint.skipped.iter().map(|path| String::from_utf8_lossy(path));
-    json!({
-        "id": checkpoint.id,
-        "createdAt": rfc3339(checkpoint.created_at),
-        "label": present(&checkpoint.label),
-        "files": checkpoint.files,
-        "bytes": checkpoint.bytes,
-        "uploadedBytes": checkpoint.uploaded_bytes,
-        "durationMs": milliseconds(checkpoint.duration),
-        "frozenMs": milliseconds(checkpoint.frozen),
-        "skipped": skipped.collect::<Vec<_>>(),
-    })
+    let mut value = kept_json(checkpoint);
+    value["uploadedBytes"] = json!(checkpoint.uploaded_bytes);
+    value["durationMs"] = json!(milliseconds(checkpoint.duration));
+    value["frozenMs"] = json!(milliseconds(checkpoint.frozen));
+    value["skipped"] = skipped.collect();
+    value
 }
 
 pub fn text(checkpoint: &Checkpoint) -> String {

@@ -116,7 +116,6 @@ impl Launcher {
             "AGENTD_READ_TOKEN_FILE",
             "AGENTD_TOKEN_FILE",
             "AGENTD_PROFILES_DIR",
-            "AGENTD_WORKSPACE_DIR",
         ] {
             match env::var_os(name).filter(|path| !path.is_empty()) {
                 Some(path) => command.env(name, std::path::absolute(path)?),
