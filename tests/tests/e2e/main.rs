@@ -30,6 +30,7 @@ mod ordinary_work;
 mod output;
 mod package_managers;
 mod pi;
+mod readme;
 mod recovery;
 mod run_options;
 mod services;
