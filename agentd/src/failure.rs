@@ -90,6 +90,11 @@ impl Failure {
     }
 
     fn from_library(code: &str, message: impl ToString, fix: impl Into<String>) -> Self {
+        // A fix is shown as a sentence of its own.
+        let mut fix = fix.into();
+        if let Some(first) = fix.get_mut(..1) {
+            first.make_ascii_uppercase();
+        }
         Self::new(code.parse().unwrap_or(Code::Internal), message, fix)
     }
 }

@@ -17,9 +17,12 @@ pub struct Listed {
     pub revisions: Vec<u32>,
 }
 
+/// How many agents a list shows. Any other can still be run by its name.
+const MAX_LISTED: usize = 1000;
+
 impl Catalog {
     pub fn agents(&self) -> Vec<Listed> {
-        self.agent_names().into_iter().flat_map(|name| self.listed(&name)).collect()
+        self.agent_names().iter().take(MAX_LISTED).flat_map(|name| self.listed(name)).collect()
     }
 
     pub fn listed(&self, name: &str) -> Result<Listed> {
@@ -59,16 +62,20 @@ impl Catalog {
 
     fn agent_names(&self) -> Vec<String> {
         let Some(top) = &self.agents_dir else { return Vec::new() };
-        let is_agent = |path: &Path| file_of(path).is_some() || !revisions(path).is_empty();
         names(Some(top), ".md").into_iter().filter(|name| is_agent(&top.join(name))).collect()
     }
 
-    /// Only a name that the directory lists is joined to it, so none can lead out of it.
+    /// A name that could lead out of the directory is never joined to it.
     fn directory_of(&self, name: &str) -> Result<PathBuf> {
-        let known = self.agent_names();
-        let top = self.agents_dir.as_ref().filter(|_| known.iter().any(|known| known == name));
-        Ok(top.ok_or_else(|| unknown(Code::AgentNotFound, "agent", name, &known, FIX))?.join(name))
+        let is_plain = !name.is_empty() && !name.starts_with('.') && !name.contains('/');
+        let path = self.agents_dir.as_ref().filter(|_| is_plain).map(|top| top.join(name));
+        path.filter(|path| is_agent(path))
+            .ok_or_else(|| unknown(Code::AgentNotFound, "agent", name, &self.agent_names(), FIX))
     }
+}
+
+fn is_agent(path: &Path) -> bool {
+    file_of(path).is_some() || !revisions(path).is_empty()
 }
 
 /// `PATH/agent.md` or `PATH.md`.
@@ -103,4 +110,18 @@ fn active(directory: &Path, environment: Option<&str>) -> Result<Option<u32>> {
             format!("{} has no revision for this Environment, and no default", file.display());
         Failure::new(Code::AgentNotFound, message, "Add one, or name the revision as @SLUG:vN.")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_revision_is_missed_among_more_than_a_thousand() {
+        let directory = tempfile::tempdir().unwrap();
+        for number in 1..=1200 {
+            std::fs::write(directory.path().join(format!("v{number}.md")), "").unwrap();
+        }
+        assert_eq!(revisions(directory.path()), Vec::from_iter(1..=1200));
+    }
 }

@@ -19,7 +19,6 @@ use crate::{
 };
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
-const MAX_ENTRIES: usize = 1000;
 
 #[derive(Clone)]
 pub struct Catalog {
@@ -122,7 +121,6 @@ fn names(directory: Option<&Path>, suffix: &str) -> Vec<String> {
         .collect();
     names.sort();
     names.dedup();
-    names.truncate(MAX_ENTRIES);
     names
 }
 
