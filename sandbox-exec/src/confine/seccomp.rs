@@ -61,7 +61,10 @@ const NEW_NAMESPACES: &[c_int] = &[
 
 /// x32 calls share the architecture of x86-64 and differ by this bit in their number.
 const X32_BIT: u32 = 0x4000_0000;
+/// The kernel's `O_ACCMODE`. musl's also has `O_PATH`, so a rule made with it would not match.
+const ACCESS_MODE: c_int = libc::O_WRONLY | libc::O_RDWR;
 const FIRST_ABI_WITH_TRUNCATE: u32 = 3;
+const FIRST_ABI_WITH_IOCTL: u32 = 5;
 
 /// A call is denied if any of its rules matches, or if it has none.
 type Denials = BTreeMap<c_long, Vec<SeccompRule>>;
@@ -70,8 +73,8 @@ pub(super) fn install(abi: u32, sockets: Sockets) -> Result<(), Box<dyn std::err
     let mut denials = general_denials()?;
     denials.extend(socket_denials(sockets)?);
     let mut absent = ABSENT.to_vec();
-    if abi < FIRST_ABI_WITH_TRUNCATE {
-        denials.extend(truncation_denials()?);
+    if abi < FIRST_ABI_WITH_IOCTL {
+        denials.extend(unseen_file_denials(abi)?);
         absent.push(libc::SYS_openat2);
     }
     let denied = SeccompAction::Errno(libc::EPERM as u32);
@@ -91,7 +94,9 @@ fn general_denials() -> Result<Denials, BackendError> {
     denials.insert(libc::SYS_unshare, namespaces);
 
     let request = |number| all_of([(1, Eq, number as c_int)]);
-    denials.insert(libc::SYS_ioctl, vec![request(libc::TIOCSTI)?, request(libc::TIOCLINUX)?]);
+    // The first two type into a terminal. The third has the kernel load a line discipline's module.
+    let requests = [libc::TIOCSTI, libc::TIOCLINUX, libc::TIOCSETD].map(request);
+    denials.insert(libc::SYS_ioctl, requests.into_iter().collect::<Result<_, _>>()?);
 
     // Lowering another process's limits would end it as surely as a signal.
     let other_process = SeccompCondition::new(0, Dword, Ne, 0)?;
@@ -138,21 +143,24 @@ fn close_ways_round_the_port(denials: &mut Denials) -> Result<(), BackendError> 
     Ok(())
 }
 
-/// The ways to empty a file without opening it for writing, which early Landlock does not see.
-fn truncation_denials() -> Result<Denials, BackendError> {
-    let mask = (libc::O_ACCMODE | libc::O_TRUNC) as u64;
-    let without_writing = |flags| {
-        [libc::O_RDONLY, libc::O_ACCMODE]
-            .into_iter()
-            .map(|mode| all_of([(flags, MaskedEq(mask), mode | libc::O_TRUNC)]))
+/// What early Landlock does not see: an open for neither reading nor writing, which needs no right
+/// and allows `ioctl` on any device, and the ways to empty a file without opening it for writing.
+fn unseen_file_denials(abi: u32) -> Result<Denials, BackendError> {
+    let mut denials = Denials::new();
+    let mut modes = vec![(ACCESS_MODE, ACCESS_MODE)];
+    if abi < FIRST_ABI_WITH_TRUNCATE {
+        denials.insert(libc::SYS_truncate, Vec::new());
+        modes.push((ACCESS_MODE | libc::O_TRUNC, libc::O_RDONLY | libc::O_TRUNC));
+    }
+    let opens = |flags| {
+        (modes.iter())
+            .map(|&(mask, mode)| all_of([(flags, MaskedEq(mask as u64), mode)]))
             .collect::<Result<Vec<_>, _>>()
     };
-    Ok(Denials::from([
-        (libc::SYS_truncate, Vec::new()),
-        (libc::SYS_openat, without_writing(2)?),
-        #[cfg(target_arch = "x86_64")]
-        (libc::SYS_open, without_writing(1)?),
-    ]))
+    denials.insert(libc::SYS_openat, opens(2)?);
+    #[cfg(target_arch = "x86_64")]
+    denials.insert(libc::SYS_open, opens(1)?);
+    Ok(denials)
 }
 
 /// A rule on `int` arguments, given by index. The kernel ignores their upper halves, so this must.

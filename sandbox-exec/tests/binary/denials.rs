@@ -78,6 +78,28 @@ fn no_file_outside_can_be_truncated_at_any_abi() {
 }
 
 #[test]
+fn no_file_outside_can_be_opened_for_ioctl_where_landlock_does_not_judge_ioctl() {
+    let site = Site::new();
+    site.write("outside/canary", "alive");
+    let (path, neither) = (r#"my $path = "../outside/canary""#, libc::O_WRONLY | libc::O_RDWR);
+    let script = system_call(libc::SYS_openat, &format!("{}, {path}, {neither}", libc::AT_FDCWD));
+    for abi in ["1", "2", "3", "4"] {
+        let mut command = site.shell(&["--namespaces", "off"], &format!("! {script}"));
+        succeeds(command.env("AGENTD_LANDLOCK_ABI", abi));
+    }
+    succeeds(&mut site.shell(&["--no-sandbox"], &script));
+}
+
+#[test]
+fn a_new_terminal_can_be_resized_but_keeps_its_line_discipline() {
+    let site = Site::new();
+    let ioctl =
+        |request| system_call(libc::SYS_ioctl, &format!("0, {request}, $zeros")) + " <> /dev/ptmx";
+    site.denies(&[], &ioctl(libc::TIOCSETD));
+    succeeds(&mut site.shell(&[], &ioctl(libc::TIOCSWINSZ)));
+}
+
+#[test]
 fn another_process_cannot_be_read_traced_or_limited() {
     let site = Site::new();
     let mut canary = site.command("cat").stdin(Stdio::piped()).spawn().unwrap();
