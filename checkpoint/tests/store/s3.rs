@@ -80,6 +80,7 @@ async fn a_wrong_setting_is_named_and_no_credential_is() {
     let cases = [
         ("s3://absent/x", "AWS_REGION", "", "the bucket does not exist"),
         ("s3://user:test-secret-key@bucket", "AWS_REGION", "", "s3://BUCKET/PREFIX"),
+        ("s3://fast--usw2-az1--x-s3/x", "AWS_REGION", "", "use a general purpose bucket"),
         ("s3://bucket/../x", "AWS_REGION", "", "s3://BUCKET/PREFIX"),
         (&good, "AWS_SECRET_ACCESS_KEY", "test-secret-key2", "the credentials are wrong"),
         (&good, "AWS_ACCESS_KEY_ID", "test-access-key2", "the credentials are wrong"),

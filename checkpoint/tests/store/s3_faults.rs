@@ -93,6 +93,16 @@ async fn a_write_that_meets_its_own_first_try_has_succeeded() {
 }
 
 #[tokio::test]
+async fn a_listing_goes_on_past_an_empty_page_and_ends_at_an_empty_token() {
+    const EMPTY: &str =
+        "<ListBucketResult><NextContinuationToken>more</NextContinuationToken></ListBucketResult>";
+    const LAST: &str = "<ListBucketResult><CommonPrefixes><Prefix>one/</Prefix></CommonPrefixes>\
+                        <NextContinuationToken></NextContinuationToken></ListBucketResult>";
+    let store = open(&[TAKEN, Step::Answer(200, EMPTY), Step::Answer(200, LAST)]).await.unwrap();
+    assert_eq!(store.scopes(None, 10).await.unwrap(), ["one"]);
+}
+
+#[tokio::test]
 async fn an_upload_may_take_longer_than_silence_may() {
     assert_eq!(append(&[TAKEN, Step::Dawdle, ONE_RECORD], 6 << 20).await, 1);
 }

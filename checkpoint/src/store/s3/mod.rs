@@ -82,7 +82,8 @@ impl S3 {
                 };
                 let page = client.list_paginated(Some(&folder), options).await.map_err(cause)?;
                 names.extend(pick(page.result));
-                page_token = page.page_token;
+                // Some servers end a listing with an empty token, which would start it again.
+                page_token = page.page_token.filter(|token| !token.is_empty());
                 if page_token.is_none() || names.len() >= limit {
                     names.truncate(limit);
                     return Ok(names);

@@ -14,6 +14,9 @@ use crate::{Error, Result};
 
 const INSTANCE_CREDENTIALS: &str = "AGENTD_S3_INSTANCE_CREDENTIALS";
 
+/// AWS keeps these endings for the names of directory buckets and of their access points.
+const DIRECTORY_BUCKET_ENDINGS: [&str; 2] = ["--x-s3", "--xa-s3"];
+
 const RETRIES: RetryConfig = RetryConfig {
     backoff: BackoffConfig {
         init_backoff: Duration::from_millis(50),
@@ -35,6 +38,12 @@ impl Location {
         let (bucket, prefix) = location.split_once('/').unwrap_or((location, ""));
         let is_name = bucket.starts_with(|first: char| first.is_ascii_alphanumeric())
             && bucket.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+        if DIRECTORY_BUCKET_ENDINGS.iter().any(|ending| bucket.ends_with(ending)) {
+            return Err(Error::invalid(
+                "a directory bucket (S3 Express) does not list in order, so sessions would be \
+                 missed; use a general purpose bucket",
+            ));
+        }
         match ObjectPath::parse(prefix) {
             Ok(prefix) if is_name => Ok(Self {
                 bucket: bucket.to_owned(),
