@@ -34,6 +34,12 @@ use crate::{
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// How many calls past its limit a connection may have under way, each to be refused.
 const REFUSABLE_STREAMS: u32 = 128;
+/// How much of one call's input may wait unread.
+const STREAM_WINDOW_BYTES: u32 = 1 << 20;
+/// Far above one stream's window, so that a tunnel that nobody reads cannot hold up other calls.
+const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
+/// How many streams of a connection may break HTTP/2's rules. tonic turns hyper's limit off.
+const MAX_BROKEN_STREAMS: usize = 1024;
 
 pub struct Listener {
     address: Address,
@@ -123,9 +129,15 @@ impl Listener {
     pub async fn serve(self, gate: Gate, limits: Limits, stop: CancellationToken) {
         let lobby = Lobby::new(limits.max_unauthenticated as usize, limits.auth_timeout);
         let max_calls = limits.max_streams_per_connection as usize;
+        // Clients wait at HTTP/2's limit, so it is above the one at which the gate refuses.
+        let max_streams = limits.max_streams_per_connection + REFUSABLE_STREAMS;
         let server = Server::builder()
-            // Clients wait at HTTP/2's limit, so it is above the one at which the gate refuses.
-            .max_concurrent_streams(limits.max_streams_per_connection + REFUSABLE_STREAMS)
+            .max_concurrent_streams(max_streams)
+            // By default, 21 calls that are cancelled as they arrive end the whole connection.
+            .http2_max_pending_accept_reset_streams(Some(max_streams as usize))
+            .http2_max_local_error_reset_streams(Some(MAX_BROKEN_STREAMS))
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .http2_keepalive_interval(Some(limits.keep_alive))
             .http2_keepalive_timeout(Some(limits.keep_alive_timeout));
         let served = match self.socket {

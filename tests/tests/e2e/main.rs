@@ -19,6 +19,7 @@ mod format_1;
 mod git;
 mod harness;
 mod history;
+mod http2;
 mod inspect;
 mod limits;
 mod main_job;
