@@ -33,8 +33,13 @@ fn settings_are_kept_and_secrets_are_replaced_and_unsaved() {
     assert_eq!(fs::read(&settings).unwrap(), b"agent's");
     assert_eq!(fs::read(&auth).unwrap(), b"key");
     assert_eq!(
-        pi.unsaved()[..3],
-        [".pi/agent/**/*.lock", ".pi/agent/auth.json", ".pi/agent/models.json"]
+        pi.unsaved()[..4],
+        [
+            ".pi/agent/**/*.lock",
+            ".pi/agent/mcp-auth.json",
+            ".pi/agent/auth.json",
+            ".pi/agent/models.json"
+        ]
     );
 }
 
