@@ -25,6 +25,7 @@ mod stat_cache;
 mod store;
 mod threads;
 mod walk;
+mod watch;
 
 pub use browse::StoredFile;
 pub use capture::Hint;

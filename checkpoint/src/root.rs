@@ -22,7 +22,7 @@ pub struct Root {
     matcher: Arc<GlobSet>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 struct Pattern {
     glob: globset::Glob,
     only_directories: bool,
@@ -70,6 +70,10 @@ impl Root {
         let matches = self.matcher.matches(OsStr::from_bytes(&path));
         let applies = |number: &usize| is_directory || !self.patterns[*number].only_directories;
         matches.into_iter().filter(applies).max().is_some_and(|last| !self.patterns[last].negated)
+    }
+
+    pub(crate) fn excludes_the_same(&self, other: &Self) -> bool {
+        self.patterns == other.patterns
     }
 
     pub(crate) fn check_all(roots: &[Self]) -> Result<()> {

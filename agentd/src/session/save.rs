@@ -192,23 +192,32 @@ async fn capture(
 ) -> Result<Tree> {
     match source {
         Source::Tree(tree) => Ok(tree),
-        Source::Still(roots) => Ok(draft.capture(&roots, cache, &Hint::default()).await?),
+        // The files may be deleted after a session's last checkpoint, so that one takes nothing on
+        // the word of the watches.
+        Source::Still(roots) => {
+            Ok(draft.capture(&roots, cache, &Hint::default().walking(true)).await?)
+        }
         Source::Running { roots, sandbox, stay_frozen } => {
-            // Most turns change so little that one walk, frozen, is all it takes.
+            // Most turns change so little that one pass, frozen, is all it takes.
             let mut tree = None;
-            if roots.iter().all(|root| cache.knows(root)) {
-                let hint = freeze.begin(&sandbox).await?;
+            let is_last = stay_frozen;
+            if roots
+                .iter()
+                .all(|root| cache.knows(root) && (is_last || !cache.wants_to_watch(root)))
+            {
+                let hint = freeze.begin(&sandbox).await?.walking(is_last);
                 tree = draft.capture_if_quick(&roots, cache, &hint).await?;
             }
             let tree = match tree {
                 Some(tree) => tree,
                 None => {
                     freeze.end();
-                    // This pass does the reading and uploading, and leaves little for the next.
+                    // This pass does the reading and uploading and sets the watches, and leaves
+                    // little for the next.
                     let since = SystemTime::now();
                     let hint = Hint::reread(sandbox.mapped_writable().await?).running_since(since);
-                    draft.capture(&roots, cache, &hint).await?;
-                    let hint = freeze.begin(&sandbox).await?;
+                    draft.capture(&roots, cache, &hint.walking(is_last)).await?;
+                    let hint = freeze.begin(&sandbox).await?.walking(is_last);
                     draft.capture(&roots, cache, &hint).await?
                 }
             };

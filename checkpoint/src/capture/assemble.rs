@@ -12,6 +12,7 @@ use crate::format::directory::{Directory, Entry, Node};
 use crate::format::pack::{Blob, Class};
 use crate::format::tree::{LinkName, LinkTable, MAX_SKIPPED_BYTES, StoredRoot};
 use crate::stat_cache::{SeenDirectory, SeenRoot};
+use crate::watch::{Subtree, Totals, Visited};
 use crate::{Result, Tree};
 
 /// A name of a file that has several.
@@ -22,14 +23,22 @@ struct Link {
     entry: Arc<Entry>,
 }
 
+/// What the cache should remember of a root.
+pub struct Added {
+    /// Those that were scanned.
+    pub directories: SeenRoot,
+    /// The same for the root's watch, if it has one.
+    pub visited: Vec<(Inode, Visited)>,
+    pub entries: usize,
+}
+
 pub struct Assembly<'a> {
     writer: Writer<'a>,
     tree: Tree,
     /// For each root of the tree.
     places: Vec<Places>,
     links: Vec<Link>,
-    entries: usize,
-    listing_bytes: usize,
+    totals: Totals,
     skipped_bytes: u64,
 }
 
@@ -40,38 +49,49 @@ impl<'a> Assembly<'a> {
             tree: Tree::default(),
             places: Vec::new(),
             links: Vec::new(),
-            entries: 0,
-            listing_bytes: 0,
+            totals: Totals::default(),
             skipped_bytes: 0,
         }
     }
 
-    /// Adds a root whose files have been read, and returns what the cache should remember of it.
-    pub fn add(&mut self, source: &Source, scan: Scan) -> Result<SeenRoot> {
-        let mut seen = SeenRoot::with_capacity(scan.directories.len());
-        let mut listings = HashMap::new();
-        for (place, scanned) in scan.directories.into_iter().enumerate().rev() {
-            let Some(scanned) = scanned else { continue };
+    /// Adds a root whose files have been read.
+    pub fn add(&mut self, source: &Source, mut scan: Scan) -> Result<Added> {
+        let mut directories = SeenRoot::with_capacity(scan.directories.len());
+        let (mut subtrees, mut visited) = (HashMap::new(), Vec::new());
+        while let Some(scanned) = scan.directories.pop() {
+            let (Some(scanned), place) = (scanned, scan.directories.len()) else { continue };
             for name in &scanned.skipped {
                 self.skip(source.top.full_path(&scan.places.entry_path(place, name)));
             }
-            let inode = scanned.inode;
-            let directory = self.directory(source, place, scanned, &mut listings)?;
-            self.entries += directory.stamps.len();
-            self.listing_bytes += directory.listing.size() as usize;
-            listings.insert(place, directory.listing.clone());
-            seen.insert(inode, directory);
+            let (inode, is_covered) = (scanned.inode, scanned.is_covered);
+            let is_restless = source.watch.is_some() && is_restless(&scanned);
+            let (directory, mut totals) = self.directory(source, place, scanned, &mut subtrees)?;
+            totals.entries += directory.stamps.len();
+            totals.listing_bytes += directory.listing.size() as usize;
+            let subtree = Subtree { listing: directory.listing.clone(), totals };
+            if source.watch.is_some() {
+                let parent = scan.directories.get(scan.places.parent(place));
+                let parent = parent.and_then(|parent| Some(parent.as_ref()?.inode));
+                let is_restless = is_restless || directory.stamp.is_none();
+                visited.push((
+                    inode,
+                    Visited { parent, subtree: subtree.clone(), is_covered, is_restless },
+                ));
+            }
+            subtrees.insert(place, subtree);
+            directories.insert(inode, directory);
         }
-        Limit::ENTRIES.check(self.entries)?;
-        Limit::LISTINGS.check(self.listing_bytes)?;
-        let listing = listings.remove(&0).unwrap_or_default();
+        let Subtree { listing, totals } = subtrees.remove(&0).unwrap_or_default();
+        self.totals += totals;
+        Limit::ENTRIES.check(self.totals.entries)?;
+        Limit::LISTINGS.check(self.totals.listing_bytes)?;
         self.tree.roots.push(StoredRoot {
             name: source.root.name.clone(),
             listing,
             links: Blob::default(),
         });
         self.places.push(scan.places);
-        Ok(seen)
+        Ok(Added { directories, visited, entries: totals.entries })
     }
 
     pub fn finish(mut self) -> Result<Tree> {
@@ -97,6 +117,7 @@ impl<'a> Assembly<'a> {
         }
         self.tree.shared_links = self.writer.blob(&shared.encode())?;
         self.tree.skipped.sort_unstable();
+        (self.tree.files, self.tree.bytes) = (self.totals.files, self.totals.bytes);
         self.writer.finish().map(|()| self.tree)
     }
 
@@ -105,25 +126,28 @@ impl<'a> Assembly<'a> {
         source: &Source,
         place: usize,
         scanned: Scanned,
-        listings: &mut HashMap<usize, Blob>,
-    ) -> Result<Arc<SeenDirectory>> {
+        subtrees: &mut HashMap<usize, Subtree>,
+    ) -> Result<(Arc<SeenDirectory>, Totals)> {
         let Scanned { inode, trusted, attributes, items, left_out, .. } = scanned;
         let count = items.len();
         let (mut entries, mut stamps) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        let mut totals = Totals::default();
         for item in items {
-            match item {
+            let (name, subtree) = match item {
                 Item::Known(known) => {
-                    self.count(place, &known);
+                    totals += self.count(place, &known);
                     entries.push(known.entry);
                     stamps.push(known.trusted);
+                    continue;
                 }
-                Item::Directory { name, place } => {
-                    if let Some(listing) = listings.remove(&place) {
-                        entries.push(Arc::new(Entry { name, node: Node::Directory { listing } }));
-                        stamps.push(None);
-                    }
-                }
-                Item::Unread { .. } | Item::Vanished => {}
+                Item::Directory { name, place } => (name, subtrees.remove(&place)),
+                Item::Unchanged { name, subtree } => (name, Some(subtree)),
+                Item::Unread { .. } | Item::Vanished => continue,
+            };
+            if let Some(Subtree { listing, totals: below }) = subtree {
+                totals += below;
+                entries.push(Arc::new(Entry { name, node: Node::Directory { listing } }));
+                stamps.push(None);
             }
         }
         // An entry also vanishes when an ancestor is renamed, which leaves this stamp as it was.
@@ -137,19 +161,15 @@ impl<'a> Assembly<'a> {
             Some(seen)
                 if (seen.stamp, &seen.stamps, &seen.left_out) == (stamp, &stamps, &left_out) =>
             {
-                return Ok(seen.clone());
+                return Ok((seen.clone(), totals));
             }
             Some(seen) => seen.listing.clone(),
             None => self.writer.blob(&directory.encode())?,
         };
-        Ok(Arc::new(SeenDirectory { stamp, directory, stamps, left_out, listing }))
+        Ok((Arc::new(SeenDirectory { stamp, directory, stamps, left_out, listing }), totals))
     }
 
-    fn count(&mut self, place: usize, known: &Known) {
-        self.tree.files += 1;
-        if let Node::File { size, .. } = known.entry.node {
-            self.tree.bytes = self.tree.bytes.saturating_add(size);
-        }
+    fn count(&mut self, place: usize, known: &Known) -> Totals {
         if let Some(inode) = known.shared {
             self.links.push(Link {
                 inode,
@@ -158,6 +178,8 @@ impl<'a> Assembly<'a> {
                 entry: known.entry.clone(),
             });
         }
+        let bytes = if let Node::File { size, .. } = known.entry.node { size } else { 0 };
+        Totals { files: 1, bytes, ..Totals::default() }
     }
 
     fn skip(&mut self, path: std::path::PathBuf) {
@@ -172,4 +194,15 @@ impl<'a> Assembly<'a> {
         let path = self.places[link.root].entry_path(link.place, &link.entry.name);
         LinkName { root: self.tree.roots[link.root].name.clone(), path }
     }
+}
+
+/// Whether the next capture must visit the directory even without an event: for a stamp that is
+/// not trusted, a FIFO, which has no watch, or what goes into the tables of the whole tree.
+fn is_restless(scanned: &Scanned) -> bool {
+    let needs_a_look = |item: &Item| {
+        matches!(item, Item::Known(known) if known.trusted.is_none()
+            || known.shared.is_some()
+            || matches!(known.entry.node, Node::Fifo { .. }))
+    };
+    !scanned.skipped.is_empty() || scanned.items.iter().any(needs_a_look)
 }

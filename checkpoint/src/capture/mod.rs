@@ -1,7 +1,8 @@
 //! Turns directories on disk into a tree of chunks.
 //!
 //! Each root is scanned against the stat cache, the files that changed are read, and the
-//! listings are then written from the leaves up.
+//! listings are then written from the leaves up. Where a root is watched, the scan leaves out
+//! the subtrees in which nothing happened.
 
 mod allowance;
 mod assemble;
@@ -13,10 +14,13 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub use allowance::Allowance;
+use assemble::Added;
 
 use crate::chunks::Packer;
 use crate::disk::{Inode, Loans, Stamp, Top};
+use crate::format::pack::Blob;
 use crate::stat_cache::SeenRoot;
+use crate::watch::{Watch, Watching};
 use crate::{Progress, Result, Root, StatCache, Tree};
 
 /// What the caller knows about changes that `stat` does not show.
@@ -24,13 +28,14 @@ use crate::{Progress, Result, Root, StatCache, Tree};
 pub struct Hint {
     reread: Vec<PathBuf>,
     listed_at: Option<Duration>,
+    walks: bool,
 }
 
 impl Hint {
     /// Names files that are mapped writable, whose times a write may not change. They are read
     /// in this capture and in the next one that lacks them, under any of their names.
     pub fn reread(paths: impl IntoIterator<Item = PathBuf>) -> Self {
-        Self { reread: paths.into_iter().collect(), listed_at: None }
+        Self { reread: paths.into_iter().collect(), ..Self::default() }
     }
 
     /// Says that the writers went on running after `moment`, which came before the mapped files
@@ -40,6 +45,12 @@ impl Hint {
     pub fn running_since(self, moment: SystemTime) -> Self {
         Self { listed_at: Some(moment.duration_since(UNIX_EPOCH).unwrap_or_default()), ..self }
     }
+
+    /// With `true`, the capture looks at every entry, whatever the watches say, and ends them.
+    #[must_use]
+    pub fn walking(self, walks: bool) -> Self {
+        Self { walks, ..self }
+    }
 }
 
 /// What the steps of capturing one root share.
@@ -47,6 +58,7 @@ struct Source<'a> {
     root: &'a Root,
     top: &'a Top,
     seen: &'a SeenRoot,
+    watch: Option<&'a Watch>,
     packer: &'a Packer,
     mapped: &'a HashSet<Inode>,
     listed_at: Option<Duration>,
@@ -62,24 +74,39 @@ impl Source<'_> {
     }
 }
 
-/// `None` if there is more to read than the allowance.
+/// `None` if there is more to read than the allowance. `held` are listings of roots all of whose
+/// chunks the packer holds.
 pub fn capture(
     packer: &Packer,
+    held: &HashSet<Blob>,
     roots: &[Root],
     cache: &StatCache,
     hint: &Hint,
     allowance: &Allowance,
     progress: &Progress,
 ) -> Result<Option<Tree>> {
-    let mapped = hint.reread.iter().flat_map(rustix::fs::stat);
-    let mapped = mapped.map(|stat| Stamp::from(stat).inode).collect();
+    let mapped: Vec<_> = hint.reread.iter().flat_map(rustix::fs::stat).collect();
+    // A map that cannot be found by its name may be of any file.
+    let walks = hint.walks || mapped.len() < hint.reread.len();
+    let mapped = mapped.into_iter().map(|stat| Stamp::from(stat).inode).collect();
     let mut assembly = assemble::Assembly::new(packer);
     for root in roots {
-        let (top, seen) = (Top::open(&root.path)?, cache.get(root));
+        let top = Top::open(&root.path)?;
+        let (seen, watching) = cache.borrow(root);
+        let watching = match watching {
+            Watching::Yes(_) if walks => Watching::No,
+            Watching::Yes(watch) => {
+                watch.catch_up(root, &top, &mapped, held).map_or(Watching::No, Watching::Yes)
+            }
+            // Setting the watches takes longer than a walk, so nobody is kept frozen for it.
+            Watching::Due if hint.listed_at.is_some() && !walks => Watching::start(root, &top),
+            other => other,
+        };
         let source = Source {
             root,
             top: &top,
             seen: &seen,
+            watch: if let Watching::Yes(watch) = &watching { Some(watch) } else { None },
             packer,
             mapped: &mapped,
             listed_at: hint.listed_at,
@@ -87,11 +114,34 @@ pub fn capture(
             progress,
         };
         let loans = Loans::for_reading(&top);
-        let Some(mut scan) = scan::scan(&source, &loans)? else { return Ok(None) };
+        let Some(mut scan) = scan::scan(&source, &loans)? else {
+            cache.give_back(root, (seen, watching), |_| {});
+            return Ok(None);
+        };
         read::read_changed(&source, &mut scan)?;
         progress.catch_up();
         drop(loans);
-        cache.set(root, assembly.add(&source, scan)?);
+        let Added { directories, visited, entries } = assembly.add(&source, scan)?;
+        match watching {
+            Watching::Yes(mut watch) => {
+                let (is_first, deleted) = (watch.is_new(), watch.record(visited));
+                let next = if watch.events.has_failed() {
+                    Watching::Refused
+                } else {
+                    Watching::Yes(watch)
+                };
+                cache.give_back(root, (seen, next), |seen| {
+                    if is_first {
+                        seen.clear();
+                    }
+                    deleted.iter().for_each(|directory| drop(seen.remove(directory)));
+                    seen.extend(directories);
+                });
+            }
+            Watching::Refused => cache.set(root, directories, Watching::Refused),
+            _ if walks => cache.set(root, directories, Watching::No),
+            _ => cache.set(root, directories, Watching::after_walk(entries)),
+        }
     }
     assembly.finish().map(Some)
 }

@@ -38,7 +38,7 @@ struct Job {
     place: usize,
     position: usize,
     name: CString,
-    size: u64,
+    scanned: Stamp,
 }
 
 /// Replaces every [`Item::Unread`] in the scan.
@@ -47,11 +47,11 @@ pub fn read_changed(source: &Source, scan: &mut Scan) -> Result<()> {
     if jobs.is_empty() {
         return Ok(());
     }
-    jobs.iter().for_each(|job| source.progress.expect(job.size));
+    jobs.iter().for_each(|job| source.progress.expect(job.scanned.size));
     let mut cost = 0;
     // Neighbours go to one worker and so into one frame, where they compress well.
     let batches = jobs.split_inclusive(|job| {
-        cost += job.size.min(SEGMENT) + COST_OF_A_FILE;
+        cost += job.scanned.size.min(SEGMENT) + COST_OF_A_FILE;
         let is_full = cost >= FRAME_SIZE as u64;
         cost *= u64::from(!is_full);
         is_full
@@ -83,11 +83,11 @@ fn jobs(scan: &Scan) -> Vec<Job> {
         let items = scan.directories[place].iter().flat_map(|directory| &directory.items);
         for (position, item) in items.enumerate() {
             match item {
-                Item::Unread { name, size } => {
-                    jobs.push(Job { place, position, name: name.clone(), size: *size })
+                Item::Unread { name, stamp } => {
+                    jobs.push(Job { place, position, name: name.clone(), scanned: *stamp })
                 }
                 Item::Directory { place, .. } => pending.push(*place),
-                Item::Known(_) | Item::Vanished => {}
+                Item::Known(_) | Item::Unchanged { .. } | Item::Vanished => {}
             }
         }
     }
@@ -102,7 +102,7 @@ fn read_directory(
     items: &mut Vec<Item>,
 ) -> Result<()> {
     let directory = source.top.reach(path);
-    for Job { name, .. } in jobs {
+    for Job { name, scanned, .. } in jobs {
         let fail =
             |cause: io::Error| source.top.error("read", &disk::join(path, name.as_bytes()), cause);
         let since = disk::now();
@@ -114,7 +114,10 @@ fn read_directory(
                 let node =
                     Node::File { attributes: stamp.attributes(xattrs), size: stamp.size, extents };
                 let entry = Arc::new(Entry { name: name.clone(), node });
-                Item::Known(Known::new(entry, &stamp, source.trusted(stamp, since)))
+                // The watch is on what the scan found, which may since have been replaced.
+                let is_as_watched = source.watch.is_none() || stamp == *scanned;
+                let trusted = source.trusted(stamp, since).filter(|_| is_as_watched);
+                Item::Known(Known::new(entry, &stamp, trusted))
             }
             Err(error) if has_vanished(error) => Item::Vanished,
             Err(error) => return Err(fail(error.into())),

@@ -13,6 +13,7 @@ use crate::disk::{self, Inode, Loans, Places, STAGING, Stamp, has_vanished, xatt
 use crate::format::Limit;
 use crate::format::directory::{Attributes, Entry, Node};
 use crate::stat_cache::SeenDirectory;
+use crate::watch::Subtree;
 use crate::{Result, threads};
 
 pub struct Scan {
@@ -30,12 +31,25 @@ pub struct Scanned {
     /// Excluded, or of a kind that cannot be stored.
     pub left_out: Vec<CString>,
     pub skipped: Vec<CString>,
+    /// It and every file in it were watched before they were stamped.
+    pub is_covered: bool,
 }
 
 pub enum Item {
     Known(Known),
-    Unread { name: CString, size: u64 },
-    Directory { name: CString, place: usize },
+    Unread {
+        name: CString,
+        stamp: Stamp,
+    },
+    Directory {
+        name: CString,
+        place: usize,
+    },
+    /// A directory in and under which nothing happened.
+    Unchanged {
+        name: CString,
+        subtree: Subtree,
+    },
     Vanished,
 }
 
@@ -107,6 +121,12 @@ struct Visit<'a> {
 impl Visit<'_> {
     /// The outer error is of the directory, and the inner one of an entry.
     fn scan(&self, stamp: Stamp) -> rustix::io::Result<Result<Scanned>> {
+        let is_covered = self.source.watch.is_some_and(|watch| {
+            watch.events.watch_directory(&self.descriptor, stamp.inode)
+                && rustix::fs::fstat(&self.descriptor)
+                    .map(Stamp::from)
+                    .is_ok_and(|now| now == stamp)
+        });
         let listed;
         let (xattrs, names): (_, Vec<&CStr>) = match self
             .seen
@@ -131,6 +151,7 @@ impl Visit<'_> {
             items: Vec::with_capacity(names.len()),
             left_out: Vec::new(),
             skipped: Vec::new(),
+            is_covered,
         };
         for name in names {
             match self.scan_entry(name, &mut scanned) {
@@ -149,8 +170,7 @@ impl Visit<'_> {
     }
 
     fn scan_entry(&self, name: &CStr, scanned: &mut Scanned) -> rustix::io::Result<()> {
-        let stamp =
-            Stamp::from(rustix::fs::statat(&self.descriptor, name, AtFlags::SYMLINK_NOFOLLOW)?);
+        let stamp = self.stamp(name)?;
         if (self.path.is_empty() && name == STAGING)
             || self.source.root.excludes(self.path, name.to_bytes(), stamp.kind().is_dir())
         {
@@ -161,12 +181,28 @@ impl Visit<'_> {
             let entry = Arc::new(Entry { name: name.into(), node });
             Item::Known(Known::new(entry, &stamp, stamp.settled(self.since)))
         };
-        let item = match (stamp.kind(), self.unchanged(name, &stamp)) {
+        let (directory, unchanged) = (scanned.inode, self.unchanged(name, &stamp));
+        if let Some(watch) = self.source.watch
+            && matches!(stamp.kind(), FileType::RegularFile | FileType::Symlink)
+            && !(unchanged.is_some() && watch.covers(directory))
+        {
+            scanned.is_covered &=
+                watch.events.watch_file(&self.descriptor, directory, name, stamp.inode)
+                    && self.stamp(name).is_ok_and(|now| now == stamp);
+        }
+        let item = match (stamp.kind(), unchanged) {
             (_, Some(entry)) => Item::Known(Known::new(entry.clone(), &stamp, Some(stamp))),
-            (FileType::Directory, _) => Item::Directory { name: name.into(), place: 0 },
+            (FileType::Directory, _) => {
+                match self.source.watch.and_then(|watch| watch.unchanged(directory, stamp.inode)) {
+                    Some(subtree) => {
+                        Item::Unchanged { name: name.into(), subtree: subtree.clone() }
+                    }
+                    None => Item::Directory { name: name.into(), place: 0 },
+                }
+            }
             (FileType::RegularFile, _) => {
                 self.source.allowance.spend(stamp.size);
-                Item::Unread { name: name.into(), size: stamp.size }
+                Item::Unread { name: name.into(), stamp }
             }
             (FileType::Fifo, _) => fresh(Node::Fifo { attributes: stamp.attributes(Vec::new()) }),
             (FileType::Symlink, _) => {
@@ -181,6 +217,10 @@ impl Visit<'_> {
         };
         scanned.items.push(item);
         Ok(())
+    }
+
+    fn stamp(&self, name: &CStr) -> rustix::io::Result<Stamp> {
+        rustix::fs::statat(&self.descriptor, name, AtFlags::SYMLINK_NOFOLLOW).map(Stamp::from)
     }
 
     /// The cached entry, if it is still true and its chunks need not be written.

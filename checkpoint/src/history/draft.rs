@@ -112,9 +112,11 @@ impl Draft {
         Root::check_all(roots)?;
         let (roots, cache, hint) = (roots.to_vec(), cache.clone(), hint.clone());
         let progress = self.parent.progress().clone();
+        let last = self.manifest.checkpoints.last().into_iter().flat_map(|last| &last.tree.roots);
+        let held = last.map(|root| &root.listing).chain(&self.captured).cloned().collect();
         let (tree, fresh) = self
             .pack(move |packer| {
-                capture::capture(packer, &roots, &cache, &hint, &allowance, &progress)
+                capture::capture(packer, &held, &roots, &cache, &hint, &allowance, &progress)
             })
             .await?;
         self.fresh_bytes += fresh;

@@ -12,6 +12,7 @@ use crate::chunks::Reader;
 use crate::disk::{self, SETTLING_TIME, Stamp, Top};
 use crate::format::directory::{Entry, Node};
 use crate::stat_cache::{SeenDirectory, SeenRoot};
+use crate::watch::Watching;
 use crate::{Result, Root, StatCache, Tree, threads};
 
 /// The kernel follows no more links than this in one path.
@@ -32,7 +33,7 @@ pub fn after_restore<'a>(
     let since = disk::now() + SETTLING_TIME;
     for (root, top, plan) in roots {
         let found = survey(top, &plan, since)?;
-        cache.set(root, remember(plan, found));
+        cache.set(root, remember(plan, found), Watching::No);
     }
     std::thread::sleep(since.saturating_sub(disk::now()).min(SETTLING_TIME));
     Ok(())
@@ -56,7 +57,7 @@ pub fn prime(
             let parent = found[plan.places.parent(place)].as_ref().map(|parent| parent.stamp);
             found[place].take_if(|it| !parent.is_some_and(|up| has_stayed(it.stamp, up, since)));
         }
-        cache.set(root, remember(plan, found));
+        cache.set(root, remember(plan, found), Watching::No);
     }
     Ok(())
 }

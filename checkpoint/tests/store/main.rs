@@ -17,3 +17,4 @@ mod restoring;
 mod s3;
 mod s3_faults;
 mod snapshot;
+mod watching;

@@ -14,10 +14,10 @@ use crate::fixture::{Fixture, noise, roots, settle};
 use crate::snapshot::snapshot;
 
 /// The first byte of a file, mapped shared and writable.
-struct Mapping(*mut libc::c_void);
+pub struct Mapping(*mut libc::c_void);
 
 impl Mapping {
-    fn new(path: &Path) -> Self {
+    pub fn new(path: &Path) -> Self {
         let file = File::options().read(true).write(true).open(path).unwrap();
         let (access, anywhere) = (libc::PROT_READ | libc::PROT_WRITE, std::ptr::null_mut());
         // SAFETY: the kernel chooses the address, so no memory in use is replaced.
@@ -26,7 +26,7 @@ impl Mapping {
         Self(map)
     }
 
-    fn write(&self, byte: u8) {
+    pub fn write(&self, byte: u8) {
         // SAFETY: the byte is mapped writable, and nothing shortens the file.
         unsafe { self.0.cast::<u8>().write_volatile(byte) }
     }

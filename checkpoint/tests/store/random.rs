@@ -16,7 +16,7 @@ use crate::fixture::{Fixture, noise, roots, settle};
 use crate::snapshot::snapshot;
 
 #[derive(Clone, Debug)]
-enum Edit {
+pub enum Edit {
     Write { offset: u64, seed: u64, length: usize },
     Truncate(u64),
     Directory,
@@ -37,11 +37,11 @@ enum Then {
     RollBack,
 }
 
-fn path() -> impl Strategy<Value = PathBuf> {
+pub fn path() -> impl Strategy<Value = PathBuf> {
     vec(select(&["a", "b", "c"][..]), 1..4).prop_map(|names| names.iter().collect())
 }
 
-fn edit() -> impl Strategy<Value = Edit> {
+pub fn edit() -> impl Strategy<Value = Edit> {
     let write = (select(&[0, 5, 100_000][..]), 0..4u64, select(&[0, 9, 5000, 600_000][..]));
     prop_oneof![
         5 => write.prop_map(|(offset, seed, length)| Edit::Write { offset, seed, length }),
@@ -57,7 +57,7 @@ fn edit() -> impl Strategy<Value = Edit> {
     ]
 }
 
-fn apply(top: &Path, path: &Path, edit: &Edit) -> io::Result<()> {
+pub fn apply(top: &Path, path: &Path, edit: &Edit) -> io::Result<()> {
     let path = top.join(path);
     fs::create_dir_all(path.parent().unwrap())?;
     // With reading too, opening a FIFO does not wait for another end.
