@@ -21,7 +21,7 @@ use events::Change;
 use mounts::Mounts;
 
 /// A root with fewer entries is walked in under a millisecond, and is not worth an instance.
-const MIN_ENTRIES: usize = 0;
+const MIN_ENTRIES: usize = 256;
 
 #[derive(Default)]
 pub enum Watching {
