@@ -12,7 +12,8 @@ use bytes::Bytes;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::{RngSeed, TestRunner};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
 use crate::fixture::{Fixture, noise, roots, settle};
@@ -270,4 +271,31 @@ async fn a_root_whose_path_leads_elsewhere_is_walked() {
     fs::remove_file(&link).unwrap();
     std::os::unix::fs::symlink(other, link).unwrap();
     w.check().await;
+}
+
+#[tokio::test]
+async fn what_changes_during_a_capture_is_found_by_the_next() {
+    let (mut w, mut runner) = (Watched::new().await, TestRunner::deterministic());
+    // A mode that changes under a loan may fail a capture, which is not the matter here.
+    let harmless = edit().prop_filter("a mode", |edit| !matches!(edit, Edit::Mode(_)));
+    let edits = vec((path(), harmless), 30);
+    for _ in 0..20 {
+        let (edits, work) = (edits.new_tree(&mut runner).unwrap().current(), w.f.work.clone());
+        let writer = std::thread::spawn(move || {
+            edits.iter().for_each(|(path, edit)| drop(apply(&work, path, edit)));
+        });
+        let mut draft = w.f.history.draft();
+        let tree = loop {
+            let tree = draft.capture(&w.roots(), &w.f.cache, &w.hint()).await.unwrap();
+            if writer.is_finished() {
+                break tree;
+            }
+        };
+        writer.join().unwrap();
+        draft.add(tree, None, Bytes::new()).unwrap();
+        w.f.seal(draft).await;
+        settle().await;
+        w.check().await;
+        w.check().await;
+    }
 }
