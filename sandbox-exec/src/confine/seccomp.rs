@@ -1,6 +1,7 @@
 //! Denies the system calls that lead around Landlock, or deep into the kernel.
 
 use std::collections::BTreeMap;
+use std::num::TryFromIntError;
 
 use libc::{c_int, c_long};
 use seccompiler::SeccompCmpArgLen::{Dword, Qword};
@@ -80,13 +81,13 @@ pub(super) fn install(abi: u32, sockets: Sockets) -> Result<(), Box<dyn std::err
     let denied = SeccompAction::Errno(libc::EPERM as u32);
     let architecture = std::env::consts::ARCH.try_into()?;
     let filter = SeccompFilter::new(denials, SeccompAction::Allow, denied, architecture)?;
-    let mut program = answer_as_absent(&absent);
+    let mut program = answer_by_number(&absent)?;
     program.extend(BpfProgram::try_from(filter)?);
     Ok(seccompiler::apply_filter(&program)?)
 }
 
 fn general_denials() -> Result<Denials, BackendError> {
-    let mut denials: Denials = DENIED.iter().map(|&call| (call, Vec::new())).collect();
+    let mut denials = Denials::new();
     let namespaces = (NEW_NAMESPACES.iter())
         .map(|&flag| all_of([(0, MaskedEq(flag as u64), flag)]))
         .collect::<Result<Vec<_>, _>>()?;
@@ -172,14 +173,22 @@ fn all_of(
     SeccompRule::new(conditions.collect::<Result<_, _>>()?)
 }
 
-/// Instructions that answer `ENOSYS` to `calls` and to x32 calls, and otherwise fall through.
-/// `seccompiler` has one answer for each filter, and no test for a range of numbers.
-fn answer_as_absent(calls: &[c_long]) -> BpfProgram {
-    let instruction = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
-    let load_number = instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0);
-    let absent = instruction(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
-    let tests = calls.iter().map(|&call| (libc::BPF_JEQ, call as u32));
-    let answers = (tests.chain([(libc::BPF_JGE, X32_BIT)]))
-        .flat_map(|(test, number)| [instruction(libc::BPF_JMP | test, 1, number), absent.clone()]);
-    [load_number].into_iter().chain(answers).collect()
+/// Instructions that answer `ENOSYS` to x32 calls and to `absent`, deny those in [`DENIED`], and
+/// otherwise fall through. `seccompiler` has one answer for each filter and no test for a range, and
+/// spends five instructions on a call, each of which the kernel compiles at every start.
+fn answer_by_number(absent: &[c_long]) -> Result<BpfProgram, TryFromIntError> {
+    let instruction = |code: u32, jt, jf, k| sock_filter { code: code as u16, jt, jf, k };
+    let equals = |&call: &c_long| (libc::BPF_JEQ, call as u32);
+    let absent = absent.iter().map(equals).chain([(libc::BPF_JGE, X32_BIT)]).collect();
+    let denied: Vec<_> = DENIED.iter().map(equals).collect();
+    let mut program = vec![instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0, 0)];
+    for (tests, errno) in [(absent, libc::ENOSYS), (denied, libc::EPERM)] {
+        // A match jumps to the answer after the last test, and a miss of that test jumps over it.
+        for (&(test, number), left) in tests.iter().zip((0..tests.len()).rev()) {
+            let (matched, missed) = (left.try_into()?, u8::from(left == 0));
+            program.push(instruction(libc::BPF_JMP | test, matched, missed, number));
+        }
+        program.push(instruction(libc::BPF_RET, 0, 0, libc::SECCOMP_RET_ERRNO | errno as u32));
+    }
+    Ok(program)
 }

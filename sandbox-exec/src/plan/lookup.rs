@@ -5,6 +5,9 @@ use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
+
 /// As many links as the kernel follows in one lookup.
 const MAX_LINKS: usize = 40;
 
@@ -18,6 +21,9 @@ pub(super) struct Lookup {
 impl Lookup {
     /// `None` if the links form a loop.
     pub(super) fn of(path: &Path) -> Option<Self> {
+        if let Some(end) = if_real(path) {
+            return Some(Self { end, links: Vec::new() });
+        }
         let mut lookup = Self { end: "/".into(), links: Vec::new() };
         lookup.walk(path).map(|()| lookup)
     }
@@ -62,6 +68,17 @@ impl Editable {
     pub(super) fn resolve_fixed(&self, path: &Path) -> Option<PathBuf> {
         self.resolve(path).filter(|real| !self.holds(real))
     }
+}
+
+/// `path`, if no link and no `..` is on the way to it, as far as that way exists. Most paths are such,
+/// and one call then spares one for each name.
+pub(super) fn if_real(path: &Path) -> Option<PathBuf> {
+    if path.is_relative() || path.components().any(|part| part == Component::ParentDir) {
+        return None;
+    }
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let opened = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    matches!(opened, Ok(_) | Err(Errno::NOENT)).then(|| path.components().collect())
 }
 
 /// The first bytes of a regular file. It neither follows a last link nor waits on a FIFO.

@@ -175,5 +175,6 @@ fn real_path(path: &Path) -> PathBuf {
         }
         Some(real)
     };
-    path.ancestors().find_map(resolve).unwrap_or_else(|| path.clone())
+    let real = lookup::if_real(&path).or_else(|| path.ancestors().find_map(resolve));
+    real.unwrap_or(path)
 }
