@@ -6,7 +6,9 @@ use agentd_checkpoint::CheckpointId;
 use bytes::Bytes;
 use tokio::sync::oneshot;
 
-use super::{Labels, Repository, Spec, Taken, Variables, Visit, fork::Fork, record::Summary};
+use super::{
+    Labels, Repository, Spec, Taken, Variables, Visit, journal::record::Summary, task::fork::Fork,
+};
 use crate::{
     failure::{Failure, Result},
     log::{Approval, MessageId, Retired},

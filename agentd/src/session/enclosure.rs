@@ -11,7 +11,7 @@ use agentd_cli::{Enclosure, SandboxDirectory};
 use humantime::format_duration;
 use serde::{Deserialize, Serialize};
 
-use super::{Host, SessionRef, error::Error, record::Summary};
+use super::{Host, SessionRef, error::Error, journal::record::Summary};
 use crate::{
     config::Config,
     disk::cannot,

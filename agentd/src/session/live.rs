@@ -13,11 +13,9 @@ use std::{
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Command, Registry, SessionRef, Status, Variables, error::Error, stored::Stored, tenure::Tenure,
-};
+use super::{Status, error::Error, tenure::Tenure};
 use crate::{
-    exec::{Execs, Site},
+    exec::{Exec, Execs, Order, Site},
     failure::{Failure, Result},
     process::{self, Sandbox, Size, Terminal},
 };
@@ -91,6 +89,15 @@ impl Live {
         Site { sandbox, agent, workspace, home, private, ended }
     }
 
+    /// A service that ends by itself is not started again.
+    pub(super) async fn start_service(&self, order: Order) -> Result<Arc<Exec>> {
+        let (status, id) = (self.status.clone(), order.id.clone());
+        let before_end = move |was_swept: bool| {
+            status.send_modify(|it| it.summary.services.retain(|it| was_swept || it.id != id));
+        };
+        self.execs.start(order, &self.site(), before_end).await
+    }
+
     /// Resizes the agent's terminal, and the one that it gets at its next wake.
     pub fn resize(&self, size: Size) -> Result<()> {
         let fix = "Start the session with --tty.";
@@ -128,21 +135,5 @@ impl Deref for Visit {
 impl Drop for Visit {
     fn drop(&mut self) {
         self.0.visits.send_modify(|visits| *visits -= 1);
-    }
-}
-
-impl Registry {
-    /// As `live`, but refuses a session that does not exist or that another daemon holds.
-    pub async fn live_here(&self, reference: &SessionRef) -> Result<Option<Arc<Live>>> {
-        let live = self.live(reference);
-        if live.is_none() {
-            Stored::load(self.host(), reference).await?.check_free(self.host())?;
-        }
-        Ok(live)
-    }
-
-    /// Wakes the session if need be.
-    pub async fn visit(&self, reference: &SessionRef, variables: Variables) -> Result<Visit> {
-        self.ask(reference, |reply| Command::Visit(variables, reply)).await
     }
 }

@@ -8,8 +8,12 @@ use crate::{
     failure::{Failure, Result},
     log::Approval,
     session::{
-        Command, Restoration, Typed, command::Reply, create::check_retry, error::Error,
-        machine::Input, record::Kind, wake::place,
+        Command, Restoration, Typed,
+        command::Reply,
+        error::Error,
+        journal::record::Kind,
+        machine::Input,
+        task::{create::check_retry, wake::place},
     },
 };
 

@@ -11,9 +11,9 @@ use crate::{
     session::{
         command::Reply,
         error::Error,
+        journal::record::Kind,
         machine::{Effect, Input, Save},
-        record::Kind,
-        save::{Commit, Committed, Snapshot, Source},
+        tenure::save::{Commit, Committed, Snapshot, Source},
     },
 };
 
@@ -82,7 +82,7 @@ impl Run<'_> {
     fn prepare_commit(&mut self, save: Save, label: Option<String>) -> Result<Commit> {
         let source = Source::Running {
             roots: self.tenure.roots()?,
-            sandbox: self.sandbox.clone(),
+            sandbox: self.live.sandbox.clone(),
             stay_frozen: save.before_sleep,
         };
         let snapshot = self.tenure.snapshot(source, self.protocol.captures());

@@ -2,6 +2,7 @@
 
 mod commands;
 mod effects;
+mod exit;
 mod output;
 mod probe;
 mod stdin;
@@ -21,7 +22,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-pub(super) use self::output::without_last_words;
+pub(super) use self::exit::without_last_words;
 use self::{output::Transcript, probe::Probe, stdin::Stdin};
 use super::{
     Command, Live, Taken, Typed, Visit,
@@ -30,14 +31,13 @@ use super::{
     launch::Agent,
     machine::{Ending, Input, Machine, Rules},
     registry::Mailbox,
-    save::Committed,
-    tenure::Tenure,
+    tenure::{Tenure, save::Committed},
 };
 use crate::{
     agent::{Captures, Mode, Profile, Protocol, Start},
     failure::{Failure, Result},
     log::Retired,
-    process::{Exit, Frozen, Pipe, Process, Sandbox},
+    process::{Exit, Frozen, Pipe, Process},
 };
 
 /// How soon to try the log's file again after it could not be written.
@@ -67,7 +67,6 @@ pub struct Run<'a> {
     profile: Arc<Profile>,
     protocol: Protocol,
     start: Start,
-    sandbox: Sandbox,
     live: Arc<Live>,
     visits: watch::Receiver<usize>,
     process: Process,
@@ -123,7 +122,6 @@ impl<'a> Run<'a> {
             is_ready: false,
             early_input: Vec::new(),
             early_visits: Vec::new(),
-            sandbox: live.sandbox.clone(),
             visits: live.visits.subscribe(),
             message_read: None,
             checkpoint_requests: VecDeque::new(),
@@ -221,7 +219,7 @@ impl<'a> Run<'a> {
                 self.obey(command).await;
             }
             Ok(()) = self.visits.changed() => self.count_visits(),
-            refusal = self.sandbox.refusal(), if can_log => self.on_refusal(refusal),
+            refusal = self.live.sandbox.refusal(), if can_log => self.on_refusal(refusal),
             exit = self.process.wait(), if self.exit.is_none() => self.on_exit(exit),
             result = finished(&mut self.saving) => {
                 self.on_saved(result.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())));
@@ -256,7 +254,7 @@ impl<'a> Run<'a> {
 
     async fn look_for_work(&mut self) {
         if let Some(probe) = &mut self.probe
-            && probe.finds_work(&self.sandbox, &self.process).await
+            && probe.finds_work(&self.live.sandbox, &self.process).await
         {
             self.inputs.push_back(Input::Activity);
         }
@@ -264,7 +262,7 @@ impl<'a> Run<'a> {
 
     async fn conclude(mut self, finish: Finish) -> Aftermath {
         self.live.ended.cancel();
-        self.sandbox.sweep().await;
+        self.live.sandbox.sweep().await;
         self.tenure.status.send_modify(|status| {
             (status.pid, status.approvals) = (None, Vec::new());
             (status.awake_for, status.sleeps_at, status.unsaved_since) = (None, None, None);

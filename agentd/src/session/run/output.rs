@@ -1,36 +1,25 @@
-//! Turns what the agent prints, and the way it ends, into events and inputs.
+//! Turns what the agent prints into events and inputs.
 
 use std::mem;
 
 use agentd_sandbox::Refusal;
 use bytes::Bytes;
 use futures_util::FutureExt;
-use nix::sys::signal::Signal;
 
 use super::{Finish, Run, turn::Turn};
 use crate::{
-    agent::{Action, Start},
+    agent::Action,
     failure::{Code, Failure},
     log::{Approval, Event, MessageId, clip},
     metrics::{self, Operation, TurnEnd},
-    process::Exit,
     session::{
         Approve,
-        error::Error,
-        machine::{Ending, Input, READY_TIMEOUT},
+        machine::{Ending, Input},
     },
 };
 
 /// How much of stderr an exit event repeats.
 const LAST_STDERR_BYTES: usize = 4096;
-
-/// Comes before the agent's last line in the cause of a crash.
-const LAST_WORDS: &str = ", after writing ";
-
-/// A failure's cause as the daemon's log may have it: an agent can print a secret as it dies.
-pub fn without_last_words(cause: &str) -> &str {
-    cause.split_once(LAST_WORDS).map_or(cause, |(how, _)| how)
-}
 
 /// What the agent has said that is needed again.
 #[derive(Default)]
@@ -38,9 +27,9 @@ pub struct Transcript {
     pub answer: String,
     pub error: Option<String>,
     pub turn: Turn,
-    last_stderr: Vec<u8>,
+    pub last_stderr: Vec<u8>,
     /// Why the conversation that it resumed is not the session's.
-    mismatch: Option<String>,
+    pub mismatch: Option<String>,
 }
 
 impl Transcript {
@@ -86,7 +75,7 @@ impl Run<'_> {
         if !stderr.is_empty() {
             self.on_stderr(stderr);
         }
-        while let Some(refusal) = self.sandbox.refusal().now_or_never() {
+        while let Some(refusal) = self.live.sandbox.refusal().now_or_never() {
             self.on_refusal(refusal);
         }
     }
@@ -176,81 +165,5 @@ impl Run<'_> {
         for (typed, reply) in mem::take(&mut self.early_input) {
             self.pass_on(&typed, reply);
         }
-    }
-
-    pub(super) fn on_exit(&mut self, exit: Exit) {
-        // Its last lines may end the turn.
-        self.drain();
-        self.inputs.push_back(Input::AgentEnded { success: matches!(exit, Exit::Code(0)) });
-        self.exit = Some(exit);
-    }
-
-    /// Returns why the agent crashed, if it did.
-    pub(super) fn record_exit(&mut self, finish: &Finish) -> Option<Failure> {
-        let failure = self.log_exit(finish);
-        if let Some(failure) = &failure {
-            let is_waking = self.tenure.waking_since.is_some();
-            metrics::failure(
-                if is_waking { Operation::Wake } else { Operation::Agent },
-                failure.code,
-            );
-        }
-        if !matches!(finish, Finish::Ended(Ending::Ended { retire: Some(_), .. })) {
-            let end = if failure.is_some() { TurnEnd::Crashed } else { TurnEnd::Interrupted };
-            self.transcript.turn.end(end);
-        }
-        failure
-    }
-
-    /// Logs the agent's end, unless it only went to sleep.
-    fn log_exit(&mut self, finish: &Finish) -> Option<Failure> {
-        let (exit_code, signal, how) = describe(self.exit.as_ref());
-        let stderr = String::from_utf8_lossy(&self.transcript.last_stderr).into_owned();
-        let said = stderr.lines().rfind(|line| !line.trim().is_empty());
-        let cause = said.map_or(how.clone(), |line| format!("{how}{LAST_WORDS}{:?}", line.trim()));
-        let error = match finish {
-            Finish::Ended(Ending::Hibernated) | Finish::Lost => return None,
-            Finish::Ended(Ending::NeverReady { invited: false }) => {
-                let cause = match self.exit {
-                    None => format!("it gave no answer within {} s", READY_TIMEOUT.as_secs()),
-                    Some(_) => cause,
-                };
-                if !matches!(self.start, Start::Fresh) {
-                    let cause = self.transcript.mismatch.take().unwrap_or(cause);
-                    return Some(Error::NotResumed(cause).into());
-                }
-                Some(Error::NotStarted(cause))
-            }
-            Finish::Ended(Ending::CrashedInTurn | Ending::Ended { crashed: true, .. }) => {
-                Some(Error::Crashed(cause))
-            }
-            _ if matches!(self.exit, Some(Exit::Lost(_))) => Some(Error::Crashed(cause)),
-            _ => None,
-        };
-        tracing::info!(exit_code, "agent ended");
-        self.tenure.describe(|summary| summary.exit_code = Some(exit_code));
-        // A one-shot run has no crashed state, but its signal needs explaining all the same.
-        let was_killed = signal != 0 && self.exit.is_some() && !self.machine.exit_was_invited();
-        let (cause, last_stderr) =
-            if error.is_some() || was_killed { (how, stderr) } else { Default::default() };
-        self.tenure.log.push(Event::Exited { exit_code, signal, cause, last_stderr });
-        error.map(Failure::from)
-    }
-}
-
-/// The exit status as a shell gives it, the signal, and both in words. An agent that had not ended
-/// was killed by the sweep.
-fn describe(exit: Option<&Exit>) -> (i32, i32, String) {
-    let killed = Signal::SIGKILL as i32;
-    match exit {
-        Some(&Exit::Code(code)) => (code, 0, format!("it exited with status {code}")),
-        Some(&Exit::Signal(number)) => {
-            let name =
-                Signal::try_from(number).map_or(format!("signal {number}"), |s| s.to_string());
-            let hint = if number == killed { ", as happens when memory runs out" } else { "" };
-            (128 + number, number, format!("it was killed by {name}{hint}"))
-        }
-        Some(Exit::Lost(cause)) => (128 + killed, killed, cause.clone()),
-        None => (128 + killed, killed, "it was killed by the daemon".into()),
     }
 }

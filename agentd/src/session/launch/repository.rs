@@ -1,0 +1,62 @@
+//! Clones a repository into a new session's workspace. Git runs confined, like the agent after it.
+
+use std::{env, iter};
+
+use tokio::time::timeout;
+
+use super::Setting;
+use crate::{
+    agent::{Mode, Options},
+    failure::{Failure, Result},
+    git::{CLONE_TIMEOUT, Remote, last_words, variable},
+    process::{Child, Exit},
+};
+
+pub struct Repository(Remote);
+
+impl Repository {
+    pub fn new(given: &str, branch: Option<String>, git_host: &str) -> Result<Self> {
+        Remote::new(given, branch, git_host).map(Self)
+    }
+
+    /// Clones into the workspace of `agent`, as its user and under its policy for files.
+    pub async fn clone_for(&self, agent: &Setting) -> Result<()> {
+        let Self(remote) = self;
+        let mut setting = agent.clone();
+        let spec = &mut setting.spec;
+        (spec.mode, spec.profile, spec.options) = (Mode::Print, "plain".into(), Options::new());
+        spec.command = iter::once("git".into()).chain(remote.arguments(None, ".")).collect();
+        // The caller chose this host, whatever the agent may reach later.
+        (spec.policy.network, spec.policy.allow_hosts) = (None, Vec::new());
+        if let Some(local) = remote.local_path()
+            && tokio::fs::try_exists(local).await.unwrap_or(false)
+        {
+            spec.policy.read.push(local.to_owned());
+        }
+
+        let mut launch = setting.check().await?;
+        let token = remote.find_token(|name| {
+            variable(&launch.command.env, name)
+                .or_else(|| agent.variables.ambient.get(name).cloned())
+                .or_else(|| env::var(name).ok())
+        });
+        remote.authorize(&mut launch.command.env, token);
+        let (launch, sandbox) = launch.start_sandbox().await?;
+        let cloned = timeout(CLONE_TIMEOUT, async {
+            Ok::<_, Failure>(finish(sandbox.spawn(launch.command).await?).await)
+        })
+        .await;
+        sandbox.sweep().await;
+        match cloned.unwrap_or_else(|_| Ok(Some(format!("it took over {CLONE_TIMEOUT:?}"))))? {
+            None => Ok(()),
+            Some(stderr) => Err(remote.explain(&stderr)),
+        }
+    }
+}
+
+/// Git's stderr, if it failed.
+async fn finish(Child { stdin, stderr, process, stdout: _open, .. }: Child) -> Option<String> {
+    drop(stdin);
+    let said = last_words(stderr, process.clone()).await;
+    (process.wait().await != Exit::Code(0)).then_some(said)
+}

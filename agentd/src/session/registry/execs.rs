@@ -1,0 +1,109 @@
+//! Ties commands to their session: a foreground one keeps it awake, and a service outlasts its sleep.
+
+use std::sync::Arc;
+
+use super::Registry;
+use crate::{
+    exec::{self, Exec, Order, Snapshot},
+    failure::{Failure, Result},
+    session::{
+        Command, SessionRef, Variables, Visit,
+        error::Error,
+        journal::record::{Summary, to_json},
+    },
+};
+
+/// Every record of the journal repeats a session's services, so they are few and small.
+const MAX_SERVICES: usize = 16;
+const MAX_SERVICE_BYTES: usize = 32 << 10;
+
+impl Registry {
+    pub async fn start_exec(
+        &self,
+        reference: &SessionRef,
+        order: Order,
+        variables: Variables,
+    ) -> Result<Arc<Exec>> {
+        if order.background {
+            let size = to_json(&order).len();
+            Failure::check_limit("the stored size of a service", size, MAX_SERVICE_BYTES)?;
+        }
+        let visit = self.visit(reference, variables).await?;
+        let (registry, reference) = (self.clone(), reference.clone());
+        // In a task, so that a caller who gives up leaves no process unlisted.
+        let started = tokio::spawn(async move {
+            if order.background {
+                return registry.start_service(&reference, order, visit).await;
+            }
+            let live = Arc::clone(&visit);
+            live.execs.start(order, &live.site(), move |_| drop(visit)).await
+        });
+        started.await.unwrap_or_else(|_| Err(Error::Unanswered.into()))
+    }
+
+    async fn start_service(
+        &self,
+        reference: &SessionRef,
+        order: Order,
+        visit: Visit,
+    ) -> Result<Arc<Exec>> {
+        let exec = visit.start_service(order).await?;
+        let started = exec.clone();
+        let add = Box::new(move |Summary { services, .. }: &mut Summary| {
+            if !started.has_ended() && services.iter().all(|it| it.id != started.order.id) {
+                Failure::check_limit("the number of services", services.len() + 1, MAX_SERVICES)?;
+                services.push(started.order.clone());
+            }
+            Ok(())
+        });
+        if let Err(failure) = self.ask(reference, |reply| Command::Amend(add, reply)).await {
+            exec.stop().await;
+            return Err(failure);
+        }
+        Ok(exec)
+    }
+
+    pub async fn exec(&self, reference: &SessionRef, id: &str) -> Result<Arc<Exec>> {
+        match self.live_here(reference).await? {
+            Some(live) => live.execs.get(id),
+            None if self.execs(reference).await?.iter().any(|it| it.order.id == id) => {
+                Err(Error::NotRunning(self.get(reference).await?.summary.state).into())
+            }
+            None => Err(exec::not_found(id)),
+        }
+    }
+
+    /// Oldest first. Services that wait for a wake are among them.
+    pub async fn execs(&self, reference: &SessionRef) -> Result<Vec<Snapshot>> {
+        let listed = self.live_here(reference).await?.map(|live| live.execs.list());
+        let running: Vec<_> = listed.iter().flatten().map(|exec| exec.snapshot()).collect();
+        let mut waiting = self.get(reference).await?.summary.services;
+        waiting.retain(|service| running.iter().all(|exec| exec.order.id != service.id));
+        let home = self.host().places(reference).home;
+        let waiting = waiting.into_iter().map(|order| Snapshot {
+            log_path: Some(exec::log_path(&home, &order.id)),
+            order,
+            process: None,
+            ended: None,
+            output_bytes: 0,
+        });
+        Ok(waiting.chain(running).collect())
+    }
+
+    pub async fn stop_exec(&self, reference: &SessionRef, id: &str) -> Result<Snapshot> {
+        let found = self.execs(reference).await?.into_iter().find(|exec| exec.order.id == id);
+        let found = found.ok_or_else(|| exec::not_found(id))?;
+        if found.order.background {
+            let id = id.to_owned();
+            let remove = Box::new(move |summary: &mut Summary| {
+                summary.services.retain(|service| service.id != id);
+                Ok(())
+            });
+            self.ask(reference, |reply| Command::Amend(remove, reply)).await?;
+        }
+        let running = self.live(reference).and_then(|live| live.execs.get(id).ok());
+        let Some(exec) = running else { return Ok(found) };
+        exec.stop().await;
+        Ok(exec.snapshot())
+    }
+}

@@ -1,0 +1,86 @@
+//! Picks the files that a call is about: the live workspace, or else the base checkpoint.
+
+use std::time::Duration;
+
+use agentd_sandbox::Status as Enforcement;
+use tokio::time::{Instant, sleep};
+
+use super::{Archive, Presence, Registry};
+use crate::{
+    failure::Result,
+    files::{OnDisk, Source, Tree},
+    log::State,
+    session::{Live, SessionRef, Variables, error::Error},
+};
+
+/// How long a read waits for a session that has neither a sandbox nor its last checkpoint.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(30);
+const SETTLE_POLL: Duration = Duration::from_millis(20);
+
+impl Registry {
+    /// Wakes nothing, and is no activity.
+    pub async fn files(&self, reference: &SessionRef) -> Result<Source> {
+        match self.settled(reference).await? {
+            Some(live) => Ok(live),
+            None => Archive::open(self, reference).await?.base_files().await,
+        }
+    }
+
+    /// The same, for a call that is of no use on a checkpoint.
+    pub async fn live_files(&self, reference: &SessionRef) -> Result<Source> {
+        if let Some(live) = self.settled(reference).await? {
+            return Ok(live);
+        }
+        let status = self.get(reference).await?;
+        Err(match status.owner.filter(|_| !is_resting(status.summary.state)) {
+            Some(owner) => Error::OwnedBy(owner).into(),
+            None => Error::NotRunning(status.summary.state).into(),
+        })
+    }
+
+    /// Wakes the session if need be, and keeps it awake until `change` has returned.
+    pub async fn change_files<T: Send + 'static>(
+        &self,
+        reference: &SessionRef,
+        variables: Variables,
+        change: impl FnOnce(&Tree) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let visit = self.visit(reference, variables).await?;
+        let done = on_disk(&visit).run(move |tree| {
+            let outcome = change(tree);
+            visit.confirm().and(outcome)
+        });
+        done.await
+    }
+
+    /// Waits out a start, a wake or a last checkpoint, before which the base may be out of date.
+    async fn settled(&self, reference: &SessionRef) -> Result<Option<Source>> {
+        let deadline = Instant::now() + SETTLE_TIMEOUT;
+        loop {
+            match (self.live(reference), self.presence(reference)) {
+                (Some(live), _) => return Ok(Some(on_disk(&live))),
+                (None, Presence::Owned(status, _)) if !is_resting(status.summary.state) => {}
+                _ => return Ok(None),
+            }
+            if Instant::now() > deadline {
+                return Err(Error::Busy("its files are being saved or restored").into());
+            }
+            sleep(SETTLE_POLL).await;
+        }
+    }
+}
+
+fn is_resting(state: State) -> bool {
+    matches!(state, State::Hibernated | State::Exited | State::Failed)
+}
+
+fn on_disk(live: &Live) -> Source {
+    let protects_git = (live.sandbox.report().guarantees.iter())
+        .any(|it| it.name == "git-settings" && it.status != Enforcement::Unavailable);
+    Source::Disk(OnDisk {
+        workspace: live.workspace.clone(),
+        owner: live.owner,
+        protects_git_but: protects_git.then(|| live.writable.clone()),
+        ended: live.ended.clone(),
+    })
+}
