@@ -53,8 +53,8 @@ fn bar(line: &str) -> Option<Bar> {
     let cells: Vec<_> = line.split('|').map(str::trim).collect();
     let ["", task, ours, peer, ratio, verdict, ""] = cells[..] else { return None };
     let peer = peer.split_once(" (")?.1.strip_suffix(')')?;
-    // The rest compare us with a limit, or with ourselves on fewer files.
-    if !ours.ends_with('s') || peer == "limit" || peer.ends_with(" files") {
+    // The rest compare us with a limit, or with ourselves on a smaller job.
+    if !ours.ends_with('s') || peer == "limit" || peer.starts_with(char::is_numeric) {
         return None;
     }
     let colour = match verdict {

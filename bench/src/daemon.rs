@@ -1,10 +1,12 @@
 //! A real daemon, and a session in it, driven through the command line.
 
 use std::fs;
-use std::path::Path;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use agentd_client::{Client, Token};
 use serde::Deserialize;
 use tempfile::TempDir;
 
@@ -49,13 +51,26 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn start(store: &Store) -> Result<Self, Error> {
+        let mut daemon = Self::spawn(store)?;
+        let mut health = daemon.client(&["health"])?;
+        daemon.server.wait_until(|| programs::run(&mut health).is_ok())?;
+        Ok(daemon)
+    }
+
+    /// How long a daemon takes from its start to its first answer.
+    pub fn time_start(store: &Store) -> Result<Duration, Error> {
+        let start = Instant::now();
+        let daemon = Self::spawn(store)?;
+        programs::when_ready(|| UnixStream::connect(daemon.socket()))?;
+        programs::run(&mut daemon.client(&["health"])?)?;
+        Ok(start.elapsed())
+    }
+
+    fn spawn(store: &Store) -> Result<Self, Error> {
         let state = TempDir::new()?;
         let mut serve = agentd(state.path())?;
         serve.args(["serve", "--store", &store.location]).envs(store.variables.clone());
-        let mut daemon = Self { server: Server::start(&mut serve)?, state };
-        let mut list = daemon.client(&["session", "list"])?;
-        daemon.server.wait_until(|| programs::run(&mut list).is_ok())?;
-        Ok(daemon)
+        Ok(Self { server: Server::start(&mut serve)?, state })
     }
 
     /// Starts an idle session in a new directory, and returns its reference. The checkpoint that
@@ -94,10 +109,20 @@ impl Daemon {
         self.server.memory("VmHWM")
     }
 
-    fn client(&self, arguments: &[&str]) -> Result<Command, Error> {
+    /// A connection of the client library.
+    pub async fn connect(&self) -> Result<Client, Error> {
+        let token = Token::new(fs::read_to_string(self.state.path().join("token"))?.trim())?;
+        Ok(Client::connect(format!("unix:{}", self.socket().display()).parse()?, token).await?)
+    }
+
+    fn socket(&self) -> PathBuf {
+        self.state.path().join("agentd.sock")
+    }
+
+    /// `agentd ARGUMENTS`, addressed to this daemon.
+    pub fn client(&self, arguments: &[&str]) -> Result<Command, Error> {
         let mut command = agentd(self.state.path())?;
-        let socket = self.state.path().join("agentd.sock");
-        command.env("AGENTD_ADDR", format!("unix:{}", socket.display())).args(arguments);
+        command.env("AGENTD_ADDR", format!("unix:{}", self.socket().display())).args(arguments);
         Ok(command)
     }
 }

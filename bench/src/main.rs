@@ -12,6 +12,7 @@ mod error;
 mod exec;
 mod machine;
 mod programs;
+mod scale;
 mod table;
 mod timing;
 mod wake;
@@ -28,7 +29,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("confinement", confinement::run),
     ("exec", exec::run),
     ("checkpoint", checkpoint::run),
-    ("checkpoint-scale", checkpoint::scale::run),
+    ("scale", scale::run),
     ("wake", wake::run),
     ("container", container::run),
 ];

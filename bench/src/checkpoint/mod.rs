@@ -2,7 +2,6 @@
 
 mod peers;
 mod s3;
-pub mod scale;
 mod tree;
 
 use std::fs;
@@ -11,6 +10,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
+pub use self::peers::sync;
 use self::tree::Tree;
 use crate::Error;
 use crate::daemon::{Daemon, Store, Taken};
@@ -20,7 +20,7 @@ use crate::timing::{self, median};
 const ROUNDS: usize = 3;
 /// How often a round repeats the steps that take a fraction of a second.
 const REPEATS: usize = 5;
-const MAX_MEMORY: Figure = Figure::Bytes(128 << 20);
+pub const MAX_MEMORY: Figure = Figure::Bytes(128 << 20);
 const MAX_SMALL_UPLOAD: Figure = Figure::Bytes(256 << 10);
 
 #[derive(Default)]

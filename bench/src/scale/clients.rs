@@ -1,0 +1,72 @@
+//! Many clients that follow one session, each on a connection of its own.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use agentd_client::Attachment;
+use agentd_client::v1::{AttachRequest, SendMessageRequest, event::Kind};
+use tokio::runtime::Runtime;
+use tokio::task::JoinSet;
+
+use super::{GROWTH, compare};
+use crate::daemon::{Daemon, Store};
+use crate::table::{Figure, Row};
+use crate::timing::{self, median};
+use crate::{Error, programs};
+
+const CLIENTS: usize = 10;
+const OUTPUT_BYTES: usize = 16 << 20;
+const ROUNDS: usize = 5;
+
+pub fn run(scratch: &Path) -> Result<Vec<Row>, Error> {
+    let few = measure(&scratch.join("few"), CLIENTS)?;
+    let many = measure(&scratch.join("many"), GROWTH * CLIENTS)?;
+    let tasks = ["100 clients, 16 MiB to each", "100 clients, peak memory"];
+    Ok(compare(tasks, many, "10 clients", few))
+}
+
+fn measure(directory: &Path, count: usize) -> Result<[Figure; 2], Error> {
+    let (daemon, workspace) =
+        (Daemon::start(&Store::directory(&directory.join("store")))?, directory.join("a"));
+    fs::create_dir(&workspace)?;
+    let mut run = daemon.client(&["run", "--mode", "rpc", "--detach", "-C"])?;
+    let printed = programs::run(run.arg(&workspace).args(["--", "sh"]))?;
+    let session = String::from_utf8_lossy(&printed).trim().to_owned();
+    let times = Runtime::new()?.block_on(broadcast(&daemon, &session, count))?;
+    daemon.hibernate(&session)?;
+    Ok([median(times).into(), Figure::Bytes(daemon.peak_memory()?)])
+}
+
+/// For each round, the time from a message until the last client has all of its output.
+async fn broadcast(daemon: &Daemon, session: &str, count: usize) -> Result<Vec<Duration>, Error> {
+    let mut attachments = Vec::new();
+    for _ in 0..count {
+        let request = AttachRequest { r#ref: session.into(), follow: true, ..Default::default() };
+        let mut attachment = daemon.connect().await?.attach(request);
+        attachment.next().await?;
+        attachments.push(attachment);
+    }
+    let (sender, mut times) = (daemon.connect().await?, Vec::new());
+    for _ in 0..timing::rounds(ROUNDS)? {
+        let start = Instant::now();
+        let readers: JoinSet<_> = attachments.into_iter().map(read_output).collect();
+        let (r#ref, text) = (session.into(), format!("head -c {OUTPUT_BYTES} /dev/zero"));
+        sender.send_message(SendMessageRequest { r#ref, text, ..Default::default() }).await?;
+        attachments = readers.join_all().await.into_iter().collect::<Result<_, _>>()?;
+        times.push(start.elapsed());
+    }
+    Ok(times)
+}
+
+async fn read_output(mut attachment: Attachment) -> Result<Attachment, Error> {
+    let mut received = 0;
+    while received < OUTPUT_BYTES {
+        for event in attachment.next().await?.ok_or(Error::Wrong("an attachment"))? {
+            if let Some(Kind::Stdout(bytes)) = event.kind {
+                received += bytes.len();
+            }
+        }
+    }
+    Ok(attachment)
+}
