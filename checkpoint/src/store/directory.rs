@@ -1,28 +1,49 @@
 //! A store in a local directory. An object gets its name only once its bytes are on disk.
 
+use std::fmt;
 use std::fs::{self, DirBuilder, File, FileType};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::{Backend, Reply, is_scope_name, scope_order};
-use crate::disk::descriptor_path;
+use crate::disk::{self, Stamp, descriptor_path};
+use crate::threads::lock;
 
-#[derive(Debug)]
+/// How long a folder's stamp is believed, since some network file systems never change it.
+const SCOPES_LIFETIME: Duration = Duration::from_secs(1);
+
 pub struct Directory {
     path: PathBuf,
+    scopes: Arc<Mutex<Option<Scopes>>>,
+}
+
+/// The sorted scopes of the last folder listed. Without them each page would read all the names.
+#[derive(Clone)]
+struct Scopes {
+    stamp: Stamp,
+    read_at: Instant,
+    names: Arc<[String]>,
+}
+
+impl fmt::Debug for Directory {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Directory").field(&self.path).finish()
+    }
 }
 
 impl Directory {
     pub async fn open(path: PathBuf) -> io::Result<Self> {
         let opening = blocking(move || {
             make_folder(&std::path::absolute(&path)?)?;
-            Ok(Self { path: path.canonicalize()? })
+            Ok(Self { path: path.canonicalize()?, scopes: Arc::default() })
         });
         opening.await
     }
@@ -67,13 +88,11 @@ impl Backend for Directory {
     }
 
     fn folders(&self, folder: String, after: Option<String>, limit: usize) -> Reply<Vec<String>> {
+        let last = self.scopes.clone();
         self.at(&folder, move |path| {
-            let mut names = names(path, FileType::is_dir)?;
-            let is_next = |name: &str| after.iter().all(|after| scope_order(name, after).is_gt());
-            names.retain(|name| is_scope_name(name) && is_next(name));
-            names.sort_unstable_by(|a, b| scope_order(a, b));
-            names.truncate(limit);
-            Ok(names)
+            let names = scopes(path, &last)?;
+            let is_past = |name: &String| after.iter().any(|it| scope_order(name, it).is_le());
+            Ok(names[names.partition_point(is_past)..].iter().take(limit).cloned().collect())
         })
     }
 
@@ -131,6 +150,22 @@ fn write(mut file: &File, parts: &[Bytes]) -> io::Result<()> {
     file.sync_all()
 }
 
+fn scopes(folder: &Path, last: &Mutex<Option<Scopes>>) -> io::Result<Arc<[String]>> {
+    let since = disk::now();
+    let stamp = rustix::fs::stat(folder).ok().and_then(|stat| Stamp::from(stat).settled(since));
+    let holds = |it: &Scopes| Some(it.stamp) == stamp && it.read_at.elapsed() < SCOPES_LIFETIME;
+    if let Some(last) = lock(last).clone().filter(holds) {
+        return Ok(last.names);
+    }
+    let mut names = names(folder, FileType::is_dir)?;
+    names.retain(|name| is_scope_name(name));
+    names.sort_unstable_by(|a, b| scope_order(a, b));
+    let names = Arc::<[String]>::from(names);
+    *lock(last) =
+        stamp.map(|stamp| Scopes { stamp, read_at: Instant::now(), names: names.clone() });
+    Ok(names)
+}
+
 fn names(folder: &Path, wanted: fn(&FileType) -> bool) -> io::Result<Vec<String>> {
     let entries = match fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
@@ -151,6 +186,19 @@ fn names(folder: &Path, wanted: fn(&FileType) -> bool) -> io::Result<Vec<String>
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn scopes_are_read_again_only_when_their_folder_has_changed() {
+        let (folder, last) = (tempfile::tempdir().unwrap(), Mutex::default());
+        let list = || scopes(folder.path(), &last).unwrap();
+        fs::create_dir(folder.path().join("b")).unwrap();
+        let start = Instant::now();
+        while !Arc::ptr_eq(&list(), &list()) {
+            assert!(start.elapsed() < Duration::from_secs(60), "the names are never kept");
+        }
+        fs::create_dir(folder.path().join("a")).unwrap();
+        assert_eq!(*list(), ["a", "b"]);
+    }
 
     #[test]
     fn publishing_by_name_is_create_only_and_leaves_nothing_else() {
