@@ -20,8 +20,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
 const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(15);
 const STREAM_WINDOW_BYTES: u32 = 4 << 20;
-/// Far above one stream's window, so that a stream that nobody reads cannot hold up other calls.
-const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
+/// The most that HTTP/2 allows, which leaves the streams' windows to bound memory. `h2` ends a
+/// connection whose unread frames, at 256 bytes each, come to half of this, and one stream's window
+/// holds 350,000 events of a byte.
+const CONNECTION_WINDOW_BYTES: u32 = (1 << 31) - 1;
 /// HTTP/2's default of 16 KiB would cut each piece of output into many frames.
 const MAX_FRAME_BYTES: u32 = 1 << 20;
 
@@ -119,4 +121,61 @@ async fn open_unix(path: &std::path::Path) -> io::Result<tokio::net::UnixStream>
         return UnixStream::connect(short.join(name)).await;
     }
     UnixStream::connect(path).await
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::{TcpListener, TcpStream};
+
+    use tonic::{body::Body, codegen::http::Request};
+    use tower::ServiceExt;
+
+    use super::*;
+
+    const DATA: u8 = 0;
+    const HEADERS: u8 = 1;
+    const SETTINGS: u8 = 4;
+    const PING: u8 = 6;
+    const END_HEADERS: u8 = 4;
+    const STATUS_200: u8 = 0x88;
+    const PREFACE_BYTES: usize = 24;
+    /// The size of a gRPC message with one byte of a command's output.
+    const SMALLEST_EVENT: usize = 12;
+
+    fn frame(kind: u8, flags: u8, stream: u8, payload: &[u8]) -> Vec<u8> {
+        [&[0, 0, payload.len() as u8, kind, flags, 0, 0, 0, stream], payload].concat()
+    }
+
+    fn read_until(client: &mut TcpStream, kind: u8) -> io::Result<()> {
+        let mut head = [0; 9];
+        loop {
+            client.read_exact(&mut head)?;
+            client.read_exact(&mut vec![0; u16::from_be_bytes([head[1], head[2]]).into()])?;
+            if head[3] == kind {
+                return Ok(());
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn a_whole_window_of_tiny_unread_frames_does_not_end_the_connection() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap().to_string().parse().unwrap();
+        let server = tokio::task::spawn_blocking(move || {
+            let (mut client, _) = listener.accept()?;
+            client.set_read_timeout(Some(Duration::from_secs(60)))?;
+            client.read_exact(&mut [0; PREFACE_BYTES])?;
+            client.write_all(&frame(SETTINGS, 0, 0, &[]))?;
+            read_until(&mut client, HEADERS)?;
+            client.write_all(&frame(HEADERS, END_HEADERS, 1, &[STATUS_200]))?;
+            let count = STREAM_WINDOW_BYTES as usize / SMALLEST_EVENT;
+            client.write_all(&frame(DATA, 0, 1, &[0; SMALLEST_EVENT]).repeat(count))?;
+            client.write_all(&frame(PING, 0, 0, &[0; 8]))?;
+            read_until(&mut client, PING)
+        });
+        let channel = channel(&address, TlsFiles::default());
+        let _unread = channel.clone().oneshot(Request::new(Body::empty())).await.unwrap();
+        server.await.unwrap().expect("the client answers a ping");
+    }
 }
