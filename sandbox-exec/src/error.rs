@@ -101,7 +101,7 @@ impl Error {
                 format!("hand it over with chown -R {user} {path:?}, or run as its owner")
             }
             Self::Exec { cause, .. } if cause.kind() == io::ErrorKind::ArgumentListTooLong => {
-                "shorten the arguments and variables, or pass the text in a file".into()
+                "keep each argument and variable under 128 KiB, or pass the text in a file".into()
             }
             Self::Exec { cause, .. } | Self::System { cause, .. } if is_limit(cause) => {
                 "free some memory, processes or descriptors, or raise their limits".into()

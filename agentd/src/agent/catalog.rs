@@ -19,6 +19,9 @@ const BUILT_IN: [(&str, &str); 3] = [
 
 /// The longest chain of `extends`.
 const MAX_ANCESTORS: usize = 16;
+const MAX_FILES: usize = 256;
+/// Every line of output is held against each rule.
+const MAX_RULES: usize = 256;
 
 /// Every profile that the daemon knows.
 #[derive(Clone, Debug)]
@@ -35,6 +38,11 @@ impl Profiles {
         let mut profiles = BTreeMap::new();
         for name in sources.files.keys().chain(sources.built_in.keys()) {
             let table = sources.flatten(name).map_err(|reason| invalid(name, &reason))?;
+            let rules = table.get("rules").and_then(Value::as_table).map_or(0, Table::len);
+            if rules > MAX_RULES {
+                let reason = format!("it has {rules} rules, over the limit of {MAX_RULES}");
+                return Err(invalid(name, &reason));
+            }
             let profile = Profile::from_table(name, table).map_err(|why| invalid(name, &why))?;
             profiles.insert(name.clone(), Arc::new(profile));
         }
@@ -106,6 +114,9 @@ fn read_directory(dir: &Path) -> Result<BTreeMap<String, Table>, Error> {
         if let Some(name) = file_name.to_string_lossy().strip_suffix(".toml")
             && !file_name.as_encoded_bytes().starts_with(b".")
         {
+            if tables.len() == MAX_FILES {
+                return Err(invalid(name, &format!("{dir:?} may hold only {MAX_FILES} profiles")));
+            }
             let bytes = read_file(&path).map_err(|source| unreadable(&path, source))?;
             tables.push(parse(name, &bytes)?);
         }

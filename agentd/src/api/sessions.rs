@@ -16,6 +16,9 @@ use crate::{
     session::{Command, Follow, Follower, Letter, Page, SessionRef, Typed, Watcher},
 };
 
+/// A page ends with the session that takes it past this, which leaves room for the largest one.
+const PAGE_BYTES: usize = 4 << 20;
+
 #[tonic::async_trait]
 impl SessionService for Api {
     async fn create_session(
@@ -63,8 +66,8 @@ impl SessionService for Api {
         let (filter, limit) = (observation::filter(filter)?, inbound::page_size(page_size));
         let Page { sessions, next, prefix_is_whole } =
             self.registry.list(&filter, after.as_deref(), limit, may_expire).await?;
-        let sessions = sessions.into_iter().map(Into::into).collect();
-        let next_page_token = next.unwrap_or_default();
+        let mut sessions: Vec<_> = sessions.into_iter().map(Into::into).collect();
+        let next_page_token = cut_page(&mut sessions).or(next).unwrap_or_default();
         Ok(v1::ListSessionsResponse { sessions, next_page_token, prefix_is_whole }.into())
     }
 
@@ -218,4 +221,16 @@ impl SessionService for Api {
         self.registry.ask(&request.get_ref().r#ref.parse()?, Command::Destroy).await?;
         Ok(v1::DestroySessionResponse {}.into())
     }
+}
+
+/// Keeps a page within one message. If that leaves sessions out, returns where they start.
+fn cut_page(sessions: &mut Vec<v1::Session>) -> Option<String> {
+    let mut size = 0;
+    let last = sessions.iter().position(|session| {
+        size += prost::Message::encoded_len(session);
+        size > PAGE_BYTES
+    });
+    let last = last.filter(|last| last + 1 < sessions.len())?;
+    sessions.truncate(last + 1);
+    Some(sessions[last].r#ref.clone())
 }

@@ -12,7 +12,7 @@ use crate::failure::{Code, Failure};
 const MAX_TEXT_BYTES: usize = 1000;
 
 impl From<Failure> for Status {
-    fn from(Failure { code, mut message, fix }: Failure) -> Self {
+    fn from(Failure { code, mut message, mut fix }: Failure) -> Self {
         let grpc = match code {
             Code::AuthExpired | Code::AuthRequired | Code::InvalidApiKey => Grpc::Unauthenticated,
             Code::InvalidArgument => Grpc::InvalidArgument,
@@ -30,7 +30,9 @@ impl From<Failure> for Status {
             Code::Internal => Grpc::Internal,
             _ => Grpc::FailedPrecondition,
         };
-        message.truncate(message.floor_char_boundary(MAX_TEXT_BYTES));
+        for text in [&mut message, &mut fix] {
+            text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+        }
         let metadata = HashMap::from([
             ("fix".into(), fix),
             ("retryable".into(), code.is_retryable().to_string()),

@@ -72,6 +72,9 @@ fn read(folder: &Handle, names: &[&str]) -> Option<String> {
     let (name, way) = names.split_last()?;
     let folder = way.iter().try_fold(folder.clone(), |it, name| it.enter(name.as_ref())).ok()?;
     let (contents, mut text) = (folder.open(name.as_ref(), 0).ok()?.0, Vec::new());
-    contents.take(MAX_RULES_BYTES).read_to_end(&mut text).ok()?;
+    if contents.take(MAX_RULES_BYTES + 1).read_to_end(&mut text).ok()? as u64 > MAX_RULES_BYTES {
+        // The start of a pattern, such as the `*` of `*.log`, may match far more than the whole.
+        text.truncate(memchr::memrchr(b'\n', &text)?);
+    }
     Some(String::from_utf8_lossy(&text).into_owned())
 }

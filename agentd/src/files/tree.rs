@@ -81,7 +81,8 @@ impl Tree {
             {
                 links += 1;
                 if links > MAX_LINKS {
-                    return Err(failed(Errno::LOOP.into()));
+                    let cause = format!("it leads in a circle, or through over {MAX_LINKS} links");
+                    return Err(failed(io::Error::other(cause)));
                 }
                 if target.is_absolute() {
                     (above, folder, path) = (Vec::new(), self.top.clone(), PathBuf::new());

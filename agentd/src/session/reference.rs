@@ -45,7 +45,10 @@ impl FromStr for SessionRef {
         let shown = &text[..text.floor_char_boundary(80)];
         Err(Failure::new(
             Code::SessionNotFound,
-            format!("{shown:?} is not a session reference: hs1_ and lower-case letters or digits"),
+            format!(
+                "{shown:?} is not a session reference: hs1_ and up to {MAX_ID_LENGTH} lower-case \
+                 letters or digits"
+            ),
             "`agentd session list` shows the references.",
         ))
     }

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use rustix::fs::{AtFlags, FileType};
@@ -69,24 +70,26 @@ impl Known {
 /// Walks the root one level at a time, each level on all cores. `None` if that spends the
 /// allowance.
 pub fn scan(source: &Source, loans: &Loans) -> Result<Option<Scan>> {
-    let (mut places, mut directories, mut entries) = (Places::new(), Vec::new(), 0);
+    let (mut places, mut directories, entries) = (Places::new(), Vec::new(), AtomicUsize::new(0));
     while directories.len() < places.count() {
         let level: Vec<usize> = (directories.len()..places.count()).collect();
-        let scanned =
-            threads::map(&level, |&place| scan_directory(source, loans, &places.path(place)))?;
+        let scanned = threads::map(&level, |&place| {
+            let scanned = scan_directory(source, loans, &places.path(place))?;
+            // Counted here, since one level can be any number of times the limit.
+            let count = scanned.as_ref().map_or(0, |directory| directory.items.len());
+            Limit::ENTRIES.check(entries.fetch_add(count, Relaxed) + count).map(|()| scanned)
+        })?;
         if source.allowance.is_spent() {
             return Ok(None);
         }
         for mut directory in scanned {
             for item in directory.iter_mut().flat_map(|directory| &mut directory.items) {
-                entries += 1;
                 if let Item::Directory { name, place } = item {
                     *place = places.add(directories.len(), name);
                 }
             }
             directories.push(directory);
         }
-        Limit::ENTRIES.check(entries)?;
     }
     Ok(Some(Scan { places, directories }))
 }

@@ -72,6 +72,9 @@ impl AllowList {
                 (Some(_), Some((Host::Name(name), port))) => {
                     Ok((Pattern::Suffix(format!(".{name}")), port))
                 }
+                _ if entry.len() > MAX_NAME_BYTES => {
+                    Err(format!("a host's name is over the limit of {MAX_NAME_BYTES} bytes"))
+                }
                 _ => Err(format!(
                     "{entry:?} is not NAME, *.SUFFIX or an address, with an optional :PORT"
                 )),

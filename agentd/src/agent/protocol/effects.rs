@@ -13,6 +13,8 @@ use crate::agent::template::{Scope, Template};
 const MAX_DIALOGS: usize = 256;
 /// The most that is remembered of one approval: its id, and the line that cancels it.
 const MAX_DIALOG_BYTES: usize = 64 * 1024;
+/// The most text in all open approvals, since one gRPC message describes a session with them.
+const MAX_SHOWN_BYTES: usize = 8 * 1024 * 1024;
 
 /// An approval that the agent waits for.
 #[derive(Debug)]
@@ -20,6 +22,7 @@ pub(super) struct Dialog {
     id: String,
     cancel: String,
     allow: Option<String>,
+    shown_bytes: usize,
 }
 
 impl Protocol {
@@ -69,7 +72,8 @@ impl Protocol {
                 let (id, title, detail) = (fill(id), fill(title), fill(detail));
                 let cancel = self.render(cancel, "", Some(record));
                 let allow = allow.as_ref().map(|allow| self.render(allow, "", Some(record)));
-                self.open_dialog(Dialog { id, cancel, allow }, title, detail);
+                let shown_bytes = id.len() + title.len() + detail.len();
+                self.open_dialog(Dialog { id, cancel, allow, shown_bytes }, title, detail);
             }
             Event::ApprovalClosed(id) => {
                 let id = fill(id);
@@ -86,7 +90,9 @@ impl Protocol {
             return;
         }
         let size = dialog.id.len() + dialog.cancel.len();
-        if self.dialogs.len() < MAX_DIALOGS && size <= MAX_DIALOG_BYTES {
+        let shown: usize = self.dialogs.iter().chain([&dialog]).map(|it| it.shown_bytes).sum();
+        if self.dialogs.len() < MAX_DIALOGS && size <= MAX_DIALOG_BYTES && shown <= MAX_SHOWN_BYTES
+        {
             self.actions.push(Action::Approval { id: dialog.id.clone(), title, detail });
             self.dialogs.push(dialog);
         } else if self.converses() {

@@ -47,11 +47,13 @@ impl Registry {
         order: Order,
         visit: Visit,
     ) -> Result<Arc<Exec>> {
+        check_room(&visit.status.borrow().summary.services, &order)?;
         let exec = visit.start_service(order).await?;
         let started = exec.clone();
         let add = Box::new(move |Summary { services, .. }: &mut Summary| {
             if !started.has_ended() && services.iter().all(|it| it.id != started.order.id) {
-                Failure::check_limit("the number of services", services.len() + 1, MAX_SERVICES)?;
+                // Another may have started meanwhile.
+                check_room(services, &started.order)?;
                 services.push(started.order.clone());
             }
             Ok(())
@@ -106,4 +108,9 @@ impl Registry {
         exec.stop().await;
         Ok(exec.snapshot())
     }
+}
+
+fn check_room(services: &[Order], new: &Order) -> Result<()> {
+    let others = services.iter().filter(|service| service.id != new.id).count();
+    Failure::check_limit("the number of services", others + 1, MAX_SERVICES)
 }

@@ -20,6 +20,8 @@ use crate::{
 
 /// How much of stderr an exit event repeats.
 const LAST_STDERR_BYTES: usize = 4096;
+/// A whole line comes at once if it was held back, and an event must fit in a gRPC message.
+const MAX_STDOUT_BYTES: usize = 1 << 20;
 
 /// What the agent has said that is needed again.
 #[derive(Default)]
@@ -109,7 +111,11 @@ impl Run<'_> {
 
     fn interpret(&mut self, action: Action) -> Option<Event> {
         match action {
-            Action::Stdout(bytes) => return Some(Event::Stdout(bytes)),
+            Action::Stdout(bytes) => {
+                for piece in bytes.chunks(MAX_STDOUT_BYTES) {
+                    self.tenure.log.push(Event::Stdout(bytes.slice_ref(piece)));
+                }
+            }
             Action::Text(text) => return Some(Event::Text(clip(text))),
             Action::ToolCall { name, arguments } => {
                 return Some(Event::ToolCall { name: clip(name), arguments: clip(arguments) });

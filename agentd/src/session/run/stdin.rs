@@ -12,9 +12,10 @@ use crate::{
     session::{Typed, command::Reply, error::Error},
 };
 
-/// How many writes may wait for an agent that is not reading.
-const MAX_QUEUED_WRITES: usize = 256;
-/// How many of those may be a client's, so that the daemon's own always fit.
+/// How many writes may wait for an agent that is not reading. An interrupt adds one for each
+/// open approval at once.
+const MAX_QUEUED_WRITES: usize = 1024;
+/// How many may be a client's, so that the daemon's own always fit. Each takes two places.
 const MAX_TYPED_WRITES: usize = 64;
 const MAX_TYPED_LINE_BYTES: usize = 64 << 20;
 /// How long, and how often, to look whether a command has read a message.
@@ -67,16 +68,16 @@ impl Stdin {
     /// The part of a client's input that is to be written: none of a retry, and with `by_line` only
     /// whole lines.
     pub fn admit(&mut self, typed: &Typed, by_line: bool) -> Result<Bytes> {
-        if MAX_QUEUED_WRITES - self.queue.capacity() > MAX_TYPED_WRITES {
+        if (MAX_QUEUED_WRITES - self.queue.capacity()).div_ceil(2) >= MAX_TYPED_WRITES {
+            let message = format!("the agent is not reading, and {MAX_TYPED_WRITES} writes wait");
             let fix = "Wait for each write to return before the next.";
-            return Err(Failure::new(
-                Code::LimitExceeded,
-                "the agent is not reading its input",
-                fix,
-            ));
+            return Err(Failure::new(Code::LimitExceeded, message, fix));
         }
-        let length = self.partial_line.len() + typed.data.len();
-        Failure::check_limit("the length of a line of input", length, MAX_TYPED_LINE_BYTES)?;
+        let rest = memchr::memchr(b'\n', &typed.data).unwrap_or(typed.data.len());
+        let length = self.partial_line.len() + rest;
+        // Its start goes too, or no line could follow it.
+        Failure::check_limit("the length of a line of input", length, MAX_TYPED_LINE_BYTES)
+            .inspect_err(|_| self.partial_line = Vec::new())?;
         if typed.serial.as_ref().is_some_and(|serial| self.serials.is_retry(serial)) {
             return Ok(Bytes::new());
         }

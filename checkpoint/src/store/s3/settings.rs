@@ -1,7 +1,8 @@
 //! Turns a location and the `AWS_*` variables into a client. No error here quotes a variable.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::File;
+use std::io::Read;
 use std::time::Duration;
 
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Setting};
@@ -13,6 +14,8 @@ use super::transport::Connector;
 use crate::{Error, Result};
 
 const INSTANCE_CREDENTIALS: &str = "AGENTD_S3_INSTANCE_CREDENTIALS";
+/// Several times the size of all public authorities together.
+const MAX_BUNDLE_BYTES: u64 = 4 << 20;
 
 /// AWS keeps these endings for the names of directory buckets and of their access points.
 const DIRECTORY_BUCKET_ENDINGS: [&str; 2] = ["--x-s3", "--xa-s3"];
@@ -137,7 +140,12 @@ impl Variables {
     fn authorities(&self) -> Result<Vec<Certificate>> {
         let Some(path) = self.0.get("AWS_CA_BUNDLE") else { return Ok(Vec::new()) };
         let unusable = |why: String| Error::invalid(format!("cannot use AWS_CA_BUNDLE: {why}"));
-        let pem = fs::read(path).map_err(|error| unusable(error.to_string()))?;
+        let mut pem = Vec::new();
+        let read =
+            File::open(path).and_then(|it| it.take(MAX_BUNDLE_BYTES + 1).read_to_end(&mut pem));
+        if read.map_err(|error| unusable(error.to_string()))? as u64 > MAX_BUNDLE_BYTES {
+            return Err(unusable(format!("it is larger than {MAX_BUNDLE_BYTES} bytes")));
+        }
         let certificates = Certificate::from_pem_bundle(&pem).ok().filter(|all| !all.is_empty());
         certificates.ok_or_else(|| unusable("it holds no PEM certificate".into()))
     }

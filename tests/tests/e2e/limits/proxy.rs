@@ -1,0 +1,34 @@
+//! The limits of the proxy behind `--allow-host`. The only host is a port that the test holds.
+
+use std::net::TcpListener;
+
+use super::rig::Rig;
+
+/// Prints the status of each answer. The port is not allowed, so a request that is read gets 403.
+const CLIENT: &str = r#"
+import os, socket, sys, urllib.parse
+url = urllib.parse.urlparse(os.environ['http_proxy'])
+connect = lambda: socket.create_connection((url.hostname, url.port))
+start = f'CONNECT 127.0.0.1:{sys.argv[1]} HTTP/1.1\r\n'
+def status(headers='', connection=None):
+    with connection or connect() as connection:
+        connection.sendall((start + headers + '\r\n').encode()[:65536])
+        return connection.recv(4096).split()[1].decode()
+held = [connect() for _ in range(256)]
+print(connect().recv(4096).split()[1].decode(), *{status('', it) for it in held})
+while status() != '403': pass
+padding = lambda size: 'A: ' + 'x' * (size - len(start) - 7) + '\r\n'
+print(status(padding(65537)), status(padding(65536)))
+print(status('A: b\r\n' * 257), status('A: b\r\n' * 256))
+"#;
+
+#[test]
+fn the_proxy_refuses_a_connection_or_a_request_past_its_limits() {
+    let rig = Rig::new();
+    let held = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let [allowed, other] = held.each_ref().map(|it| it.local_addr().unwrap());
+    let run = rig.agentd(&format!("run -p --best-effort --allow-host {allowed} -- python3 -c"));
+    let output = run.arg(CLIENT).arg(other.port().to_string()).output();
+    output.prints("503 403\n400 403\n400 403\n");
+    rig.finish();
+}

@@ -1,0 +1,123 @@
+//! A daemon under a cap on memory, with a session that must outlast all that is tried on it.
+
+use std::time::Duration;
+
+use agentd_client::v1::SendMessageRequest;
+use agentd_client::{Client, Error, Token};
+use agentd_tests::{Daemon, Invocation, Session, World};
+use tokio::runtime::Runtime;
+use tokio::task::JoinSet;
+
+use super::MIB;
+use super::row::{Outcome, Row, of_call, of_command};
+
+/// The stacks of threads count, and the daemon may have hundreds.
+const DAEMON_MEMORY: usize = 1536 * MIB;
+const CLI_MEMORY: usize = 256 * MIB;
+const DEADLINE: Duration = Duration::from_secs(60);
+
+/// For a shell script that talks JSON lines. It is ready once it prints [`READY`].
+const PROFILE: &str = r#"
+modes.rpc = []
+options.model.args = ["{value}"]
+message = { say = "{text}" }
+interrupt = [{ abort = true }]
+handshake = [{ send = { hello = true }, reply = { "/ready" = true } }]
+[rules]
+started = { on = "input", when = { "/say" = "go" }, emit = "turn-started" }
+answer = { when = { "/done" = true }, emit.answer = "{/text}" }
+ended = { when = { "/done" = true }, emit = "turn-ended" }
+[rules.ask]
+when = { "/ask" = true }
+emit.approval = { id = "{/id}", title = "a tool", detail = "{/text}", cancel = { no = "{/id}" } }
+"#;
+pub const READY: &str = r#"echo '{"ready":true}'"#;
+
+pub struct Rig {
+    /// Its agent is `cat`.
+    pub session: Session,
+    pub client: Client,
+    pub daemon: Daemon,
+    pub world: World,
+    runtime: Runtime,
+}
+
+pub fn capped(world: &World, command: Invocation) -> Invocation {
+    command.under(&world.program("prlimit").arg(format!("--data={CLI_MEMORY}")))
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        let world = World::new();
+        let (profiles, agents) = (world.directory("profiles"), world.directory("agents"));
+        world.write(profiles.join("script.toml"), PROFILE);
+        let cap = world.program("prlimit").arg(format!("--data={DAEMON_MEMORY}"));
+        let daemon = world.daemon_with(|serve| {
+            serve.arg("--profiles-dir").arg(profiles).arg("--agents-dir").arg(agents).under(&cap)
+        });
+        let session = daemon.agentd("run --mode rpc -- cat").detach();
+        session.ask("before");
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let (address, token) = (daemon.unix_address.parse().unwrap(), Token::new(&daemon.token));
+        let client = runtime.block_on(Client::connect(address, token.unwrap())).unwrap();
+        Self { session, client, daemon, world, runtime }
+    }
+
+    pub fn reference(&self) -> String {
+        self.session.reference.clone()
+    }
+
+    /// Starts a session of the profile `script`.
+    pub fn script(&self, script: &str) -> Session {
+        self.daemon.agentd("run --mode rpc --profile script").sh(script).detach()
+    }
+
+    /// `agentd WORDS`, in which `REF` stands for the session.
+    pub fn agentd(&self, words: &str) -> Invocation {
+        capped(&self.world, self.daemon.agentd(&words.replace("REF", &self.session.reference)))
+    }
+
+    pub fn run<T>(&self, calls: impl Future<Output = T>) -> T {
+        let limited = async { tokio::time::timeout(DEADLINE, calls).await };
+        self.runtime.block_on(limited).expect("the calls end before the deadline")
+    }
+
+    pub fn send(&self, session: &Session, text: String) -> Outcome {
+        let r#ref = session.reference.clone();
+        of_call(self.run(self.client.send_message(SendMessageRequest {
+            r#ref,
+            text,
+            ..Default::default()
+        })))
+    }
+
+    #[track_caller]
+    pub fn check_call<T>(&self, row: Row, call: impl AsyncFn(usize) -> Result<T, Error>) {
+        row.check(|size| of_call(self.run(call(size))));
+    }
+
+    #[track_caller]
+    pub fn check_command(&self, row: Row, command: impl Fn(usize) -> Invocation) {
+        row.check(|size| of_command(&command(size).output()));
+    }
+
+    /// Makes one call more than may wait. That one is refused, and after `release` the rest succeed.
+    #[track_caller]
+    pub fn check_queue<F>(&self, row: Row, call: impl Fn() -> F, release: impl FnOnce())
+    where
+        F: Future<Output = Outcome> + Send + 'static,
+    {
+        let mut calls = self.run(async { (0..=row.limit).map(|_| call()).collect::<JoinSet<_>>() });
+        row.assert_refusal(self.run(calls.join_next()).unwrap().unwrap());
+        release();
+        assert_eq!(self.run(calls.join_all()), vec![Ok(()); row.limit]);
+    }
+
+    /// Asserts that the daemon still serves, and that the session has lost nothing.
+    pub fn finish(self) {
+        self.session.ask("after");
+        let output = self.session.attach().until_stdout("after\n");
+        assert!(output.starts_with("before\n"));
+        self.session.call("verify");
+    }
+}
