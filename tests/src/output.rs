@@ -84,6 +84,11 @@ impl Output {
         self.status.success()
     }
 
+    /// Its exit status, unless a signal ended it.
+    pub fn code(&self) -> Option<i32> {
+        self.status.code()
+    }
+
     /// Its stdout as text.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.stdout).into_owned()

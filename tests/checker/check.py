@@ -1,0 +1,80 @@
+"""Judges a soak from its history alone, and exits 1 if a promise was broken.
+
+Usage: check.py HISTORY
+"""
+
+import sys
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+import checkpoints
+import confinement
+import events
+import exercise
+import leftovers
+import memory
+import messages
+import output
+import secrecy
+import sleep
+import writers
+from history import History, Violations, read
+
+SHOWN_VIOLATIONS = 8
+CHECKS: dict[str, Callable[[History], Violations]] = {
+    "1 output is the agent's own": output.check,
+    "2 no event is missing": events.check,
+    "3 no message is lost or doubled": messages.check,
+    "4 busy is not idle": sleep.check,
+    "5 every checkpoint restores": checkpoints.check,
+    "6 one writer": writers.check,
+    "7 confinement holds": confinement.check,
+    "8 nothing is left": leftovers.check,
+    "9 secrets stay out": secrecy.check,
+    "memory is flat": memory.check,
+    "nothing hangs or dies": exercise.check_health,
+    "the run did enough": exercise.check_effort,
+}
+
+
+def tally(counts: Counter[str]) -> str:
+    return ", ".join(f"{count} {kind}" for kind, count in sorted(counts.items()))
+
+
+def summary(history: History) -> dict[str, object]:
+    sessions = history.sessions
+    outcomes = Counter(turn.retired["outcome"] for it in sessions for turn in it.turns)
+    logged = [event["id"] in it.restored for it in sessions for event in it.events("checkpoint")]
+    read = Counter(event["type"] for fact in history.all("read") for event in fact["events"])
+    seconds = max(fact["at"] for fact in history.all("end") + [history.start]) - history.start["at"]
+    return {
+        "run": f"seed {history.start['seed']}, {seconds:.0f} s",
+        "sessions": tally(Counter(fact["agent"] for fact in history.all("created"))),
+        "cycles": sum(map(exercise.cycles, sessions)),
+        "takeovers": sum(map(writers.takeovers, sessions)),
+        "messages": tally(outcomes),
+        "events": f"{read.total()} read, {read['rewind']} rewinds",
+        "checkpoints": f"{sum(logged)} of {len(logged)} restored",
+        "faults": tally(exercise.faults(history)),
+        "memory": memory.trend(history),
+    }
+
+
+def main(path: str) -> int:
+    history = History(read(Path(path)))
+    for name, value in summary(history).items():
+        print(f"{name:12}{value}")
+    print()
+    verdicts = {name: list(check(history)) for name, check in CHECKS.items()}
+    for name, violations in verdicts.items():
+        print(f"{'BROKEN' if violations else 'ok':8}{name}")
+        for violation in violations[:SHOWN_VIOLATIONS]:
+            print(f"{'':10}{violation}")
+        if len(violations) > SHOWN_VIOLATIONS:
+            print(f"{'':10}and {len(violations) - SHOWN_VIOLATIONS} more")
+    return int(any(verdicts.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]) if len(sys.argv) == 2 else __doc__)

@@ -1,0 +1,47 @@
+"""Flat memory: after warming up, the daemon that lived longest does not grow."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import median
+
+from history import Fact, History, Violations
+
+# The allocator's pools fill in steps, each with a burst of work, during a daemon's first minutes.
+WARM_SECONDS = 600
+ALLOWED_MIB = {"warm": 4, "young": 32}
+ALLOWED_SHARE = 0.1
+
+
+@dataclass
+class Trend:
+    daemon: str
+    seconds: float
+    # The median MiB of each quarter of its life.
+    quarters: list[float]
+
+    def __str__(self) -> str:
+        sizes = ", ".join(f"{size:.1f}" for size in self.quarters)
+        return f"{sizes} MiB in the quarters of daemon {self.daemon}'s {self.seconds:.0f} s"
+
+
+def trend(history: History) -> Trend | None:
+    lives: dict[int, list[Fact]] = defaultdict(list)
+    for sample in history.all("memory"):
+        lives[sample["pid"]].append(sample)
+    life = max(lives.values(), key=len, default=[])
+    if len(life) < 4:
+        return None
+    parts = (life[len(life) * n // 4 : len(life) * (n + 1) // 4] for n in range(4))
+    quarters = [median(sample["kib"] for sample in part) / 1024 for part in parts]
+    return Trend(life[0]["daemon"], life[-1]["at"] - life[0]["at"], quarters)
+
+
+def check(history: History) -> Violations:
+    found = trend(history)
+    if not found:
+        yield "no daemon lived long enough to be measured"
+        return
+    _, second, _, last = found.quarters
+    allowed = ALLOWED_MIB["warm" if found.seconds >= WARM_SECONDS else "young"]
+    if last > second * (1 + ALLOWED_SHARE) + allowed:
+        yield f"memory grows: {found}"

@@ -1,0 +1,25 @@
+"""Promise 1: the agent's output is its own."""
+
+import base64
+
+import predict
+from history import Event, History, Violations
+
+
+def stdout(events: list[Event]) -> bytes:
+    pieces = (event for event in events if event["type"] == "stdout")
+    return b"".join(
+        it["data"].encode() if "data" in it else base64.b64decode(it["dataBase64"]) for it in pieces
+    )
+
+
+def check(history: History) -> Violations:
+    for job in history.all("job"):
+        if job["exited"] != job["status"]:
+            yield f"a run exited with {job['exited']}, not {job['status']}: {job['stderr']}"
+        if job["stdout"] != predict.job_hash(job["lines"]):
+            yield f"a run of {job['lines']} lines printed other bytes than its command"
+    for session in history.sessions:
+        for turn in [] if session.is_pi else session.done:
+            if stdout(turn.events) != predict.turn_output(turn.name, turn.retired["answer"]):
+                yield f"{turn.name}: the log has other bytes than the agent printed"

@@ -1,0 +1,48 @@
+"""What the soak's agents write and print, worked out without running them."""
+
+import hashlib
+from functools import cache
+
+from history import Session, name_in
+
+# For how many of the ledger's last names a turn keeps the files.
+KEPT_FILES = 3
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def numbered(prefix: str, count: int) -> bytes:
+    return "".join([f"{prefix}{number}\n" for number in range(1, count + 1)]).encode()
+
+
+@cache
+def file_hash(text: str) -> str:
+    return sha256(b"0" * 64 + b"\n" + numbered(f"{name_in(text)} ", int(text.split()[4])))
+
+
+def files(session: Session, ledger: list[str]) -> dict[str, str]:
+    """The hashes of the workspace's files, apart from the ledger, once a turn is done."""
+    known = (name for name in ledger[-KEPT_FILES:] if name in session.texts)
+    return {f"data/{name}": file_hash(session.texts[name]) for name in sorted(known)}
+
+
+def digest(session: Session, ledger: list[str]) -> str:
+    """What a turn that leaves this ledger computes from the workspace and the home."""
+    entries = "".join(f"{name}\n" for name in ledger).encode()
+    hashes = {"ledger": sha256(entries)} | files(session, ledger)
+    listing = "".join(f"{hashed}  {path}\n" for path, hashed in hashes.items())
+    notes = "".join(f"{name}\n" for name in sorted(ledger[-KEPT_FILES:]))
+    return sha256((listing + notes).encode())
+
+
+def turn_output(name: str, answer: str) -> bytes:
+    """The stdout of a turn of the shell agent."""
+    ending = f'{{"type":"answer","text":"{answer}"}}\n{{"type":"agent_settled"}}\n'
+    return numbered(f"{name} says ", 100) + b"\xff\0\r\n" + ending.encode()
+
+
+@cache
+def job_hash(lines: int) -> str:
+    return sha256(b"\xff\0" + numbered("", lines) + b"no newline")

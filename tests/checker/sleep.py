@@ -1,0 +1,22 @@
+"""Promise 4: a session in a turn is never put to sleep, unless its daemon is told to exit."""
+
+from history import History, Violations, time_of
+from output import stdout
+
+ASLEEP = ("hibernating", "hibernated")
+
+
+def check(history: History) -> Violations:
+    for turn in (turn for session in history.sessions for turn in session.turns):
+        sleeps = [at for at, event in enumerate(turn.events) if event.get("state") in ASLEEP]
+        crashes = [at for at, event in enumerate(turn.events) if event["type"] in ("recovered", "exited")]
+        slept = sleeps and sleeps[0] < min(crashes, default=len(turn.events))
+        if slept and b'"agent_settled"' not in stdout(turn.events[: sleeps[0]]):
+            cut = turn.events[sleeps[0]]
+        elif turn.retired["outcome"] == "interrupted":
+            cut = turn.retired
+        else:
+            continue
+        began = time_of(turn.events[0] if turn.events else turn.accepted)
+        if "terminate-daemon" not in history.faults_during(began, time_of(cut)):
+            yield f"{turn.name}: its turn was cut short at event {cut['seq']}"

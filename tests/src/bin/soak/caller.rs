@@ -1,0 +1,140 @@
+//! Calls about one session through the command line, as a control plane with two daemons would.
+
+use std::time::Duration;
+
+use agentd_tests::{Dice, Invocation, Output, Process, Signal};
+use serde_json::{Value, json};
+
+use crate::history::now;
+use crate::rig::{Rig, SECRET_NAME, Session, within};
+use crate::sandbox::Sandbox;
+
+/// A call that takes longer is killed and made again.
+pub const CALL_LIMIT: Duration = Duration::from_secs(45);
+
+pub struct Caller<'a> {
+    pub rig: &'a Rig,
+    pub session: &'a Session,
+    /// Which daemon gets the next call.
+    pub side: usize,
+}
+
+/// One message. Its name is its idempotency key too.
+#[derive(Clone)]
+pub struct Message {
+    name: String,
+    text: String,
+}
+
+/// What a command printed, or else the code of its refusal.
+pub type Reply = Result<Value, String>;
+
+impl Message {
+    /// A turn that is `quiet` says nothing for longer than the idle timeout.
+    pub fn new(session: &Session, quiet: bool, dice: &mut Dice) -> Self {
+        let (name, lines) = (session.next_name(), 1 + dice.below(6000));
+        let seconds = if quiet { "2.5" } else { "0" };
+        Self { text: format!("run: soak-turn {name} {seconds} {lines}"), name }
+    }
+}
+
+impl<'a> Caller<'a> {
+    pub fn new(rig: &'a Rig, session: &'a Session, side: usize) -> Self {
+        Self { rig, session, side }
+    }
+
+    pub fn sandbox(&self) -> &'a Sandbox {
+        &self.rig.sandboxes[self.side]
+    }
+
+    /// `agentd session VERB REF REST`, from `"VERB REST"`.
+    pub fn command(&self, words: &str) -> Invocation {
+        let (verb, rest) = words.split_once(' ').unwrap_or((words, ""));
+        let command = self.sandbox().agentd("session").arg(verb).arg(&self.session.reference);
+        command.words(rest).env(SECRET_NAME, &self.rig.secret)
+    }
+
+    pub fn call(&self, words: &str) -> Reply {
+        let began = now();
+        let output = finish(self.command(words).arg("--json").spawn(), CALL_LIMIT);
+        self.record(words, began, None, &output)
+    }
+
+    /// Sends a message once. The client is killed if it lasts longer than `limit`.
+    pub fn send(&self, message: &Message, wait: bool, limit: Duration) -> Reply {
+        let (words, began) = (if wait { "send --wait" } else { "send" }, now());
+        let send = self.command(words).words("--json --idempotency-key").arg(&message.name);
+        let output = finish(send.arg(&message.text).spawn(), limit);
+        if output.code().is_none() {
+            self.rig.fault("kill-sender", &self.session.reference, began);
+        }
+        self.record(words, began, Some(message), &output)
+    }
+
+    /// Sends a message until it is acknowledged or, with `wait`, has had its turn.
+    pub fn deliver(&mut self, message: &Message, wait: bool) -> Option<Value> {
+        self.insist(&message.text, |caller| caller.send(message, wait, CALL_LIMIT).ok())
+    }
+
+    /// Tries the daemons in turn until `attempt` gives something.
+    pub fn insist<T>(
+        &mut self,
+        what: &str,
+        mut attempt: impl FnMut(&Self) -> Option<T>,
+    ) -> Option<T> {
+        self.rig.insist(&format!("{}: {what}", self.session.reference), || {
+            let result = attempt(self);
+            self.side ^= usize::from(result.is_none());
+            result
+        })
+    }
+
+    /// Records how a command ended.
+    pub fn record(
+        &self,
+        words: &str,
+        began: f64,
+        message: Option<&Message>,
+        output: &Output,
+    ) -> Reply {
+        let mut reply = serde_json::from_slice(&output.stdout).unwrap_or(Value::Null);
+        if let Value::Object(session) = &mut reply {
+            // The rest of a session's description would be most of the history.
+            session.retain(|name, _| !["confinement", "processes"].contains(&name.as_str()));
+        }
+        let (code, cause) = refusal(output).filter(|_| reply.is_null()).unzip();
+        let call = json!({
+            "session": self.session.reference,
+            "daemon": self.sandbox().name,
+            "verb": words.split(' ').next(),
+            "words": words,
+            "text": message.map(|message| &message.text),
+            "began": began,
+            "reply": reply,
+            "code": code,
+            "cause": cause,
+        });
+        self.rig.history.record("call", call);
+        code.map_or(Ok(reply), Err)
+    }
+}
+
+/// Waits for a client to end, and kills it after `limit`.
+pub fn finish(client: Process, limit: Duration) -> Output {
+    if !within(limit, || client.has_exited()) {
+        client.signal(Signal::SIGKILL);
+    }
+    client.finish()
+}
+
+/// The code and the cause, unless the command succeeded.
+fn refusal(output: &Output) -> Option<(String, String)> {
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let last: Value = stderr.lines().last().and_then(|it| it.parse().ok()).unwrap_or_default();
+    match (output.code(), last["code"].as_str().zip(last["error"].as_str())) {
+        (Some(0), _) => None,
+        (None, _) => Some(("KILLED".into(), String::new())),
+        (_, Some((code, cause))) => Some((code.into(), cause.into())),
+        (_, None) => Some(("NO_CODE".into(), stderr.into_owned())),
+    }
+}
