@@ -62,7 +62,11 @@ def check_all_restored(session: Session, kept: int) -> Violations:
 def check_damage(session: Session) -> Violations:
     if not session.replies("verify"):
         yield "it was never verified"
-    told = [call["cause"] for call in session.all("call") if "CORRUPT" in f"{call['code']} {call['cause']}"]
+    told = [
+        call["cause"]
+        for call in session.all("call")
+        if "CORRUPT" in f"{call['code']} {call['cause']}"
+    ]
     told += [it["message"] for it in session.events("error") if it["code"] == "CHECKPOINT_CORRUPT"]
     for cause in sorted(set(told)):
         yield f"damage: {cause}"

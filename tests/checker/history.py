@@ -1,4 +1,4 @@
-"""Reads a soak's history. docs/soak.md lists the facts in it."""
+"""Reads a soak's history: one JSON object on each line, whose `fact` says what it is."""
 
 import json
 from collections import defaultdict

@@ -38,7 +38,7 @@ def check_census(history: History, census: Fact) -> Violations:
         for session in history.sessions:
             objects = [key for key in census["objects"] if f"/{session.reference}/" in key]
             if len(objects) != 1:
-                yield f"the store has {len(objects)} objects of {session.reference}, not a tombstone"
+                yield f"{session.reference} has {len(objects)} objects, not just a tombstone"
 
 
 def check(history: History) -> Violations:

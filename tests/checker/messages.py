@@ -28,7 +28,11 @@ def check_ledger(history: History, session: Session) -> Violations:
             yield f"{name} is lost: it is done, and not in the ledger"
         if outcome == "failed":
             # The log that told of its first acceptance may have gone with a crash.
-            sends = (call["began"] for call in session.all("call") if call["text"] == turn.accepted["text"])
+            sends = (
+                call["began"]
+                for call in session.all("call")
+                if call["text"] == turn.accepted["text"]
+            )
             faults = history.faults_during(min(sends, default=0), time_of(turn.retired))
             if error != CRASH_LIMIT or name in ledger or not faults & CRASHES:
                 yield f"{name} failed: {error}"

@@ -9,7 +9,9 @@ ASLEEP = ("hibernating", "hibernated")
 def check(history: History) -> Violations:
     for turn in (turn for session in history.sessions for turn in session.turns):
         sleeps = [at for at, event in enumerate(turn.events) if event.get("state") in ASLEEP]
-        crashes = [at for at, event in enumerate(turn.events) if event["type"] in ("recovered", "exited")]
+        crashes = [
+            at for at, event in enumerate(turn.events) if event["type"] in ("recovered", "exited")
+        ]
         slept = sleeps and sleeps[0] < min(crashes, default=len(turn.events))
         if slept and b'"agent_settled"' not in stdout(turn.events[: sleeps[0]]):
             cut = turn.events[sleeps[0]]
