@@ -1,5 +1,8 @@
 //! Deduplicated checkpoints of directory trees, and a fenced journal, in an object store.
 //!
+//! This crate is a part of the `agentd` binary, and any of its items may change in any release.
+//! Programs use `agentd-client`.
+//!
 //! A commit takes four steps, and their order is what keeps collection safe:
 //!
 //! 1. Start a [`Draft`] from the current [`History`], capture some [`Root`]s and add the [`Tree`].
@@ -7,6 +10,7 @@
 //! 3. [`Journal::append`] a record that names the new [`ManifestId`].
 //! 4. Once that is confirmed, [`Garbage::delete`] what the new manifest does not name.
 
+#![doc(hidden)]
 #![forbid(unsafe_code)]
 
 mod browse;

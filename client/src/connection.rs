@@ -10,13 +10,12 @@ use tonic::{service::interceptor::InterceptedService, transport::Channel};
 use crate::{
     Address, Error, Token,
     error::Origin,
-    retry::{Backoff, Repeat},
+    retry::Backoff,
     tls::TlsFiles,
     token::Authorize,
     transport,
     v1::{
-        DiagnoseRequest, DiagnoseResponse, GetDaemonRequest, GetDaemonResponse,
-        agent_service_client::AgentServiceClient,
+        GetDaemonRequest, GetDaemonResponse, agent_service_client::AgentServiceClient,
         checkpoint_service_client::CheckpointServiceClient,
         daemon_service_client::DaemonServiceClient, exec_service_client::ExecServiceClient,
         file_service_client::FileServiceClient, git_service_client::GitServiceClient,
@@ -145,14 +144,6 @@ impl Client {
             Ok(Err(status)) => Err(Error::from_status(&self.address, &status)),
             Err(_) => Err(Error::unreachable(&self.address, Origin::Dropped, "it does not answer")),
         }
-    }
-
-    /// Tries what a session needs on this daemon: a sandbox, the store and the default agent.
-    pub async fn diagnose(&self, request: DiagnoseRequest) -> Result<DiagnoseResponse, Error> {
-        self.call(Repeat::Safely, request, |request| async {
-            self.daemons().diagnose(request).await
-        })
-        .await
     }
 
     pub(crate) fn agents(&self) -> AgentServiceClient<Authorized> {

@@ -23,17 +23,6 @@ impl Client {
         self.call(Repeat::Safely, request, send).await.map(drop)
     }
 
-    /// Changes the size of the terminal of a session's agent.
-    pub async fn resize_session(
-        &self,
-        reference: &str,
-        size: v1::TerminalSize,
-    ) -> Result<(), Error> {
-        let request = v1::ResizeSessionRequest { r#ref: reference.into(), size: Some(size) };
-        let send = |request| async { self.sessions().resize_session(request).await };
-        self.call(Repeat::Safely, request, send).await.map(drop)
-    }
-
     /// Sends a Linux signal to a command's process group, at most once.
     pub async fn signal_exec(&self, reference: &str, id: &str, signal: i32) -> Result<(), Error> {
         let request = v1::SignalExecRequest { r#ref: reference.into(), id: id.into(), signal };

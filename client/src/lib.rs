@@ -21,6 +21,17 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! # Compatibility
+//!
+//! What this documentation shows keeps compiling in later releases, but the messages in [`v1`] gain
+//! fields, and its enums and `oneof`s gain variants. So:
+//!
+//! - End every message that you build with `..Default::default()`, even one whose fields you all
+//!   set, and allow `clippy::needless_update`.
+//! - End every pattern of a message with `..`, and give every `match` a `_` arm.
+//! - Do not implement the server traits in [`v1`], which gain methods.
+//! - Compare [`Error::code`], not the message, and expect codes that you do not know.
 
 #![forbid(unsafe_code)]
 
@@ -29,6 +40,7 @@ mod agents;
 mod attach;
 mod checkpoints;
 mod connection;
+mod daemon;
 mod error;
 mod exec;
 mod exec_output;
@@ -37,7 +49,6 @@ mod git;
 mod health;
 mod id;
 mod input;
-mod metrics;
 mod replies;
 mod retry;
 mod sessions;
@@ -58,6 +69,7 @@ pub use id::new_reference;
 pub use input::Input;
 pub use replies::Replies;
 pub use token::Token;
+#[doc(hidden)]
 pub use token_file::TokenEntry;
 pub use tunnel::Tunnel;
 pub use watch::SessionWatch;

@@ -87,6 +87,17 @@ impl Client {
         self.call(Repeat::Safely, request, send).await
     }
 
+    /// Changes the size of the terminal of a session's agent.
+    pub async fn resize_session(
+        &self,
+        reference: &str,
+        size: v1::TerminalSize,
+    ) -> Result<(), Error> {
+        let request = v1::ResizeSessionRequest { r#ref: reference.into(), size: Some(size) };
+        let send = |request| async { self.sessions().resize_session(request).await };
+        self.call(Repeat::Safely, request, send).await.map(drop)
+    }
+
     /// Allows or denies an approval, at most once. An empty `id` means the oldest that is open.
     pub async fn answer_approval(
         &self,

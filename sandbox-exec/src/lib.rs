@@ -1,9 +1,13 @@
 //! Runs commands under Landlock, seccomp and, where it can, namespaces, without privileges.
 //!
+//! This crate is a part of the `agentd` and `sandbox-exec` binaries, and any of its items may change
+//! in any release. Programs run `sandbox-exec`, or use `agentd-client`.
+//!
 //! A [`Policy`] says what is asked for, a [`Plan`] applies it to one workspace, and a [`Report`]
 //! says what holds. A program that starts sandboxes calls [`dispatch`] first, because the keeper
 //! of each sandbox is that same program, run again.
 
+#![doc(hidden)]
 #![allow(unsafe_code, reason = "confining and starting processes takes raw system calls")]
 
 mod confine;
@@ -19,21 +23,17 @@ mod report;
 mod spawner;
 mod standalone;
 mod tag;
-#[doc(hidden)]
 #[allow(missing_docs, reason = "only the daemon speaks this protocol")]
 pub mod wire;
 
 use std::process::ExitCode;
 
-#[doc(hidden)]
 pub use confine::Confinement;
 pub use confine::user::resolve_user;
 pub use egress::Refusal;
 pub use environment::{base_environment, find_program};
 pub use error::Error;
-#[doc(hidden)]
 pub use keeper::sweep;
-#[doc(hidden)]
 pub use owner::as_owner_if_denied;
 pub use plan::Plan;
 pub use policy::{Limits, Namespaces, Network, Policy};
@@ -54,7 +54,6 @@ pub fn dispatch() -> Option<ExitCode> {
 }
 
 /// The whole of the `sandbox-exec` binary.
-#[doc(hidden)]
 pub fn main() -> ExitCode {
     dispatch().unwrap_or_else(|| standalone::main(std::env::args_os().skip(1).collect()))
 }

@@ -80,6 +80,7 @@ pub struct Limits {
 /// Whether confined processes may use the network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Network {
     /// Any address may be reached.
     On,
@@ -90,6 +91,7 @@ pub enum Network {
 /// Whether to add namespaces to the base tier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Namespaces {
     /// Use the strongest tier that is available.
     Auto,

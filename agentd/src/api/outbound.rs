@@ -107,7 +107,7 @@ pub fn report(report: Report) -> v1::ConfinementReport {
         let status = match guarantee.status {
             agentd_sandbox::Status::Enforced => v1::Enforcement::Enforced,
             agentd_sandbox::Status::Partial => v1::Enforcement::Partial,
-            agentd_sandbox::Status::Unavailable => v1::Enforcement::Unavailable,
+            _ => v1::Enforcement::Unavailable,
         };
         let (name, reason, fix) = (guarantee.name, guarantee.reason, guarantee.fix);
         v1::Guarantee { name, status: status.into(), reason, fix }

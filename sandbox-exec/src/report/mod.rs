@@ -51,6 +51,7 @@ pub struct Guarantee {
 /// How far a guarantee holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Status {
     /// The kernel enforces all of it.
     Enforced,
