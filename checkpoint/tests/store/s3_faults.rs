@@ -15,8 +15,8 @@ enum Step {
     Echo,
     /// Takes the request, and closes the connection.
     HangUp,
-    /// Takes the request at 512 KiB a second, and answers 200.
-    Dawdle,
+    /// Takes the request at 512 KiB a second, and answers with this status.
+    Dawdle(u16),
 }
 
 const TAKEN: Step = Step::Answer(412, "");
@@ -49,7 +49,7 @@ fn serve(listener: &TcpListener, script: &[Step]) {
             written = vec![0; length];
             for piece in written.chunks_mut(64 << 10) {
                 connection.read_exact(piece).unwrap();
-                if matches!(step, Step::Dawdle) {
+                if matches!(step, Step::Dawdle(_)) {
                     thread::sleep(Duration::from_millis(125));
                 }
             }
@@ -57,7 +57,7 @@ fn serve(listener: &TcpListener, script: &[Step]) {
         let (status, body) = match step {
             Step::Answer(status, body) => (*status, body.as_bytes()),
             Step::Echo => (206, &written[..]),
-            Step::Dawdle => (200, &[][..]),
+            Step::Dawdle(status) => (*status, &[][..]),
             Step::HangUp => continue,
         };
         let (size, last) = (body.len(), body.len().saturating_sub(1));
@@ -104,7 +104,13 @@ async fn a_listing_goes_on_past_an_empty_page_and_ends_at_an_empty_token() {
 
 #[tokio::test]
 async fn an_upload_may_take_longer_than_silence_may() {
-    assert_eq!(append(&[TAKEN, Step::Dawdle, ONE_RECORD], 6 << 20).await, 1);
+    assert_eq!(append(&[TAKEN, Step::Dawdle(200), ONE_RECORD], 6 << 20).await, 1);
+}
+
+#[tokio::test]
+async fn an_upload_is_tried_again_however_long_it_took() {
+    let script = &[TAKEN, Step::Dawdle(503), Step::Dawdle(409), STORED, ONE_RECORD];
+    assert_eq!(append(script, 2 << 20).await, 1);
 }
 
 #[tokio::test]

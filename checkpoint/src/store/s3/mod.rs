@@ -1,5 +1,7 @@
 //! A store in an S3 bucket. It needs create-only put, ranged get, list and delete, and no more.
 
+mod fault;
+mod retry;
 mod settings;
 mod transport;
 
@@ -17,7 +19,7 @@ use object_store::path::Path as ObjectPath;
 use object_store::{ListResult, ObjectStore, ObjectStoreExt, PutMode};
 
 pub use self::settings::Variables;
-use self::{settings::Location, transport::Fault};
+use self::{fault::Fault, settings::Location};
 use super::{Backend, Reply, is_scope_name, scope_order};
 use crate::threads::blocking;
 use crate::{Error, Result};

@@ -1,12 +1,10 @@
 //! The HTTP client under `object_store`.
 //!
 //! It times out on silence and not on duration, so a store that is down fails soon and a slow
-//! transfer still ends. It also reduces each refusal to its status and code, because S3's error
-//! bodies quote the credentials of the request.
+//! transfer still ends.
 
 use std::convert::Infallible;
 use std::error::Error;
-use std::io::ErrorKind;
 use std::iter;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex};
@@ -14,7 +12,6 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::StatusCode;
 use http_body::{Body, Frame, SizeHint};
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpRequestBody,
@@ -22,13 +19,15 @@ use object_store::client::{
 };
 use object_store::{ClientConfigKey, ClientOptions};
 use reqwest::{Certificate, redirect};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use super::fault::{Fault, error_code};
+use super::retry::Retries;
 use crate::threads::lock;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// How long a request may make no progress.
-const SILENCE: Duration = Duration::from_secs(8);
+pub const SILENCE: Duration = Duration::from_secs(8);
 /// An upload that has been slow gets up to this much longer, for the socket's buffers to drain.
 const MAX_DRAIN: Duration = Duration::from_secs(30);
 /// Shorter than the time after which S3 closes an idle connection.
@@ -36,72 +35,7 @@ const IDLE_CONNECTION: Duration = Duration::from_secs(15);
 /// An upload is handed over in pieces of this size, each of which counts as progress.
 const PIECE: usize = 16 << 10;
 /// Above the largest object of the format.
-const MAX_ANSWER: usize = 80 << 20;
-const MAX_CODE: usize = 64;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Fault {
-    #[error("{host} answered {status}{}", explain(code))]
-    Refused { host: String, status: StatusCode, code: String },
-    #[error("{host} was silent for {SILENCE:?}")]
-    Silent { host: String },
-    #[error("the connection to {host} failed: {reason}")]
-    Broken { host: String, reason: String },
-    #[error("{host} sent more than {MAX_ANSWER} bytes")]
-    Excessive { host: String },
-}
-
-impl Fault {
-    pub fn kind(&self) -> ErrorKind {
-        match self {
-            Self::Refused { code, .. } if code == "NoSuchKey" => ErrorKind::NotFound,
-            Self::Refused { status, .. } => match *status {
-                StatusCode::PRECONDITION_FAILED | StatusCode::NOT_MODIFIED => {
-                    ErrorKind::AlreadyExists
-                }
-                StatusCode::RANGE_NOT_SATISFIABLE => ErrorKind::UnexpectedEof,
-                _ => ErrorKind::Other,
-            },
-            Self::Silent { .. } => ErrorKind::TimedOut,
-            Self::Broken { .. } | Self::Excessive { .. } => ErrorKind::Other,
-        }
-    }
-
-    /// Every request may be sent again: a write that meets its own first try is told that the
-    /// name is taken. A 409 means that two writes of one name overlapped, not that either won.
-    fn is_transient(&self) -> bool {
-        match self {
-            Self::Refused { status, code, .. } => {
-                matches!(status.as_u16(), 408 | 409 | 429 | 500 | 502..=504)
-                    || code == "RequestTimeout"
-            }
-            Self::Broken { .. } => true,
-            Self::Silent { .. } | Self::Excessive { .. } => false,
-        }
-    }
-}
-
-fn explain(code: &str) -> String {
-    let meaning = match code {
-        "" => return String::new(),
-        "NoSuchBucket" => ": the bucket does not exist, so create it",
-        "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "InvalidToken" | "ExpiredToken" => {
-            ": the credentials are wrong"
-        }
-        "AccessDenied" => ": the credentials must allow put, get, list and delete",
-        "PermanentRedirect" | "AuthorizationHeaderMalformed" => {
-            ": set AWS_REGION to the region of the bucket"
-        }
-        _ => "",
-    };
-    format!(" ({code}{meaning})")
-}
-
-fn error_code(body: &[u8]) -> Option<String> {
-    let (code, _) = str::from_utf8(body).ok()?.split_once("<Code>")?.1.split_once("</Code>")?;
-    let is_word = code.len() <= MAX_CODE && code.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    is_word.then(|| code.to_owned())
-}
+pub const MAX_ANSWER: usize = 80 << 20;
 
 #[derive(Debug)]
 pub struct Connector {
@@ -138,17 +72,30 @@ struct Transport(reqwest::Client);
 #[async_trait::async_trait]
 impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        self.exchange(request).await.map_err(|fault| {
-            // `object_store` retries the first of these kinds, and never the second.
-            let kind =
-                if fault.is_transient() { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
-            HttpError::new(kind, fault)
-        })
+        let mut retries = Retries::default();
+        loop {
+            let started = Instant::now();
+            let flow = Arc::new(Mutex::new(Flow { moved: started, bytes: 0 }));
+            let fault = match self.exchange(request.clone(), &flow).await {
+                Ok(answer) => return Ok(answer),
+                Err(fault) => fault,
+            };
+            let idle = if lock(&flow).bytes > PIECE { Duration::ZERO } else { started.elapsed() };
+            match retries.pause(idle).filter(|_| fault.is_transient()) {
+                Some(pause) => sleep(pause).await,
+                // `object_store` never retries this kind.
+                None => return Err(HttpError::new(HttpErrorKind::Unknown, fault)),
+            }
+        }
     }
 }
 
 impl Transport {
-    async fn exchange(&self, request: HttpRequest) -> Result<HttpResponse, Fault> {
+    async fn exchange(
+        &self,
+        request: HttpRequest,
+        flow: &Arc<Mutex<Flow>>,
+    ) -> Result<HttpResponse, Fault> {
         let host = request.uri().authority().map(ToString::to_string).unwrap_or_default();
         let silent = || Fault::Silent { host: host.clone() };
         let broken = |error: reqwest::Error| {
@@ -159,14 +106,13 @@ impl Transport {
             Fault::Broken { host: host.clone(), reason }
         };
 
-        let started = Instant::now();
-        let moved = Arc::new(Mutex::new(started));
+        let started = lock(flow).moved;
         let request = request.map(|body| {
-            reqwest::Body::wrap(Upload { body, part: Bytes::new(), moved: moved.clone() })
+            reqwest::Body::wrap(Upload { body, part: Bytes::new(), flow: flow.clone() })
         });
         let mut answer = pin!(self.0.execute(request.try_into().map_err(broken)?));
         let deadline = || {
-            let moved = *lock(&moved);
+            let moved = lock(flow).moved;
             moved + SILENCE + (moved - started).min(MAX_DRAIN)
         };
         let mut answer = loop {
@@ -186,6 +132,7 @@ impl Transport {
                 return Err(Fault::Excessive { host });
             }
             body.extend_from_slice(&piece);
+            lock(flow).bytes += piece.len();
         }
         let status = answer.status();
         if !status.is_success() {
@@ -196,12 +143,20 @@ impl Transport {
     }
 }
 
+/// What one try has carried.
+struct Flow {
+    /// When the connection last took some of the request.
+    moved: Instant,
+    /// In both directions.
+    bytes: usize,
+}
+
 /// A request's body that notes when the connection last took some of it.
 struct Upload {
     body: HttpRequestBody,
     /// What is left of the last part that `body` gave.
     part: Bytes,
-    moved: Arc<Mutex<Instant>>,
+    flow: Arc<Mutex<Flow>>,
 }
 
 impl Body for Upload {
@@ -212,7 +167,7 @@ impl Body for Upload {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        *lock(&self.moved) = Instant::now();
+        lock(&self.flow).moved = Instant::now();
         while self.part.is_empty() {
             // The body is in memory, so it cannot fail.
             let Some(Ok(frame)) = ready!(Pin::new(&mut self.body).poll_frame(context)) else {
@@ -221,6 +176,7 @@ impl Body for Upload {
             self.part = frame.into_data().unwrap_or_default();
         }
         let length = self.part.len().min(PIECE);
+        lock(&self.flow).bytes += length;
         Poll::Ready(Some(Ok(Frame::data(self.part.split_to(length)))))
     }
 
