@@ -38,7 +38,7 @@ impl Watching {
     /// What follows a walk that found so many entries.
     pub fn after_walk(entries: usize) -> Self {
         let fits = (MIN_ENTRIES..quota::WATCHES.left()).contains(&entries);
-        if fits && quota::INSTANCES.left() > 0 && !is_aio_in_use() { Self::Due } else { Self::No }
+        if fits && quota::INSTANCES.left() > 0 { Self::Due } else { Self::No }
     }
 
     pub fn start(root: &Root, top: &Top) -> Self {
@@ -116,8 +116,7 @@ impl Watch {
         let still_applies = inode_of(top) == Some(self.top)
             && root.excludes_the_same(&self.root)
             && held.contains(&self.directories.get(&self.top)?.subtree.listing)
-            && !self.mounts.have_changed()
-            && !is_aio_in_use();
+            && !self.mounts.have_changed();
         if !still_applies {
             return None;
         }
@@ -169,11 +168,6 @@ impl Watch {
             next = self.directories.get(&directory).and_then(|visited| visited.parent);
         }
     }
-}
-
-/// Whether any process on the machine could call `io_submit`, whose writes raise no event.
-fn is_aio_in_use() -> bool {
-    std::fs::read("/proc/sys/fs/aio-nr").is_ok_and(|count| count != b"0\n")
 }
 
 fn inode_of(top: &Top) -> Option<Inode> {

@@ -10,6 +10,7 @@ mod fidelity;
 mod fixture;
 mod history;
 mod journal;
+mod namespaces;
 mod passes;
 mod priming;
 mod random;

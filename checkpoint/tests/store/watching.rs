@@ -17,6 +17,7 @@ use proptest::test_runner::{RngSeed, TestRunner};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
 use crate::fixture::{Fixture, noise, roots, settle};
+use crate::namespaces::Namespaces;
 use crate::passes::Mapping;
 use crate::random::{Edit, apply, edit, path};
 use crate::snapshot::snapshot;
@@ -31,6 +32,13 @@ struct Watched {
 
 impl Watched {
     async fn new() -> Self {
+        let mut watched = Self::unsettled(|_| {}).await;
+        watched.come_to_rest().await;
+        watched
+    }
+
+    /// `prepare` runs once the files are there.
+    async fn unsettled(prepare: impl FnOnce(&Fixture)) -> Self {
         let mut f = Fixture::new().await;
         f.keep_last = 1;
         for number in 0..256 {
@@ -40,11 +48,10 @@ impl Watched {
             f.write(path, path);
         }
         fs::create_dir(f.base.join("outside")).unwrap();
+        prepare(&f);
         let spy = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).unwrap();
         inotify::add_watch(&spy, f.work.join("ballast"), WatchFlags::OPEN).unwrap();
-        let mut watched = Self { f, excluded: Vec::new(), maps: Vec::new(), spy };
-        watched.come_to_rest().await;
-        watched
+        Self { f, excluded: Vec::new(), maps: Vec::new(), spy }
     }
 
     async fn come_to_rest(&mut self) {
@@ -201,7 +208,53 @@ proptest! {
 
 #[tokio::test]
 async fn changes_that_show_in_no_directory_are_found_without_a_walk() {
+    make_quiet_changes(&mut Watched::new().await).await;
+}
+
+#[tokio::test]
+async fn they_are_found_on_tmpfs() {
+    let Some(_inside) = Namespaces::enter() else { return };
+    make_quiet_changes(&mut Watched::new().await).await;
+}
+
+/// The files start in the lower layer, as those of a container's image do.
+#[tokio::test]
+async fn they_are_found_on_overlayfs() {
+    let Some(inside) = Namespaces::enter() else { return };
+    let mut w = Watched::unsettled(|f| inside.lay_over(&f.base)).await;
+    w.come_to_rest().await;
+    make_quiet_changes(&mut w).await;
+    inside.unmount(&w.f.base);
+}
+
+#[tokio::test]
+async fn a_root_is_walked_once_the_kernel_refuses_a_watch() {
+    let Some(inside) = Namespaces::enter() else { return };
     let mut w = Watched::new().await;
+    inside.limit_watches(1);
+    w.f.write("a/unwatched", "first");
+    settle().await;
+    assert!(!w.check().await);
+    for contents in ["second", "third"] {
+        w.f.write("a/unwatched", contents);
+        settle().await;
+        assert!(w.check().await);
+    }
+}
+
+#[tokio::test]
+async fn a_root_that_is_over_the_share_of_watches_is_walked() {
+    let Some(inside) = Namespaces::enter() else { return };
+    // The kernel would allow them all, but not twice over.
+    inside.limit_watches(400);
+    let mut w = Watched::unsettled(|_| {}).await;
+    for _ in 0..4 {
+        settle().await;
+        assert!(w.check().await);
+    }
+}
+
+async fn make_quiet_changes(w: &mut Watched) {
     let write = |seed| Edit::Write { offset: 0, seed, length: 9 };
     let steps = [
         vec![("a/a/a", Act::WriteThroughBriefLink(1))],
@@ -230,6 +283,9 @@ async fn changes_that_show_in_no_directory_are_found_without_a_walk() {
 async fn every_doubt_is_met_with_a_walk() {
     let mut w = Watched::new().await;
     assert!(w.check_with(w.hint().walking(true)).await);
+
+    w.come_to_rest().await;
+    assert!(w.check_with(Hint::reread(["/[aio] (deleted)".into()])).await);
 
     w.come_to_rest().await;
     let limit = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();

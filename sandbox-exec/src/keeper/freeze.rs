@@ -13,6 +13,8 @@ const FREEZE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long parents get to stop before their children are stopped regardless.
 const GENERATION_TIMEOUT: Duration = Duration::from_millis(250);
 const PAUSE: Duration = Duration::from_micros(200);
+/// How the ring of a Linux AIO context appears among the maps of its process.
+const AIO_RING: &str = "/[aio] (deleted)";
 
 #[derive(Default)]
 pub(super) struct Freezer {
@@ -102,6 +104,9 @@ fn is_halted(thread: &Process) -> bool {
 }
 
 /// The files that descendants have mapped shared and writable. Writes to those leave no timestamp.
+///
+/// An AIO ring is listed too. Its writes raise no inotify event, and a name that leads nowhere
+/// makes a capture look at every file.
 pub(super) fn mapped_writable() -> Vec<OsString> {
     let mut files = BTreeSet::new();
     for process in descendants() {
@@ -123,6 +128,6 @@ fn shared_writable_file(mapping: &[u8]) -> Option<OsString> {
         path.push(byte);
         rest = tail;
     }
-    // Anonymous and deleted mappings have names that lead nowhere.
-    Some(OsString::from_vec(path)).filter(|path| fs::metadata(path).is_ok())
+    // Other anonymous and deleted mappings have names that lead nowhere.
+    Some(OsString::from_vec(path)).filter(|path| path == AIO_RING || fs::metadata(path).is_ok())
 }

@@ -202,6 +202,24 @@ fn files_that_are_mapped_writable_are_listed_with_and_without_a_freeze() {
 }
 
 #[test]
+fn an_aio_context_is_listed_among_the_maps_of_its_own_sandbox_alone() {
+    let sandboxes = TIERS.map(Sandbox::start);
+    let setup = format!("$c = pack(Q); syscall({}, 1, $c) and die $!", libc::SYS_io_setup);
+    let mut shells = Vec::new();
+    for sandbox in &sandboxes {
+        let listed = || match sandbox.ask(KeeperRequest::ListMapped) {
+            KeeperReply::Mapped(files) => files,
+            other => panic!("{other:?}"),
+        };
+        assert!(listed().is_empty());
+        let mut shell = sandbox.shell(&format!(r#"perl -e '{setup}; warn "ready\n"; <STDIN>'"#));
+        assert_eq!(shell.line(), "ready");
+        assert_eq!(listed(), ["/[aio] (deleted)"]);
+        shells.push(shell);
+    }
+}
+
+#[test]
 fn a_signal_reaches_the_whole_group_and_nothing_else() {
     for sandbox in TIERS.map(Sandbox::start) {
         let mut shell = sandbox.shell(&format!("sleep 999 & echo $!; {DETACH}; read"));
