@@ -87,7 +87,21 @@ pub(super) fn arrange(mounts: &[Mount]) -> io::Result<()> {
 
 /// Shows only the processes of this PID namespace.
 pub(super) fn replace_proc() -> io::Result<()> {
-    mount_new("proc", "/proc".as_ref(), MsFlags::MS_RDONLY | MsFlags::MS_NOEXEC, "")
+    let path = Path::new("/proc");
+    mount_new("proc", path, MsFlags::MS_RDONLY | MsFlags::MS_NOEXEC | access_time_flags(path)?, "")
+}
+
+/// In a user namespace, a new `/proc` is refused unless these are the same as the old one's.
+fn access_time_flags(path: &Path) -> io::Result<MsFlags> {
+    // The numbers are those of statfs(2).
+    const ST_NOATIME: u32 = 0x400;
+    const ST_NODIRATIME: u32 = 0x800;
+    const ST_RELATIME: u32 = 0x1000;
+    let (present, mut flags) = (rustix::fs::statfs(path)?.f_flags as u32, MsFlags::empty());
+    flags.set(MsFlags::MS_NOATIME, present & ST_NOATIME != 0);
+    flags.set(MsFlags::MS_NODIRATIME, present & ST_NODIRATIME != 0);
+    flags.set(MsFlags::MS_STRICTATIME, present & (ST_NOATIME | ST_RELATIME) == 0);
+    Ok(flags)
 }
 
 impl Mount {

@@ -259,6 +259,25 @@ fn an_unprivileged_user_gets_the_tier_and_an_exact_process_limit() {
 }
 
 #[test]
+fn the_tier_is_had_however_the_hosts_proc_keeps_access_times() {
+    let site = Site::new();
+    for flag in ["noatime", "strictatime", "nodiratime"] {
+        let script = format!(r#"mount -o remount,bind,{flag} /proc && exec "$@""#);
+        let mut command = site.command("unshare");
+        command
+            .arg(if is_root() { "-m" } else { "-Urm" })
+            .args(["sh", "-c", &script, "sh", BINARY]);
+        command.args(ON).args(["--", "echo", "confined"]);
+        if is_root() {
+            assert_eq!(succeeds(&mut command), "confined\n");
+        } else {
+            // Only root can play such a host, for the very reason that the flags are locked.
+            assert!(!command.output().unwrap().status.success());
+        }
+    }
+}
+
+#[test]
 fn run_as_drops_root_in_every_tier() {
     let site = Site::new();
     assert!(refusal(&mut site.shell(&["--run-as", "no-such-user"], "true")).contains("unknown"));
