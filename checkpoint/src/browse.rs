@@ -56,7 +56,7 @@ impl StoredFile {
 
     /// The size of a regular file, and otherwise 0.
     pub fn size(&self) -> u64 {
-        if let Node::File { size, .. } = self.entry.node { size } else { 0 }
+        self.entry.node.size()
     }
 
     /// What a symbolic link holds.

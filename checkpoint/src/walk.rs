@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::chunks::Reader;
-use crate::format::directory::{Attributes, Directory, Entry, Node};
+use crate::format::directory::{Attributes, Directory, Entry, Node, Spent};
 use crate::format::pack::Blob;
-use crate::format::{Limit, ensure};
 
 /// An entry as one of the trees has it.
 pub struct Item {
@@ -31,13 +30,6 @@ struct Level {
     /// The entries still to visit in each tree, last name first.
     entries: [Vec<Arc<Entry>>; 2],
     path_length: usize,
-}
-
-/// A listing may be named many times, so a small store can describe an enormous tree.
-#[derive(Default)]
-struct Spent {
-    entries: u64,
-    bytes: u64,
 }
 
 impl Walk {
@@ -66,8 +58,9 @@ impl Walk {
             let Some(entry) = entry else { continue };
             let mut directory = None;
             if let Node::Directory { listing } = &entry.node {
-                let Directory { attributes, mut entries } =
-                    self.spent[side].read(reader, listing)?;
+                let read = reader.directory(listing)?;
+                self.spent[side].add(&read, listing).map_err(|fault| reader.damaged(fault))?;
+                let Directory { attributes, mut entries } = read;
                 entries.reverse();
                 (directory, below.entries[side]) = (Some(attributes), entries);
             }
@@ -97,17 +90,5 @@ impl Walk {
                 }
             }
         }
-    }
-}
-
-impl Spent {
-    fn read(&mut self, reader: &mut Reader, listing: &Blob) -> Result<Directory> {
-        let directory = reader.directory(listing)?;
-        self.entries += directory.entries.len() as u64;
-        self.bytes += listing.size();
-        let fits = self.entries <= Limit::ENTRIES.max && self.bytes <= Limit::LISTINGS.max;
-        ensure(fits, "a tree is larger than any that can be written")
-            .map_err(|fault| reader.damaged(fault))?;
-        Ok(directory)
     }
 }

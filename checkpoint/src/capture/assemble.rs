@@ -178,8 +178,7 @@ impl<'a> Assembly<'a> {
                 entry: known.entry.clone(),
             });
         }
-        let bytes = if let Node::File { size, .. } = known.entry.node { size } else { 0 };
-        Totals { files: 1, bytes, ..Totals::default() }
+        Totals { files: 1, bytes: known.entry.node.size(), ..Totals::default() }
     }
 
     fn skip(&mut self, path: std::path::PathBuf) {

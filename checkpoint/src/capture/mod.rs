@@ -6,6 +6,7 @@
 
 mod allowance;
 mod assemble;
+mod chunker;
 mod read;
 mod scan;
 

@@ -1,6 +1,7 @@
 //! Reads chunks: one by one through a cache of frames, or in bulk in the order of the packs.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -99,6 +100,30 @@ impl Reader {
                 .map(|()| blob)
         })
         .map_err(|fault| self.damaged(fault))
+    }
+
+    /// Sorts what is wanted of some chunks by pack and frame. `piece` also gets the place of the
+    /// chunk in its decompressed frame.
+    pub fn gather<T, P>(
+        &self,
+        chunks: impl IntoIterator<Item = (T, Chunk)>,
+        piece: impl Fn(T, Range<usize>) -> P,
+    ) -> Result<Vec<Wanted<Vec<P>>>> {
+        let mut packs = HashMap::new();
+        for (want, chunk) in chunks {
+            let Location { pack, frame, offset } = self.locate(&chunk)?;
+            let (_, frames) =
+                packs.entry(pack.entry.id).or_insert_with(|| (pack, BTreeMap::<_, Vec<_>>::new()));
+            frames
+                .entry(frame)
+                .or_default()
+                .push(piece(want, offset..offset + chunk.length as usize));
+        }
+        let wanted = packs.into_values().map(|(pack, frames)| Wanted {
+            pack: pack.clone(),
+            frames: frames.into_iter().collect(),
+        });
+        Ok(wanted.collect())
     }
 
     /// Hands every wanted frame to `work`, on all cores. Each request runs while the frames of

@@ -3,8 +3,8 @@
 //! A tar's order is not that of the packs. The chunks of a whole window are therefore fetched
 //! together, each frame once and neighbouring frames in one request.
 
-use std::collections::{BTreeMap, HashMap};
 use std::mem;
+use std::ops::Range;
 use std::sync::Mutex;
 
 use bytes::Bytes;
@@ -30,9 +30,8 @@ pub struct Output<'a> {
 
 /// A run of bytes in a frame, and where in the window it goes.
 struct Piece {
-    frame_offset: usize,
+    in_frame: Range<usize>,
     window_offset: usize,
-    length: usize,
 }
 
 impl<'a> Output<'a> {
@@ -60,9 +59,10 @@ impl<'a> Output<'a> {
         let window = Mutex::new(&mut self.window);
         reader.stream(&sort_pieces(reader, &awaited)?, |pieces, frame| {
             let mut window = lock(&window);
-            for &Piece { frame_offset, window_offset, length } in pieces {
-                window[window_offset..][..length].copy_from_slice(&frame[frame_offset..][..length]);
-                self.progress.advance(length as u64);
+            for Piece { in_frame, window_offset } in pieces {
+                window[*window_offset..][..in_frame.len()]
+                    .copy_from_slice(&frame[in_frame.clone()]);
+                self.progress.advance(in_frame.len() as u64);
             }
             Ok(())
         })?;
@@ -79,21 +79,9 @@ impl<'a> Output<'a> {
 }
 
 fn sort_pieces(reader: &Reader, awaited: &[(usize, Chunk)]) -> Result<Vec<Wanted<Vec<Piece>>>> {
-    let mut packs = HashMap::new();
-    for &(window_offset, chunk) in awaited {
-        let location = reader.locate(&chunk)?;
-        let (_, frames) = packs
-            .entry(location.pack.entry.id)
-            .or_insert_with(|| (location.pack.clone(), BTreeMap::<_, Vec<_>>::new()));
-        let (frame_offset, length) = (location.offset, chunk.length as usize);
-        frames.entry(location.frame).or_default().push(Piece {
-            frame_offset,
-            window_offset,
-            length,
-        });
-    }
+    let piece = |window_offset, in_frame| Piece { in_frame, window_offset };
     let mut runs = Vec::new();
-    for (pack, frames) in packs.into_values() {
+    for Wanted { pack, frames } in reader.gather(awaited.iter().copied(), piece)? {
         let mut frames = frames.into_iter().peekable();
         while let Some(first) = frames.next() {
             let (mut last, mut run) = (first.0, vec![first]);

@@ -57,6 +57,23 @@ pub struct Directory {
     pub entries: Vec<Arc<Entry>>,
 }
 
+/// How much of one tree has been read. A listing may be named many times, so a small store can
+/// describe an enormous tree.
+#[derive(Default)]
+pub struct Spent {
+    entries: u64,
+    bytes: u64,
+}
+
+impl Spent {
+    pub fn add(&mut self, directory: &Directory, listing: &Blob) -> Decoded<()> {
+        self.entries += directory.entries.len() as u64;
+        self.bytes += listing.size();
+        let fits = self.entries <= Limit::ENTRIES.max && self.bytes <= Limit::LISTINGS.max;
+        ensure(fits, "a tree is larger than any that can be written")
+    }
+}
+
 impl Directory {
     pub fn position(&self, name: &CStr) -> Option<usize> {
         self.entries.binary_search_by(|entry| entry.name.as_c_str().cmp(name)).ok()
@@ -88,6 +105,11 @@ impl Directory {
 }
 
 impl Node {
+    /// The size of a regular file, and otherwise 0.
+    pub fn size(&self) -> u64 {
+        if let Self::File { size, .. } = self { *size } else { 0 }
+    }
+
     /// The chunks of a file's contents.
     pub fn extents(&self) -> &[Extent] {
         match self {

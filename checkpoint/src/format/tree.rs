@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use super::codec::{Decoder, Encoder, decode, encode};
 use super::pack::Blob;
 use super::{Decoded, Limit};
+use crate::{Error, Result};
 
 /// Skipped paths are listed until they fill this many bytes, and are only counted from there on.
 pub const MAX_SKIPPED_BYTES: u64 = 64 << 10;
@@ -50,11 +51,6 @@ impl Tree {
         &self.skipped
     }
 
-    /// How many sockets and devices were left out.
-    pub fn skipped_count(&self) -> u64 {
-        self.skipped_count
-    }
-
     /// Whether both trees have the root `name`, and it is the same in all that is stored.
     pub fn same_root(&self, other: &Self, name: &str) -> bool {
         self.root(name).is_some_and(|root| other.root(name) == Some(root))
@@ -62,6 +58,11 @@ impl Tree {
 
     pub(crate) fn root(&self, name: &str) -> Option<&StoredRoot> {
         self.roots.iter().find(|root| root.name == name)
+    }
+
+    pub(crate) fn required_root(&self, name: &str) -> Result<&StoredRoot> {
+        self.root(name)
+            .ok_or_else(|| Error::invalid(format!("the checkpoint has no root named {name:?}")))
     }
 
     pub(crate) fn link_tables(&self) -> impl Iterator<Item = &Blob> {

@@ -27,6 +27,7 @@ pub struct Change {
 
 /// How a path differs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ChangeKind {
     /// It is only in the second checkpoint.
     Added,
@@ -77,7 +78,7 @@ impl Change {
             path: OsStr::from_bytes(if path.is_empty() { b"." } else { path }).into(),
             kind,
             is_directory: item.directory.is_some(),
-            size: if let Node::File { size, .. } = item.entry.node { size } else { 0 },
+            size: item.entry.node.size(),
         })
     }
 }

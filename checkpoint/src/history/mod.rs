@@ -177,8 +177,7 @@ impl History {
     }
 
     fn root(&self, id: &CheckpointId, name: &str) -> Result<&StoredRoot> {
-        let root = self.find(id)?.tree.root(name);
-        root.ok_or_else(|| Error::invalid(format!("the checkpoint has no root named {name:?}")))
+        self.find(id)?.tree.required_root(name)
     }
 
     async fn index(&self) -> Result<Index> {

@@ -1,7 +1,6 @@
 //! Builds the staged trees. Contents are written in the order of the packs, not of the files,
 //! so that each frame is fetched and decompressed once.
 
-use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -126,25 +125,16 @@ fn sort_pieces(
     sites: &[Site],
     files: &[Unwritten],
 ) -> Result<Vec<Wanted<Vec<Piece>>>> {
-    let mut packs = HashMap::new();
-    for (file, unwritten) in files.iter().enumerate() {
-        for extent in unwritten.spot.entry(sites).node.extents() {
-            let location = reader.locate(&extent.chunk)?;
-            let (_, frames) = packs
-                .entry(location.pack.entry.id)
-                .or_insert_with(|| (location.pack.clone(), BTreeMap::<_, Vec<_>>::new()));
-            frames.entry(location.frame).or_default().push(Piece {
-                file,
-                file_offset: extent.offset,
-                frame_offset: location.offset as u32,
-                length: extent.chunk.length,
-            });
-        }
-    }
-    let wanted = packs
-        .into_values()
-        .map(|(pack, frames)| Wanted { pack, frames: frames.into_iter().collect() });
-    Ok(wanted.collect())
+    let chunks = files.iter().enumerate().flat_map(|(file, unwritten)| {
+        let extents = unwritten.spot.entry(sites).node.extents().iter();
+        extents.map(move |extent| ((file, extent.offset), extent.chunk))
+    });
+    reader.gather(chunks, |(file, file_offset), in_frame| Piece {
+        file,
+        file_offset,
+        frame_offset: in_frame.start as u32,
+        length: in_frame.len() as u32,
+    })
 }
 
 fn write(

@@ -1,14 +1,14 @@
 //! Reads the listings of the roots to restore, within limits that a forged tree cannot pass.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ffi::{CStr, CString};
 
 use crate::chunks::Reader;
 use crate::disk::{Places, STAGING};
-use crate::format::directory::{Directory, Entry, Node};
+use crate::format::directory::{Directory, Entry, Node, Spent};
+use crate::format::ensure;
 use crate::format::pack::Blob;
-use crate::format::{Limit, ensure};
-use crate::{Error, Result, Root, Tree};
+use crate::{Result, Root, Tree};
 
 pub struct Plan {
     pub places: Places,
@@ -45,26 +45,16 @@ impl Plan {
     }
 }
 
-/// How much has been read. A listing may be named many times, so a small store can describe an
-/// enormous tree.
-#[derive(Default)]
-struct Spent {
-    entries: u64,
-    bytes: u64,
-}
-
 pub fn read(reader: &mut Reader, tree: &Tree, roots: &[Root]) -> Result<Vec<Plan>> {
     let mut spent = Spent::default();
-    let read = |Root { name, .. }: &Root| match tree.root(name) {
-        Some(root) => read_root(reader, &root.listing, &mut spent),
-        None => Err(Error::invalid(format!("the checkpoint has no root named {name:?}"))),
-    };
+    let read =
+        |root: &Root| read_root(reader, &tree.required_root(&root.name)?.listing, &mut spent);
     roots.iter().map(read).collect()
 }
 
 fn read_root(reader: &mut Reader, top: &Blob, spent: &mut Spent) -> Result<Plan> {
     let mut plan = Plan { places: Places::new(), directories: Vec::new() };
-    let mut pending = std::collections::VecDeque::from([top.clone()]);
+    let mut pending = VecDeque::from([top.clone()]);
     let mut first_places = HashMap::new();
     while let Some(listing) = pending.pop_front() {
         let place = plan.directories.len();
@@ -74,10 +64,7 @@ fn read_root(reader: &mut Reader, top: &Blob, spent: &mut Spent) -> Result<Plan>
             Some(earlier) => earlier.directory.clone(),
             None => reader.directory(&listing)?,
         };
-        spent.entries += directory.entries.len() as u64;
-        spent.bytes += listing.size();
-        let fits = spent.entries <= Limit::ENTRIES.max && spent.bytes <= Limit::LISTINGS.max;
-        ensure(fits, "a tree is larger than any that can be written")
+        (spent.add(&directory, &listing))
             .and(ensure(place > 0 || directory.position(STAGING).is_none(), "a name is reserved"))
             .map_err(|fault| reader.damaged(fault))?;
         let mut subdirectories = Vec::new();
