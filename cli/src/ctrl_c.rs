@@ -1,28 +1,42 @@
-//! Hears Ctrl-C, whatever this process inherited for SIGINT.
+//! Hears Ctrl-C, whatever this process inherited for SIGINT, and decides what each press does.
 
-use nix::sys::signal::{SigSet, Signal::SIGINT};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use std::{future::pending, process::ExitCode, time::Duration};
 
-use crate::Refusal;
+use agentd_client::Error;
+use nix::sys::signal::{SigSet, Signal};
+use tokio::{
+    signal::unix,
+    time::{sleep, timeout},
+};
 
-/// The exit status of a process that Ctrl-C ended.
-pub const INTERRUPTED: u8 = 130;
+use crate::{
+    Refusal,
+    exit::{INTERRUPTED, listen},
+    stdio,
+};
+
+/// How long a start that is given up tries to stop what it may have started.
+const ABANDON_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long the rest of the output may take after a stop. Its reader may never come back.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The presses of Ctrl-C since it was made.
-pub struct CtrlC(Signal);
+pub struct CtrlC(unix::Signal);
 
 impl CtrlC {
     pub fn listen() -> Result<Self, Refusal> {
-        let presses = signal(SignalKind::interrupt())
-            .map_err(|cause| Refusal::system("handle SIGINT", cause))?;
-        SigSet::from(SIGINT)
+        let presses = listen(Signal::SIGINT)?;
+        SigSet::from(Signal::SIGINT)
             .thread_unblock()
             .map_err(|cause| Refusal::system("unblock SIGINT", cause))?;
         Ok(Self(presses))
     }
 
-    pub async fn pressed(&mut self) {
-        self.0.recv().await;
+    /// Runs a command that Ctrl-C simply ends.
+    pub async fn ends(
+        command: impl Future<Output = Result<ExitCode, Refusal>>,
+    ) -> Result<ExitCode, Refusal> {
+        Self::listen()?.or(command).await.unwrap_or(Ok(INTERRUPTED.into()))
     }
 
     /// Does `work`, or gives `None` if Ctrl-C comes first.
@@ -30,7 +44,52 @@ impl CtrlC {
         tokio::select! {
             biased;
             done = work => Some(done),
-            () = self.pressed() => None,
+            _ = self.0.recv() => None,
         }
+    }
+
+    /// Waits for `start`, and says whether Ctrl-C was pressed meanwhile. A second press gives it
+    /// up, tries to `stop` it, and gives `None`.
+    pub async fn start<T>(
+        &mut self,
+        start: impl Future<Output = Result<T, Error>>,
+        stop: impl Future,
+    ) -> Result<Option<(T, bool)>, Refusal> {
+        let mut start = Box::pin(start);
+        for interrupted in [false, true] {
+            if let Some(started) = self.or(&mut start).await {
+                return Ok(Some((started?, interrupted)));
+            }
+        }
+        drop(start);
+        // There may be nothing to stop, so a failure here says nothing.
+        self.or(timeout(ABANDON_TIMEOUT, stop)).await;
+        Ok(None)
+    }
+
+    /// The first press sends `signal`, the second sends `stop`, and a third only leaves. `stop`
+    /// gives the status of what it stopped.
+    pub async fn escalate(
+        mut self,
+        pressed_already: bool,
+        signal: impl Future<Output = Result<(), Error>>,
+        stop: impl Future<Output = Result<Option<ExitCode>, Error>>,
+    ) -> Result<ExitCode, Refusal> {
+        if !pressed_already {
+            self.0.recv().await;
+        }
+        let signal = async {
+            if let Err(error) = signal.await {
+                stdio::notice(Refusal::from(error)).await?;
+            }
+            pending::<Result<(), Refusal>>().await
+        };
+        self.or(signal).await.transpose()?;
+        let stop = async {
+            let stopped = stop.await;
+            sleep(DRAIN_TIMEOUT).await;
+            stopped
+        };
+        Ok(self.or(stop).await.transpose()?.flatten().unwrap_or(INTERRUPTED.into()))
     }
 }

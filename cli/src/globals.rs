@@ -87,6 +87,12 @@ impl Globals {
         Some(xdg.or_else(|| Some(env::home_dir()?.join(".config")))?.join("agentd"))
     }
 
+    /// The config file: that of `AGENTD_CONFIG`, or else the usual one if it exists.
+    pub fn config_file() -> Option<PathBuf> {
+        let usual = || Some(Self::config_dir()?.join("config.toml")).filter(|it| it.exists());
+        variable("AGENTD_CONFIG").map(PathBuf::from).or_else(usual)
+    }
+
     /// The store: a URL as it was given, or the absolute path of a directory.
     pub fn store(&self) -> Result<String, Refusal> {
         let store = match self.given_store() {
@@ -156,7 +162,8 @@ impl Globals {
     }
 }
 
-fn variable(name: &str) -> Option<OsString> {
+/// An empty one counts as unset.
+pub(crate) fn variable(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }
 

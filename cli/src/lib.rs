@@ -1,12 +1,17 @@
 //! The commands of the agentd binary.
 //!
+//! This crate is a part of the `agentd` binary, and any of its items may change in any release.
+//! Programs use `agentd-client`.
+//!
 //! `commands` has one module for each, `route` finds or starts their daemon, and `output` formats
 //! what they print.
 
+#![doc(hidden)]
 #![forbid(unsafe_code)]
 
 mod commands;
 mod ctrl_c;
+mod exit;
 mod globals;
 mod local_agents;
 mod output;
@@ -14,9 +19,11 @@ mod progress;
 mod provider;
 mod refusal;
 mod route;
+mod startup;
 mod stdio;
 mod terminal;
 mod text_file;
+pub mod toml_text;
 mod usage;
 mod variables;
 
@@ -25,7 +32,6 @@ use std::process::ExitCode;
 pub use agentd_client::{Address, TokenEntry};
 pub use commands::Command;
 pub use globals::{Configured, Globals};
-#[doc(hidden)]
 pub use provider::{Enclosure, SandboxDirectory};
 pub use refusal::Refusal;
 pub use usage::parse;

@@ -13,9 +13,10 @@ use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
     unistd,
 };
+use serde_json::Value;
 use tokio::task::spawn_blocking;
 
-use crate::Refusal;
+use crate::{Refusal, output::text};
 
 const READ_BYTES: usize = 256 << 10;
 
@@ -59,11 +60,21 @@ pub async fn write(pieces: Vec<Piece>) -> Result<Reader, Refusal> {
 }
 
 /// Prints a command's result and a newline.
-pub async fn print(text: impl Display) -> Result<(), Refusal> {
-    write(vec![Piece::Stdout(format!("{text}\n").into())]).await.map(drop)
+pub async fn print(line: impl Display) -> Result<(), Refusal> {
+    write(vec![Piece::Stdout(format!("{line}\n").into())]).await.map(drop)
 }
 
-/// Prints a line of our own on stderr.
+/// Prints a command's result as one line of JSON, which cannot steer a terminal.
+pub async fn print_json(value: Value) -> Result<(), Refusal> {
+    print(text::json(&value)).await
+}
+
+/// Prints a line on stderr as it is.
+pub async fn remark(line: impl Display) -> Result<(), Refusal> {
+    write(vec![Piece::Stderr(format!("{line}\n").into())]).await.map(drop)
+}
+
+/// Prints a line on stderr, after the program's name.
 pub async fn notice(text: impl Display) -> Result<(), Refusal> {
     write(vec![Piece::notice(text)]).await.map(drop)
 }

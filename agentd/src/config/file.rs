@@ -10,7 +10,6 @@ use std::{
 use agentd_cli::Globals;
 use toml::{Spanned, Value};
 
-use super::variable;
 use crate::{
     catalog::read_text,
     failure::{Failure, Result},
@@ -37,9 +36,9 @@ pub enum Kind {
 impl File {
     /// Reads the file of `--config` or `AGENTD_CONFIG`, or else the usual one if it exists.
     pub fn find(flag: Option<&Path>) -> Result<Self> {
-        let usual = || Some(Globals::config_dir()?.join("config.toml")).filter(|it| it.exists());
-        let named = flag.map(PathBuf::from).or_else(|| Some(variable("AGENTD_CONFIG")?.into()));
-        let Some(path) = named.or_else(usual) else { return Ok(Self::default()) };
+        let Some(path) = flag.map(PathBuf::from).or_else(Globals::config_file) else {
+            return Ok(Self::default());
+        };
         let text = read_text(&path)?;
         let table: BTreeMap<Spanned<String>, Value> = toml_text::parse(&text).map_err(|cause| {
             Failure::invalid(format!("{}, {cause}", path.display()), "Correct that line.")

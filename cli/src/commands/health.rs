@@ -18,7 +18,7 @@ impl Health {
         };
         globals.with_tls(Client::builder(address, Token::new("unsent")?))?.check_health().await?;
         if globals.json {
-            stdio::print(json!({ "status": "serving" })).await?;
+            stdio::print_json(json!({ "status": "serving" })).await?;
         } else {
             stdio::print("serving").await?;
         }

@@ -13,7 +13,7 @@ impl Metrics {
     pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
         let metrics = Daemon::connect(globals).await?.client.get_metrics().await?;
         if globals.json {
-            stdio::print(metrics.lines().filter_map(sample).collect::<Value>()).await?;
+            stdio::print_json(metrics.lines().filter_map(sample).collect::<Value>()).await?;
         } else {
             stdio::print(text::lines(metrics.trim_end())).await?;
         }

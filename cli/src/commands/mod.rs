@@ -1,9 +1,7 @@
 //! The commands, one module each.
 
 mod agent;
-mod approve_flag;
 mod doctor;
-mod duration;
 mod exec;
 mod fs;
 mod health;
@@ -12,12 +10,14 @@ mod policy;
 mod run;
 mod session;
 mod top;
+mod values;
 
 use std::{os::unix::ffi::OsStringExt, path::Path, process::ExitCode};
 
 use bytes::Bytes;
+use serde_json::Value;
 
-use crate::{Globals, Refusal, globals::absolute};
+use crate::{Globals, Refusal, globals::absolute, stdio};
 
 #[allow(missing_docs, reason = "clap would show a doc comment as the program's description")]
 #[derive(Debug, clap::Subcommand)]
@@ -62,4 +62,9 @@ impl Command {
 /// A path as the API takes it: absolute, and in bytes.
 fn api_path(path: &Path) -> Result<Bytes, Refusal> {
     Ok(absolute(path)?.into_os_string().into_vec().into())
+}
+
+/// Prints the result of a command that, without `--json`, says nothing when it succeeds.
+async fn confirm(result: Value, globals: &Globals) -> Result<(), Refusal> {
+    if globals.json { stdio::print_json(result).await } else { Ok(()) }
 }

@@ -1,22 +1,13 @@
 //! A path that differs between two checkpoints, as text and as JSON.
 
 use agentd_client::v1::Change;
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::{name, text::one_line};
+use super::{name, text::one_line, value::with_bytes};
 
 pub fn json(change: &Change) -> Value {
-    let mut value = json!({
-        "path": String::from_utf8_lossy(&change.path),
-        "kind": kind(change),
-        "directory": change.directory,
-        "size": change.size,
-    });
-    if str::from_utf8(&change.path).is_err() {
-        value["pathBase64"] = BASE64_STANDARD.encode(&change.path).into();
-    }
-    value
+    let value = json!({ "kind": kind(change), "directory": change.directory, "size": change.size });
+    with_bytes(value, "path", &change.path)
 }
 
 pub fn text(change: &Change) -> String {

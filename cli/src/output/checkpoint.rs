@@ -1,13 +1,11 @@
 //! A checkpoint as text and as JSON.
 
-use std::time::Duration;
-
 use agentd_client::v1::{Checkpoint, ListCheckpointsResponse};
 use serde_json::{Value, json};
 
 use super::{
     text::{one_line, table},
-    value::{present, rfc3339},
+    value::{milliseconds, present, rfc3339, size},
 };
 
 pub fn json(checkpoint: &Checkpoint) -> Value {
@@ -69,19 +67,6 @@ pub fn list(list: &ListCheckpointsResponse) -> String {
     };
     let heading = ["ID", "CREATED", "FILES", "SIZE", "BASE", "LABEL"].map(String::from);
     table([heading].into_iter().chain(list.checkpoints.iter().map(row)))
-}
-
-fn milliseconds(duration: Option<prost_types::Duration>) -> u64 {
-    let duration = duration.and_then(|duration| Duration::try_from(duration).ok());
-    duration.unwrap_or_default().as_millis().try_into().unwrap_or(u64::MAX)
-}
-
-pub fn size(bytes: u64) -> String {
-    let units = [("TiB", 1_u64 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
-    match units.into_iter().find(|(_, scale)| bytes >= *scale) {
-        Some((unit, scale)) => format!("{:.1} {unit}", bytes as f64 / scale as f64),
-        None => format!("{bytes} B"),
-    }
 }
 
 #[cfg(test)]

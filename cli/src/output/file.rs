@@ -1,10 +1,12 @@
 //! Files, found lines and changes, as text and as JSON.
 
 use agentd_client::v1::{FileEvent, FileInfo, FileKind, FoundLine};
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::{name, text, value::rfc3339};
+use super::{
+    name, text,
+    value::{rfc3339, with_bytes},
+};
 
 /// Any bytes, with what is not text or would steer a terminal made visible by `escape`.
 pub fn escaped(bytes: &[u8], escape: fn(&str) -> String) -> String {
@@ -73,13 +75,4 @@ pub fn event_json(event: &FileEvent) -> Value {
 
 fn event_kind(event: &FileEvent) -> String {
     name(event.kind().as_str_name().trim_start_matches("FILE_EVENT_"))
-}
-
-/// Bytes that are not UTF-8 are also given exactly, in a second field.
-fn with_bytes(mut value: Value, field: &str, bytes: &[u8]) -> Value {
-    value[field] = String::from_utf8_lossy(bytes).into();
-    if str::from_utf8(bytes).is_err() {
-        value[format!("{field}Base64")] = BASE64_STANDARD.encode(bytes).into();
-    }
-    value
 }

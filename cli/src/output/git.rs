@@ -1,10 +1,9 @@
 //! A repository's status as text and as JSON.
 
 use agentd_client::v1::{GitChange, GitEntry, GitStatusResponse};
-use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
-use super::{present, text::one_line};
+use super::{present, text::one_line, value::with_bytes};
 
 pub fn json(status: &GitStatusResponse) -> Value {
     json!({
@@ -24,14 +23,12 @@ fn entry_json(entry: &GitEntry) -> Value {
         "staged": name(entry.staged()),
         "unstaged": name(entry.unstaged()),
         "conflicted": entry.conflicted,
+        "originalPath": null,
     });
-    for (field, path) in [("path", &entry.path), ("originalPath", &entry.original_path)] {
-        value[field] = json!(present(&String::from_utf8_lossy(path)));
-        if str::from_utf8(path).is_err() {
-            value[format!("{field}Base64")] = STANDARD.encode(path).into();
-        }
+    if !entry.original_path.is_empty() {
+        value = with_bytes(value, "originalPath", &entry.original_path);
     }
-    value
+    with_bytes(value, "path", &entry.path)
 }
 
 /// Like `git status --short --branch`.

@@ -9,10 +9,11 @@ use prost_types::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    checkpoint::{self, size},
-    confinement, session,
+    checkpoint, confinement, session,
     text::{clip, table},
-    value::{duration, failure_json, name, present, rfc3339, span, system_time},
+    value::{
+        duration, failure_json, milliseconds, name, present, rfc3339, size, span, system_time,
+    },
 };
 use crate::Refusal;
 
@@ -27,7 +28,7 @@ pub fn json(found: &InspectSessionResponse, session: &Session) -> Value {
             "pid": it.pid,
             "parentPid": it.parent_pid,
             "command": it.command,
-            "cpuMs": u64::try_from(duration(it.cpu_time).as_millis()).ok(),
+            "cpuMs": milliseconds(it.cpu_time),
             "residentBytes": it.resident_bytes,
             "startedAt": rfc3339(it.started_at),
         })

@@ -15,4 +15,4 @@ pub mod text;
 pub mod transcript;
 mod value;
 
-pub use value::{failure_json, name, present};
+pub use value::{age, duration, failure_json, name, present, size, system_time};

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     confinement,
     text::{clip, one_line, table},
-    value::{failure_json, name, present, rfc3339, system_time},
+    value::{age, failure_json, name, present, rfc3339, system_time},
 };
 
 /// How much of its labels a session's row shows.
@@ -77,15 +77,6 @@ pub fn list(sessions: &[Session], now: SystemTime) -> String {
         ]
     });
     table([header.map(String::from)].into_iter().chain(rows))
-}
-
-fn age(time: SystemTime, now: SystemTime) -> String {
-    match now.duration_since(time).unwrap_or_default().as_secs() {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ 60..3600 => format!("{}m", seconds / 60),
-        seconds @ 3600..86400 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86400),
-    }
 }
 
 /// Where a session is and what it is doing, on one line.

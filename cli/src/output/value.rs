@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use agentd_client::v1::Failure;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use prost_types::Timestamp;
 use serde_json::{Value, json};
 
@@ -36,6 +37,20 @@ pub fn duration(duration: Option<prost_types::Duration>) -> Duration {
     duration.and_then(|duration| duration.try_into().ok()).unwrap_or_default()
 }
 
+pub fn milliseconds(time: Option<prost_types::Duration>) -> u64 {
+    duration(time).as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+/// The time from one moment to another, in one unit: `42s`, `5m`, `2d`.
+pub fn age(from: SystemTime, to: SystemTime) -> String {
+    match to.duration_since(from).unwrap_or_default().as_secs() {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m", seconds / 60),
+        seconds @ 3600..86400 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86400),
+    }
+}
+
 /// A length of time in two units at most: `0.3s`, `42s`, `5m07s`, `2d03h`.
 pub fn span(time: Duration) -> String {
     match time.as_secs() {
@@ -49,4 +64,21 @@ pub fn span(time: Duration) -> String {
 
 pub fn failure_json(failure: &Failure) -> Value {
     json!({ "code": failure.code, "message": failure.message, "fix": present(&failure.fix) })
+}
+
+pub fn size(bytes: u64) -> String {
+    let units = [("TiB", 1_u64 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
+    match units.into_iter().find(|(_, scale)| bytes >= *scale) {
+        Some((unit, scale)) => format!("{:.1} {unit}", bytes as f64 / scale as f64),
+        None => format!("{bytes} B"),
+    }
+}
+
+/// Bytes that are not UTF-8 are also given exactly, in a second field.
+pub fn with_bytes(mut value: Value, field: &str, bytes: &[u8]) -> Value {
+    value[field] = String::from_utf8_lossy(bytes).into();
+    if str::from_utf8(bytes).is_err() {
+        value[format!("{field}Base64")] = BASE64_STANDARD.encode(bytes).into();
+    }
+    value
 }

@@ -1,12 +1,6 @@
 //! Starts and removes the container of one session.
 
-use std::{
-    fs::{File, TryLockError},
-    io::{self, SeekFrom},
-    path::Path,
-    process::Stdio,
-    time::Duration,
-};
+use std::{fs::File, io, path::Path, process::Stdio, time::Duration};
 
 use agentd_client::{
     Token,
@@ -14,7 +8,6 @@ use agentd_client::{
 };
 use tokio::{
     fs,
-    io::{AsyncReadExt, AsyncSeekExt},
     task::spawn_blocking,
     time::{sleep, timeout},
 };
@@ -25,14 +18,12 @@ use super::{
     engine::Mount,
     supplies::{ENCLOSURE, Supplies, own_part},
 };
-use crate::Refusal;
+use crate::{Refusal, startup};
 
 /// How long a container may take until its daemon listens.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
-const POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// The pause before a name that was taken is tried again.
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
-const LOG_TAIL_BYTES: u64 = 8 << 10;
 /// How many digits of the directory's id are in the container's name.
 const NAME_DIGITS: usize = 6;
 
@@ -110,7 +101,8 @@ impl Container {
 
     async fn start(&self, repository: Option<&Path>) -> Result<(), Refusal> {
         let start = async {
-            let _turn = self.take_turn().await?;
+            let lock = self.on_disk(|this| create(&this.directory.path().join("lock"))).await?;
+            let _turn = startup::take_turn(lock).await;
             if self.directory.listens().await {
                 return Ok(());
             }
@@ -129,6 +121,7 @@ impl Container {
     /// The engine gives a name to one container at a time, so a start proves that the last is gone.
     async fn start_as(&self, name: &str, repository: Option<&Path>) -> Result<(), Refusal> {
         let preset = Preset::named(&self.sandbox.preset)?;
+        let address = self.directory.address();
         loop {
             let (mut supplies, log) = self.on_disk(Self::prepare).await?;
             supplies.mounts.extend(repository.map(|path| Mount {
@@ -141,10 +134,10 @@ impl Container {
             run.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
             let mut run = run.spawn().map_err(|cause| self.engine.missing(&cause))?;
             tokio::select! {
-                () = self.until_listening() => return Ok(()),
+                () = startup::until_listening(&address) => return Ok(()),
                 _ = run.wait() => {}
             }
-            let said = self.last_words().await.unwrap_or_default();
+            let said = startup::last_words(&self.directory.log(), 0).await.unwrap_or_default();
             if !said.contains("is already in use") {
                 return Err(self.engine.explain(&said, &preset));
             }
@@ -157,33 +150,9 @@ impl Container {
         let Self { directory, reference, sandbox, local, .. } = self;
         let supplies = Supplies::gather(directory, reference, sandbox, local)?;
         // The last container's client may still write to the old one.
-        let log = directory.path().join("log");
+        let log = directory.log();
         std::fs::remove_file(&log).ok();
         Ok((supplies, create(&log)?))
-    }
-
-    /// Takes the lock, so that of many commands run at once only one starts a container.
-    async fn take_turn(&self) -> Result<File, Refusal> {
-        let lock = self.on_disk(|this| create(&this.directory.path().join("lock"))).await?;
-        while let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            sleep(POLL_INTERVAL).await;
-        }
-        Ok(lock)
-    }
-
-    async fn until_listening(&self) {
-        while !self.directory.listens().await {
-            sleep(POLL_INTERVAL).await;
-        }
-    }
-
-    async fn last_words(&self) -> io::Result<String> {
-        let mut log = fs::File::open(self.directory.path().join("log")).await?;
-        let length = log.metadata().await?.len();
-        log.seek(SeekFrom::Start(length.saturating_sub(LOG_TAIL_BYTES))).await?;
-        let mut tail = Vec::new();
-        log.take(LOG_TAIL_BYTES).read_to_end(&mut tail).await?;
-        Ok(String::from_utf8_lossy(&tail).into_owned())
     }
 
     /// With the id in it, two state directories on one store never remove each other's container.

@@ -66,6 +66,10 @@ impl SandboxDirectory {
         self.address().probe().await.is_ok()
     }
 
+    pub(super) fn log(&self) -> PathBuf {
+        self.0.join("log")
+    }
+
     pub(super) fn run(&self) -> PathBuf {
         self.0.join("run")
     }

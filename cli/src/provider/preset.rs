@@ -1,10 +1,10 @@
 //! Named sizes of container: the built-in ones, and `[presets.NAME]` in the config file.
 
-use std::{collections::BTreeMap, env, num::NonZero, path::PathBuf, thread};
+use std::{collections::BTreeMap, num::NonZero, thread};
 
 use serde::Deserialize;
 
-use crate::{Globals, Refusal, text_file};
+use crate::{Globals, Refusal, text_file, toml_text};
 
 const IMAGE: &str = "agentd";
 /// Each with its CPUs and memory. The first fills in what a new preset leaves out.
@@ -42,12 +42,10 @@ impl Preset {
     pub const DEFAULT: &str = "default";
 
     pub fn named(name: &str) -> Result<Self, Refusal> {
-        let given = env::var_os("AGENTD_CONFIG").filter(|it| !it.is_empty()).map(PathBuf::from);
-        let usual = || Some(Globals::config_dir()?.join("config.toml")).filter(|it| it.exists());
-        let Some(path) = given.or_else(usual) else { return File::default().preset(name) };
-        let file: File = toml::from_str(&text_file::read(&path)?).map_err(|error| {
-            let message = format!("cannot use {}: {}", path.display(), error.message());
-            Refusal::invalid(message, "Correct the file.")
+        let Some(path) = Globals::config_file() else { return File::default().preset(name) };
+        let text = toml_text::clean(&text_file::read(&path)?);
+        let file: File = toml_text::parse(&text).map_err(|cause| {
+            Refusal::invalid(format!("{}, {cause}", path.display()), "Correct that line.")
         })?;
         file.preset(name)
     }
@@ -109,7 +107,7 @@ mod tests {
     use super::*;
 
     fn preset(file: &str, name: &str) -> Result<Preset, String> {
-        let file: File = toml::from_str(file).map_err(|error| error.to_string())?;
+        let file: File = toml_text::parse(file)?;
         file.preset(name).map_err(|refusal| refusal.to_string())
     }
 

@@ -1,9 +1,7 @@
 //! Starts the local daemon when nothing listens on its socket.
 
 use std::{
-    env,
-    fs::TryLockError,
-    io::{self, SeekFrom},
+    env, io,
     path::PathBuf,
     process::{ExitStatus, Stdio},
     time::Duration,
@@ -11,23 +9,20 @@ use std::{
 
 use agentd_client::{Address, Error};
 use tokio::{
-    fs::{self, DirBuilder, File, OpenOptions},
-    io::{AsyncReadExt, AsyncSeekExt},
+    fs::{self, DirBuilder, OpenOptions},
     process::{Child, Command},
     time::{Instant, sleep, timeout},
 };
 
-use crate::{Globals, Refusal};
+use crate::{Globals, Refusal, globals::variable, startup};
 
 const START_TIMEOUT: Duration = Duration::from_secs(20);
-const POLL_INTERVAL: Duration = Duration::from_millis(2);
 const RESTART_INTERVAL: Duration = Duration::from_millis(100);
 /// For how long a daemon that exits is started again. Another one, on its way in or out, may hold
 /// the state directory without listening.
 const RESTART_PATIENCE: Duration = Duration::from_secs(1);
 /// The code with which a daemon says that this is so. It earns the whole of `START_TIMEOUT`.
 const LOCKED: &str = "STATE_DIR_LOCKED";
-const LOG_TAIL_BYTES: u64 = 8 << 10;
 
 #[derive(Clone)]
 pub struct Launcher {
@@ -72,12 +67,12 @@ impl Launcher {
     /// Gives the daemon's exit status if it does not come to listen.
     async fn start(&self, log_start: u64) -> io::Result<Option<ExitStatus>> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.state_dir).await?;
-        let _turn = self.take_turn().await?;
+        let _turn = startup::take_turn(self.open_log().await?).await;
         let began = Instant::now();
         while !self.listens().await {
             let mut daemon = self.spawn().await?;
             let status = tokio::select! {
-                () = self.until_listening() => break,
+                () = startup::until_listening(&self.address) => break,
                 status = daemon.wait() => status?,
             };
             let line = self.last_log_line(log_start).await.unwrap_or_default();
@@ -89,16 +84,6 @@ impl Launcher {
         Ok(None)
     }
 
-    /// Locks the log, so that of many commands run at once only one starts a daemon.
-    async fn take_turn(&self) -> io::Result<std::fs::File> {
-        let log = self.open_log().await?;
-        // Where locks do not work the daemons race, which is slower but as safe.
-        while let Err(TryLockError::WouldBlock) = log.try_lock() {
-            sleep(POLL_INTERVAL).await;
-        }
-        Ok(log)
-    }
-
     async fn spawn(&self) -> io::Result<Child> {
         let mut command = Command::new(env::current_exe()?);
         command.arg("serve").arg("--state-dir").arg(&self.state_dir).args(["--store", &self.store]);
@@ -106,7 +91,7 @@ impl Launcher {
             command.arg("--token-file").arg(file).env_remove("AGENTD_TOKEN");
         }
         // The daemon does not share the current directory.
-        if let Some(file) = env::var_os("AGENTD_KEY_FILE").filter(|file| !file.is_empty()) {
+        if let Some(file) = variable("AGENTD_KEY_FILE") {
             command.arg("--key-file").arg(std::path::absolute(file)?);
         }
         for name in [
@@ -117,7 +102,7 @@ impl Launcher {
             "AGENTD_TOKEN_FILE",
             "AGENTD_PROFILES_DIR",
         ] {
-            match env::var_os(name).filter(|path| !path.is_empty()) {
+            match variable(name) {
                 Some(path) => command.env(name, std::path::absolute(path)?),
                 None => command.env_remove(name),
             };
@@ -128,12 +113,6 @@ impl Launcher {
 
     async fn listens(&self) -> bool {
         self.address.probe().await.is_ok()
-    }
-
-    async fn until_listening(&self) {
-        while !self.listens().await {
-            sleep(POLL_INTERVAL).await;
-        }
     }
 
     fn log(&self) -> PathBuf {
@@ -147,14 +126,8 @@ impl Launcher {
 
     /// What comes before `log_start` was written by earlier daemons, and explains nothing.
     async fn last_log_line(&self, log_start: u64) -> Option<String> {
-        let mut log = File::open(self.log()).await.ok()?;
-        let length = log.metadata().await.ok()?.len();
-        log.seek(SeekFrom::Start(length.saturating_sub(LOG_TAIL_BYTES).max(log_start)))
-            .await
-            .ok()?;
-        let mut tail = Vec::new();
-        log.take(LOG_TAIL_BYTES).read_to_end(&mut tail).await.ok()?;
-        String::from_utf8_lossy(&tail).trim_end().lines().next_back().map(str::to_owned)
+        let tail = startup::last_words(&self.log(), log_start).await.ok()?;
+        tail.trim_end().lines().next_back().map(str::to_owned)
     }
 
     /// Explains a failed start in the daemon's own last words, or else with `otherwise`.

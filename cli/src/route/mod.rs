@@ -7,13 +7,12 @@ mod reference;
 mod session;
 mod token;
 
-use std::env;
-
 use agentd_client::{Address, Client, v1::Session};
 use tokio::fs;
 
 use crate::{
     Globals, Refusal,
+    globals::variable,
     variables::{self, Variables},
 };
 use containers::Containers;
@@ -96,8 +95,7 @@ impl Daemon {
         if globals.given_store().is_some() {
             check_store(&globals.store()?, &client.daemon().store).await?;
         }
-        let wants_key = env::var_os("AGENTD_KEY_FILE").is_some_and(|file| !file.is_empty());
-        if wants_key && !client.daemon().encrypted {
+        if variable("AGENTD_KEY_FILE").is_some() && !client.daemon().encrypted {
             return Err(Refusal::new(
                 "KEY_MISMATCH",
                 "AGENTD_KEY_FILE is set, but the local daemon is running without a key",

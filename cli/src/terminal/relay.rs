@@ -4,10 +4,8 @@ use std::{convert::Infallible, future::pending, pin::pin, process::ExitCode, tim
 
 use agentd_client::Input;
 use bytes::Bytes;
-use futures_util::future::select_all;
-use nix::sys::signal::Signal::{self, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
+use nix::sys::signal::Signal::SIGWINCH;
 use tokio::{
-    signal::unix::{self, SignalKind},
     sync::{Notify, mpsc},
     time::timeout,
 };
@@ -19,7 +17,7 @@ use super::{
     size,
 };
 use crate::{
-    Refusal,
+    Refusal, exit,
     stdio::{self, Piece},
 };
 
@@ -42,7 +40,7 @@ pub async fn relay(
     past: Option<Screen>,
 ) -> Result<Ending, Refusal> {
     // Before raw mode, so that no signal can end the process with the terminal left in it.
-    let signalled = ending_signal()?;
+    let signalled = exit::on_signal()?;
     let (resizer, stale_size) = (remote.resizer(), Notify::new());
     let mut leaving = pin!(async {
         tokio::select! {
@@ -115,7 +113,7 @@ async fn relay_keys(mut input: Input) -> Result<(), Refusal> {
 }
 
 async fn relay_size(resizer: &Resizer, stale: &Notify) -> Result<Infallible, Refusal> {
-    let mut changes = listen(SIGWINCH)?;
+    let mut changes = exit::listen(SIGWINCH)?;
     loop {
         // A program that sleeps or has ended has no terminal to resize.
         let _ = resizer.resize(size()).await;
@@ -124,22 +122,4 @@ async fn relay_size(resizer: &Resizer, stale: &Notify) -> Result<Infallible, Ref
             () = stale.notified() => {}
         }
     }
-}
-
-/// Listens from now on, and gives the exit status of a process that the signal ended.
-fn ending_signal() -> Result<impl Future<Output = ExitCode>, Refusal> {
-    let mut waits = Vec::new();
-    for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
-        let mut arrivals = listen(signal)?;
-        waits.push(Box::pin(async move {
-            arrivals.recv().await;
-            ExitCode::from(128 + signal as u8)
-        }));
-    }
-    Ok(async { select_all(waits).await.0 })
-}
-
-fn listen(signal: Signal) -> Result<unix::Signal, Refusal> {
-    unix::signal(SignalKind::from_raw(signal as i32))
-        .map_err(|cause| Refusal::system(&format!("handle {signal}"), cause))
 }

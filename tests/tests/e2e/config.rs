@@ -69,6 +69,14 @@ fn a_wrong_key_or_value_is_named_with_its_place() {
 }
 
 #[test]
+fn a_wrong_preset_is_named_with_its_place() {
+    let world = World::new();
+    world.write(world.home.join(USUAL), "[presets.mine]\r\n\r\ncpus = 'many'\r\n");
+    let refused = world.agentd("run -p --preset mine -- true").output();
+    refused.is_refused(1).mentions("config.toml, line 3:").mentions("many");
+}
+
+#[test]
 fn the_on_demand_daemon_leaves_the_settings_of_a_server_alone() {
     let world = World::new();
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();

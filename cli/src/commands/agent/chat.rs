@@ -14,9 +14,9 @@ use clap::builder::NonEmptyStringValueParser;
 use super::{conversation::Conversation, keyboard::Keyboard, list::HOW_TO_ADD};
 use crate::{
     Globals, Refusal,
-    commands::api_path,
-    commands::approve_flag::ApproveFlag,
-    ctrl_c::{CtrlC, INTERRUPTED},
+    commands::{api_path, values::ApproveFlag},
+    ctrl_c::CtrlC,
+    exit::INTERRUPTED,
     local_agents,
     output::text::one_line,
     route::Daemon,

@@ -10,6 +10,7 @@ use super::chat::Stop;
 use crate::{
     Refusal,
     stdio::{self, Piece},
+    terminal,
 };
 
 const MAX_LINE_BYTES: usize = 1 << 20;
@@ -41,8 +42,8 @@ pub struct Keyboard {
 
 impl Keyboard {
     pub fn open() -> Result<Self, Refusal> {
-        let on_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
-        let editor = on_terminal.then(DefaultEditor::new).transpose().map_err(unreadable)?;
+        let editor =
+            terminal::is_present().then(DefaultEditor::new).transpose().map_err(unreadable)?;
         Ok(Self { editor, unread: BytesMut::new() })
     }
 

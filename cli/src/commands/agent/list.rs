@@ -17,7 +17,7 @@ pub async fn agents(globals: &Globals) -> Result<(), Refusal> {
     let local = local_agents::all()?;
     let agents = Daemon::connect(globals).await?.client.list_agents(local).await?;
     if globals.json {
-        stdio::print(agents.iter().map(agent_json).collect::<Value>()).await
+        stdio::print_json(agents.iter().map(agent_json).collect::<Value>()).await
     } else if agents.is_empty() {
         stdio::print(format!("There are no agents. {HOW_TO_ADD}")).await
     } else {
@@ -51,7 +51,7 @@ pub async fn models(globals: &Globals) -> Result<(), Refusal> {
         Daemon::connect(globals).await?.client.list_models().await?;
     let default = present(&default_model);
     if globals.json {
-        return stdio::print(json!({ "models": models, "defaultModel": default })).await;
+        return stdio::print_json(json!({ "models": models, "defaultModel": default })).await;
     }
     if models.is_empty() {
         let default = default.map_or("the agent's own".into(), text::one_line);

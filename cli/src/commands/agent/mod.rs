@@ -8,10 +8,7 @@ mod screen;
 
 use std::process::ExitCode;
 
-use crate::{
-    Globals, Refusal,
-    stdio::{self, Piece},
-};
+use crate::{Globals, Refusal, stdio};
 
 #[derive(Debug, clap::Args)]
 pub struct Agent {
@@ -39,8 +36,7 @@ impl Agent {
         };
         match outcome {
             Err(refusal) if !globals.json => {
-                let line = format!("Agent {verb} failed: {refusal}\n");
-                stdio::write(vec![Piece::Stderr(line.into())]).await?;
+                stdio::remark(format!("Agent {verb} failed: {refusal}")).await?;
                 Ok(ExitCode::FAILURE)
             }
             outcome => outcome,

@@ -42,7 +42,7 @@ impl Screen {
     /// Says something on a line of stderr.
     pub async fn remark(&mut self, text: &str) -> Result<(), Refusal> {
         self.end_line().await?;
-        stdio::write(vec![Piece::Stderr(format!("{}\n", one_line(text)).into())]).await.map(drop)
+        stdio::remark(one_line(text)).await
     }
 
     pub async fn end_line(&mut self) -> Result<(), Refusal> {

@@ -11,7 +11,8 @@ use super::{
 };
 use crate::{
     Globals, Refusal,
-    ctrl_c::{CtrlC, INTERRUPTED},
+    commands::confirm,
+    ctrl_c::CtrlC,
     output::exec,
     route::Daemon,
     stdio,
@@ -22,13 +23,13 @@ pub async fn list(given: &str, globals: &Globals) -> Result<(), Refusal> {
     let (daemon, reference) = Daemon::reach(globals, given).await?;
     let execs = daemon.client.list_execs(&reference).await?;
     if globals.json {
-        return stdio::print(execs.iter().map(exec::json).collect::<Value>()).await;
+        return stdio::print_json(execs.iter().map(exec::json).collect::<Value>()).await;
     }
     stdio::print(exec::list(&execs)).await
 }
 
 pub async fn attach(target: Target, globals: &Globals) -> Result<ExitCode, Refusal> {
-    until_ctrl_c(async {
+    CtrlC::ends(async {
         let (Daemon { client, .. }, reference) = Daemon::reach(globals, &target.reference).await?;
         let command = Foreground { client: &client, reference: &reference, id: &target.id };
         let (r#ref, id) = (reference.clone(), target.id.clone());
@@ -61,7 +62,7 @@ pub async fn attach(target: Target, globals: &Globals) -> Result<ExitCode, Refus
 }
 
 pub async fn logs(target: Target, follow: bool, globals: &Globals) -> Result<ExitCode, Refusal> {
-    until_ctrl_c(async {
+    CtrlC::ends(async {
         let (daemon, r#ref) = Daemon::reach(globals, &target.reference).await?;
         let request = AttachExecRequest { r#ref, id: target.id, offset: 0, follow, owner: false };
         let copied = copy(daemon.client.attach_exec(request).await?.1).await?;
@@ -82,15 +83,4 @@ pub async fn signal(target: Target, signal: i32, globals: &Globals) -> Result<()
 pub async fn stop(target: Target, globals: &Globals) -> Result<(), Refusal> {
     let (daemon, reference) = Daemon::reach(globals, &target.reference).await?;
     confirm(exec::json(&daemon.client.stop_exec(&reference, &target.id).await?), globals).await
-}
-
-async fn confirm(result: Value, globals: &Globals) -> Result<(), Refusal> {
-    if globals.json { stdio::print(result).await } else { Ok(()) }
-}
-
-/// Ctrl-C only detaches.
-async fn until_ctrl_c(
-    work: impl Future<Output = Result<ExitCode, Refusal>>,
-) -> Result<ExitCode, Refusal> {
-    CtrlC::listen()?.or(work).await.unwrap_or(Ok(INTERRUPTED.into()))
 }

@@ -8,7 +8,7 @@ use agentd_client::{
 };
 
 use crate::{
-    Refusal,
+    Refusal, exit,
     output::text::one_line,
     stdio::{self, Piece, Reader},
     terminal::{self, CommandTerminal, Ending, Screen},
@@ -132,5 +132,5 @@ pub fn exit_status(exit: &ExecExit) -> ExitCode {
     if exit.timed_out {
         return TIMED_OUT.into();
     }
-    u8::try_from(exit.exit_code).map_or(ExitCode::FAILURE, ExitCode::from)
+    exit::like(exit.exit_code)
 }

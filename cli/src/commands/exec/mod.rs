@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::session::parse_signal;
+use super::values;
 use crate::{Globals, Refusal};
 
 #[derive(Debug, clap::Args)]
@@ -51,7 +51,7 @@ enum Action {
         #[command(flatten)]
         target: Target,
         /// A name or a number: INT, SIGINT, int or 2
-        #[arg(value_parser = parse_signal)]
+        #[arg(value_parser = values::signal)]
         signal: i32,
     },
     /// End a command or service, and all that it started

@@ -5,7 +5,7 @@ use std::{ffi::OsString, os::unix::ffi::OsStringExt};
 use agentd_client::v1::StartExecRequest;
 use bytes::Bytes;
 
-use crate::{Refusal, commands::duration, terminal, variables};
+use crate::{Refusal, commands::values, terminal, variables};
 
 #[derive(Debug, Default, PartialEq, clap::Args)]
 pub struct Start {
@@ -16,7 +16,7 @@ pub struct Start {
     #[arg(long, value_name = "DIR")]
     cwd: Option<OsString>,
     /// Kill the command and all that it started after this long, such as 30s, and exit with 124
-    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     timeout: Option<prost_types::Duration>,
     /// Set a variable. Other users can read a command line, so use --pass-env for a secret
     #[arg(long, value_name = "NAME=VALUE")]

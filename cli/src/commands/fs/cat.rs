@@ -9,9 +9,10 @@ use std::{
 use agentd_client::{Client, v1::ReadFileRequest};
 use bytes::Bytes;
 
-use super::{BROKEN_PIPE, Target, remote};
+use super::{Target, remote};
 use crate::{
     Globals, Refusal,
+    exit::BROKEN_PIPE,
     output::{
         file::escaped,
         text::{self, Characters},

@@ -3,10 +3,10 @@
 use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf, process::ExitCode};
 
 use agentd_client::v1;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Target, remote};
-use crate::{Globals, Refusal, output::file, stdio};
+use super::{Target, done, remote};
+use crate::{Globals, Refusal, output::file};
 
 #[derive(Debug, clap::Args)]
 pub struct Edit {
@@ -116,11 +116,4 @@ impl Remove {
         client.remove_file(request).await?;
         done(json!({ "path": self.path.to_string_lossy() }), globals).await
     }
-}
-
-pub async fn done(result: Value, globals: &Globals) -> Result<ExitCode, Refusal> {
-    if globals.json {
-        stdio::print(result).await?;
-    }
-    Ok(ExitCode::SUCCESS)
 }

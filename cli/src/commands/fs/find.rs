@@ -6,10 +6,11 @@ use agentd_client::{Replies, v1};
 use clap::value_parser;
 use serde_json::{Value, json};
 
-use super::{BROKEN_PIPE, Target, remote};
+use super::{Target, remote};
 use crate::{
     Globals, Refusal,
-    output::{file, present},
+    exit::BROKEN_PIPE,
+    output::{file, present, text},
     stdio::{self, Piece, Reader},
 };
 
@@ -117,7 +118,7 @@ impl Stat {
         if globals.json {
             let mut value = file::json(&found);
             value["checkpoint"] = present(&reply.checkpoint).into();
-            stdio::print(value).await?;
+            stdio::print_json(value).await?;
         } else {
             stdio::print(file::long(&found)).await?;
         }
@@ -181,7 +182,7 @@ impl<T> Results<T> {
             }
             for result in &results {
                 text += &match globals.json {
-                    true => format!("{separator}{}", (self.json)(result)),
+                    true => format!("{separator}{}", text::json(&(self.json)(result))),
                     false => (self.text)(result) + "\n",
                 };
                 separator = ",";

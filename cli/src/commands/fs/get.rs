@@ -14,14 +14,13 @@ use tokio::{sync::mpsc, task::spawn_blocking};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::{
-    BROKEN_PIPE, Target, cat,
-    change::done,
-    remote,
+    Target, cat, done, remote,
     unpack::{self, Written},
 };
 use crate::{
     Globals, Refusal,
-    ctrl_c::{CtrlC, INTERRUPTED},
+    ctrl_c::CtrlC,
+    exit::{BROKEN_PIPE, INTERRUPTED},
     output::present,
     stdio::{self, Piece, Reader},
 };

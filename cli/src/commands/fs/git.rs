@@ -3,18 +3,17 @@
 use std::{
     env,
     io::{self, IsTerminal},
-    os::unix::ffi::OsStringExt,
     path::PathBuf,
-    time::Duration,
 };
 
 use agentd_client::v1;
-use bytes::Bytes;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
+use super::remote;
 use crate::{
     Globals, Refusal,
+    commands::values,
     output::{git, text},
     route::{Daemon, Locality},
     stdio::{self, Piece, Reader},
@@ -72,12 +71,12 @@ impl Status {
         let (daemon, session) = reach(globals, &self.reference, self.no_wake).await?;
         let r#ref = session.r#ref.clone();
         let (variables, ambient_variables) = daemon.wake_variables(&session);
-        let (directory, no_wake) = (bytes(self.dir.unwrap_or_default()), self.no_wake);
+        let (directory, no_wake) = (remote(&self.dir.unwrap_or_default()), self.no_wake);
         let request =
             v1::GitStatusRequest { r#ref, directory, no_wake, variables, ambient_variables };
         let status = daemon.client.git_status(request).await?;
         if globals.json {
-            stdio::print(git::json(&status)).await
+            stdio::print_json(git::json(&status)).await
         } else {
             stdio::print(git::text(&status)).await
         }
@@ -108,10 +107,10 @@ impl Diff {
         let (variables, ambient_variables) = daemon.wake_variables(&session);
         let request = v1::GitDiffRequest {
             r#ref,
-            directory: bytes(dir.unwrap_or_default()),
+            directory: remote(&dir.unwrap_or_default()),
             staged: self.staged,
             revision: self.revision.unwrap_or_default(),
-            paths: self.paths.into_iter().map(bytes).collect(),
+            paths: self.paths.iter().map(|path| remote(path)).collect(),
             no_wake,
             variables,
             ambient_variables,
@@ -123,7 +122,7 @@ impl Diff {
         let is_terminal = io::stdout().is_terminal();
         while let Some(v1::GitDiffResponse { data }) = replies.next().await? {
             let piece = if globals.json {
-                let quoted = json!(decode(&data)).to_string();
+                let quoted = text::json(&json!(decode(&data)));
                 [std::mem::take(&mut opening), &quoted[1..quoted.len() - 1]].concat().into()
             } else if is_terminal {
                 text::lines(&decode(&data)).into()
@@ -154,8 +153,8 @@ pub struct Cloning {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     depth: Option<u32>,
     /// Give up after this long [default: 30m]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
-    timeout: Option<Duration>,
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    timeout: Option<prost_types::Duration>,
     /// The variable that holds a token, which the session's processes can read during the clone
     /// [default: AGENTD_GIT_TOKEN, for a daemon on this host]
     #[arg(long, value_name = "VAR")]
@@ -167,9 +166,6 @@ impl Cloning {
         // The message leaves the name out, in case it is the token itself.
         let unset = |_| Refusal::invalid("the variable of --token-env is not set", "Export it.");
         let named = self.token_env.map(env::var).transpose().map_err(unset)?;
-        let timeout = self.timeout.map(TryInto::try_into).transpose();
-        let timeout =
-            timeout.map_err(|_| Refusal::invalid("--timeout is too long", "Lower it."))?;
         let (daemon, session) = Daemon::reach_to_wake(globals, &self.reference).await?;
         let r#ref = session.r#ref.clone();
         let (variables, ambient_variables) = daemon.wake_variables(&session);
@@ -178,24 +174,20 @@ impl Cloning {
         let request = v1::GitCloneRequest {
             r#ref,
             repository: self.repository,
-            directory: bytes(self.dir.unwrap_or_default()),
+            directory: remote(&self.dir.unwrap_or_default()),
             branch: self.branch.unwrap_or_default(),
             depth: self.depth.unwrap_or_default(),
             token: token.unwrap_or_default(),
-            timeout,
+            timeout: self.timeout,
             variables,
             ambient_variables,
         };
         let cloned = daemon.client.git_clone(request).await?;
         let directory = String::from_utf8_lossy(&cloned.directory);
         if globals.json {
-            stdio::print(json!({ "directory": directory })).await
+            stdio::print_json(json!({ "directory": directory })).await
         } else {
             stdio::print(text::one_line(&directory)).await
         }
     }
-}
-
-fn bytes(path: PathBuf) -> Bytes {
-    path.into_os_string().into_vec().into()
 }

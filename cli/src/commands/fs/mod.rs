@@ -14,11 +14,10 @@ use std::{os::unix::ffi::OsStrExt, path::Path, process::ExitCode};
 
 use agentd_client::Client;
 use bytes::Bytes;
+use serde_json::Value;
 
+use super::confirm;
 use crate::{Globals, Refusal, route::Daemon, variables::Variables};
-
-/// The exit status of a process that SIGPIPE ended.
-const BROKEN_PIPE: u8 = 141;
 
 #[derive(Debug, clap::Args)]
 pub struct Fs {
@@ -104,4 +103,8 @@ impl Target {
 /// A path in the workspace, as the API takes it.
 fn remote(path: &Path) -> Bytes {
     Bytes::copy_from_slice(path.as_os_str().as_bytes())
+}
+
+async fn done(result: Value, globals: &Globals) -> Result<ExitCode, Refusal> {
+    confirm(result, globals).await.map(|()| ExitCode::SUCCESS)
 }

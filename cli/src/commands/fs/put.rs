@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::{fs::File, io::AsyncRead};
 use tokio_util::io::StreamReader;
 
-use super::{Target, change::done, pack::pack, remote};
+use super::{Target, done, pack::pack, remote};
 use crate::{Globals, Refusal, output::file, stdio};
 
 #[derive(Debug, clap::Args)]

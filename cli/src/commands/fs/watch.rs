@@ -5,10 +5,14 @@ use std::{path::PathBuf, process::ExitCode};
 use agentd_client::v1::{FileEvent, WatchFilesRequest};
 use serde_json::json;
 
-use super::{BROKEN_PIPE, Target, remote};
+use super::{Target, remote};
 use crate::{
     Globals, Refusal,
-    output::file::{event_json, event_text},
+    exit::BROKEN_PIPE,
+    output::{
+        file::{event_json, event_text},
+        text,
+    },
     stdio::{self, Piece, Reader},
 };
 
@@ -35,12 +39,12 @@ impl Watch {
             WatchFilesRequest { r#ref, path, depth, include_ignored: self.include_ignored };
         let mut replies = client.watch_files(request).await?;
         match globals.json {
-            true => stdio::print(json!({ "kind": "ready" })).await?,
+            true => stdio::print_json(json!({ "kind": "ready" })).await?,
             false => stdio::notice("watching").await?,
         }
         let line = |event: &FileEvent| match globals.json {
-            true => format!("{}\n", event_json(event)),
-            false => format!("{}\n", event_text(event)),
+            true => text::json(&event_json(event)) + "\n",
+            false => event_text(event) + "\n",
         };
         while let Some(reply) = replies.next().await? {
             let lines: String = reply.events.iter().map(line).collect();

@@ -1,6 +1,6 @@
 //! Joins this process's stdin, stdout, stderr, Ctrl-C and exit status to a session's agent.
 
-use std::{future::pending, process::ExitCode, time::Duration};
+use std::{process::ExitCode, time::Duration};
 
 use agentd_client::{
     Client, Error, Input,
@@ -11,17 +11,14 @@ use tokio::{sync::Notify, time::sleep};
 
 use crate::{
     Refusal,
-    ctrl_c::{CtrlC, INTERRUPTED},
+    ctrl_c::CtrlC,
+    exit::{self, BROKEN_PIPE},
     output::transcript::Transcript,
     route::{Daemon, Events},
     stdio::{self, Reader},
     terminal::{self, AgentTerminal, Ending},
 };
 
-/// The exit status of a process that a closed pipe ended.
-const BROKEN_PIPE: u8 = 141;
-/// How long the rest of the output may take after a stop. Its reader may never come back.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long an agent that takes no more input is given to turn out to have ended.
 const ENDING_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -47,35 +44,23 @@ impl Foreground<'_> {
         let mut remote =
             AgentTerminal::new(&self.daemon.client, &self.session.r#ref, self.attach());
         match terminal::relay(&mut remote, self.input()?, None).await? {
-            Ending::Ended => remote.transcript.exit_code().map(exit_status),
+            Ending::Ended => remote.transcript.exit_code().map(exit::like),
             Ending::Left(status) => remote.say_how_to_join().await.map(|()| status),
         }
     }
 
-    /// The first Ctrl-C signals the agent, the second stops the session, and a third only leaves.
+    /// Ctrl-C signals the agent, and then stops the session.
     pub async fn forward_ctrl_c(
         &self,
-        mut ctrl_c: CtrlC,
+        ctrl_c: CtrlC,
         pressed_already: bool,
     ) -> Result<ExitCode, Refusal> {
         let reference = &self.session.r#ref;
-        if !pressed_already {
-            ctrl_c.pressed().await;
-        }
-        let signal = async {
-            if let Err(error) = self.holder().await.signal_session(reference, SIGINT as i32).await {
-                stdio::notice(Refusal::from(error)).await?;
-            }
-            pending::<Result<(), Refusal>>().await
-        };
-        ctrl_c.or(signal).await.transpose()?;
+        let signal = async { self.holder().await.signal_session(reference, SIGINT as i32).await };
         let stop = async {
-            let stopped = self.holder().await.stop_session(reference).await;
-            sleep(DRAIN_TIMEOUT).await;
-            stopped
+            Ok(self.holder().await.stop_session(reference).await?.exit_code.map(exit::like))
         };
-        let stopped = ctrl_c.or(stop).await.transpose()?;
-        Ok(stopped.and_then(|session| session.exit_code).map_or(INTERRUPTED.into(), exit_status))
+        ctrl_c.escalate(pressed_already, signal, stop).await
     }
 
     /// Unlike the client that takes input, this one starts no container.
@@ -105,7 +90,7 @@ impl Foreground<'_> {
                 task_retired.notify_one();
             }
         }
-        transcript.exit_code().map(exit_status)
+        transcript.exit_code().map(exit::like)
     }
 
     async fn relay_input(&self, task_retired: &Notify) -> Result<(), Refusal> {
@@ -141,8 +126,4 @@ impl Foreground<'_> {
             Ok(_) => stdio::notice(refusal).await,
         }
     }
-}
-
-fn exit_status(code: i32) -> ExitCode {
-    u8::try_from(code).map_or(ExitCode::FAILURE, ExitCode::from)
 }

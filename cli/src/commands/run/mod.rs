@@ -5,35 +5,34 @@ mod foreground;
 mod options;
 mod request;
 mod sandbox;
+mod task;
+#[cfg(test)]
+mod tests;
 mod unsupported;
 
 use std::{
     io::{self, IsTerminal},
     process::ExitCode,
-    time::Duration,
 };
 
 use agentd_client::{
-    Client, new_reference,
+    new_reference,
     v1::{self, create_session_request::Definition},
 };
 use serde_json::json;
-use tokio::time::timeout;
 
 use crate::{
     Globals, Refusal,
-    ctrl_c::{CtrlC, INTERRUPTED},
-    output::name,
+    ctrl_c::CtrlC,
+    exit::INTERRUPTED,
+    output::{name, text},
     route::Daemon,
-    stdio::{self, Piece},
-    terminal, variables,
+    stdio, terminal, variables,
 };
 use foreground::Foreground;
 pub use request::Run;
 use sandbox::Planned;
 
-/// How long a run that is given up while its session starts tries to stop that session.
-const ABANDON_TIMEOUT: Duration = Duration::from_secs(5);
 /// Where a daemon looks for the token of a clone.
 const GIT_TOKENS: [&str; 3] = ["AGENTD_GIT_TOKEN", "GITHUB_TOKEN", "GH_TOKEN"];
 
@@ -61,13 +60,17 @@ impl Run {
             };
             let Some(daemon) = daemon else { return Ok(None) };
             add_ambient_variables(&mut request, &daemon);
-            let created = create(&daemon.client, &request, &mut ctrl_c).await?;
+            let (client, request) = (&daemon.client, &request);
+            let created = ctrl_c
+                .start(client.create_session(request.clone()), client.stop_session(&reference))
+                .await?;
             let Some((session, interrupted)) = created else { return Ok(None) };
             // A mode that was left to the definition is known only from here on.
+            let can_read_stdin = !stdin_is_terminal && !self.detach;
             if let Err(refusal) =
-                self.check_task(session.mode(), request.task.is_some(), stdin_is_terminal)
+                self.task.check(session.mode(), request.task.is_some(), can_read_stdin)
             {
-                daemon.client.destroy_session(&reference).await?;
+                client.destroy_session(&reference).await?;
                 return Err(refusal);
             }
             Ok(Some((daemon, session, interrupted)))
@@ -82,18 +85,18 @@ impl Run {
         let receipt = managed.then(|| receipt(&session));
         if self.detach {
             if let Some(receipt) = &receipt {
-                announce(receipt).await?;
+                stdio::remark(receipt).await?;
             }
-            stdio::print(&session.r#ref).await?;
+            stdio::print(session.r#ref).await?;
             return Ok(ExitCode::SUCCESS);
         }
         let foreground = Foreground { daemon: &daemon, session: &session, request: &request };
         if request.terminal.is_some() && terminal::is_present() && !interrupted {
-            announce(&session.r#ref).await?;
+            stdio::remark(&session.r#ref).await?;
             return foreground.on_terminal().await;
         }
         let announced = async {
-            announce(receipt.as_ref().unwrap_or(&session.r#ref)).await?;
+            stdio::remark(receipt.as_ref().unwrap_or(&session.r#ref)).await?;
             foreground.relay().await
         };
         tokio::select! {
@@ -115,28 +118,7 @@ fn add_ambient_variables(request: &mut v1::CreateSessionRequest, daemon: &Daemon
 /// Says which revision of a managed agent runs, and where.
 fn receipt(session: &v1::Session) -> String {
     let mode = name(session.mode().as_str_name());
-    json!({ "ref": session.r#ref, "sandbox": session.owner, "agent": session.agent, "mode": mode })
-        .to_string()
-}
-
-async fn announce(line: &str) -> Result<(), Refusal> {
-    stdio::write(vec![Piece::Stderr(format!("{line}\n").into())]).await.map(drop)
-}
-
-/// Creates the session, and says whether Ctrl-C was pressed meanwhile. A second press gives up.
-async fn create(
-    client: &Client,
-    request: &v1::CreateSessionRequest,
-    ctrl_c: &mut CtrlC,
-) -> Result<Option<(v1::Session, bool)>, Refusal> {
-    let mut creation = Box::pin(client.create_session(request.clone()));
-    for interrupted in [false, true] {
-        if let Some(session) = ctrl_c.or(&mut creation).await {
-            return Ok(Some((session?, interrupted)));
-        }
-    }
-    drop(creation);
-    // The session may not exist, so a failure here says nothing.
-    ctrl_c.or(timeout(ABANDON_TIMEOUT, client.stop_session(&request.r#ref))).await;
-    Ok(None)
+    text::json(
+        &json!({ "ref": session.r#ref, "sandbox": session.owner, "agent": session.agent, "mode": mode }),
+    )
 }

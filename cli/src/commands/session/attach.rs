@@ -7,8 +7,8 @@ use agentd_client::v1::{AttachRequest, Event, Session, TerminalSize, event::Kind
 use super::Target;
 use crate::{
     Globals, Refusal,
-    ctrl_c::{CtrlC, INTERRUPTED},
-    output::{event, transcript::Transcript},
+    ctrl_c::CtrlC,
+    output::{event, text, transcript::Transcript},
     route::Daemon,
     stdio::{self, Piece, Reader},
     terminal::{self, AgentTerminal, Ending, Screen},
@@ -34,7 +34,7 @@ pub struct Attach {
 
 impl Attach {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
-        CtrlC::listen()?.or(self.attach(globals)).await.unwrap_or(Ok(INTERRUPTED.into()))
+        CtrlC::ends(self.attach(globals)).await
     }
 
     async fn attach(self, globals: &Globals) -> Result<ExitCode, Refusal> {
@@ -86,6 +86,6 @@ async fn join(daemon: &Daemon, session: &Session, size: TerminalSize) -> Result<
 }
 
 fn json_lines(events: &[Event]) -> Vec<Piece> {
-    let lines: String = events.iter().map(|one| format!("{}\n", event::json(one))).collect();
+    let lines: String = events.iter().map(|one| text::json(&event::json(one)) + "\n").collect();
     vec![Piece::Stdout(lines.into())]
 }

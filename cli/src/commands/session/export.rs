@@ -16,16 +16,14 @@ use tokio::{fs::File, io::AsyncWriteExt, task::spawn_blocking};
 use super::Target;
 use crate::{
     Globals, Refusal,
-    ctrl_c::{CtrlC, INTERRUPTED},
+    ctrl_c::CtrlC,
+    exit::BROKEN_PIPE,
     globals::absolute,
-    output::{checkpoint::size, text::one_line},
+    output::{size, text::one_line},
     progress::Bar,
     route::Daemon,
     stdio::{self, Piece, Reader},
 };
-
-/// The exit status of a process that SIGPIPE ended.
-const BROKEN_PIPE: u8 = 141;
 
 #[derive(Debug, clap::Args)]
 pub struct Export {
@@ -53,7 +51,7 @@ impl Export {
             }
         };
         // Dropping the work removes a partial file, which death by the signal would leave.
-        CtrlC::listen()?.or(exported).await.unwrap_or(Ok(INTERRUPTED.into()))
+        CtrlC::ends(exported).await
     }
 }
 
@@ -96,7 +94,8 @@ async fn to_file(
     let (checkpoint, bytes) = bar.during(download(&client, request, archive)).await?;
     let file = path.to_string_lossy();
     if globals.json {
-        stdio::print(json!({ "checkpoint": checkpoint, "file": file, "bytes": bytes })).await?;
+        stdio::print_json(json!({ "checkpoint": checkpoint, "file": file, "bytes": bytes }))
+            .await?;
     } else {
         stdio::print(one_line(&format!("{checkpoint}  wrote {} to {file}", size(bytes)))).await?;
     }

@@ -1,6 +1,6 @@
 //! `session ports` and `session forward`: what a session listens on, and a way to it from here.
 
-use std::{convert::Infallible, net::Ipv4Addr, num::NonZeroU16, process::ExitCode};
+use std::{net::Ipv4Addr, num::NonZeroU16, process::ExitCode};
 
 use agentd_client::{Client, v1::ForwardPortRequest};
 use serde_json::{Value, json};
@@ -10,13 +10,7 @@ use tokio::{
 };
 
 use super::Target;
-use crate::{
-    Globals, Refusal,
-    ctrl_c::{CtrlC, INTERRUPTED},
-    output::exec,
-    route::Daemon,
-    stdio,
-};
+use crate::{Globals, Refusal, ctrl_c::CtrlC, output::exec, route::Daemon, stdio};
 
 /// How many connections are carried at once. More wait until one has ended.
 const MAX_CONNECTIONS: usize = 128;
@@ -41,7 +35,7 @@ impl Ports {
         let (daemon, reference) = Daemon::reach(globals, &self.target.reference).await?;
         let ports = daemon.client.list_ports(&reference).await?;
         if globals.json {
-            stdio::print(ports.iter().map(exec::port_json).collect::<Value>()).await?;
+            stdio::print_json(ports.iter().map(exec::port_json).collect::<Value>()).await?;
         } else {
             stdio::print(exec::ports(&ports)).await?;
         }
@@ -51,11 +45,10 @@ impl Ports {
 
 impl Forward {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
-        CtrlC::listen()?.or(self.serve(globals)).await.transpose()?;
-        Ok(INTERRUPTED.into())
+        CtrlC::ends(self.serve(globals)).await
     }
 
-    async fn serve(self, globals: &Globals) -> Result<Infallible, Refusal> {
+    async fn serve(self, globals: &Globals) -> Result<ExitCode, Refusal> {
         let (local, port) = (self.ports.0, self.ports.1.get());
         let (daemon, session) = Daemon::reach_to_wake(globals, &self.target.reference).await?;
         let r#ref = session.r#ref.clone();
@@ -80,9 +73,9 @@ impl Forward {
             let address_text = address.to_string();
             let ports =
                 json!({ "address": address_text, "localPort": address.port(), "port": port });
-            stdio::print(ports).await?;
+            stdio::print_json(ports).await?;
         } else {
-            stdio::print(address).await?;
+            stdio::print(address.to_string()).await?;
         }
 
         let mut connections = JoinSet::new();

@@ -10,7 +10,10 @@ use super::Target;
 use crate::{
     Globals, Refusal,
     commands::api_path,
-    output::{change, checkpoint, session, text::one_line},
+    output::{
+        change, checkpoint, session, size,
+        text::{self, one_line},
+    },
     progress::Bar,
     route::Daemon,
     stdio::{self, Piece, Reader},
@@ -20,7 +23,7 @@ pub async fn list(target: Target, globals: &Globals) -> Result<(), Refusal> {
     let (daemon, reference) = target.reach(globals).await?;
     let list = daemon.client.list_checkpoints(&reference).await?;
     if globals.json {
-        stdio::print(checkpoint::list_json(&list)).await
+        stdio::print_json(checkpoint::list_json(&list)).await
     } else {
         stdio::print(checkpoint::list(&list)).await
     }
@@ -32,9 +35,9 @@ pub async fn verify(target: Target, globals: &Globals) -> Result<(), Refusal> {
         Bar::new(&client, &reference).during(client.verify_session(&reference)).await?;
     if globals.json {
         let result = json!({ "ref": reference, "checkpoints": checkpoints, "objects": objects, "bytes": bytes });
-        stdio::print(result).await
+        stdio::print_json(result).await
     } else {
-        let size = checkpoint::size(bytes);
+        let size = size(bytes);
         stdio::print(format!("intact: {checkpoints} checkpoints in {objects} objects, {size}"))
             .await
     }
@@ -64,7 +67,7 @@ impl Fork {
         };
         let fork = Bar::new(&client, &request.r#ref).during(client.fork_session(request)).await?;
         if globals.json {
-            stdio::print(session::json(&fork)).await
+            stdio::print_json(session::json(&fork)).await
         } else {
             stdio::print(one_line(&fork.r#ref)).await
         }
@@ -123,7 +126,7 @@ impl JsonDiff {
         }
         for change in &reply.changes {
             text.extend(mem::replace(&mut self.has_changes, true).then_some(','));
-            text += &change::json(change).to_string();
+            text += &text::json(&change::json(change));
         }
         text
     }

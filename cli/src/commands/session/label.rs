@@ -7,6 +7,7 @@ use agentd_client::v1::LabelSessionRequest;
 use super::Target;
 use crate::{
     Globals, Refusal,
+    commands::values,
     output::{session, text},
     route::Daemon,
     stdio,
@@ -17,7 +18,7 @@ pub struct Label {
     #[command(flatten)]
     target: Target,
     /// Labels to add or replace
-    #[arg(value_name = "KEY=VALUE", value_parser = parse_label)]
+    #[arg(value_name = "KEY=VALUE", value_parser = values::label)]
     set: Vec<(String, String)>,
     /// Remove this label
     #[arg(long, value_name = "KEY")]
@@ -34,15 +35,10 @@ impl Label {
             client.label_session(LabelSessionRequest { r#ref, set, remove: self.remove }).await?
         };
         if globals.json {
-            stdio::print(text::json(&session::json(&labelled))).await?;
+            stdio::print_json(session::json(&labelled)).await?;
         } else if !labelled.labels.is_empty() {
             stdio::print(text::table(session::labels(&labelled).map(|label| [label]))).await?;
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("a label is KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
 }

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use super::Target;
 use crate::{
     Globals, Refusal,
-    ctrl_c::{CtrlC, INTERRUPTED},
+    ctrl_c::CtrlC,
     output::{
         narrative::{Line, Narrative},
         text,
@@ -36,10 +36,7 @@ pub struct Logs {
 
 impl Logs {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
-        match CtrlC::listen()?.or(self.tell(globals)).await.transpose()? {
-            Some(_) => Ok(ExitCode::SUCCESS),
-            None => Ok(INTERRUPTED.into()),
-        }
+        CtrlC::ends(async { self.tell(globals).await.map(|_| ExitCode::SUCCESS) }).await
     }
 
     async fn tell(self, globals: &Globals) -> Result<Reader, Refusal> {

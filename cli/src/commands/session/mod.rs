@@ -15,9 +15,7 @@ mod watch;
 
 use std::process::ExitCode;
 
-pub use self::label::parse_label;
 use crate::{Globals, Refusal, route::Daemon};
-pub(super) use control::parse_signal;
 
 #[derive(Debug, clap::Args)]
 pub struct Session {

@@ -54,7 +54,7 @@ impl Hibernate {
 
 async fn print(taken: &v1::Checkpoint, globals: &Globals) -> Result<(), Refusal> {
     if globals.json {
-        stdio::print(checkpoint::json(taken)).await
+        stdio::print_json(checkpoint::json(taken)).await
     } else {
         stdio::print(checkpoint::text(taken)).await
     }
@@ -105,7 +105,7 @@ impl Restore {
         let bar = Bar::new(&daemon.client, &request.r#ref);
         let awake = bar.during(daemon.client.restore_session(request)).await?;
         if globals.json {
-            stdio::print(session::json(&awake)).await
+            stdio::print_json(session::json(&awake)).await
         } else {
             stdio::print(session::summary(&awake)).await
         }

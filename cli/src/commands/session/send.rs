@@ -74,7 +74,7 @@ async fn print_receipt(reply: &SendMessageResponse, globals: &Globals) -> Result
     if let Some(failure) = &reply.wake_failure {
         receipt["wakeError"] = failure_json(failure);
     }
-    stdio::print(receipt).await
+    stdio::print_json(receipt).await
 }
 
 async fn print_answer(reply: &SendMessageResponse, globals: &Globals) -> Result<ExitCode, Refusal> {
@@ -89,7 +89,7 @@ async fn print_answer(reply: &SendMessageResponse, globals: &Globals) -> Result<
             "answer": reply.answer,
             "error": present(&reply.error),
         });
-        stdio::print(result).await?;
+        stdio::print_json(result).await?;
     } else {
         match present(reply.answer.strip_suffix('\n').unwrap_or(&reply.answer)) {
             Some(answer) if io::stdout().is_terminal() => stdio::print(text::lines(answer)).await?,

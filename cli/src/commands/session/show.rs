@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Target, selection::Selection};
 use crate::{
     Globals, Refusal,
-    output::{inspection, session, text},
+    output::{inspection, session},
     route::Daemon,
     stdio,
 };
@@ -17,7 +17,7 @@ pub async fn list(selection: Selection, globals: &Globals) -> Result<(), Refusal
     let mut sessions = Daemon::connect(globals).await?.sessions(filter).await?;
     sessions.sort_by_key(|session| session.created_at.map(|time| (time.seconds, time.nanos)));
     if globals.json {
-        stdio::print(text::json(&sessions.iter().map(session::json).collect::<Value>())).await
+        stdio::print_json(sessions.iter().map(session::json).collect::<Value>()).await
     } else {
         stdio::print(session::list(&sessions, SystemTime::now())).await
     }
@@ -28,7 +28,7 @@ pub async fn inspect(target: Target, globals: &Globals) -> Result<(), Refusal> {
     let mut found = daemon.client.inspect_session(&reference).await?;
     let session = found.session.take().unwrap_or_default();
     if globals.json {
-        stdio::print(text::json(&inspection::json(&found, &session))).await
+        stdio::print_json(inspection::json(&found, &session)).await
     } else {
         stdio::print(inspection::text(&found, &session)).await
     }

@@ -5,7 +5,7 @@ use std::{process::ExitCode, time::SystemTime};
 use super::selection::Selection;
 use crate::{
     Globals, Refusal,
-    ctrl_c::{CtrlC, INTERRUPTED},
+    ctrl_c::CtrlC,
     output::{sighting, text},
     route::Daemon,
     stdio::{self, Piece, Reader},
@@ -19,13 +19,10 @@ pub struct Watch {
 
 impl Watch {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
-        match CtrlC::listen()?.or(self.follow(globals)).await.transpose()? {
-            Some(()) => Ok(ExitCode::SUCCESS),
-            None => Ok(INTERRUPTED.into()),
-        }
+        CtrlC::ends(self.follow(globals)).await
     }
 
-    async fn follow(self, globals: &Globals) -> Result<(), Refusal> {
+    async fn follow(self, globals: &Globals) -> Result<ExitCode, Refusal> {
         let filter = self.selection.filter()?;
         let mut watch = Daemon::connect(globals).await?.client.watch_sessions(filter);
         loop {
@@ -35,7 +32,7 @@ impl Watch {
                 false => sighting::text(&entry, now),
             };
             if stdio::write(vec![Piece::Stdout((line + "\n").into())]).await? == Reader::Gone {
-                return Ok(());
+                return Ok(ExitCode::SUCCESS);
             }
         }
     }

@@ -4,7 +4,7 @@ use agentd_client::{Client, v1};
 
 use crate::{
     Refusal,
-    output::{checkpoint, text::one_line},
+    output::{size, text::one_line},
 };
 
 /// A line for the operator: a result, or a refusal.
@@ -30,7 +30,7 @@ impl Action {
     pub async fn perform(self, client: Client, reference: String) -> Note {
         let r#ref = reference.clone();
         let saved = |done: &str, taken: v1::Checkpoint| {
-            let size = checkpoint::size(taken.bytes);
+            let size = size(taken.bytes);
             format!("{done} {reference}: {} files, {size}, in {}", taken.files, taken.id)
         };
         let outcome = match self {

@@ -1,5 +1,7 @@
 //! What the keys do.
 
+use std::process::ExitCode;
+
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::{
@@ -14,8 +16,7 @@ const PAGE_LINES: isize = 10;
 
 /// What a key asks for beyond the board.
 pub enum Wish {
-    /// With this exit status.
-    Leave(u8),
+    Leave(ExitCode),
     Refresh,
     Act(Action, String),
 }
@@ -24,11 +25,11 @@ pub fn interpret(event: Event, board: &mut Board) -> Option<Wish> {
     let KeyEvent { code, modifiers, .. } = match event {
         Event::Key(key) => key,
         Event::Resized => return None,
-        Event::Signalled(signal) => return Some(Wish::Leave(128 + signal as u8)),
+        Event::Signalled(status) => return Some(Wish::Leave(status)),
     };
     if modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) {
         let is_ctrl_c = (modifiers, code) == (KeyModifiers::CONTROL, KeyCode::Char('c'));
-        return is_ctrl_c.then_some(Wish::Leave(0));
+        return is_ctrl_c.then_some(Wish::Leave(ExitCode::SUCCESS));
     }
     if board.is_typing {
         edit_filter(code, board);
@@ -36,7 +37,7 @@ pub fn interpret(event: Event, board: &mut Board) -> Option<Wish> {
     }
     board.note = None;
     match code {
-        KeyCode::Char('q') => return Some(Wish::Leave(0)),
+        KeyCode::Char('q') => return Some(Wish::Leave(ExitCode::SUCCESS)),
         KeyCode::Char('r') => return Some(Wish::Refresh),
         KeyCode::Char('i') => return act(Action::Interrupt, board),
         KeyCode::Char('c') => return act(Action::Checkpoint, board),

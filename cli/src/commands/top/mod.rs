@@ -7,6 +7,7 @@ mod board;
 mod feeds;
 mod focus;
 mod keys;
+mod log;
 mod output;
 mod panes;
 mod screen;
@@ -67,7 +68,7 @@ async fn show(client: &Client, mut screen: Screen, mut input: Input) -> Result<E
         tokio::select! {
             biased;
             event = input.next() => match keys::interpret(event?, &mut board) {
-                Some(Wish::Leave(status)) => return Ok(status.into()),
+                Some(Wish::Leave(status)) => return Ok(status),
                 Some(Wish::Refresh) => focus.refresh(),
                 Some(Wish::Act(action, reference)) if actions.len() < MAX_ACTIONS => {
                     board.note = Some(Ok(action.announce(&reference)));

@@ -2,11 +2,11 @@
 
 use std::{
     env,
-    io::{self, BufWriter, IsTerminal, Stdout},
+    io::{self, BufWriter, Stdout},
     mem::ManuallyDrop,
     panic,
+    process::ExitCode,
     sync::OnceLock,
-    task::Poll,
     thread,
 };
 
@@ -16,15 +16,13 @@ use crossterm::{
     execute,
     terminal::{self, EnterAlternateScreen, LeaveAlternateScreen},
 };
-use nix::sys::signal::Signal;
+use futures_util::{FutureExt, future::BoxFuture};
 use ratatui::{Terminal, backend::CrosstermBackend, style::Color};
-use tokio::{signal::unix, sync::mpsc, task::spawn_blocking};
+use tokio::{sync::mpsc, task::spawn_blocking};
 
 use super::{board::Board, view};
-use crate::Refusal;
+use crate::{Refusal, exit};
 
-const ENDING_SIGNALS: [Signal; 4] =
-    [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM];
 const MAX_WAITING_KEYS: usize = 64;
 
 /// A panic's message, which would be lost with the alternate screen.
@@ -39,7 +37,7 @@ pub struct Screen {
 impl Screen {
     pub fn is_available() -> bool {
         let is_dumb = env::var_os("TERM").is_some_and(|term| term == "dumb");
-        io::stdin().is_terminal() && io::stdout().is_terminal() && !is_dumb
+        crate::terminal::is_present() && !is_dumb
     }
 
     pub fn enter() -> Result<Self, Refusal> {
@@ -86,38 +84,30 @@ impl Drop for Screen {
 pub enum Event {
     Key(KeyEvent),
     Resized,
-    Signalled(Signal),
+    Signalled(ExitCode),
 }
 
 /// Keys, and the signals that would otherwise end the process with the terminal still raw.
 pub struct Input {
     events: mpsc::Receiver<io::Result<event::Event>>,
-    signals: Vec<(Signal, unix::Signal)>,
+    signalled: BoxFuture<'static, ExitCode>,
 }
 
 impl Input {
     pub fn listen() -> Result<Self, Refusal> {
-        let listen = |signal| Ok((signal, unix::signal((signal as i32).into())?));
-        let signals = ENDING_SIGNALS.into_iter().map(listen).collect::<io::Result<_>>();
-        let signals = signals.map_err(|cause| Refusal::system("handle signals", cause))?;
+        let signalled = exit::on_signal()?.boxed();
         let (sender, events) = mpsc::channel(MAX_WAITING_KEYS);
         thread::Builder::new()
             .spawn(move || while sender.blocking_send(event::read()).is_ok() {})
             .map_err(|cause| Refusal::system("start a thread", cause))?;
-        Ok(Self { events, signals })
+        Ok(Self { events, signalled })
     }
 
     /// Cancel-safe.
     pub async fn next(&mut self) -> Result<Event, Refusal> {
-        let signalled = std::future::poll_fn(|context| {
-            let mut signals = self.signals.iter_mut();
-            let heard =
-                signals.find_map(|(it, heard)| heard.poll_recv(context).is_ready().then_some(*it));
-            heard.map_or(Poll::Pending, Poll::Ready)
-        });
         tokio::select! {
             biased;
-            signal = signalled => Ok(Event::Signalled(signal)),
+            status = &mut self.signalled => Ok(Event::Signalled(status)),
             Some(event) = self.events.recv() => match event {
                 Ok(event::Event::Key(key)) => Ok(Event::Key(key)),
                 Ok(_) => Ok(Event::Resized),

@@ -15,7 +15,7 @@ use super::{
     board::Board,
     usage::{HISTORY, Usage, sparkline},
 };
-use crate::output::{checkpoint::size, name, text::one_line};
+use crate::output::{age, name, size, system_time, text::one_line};
 
 const HEADINGS: [&str; 7] = ["  REF", "STATE", "CPU", "MEMORY", "AGE", "AGENT", "DOING"];
 /// A sparkline gets one column in this many of the terminal's.
@@ -65,7 +65,7 @@ fn row(
         Line::from(format!("{}{}", sparkline(series, least_top, spark), figure(last)))
     };
     let reference = one_line(&session.r#ref);
-    let created = session.created_at.and_then(|time| SystemTime::try_from(time).ok());
+    let created = system_time(session.created_at);
     Row::new([
         match is_selected {
             true => Line::from(format!("> {reference}")).reversed().bold(),
@@ -74,7 +74,7 @@ fn row(
         Line::styled(name(session.state().as_str_name()), state_style(session.state())),
         meter(usage.map(|it| &it.cpu), 100, |percent| format!("{percent:>4}%")).green(),
         meter(usage.map(|it| &it.memory), 0, |bytes| format!("{:>11}", size(bytes))).cyan(),
-        Line::from(created.map(|created| span(created, now)).unwrap_or_default()),
+        Line::from(created.map(|created| age(created, now)).unwrap_or_default()),
         Line::from(one_line(&session.agent)),
         Line::from(one_line(&doing(session, usage, now))),
     ])
@@ -83,7 +83,7 @@ fn row(
 fn doing(session: &Session, usage: Option<&Usage>, now: SystemTime) -> String {
     match (usage, &session.last_failure, session.exit_code) {
         (_, Some(failure), _) => format!("{}: {}", failure.code, failure.message),
-        (Some(Usage { sleeps_at: Some(at), .. }), ..) => format!("sleeps in {}", span(now, *at)),
+        (Some(Usage { sleeps_at: Some(at), .. }), ..) => format!("sleeps in {}", age(now, *at)),
         (Some(usage), ..) => usage.awake_for.clone(),
         (.., Some(code)) => format!("exit status {code}"),
         _ => String::new(),
@@ -100,14 +100,5 @@ pub fn state_style(state: State) -> Style {
         State::Failed => style.red().bold(),
         State::Exited => style.dim(),
         State::Idle | State::Unspecified => style,
-    }
-}
-
-fn span(from: SystemTime, to: SystemTime) -> String {
-    match to.duration_since(from).unwrap_or_default().as_secs() {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ 60..3600 => format!("{}m", seconds / 60),
-        seconds @ 3600..86400 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86400),
     }
 }

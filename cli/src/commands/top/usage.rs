@@ -7,6 +7,8 @@ use std::{
 
 use agentd_client::v1::InspectSessionResponse;
 
+use crate::output::{duration, system_time};
+
 /// How many samples are kept, which is the widest that a sparkline gets.
 pub const HISTORY: usize = 30;
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -27,16 +29,15 @@ pub struct Usage {
 
 impl Usage {
     pub fn add(&mut self, sample: &InspectSessionResponse) {
-        let time = |time: Option<prost_types::Timestamp>| SystemTime::try_from(time?).ok();
-        (self.awake_for, self.sleeps_at) = (sample.awake_for.clone(), time(sample.sleeps_at));
+        (self.awake_for, self.sleeps_at) =
+            (sample.awake_for.clone(), system_time(sample.sleeps_at));
         // It is starting, or it runs under another daemon.
         if sample.processes.is_empty() {
             return;
         }
-        let used = sample.processes.iter().map(|process| {
-            (process.pid, process.cpu_time.and_then(|it| it.try_into().ok()).unwrap_or_default())
-        });
-        let (used, now): (HashMap<_, Duration>, _) = (used.collect(), time(sample.sampled_at));
+        let used = sample.processes.iter().map(|process| (process.pid, duration(process.cpu_time)));
+        let (used, now): (HashMap<_, Duration>, _) =
+            (used.collect(), system_time(sample.sampled_at));
         let span = now.zip(self.sampled_at).and_then(|(now, then)| now.duration_since(then).ok());
         if let Some(span) = span.filter(|span| !span.is_zero()) {
             // Process by process, or one that ended would cancel out the work of the others.

@@ -60,3 +60,26 @@ fn an_agents_escape_sequences_never_reach_the_terminal() {
         assert_shown_harmlessly("watch", &watch.finish().exits(130).stdout);
     }
 }
+
+#[test]
+fn json_of_an_agents_files_and_output_cannot_steer_the_terminal() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let session =
+        daemon.agentd("run --rpc").sh(r#"echo "$0" | tee "$0"; cat"#).arg(HOSTILE).detach();
+    session.attach().until_stdout(HOSTILE);
+    let reference = &session.reference;
+    eventually("the file is written", || {
+        daemon.agentd(&format!("fs grep {reference} 2J")).output().text().contains("2J")
+    });
+    session.call("checkpoint");
+    for view in [
+        "fs ls REF",
+        "fs grep REF 2J",
+        "session diff REF",
+        "session attach REF --no-follow --events",
+    ] {
+        let shown = daemon.agentd(&view.replace("REF", reference)).words("--json").output();
+        assert_shown_harmlessly(view, &shown.succeeds().stdout);
+    }
+}

@@ -1,0 +1,100 @@
+//! The arguments of `run` that say what is to be done, and in which mode.
+
+use std::ffi::OsString;
+
+use agentd_client::v1::Mode;
+
+use super::unsupported::check_not_a_file;
+use crate::Refusal;
+
+#[derive(Debug, clap::Args)]
+pub struct TaskFlags {
+    /// Print the final answer and exit. Beside --mode, only carries the task
+    #[arg(short, long, value_name = "TASK")]
+    print: Option<Option<String>>,
+    /// How the agent is driven
+    #[arg(long)]
+    mode: Option<ModeFlag>,
+    /// The same as --mode rpc
+    #[arg(long)]
+    rpc: bool,
+    /// Run COMMAND on a terminal, which Ctrl-] leaves and `session attach` joins
+    #[arg(long)]
+    pub tty: bool,
+    /// What the agent should do [default: read from stdin]. @SLUG, @SLUG:vN or @SLUG:latest before
+    /// it runs a managed agent
+    #[arg(value_name = "TASK")]
+    words: Vec<String>,
+    /// A command to run in place of an agent
+    #[arg(last = true)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum ModeFlag {
+    /// One task; one JSON event per line
+    Json,
+    /// A conversation, which can hibernate and wake
+    Rpc,
+}
+
+impl TaskFlags {
+    /// Refuses a one-task mode whose task can come neither from an argument nor from stdin.
+    pub fn check(&self, mode: Mode, has_task: bool, can_read_stdin: bool) -> Result<(), Refusal> {
+        let needs_stdin =
+            matches!(mode, Mode::Print | Mode::Json) && !has_task && self.command.is_empty();
+        if needs_stdin && !can_read_stdin {
+            return Err(Refusal::invalid(
+                "the agent has no task",
+                "Give the task as an argument, or pipe it to stdin without --detach.",
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn mode(&self, has_definition: bool) -> Result<Mode, Refusal> {
+        match (self.mode, self.rpc) {
+            (Some(ModeFlag::Json), true) => Err(Refusal::invalid(
+                "--rpc and --mode json ask for different modes",
+                "Keep one of them.",
+            )),
+            (Some(ModeFlag::Json), false) => Ok(Mode::Json),
+            (Some(ModeFlag::Rpc), _) | (None, true) => Ok(Mode::Rpc),
+            (None, false) if self.print.is_some() => Ok(Mode::Print),
+            (None, false) if self.tty => Ok(Mode::Rpc),
+            (None, false) if has_definition => Ok(Mode::Unspecified),
+            (None, false) => {
+                Err(Refusal::invalid("run needs a mode", "Pass -p, --mode json or --mode rpc."))
+            }
+        }
+    }
+
+    /// `-p` takes the word after it, so either of the two may be its value.
+    pub fn managed_agent_and_task(&self) -> Result<(Option<&str>, Option<String>), Refusal> {
+        if self.tty && self.command.is_empty() {
+            return Err(Refusal::invalid(
+                "--tty needs a command",
+                "Name the program after `--`, as in `agentd run --tty -- pi`.",
+            ));
+        }
+        let flagged = self.print.iter().flatten();
+        let mut words: Vec<_> = flagged.chain(&self.words).map(String::as_str).collect();
+        words.iter().copied().try_for_each(check_not_a_file)?;
+        let is_agent = |word: &&str| {
+            word.strip_prefix('@')
+                .is_some_and(|it| !it.is_empty() && !it.contains(char::is_whitespace))
+        };
+        let agent = words.iter().position(is_agent).map(|index| &words.remove(index)[1..]);
+        match words[..] {
+            [] => Ok((agent, None)),
+            [task] if self.command.is_empty() && task.trim().is_empty() => {
+                Err(Refusal::invalid("the task is empty", "Say what the agent should do."))
+            }
+            [task] => Ok((agent, Some(task.to_owned()))),
+            _ => Err(Refusal::invalid(
+                "there are two tasks or more",
+                "Quote the task, so that it is one argument.",
+            )),
+        }
+    }
+}
