@@ -14,7 +14,7 @@ use crate::{
 
 /// How many journals are read at once.
 const CONCURRENCY: usize = 16;
-/// How long after its last activity a session that has ended is destroyed.
+/// How long after its end a session is destroyed.
 const ENDED_LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 pub struct Page {
@@ -96,7 +96,32 @@ impl Registry {
 fn has_expired(Status { summary, owner, .. }: &Status) -> bool {
     let is_over = summary.state == State::Exited
         || (summary.state == State::Failed && summary.mode != Mode::Rpc);
-    is_over
-        && owner.is_none()
-        && summary.last_activity_at.elapsed().is_ok_and(|age| age > ENDED_LIFETIME)
+    let ended_at = summary.state_since.unwrap_or(summary.last_activity_at);
+    is_over && owner.is_none() && ended_at.elapsed().is_ok_and(|age| age > ENDED_LIFETIME)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{SystemTime, UNIX_EPOCH};
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::session::journal::record::Record;
+
+    #[test]
+    fn a_session_expires_by_the_time_of_its_end_however_long_it_was_quiet_before() {
+        let ended_at = |time: SystemTime| {
+            let summary = json!({
+                "state": "exited", "mode": "rpc", "agent": "plain",
+                "workspace": { "path": "/w", "managed": true, "restoring": false },
+                "variables": [], "ambient_variables": [],
+                "created_at": UNIX_EPOCH, "last_activity_at": UNIX_EPOCH, "state_since": time,
+            });
+            let record = Record::first(serde_json::from_value(summary).unwrap());
+            Status::of(SessionRef::random().unwrap(), &record)
+        };
+        assert!(!has_expired(&ended_at(SystemTime::now())));
+        assert!(has_expired(&ended_at(SystemTime::now() - 2 * ENDED_LIFETIME)));
+    }
 }
