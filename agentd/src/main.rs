@@ -4,6 +4,7 @@ mod agent;
 mod api;
 mod catalog;
 mod config;
+mod detached;
 mod disk;
 mod exec;
 mod failure;

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use agentd_proto::v1::{self, daemon_service_server::DaemonService};
-use tonic::{Request, Status};
+use tonic::Request;
 
 use super::{Api, Reply, inbound, outbound};
 use crate::{
+    detached::detached,
     metrics::{self, Held},
     session::{Check, Diagnosis, Registry, diagnose},
 };
@@ -48,11 +49,10 @@ impl DaemonService for Api {
         let request = request.into_inner();
         let policy = inbound::policy(request.policy.unwrap_or_default())?;
         let variables = inbound::variables(Default::default(), request.ambient_variables)?;
-        // In a task, so that a caller who leaves does not leave the trial's directories behind.
+        // A caller who leaves must not leave the trial's directories behind.
         let host = self.registry.host().clone();
-        let trial = tokio::spawn(async move { diagnose(&host, policy, variables).await });
         let Diagnosis { confinement, checks } =
-            trial.await.map_err(|error| Status::internal(error.to_string()))?;
+            detached(async move { Ok(diagnose(&host, policy, variables).await) }).await?;
         let checks = checks.into_iter().map(|Check { name, required, outcome }| v1::Check {
             name: name.to_owned(),
             required,

@@ -9,6 +9,7 @@ use tonic::{Request, codegen::BoxStream};
 
 use super::{Access, Api, Reply, inbound};
 use crate::{
+    detached::detached,
     failure::{Code, Failure, Result},
     git::{Change, Cloning, Comparison, Entry, Location, Remote, Status},
     session::{Live, SessionRef},
@@ -39,14 +40,14 @@ impl GitService for Api {
         let variables = inbound::variables(request.variables, request.ambient_variables)?;
         let visit = self.registry.visit(&request.r#ref.parse()?, variables).await?;
 
-        // The task outlives a caller who leaves, and clears up after it.
+        // The work outlives a caller who leaves, and clears up after it.
         let has_left = CancellationToken::new();
         let _caller = has_left.clone().drop_guard();
-        let work = tokio::spawn(async move {
+        detached(async move {
             cloning.run(&visit, has_left.cancelled()).await?;
             visit.confirm()
-        });
-        work.await.map_err(|error| Failure::new(Code::Internal, error, "Try again."))??;
+        })
+        .await?;
         Ok(v1::GitCloneResponse { directory }.into())
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Registry;
 use crate::{
+    detached::detached,
     exec::{self, Exec, Order, Snapshot},
     failure::{Failure, Result},
     session::{
@@ -30,15 +31,15 @@ impl Registry {
         }
         let visit = self.visit(reference, variables).await?;
         let (registry, reference) = (self.clone(), reference.clone());
-        // In a task, so that a caller who gives up leaves no process unlisted.
-        let started = tokio::spawn(async move {
+        // A caller who gives up must leave no process unlisted.
+        detached(async move {
             if order.background {
                 return registry.start_service(&reference, order, visit).await;
             }
             let live = Arc::clone(&visit);
             live.execs.start(order, &live.site(), move |_| drop(visit)).await
-        });
-        started.await.unwrap_or_else(|_| Err(Error::Unanswered.into()))
+        })
+        .await
     }
 
     async fn start_service(
@@ -66,20 +67,23 @@ impl Registry {
     }
 
     pub async fn exec(&self, reference: &SessionRef, id: &str) -> Result<Arc<Exec>> {
-        match self.live_here(reference).await? {
-            Some(live) => live.execs.get(id),
-            None if self.execs(reference).await?.iter().any(|it| it.order.id == id) => {
-                Err(Error::NotRunning(self.get(reference).await?.summary.state).into())
-            }
-            None => Err(exec::not_found(id)),
+        if let Some(live) = self.live(reference) {
+            return live.execs.get(id);
+        }
+        let Summary { services, state, .. } = self.at_rest(reference).await?;
+        match services.iter().any(|service| service.id == id) {
+            true => Err(Error::NotRunning(state).into()),
+            false => Err(exec::not_found(id)),
         }
     }
 
     /// Oldest first. Services that wait for a wake are among them.
     pub async fn execs(&self, reference: &SessionRef) -> Result<Vec<Snapshot>> {
-        let listed = self.live_here(reference).await?.map(|live| live.execs.list());
-        let running: Vec<_> = listed.iter().flatten().map(|exec| exec.snapshot()).collect();
-        let mut waiting = self.get(reference).await?.summary.services;
+        let (listed, mut waiting) = match self.live(reference) {
+            Some(live) => (live.execs.list(), live.status.borrow().summary.services.clone()),
+            None => (Vec::new(), self.at_rest(reference).await?.services),
+        };
+        let running: Vec<_> = listed.iter().map(|exec| exec.snapshot()).collect();
         waiting.retain(|service| running.iter().all(|exec| exec.order.id != service.id));
         let home = self.host().places(reference).home;
         let waiting = waiting.into_iter().map(|order| Snapshot {
@@ -92,7 +96,13 @@ impl Registry {
         Ok(waiting.chain(running).collect())
     }
 
+    /// A caller who gives up must not leave a service forgotten, yet running.
     pub async fn stop_exec(&self, reference: &SessionRef, id: &str) -> Result<Snapshot> {
+        let (registry, reference, id) = (self.clone(), reference.clone(), id.to_owned());
+        detached(async move { registry.forget_and_stop(&reference, &id).await }).await
+    }
+
+    async fn forget_and_stop(&self, reference: &SessionRef, id: &str) -> Result<Snapshot> {
         let found = self.execs(reference).await?.into_iter().find(|exec| exec.order.id == id);
         let found = found.ok_or_else(|| exec::not_found(id))?;
         if found.order.background {

@@ -34,7 +34,7 @@ use super::{
     Command, Creation, Host, Live, SessionRef, Status, Variables, Visit,
     command::Reply,
     error::Error,
-    journal::stored::Stored,
+    journal::{record::Summary, stored::Stored},
     task::{Task, create},
 };
 use crate::{
@@ -130,9 +130,19 @@ impl Registry {
     pub async fn live_here(&self, reference: &SessionRef) -> Result<Option<Arc<Live>>> {
         let live = self.live(reference);
         if live.is_none() {
-            Stored::load(self.host(), reference).await?.check_free(self.host())?;
+            self.at_rest(reference).await?;
         }
         Ok(live)
+    }
+
+    /// A session that has no sandbox here. Refuses one that another daemon holds.
+    async fn at_rest(&self, reference: &SessionRef) -> Result<Summary> {
+        let stored = Stored::load(&self.host, reference).await?;
+        stored.check_free(&self.host)?;
+        Ok(match self.presence(reference) {
+            Presence::Owned(status, _) => status.summary,
+            presence => stored.status(&self.host, matches!(presence, Presence::Task)).summary,
+        })
     }
 
     /// Wakes the session if need be.

@@ -1,6 +1,6 @@
 //! A service's log, and its life through sleeps and wakes.
 
-use agentd_tests::{Sleeper, eventually};
+use agentd_tests::{Gate, Signal, Sleeper, World, eventually};
 use serde_json::json;
 
 use crate::UNTIL_GO;
@@ -78,4 +78,30 @@ fn a_service_starts_again_after_a_wake_in_another_sandbox_unless_it_was_stopped(
     let listed: Vec<_> = sandbox.list().iter().map(|service| service["id"].clone()).collect();
     assert_eq!(listed, [ids[0].as_str()]);
     assert!(!stopped.is_running() && !stopped_asleep.is_running());
+}
+
+#[test]
+fn a_stop_whose_caller_leaves_half_way_still_ends_the_service() {
+    let world = World::on_s3();
+    let gate = Gate::before(world.minio().address);
+    let daemon = world.daemon_with(|serve| {
+        serve.words("--lease 10m").env("AWS_ENDPOINT_URL", format!("http://{}", gate.address))
+    });
+    let session = daemon.agentd("run --mode rpc -- cat").detach();
+    session.call("restore");
+    let (sandbox, sleeper) = (Sandbox { session, daemon, world }, Sleeper::unique());
+    sandbox.exec("--background").sh(format!("exec {sleeper}")).output().succeeds();
+    sleeper.until_running();
+
+    gate.close_after(0);
+    let stop = sandbox.act("stop", &sandbox.newest()).spawn();
+    eventually("the record without the service is held", || gate.is_holding());
+    stop.signal(Signal::SIGKILL);
+    eventually("the daemon sees the caller leave", || {
+        let metrics = sandbox.daemon.agentd("metrics").output().text();
+        metrics.contains(r#"method="StopExec",status="CANCELLED""#)
+    });
+    assert!(sleeper.is_running());
+    gate.open();
+    eventually("the service ends", || !sleeper.is_running());
 }
