@@ -44,7 +44,7 @@ impl GitService for Api {
         let has_left = CancellationToken::new();
         let _caller = has_left.clone().drop_guard();
         detached(async move {
-            cloning.run(&visit, has_left.cancelled()).await?;
+            cloning.run(&visit.site(), has_left.cancelled()).await?;
             visit.confirm()
         })
         .await?;
@@ -60,7 +60,7 @@ impl GitService for Api {
         let (reference, directory) = (request.r#ref.parse()?, location(&request.directory)?);
         let variables = inbound::variables(request.variables, request.ambient_variables)?;
         if let Some(live) = self.registry.live(&reference) {
-            let status = Status::of(&live, &directory).await;
+            let status = Status::of(&live.site(), &directory).await;
             // Nothing held the session, so it may have gone to sleep under git.
             if status.is_ok() || self.registry.live(&reference).is_some() {
                 return Ok(v1::GitStatusResponse::from(status?).into());
@@ -68,9 +68,9 @@ impl GitService for Api {
         }
         let status = if may_wake {
             let visit = self.registry.visit(&reference, variables).await?;
-            Status::of(&visit, &directory).await?
+            Status::of(&visit.site(), &directory).await?
         } else {
-            Status::of(&*self.already_awake(&reference).await?, &directory).await?
+            Status::of(&self.already_awake(&reference).await?.site(), &directory).await?
         };
         Ok(v1::GitStatusResponse::from(status).into())
     }
@@ -88,9 +88,9 @@ impl GitService for Api {
         let variables = inbound::variables(request.variables, request.ambient_variables)?;
         let (pieces, visit) = if may_wake {
             let visit = self.registry.visit(&reference, variables).await?;
-            (comparison.run(&visit).await?, Some(visit))
+            (comparison.run(&visit.site()).await?, Some(visit))
         } else {
-            (comparison.run(&*self.already_awake(&reference).await?).await?, None)
+            (comparison.run(&self.already_awake(&reference).await?.site()).await?, None)
         };
         let responses = pieces.map_ok(|data| v1::GitDiffResponse { data }).err_into();
         let responses = responses.inspect(move |_| {

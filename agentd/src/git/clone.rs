@@ -21,8 +21,8 @@ use super::{
 };
 use crate::{
     disk::{cannot, unblock},
+    exec::Site,
     failure::{Code, Failure, Result},
-    session::Live,
 };
 
 /// How long a clone may take, unless its caller says otherwise.
@@ -50,8 +50,8 @@ impl Cloning {
     }
 
     /// Must be run to its end, so that it can clear up. `cancelled` makes it stop early.
-    pub async fn run(self, live: &Live, cancelled: impl Future<Output = ()>) -> Result<()> {
-        let (path, directory) = (live.workspace.clone(), self.directory.clone());
+    pub async fn run(self, site: &Site<'_>, cancelled: impl Future<Output = ()>) -> Result<()> {
+        let (path, directory) = (site.workspace.to_owned(), self.directory.clone());
         let workspace = unblock(move || {
             let workspace =
                 Dir::open_ambient_dir(&path, ambient_authority()).map_err(cannot("open", &path))?;
@@ -63,7 +63,7 @@ impl Cloning {
             getrandom::u64().map_err(|error| Failure::new(Code::Internal, error, "Retry."))?;
         let aside = format!(".agentd-clone-{unique:016x}");
 
-        let fetched = self.fetch(live, &aside, cancelled).await;
+        let fetched = self.fetch(site, &aside, cancelled).await;
         let directory = self.directory;
         unblock(move || {
             let placed = fetched.and_then(|()| {
@@ -82,16 +82,16 @@ impl Cloning {
 
     async fn fetch(
         &self,
-        live: &Live,
+        site: &Site<'_>,
         aside: &str,
         cancelled: impl Future<Output = ()>,
     ) -> Result<()> {
-        let mut command = run::command(live, self.remote.arguments(self.depth, aside));
+        let mut command = run::command(site, self.remote.arguments(self.depth, aside));
         // Never the daemon's own token: the agent is running, and can read git's environment.
         let own = || self.remote.find_token(|name| variable(&command.env, name));
         let token = self.token.clone().or_else(own);
         self.remote.authorize(&mut command.env, token);
-        let mut git = Git::start(live, command).await?;
+        let mut git = Git::start(site, command).await?;
         let outcome = tokio::select! {
             said = git.complaint() => said.map_or(Ok(()), |said| Err(self.remote.explain(&said))),
             () = tokio::time::sleep(self.timeout) => {

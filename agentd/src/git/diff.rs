@@ -11,8 +11,8 @@ use super::{
     run::{Git, patiently, unreadable},
 };
 use crate::{
+    exec::Site,
     failure::{Failure, Result},
-    session::Live,
 };
 
 const PIECE_BYTES: usize = 64 << 10;
@@ -55,13 +55,13 @@ impl Comparison {
     }
 
     /// Git writes only as fast as the stream is read.
-    pub async fn run(self, live: &Live) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
+    pub async fn run(self, site: &Site<'_>) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
         let Self { directory, arguments } = self;
         let git = patiently(async {
             // Outside a repository, `git diff` would compare two paths with each other.
             let check = vec!["rev-parse".into(), "--git-dir".into()];
-            Git::look(live, &directory, check).await?.finish(&directory).await?;
-            Git::look(live, &directory, arguments).await
+            Git::look(site, &directory, check).await?.finish(&directory).await?;
+            Git::look(site, &directory, arguments).await
         });
         Ok(stream::try_unfold((git.await?, directory), |(mut git, directory)| {
             patiently(async move {

@@ -13,9 +13,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Location;
 use crate::{
+    exec::Site,
     failure::{Code, Failure, Result},
     process::{Child, Command, Exit, Process},
-    session::Live,
 };
 
 /// How long a status may take, and how long a diff may print nothing.
@@ -43,8 +43,8 @@ pub struct Git {
 }
 
 impl Git {
-    pub async fn start(live: &Live, command: Command) -> Result<Self> {
-        let sandbox = live.sandbox.clone();
+    pub async fn start(site: &Site<'_>, command: Command) -> Result<Self> {
+        let sandbox = site.sandbox.clone();
         let (caller, started) = oneshot::channel();
         // In a task, so that a caller who gives up half-way still drops a `Git`.
         tokio::spawn(async move { drop(caller.send(sandbox.spawn(command).await.map(Self::new))) });
@@ -52,13 +52,17 @@ impl Git {
     }
 
     /// Starts a command that only reads the repository in `directory`.
-    pub async fn look(live: &Live, directory: &Location, arguments: Vec<OsString>) -> Result<Self> {
-        directory.check_directory(&live.workspace).await?;
+    pub async fn look(
+        site: &Site<'_>,
+        directory: &Location,
+        arguments: Vec<OsString>,
+    ) -> Result<Self> {
+        directory.check_directory(site.workspace).await?;
         let options = ONLY_LOOK.map(OsString::from).into_iter();
         let options = options.chain(["-C".into(), directory.path().into()]);
-        let mut command = command(live, options.chain(arguments).collect());
+        let mut command = command(site, options.chain(arguments).collect());
         command.env.push(("LC_ALL".into(), "C".into()));
-        Self::start(live, command).await
+        Self::start(site, command).await
     }
 
     fn new(Child { stdout, stderr, process, .. }: Child) -> Self {
@@ -112,8 +116,9 @@ async fn kill(process: Process) {
 }
 
 /// Git with the agent's environment, in the workspace.
-pub fn command(live: &Live, arguments: Vec<OsString>) -> Command {
-    Command { cwd: live.workspace.clone(), ..live.command("git", arguments) }
+pub fn command(site: &Site<'_>, arguments: Vec<OsString>) -> Command {
+    let (env, cwd) = (site.agent.env.clone(), site.workspace.to_owned());
+    Command { program: "git".into(), args: arguments, env, cwd, terminal: None }
 }
 
 /// Gives up on `work` when git hangs.

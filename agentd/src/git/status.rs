@@ -8,7 +8,7 @@ use super::{
     Location,
     run::{Git, patiently, unreadable},
 };
-use crate::{failure::Result, session::Live};
+use crate::{exec::Site, failure::Result};
 
 const MAX_ENTRIES: usize = 10_000;
 /// How much of git's output is read. It keeps the reply within one message.
@@ -58,9 +58,9 @@ pub enum Change {
 }
 
 impl Status {
-    pub async fn of(live: &Live, directory: &Location) -> Result<Self> {
+    pub async fn of(site: &Site<'_>, directory: &Location) -> Result<Self> {
         patiently(async {
-            let mut git = Git::look(live, directory, ARGUMENTS.map(OsString::from).into()).await?;
+            let mut git = Git::look(site, directory, ARGUMENTS.map(OsString::from).into()).await?;
             let mut output = Vec::new();
             let mut stdout = (&mut git.stdout).take(MAX_OUTPUT_BYTES as u64 + 1);
             stdout.read_to_end(&mut output).await.map_err(unreadable)?;

@@ -1,7 +1,6 @@
 //! A session's running sandbox, for calls that work in it without passing through the session's task.
 
 use std::{
-    ffi::OsString,
     ops::Deref,
     path::PathBuf,
     sync::{
@@ -69,22 +68,7 @@ impl Live {
         }
     }
 
-    /// A command with the agent's variables and working directory.
-    pub fn command(
-        &self,
-        program: impl Into<PathBuf>,
-        args: impl IntoIterator<Item = impl Into<OsString>>,
-    ) -> process::Command {
-        process::Command {
-            program: program.into(),
-            args: args.into_iter().map(Into::into).collect(),
-            env: self.agent.env.clone(),
-            cwd: self.agent.cwd.clone(),
-            terminal: None,
-        }
-    }
-
-    pub(super) fn site(&self) -> Site<'_> {
+    pub fn site(&self) -> Site<'_> {
         let Self { sandbox, agent, workspace, home, private, ended, .. } = self;
         Site { sandbox, agent, workspace, home, private, ended }
     }
