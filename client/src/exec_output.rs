@@ -1,13 +1,15 @@
 //! Starts a command or attaches to it, and resumes its output by offset when the connection drops.
 
-use std::fmt;
+use std::{fmt, sync::OnceLock};
 
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream::BoxStream};
 use tokio::time::Instant;
 use tonic::{Response, Status};
 
 use crate::{
-    Client, Error, id,
+    Client, Error,
+    error::Origin,
+    id,
     retry::{Backoff, Repeat},
     v1::{AttachExecRequest, Exec, ExecEvent, StartExecRequest, exec_event::Kind},
 };
@@ -46,9 +48,21 @@ impl Client {
         }
         let (r#ref, id, follow) = (request.r#ref.clone(), request.id.clone(), !request.background);
         let resume = AttachExecRequest { r#ref, id, offset: 0, follow, owner: follow };
-        let send = |request| async {
-            let replies = self.execs().start_exec(request).await?.into_inner();
-            first(replies.map_ok(|reply| reply.event.unwrap_or_default()).boxed()).await
+        let first_try = &OnceLock::<Instant>::new();
+        let send = |mut request: StartExecRequest| async move {
+            let sent = Instant::now();
+            if let Some(first_try) = first_try.get() {
+                request.since_first_try = first_try.elapsed().try_into().ok();
+            }
+            let started = async {
+                let replies = self.execs().start_exec(request).await?.into_inner();
+                first(replies.map_ok(|reply| reply.event.unwrap_or_default()).boxed()).await
+            };
+            started.await.inspect_err(|status| {
+                if Error::from_status(&self.address, status).origin == Origin::Dropped {
+                    first_try.get_or_init(|| sent);
+                }
+            })
         };
         self.exec_output(self.call(Repeat::Safely, request, send).await?, resume)
     }

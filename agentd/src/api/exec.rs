@@ -3,7 +3,7 @@
 mod convert;
 mod tunnel;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use agentd_proto::v1::{self, exec_service_server::ExecService};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
@@ -22,8 +22,12 @@ impl ExecService for Api {
         request: Request<v1::StartExecRequest>,
     ) -> Reply<BoxStream<v1::StartExecResponse>> {
         let reference = request.get_ref().r#ref.parse()?;
+        let age = request.get_ref().since_first_try;
+        let age =
+            age.map(|age| inbound::duration("the time since the first try", age)).transpose()?;
+        let first_try = age.map(|age| SystemTime::now() - age);
         let (order, variables) = convert::order(request.into_inner())?;
-        let exec = self.registry.start_exec(&reference, order, variables).await?;
+        let exec = self.registry.start_exec(&reference, order, variables, first_try).await?;
         let most = if exec.order.background { 1 } else { usize::MAX };
         let responses = events(&exec, 0, Reading::Owner).take(most);
         let responses = responses.map_ok(|event| v1::StartExecResponse { event: Some(event) });

@@ -29,6 +29,8 @@ pub enum Error {
     Unanswered,
     #[error("the session slept or ended during the call, whose changes may not be saved")]
     CutShort,
+    #[error("the command may have run before the session's sandbox ended, so it is not run again")]
+    MayHaveRun,
     #[error("the session is busy: {0}")]
     Busy(&'static str),
     #[error("the session became {0} with the message still in its inbox")]
@@ -83,6 +85,9 @@ impl From<Error> for Failure {
             Error::Ended => (Code::SessionEnded, "`agentd session restore` starts it again."),
             Error::NotRunning(_) | Error::InputClosed | Error::Unanswered | Error::CutShort => {
                 (Code::SessionNotRunning, "`agentd session inspect` shows its state.")
+            }
+            Error::MayHaveRun => {
+                (Code::ExecNotFound, "Look for its effects, and run it again if they are missing.")
             }
             Error::Busy(_) => (
                 Code::SessionBusy,

@@ -7,6 +7,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::SystemTime,
 };
 
 use tokio::sync::watch;
@@ -35,6 +36,8 @@ pub struct Live {
     agent: process::Command,
     terminal: Option<Terminal>,
     private: PathBuf,
+    /// `execs` knows of the commands that were started after this.
+    pub(super) knows_since: SystemTime,
     pub(super) status: watch::Sender<Status>,
     pub(super) visits: watch::Sender<usize>,
     /// The last checkpoint before a sleep has begun, and nothing can call the sleep off.
@@ -59,6 +62,7 @@ impl Live {
             writable: tenure.spec.policy.write.clone(),
             execs: Execs::default(),
             ended: CancellationToken::new(),
+            knows_since: tenure.swept_by,
             status: tenure.status.clone(),
             visits: watch::Sender::new(0),
             is_closing: AtomicBool::new(false),

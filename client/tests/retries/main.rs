@@ -144,3 +144,10 @@ async fn a_web_server_is_told_apart_from_a_daemon() {
     let error = Client::connect(address, Token::new(TOKEN).unwrap()).await.unwrap_err();
     assert_eq!(error.code(), "NOT_AGENTD");
 }
+
+#[tokio::test]
+async fn a_repeated_command_says_so_only_after_a_try_that_may_have_started_it() {
+    let (client, daemon, _dir) = connected([Fault::Refuse { retryable: true }, Fault::Cut]).await;
+    client.start_exec(Default::default()).await.unwrap();
+    assert_eq!(daemon.seen(), ["false", "false", "true"]);
+}

@@ -9,6 +9,7 @@ use std::{
 
 use agentd_client::v1::{
     daemon_service_server::{DaemonService, DaemonServiceServer},
+    exec_service_server::{ExecService, ExecServiceServer},
     session_service_server::{SessionService, SessionServiceServer},
     *,
 };
@@ -59,6 +60,7 @@ impl Daemon {
         });
         let server = Server::builder()
             .add_service(DaemonServiceServer::new(self.clone()))
+            .add_service(ExecServiceServer::new(self.clone()))
             .add_service(SessionServiceServer::new(self.clone()))
             .serve_with_incoming(incoming);
         tokio::spawn(async { server.await.expect("the server runs") })
@@ -107,6 +109,18 @@ impl DaemonService for Daemon {
             }
             _ => Err(refusal("INVALID_API_KEY", false)),
         }
+    }
+}
+
+#[tonic::async_trait]
+impl ExecService for Daemon {
+    async fn start_exec(
+        &self,
+        request: Request<StartExecRequest>,
+    ) -> Reply<BoxStream<StartExecResponse>> {
+        let event = ExecEvent { offset: 0, kind: Some(exec_event::Kind::Started(Exec::default())) };
+        let replies = stream::iter([Ok(StartExecResponse { event: Some(event) })]).boxed();
+        self.answer(request.get_ref().since_first_try.is_some().to_string(), replies).await
     }
 }
 

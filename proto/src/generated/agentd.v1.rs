@@ -222,7 +222,7 @@ pub struct Session {
     /// When the session was created.
     #[prost(message, optional, tag = "8")]
     pub created_at: ::core::option::Option<::prost_types::Timestamp>,
-    /// When it last took a message or input, or ended a turn.
+    /// When it last took a message, input, a command or a change of files, or ended a turn.
     #[prost(message, optional, tag = "9")]
     pub last_activity_at: ::core::option::Option<::prost_types::Timestamp>,
     /// The agent's process id, while it runs under the daemon that answers.
@@ -253,7 +253,7 @@ pub struct Session {
     #[prost(message, optional, tag = "18")]
     pub terminal: ::core::option::Option<TerminalSize>,
     /// The `seq` of the newest event that the daemon that answers can stream: attach after it to get only
-    /// what is new. It may be too low for a session that an older daemon saved last.
+    /// what is new.
     #[prost(uint64, tag = "19")]
     pub last_seq: u64,
     /// When the session entered its state.
@@ -287,6 +287,7 @@ pub struct Sandbox {
     pub environment: ::prost::alloc::string::String,
 }
 /// What the daemon in a container takes over from the local one. A path is absolute, or empty if not set.
+/// It is for the CLI of the same release: other clients should not rely on what it holds.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct SandboxSettings {
     /// The file with the store's key.
@@ -679,7 +680,7 @@ pub mod agent_service_client {
             self.inner = self.inner.max_encoding_message_size(limit);
             self
         }
-        /// Lists the caller's own agents and then the daemon's, each name once.
+        /// Lists the caller's own agents and the daemon's, each name once.
         pub async fn list_agents(
             &mut self,
             request: impl tonic::IntoRequest<super::ListAgentsRequest>,
@@ -770,7 +771,7 @@ pub mod agent_service_server {
     /// Generated trait containing gRPC methods that should be implemented for use with AgentServiceServer.
     #[async_trait]
     pub trait AgentService: std::marker::Send + std::marker::Sync + 'static {
-        /// Lists the caller's own agents and then the daemon's, each name once.
+        /// Lists the caller's own agents and the daemon's, each name once.
         async fn list_agents(
             &self,
             request: tonic::Request<super::ListAgentsRequest>,
@@ -1238,7 +1239,8 @@ pub struct ExportCheckpointRequest {
     /// The session's reference.
     #[prost(string, tag = "1")]
     pub r#ref: ::prost::alloc::string::String,
-    /// The default is a new checkpoint if the session runs on this daemon, and otherwise its base.
+    /// The default is a new checkpoint if the session runs on this daemon. Otherwise, or for a read-only
+    /// token, it is the newest checkpoint, or the base if the newest has a label.
     #[prost(string, tag = "2")]
     pub checkpoint: ::prost::alloc::string::String,
 }
@@ -2241,7 +2243,7 @@ pub struct GetDaemonResponse {
     /// Its process id.
     #[prost(uint32, tag = "2")]
     pub pid: u32,
-    /// Where it listens: `unix:PATH` or `HOST:PORT`.
+    /// Where it listens: `unix:PATH`, `HOST:PORT` or `<https://HOST:PORT`.>
     #[prost(string, repeated, tag = "3")]
     pub addresses: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
     /// Where its store is.
@@ -3102,6 +3104,10 @@ pub struct StartExecRequest {
         ::prost::alloc::string::String,
         ::prost::alloc::string::String,
     >,
+    /// In a retry: how long ago the first try that may have arrived was sent. If a foreground command is
+    /// not listed, and may have run in a sandbox that has gone since, the error is EXEC_NOT_FOUND.
+    #[prost(message, optional, tag = "13")]
+    pub since_first_try: ::core::option::Option<::prost_types::Duration>,
 }
 /// The next event.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -6781,7 +6787,7 @@ pub mod git_service_server {
 /// What to run.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct CreateSessionRequest {
-    /// The reference to give the session: `hs1_` and 8 to 64 lower-case letters or digits. If it is
+    /// The reference to give the session: `hs1_` and 1 to 64 lower-case letters or digits. If it is
     /// set, repeating the request on any daemon of the store returns the same session, and another
     /// request gives SESSION_EXISTS. Only the values of variables may differ. If it is empty, the daemon
     /// picks one.

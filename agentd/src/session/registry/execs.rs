@@ -1,6 +1,6 @@
 //! Ties commands to their session: a foreground one keeps it awake, and a service outlasts its sleep.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use super::Registry;
 use crate::{
@@ -19,17 +19,26 @@ const MAX_SERVICES: usize = 16;
 const MAX_SERVICE_BYTES: usize = 32 << 10;
 
 impl Registry {
+    /// `first_try` is when an earlier request for the same command may have come.
     pub async fn start_exec(
         &self,
         reference: &SessionRef,
         order: Order,
         variables: Variables,
+        first_try: Option<SystemTime>,
     ) -> Result<Arc<Exec>> {
         if order.background {
             let size = to_json(&order).len();
             Failure::check_limit("the stored size of a service", size, MAX_SERVICE_BYTES)?;
         }
         let visit = self.visit(reference, variables).await?;
+        // A service is started again in any case.
+        if !order.background
+            && first_try.is_some_and(|sent| sent < visit.knows_since)
+            && visit.execs.get(&order.id).is_err()
+        {
+            return Err(Error::MayHaveRun.into());
+        }
         let (registry, reference) = (self.clone(), reference.clone());
         // A caller who gives up must leave no process unlisted.
         detached(async move {

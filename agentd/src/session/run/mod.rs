@@ -263,6 +263,7 @@ impl<'a> Run<'a> {
     async fn conclude(mut self, finish: Finish) -> Aftermath {
         self.live.ended.cancel();
         self.live.sandbox.sweep().await;
+        self.tenure.swept_by = SystemTime::now();
         self.tenure.status.send_modify(|status| {
             (status.pid, status.approvals) = (None, Vec::new());
             (status.awake_for, status.sleeps_at, status.unsaved_since) = (None, None, None);

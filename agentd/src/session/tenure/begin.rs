@@ -1,6 +1,6 @@
 //! Begins a tenure, by a session's first record or by a claim.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use agentd_checkpoint::{History, Journal, StatCache, Store};
 use tokio::sync::watch;
@@ -102,6 +102,7 @@ impl Tenure {
     async fn prepare(host: Arc<Host>, opened: Opened) -> Result<Self> {
         let Opened { stored: Stored { reference, journal, record, .. }, spec, history, inbox } =
             opened;
+        let released_at = record.summary.state_since.filter(|_| record.owner.is_none());
         let places = host.places(&reference);
         let private = places.private.clone();
         let has_unsaved_files = unblock(move || {
@@ -127,6 +128,7 @@ impl Tenure {
             last_base: None,
             keeps_all: false,
             waking_since: None,
+            swept_by: released_at.unwrap_or_else(SystemTime::now),
             lease: None,
             host,
             reference,

@@ -55,6 +55,8 @@ pub struct Tenure {
     pub keeps_all: bool,
     /// When the wake began, until the agent is ready.
     pub waking_since: Option<std::time::Instant>,
+    /// A time by which every earlier sandbox of the session was gone.
+    pub swept_by: SystemTime,
     lease: Option<DropGuard>,
 }
 

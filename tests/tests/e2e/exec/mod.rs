@@ -5,6 +5,7 @@
 
 mod endings;
 mod placement;
+mod retries;
 mod streams;
 
 use agentd_tests::{Daemon, Invocation, Session, World};
