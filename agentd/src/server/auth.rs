@@ -1,6 +1,9 @@
 //! The daemon's tokens, and which of them a call bears.
 
-use std::{path::PathBuf, time::SystemTime};
+use std::{
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
 
 use agentd_cli::TokenEntry;
 use http::{HeaderMap, header::AUTHORIZATION};
@@ -16,6 +19,15 @@ use crate::{
 const FIX: &str = "Set AGENTD_TOKEN, or pass the daemon's token file with --token-file.";
 /// In a file that has changed, a last line with no line end is whole only if it is this long.
 const MIN_UNENDED_BYTES: usize = 8;
+/// How often the token of an open call is checked again.
+const RECHECK_PERIOD: Duration = Duration::from_secs(2);
+
+/// A token that was accepted.
+#[derive(Clone, Copy)]
+pub struct Pass {
+    hash: blake3::Hash,
+    pub access: Access,
+}
 
 pub struct Tokens {
     full: Keyring,
@@ -64,7 +76,7 @@ impl Tokens {
         Ok(())
     }
 
-    pub async fn check(&self, headers: &HeaderMap) -> Result<Access> {
+    pub async fn check(&self, headers: &HeaderMap) -> Result<Pass> {
         let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
         let bearer = header.and_then(|header| header.split_once(' '));
         let Some((_, token)) = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
@@ -72,6 +84,29 @@ impl Tokens {
             return Err(Failure::new(Code::AuthRequired, "the call has no bearer token", FIX));
         };
         let hash = blake3::hash(token.trim().as_bytes());
+        Ok(Pass { hash, access: self.access_of(hash).await? })
+    }
+
+    /// Returns once the token has expired, been removed or lost some of its rights.
+    pub async fn revocation(&self, pass: Pass) -> Failure {
+        loop {
+            tokio::time::sleep(RECHECK_PERIOD).await;
+            match self.access_of(pass.hash).await {
+                Ok(Access::ReadOnly) if pass.access == Access::Full => {
+                    let message = "the token has become read-only";
+                    return Failure::new(
+                        Code::PermissionDenied,
+                        message,
+                        "Use the daemon's main token.",
+                    );
+                }
+                Ok(_) => {}
+                Err(failure) => return failure,
+            }
+        }
+    }
+
+    async fn access_of(&self, hash: blake3::Hash) -> Result<Access> {
         // A token that a later edit puts in both files gets the lesser right.
         for (keyring, access) in [(&self.read_only, Access::ReadOnly), (&self.full, Access::Full)] {
             let mut matches = keyring.all().await;

@@ -20,6 +20,7 @@ use super::{
     audit::Call,
     auth::Tokens,
     connection::Peer,
+    cutoff,
     methods::Method,
     quota::{Quota, hold},
 };
@@ -77,19 +78,23 @@ impl Gate {
             Ok(()) => guard.tokens.check(request.headers()).await,
             Err(failure) => Err(failure),
         };
-        let (call, mut request) = Call::begin(method, &bearer, &peer, request);
-        let admitted = bearer.and_then(|access| {
+        let (call, mut request) =
+            Call::begin(method, &bearer.clone().map(|pass| pass.access), &peer, request);
+        let admitted = bearer.and_then(|pass| {
             peer.admit();
-            Ok((permit(access, method)?, [peer.calls.take()?, guard.calls.take()?]))
+            permit(pass.access, method)?;
+            Ok((pass, [peer.calls.take()?, guard.calls.take()?]))
         });
         let response = match admitted {
-            Ok((access, permits)) => {
+            Ok((pass, permits)) => {
                 // A scrape must not keep a daemon from exiting.
                 if method.name != "GetMetrics" {
                     drop(guard.presence.enter());
                 }
-                request.extensions_mut().insert(access);
-                hold(permits, name_size_limit(self.routes.oneshot(request).await?))
+                request.extensions_mut().insert(pass.access);
+                let revocation = async move { guard.tokens.revocation(pass).await };
+                let serve = |request| self.routes.oneshot(request).map(|Ok(response)| response);
+                hold(permits, name_size_limit(cutoff::until(revocation, request, serve).await))
             }
             Err(failure) => {
                 if !method.only_reads {
@@ -122,9 +127,9 @@ fn name_size_limit(response: Response<Body>) -> Response<Body> {
     Status::from(Failure::new(Code::LimitExceeded, message, fix)).into_http()
 }
 
-fn permit(access: Access, method: Method) -> Result<Access> {
+fn permit(access: Access, method: Method) -> Result<()> {
     if access == Access::Full || method.only_reads {
-        return Ok(access);
+        return Ok(());
     }
     let message = format!("the token is read-only, so it may not call {}", method.name);
     Err(Failure::new(Code::PermissionDenied, message, "Use the daemon's main token."))

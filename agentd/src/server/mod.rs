@@ -3,6 +3,7 @@
 mod audit;
 mod auth;
 mod connection;
+mod cutoff;
 mod gate;
 mod listen;
 mod lobby;

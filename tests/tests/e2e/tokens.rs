@@ -99,15 +99,27 @@ fn a_swapped_kubernetes_secret_takes_effect_and_stays_hidden() {
 }
 
 #[test]
-fn an_open_stream_outlives_its_token() {
+fn an_open_call_ends_with_its_token_and_no_other_does() {
     let world = World::new();
     let daemon = world.daemon();
-    let session = daemon.agentd("run -p").sh(format!("echo one; {UNTIL_GO}; echo two")).detach();
-    let attach = session.attach();
-    attach.until_stdout("one\n");
+    let file = daemon.state_dir.join("token");
+    world.write(&file, format!("{}\nexpires\nremoved\n", daemon.token));
+    let script = format!("echo one; {UNTIL_GO}; echo two");
+    let session = daemon.agentd("run -p").sh(script).detach();
+    let attach = |token: &str| {
+        let attach = session.command("attach").env("AGENTD_TOKEN", token).spawn();
+        attach.until_stdout("one\n");
+        attach
+    };
+    let [kept, expires, removed] = [&daemon.token, "expires", "removed"].map(attach);
+    let busy = daemon.agentd("run --mode rpc").detach();
+    let sender = busy.command("send --wait --json stall").env("AGENTD_TOKEN", "removed").spawn();
+    world.model.request_for("stall");
 
-    world.write(daemon.state_dir.join("token"), format!("{} 2020-01-01\nnext\n", daemon.token));
-    session.command("attach --json").output().is_refused_with(2, "AUTH_EXPIRED");
+    world.write(&file, format!("{}\nexpires 2020-01-01\n", daemon.token));
+    expires.finish().exits(2).mentions("the token expired");
+    removed.finish().exits(2).mentions("the token is not this daemon's");
+    sender.finish().is_refused_with(2, "INVALID_API_KEY");
     world.write("go", "");
-    attach.finish().prints("one\ntwo\n");
+    kept.finish().prints("one\ntwo\n");
 }
