@@ -10,6 +10,7 @@ use std::{
 use crate::{
     disk::cannot,
     failure::{Code, Failure, Result},
+    workspace::storable,
 };
 
 /// A state directory that this process has locked.
@@ -24,7 +25,7 @@ impl StateDir {
     /// Creates the directory if need be, and locks it until the process ends.
     pub fn lock(path: &Path) -> Result<Self> {
         create_private(&path.join("sessions"))?;
-        let path = path.canonicalize().map_err(cannot("resolve", path))?;
+        let path = storable(path.canonicalize().map_err(cannot("resolve", path))?)?;
         let lock_path = path.join("lock");
         let lock = File::options().create(true).append(true).mode(0o600).open(&lock_path);
         let lock = lock.map_err(cannot("create", &lock_path))?;

@@ -57,7 +57,7 @@ impl Workspace {
     /// The workspace of a fork whose files have yet to come: `directory`, or else a managed one.
     pub fn vacant(directory: Option<PathBuf>, managed_path: PathBuf) -> Result<Self> {
         let managed = directory.is_none();
-        let path = directory.as_deref().map_or(managed_path, resolve);
+        let path = storable(directory.as_deref().map_or(managed_path, resolve))?;
         if !agentd_checkpoint::is_empty(&path).map_err(cannot("read", &path))? {
             let message = format!("{} is not empty", path.display());
             return Err(Failure::new(
@@ -82,7 +82,7 @@ impl Workspace {
             None if self.managed => managed_path,
             None => &self.path,
         };
-        let path = resolve(path);
+        let path = storable(resolve(path))?;
         let managed = path == managed_path;
         let is_same = self.mark.as_ref().is_some_and(|mark| mark.is_on(&path));
         let arrival = if agentd_checkpoint::is_empty(&path).map_err(cannot("read", &path))? {
@@ -114,11 +114,16 @@ pub fn existing(path: &Path) -> Result<PathBuf> {
         Failure::invalid(message, "Give a directory that exists where the daemon runs.")
     };
     let resolved = path.canonicalize().map_err(|error| refuse(&error))?;
-    match (resolved.is_dir(), resolved.to_str()) {
-        (true, Some(_)) => Ok(resolved),
-        (true, None) => Err(refuse(&"its path is not UTF-8")),
-        (false, _) => Err(refuse(&"it is a file")),
+    if resolved.is_dir() { storable(resolved) } else { Err(refuse(&"it is a file")) }
+}
+
+/// The journal holds paths as text, and a link can lead to one that is not.
+pub fn storable(path: PathBuf) -> Result<PathBuf> {
+    if path.to_str().is_some() {
+        return Ok(path);
     }
+    let message = format!("cannot use {} as a directory: its path is not UTF-8", path.display());
+    Err(Failure::invalid(message, "Rename it. The names below it may hold any byte."))
 }
 
 /// Resolves the links in as much of `path` as exists.
@@ -131,7 +136,28 @@ pub fn resolve(path: &Path) -> PathBuf {
 
 #[cfg(test)]
 mod tests {
+    use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+
     use super::*;
+    use crate::state_dir::StateDir;
+
+    #[test]
+    fn a_link_to_a_path_that_cannot_be_stored_is_refused() {
+        let root = tempfile::tempdir().unwrap();
+        let managed = root.path().join("managed");
+        let left = Workspace::adopt(managed.clone(), true).unwrap();
+        for (link, name, is_taken) in [("a", &b"text"[..], true), ("b", b"\xff", false)] {
+            let (link, target) =
+                (root.path().join(link), root.path().join(OsStr::from_bytes(name)));
+            fs::create_dir(&target).unwrap();
+            std::os::unix::fs::symlink(target, &link).unwrap();
+            let asked = Placement { directory: Some(link.clone()), overwrite: false };
+            assert_eq!(existing(&link).is_ok(), is_taken);
+            assert_eq!(left.plan_wake(&asked, false, &managed).is_ok(), is_taken);
+            assert_eq!(Workspace::vacant(asked.directory, managed.clone()).is_ok(), is_taken);
+            assert_eq!(StateDir::lock(&link).is_ok(), is_taken);
+        }
+    }
 
     #[test]
     fn a_wake_replaces_only_what_it_may() {
