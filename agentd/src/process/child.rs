@@ -1,7 +1,6 @@
 //! A process in a sandbox: what to start, its streams, and how it ended.
 
 use std::ffi::OsString;
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use tokio::net::unix::pipe;
@@ -10,7 +9,6 @@ use tokio::sync::watch;
 use super::keeper::Keeper;
 use super::{Error, Size, Terminal};
 
-const SIGNALS: RangeInclusive<i32> = 1..=64;
 /// How often to kill a tree whose processes go on forking.
 const MAX_KILL_ROUNDS: usize = 1000;
 
@@ -76,9 +74,6 @@ impl Process {
 
     /// Signals its process group, as a terminal would. Does nothing once it has ended.
     pub async fn signal(&self, signal: i32) -> Result<(), Error> {
-        if !SIGNALS.contains(&signal) {
-            return Err(Error::UnknownSignal(signal));
-        }
         if self.exit.borrow().is_some() {
             return Ok(());
         }

@@ -7,8 +7,6 @@ use std::io;
 pub enum Error {
     #[error(transparent)]
     Refused(#[from] agentd_sandbox::Error),
-    #[error("{0} is not a signal")]
-    UnknownSignal(i32),
     #[error("the sandbox's keeper could not {action}: {reason}")]
     Keeper { action: &'static str, reason: String },
     #[error("the sandbox has ended")]
@@ -20,7 +18,6 @@ impl Error {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Refused(refusal) => refusal.code(),
-            Self::UnknownSignal(_) => "INVALID_ARGUMENT",
             Self::Keeper { .. } | Self::Ended => "INTERNAL",
         }
     }
@@ -29,7 +26,6 @@ impl Error {
     pub fn fix(&self) -> String {
         match self {
             Self::Refused(refusal) => refusal.fix(),
-            Self::UnknownSignal(_) => "give a name such as INT, or a number from 1 to 64".into(),
             Self::Keeper { .. } => "try again, and stop the session if it keeps failing".into(),
             Self::Ended => "inspect the session to see why".into(),
         }
