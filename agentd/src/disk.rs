@@ -4,6 +4,9 @@ use std::{io, panic, path::Path};
 
 use crate::failure::{Code, Failure};
 
+/// The longest path that a client may give, as in the kernel.
+pub const MAX_PATH_BYTES: usize = 4096;
+
 /// Runs `work` on a thread that may block.
 pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {

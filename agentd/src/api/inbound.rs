@@ -9,6 +9,7 @@ use bytes::Bytes;
 
 use crate::{
     config::MAX_DURATION,
+    disk::MAX_PATH_BYTES,
     failure::{Code, Failure, Result},
     process::Size,
     session::Variables,
@@ -21,7 +22,6 @@ const MAX_SIGNAL: i32 = 64;
 /// For a terminal's width and for its height.
 const MAX_TERMINAL_SIZE: u32 = 1000;
 const MAX_NAME_BYTES: usize = 256;
-const MAX_PATH_BYTES: usize = 4096;
 /// For all of a request's variables together, and for all the rest of a spec.
 pub const MAX_SETTINGS_BYTES: usize = 1 << 20;
 

@@ -8,11 +8,9 @@ use std::{
 use cap_std::{ambient_authority, fs::Dir};
 
 use crate::{
-    disk::unblock,
+    disk::{MAX_PATH_BYTES, unblock},
     failure::{Failure, Result},
 };
-
-const MAX_PATH_BYTES: usize = 4096;
 
 /// A relative path with no `..`. It is empty for the directory that it starts from.
 #[derive(Clone, Debug)]

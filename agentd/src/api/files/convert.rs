@@ -11,11 +11,11 @@ use bytes::Bytes;
 use prost_types::Timestamp;
 
 use crate::{
+    disk::MAX_PATH_BYTES,
     failure::{Failure, Result},
     files::{Entry, Event, EventKind, Kind, Limited, Line, MAX_DEPTH},
 };
 
-const MAX_PATH_BYTES: usize = 4096;
 /// How many entries or lines a call returns, unless it asks for another number.
 const DEFAULT_LIMIT: usize = 10_000;
 

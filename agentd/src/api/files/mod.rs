@@ -3,7 +3,8 @@
 mod convert;
 
 use agentd_proto::v1::{self, file_service_server::FileService};
-use futures_util::{StreamExt, future::ready, stream};
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, future::ready, stream};
 use tonic::{Request, Status, Streaming, codegen::BoxStream};
 
 use self::convert::{depth, limit, mode, path, untruncated};
@@ -154,8 +155,7 @@ impl FileService for Api {
         let (path, reference) = (path(&asked.path)?, asked.r#ref.parse()?);
         let (mode, default_mode) = (mode(asked.mode)?, mode(asked.default_mode)?);
         let variables = inbound::variables(asked.variables, asked.ambient_variables)?;
-        let rest = rest.scan((), |(), next| ready(next.ok().map(|it| (it.data, it.last))));
-        let pieces = stream::iter([(asked.data, asked.last)]).chain(rest);
+        let pieces = upload((asked.data, asked.last), rest, |it| (it.data, it.last));
         let write = move |tree: &Tree| tree.write(&path, mode, default_mode, tree.incoming(pieces));
         let file = self.registry.change_files(&reference, variables, write).await?;
         Ok(v1::WriteFileResponse { file: Some(file.into()) }.into())
@@ -169,8 +169,7 @@ impl FileService for Api {
         let asked = first_of(&mut rest).await?;
         let (path, reference) = (path(&asked.path)?, asked.r#ref.parse()?);
         let variables = inbound::variables(asked.variables, asked.ambient_variables)?;
-        let rest = rest.scan((), |(), next| ready(next.ok().map(|it| (it.data, it.last))));
-        let pieces = stream::iter([(asked.data, asked.last)]).chain(rest);
+        let pieces = upload((asked.data, asked.last), rest, |it| (it.data, it.last));
         let unpack = move |tree: &Tree| tree.unpack(&path, tree.incoming(pieces));
         let done = self.registry.change_files(&reference, variables, unpack).await?;
         Ok(v1::UploadTreeResponse { files: done.files, bytes: done.bytes }.into())
@@ -265,4 +264,13 @@ impl Api {
 async fn first_of<T>(requests: &mut Streaming<T>) -> Result<T, Status> {
     let none = || Failure::invalid("the upload has no request", "Send at least one.").into();
     requests.message().await?.ok_or_else(none)
+}
+
+/// Each piece of an upload, and whether it is the last. They end early if the client's stream fails.
+fn upload<T>(
+    first: (Bytes, bool),
+    rest: Streaming<T>,
+    piece: fn(T) -> (Bytes, bool),
+) -> impl Stream<Item = (Bytes, bool)> {
+    stream::iter([first]).chain(rest.scan((), move |(), next| ready(next.ok().map(piece))))
 }
