@@ -87,3 +87,18 @@ fn the_helix_profile_runs_the_program_named_helix() {
     assert_eq!(session.ask("recall"), "hello");
     assert_eq!(session.call("inspect")["agent"], "helix");
 }
+
+#[test]
+fn a_conversation_that_was_saved_in_mid_line_goes_on() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let session = daemon.agentd("run --mode rpc").detach();
+    session.ask("one");
+    let cut = r#"printf '{"type":"message","id":"cu' >> "$(ls ~/.pi/agent/sessions/*.jsonl)""#;
+    daemon.agentd("exec").arg(&session.reference).sh(cut).output().succeeds();
+    session.call("hibernate --force");
+    session.ask("two");
+    // The next entry must not have joined the cut one.
+    session.hibernate();
+    assert_eq!(session.ask("recall"), "one\ntwo");
+}
