@@ -1,6 +1,6 @@
 //! Sessions stored in format 1 still open. `tests/fixtures/format-1` says how they were made.
 
-#![allow(clippy::unwrap_used, reason = "both tests are one function")]
+#![allow(clippy::unwrap_used, reason = "the tests share functions")]
 
 use std::ffi::OsStr;
 use std::fs;
@@ -8,7 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
-use agentd_tests::{World, repository};
+use agentd_tests::{World, eventually, repository};
+use serde_json::json;
 
 #[test]
 fn a_plain_store_of_format_1_opens() {
@@ -18,6 +19,56 @@ fn a_plain_store_of_format_1_opens() {
 #[test]
 fn an_encrypted_store_of_format_1_opens() {
     list_attach_and_wake("encrypted", Some("key"));
+}
+
+#[test]
+fn a_daemon_restarts_on_the_store_and_the_state_of_format_1() {
+    let (world, fixture) = (World::new(), repository().join("tests/fixtures/format-1/crashed"));
+    for (name, place) in [("store", &world.store), ("state", &world.store.with_file_name("state-0"))] {
+        world.program("cp").arg("-r").arg(fixture.join(name)).arg(place).output().succeeds();
+    }
+    let daemon = world.daemon();
+    eventually("all three sleep", || {
+        daemon.sessions().iter().filter(|it| it["state"] == "hibernated").count() == 3
+    });
+    let listed = daemon.sessions();
+    let [inbox, terminal, awake] = ["inbox", "terminal", "awake"].map(|role| {
+        let found = listed.iter().find(|it| it["labels"]["role"] == role).unwrap();
+        let session = daemon.session(found["ref"].as_str().unwrap());
+        session.call("verify");
+        session
+    });
+
+    let shown = inbox.call("inspect");
+    assert_eq!(shown["labels"], json!({ "role": "inbox", "team": "a" }));
+    assert_eq!((&shown["user"], &shown["pendingMessages"]), (&json!("ada"), &json!(1)));
+    assert_eq!(shown["lastFailure"]["code"], "RESUME_FAILED");
+    let restore = inbox.command("restore -C").arg(world.directory("inbox"));
+    restore.env("WORD", "again").output().succeeds();
+    for retry in ["first retired", "second pending"] {
+        assert_eq!(
+            inbox.call(&format!("send --wait --idempotency-key {retry}"))["outcome"],
+            "done"
+        );
+    }
+    inbox.send("new");
+    assert_eq!(inbox.attach().until_stdout("new\n"), "retired\npending\nnew\n");
+    let services = daemon.agentd("exec list --json").arg(&inbox.reference).output().json();
+    let logs = daemon.agentd("exec logs --follow").arg(&inbox.reference);
+    assert_eq!(services[0]["state"], "running");
+    logs.arg(services[0]["id"].as_str().unwrap()).spawn().until_stdout("served\n");
+
+    terminal.command("restore -C").arg(world.directory("terminal")).output().succeeds();
+    terminal.attach().until_stdout("24 80\r\n24 80\r\n");
+
+    let checkpoints = awake.call("checkpoints");
+    let mut checkpoints = checkpoints.as_array().unwrap().iter();
+    let rescued = checkpoints.find(|it| it["label"] == "unsaved before wake").unwrap();
+    let cat = daemon.agentd("exec").arg(&awake.reference).sh("cat text ~/text; true");
+    cat.clone().output().has_stdout("saved\n");
+    let rollback = awake.command("restore --checkpoint").arg(rescued["id"].as_str().unwrap());
+    rollback.output().succeeds();
+    cat.output().prints("unsaved\nunsaved\n");
 }
 
 fn list_attach_and_wake(store: &str, key: Option<&str>) {
