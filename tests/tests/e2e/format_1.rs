@@ -24,7 +24,9 @@ fn an_encrypted_store_of_format_1_opens() {
 #[test]
 fn a_daemon_restarts_on_the_store_and_the_state_of_format_1() {
     let (world, fixture) = (World::new(), repository().join("tests/fixtures/format-1/crashed"));
-    for (name, place) in [("store", &world.store), ("state", &world.store.with_file_name("state-0"))] {
+    for (name, place) in
+        [("store", &world.store), ("state", &world.store.with_file_name("state-0"))]
+    {
         world.program("cp").arg("-r").arg(fixture.join(name)).arg(place).output().succeeds();
     }
     let daemon = world.daemon();

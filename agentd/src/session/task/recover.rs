@@ -43,6 +43,12 @@ impl Task {
             return Ok(());
         }
         let mut tenure = self.claim(opened, None).await?;
+        tenure.describe(|summary| {
+            // The state directory may have been mounted elsewhere since.
+            if summary.workspace.managed && summary.container.is_none() {
+                summary.workspace.path = places.managed_workspace;
+            }
+        });
         let (state, failure) = if tenure.spec.mode == Mode::Rpc {
             (State::Hibernated, put_to_sleep(&mut tenure).await.err())
         } else {
