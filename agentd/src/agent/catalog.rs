@@ -106,22 +106,25 @@ fn overlay(below: &mut Table, above: &Table) {
 
 fn read_directory(dir: &Path) -> Result<BTreeMap<String, Table>, Error> {
     let unreadable = |path: &Path, source| Error::Unreadable { path: path.to_owned(), source };
-    let mut tables = Vec::new();
+    let mut tables = BTreeMap::new();
     for entry in fs::read_dir(dir).map_err(|source| unreadable(dir, source))? {
         let entry = entry.map_err(|source| unreadable(dir, source))?;
         let (path, file_name) = (entry.path(), entry.file_name());
         // Editors leave hidden files beside the one that is open.
-        if let Some(name) = file_name.to_string_lossy().strip_suffix(".toml")
+        if let Some((name, ending)) = file_name.to_string_lossy().rsplit_once('.')
+            && ending.eq_ignore_ascii_case("toml")
             && !file_name.as_encoded_bytes().starts_with(b".")
         {
             if tables.len() == MAX_FILES {
                 return Err(invalid(name, &format!("{dir:?} may hold only {MAX_FILES} profiles")));
             }
             let bytes = read_file(&path).map_err(|source| unreadable(&path, source))?;
-            tables.push(parse(name, &bytes)?);
+            if tables.insert(name.to_owned(), parse(name, &bytes)?.1).is_some() {
+                return Err(invalid(name, &format!("two files in {dir:?} define it")));
+            }
         }
     }
-    Ok(tables.into_iter().collect())
+    Ok(tables)
 }
 
 fn parse(name: &str, bytes: &[u8]) -> Result<(String, Table), Error> {

@@ -99,3 +99,10 @@ fn a_mistake_in_a_profile_is_named_in_one_line() {
     assert!(error(&[("a.toml", "extends = 'b'")]).contains("no profile \"b\""));
     assert!(error(&[("a.toml", "extends = 'b'"), ("b.toml", "extends = 'a'")]).contains("circle"));
 }
+
+#[test]
+fn a_files_ending_may_be_in_any_case() {
+    let (upper, lower) = (("a.TOML", "extends = 'pi'"), ("a.toml", "extends = 'pi'"));
+    assert!(load(&[upper]).unwrap().get("a").unwrap().has_turns());
+    assert!(load(&[upper, lower]).unwrap_err().to_string().contains("two files"));
+}
