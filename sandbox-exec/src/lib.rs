@@ -35,7 +35,7 @@ pub use environment::{base_environment, find_program};
 pub use error::Error;
 pub use keeper::sweep;
 pub use owner::as_owner_if_denied;
-pub use plan::Plan;
+pub use plan::{GIT_SETTINGS, Plan};
 pub use policy::{Limits, Namespaces, Network, Policy};
 pub use report::{Guarantee, Report, Status, Tier};
 

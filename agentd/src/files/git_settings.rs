@@ -9,13 +9,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use agentd_sandbox::GIT_SETTINGS;
+
 use super::{
     error::Error,
     tree::{LastLink, Tree},
 };
 use crate::failure::Result;
 
-const SETTINGS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
 const MAX_POINTER_BYTES: u64 = 4096;
 
 impl Tree {
@@ -26,7 +27,8 @@ impl Tree {
         let Ok((_, found)) = self.find(entry, LastLink::Keep) else { return Vec::new() };
         let own = real(&self.pointer(entry, "gitdir:").unwrap_or_else(|| entry.into()));
         let common = own.as_ref().and_then(|own| real(&self.pointer(&own.join("commondir"), "")?));
-        let settings = own.iter().chain(&common).flat_map(|git| SETTINGS.map(|it| git.join(it)));
+        let settings =
+            own.iter().chain(&common).flat_map(|git| GIT_SETTINGS.map(|it| git.join(it)));
         let writable: Vec<_> = writable.iter().filter_map(|path| real(path)).collect();
         let all = settings.chain((!found.is_directory()).then(|| entry.into()));
         all.filter(|path| !writable.contains(path)).map(|path| self.path.join(path)).collect()

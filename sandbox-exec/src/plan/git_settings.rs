@@ -9,7 +9,8 @@ use super::lookup::head;
 use super::{Plan, real_path};
 use crate::confine::mounts::Kind;
 
-const SETTINGS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
+/// Their names in a Git directory. The daemon keeps its calls on files from them too.
+pub const GIT_SETTINGS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
 const MAX_POINTER_BYTES: u64 = 4096;
 
 /// Protects those that exist, unless the policy names them as writable, and pins the directories
@@ -20,7 +21,8 @@ pub(super) fn protect(plan: &Plan, wanted: &mut BTreeMap<PathBuf, Kind>) {
     let Some(entry) = entries.find(|entry| exists(entry)) else { return };
     let own = pointer(&entry, "gitdir:").or_else(|| entry.canonicalize().ok());
     let common = own.as_ref().and_then(|own| pointer(&own.join("commondir"), ""));
-    let settings = own.iter().chain(&common).flat_map(|git| SETTINGS.map(|name| git.join(name)));
+    let settings =
+        own.iter().chain(&common).flat_map(|git| GIT_SETTINGS.map(|name| git.join(name)));
     let is_pointer = entry.symlink_metadata().is_ok_and(|found| !found.is_dir());
 
     let named: Vec<_> =

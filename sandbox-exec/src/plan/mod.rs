@@ -16,6 +16,7 @@ mod why;
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
+pub use self::git_settings::GIT_SETTINGS;
 use crate::confine::mounts::Kind;
 use crate::confine::{Access, Confinement, Rule};
 use crate::environment::{real_home, search_path};
