@@ -1,14 +1,14 @@
 //! Unpacks a tar into a directory, which no member can leave.
 
 use std::{
-    cell::Cell,
     io::{self, Read},
     path::{Component, Path},
     time::{Duration, UNIX_EPOCH},
 };
 
+use agentd_cli::for_each_member;
 use rustix::fs::symlinkat;
-use tar::{Archive, EntryType};
+use tar::EntryType;
 
 use super::{
     change::DIRECTORY_MODE,
@@ -18,9 +18,6 @@ use super::{
     tree::{LastLink, Tree},
 };
 use crate::failure::{Failure, Result};
-
-/// The most bytes that may describe one member. The parser holds them in memory.
-const MAX_HEADER_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub struct Unpacked {
@@ -37,19 +34,14 @@ impl Tree {
             protected: self.protected.clone(),
             stop: self.stop.clone(),
         };
-        let allowance = Cell::new(MAX_HEADER_BYTES);
-        let mut archive = Archive::new(Metered(tar, &allowance));
         let mut unpacked = Unpacked::default();
-        for member in archive.entries().map_err(malformed)? {
-            let mut member = member.map_err(malformed)?;
-            allowance.set(u64::MAX);
-            if let Some(bytes) = target.place(&mut member)? {
+        for_each_member(tar, malformed, |member| {
+            if let Some(bytes) = target.place(member)? {
                 unpacked.files += 1;
                 unpacked.bytes += bytes;
             }
-            allowance.set(MAX_HEADER_BYTES);
-        }
-        io::copy(&mut archive.into_inner().0, &mut io::sink()).map_err(malformed)?;
+            Ok(())
+        })?;
         Ok(unpacked)
     }
 
@@ -122,16 +114,4 @@ fn malformed(error: io::Error) -> Failure {
     error.downcast().unwrap_or_else(|error| {
         Failure::invalid(format!("cannot read the archive: {error}"), "Send an uncompressed tar.")
     })
-}
-
-/// Fails once it has read more than the allowance.
-struct Metered<'a, R>(R, &'a Cell<u64>);
-
-impl<R: Read> Read for Metered<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.read(buffer)?;
-        let too_long = || io::Error::other(format!("a header has over {MAX_HEADER_BYTES} bytes"));
-        self.1.set(self.1.get().checked_sub(count as u64).ok_or_else(too_long)?);
-        Ok(count)
-    }
 }

@@ -1,7 +1,7 @@
 //! Writes what is downloaded. The agent chose its names and links, so nothing may leave the target.
 
 use std::{
-    cell::Cell,
+    convert::identity,
     fs::Permissions,
     io::{self, BufWriter, Read, Write},
     os::unix::fs::PermissionsExt,
@@ -14,10 +14,10 @@ use cap_std::{
     ambient_authority,
     fs::{Dir, DirBuilder, DirBuilderExt, OpenOptions, OpenOptionsExt},
 };
-use tar::{Archive, EntryType};
+use tar::EntryType;
 
-/// The most bytes that may describe one member. The parser holds them in memory.
-const MAX_HEADER_BYTES: u64 = 1 << 20;
+use crate::for_each_member;
+
 const BUFFER_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
@@ -45,18 +45,12 @@ pub fn file(path: &Path, mode: u32, contents: impl Read) -> io::Result<Written> 
 pub fn tree(target: &Path, tar: impl Read) -> io::Result<Written> {
     std::fs::create_dir_all(target)?;
     let top = Dir::open_ambient_dir(target, ambient_authority())?;
-    let allowance = Cell::new(MAX_HEADER_BYTES);
-    let mut archive = Archive::new(Metered(tar, &allowance));
     let mut written = Written::default();
-    for member in archive.entries()? {
-        let mut member = member?;
+    for_each_member(tar, identity, |member| {
         let name = member.path()?.into_owned();
-        allowance.set(u64::MAX);
-        place(&top, &name, &mut member, &mut written)
-            .map_err(|error| io::Error::other(format!("{}: {error}", name.display())))?;
-        allowance.set(MAX_HEADER_BYTES);
-    }
-    io::copy(&mut archive.into_inner().0, &mut io::sink())?;
+        place(&top, &name, member, &mut written)
+            .map_err(|error| io::Error::other(format!("{}: {error}", name.display())))
+    })?;
     Ok(written)
 }
 
@@ -120,18 +114,6 @@ fn fill(
     // Neither set-id nor writable by others, whatever the agent chose.
     file.set_permissions(Permissions::from_mode(mode & 0o775))?;
     Ok(count)
-}
-
-/// Fails once it has read more than the allowance.
-struct Metered<'a, R>(R, &'a Cell<u64>);
-
-impl<R: Read> Read for Metered<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.read(buffer)?;
-        let too_long = || io::Error::other(format!("a header has over {MAX_HEADER_BYTES} bytes"));
-        self.1.set(self.1.get().checked_sub(count as u64).ok_or_else(too_long)?);
-        Ok(count)
-    }
 }
 
 #[cfg(test)]
