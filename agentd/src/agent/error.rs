@@ -26,6 +26,8 @@ pub enum Error {
     CommandMissing { profile: String },
     #[error("the profile {profile:?} runs its own program and takes no command")]
     CommandRefused { profile: String },
+    #[error("{program:?} is version {found}, and the profile needs {needed} or later")]
+    TooOld { program: PathBuf, found: String, needed: String, advice: String },
     #[error("the profile {profile:?} needs the value {name:?}, which the agent never reported")]
     CaptureMissing { profile: String, name: String },
     #[error("cannot write {path:?} in the session's home, where links are not followed: {source}")]
@@ -56,6 +58,7 @@ impl Error {
             Self::ValueWithNul { option } => format!("Give --{option} plain text."),
             Self::CommandMissing { .. } => "Put the command after `--`.".into(),
             Self::CommandRefused { .. } => "Leave out the command, or use --profile plain.".into(),
+            Self::TooOld { advice, .. } => advice.clone(),
             Self::CaptureMissing { .. } => "Check the profile's rule that captures it.".into(),
             Self::Unwritable { .. } => {
                 "Free some disk space, or restore a checkpoint with no link on that path.".into()

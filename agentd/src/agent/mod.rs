@@ -5,6 +5,7 @@ mod captures;
 mod catalog;
 mod error;
 mod home;
+mod install;
 mod launch;
 mod lines;
 mod profile;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Captures;
 use super::home::{HomeFiles, HomePath, read_file};
+use super::install::Install;
 use super::record::Pattern;
 use super::rule::{Rule, Stream};
 use super::template::{JsonTemplate, Slot, Template};
@@ -58,6 +59,7 @@ pub struct Profile {
     /// Arguments for each file that the agent's directory may hold.
     pub(super) if_present: BTreeMap<String, Vec<Template>>,
     pub(super) program: Option<String>,
+    pub(super) install: Install,
     pub(super) args: Vec<Template>,
     pub(super) env: BTreeMap<String, Template>,
     pub(super) home: HomeFiles,

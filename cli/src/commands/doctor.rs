@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use agentd_client::v1::{Check, DiagnoseRequest, DiagnoseResponse};
+use agentd_client::v1::{Check, DiagnoseRequest, DiagnoseResponse, GetDaemonResponse};
 use serde_json::{Value, json};
 
 use super::policy::PolicyFlags;
@@ -27,15 +27,15 @@ impl Doctor {
         let ambient_variables = variables::ambient(locality, &client.daemon().ambient_variables);
         let found = client.diagnose(DiagnoseRequest { policy, ambient_variables }).await?;
         let is_ready = !found.checks.iter().any(|check| check.required && check.failure.is_some());
-        let version = &client.daemon().version;
+        let GetDaemonResponse { version, pid, .. } = client.daemon();
         if globals.json {
             let checks: Value = found.checks.iter().map(check_json).collect();
             let confinement = found.confinement.as_ref().map(confinement::json);
-            let all = json!({ "version": version, "ready": is_ready, "checks": checks, "confinement": confinement });
+            let all = json!({ "version": version, "pid": pid, "ready": is_ready, "checks": checks, "confinement": confinement });
             stdio::print(all).await?;
         } else {
-            stdio::print(text(&format!("agentd {version} at {}", client.address()), &found))
-                .await?;
+            let daemon = format!("agentd {version}, process {pid}, at {}", client.address());
+            stdio::print(text(&daemon, &found)).await?;
         }
         Ok(if is_ready { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }

@@ -25,6 +25,7 @@ mod limits;
 mod main_job;
 mod manual;
 mod messages;
+mod newcomer;
 mod observability;
 mod on_demand;
 mod ordinary_work;

@@ -3,12 +3,17 @@
 use std::{path::PathBuf, sync::Arc};
 
 use agentd_sandbox::{Policy, Report};
+use tokio::time::timeout;
 
 use super::{Launch, Setting};
 use crate::{
     agent::{Captures, Mode, Options, Start},
-    failure::Result,
-    session::{Approve, Host, SessionRef, Spec, Variables, error::Error, host::Places},
+    failure::{Code, Failure, Result},
+    process::{Exit, Pipe},
+    session::{
+        Approve, Host, SessionRef, Spec, Variables, error::Error, host::Places,
+        machine::READY_TIMEOUT,
+    },
 };
 
 pub struct Diagnosis {
@@ -24,22 +29,15 @@ pub struct Check {
     pub outcome: Result<String>,
 }
 
-pub async fn diagnose(host: &Arc<Host>, policy: Policy, variables: Variables) -> Diagnosis {
-    let mut unconfined = Policy::default();
-    unconfined.no_sandbox = true;
-    let (confinement, sandbox) = match try_sandbox(host, policy).await {
+pub async fn diagnose(host: &Arc<Host>, mut policy: Policy, variables: Variables) -> Diagnosis {
+    let (confinement, sandbox) = match try_sandbox(host, policy.clone()).await {
         Ok(report) => (Some(report.clone()), Ok(format!("it starts, in the tier {}", report.tier))),
-        Err(failure) => (try_sandbox(host, unconfined.clone()).await.ok(), Err(failure)),
+        Err(failure) => (try_sandbox(host, unconfined()).await.ok(), Err(failure)),
     };
     let store = async { Ok(host.store.scopes(None, 1).await.map(|_| "it answers".to_owned())?) };
-    let agent = async {
-        let profile = &host.catalog.default_profile;
-        let (launch, _) = plan(host, profile, &[], unconfined, variables).await?;
-        if !launch.has_model {
-            return Err(Error::NoProvider.into());
-        }
-        Ok(format!("{profile} is {}", launch.command.program.display()))
-    };
+    // The agent's check is about its installation, whatever the policy says of the network.
+    (policy.network, policy.allow_hosts) = (None, Vec::new());
+    let agent = try_agent(host, sandbox.is_ok().then_some(policy), variables);
     let checks = vec![
         Check { name: "sandbox", required: true, outcome: sandbox },
         Check { name: "store", required: true, outcome: store.await },
@@ -59,6 +57,57 @@ async fn try_sandbox(host: &Arc<Host>, policy: Policy) -> Result<Report> {
         Err(failure) => Err(failure),
     };
     places.remove_all().await.and(report)
+}
+
+fn unconfined() -> Policy {
+    let mut policy = Policy::default();
+    policy.no_sandbox = true;
+    policy
+}
+
+/// Runs the default agent only if there is a `policy` under which a sandbox starts.
+async fn try_agent(
+    host: &Arc<Host>,
+    policy: Option<Policy>,
+    variables: Variables,
+) -> Result<String> {
+    let (name, can_start) = (&host.catalog.default_profile, policy.is_some());
+    let (launch, places) =
+        plan(host, name, &[], policy.unwrap_or_else(unconfined), variables).await?;
+    let (found, has_model) =
+        (format!("{name} is {}", launch.command.program.display()), launch.has_model);
+    if can_start && !launch.profile.probe_arguments().is_empty() {
+        let probed = probe(launch).await;
+        places.remove_all().await.and(probed)?;
+    }
+    if has_model { Ok(found) } else { Err(Error::NoProvider.into()) }
+}
+
+/// A program can be there and still not run, as when its interpreter is too old.
+async fn probe(launch: Launch) -> Result<()> {
+    let (Launch { mut command, profile, .. }, sandbox) = launch.start_sandbox().await?;
+    command.args = profile.probe_arguments().iter().map(Into::into).collect();
+    let program = command.program.clone();
+    let ran = async {
+        let child = sandbox.spawn(command).await?;
+        drop(child.stdin);
+        let how = match timeout(READY_TIMEOUT, child.process.wait()).await {
+            Ok(Exit::Code(0)) => return Ok(()),
+            Ok(exit) => format!("it ended with status {}", exit.status().0),
+            Err(_) => format!("it did not end within {} s", READY_TIMEOUT.as_secs()),
+        };
+        let stderr = Pipe::new(child.stderr).drain();
+        let stderr = String::from_utf8_lossy(&stderr);
+        let last = stderr.lines().map(str::trim).rfind(|line| !line.is_empty());
+        let said = last
+            .map(|line| format!(", after writing {:?}", format!("{line:.200}")))
+            .unwrap_or_default();
+        let message = format!("{} does not run: {how}{said}", program.display());
+        Err(Failure::new(Code::AgentCrashed, message, profile.install_advice()))
+    };
+    let ran = ran.await;
+    sandbox.sweep().await;
+    ran
 }
 
 async fn plan(

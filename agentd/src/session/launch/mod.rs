@@ -110,9 +110,10 @@ impl Setting {
             let path = env.get(OsStr::new("PATH")).map(OsString::as_os_str);
             find_program(&launch.program, path, &cwd).ok_or_else(|| {
                 let message = format!("cannot find the program {:?} on the PATH", launch.program);
-                Failure::invalid(message, "Install it, or choose another --profile or command.")
+                Failure::invalid(message, profile.install_advice())
             })?
         };
+        profile.check_release(&program)?;
 
         let mut plan = Plan::new(spec.policy.clone(), workspace.clone());
         (plan.home, plan.tmp) = (Some(places.home.clone()), Some(places.tmp.clone()));
@@ -203,13 +204,18 @@ pub fn check_apart(workspace: &Path, host: &Host) -> Result<()> {
     let overlaps = |own: &&PathBuf| own.starts_with(workspace) || workspace.starts_with(own);
     match host.settings.hidden.iter().find(overlaps) {
         None => Ok(()),
+        // Moving the daemon's files would not help: confinement refuses the home too.
+        Some(_) if host.settings.real_home.as_deref() == Some(workspace) => Err(Failure::invalid(
+            format!("the workspace {} is your whole home directory", workspace.display()),
+            "Go to a project's directory, or name one with -C.",
+        )),
         Some(own) => Err(Failure::invalid(
             format!(
                 "the workspace {} overlaps the daemon's {}",
                 workspace.display(),
                 own.display()
             ),
-            "Choose a narrower workspace with -C, or move that path (--state-dir, --store, --env-dir, --key-file) out of it.",
+            "Choose a narrower workspace with -C, or move that path (such as --state-dir, --store or --token-file) out of it.",
         )),
     }
 }
