@@ -1,6 +1,6 @@
 //! Parses the command line, and turns clap's errors into refusals.
 
-use std::process::ExitCode;
+use std::{env, ffi::OsStr, process::ExitCode};
 
 use clap::error::ErrorKind;
 
@@ -11,12 +11,27 @@ use crate::Refusal;
 pub fn parse<T: clap::Parser>() -> Result<T, ExitCode> {
     T::try_parse().map_err(|error| {
         if error.use_stderr() {
-            return refusal(&error).report();
+            let first = env::args_os().nth(1).unwrap_or_default();
+            let nested = without_its_parent(&error, &T::command(), &first);
+            return nested.unwrap_or_else(|| refusal(&error)).report();
         }
         // A reader that has seen enough of the help may close the pipe.
         let _ = error.print();
         ExitCode::SUCCESS
     })
+}
+
+/// Explains `agentd send`, which clap cannot: it suggests only commands of the same level.
+fn without_its_parent(error: &clap::Error, top: &clap::Command, word: &OsStr) -> Option<Refusal> {
+    if error.kind() != ErrorKind::InvalidSubcommand || top.find_subcommand(word).is_some() {
+        return None;
+    }
+    let parent = top.get_subcommands().find(|parent| parent.find_subcommand(word).is_some())?;
+    let word = word.display();
+    Some(Refusal::invalid(
+        format!("there is no command '{word}'"),
+        format!("Try `{} {} {word}`.", top.get_name(), parent.get_name()),
+    ))
 }
 
 fn refusal(error: &clap::Error) -> Refusal {

@@ -110,7 +110,11 @@ impl From<Error> for Failure {
                 Code::ResumeFailed,
                 "`agentd session restore` can go back with --checkpoint, or keep the files with --new-conversation.",
             ),
-            Error::NotStarted(_) | Error::Crashed(_) => {
+            Error::NotStarted(_) => (
+                Code::AgentCrashed,
+                "`agentd session logs` shows its output, and `agentd doctor` checks its installation.",
+            ),
+            Error::Crashed(_) => {
                 (Code::AgentCrashed, "`agentd session attach --no-follow` shows its output.")
             }
             Error::Unreadable(..) => (Code::CheckpointCorrupt, "Use the newest agentd."),

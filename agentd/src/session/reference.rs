@@ -16,7 +16,7 @@ pub struct SessionRef(String);
 
 impl SessionRef {
     pub fn random() -> Result<Self> {
-        let id = random_hex::<10>()
+        let id = random_hex::<12>()
             .map_err(|error| Failure::new(Code::Internal, error, "Allow the getrandom call."))?;
         Ok(Self(format!("{PREFIX}{id}")))
     }

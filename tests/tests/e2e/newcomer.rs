@@ -61,6 +61,27 @@ fn doctor_runs_the_agent_and_names_the_daemons_process() {
 }
 
 #[test]
+fn a_failed_turn_says_how_to_change_the_key() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let session = daemon.agentd("run --mode rpc").detach();
+    session.command("send fail --wait").output().exits(1).mentions("session hibernate");
+}
+
+#[test]
+fn a_command_with_a_part_left_out_is_put_right() {
+    let world = World::new();
+    for (words, advice) in [
+        ("list", "`agentd session list`"),
+        ("cat a b", "`agentd fs cat`"),
+        ("session cat", "--help"),
+        ("run -p make test", "after `--`"),
+    ] {
+        world.agentd(words).output().is_refused(1).mentions(advice);
+    }
+}
+
+#[test]
 fn the_home_directory_is_no_workspace() {
     let world = World::new();
     let run = world.agentd("run -p -- true").env("XDG_STATE_HOME", world.home.join("state"));

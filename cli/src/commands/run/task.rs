@@ -93,7 +93,7 @@ impl TaskFlags {
             [task] => Ok((agent, Some(task.to_owned()))),
             _ => Err(Refusal::invalid(
                 "there are two tasks or more",
-                "Quote the task, so that it is one argument.",
+                "Quote the task, so that it is one argument. To run a command, put it after `--`.",
             )),
         }
     }

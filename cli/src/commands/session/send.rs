@@ -77,6 +77,10 @@ async fn print_receipt(reply: &SendMessageResponse, globals: &Globals) -> Result
     stdio::print_json(receipt).await
 }
 
+/// Exporting a better key and sending again would fail in the same way.
+const AFTER_A_FAILED_TURN: &str = "`agentd session logs` has more. To change the provider's key, \
+    export it and run `agentd session hibernate` before you send again.";
+
 async fn print_answer(reply: &SendMessageResponse, globals: &Globals) -> Result<ExitCode, Refusal> {
     if let Some(refusal) = wake_refusal(reply) {
         return Err(refusal);
@@ -100,6 +104,9 @@ async fn print_answer(reply: &SendMessageResponse, globals: &Globals) -> Result<
             let cause = present(&reply.error).map(|it| format!(": {}", text::one_line(it)));
             stdio::notice(format!("the turn ended as {outcome}{}", cause.unwrap_or_default()))
                 .await?;
+        }
+        if reply.outcome() == Outcome::Failed {
+            stdio::notice(AFTER_A_FAILED_TURN).await?;
         }
     }
     Ok(if reply.outcome() == Outcome::Failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
