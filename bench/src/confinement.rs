@@ -11,7 +11,7 @@ use crate::timing::{medians, time};
 use crate::{Error, programs};
 
 const START_ROUNDS: usize = 300;
-const BUILD_ROUNDS: usize = 9;
+const BUILD_ROUNDS: usize = 15;
 
 const BASE_TIER: &str = "--namespaces off";
 const ALL_NAMESPACES: &str = "--namespaces on --network off";

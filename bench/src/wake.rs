@@ -19,7 +19,7 @@ use crate::table::{Row, Table};
 use crate::{Error, programs, timing};
 
 const SEND_ROUNDS: usize = 50;
-const WAKE_ROUNDS: usize = 4;
+const WAKE_ROUNDS: usize = 15;
 /// What a message may take beyond one append to a journal.
 const ALLOWANCE: Duration = Duration::from_millis(3);
 /// About the size of the record of a short message.

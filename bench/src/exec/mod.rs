@@ -36,17 +36,23 @@ pub fn run() -> Result<Table, Error> {
     let peer = Peer::start(&machine)?;
 
     let mut connection = peer.connect()?;
-    let [bare, ours, theirs] = medians(
+    let [bare, ours, theirs, empty] = medians(
         SPAWN_ROUNDS,
         [
             &mut || time(Command::new("/bin/true").env_clear()),
             &mut || exec(&["/bin/true"], b""),
             &mut || connection.run("/bin/true"),
+            &mut || {
+                let start = Instant::now();
+                runtime.block_on(client.greet())?;
+                Ok(start.elapsed())
+            },
         ],
     )?;
     let task = "Confined `/bin/true`, round trip";
     rows.push(Row::new(task, ours, "bare spawn", bare, Some(1.5)));
     rows.push(Row::new(task, ours, NAME, theirs, None));
+    rows.push(Row::new("A call that does nothing", empty, "bare spawn", bare, None));
 
     let (file, mut bytes) = (workspace.join("random"), vec![0; OUTPUT_BYTES]);
     getrandom::fill(&mut bytes).map_err(std::io::Error::other)?;
