@@ -1,10 +1,11 @@
 //! Runs blocking work off the async runtime, on threads that end with the work.
 
+use std::any::Any;
 use std::num::NonZero;
 use std::panic::resume_unwind;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ScopedJoinHandle};
 
 use tokio::task::JoinHandle;
 
@@ -19,7 +20,11 @@ static WORKERS: LazyLock<usize> =
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    join(tokio::task::spawn_blocking(work)).await
+    // Without its type, so that the binary holds one copy of tokio's task code, not one for each caller.
+    type Erased = Box<dyn FnOnce() -> Result<Box<dyn Any + Send>> + Send>;
+    let work: Erased = Box::new(|| Ok(Box::new(work()?)));
+    let value = join(tokio::task::spawn_blocking(work)).await?;
+    Ok(*value.downcast().expect("the work returns a T"))
 }
 
 pub async fn join<T>(task: JoinHandle<Result<T>>) -> Result<T> {
@@ -42,33 +47,35 @@ pub fn map_with<I: Sync, S, T: Send>(
     finish: impl Fn(S) -> Result<()> + Sync,
 ) -> Result<Vec<T>> {
     let next = AtomicUsize::new(0);
-    let worker = || -> Result<Vec<(usize, T)>> {
+    let results = Mutex::new(Vec::from_iter(items.iter().map(|_| None)));
+    on_threads(items.len().min(*WORKERS), &|| {
         let mut state = start();
-        let mut done = Vec::new();
         loop {
             let position = next.fetch_add(1, Relaxed);
             let Some(item) = items.get(position) else { break };
-            let result = work(&mut state, item).inspect_err(|_| next.store(items.len(), Relaxed));
-            done.push((position, result?));
+            let result =
+                work(&mut state, item).inspect_err(|_| next.store(items.len(), Relaxed))?;
+            lock(&results)[position] = Some(result);
         }
-        finish(state).map(|()| done)
-    };
-    let mut done = thread::scope(|scope| {
+        finish(state)
+    })?;
+    Ok(std::mem::take(&mut *lock(&results)).into_iter().flatten().collect())
+}
+
+/// Runs `worker` on this thread, and on others up to `count` in all.
+fn on_threads(count: usize, worker: &(dyn Fn() -> Result<()> + Sync)) -> Result<()> {
+    thread::scope(|scope| {
         // A thread that cannot be started leaves its share to the others.
-        let others: Vec<_> = (1..items.len().min(*WORKERS))
+        let others: Vec<_> = (1..count)
             .filter_map(|_| thread::Builder::new().spawn_scoped(scope, worker).ok())
             .collect();
-        let mut done = worker()?;
-        for other in others {
-            done.extend(other.join().unwrap_or_else(|panic| resume_unwind(panic))?);
-        }
-        Ok::<_, Error>(done)
-    })?;
-    done.sort_unstable_by_key(|(position, _)| *position);
-    Ok(done.into_iter().map(|(_, result)| result).collect())
+        worker()?;
+        let join = |other: ScopedJoinHandle<_>| other.join().unwrap_or_else(|it| resume_unwind(it));
+        others.into_iter().try_for_each(join)
+    })
 }
 
 /// Locks a mutex. A panic in its last holder reaches the caller by way of [`join`].
-pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

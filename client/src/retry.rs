@@ -68,7 +68,8 @@ impl Client {
             if repeat == Repeat::IfUndone && error.origin == Origin::Dropped {
                 return Err(error);
             }
-            self.recover(&mut backoff, started, error).await?;
+            // Boxed, since it is large and seldom runs, and this future is part of every call's.
+            Box::pin(self.recover(&mut backoff, started, error)).await?;
         }
     }
 
