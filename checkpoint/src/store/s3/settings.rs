@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
-use std::time::Duration;
 
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Setting};
 use object_store::path::Path as ObjectPath;
-use object_store::{BackoffConfig, RetryConfig};
 use reqwest::Certificate;
 
 use super::transport::Connector;
@@ -19,16 +17,6 @@ const MAX_BUNDLE_BYTES: u64 = 4 << 20;
 
 /// AWS keeps these endings for the names of directory buckets and of their access points.
 const DIRECTORY_BUCKET_ENDINGS: [&str; 2] = ["--x-s3", "--xa-s3"];
-
-const RETRIES: RetryConfig = RetryConfig {
-    backoff: BackoffConfig {
-        init_backoff: Duration::from_millis(50),
-        max_backoff: Duration::from_secs(1),
-        base: 3.0,
-    },
-    max_retries: 6,
-    retry_timeout: Duration::from_secs(3),
-};
 
 pub struct Location {
     pub bucket: String,
@@ -90,7 +78,6 @@ impl Variables {
             .with_bucket_name(bucket)
             // Without an endpoint the client makes an https:// one.
             .with_allow_http(true)
-            .with_retry(RETRIES)
             .with_http_connector(Connector { authorities: self.authorities()? })
             .build()
             .map_err(|error| Error::invalid(format!("the AWS_* variables are not usable: {error}")))
