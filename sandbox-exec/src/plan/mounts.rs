@@ -89,12 +89,16 @@ fn add_links(plan: &Plan, wanted: &mut Wanted) {
     }
 }
 
+/// The mount through which a path is seen. Parents come first in the list.
+pub(super) fn nearest<'a>(mounts: &'a [Mount], path: &Path) -> Option<&'a Mount> {
+    mounts.iter().rfind(|mount| mount.kind != Kind::Pinned && path.starts_with(mount.path()))
+}
+
 /// Leaves out each mount that would change nothing, given the nearest one above it.
 fn needed(wanted: Wanted) -> Vec<Mount> {
     let mut mounts: Vec<Mount> = Vec::new();
     for (path, kind) in wanted {
-        let above = (mounts.iter().rev())
-            .find(|mount| mount.kind != Kind::Pinned && path.starts_with(mount.path()));
+        let above = nearest(&mounts, &path);
         let in_writable = above.is_some_and(|above| above.kind == Kind::Writable);
         let in_private = above.filter(|above| matches!(above.kind, Kind::Moved(_) | Kind::Memory));
         let needs_place =

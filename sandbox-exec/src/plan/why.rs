@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::defaults::Defaults;
 use super::lookup::Lookup;
+use super::mounts::nearest;
 use super::{Plan, real_path};
 use crate::Error;
 use crate::confine::Access;
@@ -82,11 +83,6 @@ impl Plan {
         let verdict = |allowed| Verdict::new(allowed, rule, Some(tree));
         Ok((verdict(true), verdict(writer.is_some())))
     }
-}
-
-/// The mount through which a path is seen. Parents come first in the list.
-fn nearest<'a>(mounts: &'a [Mount], path: &Path) -> Option<&'a Mount> {
-    mounts.iter().rfind(|mount| mount.kind != Kind::Pinned && path.starts_with(mount.path()))
 }
 
 /// Whether the mount shows nothing of what the host has at `path`.

@@ -1,12 +1,13 @@
 //! `sandbox-exec` on its own: one confined command, in the foreground, with no daemon.
 
 mod arguments;
+mod output;
 mod scratch;
 mod supervise;
 mod why;
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ use clap::Parser;
 use rustix::fs::{FileType, OFlags};
 
 use self::arguments::Arguments;
+use self::output::{print, refuse};
 use self::scratch::Scratch;
 use crate::confine::launch::Inside;
 use crate::confine::{Access, Rule};
@@ -44,17 +46,17 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
     })?;
     let mut plan = Plan::new(arguments.policy()?, workspace);
     plan.hidden = daemon_paths();
-    if let Some(path) = &arguments.why {
-        return why::print(plan, path, arguments);
-    }
     let find = |name: &OsString| {
         find_program(name, Some(&plan.search_path), &plan.workspace)
             .ok_or_else(|| Error::ProgramNotFound(name.into()))
     };
     let program = arguments.command.first().map(find).transpose()?;
+    plan.programs.extend(program.clone());
+    if let Some(path) = &arguments.why {
+        return why::explain(&plan, path, arguments.json);
+    }
     let scratch = Scratch::create().map_err(Error::system("make a private directory in TMPDIR"))?;
     (plan.home, plan.tmp) = (Some(scratch.home()), Some(scratch.tmp()));
-    plan.programs.extend(program.clone());
     let mut confinement = plan.resolve()?;
     let mut variables = base_environment();
     variables.extend(plan.furnish_for_one_command()?);
@@ -75,10 +77,10 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
     let mut exec = |inside: &Inside| {
         let report = || Report::of(inside.confinement);
         let Some(program) = &program else {
-            return print_report(io::stdout(), &report(), arguments.json);
+            return print(io::stdout(), &report(), arguments.json);
         };
         if arguments.report {
-            print_report(io::stderr(), &report(), arguments.json)?;
+            print(io::stderr(), &report(), arguments.json)?;
         }
         inside.adapt(&mut variables);
         let mut command = Command::new(program);
@@ -120,32 +122,6 @@ fn daemon_paths() -> Vec<PathBuf> {
     });
     let paths = state.into_iter().chain(absolute_variable("AGENTD_STORE"));
     paths.filter(|path| Path::exists(path)).collect()
-}
-
-fn print_report(mut output: impl Write, report: &Report, json: bool) -> Result<(), Error> {
-    let text = if json { serde_json::json!(report).to_string() } else { report.to_string() };
-    writeln!(output, "{text}").map_err(Error::system("print the report"))
-}
-
-/// Prints an error on one line, and returns the status to exit with.
-fn refuse(error: &Error, json: bool) -> u8 {
-    let fix = error.fix();
-    let line = if json {
-        let guidance = serde_json::json!({ "fix": [fix], "notes": [], "escalate": false });
-        let object = serde_json::json!({
-            "success": false,
-            "code": error.code(),
-            "error": error.to_string(),
-            "suggestedAction": fix,
-            "_agentGuidance": guidance,
-        });
-        object.to_string()
-    } else {
-        format!("sandbox-exec: {error}; {fix}").replace(char::is_control, " ")
-    };
-    // With stderr gone, the status is all that can be said.
-    let _ = writeln!(io::stderr(), "{line}");
-    1
 }
 
 fn first_paragraph(usage: &str) -> String {

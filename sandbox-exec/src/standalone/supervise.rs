@@ -1,13 +1,12 @@
 //! Runs one child in the foreground: forwards signals to it, and sweeps what it leaves behind.
 
-use std::io::{self, Write};
-
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{ForkResult, Pid, fork};
 use rustix::process::WaitOptions;
 
+use super::output::say;
 use crate::confine::launch::{Inside, launch};
 use crate::keeper::sweep;
 use crate::link::{changed_children, keep_exit_statuses};
@@ -63,12 +62,6 @@ fn init(exec: impl FnOnce() -> nix::Result<u8>, watched: &SigSet) -> nix::Result
 
 fn print_refusal(refusal: Refusal) {
     say(&refusal.to_string());
-}
-
-/// In one write, since the command shares the stream. If that is gone, nothing can be said.
-fn say(text: &str) {
-    let line = format!("sandbox-exec: {}\n", text.replace(char::is_control, " "));
-    let _ = io::stderr().write_all(line.as_bytes());
 }
 
 fn wait_for(child: Pid, watched: &SigSet) -> nix::Result<u8> {

@@ -1,31 +1,21 @@
 //! The messages that a daemon exchanges with a keeper and a spawner, which are the same build as it.
-//!
-//! Each travels on a Unix stream socket as a length and a body. Descriptors go with the first byte.
+
+mod frame;
 
 use std::ffi::OsString;
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::io;
 use std::time::Duration;
 
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
-};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use self::frame::{
+    HEADER_BYTES, MAX_MESSAGE_BYTES, body_length, decode, encode, receive, send, send_start,
+};
 use crate::{Confinement, Error, Report};
 
 /// The arguments that make a program act as a keeper. Its stdin must be the keeper's socket,
 /// and its stdout the spawner's.
 pub const KEEPER_ARGUMENTS: [&str; 2] = [crate::SANDBOX_EXEC_ARGUMENT, "--keeper"];
-/// The largest body. The kernel takes at most 6 MiB of arguments and variables.
-pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
-/// The size of the length that precedes a body.
-pub const HEADER_BYTES: usize = 4;
-const MAX_DESCRIPTORS: usize = 3;
 
 /// Each gets one [`KeeperReply`]. Closing the socket asks the keeper to sweep and exit.
 #[derive(Debug, Serialize, Deserialize)]
@@ -177,80 +167,4 @@ impl SpawnFailure {
             }
         }
     }
-}
-
-/// A message with its header, ready to be written.
-pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
-    let mut frame =
-        postcard::to_extend(message, vec![0; HEADER_BYTES]).map_err(io::Error::other)?;
-    let length = frame.len() - HEADER_BYTES;
-    if length > MAX_MESSAGE_BYTES {
-        return Err(io::Error::from_raw_os_error(libc::E2BIG));
-    }
-    frame[..HEADER_BYTES].copy_from_slice(&(length as u32).to_le_bytes());
-    Ok(frame)
-}
-
-/// The size of the body that follows `header`.
-pub fn body_length(header: [u8; HEADER_BYTES]) -> io::Result<usize> {
-    match u32::from_le_bytes(header) as usize {
-        length @ ..=MAX_MESSAGE_BYTES => Ok(length),
-        length => Err(io::Error::other(format!("a message of {length} bytes is too large"))),
-    }
-}
-
-/// The message in a body.
-pub fn decode<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
-    postcard::from_bytes(body).map_err(io::Error::other)
-}
-
-/// Writes the start of a frame with its descriptors, and returns how many bytes that was.
-pub fn send_start(
-    socket: impl AsFd,
-    frame: &[u8],
-    descriptors: &[BorrowedFd],
-) -> io::Result<usize> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    if !descriptors.is_empty() && !control.push(SendAncillaryMessage::ScmRights(descriptors)) {
-        return Err(io::Error::other("too many descriptors for one message"));
-    }
-    Ok(rustix::net::sendmsg(socket, &[IoSlice::new(frame)], &mut control, SendFlags::NOSIGNAL)?)
-}
-
-/// Writes a message to a blocking socket.
-pub fn send(
-    mut socket: &UnixStream,
-    message: &impl Serialize,
-    descriptors: &[BorrowedFd],
-) -> io::Result<()> {
-    let frame = encode(message)?;
-    let sent = send_start(socket, &frame, descriptors)?;
-    socket.write_all(&frame[sent..])
-}
-
-/// Reads a message from a blocking socket, or `None` if the other end has closed it.
-pub fn receive<T: DeserializeOwned>(
-    mut socket: &UnixStream,
-) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
-    let mut header = [0; HEADER_BYTES];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let received = rustix::io::retry_on_intr(|| {
-        let buffers = &mut [IoSliceMut::new(&mut header)];
-        rustix::net::recvmsg(socket, buffers, &mut control, RecvFlags::CMSG_CLOEXEC)
-    })?;
-    if received.bytes == 0 {
-        return Ok(None);
-    }
-    let mut descriptors = Vec::new();
-    for message in control.drain() {
-        if let RecvAncillaryMessage::ScmRights(rights) = message {
-            descriptors.extend(rights);
-        }
-    }
-    socket.read_exact(&mut header[received.bytes..])?;
-    let mut body = vec![0; body_length(header)?];
-    socket.read_exact(&mut body)?;
-    Ok(Some((decode(&body)?, descriptors)))
 }
