@@ -65,13 +65,13 @@ fn an_agents_escape_sequences_never_reach_the_terminal() {
 fn json_of_an_agents_files_and_output_cannot_steer_the_terminal() {
     let world = World::new();
     let daemon = world.daemon();
-    let session =
-        daemon.agentd("run --rpc").sh(r#"echo "$0" | tee "$0"; cat"#).arg(HOSTILE).detach();
-    session.attach().until_stdout(HOSTILE);
+    let workspace = world.directory("hostile");
+    let run = daemon.agentd("run --rpc -C").arg(&workspace);
+    let session = run.sh(r#"echo "$0"; cat"#).arg(HOSTILE).detach();
     let reference = &session.reference;
-    eventually("the file is written", || {
-        daemon.agentd(&format!("fs grep {reference} 2J")).output().text().contains("2J")
-    });
+    session.attach().until_stdout(HOSTILE);
+    session.call("checkpoint");
+    world.write(workspace.join(HOSTILE), HOSTILE);
     session.call("checkpoint");
     for view in [
         "fs ls REF",
