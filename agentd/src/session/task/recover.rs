@@ -11,13 +11,17 @@ use crate::{
     disk::unblock,
     failure::Result,
     log::State,
-    session::{Restoration, Variables, error::Error, journal::stored::Stored},
+    session::{Restoration, Variables, error::Error, host::remove, journal::stored::Stored},
 };
 
 impl Task {
     /// Wakes it if it has work, and otherwise saves what it left and releases it.
     pub(super) async fn recover(&mut self) -> Result<()> {
         let places = self.host.places(&self.reference);
+        // No checkpoint needs these, whoever holds the session now and even if the store is down.
+        if let Err(failure) = remove(&places.tmp).await {
+            tracing::warn!(%failure, "temporary files stay");
+        }
         let Some(stored) = Stored::find(&self.host, &self.reference).await? else {
             if tokio::fs::try_exists(&places.journal).await.unwrap_or(false) {
                 return places.remove_all().await;

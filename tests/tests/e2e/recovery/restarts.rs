@@ -65,6 +65,25 @@ fn a_restarted_daemon_delivers_pending_messages_unasked() {
 }
 
 #[test]
+fn a_restarted_daemon_deletes_the_temporary_files_of_a_session_that_has_moved_on() {
+    let world = World::new();
+    let first = world.daemon();
+    let script = r#"touch "$HOME/unsaved" "$TMPDIR/litter"; echo ready; exec cat"#;
+    let session = first.agentd("run --mode rpc").sh(script).detach();
+    session.attach().until_stdout("ready");
+    session.call("checkpoint");
+    let private = first.state_dir.join("sessions").join(&session.reference);
+    assert!(private.join("tmp/litter").exists());
+
+    first.signal(Signal::SIGSTOP);
+    let second = world.daemon();
+    session.on(&second).call("restore --take-over");
+    let _first = first.crash_and_restart();
+    eventually("the temporary files are gone", || !private.join("tmp").exists());
+    assert!(private.join("home/unsaved").exists());
+}
+
+#[test]
 fn a_message_fails_after_three_deliveries_that_end_in_a_crash() {
     let world = World::new();
     let mut daemon = world.daemon();
