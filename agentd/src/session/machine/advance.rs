@@ -23,6 +23,7 @@ impl Machine {
             Phase::Gone { crashed } if self.saving.is_none() => {
                 let ending = match self.turn {
                     _ if !self.was_ready => Ending::NeverReady { invited: self.exit_invited },
+                    _ if self.ran_out_of_space => Ending::CrashedInTurn,
                     Turn::Running(Outcome::Done) if crashed => Ending::CrashedInTurn,
                     _ => Ending::Ended { crashed, retire: self.outcome_if_cut_short() },
                 };

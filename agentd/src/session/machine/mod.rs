@@ -67,6 +67,8 @@ pub struct Machine {
     launch_state: State,
     was_ready: bool,
     exit_invited: bool,
+    /// The files must not become a base, however the turn ends.
+    ran_out_of_space: bool,
     /// Messages in the inbox, the one in its turn included.
     queued: usize,
     turn: Turn,
@@ -96,6 +98,7 @@ impl Machine {
             launch_state: state,
             was_ready: false,
             exit_invited: false,
+            ran_out_of_space: false,
             queued,
             turn: Turn::Undelivered,
             agent_busy: false,
@@ -191,6 +194,11 @@ impl Machine {
     /// Whether a client asked the agent to end.
     pub fn exit_was_invited(&self) -> bool {
         self.exit_invited
+    }
+
+    /// Whether the run ends because the disk was full.
+    pub fn ran_out_of_space(&self) -> bool {
+        self.ran_out_of_space
     }
 
     /// When to send `Tick`.

@@ -68,6 +68,11 @@ impl Machine {
                 }
             }
             Input::ExitInvited => self.exit_invited = true,
+            Input::OutOfSpace => {
+                if self.phase == Phase::Running && self.can_sleep() {
+                    (self.phase, self.ran_out_of_space) = (Phase::Gone { crashed: true }, true);
+                }
+            }
             Input::AgentEnded { success } => {
                 let crashed = self.rules.interactive && !success && !self.exit_invited;
                 self.phase = Phase::Gone { crashed };

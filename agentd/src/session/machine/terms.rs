@@ -45,6 +45,8 @@ pub enum Input {
     Shutdown,
     /// A client sent a signal that asks the agent to end, so that an exit is no crash.
     ExitInvited,
+    /// The agent says that a write failed for lack of space, so its own files may be torn.
+    OutOfSpace,
     AgentEnded {
         success: bool,
     },
@@ -86,7 +88,7 @@ pub enum Ending {
     Hibernated,
     /// The agent is gone, and its files are the next base.
     Ended { crashed: bool, retire: Option<Outcome> },
-    /// The agent died in a message's turn, which must start again from the base.
+    /// The agent died or ran out of space in a turn, which must start again from the base.
     CrashedInTurn,
     /// The agent never answered the handshake.
     NeverReady { invited: bool },

@@ -141,6 +141,16 @@ fn a_crash_in_a_turn_leaves_its_message_pending() {
     assert_eq!(Paused::in_turn().step(AgentEnded { success: false }), [End(Ending::CrashedInTurn)]);
 }
 
+#[test]
+fn a_turn_that_ran_out_of_space_is_not_saved_even_if_it_ends_during_a_snapshot() {
+    assert_eq!(Paused::in_turn().step(OutOfSpace), [End(Ending::CrashedInTurn)]);
+
+    let mut session = Paused::in_turn();
+    assert!(matches!(session.step(Checkpoint)[..], [Effect::Save(save)] if !save.base));
+    assert_eq!([OutOfSpace, Settled].map(|input| session.step(input)), [[], []]);
+    assert_eq!(session.step(Saved), [End(Ending::CrashedInTurn)]);
+}
+
 fn any_input() -> impl Strategy<Value = Input> {
     prop::sample::select(vec![
         Queued,

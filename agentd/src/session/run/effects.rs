@@ -8,6 +8,7 @@ use super::{Finish, Run};
 use crate::{
     failure::{Code, Result},
     log::{Event, Outcome, Retired},
+    process::Exit,
     session::{
         command::Reply,
         error::Error,
@@ -32,7 +33,12 @@ impl Run<'_> {
                 let blocker = self.machine.blocker().unwrap_or("it has new work");
                 self.tenure.waiters.refuse_sleep(&Error::Busy(blocker).into());
             }
-            Effect::End(ending) => self.finish = Some(Finish::Ended(ending)),
+            Effect::End(ending) => {
+                if self.machine.ran_out_of_space() {
+                    self.exit = Some(Exit::Lost("it ran out of disk space in a turn".into()));
+                }
+                self.finish = Some(Finish::Ended(ending));
+            }
         }
     }
 

@@ -20,6 +20,9 @@ use crate::{
 
 /// How much of stderr an exit event repeats.
 const LAST_STDERR_BYTES: usize = 4096;
+/// How runtimes word a write to a full disk. The space may be back before the daemon could look.
+const OUT_OF_SPACE: [&str; 4] =
+    ["ENOSPC", "EDQUOT", "No space left on device", "Disk quota exceeded"];
 /// A whole line comes at once if it was held back, and an event must fit in a gRPC message.
 const MAX_STDOUT_BYTES: usize = 1 << 20;
 
@@ -132,7 +135,11 @@ impl Run<'_> {
             }
             Action::Error(text) => {
                 let text = self.transcript.error.insert(clip(text));
-                let fix = "Check the provider's key, the model's name and the network.";
+                let mut fix = "Check the provider's key, the model's name and the network.";
+                if OUT_OF_SPACE.iter().any(|words| text.contains(words)) {
+                    self.inputs.push_back(Input::OutOfSpace);
+                    fix = "Free space in the workspace and the state directory.";
+                }
                 return Some(Event::Error(Failure::new(Code::ModelFailed, text, fix)));
             }
             Action::Approval { id, title, .. } if self.tenure.spec.approve == Approve::Never => {

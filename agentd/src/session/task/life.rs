@@ -57,7 +57,8 @@ pub async fn see_out(
                 return release(tenure, mailbox, state, failure).await;
             }
             Finish::Ended(Ending::CrashedInTurn) => {
-                tenure.inbox.deliveries = tenure.inbox.deliveries.max(1);
+                tenure.inbox.deliveries =
+                    tenure.inbox.deliveries.max(u32::from(tenure.inbox.len() > 0));
                 tenure.ledger.append(Kind::Renewal, Record::suspect_delivery).await.ok();
                 State::Failed
             }

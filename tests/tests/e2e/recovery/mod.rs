@@ -2,6 +2,7 @@
 
 mod agent_failures;
 mod exiting;
+mod full_disk;
 mod load;
 mod restarts;
 

@@ -1,0 +1,38 @@
+//! A disk that is full for a while costs no message and no conversation.
+
+use std::fs;
+use std::path::PathBuf;
+
+use agentd_tests::{World, eventually};
+
+const DISK_BYTES: usize = 4 << 20;
+
+#[test]
+fn a_turn_in_which_pi_cannot_write_its_conversation_starts_again_from_the_base() {
+    let world = World::new();
+    let (state, sessions) = ("state-0", "state-0/sessions");
+    let mount = format!("mount -t tmpfs -o size={DISK_BYTES} small {sessions}");
+    let script = format!(r#"mkdir -m 700 {state} {sessions} && {mount} && exec "$@""#);
+    let small = world.program("unshare").words("-Urm sh -c").arg(script).arg("sh");
+    let daemon = world.daemon_with(|serve| serve.under(&small));
+    let disk = PathBuf::from(format!("/proc/{}/cwd/{sessions}", daemon.pid()));
+    let session = daemon.agentd("run --mode rpc").detach();
+    session.ask("first");
+    let conversations = disk.join(&session.reference).join("home/.pi/agent/sessions");
+    let conversation = fs::read_dir(conversations).unwrap().next().unwrap().unwrap().path();
+    let size = || conversation.metadata().unwrap().len();
+
+    fs::write(disk.join("filler"), vec![1; DISK_BYTES]).unwrap_err();
+    // More than a page, and less than the pipe holds, which is not read while the log has no room.
+    let long = "x".repeat(5000);
+    session.send(&long);
+    eventually("pi has filled the last page of its file", || size() % 4096 == 0);
+    fs::remove_file(disk.join("filler")).unwrap();
+
+    session.ask("last");
+    session.call("hibernate");
+    assert!(session.ask("recall") == format!("first\n{long}\nlast"));
+    let causes: Vec<_> =
+        session.history_of("exited").iter().map(|it| it["cause"].clone()).collect();
+    assert_eq!(causes, ["it ran out of disk space in a turn"]);
+}
