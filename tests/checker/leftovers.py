@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from pathlib import Path
 
 from history import Fact, History, Violations
 
@@ -16,13 +17,23 @@ def kinds(descriptors: list[str]) -> Counter[str]:
     return Counter(re.sub(r":\[\d+\]", "", target) for target in descriptors)
 
 
+def saved_by(history: History, daemon: str) -> set[str]:
+    """The sessions that this daemon put to their last sleep."""
+    releases = (record for record in history.all("record") if record["kind"] == "release")
+    last = {it["session"]: it["daemon"] for it in sorted(releases, key=lambda it: it["number"])}
+    return {session for session, releaser in last.items() if releaser == daemon}
+
+
 def check_sandbox(history: History, stage: str, sandbox: Fact) -> Violations:
     daemon = sandbox["daemon"]
     first = next(it for it in history.all("census")[0]["sandboxes"] if it["daemon"] == daemon)
     for target, count in (kinds(sandbox["descriptors"]) - kinds(first["descriptors"])).items():
         yield f"daemon {daemon} has {count} more of {target} open than at its start"
+    if not sandbox["descriptors"]:
+        yield f"the descriptors of daemon {daemon} could not be read"
+    saved = saved_by(history, daemon)
     for path in sandbox["paths"]:
-        is_unsaved = stage == "asleep" and UNSAVED.fullmatch(path)
+        is_unsaved = stage == "asleep" and UNSAVED.fullmatch(path) and Path(path).parts[1] not in saved
         if path not in FURNITURE and not is_unsaved:
             yield f"daemon {daemon} has left {path}"
 

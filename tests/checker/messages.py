@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from history import History, Session, Violations, name_in, time_of
 
 CRASH_LIMIT = "the session crashed on each of 3 deliveries"
-CRASHES = {"kill-daemon", "lose-sandbox", "kill-keeper", "pause-past-takeover", "pause-daemon"}
+# The faults that cannot end a turn. Those of the store can, by letting a lease run out.
+HARMLESS = {"kill-sender", "kill-reader", "stall-reader", "stall-owner"}
 
 
 def repeated(names: Iterable[str]) -> list[str]:
@@ -34,7 +35,7 @@ def check_ledger(history: History, session: Session) -> Violations:
                 if call["text"] == turn.accepted["text"]
             )
             faults = history.faults_during(min(sends, default=0), time_of(turn.retired))
-            if error != CRASH_LIMIT or name in ledger or not faults & CRASHES:
+            if error != CRASH_LIMIT or name in ledger or not faults - HARMLESS:
                 yield f"{name} failed: {error}"
 
 

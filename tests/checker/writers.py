@@ -21,10 +21,13 @@ def takeovers(session: Session) -> int:
 
 
 def check_journal(session: Session) -> Violations:
-    trimmed = Counter(number for fact in session.all("trimmed") for number in fact["numbers"])
-    for number, count in Counter(record["number"] for record in session.all("record")).items():
-        if count > trimmed[number] + 1:
-            yield f"record {number} was written {count} times"
+    trims = [(number, fact["at"]) for fact in session.all("trimmed") for number in fact["numbers"]]
+    writes: Counter[int] = Counter()
+    for record in session.all("record"):
+        number = record["number"]
+        writes[number] += 1
+        if writes[number] > 1 + sum(it == number and at < record["at"] for it, at in trims):
+            yield f"record {number} was written {writes[number]} times"
     records = journal(session)
     if [record["number"] for record in records] != list(range(1, len(records) + 1)):
         yield "the journal's numbers have a hole"

@@ -1,5 +1,6 @@
 //! Deals faults from two shuffled decks at once: one for the sandboxes and one for the store.
 
+use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -51,6 +52,9 @@ struct Dealer<'a> {
 
 /// Returns when the time is up, each fault has had its turn and all is mended.
 pub fn inflict(rig: &Rig) {
+    // A create that a fault makes fail uses up its reference.
+    let all_exist = || rig.sessions.iter().all(|session| session.exists.load(Ordering::Relaxed));
+    rig.insist("create the sessions", || all_exist().then_some(()));
     let (start, length) = (Instant::now(), Duration::from_secs(rig.options.seconds.into()));
     if !rig.options.sabotage.is_empty() {
         return thread::sleep(length);
@@ -144,7 +148,7 @@ impl Dealer<'_> {
         Some(())
     }
 
-    /// Stops a daemon until the other has claimed one of its sessions and run a turn in it.
+    /// Stops a daemon until the other has claimed one of its sessions and been sent a message.
     fn pause_past_takeover(&mut self) -> Option<()> {
         let (rig, side, began) = (self.rig, self.dice.below(2) as usize, now());
         let paused = &rig.sandboxes[side];
@@ -157,9 +161,9 @@ impl Dealer<'_> {
         let caller = Caller::new(rig, session, 1 - side);
         let restore = ["restore", "restore --take-over"][self.dice.below(2) as usize];
         let message = Message::new(session, false, &mut self.dice);
-        let has_run = within(Duration::from_secs(30), || caller.call(restore).is_ok())
-            && caller.send(&message, true, Duration::from_secs(15)).is_ok();
-        let was_taken = has_run && rig.tap.takeovers(&session.reference) > before;
+        let was_taken = within(Duration::from_secs(30), || caller.call(restore).is_ok())
+            && rig.tap.takeovers(&session.reference) > before;
+        drop(caller.send(&message, true, Duration::from_secs(10)));
         paused.signal(Signal::SIGCONT);
         let kind = if was_taken { "pause-past-takeover" } else { "pause-daemon" };
         rig.fault(kind, paused.name, began);

@@ -29,7 +29,7 @@ struct Life<'a> {
 pub fn live(rig: &Rig, session: &Session, is_calm: &AtomicBool) -> Option<()> {
     let (caller, dice) = (Caller::new(rig, session, 0), rig.dice("life", session.number));
     let mut life = Life { caller, dice, sent: Vec::new(), restored: BTreeSet::new() };
-    thread::sleep(millis(session.number * REST_MILLIS / 2));
+    thread::sleep(millis(session.number * REST_MILLIS / 4));
     life.create()?;
     while !is_calm.load(Ordering::Relaxed) {
         life.converse()?;
