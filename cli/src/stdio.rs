@@ -59,9 +59,9 @@ pub async fn write(pieces: Vec<Piece>) -> Result<Reader, Refusal> {
     }
 }
 
-/// Prints a command's result and a newline.
-pub async fn print(line: impl Display) -> Result<(), Refusal> {
-    write(vec![Piece::Stdout(format!("{line}\n").into())]).await.map(drop)
+/// Prints a command's result and a newline. It takes no [`Value`], so none can go unescaped.
+pub async fn print(line: impl Into<String>) -> Result<(), Refusal> {
+    write(vec![Piece::Stdout((line.into() + "\n").into())]).await.map(drop)
 }
 
 /// Prints a command's result as one line of JSON, which cannot steer a terminal.

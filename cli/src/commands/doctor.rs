@@ -32,7 +32,7 @@ impl Doctor {
             let checks: Value = found.checks.iter().map(check_json).collect();
             let confinement = found.confinement.as_ref().map(confinement::json);
             let all = json!({ "version": version, "pid": pid, "ready": is_ready, "checks": checks, "confinement": confinement });
-            stdio::print(all).await?;
+            stdio::print_json(all).await?;
         } else {
             let daemon = format!("agentd {version}, process {pid}, at {}", client.address());
             stdio::print(text(&daemon, &found)).await?;
