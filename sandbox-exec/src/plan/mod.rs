@@ -5,7 +5,6 @@ mod cargo;
 mod defaults;
 mod furnish;
 mod git;
-mod git_settings;
 mod installation;
 mod lookup;
 mod mounts;
@@ -16,7 +15,7 @@ mod why;
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
-pub use self::git_settings::GIT_SETTINGS;
+pub use self::git::GIT_SETTINGS;
 use crate::confine::mounts::Kind;
 use crate::confine::{Access, Confinement, Rule};
 use crate::environment::{real_home, search_path};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::lookup::Lookup;
-use super::{Plan, git_settings, real_path};
+use super::{Plan, git, real_path};
 use crate::confine::mounts::{Kind, Mount};
 use crate::confine::namespaces::TMP;
 use crate::confine::user::User;
@@ -35,7 +35,7 @@ pub(super) fn list(
         add_passages(user, rules, &mut wanted);
     }
     add_links(plan, &mut wanted);
-    git_settings::protect(plan, &mut wanted);
+    git::protect_settings(plan, &mut wanted);
     needed(wanted)
 }
 

@@ -1,13 +1,17 @@
-//! What git needs from outside the workspace. Git is never run: its settings can name programs.
+//! What git needs from outside the workspace, and which of its files to protect. Git is never
+//! run: its settings can name programs.
 
 mod config;
 mod identity;
+mod settings;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub(super) use self::identity::identity;
+pub use self::settings::GIT_SETTINGS;
+pub(super) use self::settings::protect_settings;
 use super::defaults::Bounds;
 use super::lookup::head;
 
