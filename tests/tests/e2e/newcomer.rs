@@ -16,15 +16,18 @@ fn install_pi(world: &World, version: &str, script: &str) {
     world.write(&program, format!("#!/bin/sh\n{script}\n"));
     world.program("chmod").arg("+x").arg(&program).output().succeeds();
     if !world.bin.join("pi").exists() {
-        symlink(program, world.bin.join("pi")).unwrap();
+        symlink(program, world.bin.join("pi")).expect("link the program");
     }
 }
 
 /// Why `doctor` warns about the agent, and what it advises.
 fn warning(doctor: Invocation) -> Option<String> {
     let found = doctor.output().json();
-    let agent = found["checks"].as_array().unwrap().iter().find(|it| it["name"] == "agent");
-    agent.unwrap()["failure"].as_object().map(|it| format!("{} {}", it["message"], it["fix"]))
+    let agent =
+        found["checks"].as_array().expect("the checks").iter().find(|it| it["name"] == "agent");
+    agent.expect("a check of the agent")["failure"]
+        .as_object()
+        .map(|it| format!("{} {}", it["message"], it["fix"]))
 }
 
 #[test]
