@@ -109,6 +109,12 @@ impl Proxy {
         client.set_read_timeout(Some(REQUEST_TIMEOUT))?;
         let Request { host, port, is_tunnel, forward } = match Request::read(client) {
             Ok(request) => request,
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                let text =
+                    format!("the request paused for {REQUEST_TIMEOUT:?}, which is the limit");
+                answer(client, "408 Request Timeout", &text);
+                return Ok(());
+            }
             Err(error) => {
                 answer(client, "400 Bad Request", &error.to_string());
                 return Ok(());

@@ -20,11 +20,10 @@ pub(super) struct Request {
 impl Request {
     pub(super) fn read(mut client: impl Read) -> io::Result<Self> {
         let (mut bytes, mut length) = (vec![0; MAX_HEAD_BYTES], 0);
-        loop {
+        // A read into a full buffer would wait for the time-out.
+        while length < MAX_HEAD_BYTES {
             match client.read(&mut bytes[length..])? {
-                0 => {
-                    return Err(io::Error::other("the request's head is cut short or over 64 KiB"));
-                }
+                0 => return Err(io::Error::other("the request's head is cut short")),
                 count => length += count,
             }
             let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
@@ -39,6 +38,7 @@ impl Request {
                 return Ok(request);
             }
         }
+        Err(io::Error::other(format!("the request's head is over {MAX_HEAD_BYTES} bytes")))
     }
 
     fn from_head(head: &httparse::Request) -> Option<Self> {

@@ -10,15 +10,16 @@ import os, socket, sys, urllib.parse
 url = urllib.parse.urlparse(os.environ['http_proxy'])
 connect = lambda: socket.create_connection((url.hostname, url.port))
 start = f'CONNECT 127.0.0.1:{sys.argv[1]} HTTP/1.1\r\n'
-def status(headers='', connection=None):
+def answer(headers='', connection=None):
     with connection or connect() as connection:
         connection.sendall((start + headers + '\r\n').encode()[:65536])
-        return connection.recv(4096).split()[1].decode()
+        return connection.recv(4096).decode()
+status = lambda *request: answer(*request).split()[1]
 held = [connect() for _ in range(256)]
 print(connect().recv(4096).split()[1].decode(), *{status('', it) for it in held})
 while status() != '403': pass
 padding = lambda size: 'A: ' + 'x' * (size - len(start) - 7) + '\r\n'
-print(status(padding(65537)), status(padding(65536)))
+print(answer(padding(65537)).splitlines()[-1], status(padding(65536)))
 print(status('A: b\r\n' * 257), status('A: b\r\n' * 256))
 "#;
 
@@ -29,6 +30,6 @@ fn the_proxy_refuses_a_connection_or_a_request_past_its_limits() {
     let [allowed, other] = held.each_ref().map(|it| it.local_addr().unwrap());
     let run = rig.agentd(&format!("run -p --best-effort --allow-host {allowed} -- python3 -c"));
     let output = run.arg(CLIENT).arg(other.port().to_string()).output();
-    output.prints("503 403\n400 403\n400 403\n");
+    output.prints("503 403\nthe request's head is over 65536 bytes 403\n400 403\n");
     rig.finish();
 }
