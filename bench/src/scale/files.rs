@@ -2,14 +2,16 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+
+use rustix::fs::{Advice, fadvise};
 
 use super::{GROWTH, compare};
 use crate::Error;
 use crate::checkpoint::{MAX_MEMORY, sync};
 use crate::daemon::{Daemon, Store};
 use crate::table::{Figure, Row};
-use crate::timing::median;
+use crate::timing::{median, time};
 
 const LARGE_FILE: u64 = 5 << 30;
 const FILES: usize = 50_000;
@@ -23,6 +25,7 @@ pub fn run(scratch: &Path) -> Result<Vec<Row>, Error> {
     let tasks = [
         "500,000 files, first checkpoint",
         "500,000 files, nothing changed",
+        "500,000 files, `hibernate`",
         "500,000 files, restore",
         "500,000 files, peak memory",
     ];
@@ -40,7 +43,7 @@ pub fn run_large(scratch: &Path) -> Result<Vec<Row>, Error> {
 fn measure(
     directory: &Path,
     fill: impl FnOnce(&Path) -> Result<(), Error>,
-) -> Result<[Figure; 4], Error> {
+) -> Result<[Figure; 5], Error> {
     let (store, workspace) = (Store::directory(&directory.join("store")), directory.join("a"));
     let daemon = Daemon::start(&store)?;
     let session = daemon.run(&workspace)?;
@@ -48,19 +51,21 @@ fn measure(
     let checkpoint = || daemon.checkpoint(&session).map(|taken| taken.duration());
     let first = checkpoint()?;
     let unchanged = median((0..REPEATS).map(|_| checkpoint()).collect::<Result<_, _>>()?);
-    daemon.hibernate(&session)?;
+    // It walks a tree of either size, where the others may have watches for only the smaller.
+    let sleep = time(&mut daemon.client(&["session", "hibernate", &session])?)?;
 
     sync(directory)?;
     let next = Daemon::start(&store)?;
     let restore = next.restore(&session, &directory.join("b"))?;
     next.hibernate(&session)?;
     let peak_memory = Figure::Bytes(daemon.peak_memory()?.max(next.peak_memory()?));
-    Ok([first.into(), unchanged.into(), restore.into(), peak_memory])
+    Ok([first.into(), unchanged.into(), sleep.into(), restore.into(), peak_memory])
 }
 
-/// No two are alike, so deduplication saves nothing. They end up in the page cache.
+/// No two are alike, so deduplication saves nothing. Their contents are dropped from the page cache,
+/// which on some machines would keep the smaller tree and not the larger.
 fn write_files(workspace: &Path, count: usize) -> Result<(), Error> {
-    let mut paths = Vec::<PathBuf>::new();
+    let mut paths = Vec::new();
     for number in 0..count / FILES_PER_DIRECTORY {
         let directory = workspace.join(format!("{}/{number}", number / DIRECTORIES_PER_PACKAGE));
         fs::create_dir_all(&directory)?;
@@ -71,5 +76,8 @@ fn write_files(workspace: &Path, count: usize) -> Result<(), Error> {
         }
     }
     sync(workspace)?;
-    Ok(paths.iter().try_for_each(|path| fs::read(path).map(drop))?)
+    for path in paths {
+        fadvise(File::open(path)?, 0, None, Advice::DontNeed).map_err(io::Error::from)?;
+    }
+    Ok(())
 }
