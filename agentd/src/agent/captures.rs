@@ -30,3 +30,17 @@ pub(super) fn recall(captures: &Captures, name: &str, home: &Path) -> Option<OsS
     let value = captures.get(name)?;
     Some(value.strip_prefix(IN_HOME).map_or_else(|| value.into(), |rest| home.join(rest).into()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_past_the_limit_unsets_its_name() {
+        let mut captures = Captures::new();
+        for (length, is_kept) in [(MAX_CAPTURE_BYTES, true), (MAX_CAPTURE_BYTES + 1, false)] {
+            store(&mut captures, "name", "x".repeat(length), Path::new("/home"));
+            assert_eq!(captures.contains_key("name"), is_kept);
+        }
+    }
+}

@@ -169,6 +169,24 @@ mod tests {
     }
 
     #[test]
+    fn a_full_inbox_has_room_again_once_a_message_is_retired() {
+        for (count, length, limit) in
+            [(MAX_PENDING, 1, MAX_PENDING), (64, 1 << 20, MAX_PENDING_BYTES)]
+        {
+            let (mut inbox, next) = (Inbox::default(), letter(0, &"x".repeat(length)));
+            for n in 0..count {
+                inbox.check_room(&next).unwrap();
+                let message = Message { text: next.text.clone(), key: None, cursor: Seq(0) };
+                inbox.push(MessageId(n as u64), message);
+            }
+            let refusal = inbox.check_room(&next).unwrap_err().message;
+            assert!(refusal.ends_with(&format!("limit of {limit}")), "{refusal}");
+            inbox.retire(Outcome::Done);
+            inbox.check_room(&next).unwrap();
+        }
+    }
+
+    #[test]
     fn the_last_keys_are_kept_with_their_outcome() {
         let mut inbox = Inbox::default();
         for n in 0..=MAX_KEYS {

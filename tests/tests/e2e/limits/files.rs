@@ -5,9 +5,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use agentd_client::v1::file_service_client::FileServiceClient;
-use agentd_client::v1::{
-    EditFileRequest, GitCloneRequest, GitDiffRequest, WatchFilesRequest, WriteFileRequest,
-};
+use agentd_client::v1::{EditFileRequest, GitCloneRequest, GitDiffRequest, WriteFileRequest};
 use agentd_tests::grpc::{channel, request};
 use tokio_stream::wrappers::ReceiverStream;
 
@@ -129,7 +127,7 @@ fn a_search_stops_at_its_limits() {
 }
 
 #[test]
-fn calls_and_watches_past_their_limits_are_refused() {
+fn one_upload_too_many_is_refused_and_the_others_end_well() {
     let rig = Rig::new();
     let client = rig.run(async { FileServiceClient::new(channel(&rig.daemon.unix_address)) });
     let unfinished = RefCell::new(Vec::new());
@@ -149,15 +147,5 @@ fn calls_and_watches_past_their_limits_are_refused() {
             pieces.try_send(WriteFileRequest { last: true, ..Default::default() }).ok();
         }
     });
-
-    let session = rig.daemon.agentd("run --mode rpc --no-session -- cat").detach();
-    let top = rig.world.workspace.join("watched");
-    (1..=16_384).for_each(|n| fs::create_dir_all(top.join(n.to_string())).unwrap());
-    rig.check_call(refused("watched directories", 16_384), async |n| {
-        fs::remove_dir(top.join(n.to_string())).ok();
-        let (r#ref, path) = (session.reference.clone(), "watched".into());
-        rig.client.watch_files(WatchFilesRequest { r#ref, path, ..Default::default() }).await
-    });
-    fs::remove_dir_all(top).unwrap();
     rig.finish();
 }

@@ -1,5 +1,6 @@
 //! What becomes of an agent's output that is too long, or too much.
 
+use agentd_client::v1::{CreateSessionRequest, Mode};
 use agentd_tests::eventually;
 use serde_json::json;
 
@@ -49,8 +50,9 @@ fn approvals_past_a_limit_are_cancelled_and_the_rest_can_be_listed() {
     let ask =
         |id: &str, length| format!("{}\n", json!({ "ask": true, "id": id, "text": text(length) }));
     let start = |name: &str, asks: String| {
-        rig.world.write(name, asks);
         let session = rig.script(&format!("read hello; {READY}; read go; cat {name} -"));
+        session.events().until_state("idle");
+        rig.world.write(name, asks);
         session.send("go");
         session
     };
@@ -64,15 +66,18 @@ fn approvals_past_a_limit_are_cancelled_and_the_rest_can_be_listed() {
     many.call("interrupt");
     attach.until_stdout(r#"{"abort":true}"#);
 
-    // Together they are more than one message holds.
-    let large = ask("a", 3 * MIB) + &ask("b", 3 * MIB) + &ask("c", 3 * MIB) + &ask("d", 1);
-    for name in ["one", "two", "three"] {
-        let session = start(name, large.clone());
-        eventually("all but the third are open", || open(&session.reference) == 3);
-    }
-    let listed = rig.run(rig.client.list_sessions()).unwrap();
-    let ids = listed.iter().flat_map(|it| &it.approvals).map(|it| it.id.as_str());
-    assert_eq!(ids.collect::<String>(), "abd".repeat(3));
+    let large = ask("a", 3 * MIB) + &ask("b", 2 * MIB) + &ask("c", 3 * MIB) + &ask("d", 1);
+    let large = start("large", large);
+    eventually("all but the third are open", || open(&large.reference) == 3);
+
+    // A few such sessions on one page would be more than a message holds.
+    let (r#ref, mode) = ("hs1_z".into(), Mode::Rpc.into());
+    let last =
+        CreateSessionRequest { r#ref, mode, command: vec!["cat".into()], ..Default::default() };
+    rig.run(rig.client.create_session(last)).unwrap();
+    let page = rig.run(rig.client.list_sessions_page(Default::default())).unwrap();
+    assert_eq!(page.next_page_token, large.reference);
+    assert_eq!(rig.run(rig.client.list_sessions()).unwrap().len(), 4);
     rig.finish();
 }
 

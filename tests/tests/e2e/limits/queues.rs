@@ -40,24 +40,6 @@ fn exec(session: &Session, line: &str) -> StartExecRequest {
 }
 
 #[test]
-fn a_full_inbox_refuses_a_message_and_keeps_the_others() {
-    let rig = Rig::new();
-    for (row, count, length) in
-        [(refused("messages", 1000), 1000, 1), (refused("their size", 64 * MIB), 64, MIB)]
-    {
-        let session = rig.script(&format!("{READY}; exec cat >/dev/null"));
-        // Its turn never ends, so it stays pending.
-        rig.send(&session, "go".into()).unwrap();
-        (1..count).for_each(|_| rig.send(&session, text(length)).unwrap());
-        row.assert_refusal(rig.send(&session, text(length)));
-        let inspected = session.call("inspect");
-        assert_eq!(inspected["pendingMessages"], count);
-        assert_eq!(inspected["queuedMessages"].as_array().unwrap().len(), 20);
-    }
-    rig.finish();
-}
-
-#[test]
 fn one_call_too_many_is_refused_and_those_that_wait_are_served() {
     let rig = Rig::new();
     let late = |file| rig.script(&format!("{}; {READY}; exec cat >/dev/null", until(file)));
