@@ -34,6 +34,8 @@ pub struct Launch {
     pub args: Vec<OsString>,
     /// The variables that the profile sets, on top of the session's.
     pub env: Vec<(OsString, OsString)>,
+    /// Those for the agent and not for the commands beside it. They yield to the session's.
+    pub agent_env: Vec<(OsString, OsString)>,
 }
 
 impl Profile {
@@ -79,8 +81,15 @@ impl Profile {
                 }
             }
         }
-        let env = self.env.iter().map(|(name, value)| Ok((name.into(), self.fill(value, &scope)?)));
-        Ok(Launch { program, args, env: env.collect::<Result<_, Error>>()? })
+        let fill_all = |variables: &BTreeMap<String, Template>| -> Result<_, Error> {
+            variables.iter().map(|(name, it)| Ok((name.into(), self.fill(it, &scope)?))).collect()
+        };
+        Ok(Launch {
+            program,
+            args,
+            env: fill_all(&self.env)?,
+            agent_env: fill_all(&self.agent_env)?,
+        })
     }
 
     /// The arguments for the files that `directory` holds. It must be restored by now.

@@ -62,6 +62,7 @@ pub struct Profile {
     pub(super) install: Install,
     pub(super) args: Vec<Template>,
     pub(super) env: BTreeMap<String, Template>,
+    pub(super) agent_env: BTreeMap<String, Template>,
     pub(super) home: HomeFiles,
     pub(super) modes: BTreeMap<Mode, Vec<Template>>,
     pub(super) options: BTreeMap<String, RunOption>,
@@ -188,7 +189,7 @@ impl Profile {
         if !self.has_turns() && (!self.rules.is_empty() || !self.handshake.is_empty()) {
             return Err("`rules` and `handshake` need a `message`".into());
         }
-        let mut variables = self.env.keys().chain(&self.pass_env);
+        let mut variables = self.env.keys().chain(self.agent_env.keys()).chain(&self.pass_env);
         if let Some(name) = variables.find(|name| name.is_empty() || name.contains(['=', '\0'])) {
             return Err(format!("{name:?} cannot be the name of a variable"));
         }
@@ -218,6 +219,7 @@ impl Profile {
         self.check_slots("args", slots(&self.args), in_argument)?;
         self.check_slots("if-present", slots(self.if_present.values().flatten()), in_argument)?;
         self.check_slots("env", slots(self.env.values()), in_argument)?;
+        self.check_slots("agent-env", slots(self.agent_env.values()), in_argument)?;
         self.check_slots("modes", slots(self.modes.values().flatten()), in_argument)?;
         self.check_slots("resume", slots(&self.resume.args), in_argument)?;
         self.check_slots("moved", slots(self.moved.iter().flat_map(|it| &it.args)), in_argument)?;

@@ -52,6 +52,25 @@ fn rpc_mode_passes_the_agents_protocol_both_ways() {
 }
 
 #[test]
+fn a_wake_finds_the_code_that_pi_compiled_and_tools_see_nothing_of_it() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let session = daemon.agentd("run --mode rpc").detach();
+    // Node writes an entry anew if it cannot use it.
+    let list = "run: find ~/.cache/pi-code -type f -size +100k -printf 'entry %f %T@\\n' | sort";
+    let before = session.ask(list);
+    assert!(before.contains("entry "), "{before}");
+    session.hibernate();
+    assert_eq!(session.ask(list), before);
+
+    let show = "echo ${NODE_OPTIONS-unset}";
+    assert!(session.ask(&format!("run: {show}")).contains("unset"));
+    daemon.agentd("exec").arg(&session.reference).sh(show).output().prints("unset\n");
+    let own = daemon.agentd("run -p --pass-env NODE_OPTIONS").env("NODE_OPTIONS", "--no-warnings");
+    own.arg(format!("run: {show}")).output().prints(format!("{TOOL_REPORT}--no-warnings\n"));
+}
+
+#[test]
 fn the_task_of_an_rpc_session_is_its_first_message() {
     let world = World::new();
     let daemon = world.daemon();

@@ -48,6 +48,7 @@ pub struct Launch {
     /// The user and group of `--run-as`.
     pub owner: Option<(u32, u32)>,
     pub command: Command,
+    agent_env: Vec<(OsString, OsString)>,
     options: Options,
     /// The provider variables that are set.
     pub providers: Vec<String>,
@@ -155,6 +156,7 @@ impl Setting {
             plan,
             owner,
             command,
+            agent_env: launch.agent_env,
             options,
             providers,
             has_model,
@@ -251,10 +253,11 @@ impl Launch {
 
     pub async fn spawn(self, tenure: &mut Tenure) -> Result<Agent> {
         tenure.has_unsaved_files = true;
-        let (Self { mut command, protocol, profile, start, .. }, sandbox) =
+        let (Self { mut command, agent_env, protocol, profile, start, .. }, sandbox) =
             self.start_sandbox().await?;
         command.terminal = tenure.summary().terminal;
-        let child = match sandbox.spawn(command.clone()).await {
+        let env = [agent_env, command.env.clone()].concat();
+        let child = match sandbox.spawn(Command { env, ..command.clone() }).await {
             Ok(child) => child,
             Err(error) => {
                 sandbox.sweep().await;
