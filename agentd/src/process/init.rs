@@ -63,12 +63,14 @@ pub fn close_inherited() {
 /// Has large buffers returned to the system when they are freed. Left to itself, glibc raises this
 /// threshold and keeps them for each thread, which doubles the peak memory of a large checkpoint.
 /// That also fixes how much free memory a heap keeps, at so little that a stream would fault in
-/// every buffer anew.
+/// every buffer anew. Each heap keeps that much, and glibc would make eight for each core, so that
+/// a daemon grew for as long as its work reached new ones.
 pub fn return_large_buffers() {
     // SAFETY: the calls take no pointer, and only change settings of the allocator.
     #[cfg(target_env = "gnu")]
     unsafe {
         nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 512 << 10);
         nix::libc::mallopt(nix::libc::M_TRIM_THRESHOLD, 4 << 20);
+        nix::libc::mallopt(nix::libc::M_ARENA_MAX, 2);
     }
 }

@@ -4,6 +4,7 @@ mod agent_failures;
 mod exiting;
 mod full_disk;
 mod load;
+mod memory;
 mod restarts;
 
 use agentd_tests::{Daemon, Output, Signal};
