@@ -33,7 +33,9 @@ def check_sandbox(history: History, stage: str, sandbox: Fact) -> Violations:
         yield f"the descriptors of daemon {daemon} could not be read"
     saved = saved_by(history, daemon)
     for path in sandbox["paths"]:
-        is_unsaved = stage == "asleep" and UNSAVED.fullmatch(path) and Path(path).parts[1] not in saved
+        is_unsaved = (
+            stage == "asleep" and UNSAVED.fullmatch(path) and Path(path).parts[1] not in saved
+        )
         if path not in FURNITURE and not is_unsaved:
             yield f"daemon {daemon} has left {path}"
 

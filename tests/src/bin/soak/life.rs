@@ -36,7 +36,7 @@ pub fn live(rig: &Rig, session: &Session, is_calm: &AtomicBool) -> Option<()> {
         life.fall_asleep()?;
         restore_new(&mut life.caller, &mut life.restored)?;
         // A start of `pi` costs as much as many of the other kind.
-        let longest = rig.options.sessions * REST_MILLIS * if session.is_pi() { 2 } else { 1 };
+        let longest = rig.options.sessions * REST_MILLIS * if session.is_pi() { 3 } else { 1 };
         within(millis(life.dice.below(longest)), || is_calm.load(Ordering::Relaxed));
     }
     life.finish()

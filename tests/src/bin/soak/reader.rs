@@ -32,7 +32,7 @@ pub fn follow(rig: &Rig, session: &Session, is_calm: &AtomicBool) -> u64 {
             rig.fault("kill-reader", &session.reference, began);
         }
         cursor = record_read(&caller, &output).unwrap_or(cursor);
-        within(millis(200 + dice.below(4000)), is_calm);
+        within(millis(200 + dice.below(rig.options.sessions * 300)), is_calm);
     }
     cursor
 }
