@@ -17,12 +17,11 @@ mod process;
 mod server;
 mod session;
 mod state_dir;
-mod toml_text;
 mod workspace;
 
 use std::process::ExitCode;
 
-use agentd_cli::{Globals, Refusal};
+use agentd_cli::{Globals, Refusal, toml_text};
 
 use crate::{
     config::{Config, ServeArgs},
