@@ -106,3 +106,10 @@ fn a_files_ending_may_be_in_any_case() {
     assert!(load(&[upper]).unwrap().get("a").unwrap().has_turns());
     assert!(load(&[upper, lower]).unwrap_err().to_string().contains("two files"));
 }
+
+#[test]
+fn a_variable_that_only_an_extension_reads_gives_pi_no_model() {
+    let (pi, name) = (built_in("pi"), "OLLAMA_HOST".to_owned());
+    assert!(pi.passed_variables().contains(&name));
+    assert!(!pi.provider_variables().unwrap().contains(&name));
+}
