@@ -18,7 +18,8 @@ impl Error {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Refused(refusal) => refusal.code(),
-            Self::Keeper { .. } | Self::Ended => "INTERNAL",
+            Self::Keeper { .. } => "INTERNAL",
+            Self::Ended => "SESSION_NOT_RUNNING",
         }
     }
 
