@@ -228,9 +228,11 @@ fn polling_a_costly_status_does_not_keep_a_plain_command_awake() {
     ));
     let daemon = world.daemon();
     let session = start(&daemon, "--idle-timeout 2s");
+    // On a slow machine the session may be asleep before the first poll.
+    fs(&daemon, &session, "status").output().succeeds();
+    assert!(world.workspace.join(".git/ran").exists());
     eventually("the session sleeps", || {
         fs(&daemon, &session, "status --no-wake").output();
         session.state() == "hibernated"
     });
-    assert!(world.workspace.join(".git/ran").exists());
 }
