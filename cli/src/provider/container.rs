@@ -3,13 +3,14 @@
 use std::{fs::File, io, path::Path, process::Stdio, time::Duration};
 
 use agentd_client::{
-    Token,
+    Address, Token,
     v1::{GetDaemonResponse, Sandbox},
 };
 use tokio::{
     fs,
+    process::Child,
     task::spawn_blocking,
-    time::{sleep, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
 use super::{
@@ -107,22 +108,25 @@ impl Container {
                 return Ok(());
             }
             let name = self.name(&self.on_disk(|this| this.directory.secret("id")).await?);
-            let started = timeout(START_TIMEOUT, self.start_as(&name, repository)).await;
+            let started = self.start_as(&name, repository).await;
             // It may hold the keys to the store, and no daemon may have come to delete it.
             fs::remove_file(self.directory.run().join(ENCLOSURE)).await.ok();
-            if started.is_err() {
-                self.engine.remove(&name).await.ok();
+            if started? {
+                return Ok(());
             }
-            started.unwrap_or_else(|_| Err(self.too_slow()))
+            self.engine.remove(&name).await.ok();
+            Err(self.too_slow())
         };
         timeout(START_TIMEOUT * 2, start).await.unwrap_or_else(|_| Err(self.too_slow()))
     }
 
-    /// The engine gives a name to one container at a time, so a start proves that the last is gone.
-    async fn start_as(&self, name: &str, repository: Option<&Path>) -> Result<(), Refusal> {
+    /// Says whether the daemon came to listen in time. The engine gives a name to one container at a
+    /// time, so a start proves that the last is gone.
+    async fn start_as(&self, name: &str, repository: Option<&Path>) -> Result<bool, Refusal> {
+        let deadline = Instant::now() + START_TIMEOUT;
         let preset = Preset::named(&self.sandbox.preset)?;
         let address = self.directory.address();
-        loop {
+        while Instant::now() < deadline {
             let (mut supplies, log) = self.on_disk(Self::prepare).await?;
             supplies.mounts.extend(repository.map(|path| Mount {
                 source: path.into(),
@@ -133,9 +137,8 @@ impl Container {
             run.current_dir("/").process_group(0);
             run.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
             let mut run = run.spawn().map_err(|cause| self.engine.missing(&cause))?;
-            tokio::select! {
-                () = startup::until_listening(&address) => return Ok(()),
-                _ = run.wait() => {}
+            if let Some(listens) = listens_by(deadline, &address, &mut run).await {
+                return Ok(listens);
             }
             let said = startup::last_words(&self.directory.log(), 0).await.unwrap_or_default();
             if !said.contains("is already in use") {
@@ -144,6 +147,7 @@ impl Container {
             self.engine.remove(name).await?;
             sleep(RETRY_PAUSE).await;
         }
+        Ok(false)
     }
 
     fn prepare(&self) -> io::Result<(Supplies, File)> {
@@ -172,5 +176,43 @@ impl Container {
         let done = spawn_blocking(move || work(&this)).await.unwrap_or_else(|it| Err(it.into()));
         let action = || format!("use {}", self.directory.path().display());
         done.map_err(|cause| Refusal::system(&action(), cause))
+    }
+}
+
+/// None if the engine's `run` ends first. One that is late is killed, or it could still start the
+/// container after its removal.
+async fn listens_by(deadline: Instant, address: &Address, run: &mut Child) -> Option<bool> {
+    tokio::select! {
+        () = startup::until_listening(address) => Some(true),
+        _ = run.wait() => None,
+        () = sleep_until(deadline) => {
+            run.kill().await.ok();
+            Some(false)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{net::UnixListener, process::Command};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_engines_command_is_killed_only_if_its_container_is_late() {
+        let directory = tempfile::tempdir().unwrap();
+        let socket = directory.path().join("socket");
+        let address = Address::Unix(socket.clone());
+        let mut run = Command::new("sleep").arg("600").kill_on_drop(true).spawn().unwrap();
+
+        let listener = UnixListener::bind(&socket).unwrap();
+        let deadline = Instant::now() + START_TIMEOUT;
+        assert_eq!(listens_by(deadline, &address, &mut run).await, Some(true));
+        assert!(run.try_wait().unwrap().is_none());
+
+        drop(listener);
+        std::fs::remove_file(&socket).unwrap();
+        assert_eq!(listens_by(Instant::now(), &address, &mut run).await, Some(false));
+        assert!(run.try_wait().unwrap().is_some());
     }
 }
