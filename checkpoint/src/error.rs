@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// The store failed. A write may or may not have happened.
-    #[error("the store failed on {object:?}: {cause}; check that it is reachable and has space")]
+    #[error("the store failed on {}: {cause}", place(object))]
     Unavailable {
         /// The object, prefix or location.
         object: String,
@@ -130,5 +130,24 @@ impl Error {
 
     pub(crate) fn invalid(reason: impl Into<String>) -> Self {
         Self::Invalid { reason: reason.into() }
+    }
+}
+
+/// The prefix of the whole store is empty.
+fn place(object: &str) -> String {
+    if object.is_empty() { "its top level".into() } else { format!("{object:?}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_of_the_store_always_names_a_place() {
+        let text = |object: &str| {
+            Error::Unavailable { object: object.into(), cause: io::Error::other("no") }.to_string()
+        };
+        assert_eq!(text("a/b"), r#"the store failed on "a/b": no"#);
+        assert_eq!(text(""), "the store failed on its top level: no");
     }
 }

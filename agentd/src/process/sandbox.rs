@@ -78,8 +78,7 @@ impl Sandbox {
 
         let owner = confinement.owner();
         let greeting = greet(&mut to_keeper, Setup { confinement }, refusals_end);
-        let greeted = tokio::time::timeout(START_TIMEOUT, greeting).await;
-        let report = match greeted.map_err(Error::system("start the sandbox")).flatten() {
+        let report = match within(START_TIMEOUT, greeting).await {
             Ok(report) => report,
             Err(error) => {
                 drop(to_keeper);
@@ -237,6 +236,16 @@ impl Frozen {
     }
 }
 
+async fn within(
+    limit: Duration,
+    greeting: impl Future<Output = Result<Report, Error>>,
+) -> Result<Report, Error> {
+    tokio::time::timeout(limit, greeting).await.unwrap_or_else(|_| {
+        let reason = format!("it gave no answer in {} s", limit.as_secs());
+        Err(Error::Keeper { action: "start it", reason })
+    })
+}
+
 async fn greet(
     keeper: &mut UnixStream,
     setup: Setup,
@@ -283,5 +292,17 @@ fn breakdown(part: &str, error: &io::Error) -> String {
     match error.kind() {
         BrokenPipe | ConnectionReset | UnexpectedEof => format!("the sandbox's {part} died"),
         _ => format!("the sandbox's {part} failed: {error}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_start_that_is_late_names_the_keeper_and_the_limit() {
+        let error = within(Duration::ZERO, std::future::pending()).await.unwrap_err();
+        let expected = "the sandbox's keeper could not start it: it gave no answer in 0 s";
+        assert_eq!(error.to_string(), expected);
     }
 }

@@ -99,6 +99,10 @@ impl Transport {
         let host = request.uri().authority().map(ToString::to_string).unwrap_or_default();
         let silent = || Fault::Silent { host: host.clone() };
         let broken = |error: reqwest::Error| {
+            if error.is_connect() && error.is_timeout() {
+                let reason = format!("no answer within {CONNECT_TIMEOUT:?}");
+                return Fault::Broken { host: host.clone(), reason };
+            }
             // The outer errors quote the URL, which for web identity holds the token.
             let error = error.without_url();
             let root = iter::successors(Some(&error as &dyn Error), |error| (*error).source());
@@ -186,5 +190,31 @@ impl Body for Upload {
 
     fn size_hint(&self) -> SizeHint {
         SizeHint::with_exact(self.body.size_hint().lower() + self.part.len() as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::{TcpSocket, TcpStream};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_connection_that_is_not_answered_names_the_limit() {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let listener = socket.listen(0).unwrap();
+        let address = listener.local_addr().unwrap();
+        let _fills_the_backlog = TcpStream::connect(address).await.unwrap();
+        #[allow(deprecated, reason = "the provider that `Connector` installs")]
+        rustls::crypto::ring::default_provider().install_default().ok();
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+        let client = client.connect_timeout(Duration::from_millis(50)).build().unwrap();
+
+        let request = http::Request::get(format!("http://{address}/"));
+        let request = request.body(HttpRequestBody::empty()).unwrap();
+        let flow = Arc::new(Mutex::new(Flow { moved: Instant::now(), bytes: 0 }));
+        let fault = Transport(client).exchange(request, &flow).await.unwrap_err();
+        assert!(fault.to_string().ends_with("no answer within 4s"), "{fault}");
     }
 }
