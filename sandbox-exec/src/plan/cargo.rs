@@ -104,7 +104,8 @@ impl Cargo {
 pub(super) fn has_git_dependency(workspace: &Path) -> bool {
     let text = |name| {
         let bytes = head(&workspace.join(name), MAX_MANIFEST_BYTES).unwrap_or_default();
-        String::from_utf8(bytes).unwrap_or_default()
+        // The cut may fall inside a character.
+        String::from_utf8_lossy(&bytes).into_owned()
     };
     text("Cargo.lock").contains("\"git+") || text("Cargo.toml").replace(' ', "").contains("git=")
 }
@@ -115,4 +116,21 @@ fn holds_no_secret(settings: &Path) -> bool {
         let text = String::from_utf8_lossy(&bytes).to_lowercase();
         !SECRET_WORDS.iter().any(|word| text.contains(word))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_follows_the_limit_of_a_manifest_is_ignored() {
+        let workspace = tempfile::tempdir().unwrap();
+        let is_found = |text: String| {
+            std::fs::write(workspace.path().join("Cargo.lock"), text).unwrap();
+            has_git_dependency(workspace.path())
+        };
+        let filler = "é".repeat(MAX_MANIFEST_BYTES as usize / 2);
+        assert!(is_found(format!("\"git+{filler}")));
+        assert!(!is_found(format!("{filler}\"git+")));
+    }
 }
