@@ -55,3 +55,21 @@ impl Vault {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_vault_passes_new_variables_on_and_keeps_the_old() {
+        let vault = Vault::default();
+        let reference = |index: usize| format!("hs1_{index}").parse::<SessionRef>().unwrap();
+        let one = Variables { named: [("A".into(), "1".into())].into(), ..Variables::default() };
+        for index in 0..=MAX_REMEMBERED {
+            assert_eq!(vault.merge(&reference(index), one.clone()).named, one.named);
+        }
+        assert!(vault.held(&reference(MAX_REMEMBERED)).named.is_empty());
+        vault.merge(&reference(0), Variables::default());
+        assert_eq!(vault.held(&reference(0)).named, one.named);
+    }
+}

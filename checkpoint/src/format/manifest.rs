@@ -139,3 +139,44 @@ impl Manifest {
         ensure(has_base, "its base is not among its checkpoints").map(|()| manifest)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn too_many_checkpoints_packs_or_bytes_are_refused() {
+        let with_checkpoints = |count: u64, note: u64| {
+            let checkpoint = Checkpoint {
+                id: CheckpointId(Default::default()),
+                created_at: SystemTime::UNIX_EPOCH,
+                label: None,
+                note: vec![0; note as usize].into(),
+                files: 0,
+                bytes: 0,
+                tree: Tree::default(),
+                fresh_bytes: 0,
+            };
+            Manifest { checkpoints: vec![checkpoint; count as usize], ..Manifest::default() }
+        };
+        let with_packs = |count: u64| {
+            let zeros = [0; 16 + 2 + 32];
+            let pack = decode(&zeros, PackEntry::decode).unwrap();
+            Manifest { packs: vec![pack; count as usize], ..Manifest::default() }
+        };
+        let cipher = Cipher::default();
+        for (manifest, limit) in [
+            (with_checkpoints(Limit::CHECKPOINTS.max + 1, 0), Limit::CHECKPOINTS),
+            (with_packs(Limit::PACKS.max + 1), Limit::PACKS),
+            (
+                with_checkpoints(Limit::MANIFEST.max / Limit::NOTE.max, Limit::NOTE.max),
+                Limit::MANIFEST,
+            ),
+        ] {
+            let error = manifest.encode(&cipher).unwrap_err();
+            assert!(matches!(error, crate::Error::Limit { limit: max, .. } if max == limit.max));
+        }
+        assert!(with_checkpoints(1, Limit::NOTE.max).encode(&cipher).is_ok());
+        assert!(with_packs(1).encode(&cipher).is_ok());
+    }
+}
