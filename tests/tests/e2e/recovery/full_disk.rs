@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use agentd_tests::{World, eventually};
 
-const DISK_BYTES: usize = 4 << 20;
+/// Room for the home twice, as a restore needs.
+const DISK_BYTES: usize = 16 << 20;
 
 #[test]
 fn a_turn_in_which_pi_cannot_write_its_conversation_starts_again_from_the_base() {
