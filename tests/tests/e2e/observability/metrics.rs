@@ -63,7 +63,7 @@ fn metrics_follow_a_session_through_a_turn_a_sleep_a_wake_and_a_crash() {
     assert_eq!(value(&scrape(&address), "wake_duration_seconds_count"), 1.0);
     session.send("die");
     session.events().until("exited");
-    daemon.session("hs1_0").command("stop").output().is_refused(1);
+    daemon.session("hs1_none").command("stop").output().is_refused(1);
 
     let printed = daemon.agentd("metrics").output().succeeds().text();
     assert!(value(&printed, r#"failures_total{operation="agent",code="AGENT_CRASHED"}"#) >= 1.0);
