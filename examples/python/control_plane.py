@@ -159,7 +159,7 @@ def turn(store: str, ref: str, text: str, key: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", help="a directory, or s3://BUCKET/PREFIX")
-    parser.add_argument("ref", help="hs1_ and 8 to 64 lower-case letters or digits")
+    parser.add_argument("ref", help="hs1_ and up to 64 lower-case letters or digits")
     parser.add_argument("messages", nargs="+", metavar="message")
     arguments = parser.parse_args()
     try:
