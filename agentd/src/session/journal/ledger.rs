@@ -12,7 +12,7 @@ use tracing::Instrument;
 
 use super::record::{Kind, Owner, Record};
 use crate::{
-    failure::Result,
+    failure::{Code, Result},
     metrics,
     session::{Host, Status, error::Error},
 };
@@ -87,6 +87,14 @@ impl Ledger {
             book.record.trim(&mut book.journal).await;
         }
         Ok(number)
+    }
+
+    /// An object that is missing may have been collected by a new owner, which an append finds out.
+    pub async fn unless_displaced<T>(&self, result: Result<T>) -> Result<T> {
+        if result.as_ref().is_err_and(|failure| failure.code == Code::CheckpointCorrupt) {
+            self.append(Kind::Renewal, |_| {}).await?;
+        }
+        result
     }
 
     /// Returns when another daemon is found to have claimed the session.

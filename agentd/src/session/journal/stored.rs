@@ -98,13 +98,21 @@ impl Stored {
     /// Whether `error`, met while reading what this record names, may only mean that the owner has
     /// committed again and collected it.
     pub async fn is_outdated_by(&self, host: &Host, error: Code) -> bool {
-        let is_newer = |now: Self| {
-            now.is_destroyed
-                || (now.record.manifest, now.record.pending)
-                    != (self.record.manifest.clone(), self.record.pending.clone())
+        Self::has_outdated(host, &self.reference, &self.record, error).await
+    }
+
+    /// The same for a record that was `read` earlier.
+    pub async fn has_outdated(
+        host: &Host,
+        reference: &SessionRef,
+        read: &Record,
+        error: Code,
+    ) -> bool {
+        let is_newer = |Self { record, is_destroyed, .. }| {
+            is_destroyed || record.manifest != read.manifest || record.pending != read.pending
         };
         error == Code::CheckpointCorrupt
-            && Self::find(host, &self.reference).await.ok().flatten().is_some_and(is_newer)
+            && Self::find(host, reference).await.ok().flatten().is_some_and(is_newer)
     }
 
     /// Refuses if another daemon holds the session. A record that names this daemon is from before

@@ -8,7 +8,10 @@ use crate::{
     session::{
         Variables,
         error::Error,
-        journal::stored::{RACE_ATTEMPTS, Stored},
+        journal::{
+            record::Record,
+            stored::{RACE_ATTEMPTS, Stored},
+        },
         tenure::{Opened, Tenure},
     },
 };
@@ -22,10 +25,15 @@ impl Task {
     pub(super) async fn open(&self, stored: Stored) -> Result<Opened> {
         match Opened::read(&self.host, stored).await {
             Ok(opened) => Ok(opened),
-            Err((failure, stored)) if stored.is_outdated_by(&self.host, failure.code).await => {
-                Err(self.outrun().await)
-            }
-            Err((failure, _)) => Err(failure),
+            Err((failure, stored)) => Err(self.unless_outrun(&stored.record, failure).await),
+        }
+    }
+
+    /// An object that is missing is no damage if another daemon has collected it since `read`.
+    pub(super) async fn unless_outrun(&self, read: &Record, failure: Failure) -> Failure {
+        match Stored::has_outdated(&self.host, &self.reference, read, failure.code).await {
+            true => self.outrun().await,
+            false => failure,
         }
     }
 
@@ -56,7 +64,7 @@ impl Task {
             let private = self.host.places(&self.reference).private;
             unblock(move || std::fs::remove_dir(private).ok()).await;
             if failure.code != Code::SessionOwnedElsewhere {
-                return Err(failure);
+                return Err(self.unless_outrun(&read, failure).await);
             }
             let stored = self.load_free().await?;
             if !stored.record.only_amends(&read) {

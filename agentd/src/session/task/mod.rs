@@ -26,7 +26,7 @@ use super::{
     registry::Mailbox,
     run::Run,
     tenure::{
-        Tenure, answer_again,
+        Tenure, recall_receipt,
         save::{Snapshot, Source},
     },
 };
@@ -147,7 +147,12 @@ impl Task {
         if let Some(Earlier::Retired(used)) = or_refuse!(reply, opened.inbox.recall(&letter))
             && opened.stored.record.owner.is_none()
         {
-            return answer_again(Log::stored(opened.history), used, reply);
+            return match recall_receipt(&Log::stored(opened.history), &used).await {
+                Ok(receipt) => reply.send(Ok(receipt)),
+                Err(failure) => {
+                    reply.refuse(self.unless_outrun(&opened.stored.record, failure).await)
+                }
+            };
         }
         if opened.stored.record.summary.state == State::Exited {
             return reply.refuse(Error::Ended);
@@ -226,13 +231,10 @@ impl Task {
         let stored = self.load_free().await?;
         stored.check_interactive()?;
         match self.state_of(&stored) {
-            State::Hibernated => Ok(stored
-                .history(&self.host)
-                .await?
-                .base()
-                .cloned()
-                .ok_or(Error::NeverSaved)?
-                .into()),
+            State::Hibernated => {
+                let history = self.open(stored).await?.history;
+                Ok(history.base().cloned().ok_or(Error::NeverSaved)?.into())
+            }
             state => Err(Error::NotRunning(state).into()),
         }
     }

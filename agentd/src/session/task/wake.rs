@@ -39,6 +39,7 @@ struct Origin {
 pub async fn wake(tenure: &mut Tenure, asked: &Restoration) -> Result<Agent> {
     tenure.waking_since = Some(Instant::now());
     let agent = bring_back(tenure, asked).await;
+    let agent = tenure.ledger.unless_displaced(agent).await;
     agent.inspect_err(|failure| metrics::failure(metrics::Operation::Wake, failure.code))
 }
 

@@ -29,7 +29,8 @@ impl Tenure {
             Ok(Some(Earlier::Pending(id))) => (Ok(id), false),
             Ok(Some(Earlier::Retired(used))) => {
                 self.flush().await;
-                answer_again(self.log.log(), used, reply);
+                let log = self.log.log();
+                tokio::spawn(async move { reply.send(recall_receipt(&log, &used).await) });
                 return false;
             }
             Err(failure) => (Err(failure), false),
@@ -56,21 +57,19 @@ impl Tenure {
     }
 }
 
-/// Answers a retry of a retired message from the log, which may no longer have its answer.
-pub fn answer_again(log: Log, used: UsedKey, reply: Reply<Receipt>) {
-    tokio::spawn(async move {
-        let UsedKey { id, outcome, cursor, .. } = used;
-        let (mut reader, mut found) = (log.read(cursor), None);
-        while found.is_none()
-            && let Ok(Some(entries)) = reader.next().await
-        {
-            found = entries.into_iter().find_map(|entry| match entry.event {
-                Event::MessageRetired(retired) if retired.id == id => Some(retired),
-                _ => None,
-            });
-        }
-        let (answer, error) = Default::default();
-        let retired = found.or(Some(Retired { id, outcome, answer, error }));
-        reply.send(Ok(Receipt { id, retired, wake_failure: None }));
-    });
+/// The answer to a retry of a retired message. It is read from the log, which may no longer have it.
+pub async fn recall_receipt(log: &Log, used: &UsedKey) -> Result<Receipt> {
+    let (id, outcome) = (used.id, used.outcome);
+    let (mut reader, mut found) = (log.read(used.cursor), None);
+    while found.is_none()
+        && let Some(entries) = reader.next().await?
+    {
+        found = entries.into_iter().find_map(|entry| match entry.event {
+            Event::MessageRetired(retired) if retired.id == id => Some(retired),
+            _ => None,
+        });
+    }
+    let (answer, error) = Default::default();
+    let retired = found.or(Some(Retired { id, outcome, answer, error }));
+    Ok(Receipt { id, retired, wake_failure: None })
 }

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
 use self::waiters::Waiters;
-pub use self::{begin::Opened, messages::answer_again};
+pub use self::{begin::Opened, messages::recall_receipt};
 use super::{
     Host, SessionRef, Spec, Status, Taken, Variables,
     command::Amendment,

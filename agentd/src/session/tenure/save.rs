@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::capture::{Freeze, capture};
 use crate::{
-    failure::{Code, Result},
+    failure::Result,
     log::{Event, Retired, Seq, State, Unsaved},
     metrics::{self, Operation},
     process::{Frozen, Sandbox},
@@ -94,11 +94,7 @@ impl Commit {
             Ok(_) => {}
             Err(failure) => metrics::failure(Operation::Checkpoint, failure.code),
         }
-        if result.as_ref().is_err_and(|failure| failure.code == Code::CheckpointCorrupt) {
-            // What is missing may have been collected by a new owner, which an append finds out.
-            ledger.append(Kind::Renewal, |_| {}).await?;
-        }
-        result
+        ledger.unless_displaced(result).await
     }
 
     async fn write(self) -> Result<Committed> {

@@ -1,7 +1,7 @@
 //! Only one daemon writes a session, however the others race or stall.
 
-use std::thread;
 use std::time::Instant;
+use std::{fs, thread};
 
 use agentd_tests::{
     Daemon, Dice, Gate, Process, Session, Signal, Sleeper, Tree, World, eventually,
@@ -167,5 +167,43 @@ fn no_request_of_a_checkpoint_does_harm_by_arriving_after_a_takeover() {
         });
         assert!(!service.is_running());
         assert_kept_or_refused(&session, checkpoint, None);
+    }
+}
+
+#[test]
+fn a_wake_that_is_overtaken_at_any_request_reports_no_damage() {
+    let world = World::on_s3();
+    let gate = Gate::before(world.minio().address);
+    let slow = world.daemon_with(|serve| {
+        serve.words("--lease 10m").env("AWS_ENDPOINT_URL", format!("http://{}", gate.address))
+    });
+    let mut takeover = Takeover::new(&world, slow);
+    takeover.edit();
+    let session = shell::start(&takeover.new, "");
+    session.call("hibernate");
+    lose_workspace(&world);
+    for passed in 0.. {
+        gate.close_after(passed);
+        let wake = session.on(&takeover.old).command("restore --json").spawn();
+        eventually("a request is held", || gate.is_holding() || wake.has_exited());
+        if !gate.is_holding() {
+            wake.finish().succeeds();
+            gate.open();
+            return assert!(passed > 5, "the gate saw only {passed} requests");
+        }
+        // All that the slow daemon has yet to read is collected.
+        let directory = world.directory(&format!("overtaken-{passed}"));
+        session.command("restore --take-over -C").arg(&directory).output().succeeds();
+        for _ in 0..3 {
+            world.write(directory.join("data"), takeover.dice.bytes(2_000_000));
+            session.call("checkpoint");
+        }
+        gate.open();
+        let outcome = wake.finish();
+        if !outcome.is_success() {
+            outcome.is_refused_with(1, ELSEWHERE);
+        }
+        session.call("hibernate");
+        fs::remove_dir_all(&directory).unwrap();
     }
 }
