@@ -81,6 +81,12 @@ impl Daemon {
         eventually("the daemon has no child", || !self.has_children());
     }
 
+    /// Waits until its log holds `wanted`.
+    #[track_caller]
+    pub fn until_logged(&self, wanted: &str) {
+        self.process.until_stderr(wanted);
+    }
+
     /// Sends it a signal.
     pub fn signal(&self, signal: Signal) {
         self.process.signal(signal);

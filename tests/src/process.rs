@@ -90,6 +90,14 @@ impl Process {
         })
     }
 
+    /// Waits until its stderr holds `wanted`.
+    #[track_caller]
+    pub fn until_stderr(&self, wanted: &str) {
+        self.until(&format!("{wanted:?} on stderr"), |progress| {
+            String::from_utf8_lossy(&progress.stderr).contains(wanted).then_some(())
+        });
+    }
+
     /// Waits for the session's reference on its stderr.
     #[track_caller]
     pub fn reference(&self) -> String {

@@ -13,6 +13,7 @@ mod journal;
 mod launch;
 mod live;
 mod machine;
+mod pause;
 mod progress;
 mod reference;
 mod registry;

@@ -20,8 +20,6 @@ pub const READY_TIMEOUT: Duration = Duration::from_secs(60);
 const GRACE: Duration = Duration::from_secs(2);
 /// How long a visit's changes may wait for a base, if no message or sleep calls for one sooner.
 const VISIT_SAVE_DELAY: Duration = Duration::from_secs(30);
-/// The pause after a failed checkpoint doubles from the first of these to the second.
-pub const RETRY_PAUSE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {

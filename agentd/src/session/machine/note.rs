@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use super::{Effect, Ending, GRACE, Input, Machine, Phase, RETRY_PAUSE, Sleep, Turn};
-use crate::log::Outcome;
+use super::{Effect, Ending, GRACE, Input, Machine, Phase, Sleep, Turn};
+use crate::{log::Outcome, session::pause::pause_after};
 
 impl Machine {
     pub(super) fn note(&mut self, input: Input, now: Instant) -> Option<Effect> {
@@ -41,8 +41,7 @@ impl Machine {
             Input::SaveFailed => {
                 let failed = self.saving.take()?;
                 self.unsaved = (self.unsaved.1.or(self.unsaved.0), None);
-                let (first, longest) = RETRY_PAUSE;
-                let pause = self.retry.map_or(first, |(_, pause)| longest.min(pause * 2));
+                let pause = pause_after(self.retry.map(|(_, pause)| pause));
                 self.retry = Some((now + pause, pause));
                 self.base_is_stale |= failed.base && self.rules.interactive;
                 if !self.shutting_down {

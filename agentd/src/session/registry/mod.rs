@@ -9,11 +9,11 @@ mod inspect;
 mod labels;
 mod listing;
 mod mailbox;
+mod recovery;
 mod watcher;
 
 use std::{
     collections::HashMap,
-    fs,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -38,7 +38,6 @@ use super::{
     task::{Task, create},
 };
 use crate::{
-    disk::{cannot, unblock},
     failure::{Code, Failure, Result},
     log::{Log, State},
 };
@@ -155,25 +154,6 @@ impl Registry {
         let slots = self.slots();
         let owned = slots.values().filter_map(|slot| slot.owned.as_ref());
         owned.map(|(status, _)| status.borrow().clone()).collect()
-    }
-
-    /// Starts to settle each session that left files in the state directory.
-    pub async fn recover(&self) -> Result<()> {
-        let directory = self.host.state.sessions();
-        let references = unblock(move || -> Result<Vec<SessionRef>> {
-            let entries = fs::read_dir(&directory).map_err(cannot("read", &directory))?;
-            Ok(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
-        });
-        for reference in references.await? {
-            let (reply, result) = Reply::channel();
-            self.post(&reference, Command::Recover(reply))?;
-            tokio::spawn(async move {
-                if let Ok(Err(failure)) = result.await {
-                    tracing::warn!(session = %reference, %failure, "cannot recover");
-                }
-            });
-        }
-        Ok(())
     }
 
     /// Refuses all further commands, and has every session hibernate or stop.

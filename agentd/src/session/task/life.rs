@@ -14,7 +14,8 @@ use crate::{
         error::Error,
         host::remove,
         journal::record::{Kind, Record},
-        machine::{Ending, RETRY_PAUSE},
+        machine::Ending,
+        pause::pause_after,
         registry::Mailbox,
         run::{Aftermath, Finish, Run},
         tenure::{Tenure, save::Source},
@@ -223,7 +224,7 @@ struct Patience(Duration);
 
 impl Patience {
     fn new() -> Self {
-        Self(RETRY_PAUSE.0)
+        Self(pause_after(None))
     }
 
     /// Refuses commands for a while, or returns `failure` if waiting will not help.
@@ -238,7 +239,7 @@ impl Patience {
         }
         tenure.waiters.refuse_all(&failure);
         let until = Instant::now() + self.0;
-        self.0 = RETRY_PAUSE.1.min(self.0 * 2);
+        self.0 = pause_after(Some(self.0));
         loop {
             tokio::select! {
                 () = sleep_until(until) => return Ok(()),

@@ -4,6 +4,7 @@ use std::time::Instant;
 use std::{env, thread};
 
 use agentd_tests::{Dice, Session, Signal, World, eventually, model};
+use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 
 const MESSAGES_PER_ROUND: usize = 3;
 
@@ -62,6 +63,26 @@ fn a_restarted_daemon_delivers_pending_messages_unasked() {
     assert_eq!(world.model.request_for("queued").earlier, ["stall"]);
     assert_eq!(session.history_of("recovered").len(), 1);
     assert!(session.history_of("messageDelivered").iter().any(|event| event["delivery"] == 2));
+}
+
+#[test]
+fn a_restarted_daemon_delivers_pending_messages_once_a_failing_store_is_back() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let session = daemon.agentd("run --mode rpc stall").detach();
+    session.send("queued");
+    world.model.request_for("stall");
+    let journal = world.store.join(&session.reference).join("journal");
+    let obstacle = world.directory("aside").join("file");
+    world.write(&obstacle, "");
+    let swap = || renameat2(AT_FDCWD, &journal, AT_FDCWD, &obstacle, RenameFlags::RENAME_EXCHANGE);
+
+    swap().unwrap();
+    let daemon = daemon.crash_and_restart();
+    daemon.until_logged("cannot recover");
+    swap().unwrap();
+    world.model.release();
+    assert_eq!(world.model.request_for("queued").earlier, ["stall"]);
 }
 
 #[test]
