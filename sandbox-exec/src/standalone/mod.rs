@@ -25,6 +25,15 @@ use crate::environment::{absolute_variable, real_home};
 use crate::{Error, Plan, Report, base_environment, find_program};
 
 const PIPE_FILE_SYSTEM: rustix::fs::FsWord = 0x5049_5045;
+/// The variables that can name a daemon's private paths outside its state directory.
+const DAEMON_VARIABLES: [&str; 6] = [
+    "AGENTD_STORE",
+    "AGENTD_TOKEN_FILE",
+    "AGENTD_READ_TOKEN_FILE",
+    "AGENTD_KEY_FILE",
+    "AGENTD_TLS_KEY",
+    "AGENTD_ENV_DIR",
+];
 
 pub(crate) fn main(args: Vec<OsString>) -> ExitCode {
     let json = args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "--json");
@@ -114,13 +123,13 @@ fn stream_rule(stream: BorrowedFd) -> Option<Rule> {
     Some(Rule::optional(format!("/proc/self/fd/{}", stream.as_raw_fd()).into(), access))
 }
 
-/// Where this user's daemon keeps its state, token and store.
+/// Where this user's daemon keeps its state, store and secrets, as far as the environment tells.
 fn daemon_paths() -> Vec<PathBuf> {
     let state = absolute_variable("AGENTD_STATE_DIR").or_else(|| {
         let base = absolute_variable("XDG_STATE_HOME");
         Some(base.or_else(|| Some(real_home()?.join(".local/state")))?.join("agentd"))
     });
-    let paths = state.into_iter().chain(absolute_variable("AGENTD_STORE"));
+    let paths = state.into_iter().chain(DAEMON_VARIABLES.into_iter().filter_map(absolute_variable));
     paths.filter(|path| Path::exists(path)).collect()
 }
 

@@ -52,6 +52,22 @@ fn hidden_paths_stay_hidden_below_a_readable_directory() {
 }
 
 #[test]
+fn a_secret_that_a_variable_of_the_daemon_names_stays_hidden() {
+    let site = Site::new();
+    site.write("outside/tool", "tool\n");
+    site.write("outside/secret", "secret\n");
+    for name in ["AGENTD_TOKEN_FILE", "AGENTD_READ_TOKEN_FILE", "AGENTD_KEY_FILE"] {
+        let readable = |flags| {
+            let mut command = site.shell(flags, "cd ../outside; cat tool secret; true");
+            command.env("JAVA_HOME", site.path("outside"));
+            succeeds(command.env(name, site.path("outside/secret")))
+        };
+        assert_eq!(readable(&[]), "tool\n", "{name}");
+        assert_eq!(readable(&["--no-sandbox"]), "tool\nsecret\n", "{name}");
+    }
+}
+
+#[test]
 fn a_link_in_the_workspace_does_not_widen_the_policy() {
     let site = Site::new();
     site.write("home/key", "secret");
