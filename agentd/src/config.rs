@@ -5,16 +5,16 @@ mod layers;
 
 use std::{
     env,
-    ffi::OsString,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use agentd_cli::{Address, Globals, Refusal};
+use agentd_client::Address;
+use agentd_types::{ApiError, Locations, PathSettings};
 use clap::ArgMatches;
 
 use self::file::File;
-use crate::{catalog::Catalog, failure::Failure};
+use crate::catalog::Catalog;
 
 /// The longest time that a setting may name: ten years.
 pub const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
@@ -158,24 +158,28 @@ pub struct Config {
 
 impl Config {
     /// `given` is what the command line says to `serve`, and `file` its `--config`.
-    pub fn new(file: Option<&Path>, given: &ArgMatches, globals: Globals) -> Result<Self, Refusal> {
+    pub fn new(
+        file: Option<&Path>,
+        given: &ArgMatches,
+        flags: PathSettings,
+    ) -> Result<Self, ApiError> {
         // To ignore one would leave open a daemon whose operator meant to require certificates.
         if ["tls_ca", "tls_client_cert", "tls_client_key"].iter().any(|id| given.contains_id(id)) {
             let message = "--tls-ca, --tls-client-cert and --tls-client-key are for clients";
             let fix = "Give `serve` --tls-cert, --tls-key and --tls-client-ca.";
-            return Err(Failure::invalid(message, fix).into());
+            return Err(ApiError::invalid(message, fix));
         }
         let file = File::find(file)?;
         let args = layers::resolve(given, &file)?;
-        let globals = globals.over(layers::shared(&file)?);
+        let locations = Locations { flags, config_file: layers::shared(&file)? };
         Ok(Self {
             key_file: args.key_file.clone(),
             catalog: catalog(&args)?,
             args,
-            state_dir: globals.state_dir()?,
-            socket: globals.socket()?,
-            store: globals.store()?,
-            token_file: globals.token_file()?,
+            state_dir: locations.state_dir()?,
+            socket: locations.socket()?,
+            store: locations.store()?,
+            token_file: locations.token_file()?,
             token: token_variable("AGENTD_TOKEN"),
             read_token: token_variable("AGENTD_READ_TOKEN"),
         })
@@ -184,28 +188,23 @@ impl Config {
 
 /// Lets a command find the daemon that the config file describes. The daemon reports a broken file,
 /// which must not keep a command from reaching one that is running.
-pub fn for_client(globals: Globals) -> Globals {
-    globals.over(File::find(None).and_then(|file| layers::shared(&file)).unwrap_or_default())
-}
-
-/// An empty variable counts as unset.
-fn variable(name: &str) -> Option<OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
+pub fn configured_paths() -> PathSettings {
+    File::find(None).and_then(|file| layers::shared(&file)).unwrap_or_default()
 }
 
 fn token_variable(name: &str) -> Option<String> {
     env::var(name).ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
 }
 
-fn catalog(args: &ServeArgs) -> Result<Catalog, Failure> {
+fn catalog(args: &ServeArgs) -> Result<Catalog, ApiError> {
     let is_unlisted = |model: &&String| !args.models.is_empty() && !args.models.contains(model);
     if let Some(model) = args.default_model.as_ref().filter(is_unlisted) {
         let message = format!("the default_model {model:?} is not one of the models");
-        return Err(Failure::invalid(message, "Add it to `models`."));
+        return Err(ApiError::invalid(message, "Add it to `models`."));
     }
     Ok(Catalog {
         agents_dir: args.agents_dir.clone(),
-        env_dir: args.env_dir.clone().or_else(|| Some(Globals::config_dir()?.join("env"))),
+        env_dir: args.env_dir.clone().or_else(|| Some(Locations::config_dir()?.join("env"))),
         default_model: args.default_model.as_ref().or(args.models.first()).cloned(),
         models: args.models.clone(),
         default_profile: args.default_profile.clone(),

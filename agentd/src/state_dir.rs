@@ -7,11 +7,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{
-    disk::cannot,
-    failure::{Code, Failure, Result},
-    workspace::storable,
-};
+use agentd_types::{ApiError, ErrorCode, Result, cannot, random_hex};
+
+use crate::workspace::storable;
 
 /// A state directory that this process has locked.
 #[derive(Debug)]
@@ -30,8 +28,8 @@ impl StateDir {
         let lock = File::options().create(true).append(true).mode(0o600).open(&lock_path);
         let lock = lock.map_err(cannot("create", &lock_path))?;
         lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => Failure::new(
-                Code::StateDirLocked,
+            TryLockError::WouldBlock => ApiError::new(
+                ErrorCode::StateDirLocked,
                 format!("another daemon is using {}", path.display()),
                 "Use that daemon, or give this one its own --state-dir.",
             ),
@@ -96,11 +94,4 @@ fn invent(path: &Path) -> io::Result<String> {
     writeln!(file, "{value}")?;
     file.persist_noclobber(path)?;
     Ok(value)
-}
-
-/// `BYTES` random bytes in hexadecimal.
-pub fn random_hex<const BYTES: usize>() -> io::Result<String> {
-    let mut bytes = [0; BYTES];
-    getrandom::fill(&mut bytes).map_err(io::Error::other)?;
-    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
 }

@@ -1,7 +1,8 @@
 //! Everything that can go wrong, and the stable code of each.
 
-use std::io;
-use std::path::PathBuf;
+use std::{io, path::PathBuf};
+
+use agentd_types::{ApiError, ErrorCode};
 
 use crate::CheckpointId;
 
@@ -136,6 +137,28 @@ impl Error {
 /// The prefix of the whole store is empty.
 fn place(object: &str) -> String {
     if object.is_empty() { "its top level".into() } else { format!("{object:?}") }
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        let code = error.code().parse().unwrap_or(ErrorCode::Internal);
+        let fix = match code {
+            ErrorCode::StoreUnavailable => "Check that the store is reachable and has room.",
+            ErrorCode::CheckpointCorrupt => "Restore the object from a backup of the store.",
+            ErrorCode::CheckpointNotFound => {
+                "`agentd session checkpoints` lists those that are kept."
+            }
+            ErrorCode::CheckpointUnsupported => "Use the newest agentd.",
+            ErrorCode::KeyMismatch => {
+                "Give the daemon the --key-file that the store was written with, if any, or use another store."
+            }
+            ErrorCode::SessionOwnedElsewhere => {
+                "Ask the daemon that `session inspect` names as owner."
+            }
+            _ => "Correct the cause and try again.",
+        };
+        Self::new(code, error, fix)
+    }
 }
 
 #[cfg(test)]

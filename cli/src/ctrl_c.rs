@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use crate::{
-    Refusal,
+    CliError,
     exit::{INTERRUPTED, listen},
     stdio,
 };
@@ -24,18 +24,18 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct CtrlC(unix::Signal);
 
 impl CtrlC {
-    pub fn listen() -> Result<Self, Refusal> {
+    pub fn listen() -> Result<Self, CliError> {
         let presses = listen(Signal::SIGINT)?;
         SigSet::from(Signal::SIGINT)
             .thread_unblock()
-            .map_err(|cause| Refusal::system("unblock SIGINT", cause))?;
+            .map_err(|cause| CliError::system("unblock SIGINT", cause))?;
         Ok(Self(presses))
     }
 
     /// Runs a command that Ctrl-C simply ends.
     pub async fn ends(
-        command: impl Future<Output = Result<ExitCode, Refusal>>,
-    ) -> Result<ExitCode, Refusal> {
+        command: impl Future<Output = Result<ExitCode, CliError>>,
+    ) -> Result<ExitCode, CliError> {
         Self::listen()?.or(command).await.unwrap_or(Ok(INTERRUPTED.into()))
     }
 
@@ -54,7 +54,7 @@ impl CtrlC {
         &mut self,
         start: impl Future<Output = Result<T, Error>>,
         stop: impl Future,
-    ) -> Result<Option<(T, bool)>, Refusal> {
+    ) -> Result<Option<(T, bool)>, CliError> {
         let mut start = Box::pin(start);
         for interrupted in [false, true] {
             if let Some(started) = self.or(&mut start).await {
@@ -74,15 +74,15 @@ impl CtrlC {
         pressed_already: bool,
         signal: impl Future<Output = Result<(), Error>>,
         stop: impl Future<Output = Result<Option<ExitCode>, Error>>,
-    ) -> Result<ExitCode, Refusal> {
+    ) -> Result<ExitCode, CliError> {
         if !pressed_already {
             self.0.recv().await;
         }
         let signal = async {
             if let Err(error) = signal.await {
-                stdio::notice(Refusal::from(error)).await?;
+                stdio::notice(CliError::from(error)).await?;
             }
-            pending::<Result<(), Refusal>>().await
+            pending::<Result<(), CliError>>().await
         };
         self.or(signal).await.transpose()?;
         let stop = async {

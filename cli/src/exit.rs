@@ -6,7 +6,7 @@ use futures_util::future::select_all;
 use nix::sys::signal::Signal::{self, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use tokio::signal::unix::{self, SignalKind};
 
-use crate::Refusal;
+use crate::CliError;
 
 /// That of a process that Ctrl-C ended.
 pub const INTERRUPTED: u8 = 130;
@@ -20,7 +20,7 @@ pub fn like(code: i32) -> ExitCode {
 
 /// Catches, from now on, the signals that would end this process with its terminal still raw.
 /// Gives the status of a process that the first of them ended.
-pub fn on_signal() -> Result<impl Future<Output = ExitCode>, Refusal> {
+pub fn on_signal() -> Result<impl Future<Output = ExitCode>, CliError> {
     let mut waits = Vec::new();
     for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
         let mut arrivals = listen(signal)?;
@@ -33,7 +33,7 @@ pub fn on_signal() -> Result<impl Future<Output = ExitCode>, Refusal> {
 }
 
 /// Catches a signal from now on.
-pub fn listen(signal: Signal) -> Result<unix::Signal, Refusal> {
+pub fn listen(signal: Signal) -> Result<unix::Signal, CliError> {
     unix::signal(SignalKind::from_raw(signal as i32))
-        .map_err(|cause| Refusal::system(&format!("handle {signal}"), cause))
+        .map_err(|cause| CliError::system(&format!("handle {signal}"), cause))
 }

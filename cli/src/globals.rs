@@ -1,15 +1,12 @@
 //! The flags that every command takes, with their variables and defaults.
 
-use std::{
-    env,
-    ffi::OsString,
-    path::{self, Path, PathBuf},
-};
+use std::{ffi::OsString, path::PathBuf};
 
 use agentd_client::ClientBuilder;
+use agentd_types::{Locations, PathSettings, env_variable};
 use clap::builder::NonEmptyStringValueParser;
 
-use crate::{Address, Refusal};
+use crate::{Address, CliError};
 
 // The variables are read here and not by clap, so that an empty one counts as unset.
 #[allow(missing_docs, reason = "clap would show a doc comment as the program's description")]
@@ -43,93 +40,35 @@ pub struct Globals {
     #[arg(long, global = true)]
     pub(crate) json: bool,
     #[arg(skip)]
-    configured: Configured,
-}
-
-/// What the config file says of the global flags.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Configured {
-    /// For `--state-dir`.
-    pub state_dir: Option<PathBuf>,
-    /// For `--store`.
-    pub store: Option<OsString>,
-    /// For `--token-file`.
-    pub token_file: Option<PathBuf>,
+    configured: PathSettings,
 }
 
 impl Globals {
     /// Falls back on `configured` where there is neither a flag nor a variable.
     #[must_use]
-    pub fn over(self, configured: Configured) -> Self {
+    pub fn over(self, configured: PathSettings) -> Self {
         Self { configured, ..self }
     }
 
-    /// The state directory, as an absolute path. It may not exist.
-    pub fn state_dir(&self) -> Result<PathBuf, Refusal> {
-        let xdg = || variable("XDG_STATE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
-        let home = || env::home_dir().map(|home| home.join(".local/state"));
-        let dir = (self.state_dir.clone())
-            .or_else(|| variable("AGENTD_STATE_DIR").map(PathBuf::from))
-            .or_else(|| self.configured.state_dir.clone())
-            .or_else(|| xdg().or_else(home).map(|base| base.join("agentd")));
-        absolute(&dir.ok_or_else(|| {
-            Refusal::invalid(
-                "there is no state directory, because HOME is not set",
-                "Pass --state-dir or set AGENTD_STATE_DIR.",
-            )
-        })?)
-    }
-
-    /// The directory of the user's settings, if there is a home. It may not exist.
-    pub fn config_dir() -> Option<PathBuf> {
-        let xdg = variable("XDG_CONFIG_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
-        Some(xdg.or_else(|| Some(env::home_dir()?.join(".config")))?.join("agentd"))
-    }
-
-    /// The config file: that of `AGENTD_CONFIG`, or else the usual one if it exists.
-    pub fn config_file() -> Option<PathBuf> {
-        let usual = || Some(Self::config_dir()?.join("config.toml")).filter(|it| it.exists());
-        variable("AGENTD_CONFIG").map(PathBuf::from).or_else(usual)
-    }
-
-    /// The store: a URL as it was given, or the absolute path of a directory.
-    pub fn store(&self) -> Result<String, Refusal> {
-        let store = match self.given_store() {
-            Some(url) if url.to_string_lossy().contains("://") => url,
-            Some(dir) => absolute(Path::new(&dir))?.into(),
-            None => self.state_dir()?.join("store").into(),
+    /// Where the local daemon's files are.
+    pub fn locations(&self) -> Locations {
+        let flags = PathSettings {
+            state_dir: self.state_dir.clone(),
+            store: self.store.clone().map(OsString::from),
+            token_file: self.token_file.clone(),
         };
-        store.into_string().map_err(|store| {
-            Refusal::invalid(
-                format!("the store's path {} is not UTF-8", store.display()),
-                "Pass another directory with --store.",
-            )
-        })
+        Locations { flags, config_file: self.configured.clone() }
     }
 
-    /// The token file, as an absolute path. It may not exist.
-    pub fn token_file(&self) -> Result<PathBuf, Refusal> {
-        let given = self.token_file.clone().or_else(|| Some(variable("AGENTD_TOKEN_FILE")?.into()));
-        match given.as_ref().or(self.configured.token_file.as_ref()) {
-            Some(file) => absolute(file),
-            None => Ok(self.state_dir()?.join("token")),
-        }
-    }
-
-    /// The local daemon's socket, as an absolute path.
-    pub fn socket(&self) -> Result<PathBuf, Refusal> {
-        Ok(self.state_dir()?.join("agentd.sock"))
-    }
-
-    pub(crate) fn given_address(&self) -> Result<Option<Address>, Refusal> {
-        let from_variable = || Some(variable("AGENTD_ADDR")?.to_string_lossy().into_owned());
+    pub(crate) fn given_address(&self) -> Result<Option<Address>, CliError> {
+        let from_variable = || Some(env_variable("AGENTD_ADDR")?.to_string_lossy().into_owned());
         Ok(self.addr.clone().or_else(from_variable).map(|text| text.parse()).transpose()?)
     }
 
-    pub(crate) fn with_tls(&self, mut client: ClientBuilder) -> Result<ClientBuilder, Refusal> {
-        let file =
-            |flag: &Option<PathBuf>, name| flag.clone().or_else(|| Some(variable(name)?.into()));
+    pub(crate) fn with_tls(&self, mut client: ClientBuilder) -> Result<ClientBuilder, CliError> {
+        let file = |flag: &Option<PathBuf>, name| {
+            flag.clone().or_else(|| Some(env_variable(name)?.into()))
+        };
         if let Some(ca) = file(&self.tls_ca, "AGENTD_TLS_CA") {
             client = client.tls_ca(ca);
         }
@@ -137,19 +76,11 @@ impl Globals {
         match (cert, file(&self.tls_client_key, "AGENTD_TLS_CLIENT_KEY")) {
             (Some(cert), Some(key)) => Ok(client.tls_client_cert(cert, key)),
             (None, None) => Ok(client),
-            _ => Err(Refusal::invalid(
+            _ => Err(CliError::invalid(
                 "a client certificate and its key go together",
                 "Pass both --tls-client-cert and --tls-client-key.",
             )),
         }
-    }
-
-    pub(crate) fn given_store(&self) -> Option<OsString> {
-        self.store
-            .clone()
-            .map(OsString::from)
-            .or_else(|| variable("AGENTD_STORE"))
-            .or_else(|| self.configured.store.clone())
     }
 
     pub(crate) fn has_token_file(&self) -> bool {
@@ -158,22 +89,6 @@ impl Globals {
 
     /// The value of `AGENTD_TOKEN`, unless `--token-file` overrides it.
     pub(crate) fn given_token(&self) -> Option<OsString> {
-        variable("AGENTD_TOKEN").filter(|_| !self.has_token_file())
+        env_variable("AGENTD_TOKEN").filter(|_| !self.has_token_file())
     }
-}
-
-/// An empty one counts as unset.
-pub(crate) fn variable(name: &str) -> Option<OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
-}
-
-/// Resolves a path against the current directory, which the daemon does not share.
-pub(crate) fn absolute(path: &Path) -> Result<PathBuf, Refusal> {
-    let resolved = path::absolute(path).map_err(|cause| {
-        Refusal::invalid(
-            format!("cannot resolve {} against the current directory: {cause}", path.display()),
-            "Give an absolute path, or change to a directory that exists.",
-        )
-    })?;
-    Ok(resolved.components().collect())
 }

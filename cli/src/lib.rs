@@ -11,20 +11,18 @@
 
 mod commands;
 mod ctrl_c;
+mod error;
 mod exit;
 mod globals;
 mod local_agents;
-mod members;
 mod output;
 mod progress;
 mod provider;
-mod refusal;
 mod route;
 mod startup;
 mod stdio;
 mod terminal;
 mod text_file;
-pub mod toml_text;
 mod usage;
 mod variables;
 
@@ -32,17 +30,15 @@ use std::process::ExitCode;
 
 pub use agentd_client::{Address, TokenEntry};
 pub use commands::Command;
-pub use globals::{Configured, Globals};
-pub use members::for_each_member;
-pub use provider::{Enclosure, SandboxDirectory};
-pub use refusal::Refusal;
+pub use error::CliError;
+pub use globals::Globals;
 pub use usage::parse;
 
 /// Runs a command to its end on a runtime of its own, and reports its failure.
 pub fn run(globals: Globals, command: Command) -> ExitCode {
     let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => runtime,
-        Err(cause) => return Refusal::system("start the async runtime", cause).report(),
+        Err(cause) => return CliError::system("start the async runtime", cause).report(),
     };
     let outcome = runtime.block_on(command.run(&globals));
     // A thread may still be blocked on stdin or stdout, and must not keep the process alive.

@@ -3,17 +3,18 @@
 use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use agentd_client::v1::LocalAgent;
+use agentd_types::Locations;
 
-use crate::{Globals, Refusal, text_file};
+use crate::{CliError, text_file};
 
 /// The project's agents, then the user's.
 fn directories() -> impl Iterator<Item = PathBuf> {
-    let of_user = Globals::config_dir().map(|dir| dir.join("agents"));
+    let of_user = Locations::config_dir().map(|dir| dir.join("agents"));
     [PathBuf::from(".agentd/agents")].into_iter().chain(of_user)
 }
 
 /// The first `NAME/agent.md` or `NAME.md`.
-pub fn find(name: &str) -> Result<Option<LocalAgent>, Refusal> {
+pub fn find(name: &str) -> Result<Option<LocalAgent>, CliError> {
     if name.starts_with('.') || name.contains('/') {
         return Ok(None);
     }
@@ -24,7 +25,7 @@ pub fn find(name: &str) -> Result<Option<LocalAgent>, Refusal> {
 }
 
 /// Every agent that `find` would find, by name.
-pub fn all() -> Result<Vec<LocalAgent>, Refusal> {
+pub fn all() -> Result<Vec<LocalAgent>, CliError> {
     let entries = directories().flat_map(fs::read_dir).flatten().flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
     let names: BTreeSet<_> =

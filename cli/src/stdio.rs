@@ -16,7 +16,7 @@ use nix::{
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 
-use crate::{Refusal, output::text};
+use crate::{CliError, output::text};
 
 const READ_BYTES: usize = 256 << 10;
 
@@ -42,7 +42,7 @@ pub enum Reader {
 }
 
 /// Writes the pieces in order. What stderr does not take is dropped.
-pub async fn write(pieces: Vec<Piece>) -> Result<Reader, Refusal> {
+pub async fn write(pieces: Vec<Piece>) -> Result<Reader, CliError> {
     if pieces.is_empty() {
         return Ok(Reader::Present);
     }
@@ -55,32 +55,32 @@ pub async fn write(pieces: Vec<Piece>) -> Result<Reader, Refusal> {
     match written.await {
         Ok(()) => Ok(Reader::Present),
         Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(Reader::Gone),
-        Err(cause) => Err(Refusal::system("write to stdout", cause)),
+        Err(cause) => Err(CliError::system("write to stdout", cause)),
     }
 }
 
 /// Prints a command's result and a newline. It takes no [`Value`], so none can go unescaped.
-pub async fn print(line: impl Into<String>) -> Result<(), Refusal> {
+pub async fn print(line: impl Into<String>) -> Result<(), CliError> {
     write(vec![Piece::Stdout((line.into() + "\n").into())]).await.map(drop)
 }
 
 /// Prints a command's result as one line of JSON, which cannot steer a terminal.
-pub async fn print_json(value: Value) -> Result<(), Refusal> {
+pub async fn print_json(value: Value) -> Result<(), CliError> {
     print(text::json(&value)).await
 }
 
 /// Prints a line on stderr as it is.
-pub async fn remark(line: impl Display) -> Result<(), Refusal> {
+pub async fn remark(line: impl Display) -> Result<(), CliError> {
     write(vec![Piece::Stderr(format!("{line}\n").into())]).await.map(drop)
 }
 
 /// Prints a line on stderr, after the program's name.
-pub async fn notice(text: impl Display) -> Result<(), Refusal> {
+pub async fn notice(text: impl Display) -> Result<(), CliError> {
     write(vec![Piece::notice(text)]).await.map(drop)
 }
 
 /// Reads what stdin has next, or `None` at its end.
-pub async fn read() -> Result<Option<Bytes>, Refusal> {
+pub async fn read() -> Result<Option<Bytes>, CliError> {
     let data = off_runtime(|| {
         let (stdin, mut buffer) = (io::stdin(), vec![0; READ_BYTES]);
         let fd = stdin.as_fd();
@@ -88,7 +88,7 @@ pub async fn read() -> Result<Option<Bytes>, Refusal> {
         buffer.truncate(length);
         Ok((length > 0).then(|| buffer.into()))
     });
-    data.await.map_err(|cause| Refusal::system("read stdin", cause))
+    data.await.map_err(|cause| CliError::system("read stdin", cause))
 }
 
 async fn off_runtime<T: Send + 'static>(

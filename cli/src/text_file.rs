@@ -2,15 +2,15 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use crate::Refusal;
+use crate::CliError;
 
 const MAX_BYTES: u64 = 1 << 20;
 
 /// The text as it would be without a byte-order mark and with LF line ends.
-pub fn read(path: &Path) -> Result<String, Refusal> {
+pub fn read(path: &Path) -> Result<String, CliError> {
     let refuse = |cause: &dyn std::fmt::Display| {
         let fix = "Give the path of a text file of at most 1 MiB.";
-        Refusal::invalid(format!("cannot read {}: {cause}", path.display()), fix)
+        CliError::invalid(format!("cannot read {}: {cause}", path.display()), fix)
     };
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));

@@ -4,7 +4,7 @@ use std::{env, ffi::OsStr, process::ExitCode};
 
 use clap::error::ErrorKind;
 
-use crate::Refusal;
+use crate::CliError;
 
 /// Parses the process's arguments. After help, the version or a usage error has been printed, the
 /// error is the code to exit with.
@@ -22,22 +22,22 @@ pub fn parse<T: clap::Parser>() -> Result<T, ExitCode> {
 }
 
 /// Explains `agentd send`, which clap cannot: it suggests only commands of the same level.
-fn without_its_parent(error: &clap::Error, top: &clap::Command, word: &OsStr) -> Option<Refusal> {
+fn without_its_parent(error: &clap::Error, top: &clap::Command, word: &OsStr) -> Option<CliError> {
     if error.kind() != ErrorKind::InvalidSubcommand || top.find_subcommand(word).is_some() {
         return None;
     }
     let parent = top.get_subcommands().find(|parent| parent.find_subcommand(word).is_some())?;
     let word = word.display();
-    Some(Refusal::invalid(
+    Some(CliError::invalid(
         format!("there is no command '{word}'"),
         format!("Try `{} {} {word}`.", top.get_name(), parent.get_name()),
     ))
 }
 
-fn refusal(error: &clap::Error) -> Refusal {
+fn refusal(error: &clap::Error) -> CliError {
     const SEE_HELP: &str = "Add --help to see the usage.";
     if error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
-        return Refusal::invalid("a command is missing", SEE_HELP);
+        return CliError::invalid("a command is missing", SEE_HELP);
     }
     let text = error.to_string();
     let mut paragraphs =
@@ -48,7 +48,7 @@ fn refusal(error: &clap::Error) -> Refusal {
         Some(tip) => format!("T{}. {SEE_HELP}", &tip[1..]),
         None => SEE_HELP.to_owned(),
     };
-    Refusal::invalid(cause.trim_start_matches("error: "), fix)
+    CliError::invalid(cause.trim_start_matches("error: "), fix)
 }
 
 #[cfg(test)]

@@ -2,18 +2,18 @@
 
 use std::{collections::BTreeMap, env};
 
-use crate::{Refusal, route::Locality};
+use crate::{CliError, route::Locality};
 
 pub type Variables = BTreeMap<String, String>;
 
 /// The values of `--pass-env`, each of which must be set.
-pub fn passed(names: &[String]) -> Result<Variables, Refusal> {
+pub fn passed(names: &[String]) -> Result<Variables, CliError> {
     names.iter().map(|name| Ok((name.clone(), required(name)?))).collect()
 }
 
-fn required(name: &str) -> Result<String, Refusal> {
+fn required(name: &str) -> Result<String, CliError> {
     if let Some((name, _secret)) = name.split_once('=') {
-        return Err(Refusal::invalid(
+        return Err(CliError::invalid(
             "--pass-env takes a variable's name, not its value",
             format!("Export {name} and use --pass-env {name}."),
         ));
@@ -23,7 +23,7 @@ fn required(name: &str) -> Result<String, Refusal> {
             env::VarError::NotPresent => "is not set",
             env::VarError::NotUnicode(_) => "is not UTF-8",
         };
-        Refusal::invalid(
+        CliError::invalid(
             format!("the variable {name:?} of --pass-env {problem}"),
             "Set it, or leave the flag out.",
         )

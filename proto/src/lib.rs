@@ -15,7 +15,7 @@ pub mod v1 {
 pub const DESCRIPTORS: &[u8] = include_bytes!("generated/descriptors.bin");
 
 /// The domain of the `google.rpc.ErrorInfo` that every failure carries.
-pub const ERROR_DOMAIN: &str = "agentd";
+pub const ERROR_DOMAIN: &str = agentd_types::ERROR_DOMAIN;
 
 /// The largest gRPC message that either side accepts, in bytes.
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;

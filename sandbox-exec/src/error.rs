@@ -1,7 +1,8 @@
 //! Why a sandbox, or a program in it, was not started.
 
-use std::io;
-use std::path::PathBuf;
+use std::{io, path::PathBuf};
+
+use agentd_types::ApiError;
 
 use crate::wire::StartFailure;
 
@@ -153,4 +154,10 @@ impl From<StartFailure> for Error {
 fn is_limit(cause: &io::Error) -> bool {
     use libc::{E2BIG, EAGAIN, EMFILE, ENFILE, ENOMEM};
     matches!(cause.raw_os_error(), Some(E2BIG | EAGAIN | EMFILE | ENFILE | ENOMEM))
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        Self::from_library(error.code(), &error, error.fix())
+    }
 }

@@ -18,7 +18,6 @@ mod keeper;
 mod link;
 mod owner;
 mod plan;
-mod policy;
 mod report;
 mod spawner;
 mod standalone;
@@ -28,6 +27,7 @@ pub mod wire;
 
 use std::process::ExitCode;
 
+pub use agentd_types::{Limits, Namespaces, Network, Policy};
 pub use confine::Confinement;
 pub use confine::user::resolve_user;
 pub use egress::Refusal;
@@ -36,7 +36,6 @@ pub use error::Error;
 pub use keeper::sweep;
 pub use owner::as_owner_if_denied;
 pub use plan::{GIT_SETTINGS, Plan};
-pub use policy::{Limits, Namespaces, Network, Policy};
 pub use report::{Guarantee, Report, Status, Tier};
 
 /// The first argument that makes a program act as `sandbox-exec`.

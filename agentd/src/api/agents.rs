@@ -62,7 +62,7 @@ impl From<Listed> for v1::Agent {
                 name,
                 description: definition.description.unwrap_or_default(),
                 model: definition.model.unwrap_or_default(),
-                mode: definition.mode.map(v1::Mode::from).unwrap_or_default().into(),
+                mode: definition.mode.map(super::outbound::mode).unwrap_or_default().into(),
                 profile: definition.profile.unwrap_or_default(),
                 requires_user: definition.require_user,
                 revisions,

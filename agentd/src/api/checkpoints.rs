@@ -4,6 +4,7 @@ use std::{future::ready, mem, time::Duration};
 
 use agentd_checkpoint::{Checkpoint, Verified};
 use agentd_proto::v1::{self, checkpoint_service_server::CheckpointService};
+use agentd_types::ApiError;
 use futures_util::{StreamExt, stream};
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_stream::wrappers::{IntervalStream, ReceiverStream};
@@ -11,7 +12,6 @@ use tonic::{Request, codegen::BoxStream};
 
 use super::{Access, Api, Reply, inbound, outbound};
 use crate::{
-    failure::Failure,
     session::{Archive, Command, Restoration, Taken},
     workspace::Placement,
 };
@@ -67,7 +67,7 @@ impl CheckpointService for Api {
             }
             None => Ok(0),
         };
-        let rest = &all[start.map_err(Failure::from)?..];
+        let rest = &all[start.map_err(ApiError::from)?..];
         let page = &rest[..rest.len().min(inbound::page_size(page_size))];
         let id = |checkpoint: Option<&Checkpoint>| {
             checkpoint.map(|it| it.id.to_string()).unwrap_or_default()

@@ -3,14 +3,13 @@
 use std::{ffi::OsString, os::unix::ffi::OsStringExt};
 
 use agentd_proto::v1::{self, create_session_request::Definition as Named};
+use agentd_types::{ApiError, Approve, Mode, Result, Spec};
 use bytes::Bytes;
 
 use super::inbound::{self, MAX_SETTINGS_BYTES, name};
 use crate::{
-    agent::Mode,
     catalog::{Cast, Choice, Definition, Wishes},
-    failure::{Failure, Result},
-    session::{Approve, Creation, Host, Repository, Spec, check_labels},
+    session::{Creation, Host, Repository, check_labels},
 };
 
 /// Tells a retry from another request. The values of variables stay out of the store, even hashed.
@@ -57,7 +56,7 @@ pub fn creation(
         inbound::check_message("the task", request.task.as_ref().map_or(0, String::len))?;
     } else if approve == Approve::Ask {
         let message = format!("nobody can be asked for an approval in {mode} mode");
-        return Err(Failure::invalid(message, "Use --mode rpc, or --approve auto or never."));
+        return Err(ApiError::invalid(message, "Use --mode rpc, or --approve auto or never."));
     }
     if approve != Approve::Auto {
         options.insert("approve".into(), String::new());
@@ -122,7 +121,7 @@ fn check_size(request: &v1::CreateSessionRequest) -> Result<()> {
     let size = words.map(|length| length + 1).sum::<usize>()
         + request.policy.as_ref().map_or(0, prost::Message::encoded_len)
         + request.definition.as_ref().map_or(0, Named::encoded_len);
-    Failure::check_limit(
+    ApiError::check_limit(
         "the size of the command, options, definition and policy",
         size,
         MAX_SETTINGS_BYTES,
@@ -143,9 +142,9 @@ fn check_combination(request: &v1::CreateSessionRequest) -> Result<()> {
         "a named agent takes no command"
     } else if request.terminal.is_some() && request.command.is_empty() {
         let fix = "Name the program after `--`, as in `agentd run --tty -- pi`.";
-        return Err(Failure::invalid("--tty needs a command", fix));
+        return Err(ApiError::invalid("--tty needs a command", fix));
     } else {
         return Ok(());
     };
-    Err(Failure::invalid(clash, "Leave one of them out."))
+    Err(ApiError::invalid(clash, "Leave one of them out."))
 }

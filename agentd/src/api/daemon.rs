@@ -57,7 +57,7 @@ impl DaemonService for Api {
             name: name.to_owned(),
             required,
             detail: outcome.clone().unwrap_or_default(),
-            failure: outcome.err().map(Into::into),
+            failure: outcome.err().map(super::outbound::failure),
         });
         let confinement = confinement.map(outbound::report);
         Ok(v1::DiagnoseResponse { confinement, checks: checks.collect() }.into())

@@ -6,14 +6,12 @@ mod tunnel;
 use std::{sync::Arc, time::SystemTime};
 
 use agentd_proto::v1::{self, exec_service_server::ExecService};
+use agentd_types::{ApiError, ErrorCode};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use tonic::{Request, Status, Streaming, codegen::BoxStream};
 
 use super::{Access, Api, Reply, inbound};
-use crate::{
-    exec::{Exec, Reading, ports},
-    failure::{Code, Failure},
-};
+use crate::exec::{Exec, Reading, ports};
 
 #[tonic::async_trait]
 impl ExecService for Api {
@@ -131,7 +129,7 @@ fn events(
     stream::iter([Ok(started)]).chain(stream::try_unfold(reader, |mut reader| async {
         let piece = reader.next().await.map_err(|error| {
             let message = format!("cannot read the command's output back: {error}");
-            Failure::new(Code::Internal, message, "Check the disk of the state directory.")
+            ApiError::new(ErrorCode::Internal, message, "Check the disk of the state directory.")
         })?;
         let offset = reader.cursor();
         Ok(piece.map(|piece| (v1::ExecEvent { offset, kind: Some(piece.into()) }, reader)))

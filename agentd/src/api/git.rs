@@ -3,6 +3,7 @@
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, sync::Arc};
 
 use agentd_proto::v1::{self, git_service_server::GitService};
+use agentd_types::{ApiError, ErrorCode, Result, SessionRef};
 use futures_util::{StreamExt, TryStreamExt};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, codegen::BoxStream};
@@ -10,9 +11,8 @@ use tonic::{Request, codegen::BoxStream};
 use super::{Access, Api, Reply, inbound};
 use crate::{
     detached::detached,
-    failure::{Code, Failure, Result},
     git::{Change, Cloning, Comparison, Entry, Location, Remote, Status},
-    session::{Live, SessionRef},
+    session::Live,
 };
 
 const MAX_TOKEN_BYTES: usize = 16 << 10;
@@ -30,7 +30,7 @@ impl GitService for Api {
             Remote::new(&request.repository, branch, &self.registry.host().catalog.git_host)?;
         let directory = (!request.directory.is_empty()).then(|| location(&request.directory));
         let mut cloning = Cloning::new(remote, directory.transpose()?)?;
-        Failure::check_limit("the length of the token", request.token.len(), MAX_TOKEN_BYTES)?;
+        ApiError::check_limit("the length of the token", request.token.len(), MAX_TOKEN_BYTES)?;
         cloning.token = Some(request.token).filter(|token| !token.is_empty());
         cloning.depth = Some(request.depth).filter(|depth| *depth > 0);
         if let Some(timeout) = request.timeout {
@@ -108,7 +108,7 @@ impl Api {
         self.registry.get(reference).await?;
         let message = format!("{reference} is not awake on this daemon, and git needs its sandbox");
         let fix = "Let the call wake it, which a read-only token and --no-wake do not.";
-        Err(Failure::new(Code::SessionNotRunning, message, fix))
+        Err(ApiError::new(ErrorCode::SessionNotRunning, message, fix))
     }
 }
 

@@ -5,15 +5,10 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use agentd_checkpoint::CheckpointId;
 use agentd_proto::v1;
 use agentd_sandbox::{Namespaces, Network, Policy};
+use agentd_types::{ApiError, ErrorCode, Result, TerminalSize};
 use bytes::Bytes;
 
-use crate::{
-    config::MAX_DURATION,
-    disk::MAX_PATH_BYTES,
-    failure::{Code, Failure, Result},
-    process::Size,
-    session::Variables,
-};
+use crate::{config::MAX_DURATION, disk::MAX_PATH_BYTES, session::Variables};
 
 const DEFAULT_PAGE_SIZE: usize = 200;
 const MAX_PAGE_SIZE: usize = 1000;
@@ -29,7 +24,7 @@ pub fn policy(asked: v1::Policy) -> Result<Policy> {
     let paths = |paths: &[Bytes]| -> Result<Vec<PathBuf>> {
         paths.iter().filter_map(|path| absolute_path("a policy's path", path).transpose()).collect()
     };
-    let unknown = |_| Failure::invalid("the policy has an unknown value", "Upgrade the daemon.");
+    let unknown = |_| ApiError::invalid("the policy has an unknown value", "Upgrade the daemon.");
     let mut policy = Policy::default();
     (policy.read, policy.write) = (paths(&asked.read)?, paths(&asked.write)?);
     policy.network = match asked.network.try_into().map_err(unknown)? {
@@ -50,7 +45,7 @@ pub fn policy(asked: v1::Policy) -> Result<Policy> {
     let limits = &mut policy.limits;
     (limits.processes, limits.open_files, limits.core_bytes) = (processes, open_files, core_bytes);
     let file = Policy::from_toml(&asked.file).map_err(|reason| {
-        Failure::invalid(format!("the policy file is wrong at {reason}"), "Correct that line.")
+        ApiError::invalid(format!("the policy file is wrong at {reason}"), "Correct that line.")
     })?;
     Ok(file.merge(policy))
 }
@@ -60,28 +55,28 @@ pub fn variables(
     ambient: BTreeMap<String, String>,
 ) -> Result<Variables> {
     let size = named.iter().chain(&ambient).map(|(name, value)| name.len() + value.len() + 2).sum();
-    Failure::check_limit("the size of the variables", size, MAX_SETTINGS_BYTES)?;
+    ApiError::check_limit("the size of the variables", size, MAX_SETTINGS_BYTES)?;
     for (name, value) in named.iter().chain(&ambient) {
         if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
             // What follows an `=` may be a secret.
             let message =
                 format!("the variable {:?} cannot be set", name.split('=').next().unwrap_or(""));
-            return Err(Failure::invalid(message, "A name holds no `=`, and neither part a NUL."));
+            return Err(ApiError::invalid(message, "A name holds no `=`, and neither part a NUL."));
         }
     }
     Ok(Variables { named, ambient })
 }
 
 pub fn check_message(what: &str, size: usize) -> Result<()> {
-    Failure::check_limit(&format!("the size of {what} in bytes"), size, MAX_MESSAGE_BYTES)
+    ApiError::check_limit(&format!("the size of {what} in bytes"), size, MAX_MESSAGE_BYTES)
 }
 
 /// None if it is empty.
 pub fn checkpoint(id: &str) -> Result<Option<CheckpointId>> {
     let not_found = |_| {
         let message = format!("{:?} is not a checkpoint's id", &id[..id.floor_char_boundary(80)]);
-        Failure::new(
-            Code::CheckpointNotFound,
+        ApiError::new(
+            ErrorCode::CheckpointNotFound,
             message,
             "`agentd session checkpoints` lists the ids.",
         )
@@ -95,7 +90,7 @@ pub fn page_size(asked: u32) -> usize {
 
 /// A short text, or None if it is empty.
 pub fn name(what: &str, text: String) -> Result<Option<String>> {
-    Failure::check_limit(&format!("the length of {what}"), text.len(), MAX_NAME_BYTES)?;
+    ApiError::check_limit(&format!("the length of {what}"), text.len(), MAX_NAME_BYTES)?;
     Ok(Some(text).filter(|text| !text.is_empty()))
 }
 
@@ -104,7 +99,7 @@ pub fn absolute_path(what: &str, bytes: &[u8]) -> Result<Option<PathBuf>> {
     match path(what, bytes)? {
         _ if bytes.is_empty() => Ok(None),
         path if path.is_absolute() => Ok(Some(path)),
-        path => Err(Failure::invalid(
+        path => Err(ApiError::invalid(
             format!("{what}, {path:?}, is relative"),
             "Give an absolute path.",
         )),
@@ -112,29 +107,30 @@ pub fn absolute_path(what: &str, bytes: &[u8]) -> Result<Option<PathBuf>> {
 }
 
 pub fn path(what: &str, bytes: &[u8]) -> Result<PathBuf> {
-    Failure::check_limit(&format!("the length of {what}"), bytes.len(), MAX_PATH_BYTES)?;
+    ApiError::check_limit(&format!("the length of {what}"), bytes.len(), MAX_PATH_BYTES)?;
     let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     text.map(PathBuf::from).ok_or_else(|| {
         let message = format!("{what}, \"{}\", is not UTF-8 text", bytes.escape_ascii());
-        Failure::invalid(message, "Rename it. The names below it may hold any byte.")
+        ApiError::invalid(message, "Rename it. The names below it may hold any byte.")
     })
 }
 
 pub fn duration(what: &str, time: prost_types::Duration) -> Result<Duration> {
     let duration = Duration::try_from(time).ok().filter(|duration| *duration <= MAX_DURATION);
-    duration.ok_or_else(|| Failure::invalid(format!("{what} is {time}"), "Give zero to ten years."))
+    duration
+        .ok_or_else(|| ApiError::invalid(format!("{what} is {time}"), "Give zero to ten years."))
 }
 
 pub fn signal(number: i32) -> Result<i32> {
     let fix = format!("Give a number from 1 to {MAX_SIGNAL}.");
     let known = Some(number).filter(|number| (1..=MAX_SIGNAL).contains(number));
-    known.ok_or_else(|| Failure::invalid(format!("there is no signal {number}"), fix))
+    known.ok_or_else(|| ApiError::invalid(format!("there is no signal {number}"), fix))
 }
 
-pub fn terminal_size(v1::TerminalSize { columns, rows }: v1::TerminalSize) -> Result<Size> {
+pub fn terminal_size(v1::TerminalSize { columns, rows }: v1::TerminalSize) -> Result<TerminalSize> {
     if ![columns, rows].iter().all(|length| (1..=MAX_TERMINAL_SIZE).contains(length)) {
         let message = format!("a terminal cannot have {columns} columns and {rows} rows");
-        return Err(Failure::invalid(message, format!("Give 1 to {MAX_TERMINAL_SIZE} of each.")));
+        return Err(ApiError::invalid(message, format!("Give 1 to {MAX_TERMINAL_SIZE} of each.")));
     }
-    Ok(Size { columns: columns as u16, rows: rows as u16 })
+    Ok(TerminalSize { columns: columns as u16, rows: rows as u16 })
 }

@@ -13,7 +13,6 @@ mod observation;
 mod outbound;
 mod presence;
 mod sessions;
-mod status;
 
 use std::sync::Arc;
 

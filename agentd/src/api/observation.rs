@@ -1,11 +1,10 @@
 //! Converts filters, inspections and the entries of a watch.
 
 use agentd_proto::v1::{self, WatchKind};
+use agentd_types::{ApiError, Result, State};
 
 use super::inbound::name;
 use crate::{
-    failure::{Failure, Result},
-    log::State,
     process::Usage,
     session::{Filter, Inspection, Sighting},
 };
@@ -39,7 +38,7 @@ fn state(number: i32) -> Result<State> {
         v1::State::Failed => State::Failed,
         v1::State::Unspecified => {
             let message = format!("there is no state {number}");
-            return Err(Failure::invalid(message, "Use a value of agentd.v1.State."));
+            return Err(ApiError::invalid(message, "Use a value of agentd.v1.State."));
         }
     })
 }
@@ -62,7 +61,7 @@ impl From<Inspection> for v1::InspectSessionResponse {
             queued_messages: queued.collect(),
             last_checkpoint: status.last_checkpoint.as_deref().cloned().map(Into::into),
             sampled_at: Some(sampled_at.into()),
-            incomplete: incomplete.map(Into::into),
+            incomplete: incomplete.map(super::outbound::failure),
             session: Some(status.into()),
         }
     }

@@ -5,14 +5,10 @@ use std::{os::unix::ffi::OsStringExt, path::PathBuf};
 use agentd_checkpoint::{Change, ChangeKind};
 use agentd_proto::v1::{self, event::Kind};
 use agentd_sandbox::Report;
+use agentd_types::{ApiError, Approval, Entry, Event, Mode, Outcome, Retired, State};
 use bytes::Bytes;
 
-use crate::{
-    agent::Mode,
-    failure::Failure,
-    log::{Approval, Entry, Event, Outcome, Retired, State},
-    session::{Host, Receipt, Status, Taken},
-};
+use crate::session::{Host, Receipt, Status, Taken};
 
 impl From<Status> for v1::Session {
     fn from(
@@ -20,8 +16,8 @@ impl From<Status> for v1::Session {
     ) -> Self {
         Self {
             r#ref: reference.to_string(),
-            state: v1::State::from(summary.state).into(),
-            mode: v1::Mode::from(summary.mode).into(),
+            state: self::state(summary.state).into(),
+            mode: mode(summary.mode).into(),
             agent: summary.agent,
             workspace: path(summary.workspace.path),
             owner: owner.unwrap_or_default(),
@@ -31,7 +27,7 @@ impl From<Status> for v1::Session {
             pid,
             exit_code: summary.exit_code,
             confinement: summary.confinement.map(report),
-            last_failure: summary.last_failure.map(Into::into),
+            last_failure: summary.last_failure.map(failure),
             variables: summary.variables,
             ambient_variables: summary.ambient_variables,
             user: summary.user.unwrap_or_default(),
@@ -44,7 +40,7 @@ impl From<Status> for v1::Session {
                 preset: it.preset,
                 environment: it.environment.unwrap_or_default(),
             }),
-            approvals: approvals.into_iter().map(Into::into).collect(),
+            approvals: approvals.into_iter().map(approval).collect(),
             terminal: summary.terminal.map(|size| v1::TerminalSize {
                 columns: size.columns.into(),
                 rows: size.rows.into(),
@@ -53,35 +49,29 @@ impl From<Status> for v1::Session {
     }
 }
 
-impl From<Mode> for v1::Mode {
-    fn from(mode: Mode) -> Self {
-        match mode {
-            Mode::Print => Self::Print,
-            Mode::Json => Self::Json,
-            Mode::Rpc => Self::Rpc,
-        }
+pub fn mode(mode: Mode) -> v1::Mode {
+    match mode {
+        Mode::Print => v1::Mode::Print,
+        Mode::Json => v1::Mode::Json,
+        Mode::Rpc => v1::Mode::Rpc,
     }
 }
 
-impl From<Approval> for v1::Approval {
-    fn from(Approval { id, title, detail }: Approval) -> Self {
-        Self { id, title, detail }
-    }
+pub fn approval(Approval { id, title, detail }: Approval) -> v1::Approval {
+    v1::Approval { id, title, detail }
 }
 
-impl From<State> for v1::State {
-    fn from(state: State) -> Self {
-        match state {
-            State::Starting => Self::Starting,
-            State::Busy => Self::Busy,
-            State::Waiting => Self::Waiting,
-            State::Idle => Self::Idle,
-            State::Hibernating => Self::Hibernating,
-            State::Hibernated => Self::Hibernated,
-            State::Waking => Self::Waking,
-            State::Exited => Self::Exited,
-            State::Failed => Self::Failed,
-        }
+pub fn state(state: State) -> v1::State {
+    match state {
+        State::Starting => v1::State::Starting,
+        State::Busy => v1::State::Busy,
+        State::Waiting => v1::State::Waiting,
+        State::Idle => v1::State::Idle,
+        State::Hibernating => v1::State::Hibernating,
+        State::Hibernated => v1::State::Hibernated,
+        State::Waking => v1::State::Waking,
+        State::Exited => v1::State::Exited,
+        State::Failed => v1::State::Failed,
     }
 }
 
@@ -116,10 +106,8 @@ pub fn report(report: Report) -> v1::ConfinementReport {
     v1::ConfinementReport { tier, landlock_abi, guarantees: guarantees.collect() }
 }
 
-impl From<Failure> for v1::Failure {
-    fn from(Failure { code, message, fix }: Failure) -> Self {
-        Self { code: code.to_string(), message, fix }
-    }
+pub fn failure(ApiError { code, message, fix }: ApiError) -> v1::Failure {
+    v1::Failure { code: code.to_string(), message, fix }
 }
 
 impl From<Taken> for v1::Checkpoint {
@@ -156,59 +144,52 @@ pub fn change(change: Change) -> v1::Change {
 impl From<Receipt> for v1::SendMessageResponse {
     fn from(Receipt { id, retired, wake_failure }: Receipt) -> Self {
         let v1::MessageRetired { outcome, answer, error, .. } =
-            retired.map(Into::into).unwrap_or_default();
-        let wake_failure = wake_failure.map(Into::into);
+            retired.map(message_retired).unwrap_or_default();
+        let wake_failure = wake_failure.map(failure);
         Self { message_id: id.to_string(), outcome, answer, error, wake_failure }
     }
 }
 
-impl From<Retired> for v1::MessageRetired {
-    fn from(Retired { id, outcome, answer, error }: Retired) -> Self {
-        let outcome = match outcome {
-            Outcome::Done => v1::Outcome::Done,
-            Outcome::Interrupted => v1::Outcome::Interrupted,
-            Outcome::Failed => v1::Outcome::Failed,
-        };
-        Self { message_id: id.to_string(), outcome: outcome.into(), answer, error }
-    }
+pub fn message_retired(Retired { id, outcome, answer, error }: Retired) -> v1::MessageRetired {
+    let outcome = match outcome {
+        Outcome::Done => v1::Outcome::Done,
+        Outcome::Interrupted => v1::Outcome::Interrupted,
+        Outcome::Failed => v1::Outcome::Failed,
+    };
+    v1::MessageRetired { message_id: id.to_string(), outcome: outcome.into(), answer, error }
 }
 
-impl From<Entry> for v1::Event {
-    fn from(Entry { seq, time, event }: Entry) -> Self {
-        let kind = match event {
-            Event::Stdout(bytes) => Kind::Stdout(bytes),
-            Event::Stderr(bytes) => Kind::Stderr(bytes),
-            Event::State(state) => Kind::State(v1::State::from(state).into()),
-            Event::Exited { exit_code, signal, cause, last_stderr } => {
-                Kind::Exited(v1::Exited { exit_code, signal, cause, last_stderr })
-            }
-            Event::MessageAccepted { id, text } => {
-                Kind::MessageAccepted(v1::MessageAccepted { message_id: id.to_string(), text })
-            }
-            Event::MessageDelivered { id, delivery } => {
-                Kind::MessageDelivered(v1::MessageDelivered {
-                    message_id: id.to_string(),
-                    delivery,
-                })
-            }
-            Event::MessageRetired(retired) => Kind::MessageRetired(retired.into()),
-            Event::Text(text) => Kind::Text(text),
-            Event::ToolCall { name, arguments } => Kind::ToolCall(v1::ToolCall { name, arguments }),
-            Event::Approval(approval) => Kind::Approval(approval.into()),
-            Event::Checkpoint(id) => Kind::Checkpoint(id.to_string()),
-            Event::Error(failure) => Kind::Error(failure.into()),
-            Event::Notice(text) => Kind::Notice(text),
-            Event::Recovered { last_saved } => {
-                Kind::Recovered(v1::Recovered { last_saved: last_saved.0 })
-            }
-            Event::HostRefused { host, port, reason } => {
-                Kind::HostRefused(v1::HostRefused { host, port: port.into(), reason })
-            }
-            Event::Rewind { to } => Kind::Rewind(to.0),
-            Event::Gap { after } => Kind::Gap(after.0),
-        };
-        Self { seq: seq.0, time: Some(time.into()), kind: Some(kind) }
-    }
+pub fn event(Entry { seq, time, event }: Entry) -> v1::Event {
+    let kind = match event {
+        Event::Stdout(bytes) => Kind::Stdout(bytes),
+        Event::Stderr(bytes) => Kind::Stderr(bytes),
+        Event::State(state) => Kind::State(self::state(state).into()),
+        Event::Exited { exit_code, signal, cause, last_stderr } => {
+            Kind::Exited(v1::Exited { exit_code, signal, cause, last_stderr })
+        }
+        Event::MessageAccepted { id, text } => {
+            Kind::MessageAccepted(v1::MessageAccepted { message_id: id.to_string(), text })
+        }
+        Event::MessageDelivered { id, delivery } => {
+            Kind::MessageDelivered(v1::MessageDelivered { message_id: id.to_string(), delivery })
+        }
+        Event::MessageRetired(retired) => Kind::MessageRetired(message_retired(retired)),
+        Event::Text(text) => Kind::Text(text),
+        Event::ToolCall { name, arguments } => Kind::ToolCall(v1::ToolCall { name, arguments }),
+        Event::Approval(approval) => Kind::Approval(self::approval(approval)),
+        Event::Checkpoint(id) => Kind::Checkpoint(id.to_string()),
+        Event::Error(failure) => Kind::Error(self::failure(failure)),
+        Event::Notice(text) => Kind::Notice(text),
+        Event::Recovered { last_saved } => {
+            Kind::Recovered(v1::Recovered { last_saved: last_saved.0 })
+        }
+        Event::HostRefused { host, port, reason } => {
+            Kind::HostRefused(v1::HostRefused { host, port: port.into(), reason })
+        }
+        Event::Rewind { to } => Kind::Rewind(to.0),
+        Event::Gap { after } => Kind::Gap(after.0),
+    };
+    v1::Event { seq: seq.0, time: Some(time.into()), kind: Some(kind) }
 }
 
 fn path(path: PathBuf) -> Bytes {

@@ -1,6 +1,7 @@
 //! `SessionService`.
 
 use agentd_proto::v1::{self, session_service_server::SessionService};
+use agentd_types::{ApiError, ErrorCode, Seq, SessionRef};
 use futures_util::stream;
 use tonic::{Request, codegen::BoxStream};
 
@@ -11,9 +12,7 @@ use super::{
 };
 use crate::{
     disk::unblock,
-    failure::{Code, Failure},
-    log::Seq,
-    session::{Command, Follow, Follower, Letter, Page, SessionRef, Typed, Watcher},
+    session::{Command, Follow, Follower, Letter, Page, Typed, Watcher},
 };
 
 /// A page ends with the session that takes it past this, which leaves room for the largest one.
@@ -30,7 +29,7 @@ impl SessionService for Api {
             "" => SessionRef::random()?,
             chosen => chosen
                 .parse()
-                .map_err(|failure: Failure| Failure::invalid(failure, "Choose another."))?,
+                .map_err(|failure: ApiError| ApiError::invalid(failure, "Choose another."))?,
         };
         let (host, digest) = (self.registry.host().clone(), digest(&request));
         let made = async {
@@ -40,7 +39,7 @@ impl SessionService for Api {
         };
         let status = match made.await {
             // A retry needs neither the directories nor the agents of the daemon that it first reached.
-            Err(failure) if failure.code != Code::StoreUnavailable => {
+            Err(failure) if failure.code != ErrorCode::StoreUnavailable => {
                 self.registry.made_by(&reference, &digest).await.ok_or(failure)?
             }
             made => made?,
@@ -115,7 +114,7 @@ impl SessionService for Api {
         let follower = Follower::open(self.registry.clone(), reference, cursor, follow).await?;
         let responses = stream::try_unfold(follower, |mut follower| async {
             let Some(entries) = follower.next().await? else { return Ok(None) };
-            let events = entries.into_iter().map(Into::into).collect();
+            let events = entries.into_iter().map(super::outbound::event).collect();
             Ok(Some((v1::AttachResponse { events }, follower)))
         });
         Ok(self.presence.during(responses).into())
@@ -173,7 +172,8 @@ impl SessionService for Api {
             .registry
             .ask(&r#ref.parse()?, |reply| Command::Answer { id, allow, reply })
             .await?;
-        Ok(v1::AnswerApprovalResponse { approval: Some(approval.into()) }.into())
+        Ok(v1::AnswerApprovalResponse { approval: Some(super::outbound::approval(approval)) }
+            .into())
     }
 
     async fn signal_session(

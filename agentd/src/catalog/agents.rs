@@ -5,8 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use agentd_types::{ApiError, ErrorCode, Result};
+
 use super::{Catalog, Definition, names, read_text, read_toml, unknown};
-use crate::failure::{Code, Failure, Result};
 
 const FIX: &str = "`agentd agent list` shows the agents, and says how to add one.";
 
@@ -56,7 +57,8 @@ impl Catalog {
         let fix = "Choose one of them, or add SLUG/vN.md to the daemon's --agents-dir.";
         read(
             &name,
-            &file.ok_or_else(|| unknown(Code::AgentNotFound, "revision", &name, &known, fix))?,
+            &file
+                .ok_or_else(|| unknown(ErrorCode::AgentNotFound, "revision", &name, &known, fix))?,
         )
     }
 
@@ -69,8 +71,9 @@ impl Catalog {
     fn directory_of(&self, name: &str) -> Result<PathBuf> {
         let is_plain = !name.is_empty() && !name.starts_with('.') && !name.contains('/');
         let path = self.agents_dir.as_ref().filter(|_| is_plain).map(|top| top.join(name));
-        path.filter(|path| is_agent(path))
-            .ok_or_else(|| unknown(Code::AgentNotFound, "agent", name, &self.agent_names(), FIX))
+        path.filter(|path| is_agent(path)).ok_or_else(|| {
+            unknown(ErrorCode::AgentNotFound, "agent", name, &self.agent_names(), FIX)
+        })
     }
 }
 
@@ -108,7 +111,11 @@ fn active(directory: &Path, environment: Option<&str>) -> Result<Option<u32>> {
     number.map(|number| Some(*number)).ok_or_else(|| {
         let message =
             format!("{} has no revision for this Environment, and no default", file.display());
-        Failure::new(Code::AgentNotFound, message, "Add one, or name the revision as @SLUG:vN.")
+        ApiError::new(
+            ErrorCode::AgentNotFound,
+            message,
+            "Add one, or name the revision as @SLUG:vN.",
+        )
     })
 }
 

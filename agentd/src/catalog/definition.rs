@@ -1,12 +1,7 @@
 //! An `agent.md`: front matter in YAML, then a prompt.
 
+use agentd_types::{ApiError, Mode, Options, Result, text::clean};
 use serde::Deserialize;
-
-use crate::{
-    agent::{Mode, Options},
-    failure::{Failure, Result},
-    toml_text::clean,
-};
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -39,7 +34,7 @@ impl Definition {
     pub fn parse(name: &str, text: &str) -> Result<Self> {
         let refuse = |cause: &dyn std::fmt::Display| {
             let message = format!("the front matter of the agent {name:?} is wrong: {cause}");
-            Failure::invalid(message, "Correct its agent.md; docs/agents.md has the format.")
+            ApiError::invalid(message, "Correct its agent.md; docs/agents.md has the format.")
         };
         let text = clean(text);
         let lines: Vec<_> = text.lines().collect();

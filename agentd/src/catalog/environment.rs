@@ -5,8 +5,9 @@
 
 use std::collections::BTreeMap;
 
+use agentd_types::{ApiError, ErrorCode, Result};
+
 use super::{Catalog, names, read_text, unknown};
-use crate::failure::{Code, Failure, Result};
 
 impl Catalog {
     /// The variables of `NAME.env`, or of `NAME`.
@@ -16,13 +17,13 @@ impl Catalog {
             self.env_dir.as_ref().filter(|_| known.iter().any(|known| known == name))
         else {
             let fix = "Choose one of them, or add NAME.env to the daemon's --env-dir.";
-            return Err(unknown(Code::InvalidArgument, "Environment", name, &known, fix));
+            return Err(unknown(ErrorCode::InvalidArgument, "Environment", name, &known, fix));
         };
         let file = Some(directory.join(format!("{name}.env"))).filter(|file| file.exists());
         parse(&read_text(&file.unwrap_or_else(|| directory.join(name)))?).map_err(
             |(line, cause)| {
                 let message = format!("line {line} of the Environment {name:?} {cause}");
-                Failure::invalid(message, "Write each line as NAME=value.")
+                ApiError::invalid(message, "Write each line as NAME=value.")
             },
         )
     }

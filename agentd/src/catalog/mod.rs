@@ -11,12 +11,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use agentd_adapters::Profiles;
+use agentd_types::{ApiError, ErrorCode, Mode, Options, Result, text};
+
 pub use self::{agents::Listed, definition::Definition};
-use crate::{
-    agent::{Mode, Options, Profiles},
-    failure::{Code, Failure, Result},
-    toml_text,
-};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -70,10 +68,10 @@ impl Catalog {
         };
         if definition.require_user && !has_user {
             let message = "the agent must be told which user it works for";
-            return Err(Failure::new(Code::UserRequired, message, "Pass --user LABEL."));
+            return Err(ApiError::new(ErrorCode::UserRequired, message, "Pass --user LABEL."));
         }
         let mode = mode.or(definition.mode).ok_or_else(|| {
-            Failure::invalid("the run needs a mode", "Pass -p, --mode json or --mode rpc.")
+            ApiError::invalid("the run needs a mode", "Pass -p, --mode json or --mode rpc.")
         })?;
         let profile =
             profile.or(definition.profile.clone()).unwrap_or(self.default_profile.clone());
@@ -91,7 +89,7 @@ impl Catalog {
         let is_listed = |listed: &String| *listed == model || Some(listed) == in_full.as_ref();
         if !self.models.is_empty() && !self.models.iter().any(is_listed) {
             return Err(unknown(
-                Code::InvalidArgument,
+                ErrorCode::InvalidArgument,
                 "model",
                 &model,
                 &self.models,
@@ -103,13 +101,13 @@ impl Catalog {
     }
 }
 
-fn unknown(code: Code, kind: &str, name: &str, known: &[String], fix: &str) -> Failure {
+fn unknown(code: ErrorCode, kind: &str, name: &str, known: &[String], fix: &str) -> ApiError {
     let known = if known.is_empty() {
         "there are none".into()
     } else {
         format!("there are: {}", known.join(", "))
     };
-    Failure::new(code, format!("there is no {kind} {name:?}; {known}"), fix)
+    ApiError::new(code, format!("there is no {kind} {name:?}; {known}"), fix)
 }
 
 /// The sorted names in a directory, less hidden ones and `suffix`. A missing directory has none.
@@ -129,12 +127,12 @@ pub fn read_text(path: &Path) -> Result<String> {
     let read = || {
         let mut text = String::new();
         match File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)? as u64 {
-            ..=MAX_FILE_BYTES => Ok(toml_text::clean(&text)),
+            ..=MAX_FILE_BYTES => Ok(text::clean(&text)),
             _ => Err(io::Error::other("it is too large")),
         }
     };
     read().map_err(|error| {
-        Failure::invalid(
+        ApiError::invalid(
             format!("cannot read {}: {error}", path.display()),
             "Save it as UTF-8 text of at most 1 MiB.",
         )
@@ -142,7 +140,7 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
-    toml_text::parse(&read_text(path)?).map_err(|cause| {
-        Failure::invalid(format!("{}, {cause}", path.display()), "Correct that line.")
+    text::parse_toml(&read_text(path)?).map_err(|cause| {
+        ApiError::invalid(format!("{}, {cause}", path.display()), "Correct that line.")
     })
 }

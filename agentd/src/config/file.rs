@@ -7,14 +7,10 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
-use agentd_cli::Globals;
+use agentd_types::{ApiError, Locations, Result, text};
 use toml::{Spanned, Value};
 
-use crate::{
-    catalog::read_text,
-    failure::{Failure, Result},
-    toml_text,
-};
+use crate::catalog::read_text;
 
 #[derive(Default)]
 pub struct File {
@@ -36,15 +32,15 @@ pub enum Kind {
 impl File {
     /// Reads the file of `--config` or `AGENTD_CONFIG`, or else the usual one if it exists.
     pub fn find(flag: Option<&Path>) -> Result<Self> {
-        let Some(path) = flag.map(PathBuf::from).or_else(Globals::config_file) else {
+        let Some(path) = flag.map(PathBuf::from).or_else(Locations::config_file) else {
             return Ok(Self::default());
         };
         let text = read_text(&path)?;
-        let table: BTreeMap<Spanned<String>, Value> = toml_text::parse(&text).map_err(|cause| {
-            Failure::invalid(format!("{}, {cause}", path.display()), "Correct that line.")
+        let table: BTreeMap<Spanned<String>, Value> = text::parse_toml(&text).map_err(|cause| {
+            ApiError::invalid(format!("{}, {cause}", path.display()), "Correct that line.")
         })?;
         let entries = table.into_iter().map(|(key, value)| {
-            let line = toml_text::line_at(&text, key.span().start);
+            let line = text::line_at(&text, key.span().start);
             (key.into_inner(), (line, value))
         });
         Ok(Self { entries: entries.collect(), path: path::absolute(&path).unwrap_or(path) })
@@ -56,7 +52,7 @@ impl File {
         let Some((key, _)) = unknown.min_by_key(|(_, (line, _))| line) else { return Ok(()) };
         let likeness = |other: &str| strsim::jaro_winkler(&key.to_lowercase(), other);
         let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        Err(Failure::invalid(
+        Err(ApiError::invalid(
             format!("{}: there is no setting `{key}`", self.place(key)),
             format!("The nearest is `{}`.", nearest.unwrap_or(&"")),
         ))
@@ -80,7 +76,7 @@ impl File {
             (Value::String(text), _) => Ok(self.anchor(text, kind)),
             (Value::Integer(number), Kind::Other) => Ok(number.to_string().into()),
             (Value::Boolean(truth), Kind::Other) => Ok(truth.to_string().into()),
-            _ => Err(Failure::invalid(
+            _ => Err(ApiError::invalid(
                 format!("{}: `{key}` takes no {}", self.place(key), value.type_str()),
                 "Write the value as its flag takes it, in quotes.",
             )),

@@ -5,15 +5,14 @@
 
 use std::{any::TypeId, ffi::OsString, os::unix::ffi::OsStrExt, path::PathBuf};
 
-use agentd_cli::{Address, Configured};
+use agentd_client::Address;
+use agentd_types::{ApiError, PathSettings, Result, env_variable};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, parser::ValueSource};
 
 use super::{
     ServeArgs,
     file::{File, Kind},
-    variable,
 };
-use crate::failure::{Failure, Result};
 
 /// The keys that are not flags of `serve` alone. The CLI reads them too.
 const SHARED_KEYS: [&str; 4] = ["state_dir", "store", "token_file", "presets"];
@@ -47,7 +46,7 @@ pub fn resolve(given: &ArgMatches, file: &File) -> Result<ServeArgs> {
         } else {
             (file.values(key, kind(arg), is_list(arg))?, file.place(key))
         };
-        let refuse = |cause| Failure::invalid(format!("{origin}: {cause}"), "Correct that value.");
+        let refuse = |cause| ApiError::invalid(format!("{origin}: {cause}"), "Correct that value.");
         for value in values {
             let Some(flag) = as_flag(arg, value).map_err(refuse)? else { continue };
             parser.try_get_matches_from_mut([&flag]).map_err(|error| refuse(cause(&error)))?;
@@ -55,17 +54,17 @@ pub fn resolve(given: &ArgMatches, file: &File) -> Result<ServeArgs> {
         }
     }
     (parser.try_get_matches_from(line).and_then(|matches| ServeArgs::from_arg_matches(&matches)))
-        .map_err(|error| Failure::invalid(cause(&error), "See `agentd serve --help`."))
+        .map_err(|error| ApiError::invalid(cause(&error), "See `agentd serve --help`."))
 }
 
 /// What the file says of the flags that every command takes.
-pub fn shared(file: &File) -> Result<Configured> {
+pub fn shared(file: &File) -> Result<PathSettings> {
     let value = |key, kind| file.values(key, kind, false).map(|mut values| values.pop());
-    let mut configured = Configured::default();
-    configured.state_dir = value("state_dir", Kind::Path)?.map(PathBuf::from);
-    configured.store = value("store", Kind::Store)?;
-    configured.token_file = value("token_file", Kind::Path)?.map(PathBuf::from);
-    Ok(configured)
+    Ok(PathSettings {
+        state_dir: value("state_dir", Kind::Path)?.map(PathBuf::from),
+        store: value("store", Kind::Store)?,
+        token_file: value("token_file", Kind::Path)?.map(PathBuf::from),
+    })
 }
 
 fn key(arg: &Arg) -> &str {
@@ -93,7 +92,7 @@ fn kind(arg: &Arg) -> Kind {
 fn from_variable(arg: &Arg) -> Option<(Vec<OsString>, String)> {
     let short = (key(arg) == "log_level").then(|| "AGENTD_LOG".to_owned());
     let mut names = [format!("AGENTD_{}", key(arg).to_uppercase())].into_iter().chain(short);
-    let (value, name) = names.find_map(|name| Some((variable(&name)?, name)))?;
+    let (value, name) = names.find_map(|name| Some((env_variable(&name)?, name)))?;
     if !is_list(arg) {
         return Some((vec![value], name));
     }

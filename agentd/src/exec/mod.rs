@@ -3,7 +3,6 @@
 //! An `order` says what to run, `running` follows it to its end and fills its `output`, and the
 //! `table` lists those of one sandbox.
 
-mod order;
 mod output;
 pub mod ports;
 mod running;
@@ -12,7 +11,6 @@ mod shell;
 mod table;
 
 pub use self::{
-    order::{Order, Program},
     output::{Ended, Piece, Reader, Reading, Stream},
     running::{Exec, Site, Snapshot},
     service_log::path as log_path,

@@ -9,16 +9,13 @@ use std::{
 };
 
 use agentd_sandbox::as_owner_if_denied;
+use agentd_types::{ApiError, ErrorCode, Result};
 use tokio::{
     net::TcpStream,
     time::{Instant, sleep, timeout},
 };
 
-use crate::{
-    disk::unblock,
-    failure::{Code, Failure, Result},
-    process::Sandbox,
-};
+use crate::{disk::unblock, process::Sandbox};
 
 /// How often to look for a server that is still starting.
 const LOOK_PERIOD: Duration = Duration::from_millis(25);
@@ -43,8 +40,8 @@ pub async fn list(sandbox: &Sandbox) -> Result<Vec<Port>> {
 /// Reaches only the sandbox's own sockets, even where it shares its network with the host.
 pub async fn connect(sandbox: &Sandbox, port: u16, patience: Duration) -> Result<TcpStream> {
     let refusal = |message: String| {
-        Failure::new(
-            Code::PortNotListening,
+        ApiError::new(
+            ErrorCode::PortNotListening,
             message,
             "`agentd session ports` lists those that are.",
         )

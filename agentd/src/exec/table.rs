@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use agentd_types::{ApiError, ErrorCode, ExecSpec, Result};
 use tracing::Instrument;
 
-use super::{Exec, Order, Site};
-use crate::failure::{Code, Failure, Result};
+use super::{Exec, Site};
 
 const MAX_RUNNING: usize = 128;
 /// How many commands are listed after their end, and how much output they keep in memory and on
@@ -25,7 +25,7 @@ impl Execs {
     /// dropped half-way, the process may run on unlisted.
     pub async fn start(
         &self,
-        order: Order,
+        order: ExecSpec,
         site: &Site<'_>,
         before_end: impl FnOnce(bool) + Send + 'static,
     ) -> Result<Arc<Exec>> {
@@ -35,10 +35,10 @@ impl Execs {
                 return Ok(earlier);
             }
             let message = format!("the id {} belongs to another command", order.id);
-            return Err(Failure::invalid(message, "Choose a new id."));
+            return Err(ApiError::invalid(message, "Choose a new id."));
         }
         let running = self.prune();
-        Failure::check_limit("the number of running commands", running + 1, MAX_RUNNING)?;
+        ApiError::check_limit("the number of running commands", running + 1, MAX_RUNNING)?;
         let (exec, pump) = Exec::start(order, site).await?;
         self.listed().push(exec.clone());
         tokio::spawn(pump.run(before_end).in_current_span());
@@ -77,8 +77,8 @@ impl Execs {
     }
 }
 
-pub fn not_found(id: &str) -> Failure {
+pub fn not_found(id: &str) -> ApiError {
     let message = format!("the session has no command {:?}", &id[..id.floor_char_boundary(80)]);
     let fix = "`agentd exec list` shows those that run or have lately ended.";
-    Failure::new(Code::ExecNotFound, message, fix)
+    ApiError::new(ErrorCode::ExecNotFound, message, fix)
 }

@@ -6,6 +6,7 @@ use std::{
     path::Path,
 };
 
+use agentd_types::Result;
 use rustix::{
     fs::{AtFlags, Mode, RenameFlags, mkdirat, renameat, renameat_with, unlinkat},
     io::Errno,
@@ -17,7 +18,6 @@ use super::{
     folder::{Entry, Handle, Info},
     tree::{LastLink, Place, Tree, check_depth},
 };
-use crate::failure::Result;
 
 const FILE_MODE: u32 = 0o644;
 /// Before the daemon's umask.

@@ -12,13 +12,13 @@ use std::{
     sync::Arc,
 };
 
+use agentd_types::ApiError;
 use rustix::{
     fs::{CWD, Dir, Mode, OFlags, Stat, fstat, openat, readlinkat},
     io::Errno,
 };
 
 use super::folder::{Folder, Handle, ITSELF, Info, Kind, not_regular};
-use crate::failure::Failure;
 
 /// The most names in one directory, which are sorted in memory.
 const MAX_NAMES: usize = 1_000_000;
@@ -59,7 +59,7 @@ impl Folder for Disk {
                 b"." | b".." => {}
                 name => names.push(OsStr::from_bytes(name).to_owned()),
             }
-            Failure::check_limit("the number of names in a directory", names.len(), MAX_NAMES)
+            ApiError::check_limit("the number of names in a directory", names.len(), MAX_NAMES)
                 .map_err(io::Error::other)?;
         }
         names.sort_unstable();

@@ -7,6 +7,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
+use agentd_types::Result;
 use memchr::memmem::Finder;
 
 use super::{
@@ -16,7 +17,6 @@ use super::{
     read::PIECE_BYTES,
     tree::{LastLink, Tree},
 };
-use crate::failure::Result;
 
 /// Edits of one file take turns, so that none undoes another. A path's hash picks its lock.
 static TURNS: [Mutex<()>; 64] = [const { Mutex::new(()) }; 64];

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::failure::{Code, Failure};
+use agentd_types::{ApiError, ErrorCode};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -27,44 +27,52 @@ pub enum Error {
     Stopped,
 }
 
-impl From<Error> for Failure {
+impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let (code, fix) = match error {
             Error::Outside(..) => {
-                (Code::OutsideWorkspace, "Use a path that stays inside it, links included.")
+                (ErrorCode::OutsideWorkspace, "Use a path that stays inside it, links included.")
             }
             Error::Protected(_) => {
-                (Code::FileFailed, "Start a session with --write and that path to allow it.")
+                (ErrorCode::FileFailed, "Start a session with --write and that path to allow it.")
             }
-            Error::Workspace => (Code::InvalidArgument, "Name something inside it."),
+            Error::Workspace => (ErrorCode::InvalidArgument, "Name something inside it."),
             Error::NoMatch(_) => {
-                (Code::EditMismatch, "Read the file again: white space must match too.")
+                (ErrorCode::EditMismatch, "Read the file again: white space must match too.")
             }
-            Error::ManyMatches(_) => (Code::EditMismatch, "Include more of the text around it."),
-            Error::Changed(_) => (Code::FileFailed, "Try again."),
-            Error::Unfinished => (Code::InvalidArgument, "Set `last` in the last request."),
-            Error::Stopped => (Code::SessionNotRunning, "Try again."),
+            Error::ManyMatches(_) => {
+                (ErrorCode::EditMismatch, "Include more of the text around it.")
+            }
+            Error::Changed(_) => (ErrorCode::FileFailed, "Try again."),
+            Error::Unfinished => (ErrorCode::InvalidArgument, "Set `last` in the last request."),
+            Error::Stopped => (ErrorCode::SessionNotRunning, "Try again."),
         };
         Self::new(code, error, fix)
     }
 }
 
 /// Describes an I/O error as "cannot `verb` `path`", unless it only carries a failure.
-pub fn cannot<E: Into<io::Error>>(verb: &str, path: &Path) -> impl Fn(E) -> Failure {
+pub fn cannot<E: Into<io::Error>>(verb: &str, path: &Path) -> impl Fn(E) -> ApiError {
     move |error| {
-        let error = match error.into().downcast::<Failure>() {
+        let error = match error.into().downcast::<ApiError>() {
             Ok(failure) => return failure,
             Err(error) => error,
         };
         let (code, fix) = match error.kind() {
-            ErrorKind::NotFound => (Code::FileNotFound, "`agentd fs ls` shows what is there."),
-            ErrorKind::AlreadyExists => (Code::FileExists, "Choose another path, or remove it."),
-            ErrorKind::DirectoryNotEmpty => (Code::FileFailed, "`agentd fs rm -r` removes it."),
-            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => (Code::FileFailed, "Make room."),
-            _ => (Code::FileFailed, "`agentd fs stat` shows a path's type and mode."),
+            ErrorKind::NotFound => (ErrorCode::FileNotFound, "`agentd fs ls` shows what is there."),
+            ErrorKind::AlreadyExists => {
+                (ErrorCode::FileExists, "Choose another path, or remove it.")
+            }
+            ErrorKind::DirectoryNotEmpty => {
+                (ErrorCode::FileFailed, "`agentd fs rm -r` removes it.")
+            }
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+                (ErrorCode::FileFailed, "Make room.")
+            }
+            _ => (ErrorCode::FileFailed, "`agentd fs stat` shows a path's type and mode."),
         };
         let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-        Failure::new(code, format!("cannot {verb} {path:?}: {error}"), fix)
+        ApiError::new(code, format!("cannot {verb} {path:?}: {error}"), fix)
     }
 }
 

@@ -10,12 +10,12 @@ use std::{
 };
 
 use agentd_sandbox::GIT_SETTINGS;
+use agentd_types::Result;
 
 use super::{
     error::Error,
     tree::{LastLink, Tree},
 };
-use crate::failure::Result;
 
 const MAX_POINTER_BYTES: u64 = 4096;
 

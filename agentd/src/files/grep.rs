@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use agentd_types::{ApiError, Result};
 use bytes::Bytes;
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
@@ -19,7 +20,6 @@ use super::{
     tree::{LastLink, Tree},
     walk::{Found, Scope, Walk},
 };
-use crate::failure::{Failure, Result};
 
 /// The most bytes of a line that are returned.
 const MAX_TEXT_BYTES: usize = 4 << 10;
@@ -92,7 +92,7 @@ impl Tree {
 
 /// The searcher has no type for it, but every other error is the system's or carries a failure.
 fn is_line_too_long(error: &io::Error) -> bool {
-    error.kind() == ErrorKind::Other && error.get_ref().is_some_and(|it| !it.is::<Failure>())
+    error.kind() == ErrorKind::Other && error.get_ref().is_some_and(|it| !it.is::<ApiError>())
 }
 
 impl Grep {
@@ -109,14 +109,16 @@ impl Grep {
             let error = error.to_string();
             let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
             let message = format!("cannot use the pattern: {cause}");
-            Failure::invalid(message, "Correct it, or search for plain text with -F.")
+            ApiError::invalid(message, "Correct it, or search for plain text with -F.")
         })
     }
 
     fn globs(&self) -> Result<Override> {
         let mut builder = OverrideBuilder::new(".");
         let added = self.globs.iter().try_for_each(|glob| builder.add(glob).map(drop));
-        added.and_then(|()| builder.build()).map_err(|it| Failure::invalid(it, "Correct the glob."))
+        added
+            .and_then(|()| builder.build())
+            .map_err(|it| ApiError::invalid(it, "Correct the glob."))
     }
 }
 

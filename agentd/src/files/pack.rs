@@ -7,6 +7,7 @@ use std::{
     path::Path,
 };
 
+use agentd_types::{ApiError, Result};
 use bytes::Bytes;
 use tar::{Builder, EntryType, Header};
 
@@ -18,7 +19,6 @@ use super::{
     tree::{LastLink, Tree},
     walk::{Found, Scope, Walk},
 };
-use crate::failure::{Failure, Result};
 
 impl Tree {
     pub fn pack(&self, path: &Path, skip_ignored: bool, out: &Outlet<Bytes>) -> Result<()> {
@@ -79,7 +79,7 @@ impl<R: Read> Read for Exact<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.0.read(buffer)? {
             0 if self.0.limit() > 0 && !buffer.is_empty() => {
-                Err(io::Error::other(Failure::from(Error::Changed(self.1.into()))))
+                Err(io::Error::other(ApiError::from(Error::Changed(self.1.into()))))
             }
             count => Ok(count),
         }

@@ -2,6 +2,7 @@
 
 use std::{io::Read, path::Path};
 
+use agentd_types::{ApiError, Result};
 use bytes::Bytes;
 use globset::GlobBuilder;
 
@@ -12,7 +13,6 @@ use super::{
     tree::{LastLink, Tree},
     walk::{Found, Scope, Walk},
 };
-use crate::failure::{Failure, Result};
 
 /// The most bytes in one piece of a file or an archive.
 pub const PIECE_BYTES: usize = 256 << 10;
@@ -89,12 +89,12 @@ impl Tree {
         if pattern.is_empty() || pattern.starts_with('/') || pattern.split('/').any(|it| it == "..")
         {
             let message = format!("the pattern {pattern:?} names nothing below the directory");
-            return Err(Failure::invalid(message, "Give a relative pattern such as `**/*.rs`."));
+            return Err(ApiError::invalid(message, "Give a relative pattern such as `**/*.rs`."));
         }
         let matcher = GlobBuilder::new(pattern).literal_separator(true).build();
         // Unlike a single glob's matcher, a set reports a pattern that is too complex.
         let matcher = matcher.and_then(|glob| globset::GlobSet::new([glob]));
-        let matcher = matcher.map_err(|error| Failure::invalid(error, "Correct the pattern."))?;
+        let matcher = matcher.map_err(|error| ApiError::invalid(error, "Correct the pattern."))?;
         let depth = (!pattern.contains("**")).then(|| pattern.split('/').count());
         let (place, _) = self.find(path, LastLink::Follow)?;
         let walk = Walk::new(self, &place, Scope { depth, skip_ignored })?;

@@ -10,6 +10,7 @@ use std::{
 };
 
 use agentd_checkpoint::{CheckpointId, StoredFile};
+use agentd_types::{ApiError, ErrorCode, Result};
 use bytes::{Buf, Bytes};
 use futures_util::{Stream, StreamExt, stream};
 use rustix::{
@@ -27,7 +28,6 @@ use super::{
     error::{Error, cannot},
     tree::Tree,
 };
-use crate::failure::{Code, Failure, Result};
 
 /// How many calls on files, watches included, a daemon serves at once.
 const MAX_CALLS: usize = 256;
@@ -137,14 +137,14 @@ fn act_as((user, group): (u32, u32)) -> io::Result<()> {
     Ok(())
 }
 
-fn too_many() -> Failure {
+fn too_many() -> ApiError {
     let message = format!("{MAX_CALLS} calls on files are already under way");
-    Failure::new(Code::LimitExceeded, message, "Wait for them, or end some watches.")
+    ApiError::new(ErrorCode::LimitExceeded, message, "Wait for them, or end some watches.")
 }
 
-fn internal(cause: impl std::fmt::Display) -> Failure {
+fn internal(cause: impl std::fmt::Display) -> ApiError {
     let message = format!("cannot run a call on files: {cause}");
-    Failure::new(Code::Internal, message, "Check the daemon's log and its limits.")
+    ApiError::new(ErrorCode::Internal, message, "Check the daemon's log and its limits.")
 }
 
 impl Tree {

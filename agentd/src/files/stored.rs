@@ -7,11 +7,11 @@ use std::{
 };
 
 use agentd_checkpoint::StoredFile;
+use agentd_types::ApiError;
 use bytes::{Buf, Bytes};
 use rustix::io::Errno;
 
 use super::folder::{Folder, Handle, ITSELF, Info};
-use crate::failure::Failure;
 
 impl Folder for StoredFile {
     fn stat(&self, name: &OsStr) -> io::Result<Info> {
@@ -52,7 +52,7 @@ fn describe(file: &StoredFile) -> Info {
 }
 
 fn carry(error: agentd_checkpoint::Error) -> io::Error {
-    io::Error::other(Failure::from(error))
+    io::Error::other(ApiError::from(error))
 }
 
 struct Contents {

@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use agentd_types::{ApiError, Result};
 use rustix::io::Errno;
 use tokio_util::sync::CancellationToken;
 
@@ -13,7 +14,6 @@ use super::{
     error::{Error, cannot},
     folder::{Entry, Handle, ITSELF, Info},
 };
-use crate::failure::{Failure, Result};
 
 /// How many levels a path or a walk may have. Each holds a descriptor.
 pub const MAX_DEPTH: usize = 128;
@@ -54,7 +54,7 @@ pub struct Place {
 
 impl Tree {
     pub(super) fn locate(&self, given: &Path, last_link: LastLink) -> Result<Place> {
-        let outside = || Failure::from(Error::Outside(given.into(), self.path.clone()));
+        let outside = || ApiError::from(Error::Outside(given.into(), self.path.clone()));
         let failed = cannot::<io::Error>("reach", given);
         let (mut above, mut folder, mut path) = (Vec::new(), self.top.clone(), PathBuf::new());
         let mut ahead: Vec<_> = self.names_in(given).ok_or_else(outside)?.collect();
@@ -155,7 +155,7 @@ impl Place {
 }
 
 pub fn check_depth(depth: usize) -> Result<()> {
-    Failure::check_limit("the depth of a directory", depth, MAX_DEPTH)
+    ApiError::check_limit("the depth of a directory", depth, MAX_DEPTH)
 }
 
 struct Stoppable<'a, R>(&'a Tree, R);

@@ -6,7 +6,8 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use agentd_cli::for_each_member;
+use agentd_checkpoint::for_each_member;
+use agentd_types::{ApiError, Result};
 use rustix::fs::symlinkat;
 use tar::EntryType;
 
@@ -17,7 +18,6 @@ use super::{
     folder::Kind,
     tree::{LastLink, Tree},
 };
-use crate::failure::{Failure, Result};
 
 #[derive(Default)]
 pub struct Unpacked {
@@ -87,7 +87,7 @@ impl Tree {
             }
             _ => {
                 let message = format!("{name:?} in the archive is a special or pax sparse file");
-                return Err(Failure::invalid(message, "Pack only directories, files and links."));
+                return Err(ApiError::invalid(message, "Pack only directories, files and links."));
             }
         };
         let mut draft = Draft::new(&place.folder).map_err(&failed)?;
@@ -110,8 +110,8 @@ fn is_pax_sparse(member: &mut tar::Entry<impl Read>) -> bool {
     records.any(|record| record.key_bytes().starts_with(b"GNU.sparse."))
 }
 
-fn malformed(error: io::Error) -> Failure {
+fn malformed(error: io::Error) -> ApiError {
     error.downcast().unwrap_or_else(|error| {
-        Failure::invalid(format!("cannot read the archive: {error}"), "Send an uncompressed tar.")
+        ApiError::invalid(format!("cannot read the archive: {error}"), "Send an uncompressed tar.")
     })
 }

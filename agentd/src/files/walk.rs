@@ -2,13 +2,14 @@
 
 use std::{ffi::OsString, io, path::PathBuf, vec};
 
+use agentd_types::Result;
+
 use super::{
     error::{cannot, has_gone, is_out_of_reach},
     folder::{Entry, Handle},
     ignored::Ignored,
     tree::{Place, Tree, check_depth},
 };
-use crate::failure::Result;
 
 /// How much of a directory a call covers.
 #[derive(Clone, Copy)]

@@ -9,6 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use agentd_types::{ApiError, ErrorCode, Result};
 use rustix::{
     fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags},
     io::Errno,
@@ -25,7 +26,6 @@ use super::{
     tree::{LastLink, Tree, check_depth},
     walk::Scope,
 };
-use crate::failure::{Code, Failure, Result};
 
 /// How many directories one watch may cover.
 const MAX_DIRECTORIES: usize = 16_384;
@@ -109,7 +109,7 @@ impl Watcher<'_> {
     /// Watches a directory and those below. What a `new` one holds came unseen, and is reported.
     fn add(&mut self, folder: &Handle, mut watched: Watched, new: bool) -> io::Result<()> {
         let count = self.watched.len() + 1;
-        Failure::check_limit("the number of watched directories", count, MAX_DIRECTORIES)
+        ApiError::check_limit("the number of watched directories", count, MAX_DIRECTORIES)
             .and(check_depth(watched.depth - 1))
             .and(self.tree.check_running())
             .map_err(io::Error::other)?;
@@ -223,5 +223,9 @@ fn refused(error: Errno) -> io::Error {
         return error.into();
     }
     let fix = "Watch less, or raise fs.inotify.max_user_watches and max_user_instances.";
-    io::Error::other(Failure::new(Code::LimitExceeded, "the kernel allows no more watches", fix))
+    io::Error::other(ApiError::new(
+        ErrorCode::LimitExceeded,
+        "the kernel allows no more watches",
+        fix,
+    ))
 }

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use agentd_types::{ApiError, ErrorCode, Result, cannot};
 use cap_std::{ambient_authority, fs::Dir};
 use rustix::{
     fs::{self, AtFlags, Gid, Mode, OFlags, Uid},
@@ -19,11 +20,7 @@ use super::{
     run::{self, Git},
     variable,
 };
-use crate::{
-    disk::{cannot, unblock},
-    exec::Site,
-    failure::{Code, Failure, Result},
-};
+use crate::{disk::unblock, exec::Site};
 
 /// How long a clone may take, unless its caller says otherwise.
 pub const CLONE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -44,7 +41,7 @@ impl Cloning {
         if directory.path().file_name().is_none() || directory.path().iter().any(|it| it == ".git")
         {
             let message = format!("cannot clone into {directory}");
-            return Err(Failure::invalid(message, "Name a subdirectory outside `.git`."));
+            return Err(ApiError::invalid(message, "Name a subdirectory outside `.git`."));
         }
         Ok(Self { remote, directory, depth: None, token: None, timeout: CLONE_TIMEOUT })
     }
@@ -56,11 +53,11 @@ impl Cloning {
             let workspace =
                 Dir::open_ambient_dir(&path, ambient_authority()).map_err(cannot("open", &path))?;
             check_vacant(&workspace, directory.path()).map_err(|it| unusable(&directory, &it))?;
-            Ok::<_, Failure>(workspace)
+            Ok::<_, ApiError>(workspace)
         })
         .await?;
-        let unique =
-            getrandom::u64().map_err(|error| Failure::new(Code::Internal, error, "Retry."))?;
+        let unique = getrandom::u64()
+            .map_err(|error| ApiError::new(ErrorCode::Internal, error, "Retry."))?;
         let aside = format!(".agentd-clone-{unique:016x}");
 
         let fetched = self.fetch(site, &aside, cancelled).await;
@@ -96,9 +93,9 @@ impl Cloning {
             said = git.complaint() => said.map_or(Ok(()), |said| Err(self.remote.explain(&said))),
             () = tokio::time::sleep(self.timeout) => {
                 let message = format!("the clone took over {:?}", self.timeout);
-                Err(Failure::new(Code::GitFailed, message, "Raise --timeout, or pass --depth."))
+                Err(ApiError::new(ErrorCode::GitFailed, message, "Raise --timeout, or pass --depth."))
             }
-            () = cancelled => Err(Failure::new(Code::GitFailed, "the clone was cancelled", "Retry.")),
+            () = cancelled => Err(ApiError::new(ErrorCode::GitFailed, "the clone was cancelled", "Retry.")),
         };
         git.kill().await;
         outcome
@@ -140,7 +137,7 @@ fn descend(parent: OwnedFd, name: &OsStr) -> Result<OwnedFd, Errno> {
     fs::openat(parent, name, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
 }
 
-fn unusable(directory: &Location, error: &io::Error) -> Failure {
+fn unusable(directory: &Location, error: &io::Error) -> ApiError {
     let fix = "Name a missing or empty directory, with no link on the way to it.";
-    Failure::invalid(format!("cannot clone into {directory}: {error}"), fix)
+    ApiError::invalid(format!("cannot clone into {directory}: {error}"), fix)
 }

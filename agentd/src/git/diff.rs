@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use agentd_types::{ApiError, Result};
 use bytes::{Bytes, BytesMut};
 use futures_util::{Stream, stream};
 use tokio::io::AsyncReadExt;
@@ -10,10 +11,7 @@ use super::{
     Location,
     run::{Git, patiently, unreadable},
 };
-use crate::{
-    exec::Site,
-    failure::{Failure, Result},
-};
+use crate::exec::Site;
 
 const PIECE_BYTES: usize = 64 << 10;
 /// For all the paths together, which must fit on a command line.
@@ -42,11 +40,14 @@ impl Comparison {
         paths: &[Location],
     ) -> Result<Self> {
         let size = paths.iter().map(|path| path.path().as_os_str().len() + 1).sum();
-        Failure::check_limit("the size of the paths in bytes", size, MAX_PATHS_BYTES)?;
+        ApiError::check_limit("the size of the paths in bytes", size, MAX_PATHS_BYTES)?;
         if let Some(wrong) = revision.as_ref().filter(|it| it.starts_with('-') || it.contains('\0'))
         {
             let message = format!("{wrong:?} is not a revision");
-            return Err(Failure::invalid(message, "Give a commit, or a range such as main..HEAD."));
+            return Err(ApiError::invalid(
+                message,
+                "Give a commit, or a range such as main..HEAD.",
+            ));
         }
         let options = ARGUMENTS.into_iter().chain(staged.then_some("--cached"));
         let words = options.chain(revision.as_deref()).chain(["--"]).map(OsString::from);

@@ -5,12 +5,10 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use agentd_types::{ApiError, Result};
 use cap_std::{ambient_authority, fs::Dir};
 
-use crate::{
-    disk::{MAX_PATH_BYTES, unblock},
-    failure::{Failure, Result},
-};
+use crate::disk::{MAX_PATH_BYTES, unblock};
 
 /// A relative path with no `..`. It is empty for the directory that it starts from.
 #[derive(Clone, Debug)]
@@ -19,11 +17,11 @@ pub struct Location(PathBuf);
 impl Location {
     pub fn new(given: &Path) -> Result<Self> {
         let bytes = given.as_os_str().as_encoded_bytes();
-        Failure::check_limit("the length of a path", bytes.len(), MAX_PATH_BYTES)?;
+        ApiError::check_limit("the length of a path", bytes.len(), MAX_PATH_BYTES)?;
         let names = given.components().filter(|part| *part != Component::CurDir);
         if bytes.contains(&0) || names.clone().any(|part| !matches!(part, Component::Normal(_))) {
             let message = format!("{given:?} is not a path inside the workspace");
-            return Err(Failure::invalid(message, "Give a relative path without `..`."));
+            return Err(ApiError::invalid(message, "Give a relative path without `..`."));
         }
         Ok(Self(names.collect()))
     }
@@ -40,7 +38,7 @@ impl Location {
             unblock(move || Dir::open_ambient_dir(workspace, ambient_authority())?.open_dir(path));
         opened.await.map(drop).map_err(|error| {
             let message = format!("cannot open the directory {self}: {error}");
-            Failure::invalid(message, "Name a directory in the workspace.")
+            ApiError::invalid(message, "Name a directory in the workspace.")
         })
     }
 }

@@ -2,10 +2,10 @@
 
 use std::{ffi::OsString, path::Path};
 
+use agentd_types::{ApiError, ErrorCode, Result};
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 use super::run::cause;
-use crate::failure::{Code, Failure, Result};
 
 const MAX_URL_BYTES: usize = 4096;
 /// The first is for any host, the others only for the daemon's git host.
@@ -20,11 +20,11 @@ pub struct Remote {
 
 impl Remote {
     pub fn new(given: &str, branch: Option<String>, git_host: &str) -> Result<Self> {
-        Failure::check_limit("the length of the repository's URL", given.len(), MAX_URL_BYTES)?;
+        ApiError::check_limit("the length of the repository's URL", given.len(), MAX_URL_BYTES)?;
         let has_control = |text: &str| text.contains(char::is_control);
         if given.is_empty() || has_control(given) || branch.as_deref().is_some_and(has_control) {
             let message = "the repository is empty, or it or the branch holds a control character";
-            return Err(Failure::invalid(message, "Give a URL, a path or OWNER/NAME."));
+            return Err(ApiError::invalid(message, "Give a URL, a path or OWNER/NAME."));
         }
         let authority = given.split_once("://").and_then(|(_, rest)| rest.split('/').next());
         let is_http = given.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("http"));
@@ -32,7 +32,7 @@ impl Remote {
         if user.is_some_and(|user| is_http || user.contains(':')) {
             let message =
                 "the repository's URL holds credentials, which git would store in the workspace";
-            return Err(Failure::invalid(message, "Take them out, and set AGENTD_GIT_TOKEN."));
+            return Err(ApiError::invalid(message, "Take them out, and set AGENTD_GIT_TOKEN."));
         }
         let scheme = if git_host.contains("://") { "" } else { "https://" };
         let home = format!("{scheme}{}/", git_host.trim_end_matches('/'));
@@ -91,16 +91,16 @@ impl Remote {
         }
     }
 
-    pub fn explain(&self, stderr: &str) -> Failure {
+    pub fn explain(&self, stderr: &str) -> ApiError {
         let url = &self.url;
         if let Some(branch) = self.branch.as_ref().filter(|_| stderr.contains("Remote branch")) {
             let message = format!("{url} has no branch {branch:?}");
             let fix = "Check --branch, or leave it out for the default one.";
-            return Failure::new(Code::BranchNotFound, message, fix);
+            return ApiError::new(ErrorCode::BranchNotFound, message, fix);
         }
         let message = format!("cannot clone {url}: {}", cause(stderr));
         let fix = "Check its name, and for a private one set AGENTD_GIT_TOKEN.";
-        Failure::new(Code::RepositoryInaccessible, message, fix)
+        ApiError::new(ErrorCode::RepositoryInaccessible, message, fix)
     }
 }
 

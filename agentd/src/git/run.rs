@@ -2,6 +2,7 @@
 
 use std::{ffi::OsString, time::Duration};
 
+use agentd_types::{ApiError, ErrorCode, Result};
 use nix::sys::signal::Signal;
 use tokio::{
     io::{AsyncReadExt, copy, sink},
@@ -14,7 +15,6 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Location;
 use crate::{
     exec::Site,
-    failure::{Code, Failure, Result},
     process::{Child, Command, Exit, Process},
 };
 
@@ -86,10 +86,10 @@ impl Git {
         let Some(said) = self.complaint().await else { return Ok(()) };
         Err(if said.contains("not a git repository") {
             let message = format!("{directory} is not in a git repository");
-            Failure::new(Code::GitFailed, message, "Name a repository's directory.")
+            ApiError::new(ErrorCode::GitFailed, message, "Name a repository's directory.")
         } else {
             let message = format!("git failed in {directory}: {}", cause(&said));
-            Failure::new(Code::GitFailed, message, "Correct the cause and try again.")
+            ApiError::new(ErrorCode::GitFailed, message, "Correct the cause and try again.")
         })
     }
 
@@ -127,7 +127,7 @@ pub async fn patiently<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
         let message = format!("git gave no answer in {PATIENCE:?}");
         let fix =
             "Look for a filter or a special file that blocks it, or run it with `agentd exec`.";
-        Err(Failure::new(Code::GitFailed, message, fix))
+        Err(ApiError::new(ErrorCode::GitFailed, message, fix))
     })
 }
 
@@ -150,6 +150,6 @@ pub fn cause(stderr: &str) -> &str {
     stderr.lines().find(|line| line.starts_with("fatal")).unwrap_or(stderr.trim())
 }
 
-pub fn unreadable(error: std::io::Error) -> Failure {
-    Failure::new(Code::Internal, format!("cannot read git's output: {error}"), "Try again.")
+pub fn unreadable(error: std::io::Error) -> ApiError {
+    ApiError::new(ErrorCode::Internal, format!("cannot read git's output: {error}"), "Try again.")
 }

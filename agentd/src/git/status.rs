@@ -2,13 +2,14 @@
 
 use std::ffi::OsString;
 
+use agentd_types::Result;
 use tokio::io::AsyncReadExt;
 
 use super::{
     Location,
     run::{Git, patiently, unreadable},
 };
-use crate::{exec::Site, failure::Result};
+use crate::exec::Site;
 
 const MAX_ENTRIES: usize = 10_000;
 /// How much of git's output is read. It keeps the reply within one message.

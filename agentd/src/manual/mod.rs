@@ -6,13 +6,9 @@ use std::{
     path::PathBuf,
 };
 
+use agentd_types::{ApiError, Result, cannot};
 use clap::Command;
 use clap_complete::Shell;
-
-use crate::{
-    disk::cannot,
-    failure::{Failure, Result},
-};
 
 /// Each is a comment and a command line, and is shown with the command that it runs.
 const EXAMPLES: &str = include_str!("examples.txt");
@@ -46,7 +42,7 @@ impl Manual {
                 match io::stdout().write_all(&script) {
                     Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                         let message = format!("cannot write to stdout: {error}");
-                        Err(Failure::invalid(message, "Send it to a file that can be written."))
+                        Err(ApiError::invalid(message, "Send it to a file that can be written."))
                     }
                     _ => Ok(()),
                 }

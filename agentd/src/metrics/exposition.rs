@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use agentd_types::State;
 use prometheus_client::{
     encoding::text::encode,
     metrics::{
@@ -13,7 +14,6 @@ use prometheus_client::{
 };
 
 use super::{Labels, METRICS, Metrics};
-use crate::log::State;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 

@@ -6,10 +6,10 @@ mod exposition;
 
 use std::{sync::LazyLock, time::Duration};
 
+use agentd_types::ErrorCode;
 use prometheus_client::metrics::{counter::Counter, family::Family, histogram::Histogram};
 
 pub use self::exposition::{CONTENT_TYPE, Held, render};
-use crate::failure::Code;
 
 /// The upper bounds, in seconds, for work that the daemon does.
 const WORK_BUCKETS: [f64; 14] =
@@ -99,7 +99,7 @@ pub fn tool_call() {
     METRICS.tool_calls.inc();
 }
 
-pub fn failure(operation: Operation, code: Code) {
+pub fn failure(operation: Operation, code: ErrorCode) {
     let labels = [("operation", operation.to_string()), ("code", code.to_string())];
     METRICS.failures.get_or_create(&labels).inc();
 }

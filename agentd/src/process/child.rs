@@ -1,13 +1,11 @@
 //! A process in a sandbox: what to start, its streams, and how it ended.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::{ffi::OsString, path::PathBuf};
 
-use tokio::net::unix::pipe;
-use tokio::sync::watch;
+use agentd_types::TerminalSize;
+use tokio::{net::unix::pipe, sync::watch};
 
-use super::keeper::Keeper;
-use super::{Error, Size, Terminal};
+use super::{Error, Terminal, keeper::Keeper};
 
 /// How often to kill a tree whose processes go on forking.
 const MAX_KILL_ROUNDS: usize = 1000;
@@ -22,7 +20,7 @@ pub struct Command {
     pub env: Vec<(OsString, OsString)>,
     pub cwd: PathBuf,
     /// Runs it on a new terminal of this size.
-    pub terminal: Option<Size>,
+    pub terminal: Option<TerminalSize>,
 }
 
 /// A process that has just started, with the other ends of its standard streams. They are pipes

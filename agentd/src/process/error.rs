@@ -2,6 +2,8 @@
 
 use std::io;
 
+use agentd_types::ApiError;
+
 /// A failure of a sandbox, with a stable code and a fix.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -34,5 +36,11 @@ impl Error {
 
     pub(super) fn system<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
         move |cause| agentd_sandbox::Error::System { action, cause: cause.into() }.into()
+    }
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        Self::from_library(error.code(), &error, error.fix())
     }
 }

@@ -19,5 +19,5 @@ pub use pipe::Pipe;
 pub use reaper::become_subreaper;
 pub use sandbox::{Activity, Frozen, Sandbox};
 pub use serials::Serials;
-pub use terminal::{Size, Terminal};
+pub use terminal::Terminal;
 pub use usage::{Usage, usage};

@@ -2,18 +2,11 @@
 
 use std::{io, os::fd::OwnedFd, sync::Arc};
 
+use agentd_types::TerminalSize;
 use rustix::termios::{Winsize, tcsetwinsize};
-use serde::{Deserialize, Serialize};
 use tokio::net::unix::pipe;
 
 use super::Error;
-
-/// A terminal's size in characters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Size {
-    pub columns: u16,
-    pub rows: u16,
-}
 
 #[derive(Clone, Debug)]
 pub struct Terminal(Arc<OwnedFd>);
@@ -30,7 +23,7 @@ impl Terminal {
         Ok((Self(Arc::new(master)), keys, screen))
     }
 
-    pub fn resize(&self, Size { columns, rows }: Size) -> Result<(), Error> {
+    pub fn resize(&self, TerminalSize { columns, rows }: TerminalSize) -> Result<(), Error> {
         let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
         tcsetwinsize(&self.0, size).map_err(Error::system("resize the terminal"))
     }

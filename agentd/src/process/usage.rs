@@ -2,9 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use agentd_types::{ApiError, ErrorCode, Result};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
-
-use crate::failure::{Code, Failure, Result};
 
 /// How much of a command line is kept.
 const MAX_COMMAND_BYTES: usize = 1024;
@@ -27,7 +26,7 @@ pub fn usage(pids: &[u32]) -> Result<Vec<Usage>> {
     for batch in pids.chunks(32) {
         let mut system = System::new().map_err(|error| {
             let message = format!("cannot read the process table: {error}");
-            Failure::new(Code::Internal, message, "Mount /proc.")
+            ApiError::new(ErrorCode::Internal, message, "Mount /proc.")
         })?;
         let batch: Vec<_> = batch.iter().copied().map(Pid::from_u32).collect();
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&batch), false, wanted);

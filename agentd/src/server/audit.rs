@@ -5,6 +5,7 @@ use std::{
     time::Instant,
 };
 
+use agentd_types::{ErrorCode, Result, SessionRef};
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response};
 use prost::Message;
@@ -16,12 +17,7 @@ use super::{
     methods::Method,
     tap::{FirstMessage, tap},
 };
-use crate::{
-    api::Access,
-    failure::{Code, Result},
-    metrics,
-    session::SessionRef,
-};
+use crate::{api::Access, metrics};
 
 /// The methods whose reply has, as its first field, the session that they made.
 const MAKERS: [&str; 2] = ["CreateSession", "ForkSession"];
@@ -54,10 +50,12 @@ impl Call {
         let token = match bearer {
             Ok(Access::Full) => "main",
             Ok(Access::ReadOnly) => "read-only",
-            Err(failure) if matches!(failure.code, Code::AuthRequired | Code::TlsRequired) => {
+            Err(failure)
+                if matches!(failure.code, ErrorCode::AuthRequired | ErrorCode::TlsRequired) =>
+            {
                 "none"
             }
-            Err(failure) if failure.code == Code::AuthExpired => "expired",
+            Err(failure) if failure.code == ErrorCode::AuthExpired => "expired",
             Err(_) => "wrong",
         };
         let (session, peer) = (Arc::new(OnceLock::new()), peer.name.clone());
@@ -119,7 +117,8 @@ impl Drop for Call {
 /// The daemon's code for the error if it has one, and otherwise gRPC's.
 fn status_in(headers: &HeaderMap) -> Option<String> {
     let status = Status::from_header_map(headers)?;
-    let own = status.get_details_error_info().and_then(|info| info.reason.parse::<Code>().ok());
+    let own =
+        status.get_details_error_info().and_then(|info| info.reason.parse::<ErrorCode>().ok());
     Some(own.map_or_else(|| screaming(&format!("{:?}", status.code())), |code| code.to_string()))
 }
 

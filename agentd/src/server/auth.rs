@@ -5,16 +5,12 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use agentd_cli::TokenEntry;
+use agentd_client::TokenEntry;
+use agentd_types::{ApiError, ErrorCode, Result};
 use http::{HeaderMap, header::AUTHORIZATION};
 
 use super::reload::{Reloading, Source};
-use crate::{
-    api::Access,
-    config::Config,
-    failure::{Code, Failure, Result},
-    state_dir::read_or_invent,
-};
+use crate::{api::Access, config::Config, state_dir::read_or_invent};
 
 const FIX: &str = "Set AGENTD_TOKEN, or pass the daemon's token file with --token-file.";
 /// In a file that has changed, a last line with no line end is whole only if it is this long.
@@ -68,7 +64,7 @@ impl Tokens {
     pub async fn check_distinct(&self) -> Result<()> {
         let (full, read_only) = (self.full.all().await, self.read_only.all().await);
         if read_only.iter().any(|token| full.iter().any(|other| other.hash == token.hash)) {
-            return Err(Failure::invalid(
+            return Err(ApiError::invalid(
                 "the read-only token is the same as the main token",
                 "Give --read-token-file a file of its own, which is made if it is missing.",
             ));
@@ -81,21 +77,25 @@ impl Tokens {
         let bearer = header.and_then(|header| header.split_once(' '));
         let Some((_, token)) = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         else {
-            return Err(Failure::new(Code::AuthRequired, "the call has no bearer token", FIX));
+            return Err(ApiError::new(
+                ErrorCode::AuthRequired,
+                "the call has no bearer token",
+                FIX,
+            ));
         };
         let hash = blake3::hash(token.trim().as_bytes());
         Ok(Pass { hash, access: self.access_of(hash).await? })
     }
 
     /// Returns once the token has expired, been removed or lost some of its rights.
-    pub async fn revocation(&self, pass: Pass) -> Failure {
+    pub async fn revocation(&self, pass: Pass) -> ApiError {
         loop {
             tokio::time::sleep(RECHECK_PERIOD).await;
             match self.access_of(pass.hash).await {
                 Ok(Access::ReadOnly) if pass.access == Access::Full => {
                     let message = "the token has become read-only";
-                    return Failure::new(
-                        Code::PermissionDenied,
+                    return ApiError::new(
+                        ErrorCode::PermissionDenied,
                         message,
                         "Use the daemon's main token.",
                     );
@@ -117,14 +117,14 @@ impl Tokens {
                 _ => return Ok(access),
             }
         }
-        Err(Failure::new(Code::InvalidApiKey, "the token is not this daemon's", FIX))
+        Err(ApiError::new(ErrorCode::InvalidApiKey, "the token is not this daemon's", FIX))
     }
 }
 
-fn expired(expiry: SystemTime) -> Failure {
+fn expired(expiry: SystemTime) -> ApiError {
     let expiry = humantime::format_rfc3339_seconds(expiry.max(SystemTime::UNIX_EPOCH));
     let fix = "Use a newer token from the daemon's token file.";
-    Failure::new(Code::AuthExpired, format!("the token expired at {expiry}"), fix)
+    ApiError::new(ErrorCode::AuthExpired, format!("the token expired at {expiry}"), fix)
 }
 
 impl Keyring {
@@ -157,7 +157,7 @@ impl Known {
 impl Listing {
     fn read(file: &Source, last: Option<&Self>) -> Result<Self> {
         let refuse = |cause: &str, fix: &str| {
-            Failure::invalid(format!("the token file {} {cause}", file.path.display()), fix)
+            ApiError::invalid(format!("the token file {} {cause}", file.path.display()), fix)
         };
         let text = String::from_utf8_lossy(&file.bytes).into_owned();
         let entries = TokenEntry::parse_file(&text)

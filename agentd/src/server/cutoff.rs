@@ -5,6 +5,7 @@ use std::{
     task::{Context, Poll},
 };
 
+use agentd_types::ApiError;
 use bytes::Bytes;
 use futures_util::{
     FutureExt,
@@ -14,11 +15,9 @@ use http::{HeaderMap, Request, Response};
 use http_body::Frame;
 use tonic::{Status, body::Body};
 
-use crate::failure::Failure;
-
 /// Serves `request`, and fails it with the outcome of `cause` if that comes before its end.
 pub async fn until<F: Future<Output = Response<Body>>>(
-    cause: impl Future<Output = Failure> + Send + 'static,
+    cause: impl Future<Output = ApiError> + Send + 'static,
     request: Request<Body>,
     serve: impl FnOnce(Request<Body>) -> F,
 ) -> Response<Body> {
@@ -34,7 +33,7 @@ pub async fn until<F: Future<Output = Response<Body>>>(
 struct Cutoff {
     /// None once it has been cut off.
     body: Option<Body>,
-    cause: Shared<BoxFuture<'static, Failure>>,
+    cause: Shared<BoxFuture<'static, ApiError>>,
 }
 
 impl http_body::Body for Cutoff {

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use agentd_types::{ApiError, ErrorCode, Result};
 use futures_util::{FutureExt, future::BoxFuture};
 use http::{Request, Response};
 use http_body::Body as _;
@@ -24,10 +25,7 @@ use super::{
     methods::Method,
     quota::{Quota, hold},
 };
-use crate::{
-    api::{Access, Presence},
-    failure::{Code, Failure, Result},
-};
+use crate::api::{Access, Presence};
 
 /// The one service that needs no token.
 const HEALTH: &str = "/grpc.health.v1.Health/";
@@ -113,7 +111,7 @@ fn check_tls(peer: &Peer) -> Result<()> {
         return Ok(());
     }
     let message = "the daemon requires TLS on this port, and the call came in plaintext";
-    Err(Failure::new(Code::TlsRequired, message, "Connect to https://HOST:PORT."))
+    Err(ApiError::new(ErrorCode::TlsRequired, message, "Connect to https://HOST:PORT."))
 }
 
 /// tonic refuses a message that is too long by its prefix, with a status that has none of our codes.
@@ -124,7 +122,7 @@ fn name_size_limit(response: Response<Body>) -> Response<Body> {
     };
     let message = status.message().trim_start_matches("Error, decoded ");
     let fix = "Send less in one message. Files and input can be sent in pieces.";
-    Status::from(Failure::new(Code::LimitExceeded, message, fix)).into_http()
+    Status::from(ApiError::new(ErrorCode::LimitExceeded, message, fix)).into_http()
 }
 
 fn permit(access: Access, method: Method) -> Result<()> {
@@ -132,7 +130,7 @@ fn permit(access: Access, method: Method) -> Result<()> {
         return Ok(());
     }
     let message = format!("the token is read-only, so it may not call {}", method.name);
-    Err(Failure::new(Code::PermissionDenied, message, "Use the daemon's main token."))
+    Err(ApiError::new(ErrorCode::PermissionDenied, message, "Use the daemon's main token."))
 }
 
 impl Service<Request<Body>> for Gate {

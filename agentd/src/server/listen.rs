@@ -12,7 +12,8 @@ use std::{
     time::Duration,
 };
 
-use agentd_cli::Address;
+use agentd_client::Address;
+use agentd_types::{ApiError, Result};
 use futures_util::{Stream, StreamExt, stream};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio_util::sync::CancellationToken;
@@ -27,7 +28,6 @@ use super::{
 use crate::{
     config::{Config, Limits},
     disk::unblock,
-    failure::{Failure, Result},
 };
 
 /// The pause after `accept` fails, as it does when descriptors run out.
@@ -59,7 +59,7 @@ impl Listener {
         let mut listeners = Vec::new();
         for address in config.args.listen.iter().filter(|address| **address != own).chain([&own]) {
             let refuse = |cause: &str, fix| {
-                Failure::invalid(format!("cannot listen on {address}: {cause}"), fix)
+                ApiError::invalid(format!("cannot listen on {address}: {cause}"), fix)
             };
             if tls.is_none() && matches!(address, Address::Tls { .. }) {
                 return Err(refuse("there is no certificate", "Give --tls-cert and --tls-key."));
@@ -85,7 +85,7 @@ impl Listener {
         };
         bound.map_err(|error| {
             let message = format!("cannot serve health on {address}: {error}");
-            Failure::invalid(message, "Give --health-listen a free HOST:PORT.")
+            ApiError::invalid(message, "Give --health-listen a free HOST:PORT.")
         })
     }
 

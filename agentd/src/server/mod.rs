@@ -20,7 +20,9 @@ mod tls;
 
 use std::{env, sync::Arc, time::Duration};
 
+use agentd_adapters::Profiles;
 use agentd_checkpoint::{Key, Store};
+use agentd_types::{ApiError, ErrorCode, Result};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::service::Routes;
 use tonic_health::server::{HealthReporter, health_reporter};
@@ -29,10 +31,8 @@ use self::{
     auth::Tokens, gate::Gate, listen::Listener, scrape::Endpoint, shutdown::Triggers, tls::Tls,
 };
 use crate::{
-    agent::Profiles,
     api::{Api, Presence},
     config::Config,
-    failure::{Code, Failure, Result},
     process,
     session::{Containment, Host, Registry, Settings},
     state_dir::StateDir,
@@ -155,10 +155,10 @@ fn routes(api: Api) -> (HealthReporter, Routes) {
     (reporter, routes)
 }
 
-fn internal<E: std::fmt::Display>(action: &'static str) -> impl FnOnce(E) -> Failure {
+fn internal<E: std::fmt::Display>(action: &'static str) -> impl FnOnce(E) -> ApiError {
     move |error| {
-        Failure::new(
-            Code::Internal,
+        ApiError::new(
+            ErrorCode::Internal,
             format!("cannot {action}: {error}"),
             "Check the process's limits.",
         )

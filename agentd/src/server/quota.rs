@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use agentd_types::{ApiError, ErrorCode, Result};
 use http::Response;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::body::Body;
 
 use super::tap::tap;
-use crate::failure::{Code, Failure, Result};
 
 #[derive(Clone)]
 pub struct Quota {
@@ -25,7 +25,7 @@ impl Quota {
     pub fn take(&self) -> Result<OwnedSemaphorePermit> {
         Arc::clone(&self.free).try_acquire_owned().map_err(|_| {
             let message = format!("the limit of {} {} is reached", self.limit, self.what);
-            Failure::new(Code::LimitExceeded, message, self.fix)
+            ApiError::new(ErrorCode::LimitExceeded, message, self.fix)
         })
     }
 }

@@ -12,10 +12,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use crate::{
-    disk::unblock,
-    failure::{Failure, Result},
-};
+use agentd_types::{ApiError, Result};
+
+use crate::disk::unblock;
 
 /// The longest token, certificate or key file.
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -45,7 +44,7 @@ struct State<T> {
     make: Make<T>,
     good: Arc<T>,
     /// What was last logged, so that one fault makes one line.
-    fault: Option<Failure>,
+    fault: Option<ApiError>,
 }
 
 impl<T: Send + Sync + 'static> Reloading<T> {
@@ -138,7 +137,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     };
     read().map_err(|error| {
         let message = format!("cannot read {}: {error}", path.display());
-        Failure::invalid(message, "Check the path, and that the daemon's user may read it.")
+        ApiError::invalid(message, "Check the path, and that the daemon's user may read it.")
     })
 }
 

@@ -2,7 +2,8 @@
 
 use std::{io, pin::pin, time::Duration};
 
-use agentd_cli::Address;
+use agentd_client::Address;
+use agentd_types::{ApiError, Result};
 use futures_util::StreamExt;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -11,12 +12,7 @@ use tokio::{
 };
 
 use super::listen::accept_all;
-use crate::{
-    api::metrics_text,
-    failure::{Failure, Result},
-    metrics::CONTENT_TYPE,
-    session::Registry,
-};
+use crate::{api::metrics_text, metrics::CONTENT_TYPE, session::Registry};
 
 /// How many connections are served at once. The rest wait in the kernel's backlog.
 const MAX_CONNECTIONS: usize = 16;
@@ -47,7 +43,7 @@ impl Endpoint {
         };
         bound.await.map_err(|error| {
             let message = format!("cannot serve metrics on {address}: {error}");
-            Failure::invalid(message, "Give --metrics-listen a free HOST:PORT.")
+            ApiError::invalid(message, "Give --metrics-listen a free HOST:PORT.")
         })
     }
 

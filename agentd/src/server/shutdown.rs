@@ -2,18 +2,14 @@
 
 use std::{future::pending, io, time::Duration};
 
+use agentd_types::{ApiError, ErrorCode, Result};
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     time::timeout,
 };
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use crate::{
-    api::Presence,
-    config::ServeArgs,
-    failure::{Code, Failure, Result},
-    session::Registry,
-};
+use crate::{api::Presence, config::ServeArgs, session::Registry};
 
 /// How long a daemon that the CLI started waits for more to do.
 const ON_DEMAND_LINGER: Duration = Duration::from_secs(2);
@@ -48,8 +44,8 @@ impl Triggers {
         health.set_service_status("", ServingStatus::NotServing).await;
         registry.close();
         timeout(args.grace_period, registry.emptied()).await.map_err(|_| {
-            Failure::new(
-                Code::StoreUnavailable,
+            ApiError::new(
+                ErrorCode::StoreUnavailable,
                 format!("not every session was saved within {:?}", args.grace_period),
                 "Start a daemon on the same state directory, which recovers them.",
             )

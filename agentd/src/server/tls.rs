@@ -2,6 +2,7 @@
 
 use std::{fmt::Display, io, sync::Arc};
 
+use agentd_types::{ApiError, Result};
 use rustls::{
     RootCertStore, ServerConfig,
     crypto::ring,
@@ -12,10 +13,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::reload::{Reloading, Source};
-use crate::{
-    config::ServeArgs,
-    failure::{Failure, Result},
-};
+use crate::config::ServeArgs;
 
 /// The first byte of every TLS connection.
 const HANDSHAKE_RECORD: u8 = 0x16;
@@ -29,7 +27,7 @@ impl Tls {
             (Some(cert), Some(key), ca) => [cert, key].into_iter().chain(ca).cloned().collect(),
             _ => {
                 let message = "TLS needs both a certificate and its key";
-                return Err(Failure::invalid(message, "Give --tls-cert and --tls-key."));
+                return Err(ApiError::invalid(message, "Give --tls-cert and --tls-key."));
             }
         };
         let make = |files: &[Source], _: Option<&_>| configure(&files[0], &files[1], files.get(2));
@@ -77,7 +75,7 @@ fn configure(cert: &Source, key: &Source, client_ca: Option<&Source>) -> Result<
                 error => format!("cannot use {cert} with {key}: {error}"),
             };
             let fix = "Give an X.509 v3 certificate, before its issuers, and its RSA, ECDSA or Ed25519 key.";
-            Failure::invalid(message, fix)
+            ApiError::invalid(message, fix)
         })?;
     config.alpn_protocols = vec![b"h2".into()];
     // A resumed connection would skip the check of a client certificate that has since expired.
@@ -93,9 +91,9 @@ fn certificates(file: &Source) -> Result<Vec<CertificateDer<'static>>> {
     }
 }
 
-fn unusable<E: Display>(file: &Source, what: &str) -> impl FnOnce(E) -> Failure {
+fn unusable<E: Display>(file: &Source, what: &str) -> impl FnOnce(E) -> ApiError {
     move |cause| {
         let message = format!("{} holds no usable {what}: {cause}", file.path.display());
-        Failure::invalid(message, format!("Give a file with a PEM {what}."))
+        ApiError::invalid(message, format!("Give a file with a PEM {what}."))
     }
 }

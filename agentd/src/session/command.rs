@@ -3,17 +3,14 @@
 use std::path::PathBuf;
 
 use agentd_checkpoint::CheckpointId;
+use agentd_types::{ApiError, Approval, MessageId, Result, Retired, Spec};
 use bytes::Bytes;
 use tokio::sync::oneshot;
 
 use super::{
-    Labels, Repository, Spec, Taken, Variables, Visit, journal::record::Summary, task::fork::Fork,
+    Labels, Repository, Taken, Variables, Visit, journal::record::Summary, task::fork::Fork,
 };
-use crate::{
-    failure::{Failure, Result},
-    log::{Approval, MessageId, Retired},
-    workspace::Placement,
-};
+use crate::workspace::Placement;
 
 /// Where a command's result goes. The caller may have left, which changes nothing.
 pub struct Reply<T>(oneshot::Sender<Result<T>>);
@@ -28,7 +25,7 @@ impl<T> Reply<T> {
         self.0.send(result).ok();
     }
 
-    pub fn refuse(self, failure: impl Into<Failure>) {
+    pub fn refuse(self, failure: impl Into<ApiError>) {
         self.send(Err(failure.into()));
     }
 
@@ -68,7 +65,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub(super) fn refuse(self, failure: Failure) {
+    pub(super) fn refuse(self, failure: ApiError) {
         match self {
             Self::Send(.., reply) => reply.refuse(failure),
             Self::Visit(_, reply) => reply.refuse(failure),
@@ -118,7 +115,7 @@ pub struct Letter {
 pub struct Receipt {
     pub id: MessageId,
     pub retired: Option<Retired>,
-    pub wake_failure: Option<Failure>,
+    pub wake_failure: Option<ApiError>,
 }
 
 /// Bytes for the agent's stdin.

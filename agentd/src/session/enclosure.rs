@@ -7,16 +7,12 @@ use std::{
 };
 
 use agentd_checkpoint::Store;
-use agentd_cli::{Enclosure, SandboxDirectory};
+use agentd_types::{ApiError, ContainerConfig, Result, SandboxDirectory, SessionRef, cannot};
 use humantime::format_duration;
 use serde::{Deserialize, Serialize};
 
-use super::{Host, SessionRef, error::Error, journal::record::Summary};
-use crate::{
-    config::Config,
-    disk::cannot,
-    failure::{Failure, Result},
-};
+use super::{Host, error::Error, journal::record::Summary};
+use crate::config::Config;
 
 /// The kind of container that a session runs in. It is part of the stored format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,7 +26,7 @@ pub struct Container {
 /// How this daemon stands to containers.
 pub struct Containment {
     /// Set if it runs in one that the CLI started.
-    enclosure: Option<Enclosure>,
+    enclosure: Option<ContainerConfig>,
     pub key_file: Option<PathBuf>,
     pub profiles_dir: Option<PathBuf>,
 }
@@ -44,7 +40,7 @@ impl Containment {
             // The parser's own message could quote a credential.
             serde_json::from_slice(&bytes).map_err(|_| {
                 let message = format!("{} is not of this release", path.display());
-                Failure::invalid(message, "Put the CLI's release of agentd in the image.")
+                ApiError::invalid(message, "Put the CLI's release of agentd in the image.")
             })
         };
         Ok(Self {
@@ -101,7 +97,7 @@ impl Host {
     }
 
     /// Set if this daemon runs in the container of this very session.
-    pub(super) fn enclosure_of(&self, reference: &SessionRef) -> Option<&Enclosure> {
+    pub(super) fn enclosure_of(&self, reference: &SessionRef) -> Option<&ContainerConfig> {
         self.settings.containment.enclosure.as_ref().filter(|it| it.session == reference.as_str())
     }
 

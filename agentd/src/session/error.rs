@@ -1,11 +1,6 @@
 //! Why a session refuses a call.
 
-use super::SessionRef;
-use crate::{
-    agent::Mode,
-    failure::{Code, Failure},
-    log::State,
-};
+use agentd_types::{ApiError, ErrorCode, Mode, SessionRef, State};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -67,74 +62,76 @@ pub enum Error {
     Exiting,
 }
 
-impl From<Error> for Failure {
+impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let (code, fix) = match error {
-            Error::NotFound(_) => {
-                (Code::SessionNotFound, "Check `agentd session list`, and the daemon's --store.")
-            }
-            Error::Exists(_) => (Code::SessionExists, "Choose a new reference."),
+            Error::NotFound(_) => (
+                ErrorCode::SessionNotFound,
+                "Check `agentd session list`, and the daemon's --store.",
+            ),
+            Error::Exists(_) => (ErrorCode::SessionExists, "Choose a new reference."),
             Error::OwnedBy(_) | Error::TakenOver => (
-                Code::SessionOwnedElsewhere,
+                ErrorCode::SessionOwnedElsewhere,
                 "Ask that daemon. If it is gone, wait for its lease to end or run `session restore \
                  --take-over`.",
             ),
             Error::NotInteractive(_) => {
-                (Code::SessionNotInteractive, "Start a session with `agentd run --mode rpc`.")
+                (ErrorCode::SessionNotInteractive, "Start a session with `agentd run --mode rpc`.")
             }
-            Error::Ended => (Code::SessionEnded, "`agentd session restore` starts it again."),
+            Error::Ended => (ErrorCode::SessionEnded, "`agentd session restore` starts it again."),
             Error::NotRunning(_) | Error::InputClosed | Error::Unanswered | Error::CutShort => {
-                (Code::SessionNotRunning, "`agentd session inspect` shows its state.")
+                (ErrorCode::SessionNotRunning, "`agentd session inspect` shows its state.")
             }
-            Error::MayHaveRun => {
-                (Code::ExecNotFound, "Look for its effects, and run it again if they are missing.")
-            }
+            Error::MayHaveRun => (
+                ErrorCode::ExecNotFound,
+                "Look for its effects, and run it again if they are missing.",
+            ),
             Error::Busy(_) => (
-                Code::SessionBusy,
+                ErrorCode::SessionBusy,
                 "Wait for it to be idle, interrupt it, or hibernate it with --force.",
             ),
             Error::LeftPending(_) => (
-                Code::SessionNotRunning,
+                ErrorCode::SessionNotRunning,
                 "`agentd session restore` wakes it and delivers the message.",
             ),
-            Error::KeyReused => (Code::InvalidArgument, "Use a new key for each message."),
+            Error::KeyReused => (ErrorCode::InvalidArgument, "Use a new key for each message."),
             Error::MissingVariables(_) => {
-                (Code::ResumeFailed, "Set them, then run `agentd session restore`.")
+                (ErrorCode::ResumeFailed, "Set them, then run `agentd session restore`.")
             }
             Error::NoCheckpoint => (
-                Code::CheckpointNotFound,
+                ErrorCode::CheckpointNotFound,
                 "Take one with `agentd session checkpoint` while it runs.",
             ),
-            Error::NeverSaved => (Code::ResumeFailed, "Start a new session."),
+            Error::NeverSaved => (ErrorCode::ResumeFailed, "Start a new session."),
             Error::NotResumed(_) => (
-                Code::ResumeFailed,
+                ErrorCode::ResumeFailed,
                 "`agentd session restore` can go back with --checkpoint, or keep the files with --new-conversation.",
             ),
             Error::NotStarted(_) => (
-                Code::AgentCrashed,
+                ErrorCode::AgentCrashed,
                 "`agentd session logs` shows its output, and `agentd doctor` checks its installation.",
             ),
             Error::Crashed(_) => {
-                (Code::AgentCrashed, "`agentd session attach --no-follow` shows its output.")
+                (ErrorCode::AgentCrashed, "`agentd session attach --no-follow` shows its output.")
             }
-            Error::Unreadable(..) => (Code::CheckpointCorrupt, "Use the newest agentd."),
+            Error::Unreadable(..) => (ErrorCode::CheckpointCorrupt, "Use the newest agentd."),
             Error::NoApproval => {
-                (Code::NoPendingApproval, "`agentd session inspect` shows the open ones.")
+                (ErrorCode::NoPendingApproval, "`agentd session inspect` shows the open ones.")
             }
             Error::NoProvider => (
-                Code::NoProviderConfigured,
+                ErrorCode::NoProviderConfigured,
                 "Set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, use --env or --pass-env, or log in with the agent itself.",
             ),
-            Error::NotStored => (Code::InvalidArgument, "Start a session without that flag."),
+            Error::NotStored => (ErrorCode::InvalidArgument, "Start a session without that flag."),
             Error::NeedsContainer(_) => (
-                Code::SandboxRequired,
+                ErrorCode::SandboxRequired,
                 "Wake it with `agentd session send` or `restore`, without --addr.",
             ),
             Error::Enclosed => (
-                Code::InvalidArgument,
+                ErrorCode::InvalidArgument,
                 "Leave out -C. `agentd fs get` and `agentd session export` copy its files out.",
             ),
-            Error::Exiting => (Code::DaemonExiting, "Try again on this daemon's successor."),
+            Error::Exiting => (ErrorCode::DaemonExiting, "Try again on this daemon's successor."),
         };
         Self::new(code, error, fix)
     }

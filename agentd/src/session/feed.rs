@@ -5,9 +5,10 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use agentd_types::SessionRef;
 use tokio::sync::{broadcast, watch};
 
-use super::{SessionRef, Status};
+use super::Status;
 
 /// How many changes a watcher may fall behind before it misses some.
 const BACKLOG: usize = 256;

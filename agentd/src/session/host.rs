@@ -5,17 +5,13 @@ use std::{
     time::Duration,
 };
 
+use agentd_adapters::Profiles;
 use agentd_checkpoint::Store;
+use agentd_types::{Result, SessionRef, cannot};
 use tokio_util::sync::CancellationToken;
 
-use super::{Containment, SessionRef, feed::Feed, progress::Board, variables::Vault};
-use crate::{
-    agent::Profiles,
-    catalog::Catalog,
-    disk::{cannot, unblock},
-    failure::Result,
-    state_dir::StateDir,
-};
+use super::{Containment, feed::Feed, progress::Board, variables::Vault};
+use crate::{catalog::Catalog, disk::unblock, state_dir::StateDir};
 
 /// The daemon's settings for its sessions.
 pub struct Settings {

@@ -10,14 +10,14 @@ use std::{
     time::SystemTime,
 };
 
+use agentd_types::{ApiError, ExecSpec, Result, TerminalSize};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{Status, error::Error, tenure::Tenure};
 use crate::{
-    exec::{Exec, Execs, Order, Site},
-    failure::{Failure, Result},
-    process::{self, Sandbox, Size, Terminal},
+    exec::{Exec, Execs, Site},
+    process::{self, Sandbox, Terminal},
 };
 
 /// Lasts for one run of the agent.
@@ -78,7 +78,7 @@ impl Live {
     }
 
     /// A service that ends by itself is not started again.
-    pub(super) async fn start_service(&self, order: Order) -> Result<Arc<Exec>> {
+    pub(super) async fn start_service(&self, order: ExecSpec) -> Result<Arc<Exec>> {
         let (status, id) = (self.status.clone(), order.id.clone());
         let before_end = move |was_swept: bool| {
             status.send_modify(|it| it.summary.services.retain(|it| was_swept || it.id != id));
@@ -87,9 +87,9 @@ impl Live {
     }
 
     /// Resizes the agent's terminal, and the one that it gets at its next wake.
-    pub fn resize(&self, size: Size) -> Result<()> {
+    pub fn resize(&self, size: TerminalSize) -> Result<()> {
         let fix = "Start the session with --tty.";
-        let no_terminal = || Failure::invalid("the session has no terminal", fix);
+        let no_terminal = || ApiError::invalid("the session has no terminal", fix);
         self.terminal.as_ref().ok_or_else(no_terminal)?.resize(size)?;
         self.status.send_modify(|status| status.summary.terminal = Some(size));
         Ok(())

@@ -15,7 +15,6 @@ mod live;
 mod machine;
 mod pause;
 mod progress;
-mod reference;
 mod registry;
 mod run;
 mod status;
@@ -27,10 +26,8 @@ pub use self::{
     command::{Command, Creation, Letter, Receipt, Restoration, Typed},
     enclosure::Containment,
     host::{Host, Settings},
-    journal::record::{Approve, Spec},
     launch::{Check, Diagnosis, Repository, diagnose},
     live::{Live, Visit},
-    reference::SessionRef,
     registry::{
         Archive, Filter, Follow, Follower, Inspection, Labels, Page, Registry, Sighting, Watcher,
         check_labels,

@@ -3,8 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use agentd_checkpoint::{History, Progress};
-
-use super::SessionRef;
+use agentd_types::SessionRef;
 
 #[derive(Clone, Copy, Debug, strum::Display)]
 #[strum(serialize_all = "lowercase")]

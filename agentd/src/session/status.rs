@@ -2,14 +2,15 @@
 
 use std::{sync::Arc, time::SystemTime};
 
+use agentd_types::{Approval, Seq, SessionRef};
+
 use super::{
-    SessionRef, Taken,
+    Taken,
     journal::{
         inbox::Preview,
         record::{Record, Summary},
     },
 };
-use crate::log::{Approval, Seq};
 
 #[derive(Clone, Debug)]
 pub struct Status {

@@ -6,7 +6,7 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use super::SessionRef;
+use agentd_types::SessionRef;
 
 /// How many sleeping sessions' variables a daemon remembers. Past it, a wake must supply them.
 const MAX_REMEMBERED: usize = 10_000;

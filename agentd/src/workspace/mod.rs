@@ -7,13 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use agentd_types::{ApiError, ErrorCode, Result, cannot};
 use serde::{Deserialize, Serialize};
 
 use self::mark::Mark;
-use crate::{
-    disk::cannot,
-    failure::{Code, Failure, Result},
-};
 
 /// A session's workspace, as its journal records it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,8 +57,8 @@ impl Workspace {
         let path = storable(directory.as_deref().map_or(managed_path, resolve))?;
         if !agentd_checkpoint::is_empty(&path).map_err(cannot("read", &path))? {
             let message = format!("{} is not empty", path.display());
-            return Err(Failure::new(
-                Code::WorkspaceConflict,
+            return Err(ApiError::new(
+                ErrorCode::WorkspaceConflict,
                 message,
                 "Give -C a new or empty directory.",
             ));
@@ -96,8 +93,8 @@ impl Workspace {
                 true => "your files, which a rollback would replace",
                 false => "files and is not the directory that the session left",
             };
-            return Err(Failure::new(
-                Code::WorkspaceConflict,
+            return Err(ApiError::new(
+                ErrorCode::WorkspaceConflict,
                 format!("{} holds {why}", path.display()),
                 "Run `session restore` with -C and an empty directory, or with --overwrite, which \
                  saves those files as a checkpoint first.",
@@ -111,7 +108,7 @@ impl Workspace {
 pub fn existing(path: &Path) -> Result<PathBuf> {
     let refuse = |cause: &dyn std::fmt::Display| {
         let message = format!("cannot use {} as a directory: {cause}", path.display());
-        Failure::invalid(message, "Give a directory that exists where the daemon runs.")
+        ApiError::invalid(message, "Give a directory that exists where the daemon runs.")
     };
     let resolved = path.canonicalize().map_err(|error| refuse(&error))?;
     if resolved.is_dir() { storable(resolved) } else { Err(refuse(&"it is a file")) }
@@ -123,7 +120,7 @@ pub fn storable(path: PathBuf) -> Result<PathBuf> {
         return Ok(path);
     }
     let message = format!("cannot use {} as a directory: its path is not UTF-8", path.display());
-    Err(Failure::invalid(message, "Rename it. The names below it may hold any byte."))
+    Err(ApiError::invalid(message, "Rename it. The names below it may hold any byte."))
 }
 
 /// Resolves the links in as much of `path` as exists.
@@ -181,7 +178,7 @@ mod tests {
         fs::rename(&path, root.path().join("old")).unwrap();
         assert_eq!(plan(&workspace, false), Ok(Arrival::Fill));
         fs::create_dir_all(path.join("another project")).unwrap();
-        assert_eq!(plan(&workspace, false), Err(Code::WorkspaceConflict));
+        assert_eq!(plan(&workspace, false), Err(ErrorCode::WorkspaceConflict));
         assert_eq!(plan(&workspace, true), Ok(Arrival::Replace));
 
         workspace.managed = true;

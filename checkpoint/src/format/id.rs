@@ -6,6 +6,7 @@
 use std::str::FromStr;
 use std::{fmt, io};
 
+pub use agentd_types::CheckpointId;
 use serde::{Deserialize, Serialize};
 
 use super::envelope::Checksum;
@@ -38,29 +39,6 @@ pub struct PackId(pub [u8; 16]);
 impl PackId {
     pub fn object(&self) -> String {
         format!("{}.pack", hex(&self.0))
-    }
-}
-
-/// Names a checkpoint within its history: 12 hexadecimal digits.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-pub struct CheckpointId(pub(crate) [u8; 6]);
-
-impl fmt::Display for CheckpointId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(&hex(&self.0))
-    }
-}
-
-impl FromStr for CheckpointId {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        unhex(text).map(Self).ok_or_else(|| {
-            Error::invalid(format!(
-                "{text:?} is not a checkpoint id, which is 12 hexadecimal digits"
-            ))
-        })
     }
 }
 
@@ -119,5 +97,4 @@ macro_rules! written_as_text {
     };
 }
 
-written_as_text!(CheckpointId);
 written_as_text!(ManifestId);

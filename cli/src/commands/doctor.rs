@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::policy::PolicyFlags;
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     output::{confinement, failure_json, present, text::table},
     route::Daemon,
     stdio, variables,
@@ -21,7 +21,7 @@ pub struct Doctor {
 
 impl Doctor {
     /// Fails if no session could start with this policy.
-    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let policy = Some(self.policy.policy()?);
         let Daemon { client, locality, .. } = Daemon::connect(globals).await?;
         let ambient_variables = variables::ambient(locality, &client.daemon().ambient_variables);
@@ -55,7 +55,7 @@ fn text(daemon: &str, found: &DiagnoseResponse) -> String {
         None => [check.name.clone(), "ok".to_owned(), check.detail.clone()],
         Some(failure) => {
             let verdict = if check.required { "failed" } else { "warning" };
-            [check.name.clone(), verdict.to_owned(), Refusal::from(failure).to_string()]
+            [check.name.clone(), verdict.to_owned(), CliError::from(failure).to_string()]
         }
     };
     let first = ["daemon", "ok", daemon].map(String::from);

@@ -5,16 +5,16 @@ use std::process::ExitCode;
 use agentd_client::{Client, Token};
 use serde_json::json;
 
-use crate::{Address, Globals, Refusal, stdio};
+use crate::{Address, CliError, Globals, stdio};
 
 #[derive(Debug, clap::Args)]
 pub struct Health {}
 
 impl Health {
-    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let address = match globals.given_address()? {
             Some(address) => address,
-            None => Address::Unix(globals.socket()?),
+            None => Address::Unix(globals.locations().socket()?),
         };
         globals.with_tls(Client::builder(address, Token::new("unsent")?))?.check_health().await?;
         if globals.json {

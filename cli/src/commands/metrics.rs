@@ -4,13 +4,13 @@ use std::process::ExitCode;
 
 use serde_json::{Map, Value, json};
 
-use crate::{Globals, Refusal, output::text, route::Daemon, stdio};
+use crate::{CliError, Globals, output::text, route::Daemon, stdio};
 
 #[derive(Debug, clap::Args)]
 pub struct Metrics {}
 
 impl Metrics {
-    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let metrics = Daemon::connect(globals).await?.client.get_metrics().await?;
         if globals.json {
             stdio::print_json(metrics.lines().filter_map(sample).collect::<Value>()).await?;

@@ -14,10 +14,11 @@ mod values;
 
 use std::{os::unix::ffi::OsStringExt, path::Path, process::ExitCode};
 
+use agentd_types::absolute;
 use bytes::Bytes;
 use serde_json::Value;
 
-use crate::{Globals, Refusal, globals::absolute, stdio};
+use crate::{CliError, Globals, stdio};
 
 #[allow(missing_docs, reason = "clap would show a doc comment as the program's description")]
 #[derive(Debug, clap::Subcommand)]
@@ -44,7 +45,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub(crate) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         match self {
             Self::Run(command) => command.run(globals).await,
             Self::Session(command) => command.run(globals).await,
@@ -60,11 +61,11 @@ impl Command {
 }
 
 /// A path as the API takes it: absolute, and in bytes.
-fn api_path(path: &Path) -> Result<Bytes, Refusal> {
+fn api_path(path: &Path) -> Result<Bytes, CliError> {
     Ok(absolute(path)?.into_os_string().into_vec().into())
 }
 
 /// Prints the result of a command that, without `--json`, says nothing when it succeeds.
-async fn confirm(result: Value, globals: &Globals) -> Result<(), Refusal> {
+async fn confirm(result: Value, globals: &Globals) -> Result<(), CliError> {
     if globals.json { stdio::print_json(result).await } else { Ok(()) }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use agentd_client::v1::{Limits, Namespaces, Network, Policy};
 
-use crate::{Refusal, commands::api_path, text_file};
+use crate::{CliError, commands::api_path, text_file};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Policy")]
@@ -64,7 +64,7 @@ enum NamespacesFlag {
 }
 
 impl PolicyFlags {
-    pub fn policy(&self) -> Result<Policy, Refusal> {
+    pub fn policy(&self) -> Result<Policy, CliError> {
         let network = match self.network {
             None => Network::Unspecified,
             Some(NetworkFlag::On) => Network::On,

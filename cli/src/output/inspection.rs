@@ -15,7 +15,7 @@ use super::{
         duration, failure_json, milliseconds, name, present, rfc3339, size, span, system_time,
     },
 };
-use crate::Refusal;
+use crate::CliError;
 
 /// How much of an approval, a message or a command line the text shows.
 const MAX_SHOWN_CHARS: usize = 200;
@@ -76,7 +76,7 @@ fn facts(found: &InspectSessionResponse, session: &Session, now: SystemTime) -> 
     let state = name(session.state().as_str_name());
     let held = since(session.state_since).map(|held| format!(" for {held}")).unwrap_or_default();
     let failure = |it: &Option<_>| {
-        it.clone().map(|it: agentd_client::v1::Failure| Refusal::from(it).to_string())
+        it.clone().map(|it: agentd_client::v1::Failure| CliError::from(it).to_string())
     };
     let unless = match session.speaks_protocol {
         true => "",

@@ -10,7 +10,7 @@ use super::{
     text::{clip, lines},
     value::{name, present, rfc3339, span, system_time},
 };
-use crate::Refusal;
+use crate::CliError;
 
 /// A longer line of output goes on in the next.
 const MAX_LINE_BYTES: usize = 4096;
@@ -158,7 +158,7 @@ fn describe(event: Kind) -> (&'static str, String) {
         Kind::ToolCall(call) => ("tool", tool_call(&call)),
         Kind::Approval(it) => ("approval", format!("{}: {} {}", it.id, it.title, it.detail)),
         Kind::Checkpoint(id) => ("checkpoint", id),
-        Kind::Error(failure) => ("error", Refusal::from(failure).to_string()),
+        Kind::Error(failure) => ("error", CliError::from(failure).to_string()),
         Kind::Notice(text) => ("notice", text),
         Kind::HostRefused(it) => ("refused", format!("{}:{}: {}", it.host, it.port, it.reason)),
         Kind::Recovered(_) => ("notice", "its daemon died, and unsaved events are lost".into()),

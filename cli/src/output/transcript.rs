@@ -2,7 +2,7 @@
 
 use agentd_client::v1::{Event, Failure, State, event::Kind};
 
-use crate::{Refusal, stdio::Piece};
+use crate::{CliError, stdio::Piece};
 
 #[derive(Default)]
 pub struct Transcript {
@@ -37,7 +37,7 @@ impl Transcript {
                 self.last_error = Some(failure.clone());
                 // An agent that is running reports its own errors.
                 let of_a_wake = matches!(self.state, State::Waking | State::Hibernated);
-                return of_a_wake.then(|| Piece::notice(Refusal::from(failure)));
+                return of_a_wake.then(|| Piece::notice(CliError::from(failure)));
             }
             Kind::State(state) => self.state = State::try_from(state).unwrap_or_default(),
             Kind::Exited(exited) => self.exit_code = Some(exited.exit_code),
@@ -53,11 +53,11 @@ impl Transcript {
     }
 
     /// The agent's last exit status, or why there is none.
-    pub fn exit_code(self) -> Result<i32, Refusal> {
+    pub fn exit_code(self) -> Result<i32, CliError> {
         match (self.exit_code, self.last_error) {
             (Some(code), _) => Ok(code),
             (None, Some(failure)) => Err(failure.into()),
-            (None, None) => Err(Refusal::new(
+            (None, None) => Err(CliError::new(
                 "SESSION_ENDED",
                 "the session ended without an exit status from its agent",
                 "See `agentd session attach --events` for what happened.",

@@ -19,7 +19,7 @@ use super::{
     engine::Mount,
     supplies::{ENCLOSURE, Supplies, own_part},
 };
-use crate::{Refusal, startup};
+use crate::{CliError, startup};
 
 /// How long a container may take until its daemon listens.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -45,25 +45,25 @@ impl Container {
         reference: &str,
         sandbox: Sandbox,
         local: GetDaemonResponse,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, CliError> {
         let engine = Engine::of_provider(&sandbox.provider)?.ok_or_else(|| {
-            Refusal::invalid("the provider local has no containers", "Choose another.")
+            CliError::invalid("the provider local has no containers", "Choose another.")
         })?;
         let directory = SandboxDirectory::new(state_dir, reference);
         Ok(Self { directory, engine, reference: reference.into(), sandbox, local })
     }
 
     /// The token of all its daemons. It opens no other.
-    pub async fn token(&self) -> Result<Token, Refusal> {
+    pub async fn token(&self) -> Result<Token, CliError> {
         let token = self.on_disk(|this| {
             make(this.directory.path())?;
-            this.directory.secret("token")
+            super::directory::secret(&this.directory, "token")
         });
         Ok(Token::new(&token.await?)?)
     }
 
     /// Starts the first container, around the files of `origin`.
-    pub async fn create(&self, origin: &Origin) -> Result<(), Refusal> {
+    pub async fn create(&self, origin: &Origin) -> Result<(), CliError> {
         self.on_disk(|this| make(&this.directory.workspace())).await?;
         origin.copy_to(&self.directory.workspace().join("repo")).await?;
         match origin {
@@ -73,16 +73,16 @@ impl Container {
     }
 
     /// Returns once a container's daemon listens, whoever started it.
-    pub async fn ensure_running(&self) -> Result<(), Refusal> {
+    pub async fn ensure_running(&self) -> Result<(), CliError> {
         self.start(None).await
     }
 
     /// Ends the container if there is one, without saving anything.
-    pub async fn remove(&self) -> Result<(), Refusal> {
+    pub async fn remove(&self) -> Result<(), CliError> {
         let Ok(id) = fs::read_to_string(self.directory.path().join("id")).await else {
             return Ok(());
         };
-        let was_running = self.directory.listens().await;
+        let was_running = crate::provider::listens(&self.directory).await;
         match self.engine.remove(&self.name(&id)).await {
             // A session can be destroyed on a machine that has since lost its engine.
             Err(_) if !was_running => Ok(()),
@@ -91,7 +91,7 @@ impl Container {
     }
 
     /// Deletes what is on this machine, for a session that never came to be.
-    pub async fn erase(&self) -> Result<(), Refusal> {
+    pub async fn erase(&self) -> Result<(), CliError> {
         self.on_disk(|this| {
             // A tombstone may be in it, and then it stays.
             own_part(&this.local.store, &this.reference).map(std::fs::remove_dir);
@@ -100,14 +100,15 @@ impl Container {
         .await
     }
 
-    async fn start(&self, repository: Option<&Path>) -> Result<(), Refusal> {
+    async fn start(&self, repository: Option<&Path>) -> Result<(), CliError> {
         let start = async {
             let lock = self.on_disk(|this| create(&this.directory.path().join("lock"))).await?;
             let _turn = startup::take_turn(lock).await;
-            if self.directory.listens().await {
+            if crate::provider::listens(&self.directory).await {
                 return Ok(());
             }
-            let name = self.name(&self.on_disk(|this| this.directory.secret("id")).await?);
+            let name = self
+                .name(&self.on_disk(|this| super::directory::secret(&this.directory, "id")).await?);
             let started = self.start_as(&name, repository).await;
             // It may hold the keys to the store, and no daemon may have come to delete it.
             fs::remove_file(self.directory.run().join(ENCLOSURE)).await.ok();
@@ -122,10 +123,10 @@ impl Container {
 
     /// Says whether the daemon came to listen in time. The engine gives a name to one container at a
     /// time, so a start proves that the last is gone.
-    async fn start_as(&self, name: &str, repository: Option<&Path>) -> Result<bool, Refusal> {
+    async fn start_as(&self, name: &str, repository: Option<&Path>) -> Result<bool, CliError> {
         let deadline = Instant::now() + START_TIMEOUT;
         let preset = Preset::named(&self.sandbox.preset)?;
-        let address = self.directory.address();
+        let address = crate::provider::address(&self.directory);
         while Instant::now() < deadline {
             let (mut supplies, log) = self.on_disk(Self::prepare).await?;
             supplies.mounts.extend(repository.map(|path| Mount {
@@ -164,18 +165,18 @@ impl Container {
         format!("agentd-{}-{}", self.reference, id.get(..NAME_DIGITS).unwrap_or_default())
     }
 
-    fn too_slow(&self) -> Refusal {
+    fn too_slow(&self) -> CliError {
         self.engine.failure(&format!("the container did not listen within {START_TIMEOUT:?}"))
     }
 
     async fn on_disk<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
-    ) -> Result<T, Refusal> {
+    ) -> Result<T, CliError> {
         let this = self.clone();
         let done = spawn_blocking(move || work(&this)).await.unwrap_or_else(|it| Err(it.into()));
         let action = || format!("use {}", self.directory.path().display());
-        done.map_err(|cause| Refusal::system(&action(), cause))
+        done.map_err(|cause| CliError::system(&action(), cause))
     }
 }
 

@@ -11,7 +11,7 @@ use nix::unistd::{getegid, geteuid};
 use tokio::{process::Command, time::timeout};
 
 use super::{Preset, supplies::Supplies};
-use crate::Refusal;
+use crate::CliError;
 
 /// How long an engine may take to remove a container.
 const REMOVE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -33,12 +33,12 @@ pub struct Mount {
 
 impl Engine {
     /// None for the provider `local`.
-    pub fn of_provider(name: &str) -> Result<Option<Self>, Refusal> {
+    pub fn of_provider(name: &str) -> Result<Option<Self>, CliError> {
         match name {
             "local" => Ok(None),
             "docker" => Ok(Some(Self::Docker)),
             "podman" => Ok(Some(Self::Podman)),
-            _ => Err(Refusal::invalid(
+            _ => Err(CliError::invalid(
                 format!("there is no provider {name:?}; the providers are local, docker, podman"),
                 "Give one of them to --sandbox-provider.",
             )),
@@ -81,7 +81,7 @@ impl Engine {
     }
 
     /// Kills and removes a container, with its volumes. One that is not there is no failure.
-    pub(super) async fn remove(self, name: &str) -> Result<(), Refusal> {
+    pub(super) async fn remove(self, name: &str) -> Result<(), CliError> {
         let mut remove = Command::new(self.name());
         remove.args(["rm", "--force", "--volumes"]);
         remove.args((self == Self::Podman).then_some("--time=0")).arg(name);
@@ -98,24 +98,24 @@ impl Engine {
         Err(self.failure(said.trim()))
     }
 
-    pub(super) fn missing(self, cause: &io::Error) -> Refusal {
-        Refusal::new(
+    pub(super) fn missing(self, cause: &io::Error) -> CliError {
+        CliError::new(
             "SANDBOX_UNAVAILABLE",
             format!("cannot run {}: {cause}", self.name()),
             "Install it and put it on the PATH, or choose another --sandbox-provider.",
         )
     }
 
-    pub(super) fn failure(self, cause: &str) -> Refusal {
+    pub(super) fn failure(self, cause: &str) -> CliError {
         let name = self.name();
         let fix = format!("Check that `{name} info` works, and the preset.");
-        Refusal::new("SANDBOX_UNAVAILABLE", format!("{name} failed: {cause}"), fix)
+        CliError::new("SANDBOX_UNAVAILABLE", format!("{name} failed: {cause}"), fix)
     }
 
     /// Explains a start that failed, from the last of what the engine and the daemon `said`.
-    pub(super) fn explain(self, said: &str, preset: &Preset) -> Refusal {
-        if let Some((code, cause)) = said.lines().rev().find_map(Refusal::split_line) {
-            return Refusal::new(
+    pub(super) fn explain(self, said: &str, preset: &Preset) -> CliError {
+        if let Some((code, cause)) = said.lines().rev().find_map(CliError::split_line) {
+            return CliError::new(
                 code,
                 format!("the container's daemon did not start: {cause}"),
                 "",
@@ -137,7 +137,7 @@ impl Engine {
             let is_advice = |line: &str| line.is_empty() || line.contains(" --help'");
             return self.failure(said.lines().rfind(|line| !is_advice(line)).unwrap_or("it ended"));
         };
-        Refusal::new("SANDBOX_UNAVAILABLE", problem, fix)
+        CliError::new("SANDBOX_UNAVAILABLE", problem, fix)
     }
 }
 

@@ -10,8 +10,9 @@ mod preset;
 mod supplies;
 mod workspace;
 
+pub use agentd_types::{ContainerConfig, SandboxDirectory};
 pub use container::Container;
-pub use directory::{Enclosure, SandboxDirectory};
+pub use directory::{address, listens};
 pub use engine::Engine;
 pub use preset::Preset;
 pub use workspace::Origin;

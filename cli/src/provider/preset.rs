@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeMap, num::NonZero, thread};
 
+use agentd_types::{Locations, text};
 use serde::Deserialize;
 
-use crate::{Globals, Refusal, text_file, toml_text};
+use crate::{CliError, text_file};
 
 const IMAGE: &str = "agentd";
 /// Each with its CPUs and memory. The first fills in what a new preset leaves out.
@@ -41,16 +42,16 @@ struct Table {
 impl Preset {
     pub const DEFAULT: &str = "default";
 
-    pub fn named(name: &str) -> Result<Self, Refusal> {
-        let Some(path) = Globals::config_file() else { return File::default().preset(name) };
-        let text = toml_text::clean(&text_file::read(&path)?);
-        let file: File = toml_text::parse(&text).map_err(|cause| {
-            Refusal::invalid(format!("{}, {cause}", path.display()), "Correct that line.")
+    pub fn named(name: &str) -> Result<Self, CliError> {
+        let Some(path) = Locations::config_file() else { return File::default().preset(name) };
+        let text = text::clean(&text_file::read(&path)?);
+        let file: File = text::parse_toml(&text).map_err(|cause| {
+            CliError::invalid(format!("{}, {cause}", path.display()), "Correct that line.")
         })?;
         file.preset(name)
     }
 
-    fn check(&self, name: &str) -> Result<(), Refusal> {
+    fn check(&self, name: &str) -> Result<(), CliError> {
         let is_word = |text: &str| text.starts_with(|first: char| first.is_ascii_alphanumeric());
         let amount = self.memory.strip_suffix(['k', 'm', 'g', 'K', 'M', 'G']);
         let (key, wanted) = if !is_word(&self.image) {
@@ -65,12 +66,12 @@ impl Preset {
             return Ok(());
         };
         let message = format!("the preset {name:?} has a bad value for `{key}`");
-        Err(Refusal::invalid(message, format!("In the config file, make it {wanted}.")))
+        Err(CliError::invalid(message, format!("In the config file, make it {wanted}.")))
     }
 }
 
 impl File {
-    fn preset(&self, name: &str) -> Result<Preset, Refusal> {
+    fn preset(&self, name: &str) -> Result<Preset, CliError> {
         let built_in = BUILT_IN.into_iter().find(|(known, ..)| *known == name);
         if built_in.is_none() && !self.presets.contains_key(name) {
             return Err(self.unknown(name));
@@ -90,12 +91,12 @@ impl File {
         preset.check(name).map(|()| preset)
     }
 
-    fn unknown(&self, name: &str) -> Refusal {
+    fn unknown(&self, name: &str) -> CliError {
         let mut known: Vec<_> = self.presets.keys().map(String::as_str).collect();
         known.extend(BUILT_IN.map(|(name, ..)| name));
         known.sort_unstable();
         known.dedup();
-        Refusal::invalid(
+        CliError::invalid(
             format!("there is no preset {name:?}; the presets are {}", known.join(", ")),
             "Choose one of them, or add [presets.NAME] to the config file.",
         )
@@ -107,7 +108,7 @@ mod tests {
     use super::*;
 
     fn preset(file: &str, name: &str) -> Result<Preset, String> {
-        let file: File = toml_text::parse(file)?;
+        let file: File = text::parse_toml(file)?;
         file.preset(name).map_err(|refusal| refusal.to_string())
     }
 

@@ -10,14 +10,14 @@ use std::{
 use agentd_client::v1::{GetDaemonResponse, Sandbox, SandboxSettings};
 
 use super::{
-    Enclosure, SandboxDirectory, WORKSPACE,
+    ContainerConfig, SandboxDirectory, WORKSPACE,
     directory::{create, make},
     engine::Mount,
 };
 
 /// Where the directory `run` is in the container.
 const TOP: &str = "/agentd";
-/// The file in it that holds the [`Enclosure`].
+/// The file in it that holds the [`ContainerConfig`].
 pub const ENCLOSURE: &str = "enclosure.json";
 /// How long a container waits for the call that it was started for. Sessions bring their own
 /// idle timeout.
@@ -55,11 +55,11 @@ impl Supplies {
         supplies.share(run, TOP.into())?;
         supplies.share(directory.workspace(), "/workspace".into())?;
         // With its predecessor's id, a daemon need not wait for that one's lease.
-        supplies.write("state/id", directory.secret("id")?.as_bytes())?;
-        supplies.write("state/token", directory.secret("token")?.as_bytes())?;
+        supplies.write("state/id", super::directory::secret(directory, "id")?.as_bytes())?;
+        supplies.write("state/token", super::directory::secret(directory, "token")?.as_bytes())?;
         supplies.point("--state-dir", "state");
 
-        let enclosure = Enclosure {
+        let enclosure = ContainerConfig {
             session: reference.into(),
             workspace: WORKSPACE.into(),
             provider: sandbox.provider.clone(),

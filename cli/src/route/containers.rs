@@ -11,7 +11,7 @@ use tokio::{fs, time::timeout};
 
 use super::reference::is_whole;
 use crate::{
-    Refusal,
+    CliError,
     provider::{Container, SandboxDirectory},
 };
 
@@ -45,15 +45,16 @@ pub struct Containers {
 }
 
 impl Containers {
-    pub fn container(&self, reference: &str, sandbox: Sandbox) -> Result<Container, Refusal> {
+    pub fn container(&self, reference: &str, sandbox: Sandbox) -> Result<Container, CliError> {
         if !is_whole(reference) {
-            return Err(Refusal::invalid(format!("{reference:?} is no reference"), "Check it."));
+            return Err(CliError::invalid(format!("{reference:?} is no reference"), "Check it."));
         }
         Container::new(&self.state_dir, reference, sandbox, self.local.daemon().clone())
     }
 
     pub async fn listens(&self, reference: &str) -> bool {
-        is_whole(reference) && SandboxDirectory::new(&self.state_dir, reference).listens().await
+        is_whole(reference)
+            && crate::provider::listens(&SandboxDirectory::new(&self.state_dir, reference)).await
     }
 
     /// The session's container, if one runs. This client never starts another.
@@ -63,7 +64,8 @@ impl Containers {
         }
         let directory = SandboxDirectory::new(&self.state_dir, reference);
         let token = fs::read_to_string(directory.path().join("token")).await.ok()?;
-        let client = Client::builder(directory.address(), Token::new(&token).ok()?);
+        let client =
+            Client::builder(crate::provider::address(&directory), Token::new(&token).ok()?);
         client.on_unreachable(|| async { Err(gone()) }).connect().await.ok()
     }
 
@@ -80,8 +82,11 @@ impl Containers {
         container: Container,
         reference: &str,
         wakes: Wakes,
-    ) -> Result<Client, Refusal> {
-        let client = Client::builder(container.directory.address(), container.token().await?);
+    ) -> Result<Client, CliError> {
+        let client = Client::builder(
+            crate::provider::address(&container.directory),
+            container.token().await?,
+        );
         let (local, reference) = (self.local.clone(), reference.to_owned());
         let restart = move || {
             let (local, reference, container) =
@@ -90,7 +95,7 @@ impl Containers {
                 if !wakes.allows(&local.get_session(&reference).await?) {
                     return Err(gone());
                 }
-                container.ensure_running().await.map_err(Refusal::into_error)
+                container.ensure_running().await.map_err(CliError::into_error)
             }
         };
         Ok(client.on_unreachable(restart).connect().await?)
@@ -122,7 +127,7 @@ impl Containers {
     }
 
     /// Ends a session's container, so that the local daemon can destroy the rest.
-    pub async fn vacate(&self, reference: &str) -> Result<(), Refusal> {
+    pub async fn vacate(&self, reference: &str) -> Result<(), CliError> {
         let directory = SandboxDirectory::new(&self.state_dir, reference);
         if !is_whole(reference) || !fs::try_exists(directory.path()).await.unwrap_or(false) {
             return Ok(());

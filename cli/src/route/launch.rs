@@ -8,13 +8,14 @@ use std::{
 };
 
 use agentd_client::{Address, Error};
+use agentd_types::env_variable as variable;
 use tokio::{
     fs::{self, DirBuilder, OpenOptions},
     process::{Child, Command},
     time::{Instant, sleep, timeout},
 };
 
-use crate::{Globals, Refusal, globals::variable, startup};
+use crate::{CliError, Globals, startup};
 
 const START_TIMEOUT: Duration = Duration::from_secs(20);
 const RESTART_INTERVAL: Duration = Duration::from_millis(100);
@@ -33,12 +34,15 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    pub fn new(globals: &Globals) -> Result<Self, Refusal> {
+    pub fn new(globals: &Globals) -> Result<Self, CliError> {
         Ok(Self {
-            address: Address::Unix(globals.socket()?),
-            state_dir: globals.state_dir()?,
-            store: globals.store()?,
-            token_file: globals.has_token_file().then(|| globals.token_file()).transpose()?,
+            address: Address::Unix(globals.locations().socket()?),
+            state_dir: globals.locations().state_dir()?,
+            store: globals.locations().store()?,
+            token_file: globals
+                .has_token_file()
+                .then(|| globals.locations().token_file())
+                .transpose()?,
         })
     }
 
@@ -134,7 +138,7 @@ impl Launcher {
     async fn failure(&self, log_start: u64, otherwise: &str) -> Error {
         let line = self.last_log_line(log_start).await;
         let line = line.as_deref().unwrap_or(otherwise);
-        let (code, cause) = Refusal::split_line(line).unwrap_or(("DAEMON_UNREACHABLE", line));
+        let (code, cause) = CliError::split_line(line).unwrap_or(("DAEMON_UNREACHABLE", line));
         Error::new(
             code,
             format!("the local daemon did not start: {cause}"),

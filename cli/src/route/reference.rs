@@ -6,7 +6,7 @@ use agentd_client::{
     v1::{ListSessionsRequest, SessionFilter},
 };
 
-use crate::{Refusal, output::name};
+use crate::{CliError, output::name};
 
 const PREFIX: &str = "hs1_";
 /// The length of the ids that this program makes. One that long is whole, even if no store knows it.
@@ -26,7 +26,7 @@ fn is_id(id: &str) -> bool {
 }
 
 /// What matches nothing is returned too, for the command's own call to refuse.
-pub async fn resolve(client: &Client, given: &str) -> Result<String, Refusal> {
+pub async fn resolve(client: &Client, given: &str) -> Result<String, CliError> {
     let id = given.strip_prefix(PREFIX).unwrap_or(given);
     if !is_id(id) {
         return Ok(given.to_owned());
@@ -43,7 +43,7 @@ pub async fn resolve(client: &Client, given: &str) -> Result<String, Refusal> {
     }
 }
 
-async fn complete(client: &Client, prefix: String) -> Result<String, Refusal> {
+async fn complete(client: &Client, prefix: String) -> Result<String, CliError> {
     let mut request = ListSessionsRequest {
         page_size: MAX_CANDIDATES,
         filter: Some(SessionFilter { prefix: prefix.clone(), ..Default::default() }),
@@ -70,7 +70,7 @@ async fn complete(client: &Client, prefix: String) -> Result<String, Refusal> {
         .map(|it| format!("{} ({})", it.r#ref, name(it.state().as_str_name())))
         .collect();
     let among = if request.page_token.is_empty() { ":" } else { ", such as" };
-    Err(Refusal::new(
+    Err(CliError::new(
         "AMBIGUOUS_REFERENCE",
         format!("{prefix} is the start of several references{among} {}", candidates.join(", ")),
         "Give more of it.",

@@ -6,18 +6,21 @@ use agentd_client::{
 };
 
 use super::{Daemon, Events, Locality, containers::Wakes, reference};
-use crate::{Globals, Refusal, provider::Container};
+use crate::{CliError, Globals, provider::Container};
 
 impl Daemon {
     /// Connects to the daemon of the session that the user named, and returns its whole reference.
     /// It starts no container.
-    pub async fn reach(globals: &Globals, given: &str) -> Result<(Self, String), Refusal> {
+    pub async fn reach(globals: &Globals, given: &str) -> Result<(Self, String), CliError> {
         let (daemon, reference) = Self::resolve(globals, given).await?;
         Ok((daemon.holder(&reference).await, reference))
     }
 
     /// The same for a command that may wake the session, which gets its container if it needs one.
-    pub async fn reach_to_wake(globals: &Globals, given: &str) -> Result<(Self, Session), Refusal> {
+    pub async fn reach_to_wake(
+        globals: &Globals,
+        given: &str,
+    ) -> Result<(Self, Session), CliError> {
         let (daemon, reference) = Self::resolve(globals, given).await?;
         daemon.waker_of(&reference, Wakes::Sleeping).await
     }
@@ -26,7 +29,7 @@ impl Daemon {
     pub async fn reach_to_restore(
         globals: &Globals,
         given: &str,
-    ) -> Result<(Self, Session), Refusal> {
+    ) -> Result<(Self, Session), CliError> {
         let (daemon, reference) = Self::resolve(globals, given).await?;
         daemon.waker_of(&reference, Wakes::ExitedToo).await
     }
@@ -36,7 +39,7 @@ impl Daemon {
         globals: &Globals,
         given: &str,
         newest: bool,
-    ) -> Result<(Self, String), Refusal> {
+    ) -> Result<(Self, String), CliError> {
         let (daemon, reference) = Self::resolve(globals, given).await?;
         if let Some(containers) = daemon.containers.as_ref().filter(|_| newest)
             && let Some(client) = containers.holding(&reference).await
@@ -53,7 +56,7 @@ impl Daemon {
     pub async fn reach_to_destroy(
         globals: &Globals,
         given: &str,
-    ) -> Result<(Self, String), Refusal> {
+    ) -> Result<(Self, String), CliError> {
         let (daemon, reference) = Self::resolve(globals, given).await?;
         if let Some(containers) = &daemon.containers {
             containers.vacate(&reference).await?;
@@ -73,7 +76,7 @@ impl Daemon {
     }
 
     /// The daemon that can wake the session.
-    pub async fn waker(&self, reference: &str) -> Result<Self, Refusal> {
+    pub async fn waker(&self, reference: &str) -> Result<Self, CliError> {
         Ok(self.waker_of(reference, Wakes::Sleeping).await?.0)
     }
 
@@ -92,23 +95,23 @@ impl Daemon {
     }
 
     /// The container for a new session.
-    pub fn container(&self, reference: &str, sandbox: Sandbox) -> Result<Container, Refusal> {
+    pub fn container(&self, reference: &str, sandbox: Sandbox) -> Result<Container, CliError> {
         self.containers.as_ref().ok_or_else(not_local)?.container(reference, sandbox)
     }
 
     /// The daemon of a new session's container, which is running.
-    pub async fn enter(&self, container: Container, reference: &str) -> Result<Self, Refusal> {
+    pub async fn enter(&self, container: Container, reference: &str) -> Result<Self, CliError> {
         let containers = self.containers.as_ref().ok_or_else(not_local)?;
         Ok(self.in_container(containers.waking(container, reference, Wakes::Sleeping).await?))
     }
 
-    async fn resolve(globals: &Globals, given: &str) -> Result<(Self, String), Refusal> {
+    async fn resolve(globals: &Globals, given: &str) -> Result<(Self, String), CliError> {
         let daemon = Self::connect(globals).await?;
         let reference = reference::resolve(&daemon.client, given).await?;
         Ok((daemon, reference))
     }
 
-    async fn waker_of(&self, reference: &str, wakes: Wakes) -> Result<(Self, Session), Refusal> {
+    async fn waker_of(&self, reference: &str, wakes: Wakes) -> Result<(Self, Session), CliError> {
         let Some(containers) = &self.containers else {
             return Ok((self.clone(), self.client.get_session(reference).await?));
         };
@@ -128,8 +131,8 @@ impl Daemon {
     }
 }
 
-fn not_local() -> Refusal {
-    Refusal::invalid(
+fn not_local() -> CliError {
+    CliError::invalid(
         "containers are started beside the local daemon, and the address names another",
         "Leave out --addr and AGENTD_ADDR, or --sandbox-provider.",
     )

@@ -5,23 +5,26 @@ use std::{io, path::Path};
 use agentd_client::Token;
 use tokio::{fs::File, io::AsyncReadExt};
 
-use crate::{Globals, Refusal};
+use crate::{CliError, Globals};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const FIX: &str = "Set AGENTD_TOKEN, or pass the daemon's token file with --token-file.";
 
-pub async fn read(globals: &Globals) -> Result<Token, Refusal> {
+pub async fn read(globals: &Globals) -> Result<Token, CliError> {
     if let Some(token) = globals.given_token() {
         return Ok(Token::new(&token.to_string_lossy())?);
     }
-    let missing = |cause| Refusal::new("AUTH_REQUIRED", format!("no token: {cause}"), FIX);
-    let path = globals.token_file().map_err(|_| missing("AGENTD_TOKEN is not set".to_owned()))?;
+    let missing = |cause| CliError::new("AUTH_REQUIRED", format!("no token: {cause}"), FIX);
+    let path = globals
+        .locations()
+        .token_file()
+        .map_err(|_| missing("AGENTD_TOKEN is not set".to_owned()))?;
     let text = read_file(&path)
         .await
         .map_err(|cause| missing(format!("cannot read {}: {cause}", path.display())))?;
     Token::from_file_text(&text).map_err(|error| {
         let fix = if error.code() == "AUTH_REQUIRED" { FIX } else { error.fix() };
-        Refusal::new(error.code(), format!("{}: {}", path.display(), error.message()), fix)
+        CliError::new(error.code(), format!("{}: {}", path.display(), error.message()), fix)
     })
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 
 use super::Screen;
-use crate::Refusal;
+use crate::CliError;
 
 /// Dropping it undoes raw mode, and whatever the program on `screen` has left switched on.
 pub struct Raw {
@@ -14,8 +14,8 @@ pub struct Raw {
 }
 
 impl Raw {
-    pub fn enter(screen: Screen) -> Result<Self, Refusal> {
-        let failed = |cause| Refusal::system("put the terminal in raw mode", cause);
+    pub fn enter(screen: Screen) -> Result<Self, CliError> {
+        let failed = |cause| CliError::system("put the terminal in raw mode", cause);
         let before = tcgetattr(io::stdin()).map_err(failed)?;
         let mut raw = before.clone();
         raw.make_raw();

@@ -17,7 +17,7 @@ use super::{
     size,
 };
 use crate::{
-    Refusal, exit,
+    CliError, exit,
     stdio::{self, Piece},
 };
 
@@ -38,7 +38,7 @@ pub async fn relay(
     remote: &mut impl Remote,
     input: Input,
     past: Option<Screen>,
-) -> Result<Ending, Refusal> {
+) -> Result<Ending, CliError> {
     // Before raw mode, so that no signal can end the process with the terminal left in it.
     let signalled = exit::on_signal()?;
     let (resizer, stale_size) = (remote.resizer(), Notify::new());
@@ -84,7 +84,7 @@ pub async fn relay(
 }
 
 /// Returns at the detach key. Reading does not wait for sending, so the key works in an outage too.
-async fn relay_keys(mut input: Input) -> Result<(), Refusal> {
+async fn relay_keys(mut input: Input) -> Result<(), CliError> {
     let (queue, mut queued) = mpsc::channel::<Bytes>(MAX_QUEUED_READS);
     let mut send = pin!(async {
         while let Some(typed) = queued.recv().await {
@@ -112,7 +112,7 @@ async fn relay_keys(mut input: Input) -> Result<(), Refusal> {
     }
 }
 
-async fn relay_size(resizer: &Resizer, stale: &Notify) -> Result<Infallible, Refusal> {
+async fn relay_size(resizer: &Resizer, stale: &Notify) -> Result<Infallible, CliError> {
     let mut changes = exit::listen(SIGWINCH)?;
     loop {
         // A program that sleeps or has ended has no terminal to resize.

@@ -7,7 +7,7 @@ use agentd_client::{
 use bytes::Bytes;
 
 use crate::{
-    Refusal,
+    CliError,
     output::{text::one_line, transcript::Transcript},
     route::Events,
     stdio::{self, Piece},
@@ -23,7 +23,7 @@ pub struct Update {
 
 pub trait Remote {
     /// Waits for the next update, or gives `None` at the end. Cancelling it loses nothing.
-    async fn next(&mut self) -> Result<Option<Update>, Refusal>;
+    async fn next(&mut self) -> Result<Option<Update>, CliError>;
 
     /// Something that resizes the terminal while [`Self::next`] waits.
     fn resizer(&self) -> Resizer;
@@ -60,14 +60,14 @@ impl AgentTerminal {
         Self { client, reference, events, is_waking: true, transcript: Transcript::default() }
     }
 
-    pub async fn say_how_to_join(&self) -> Result<(), Refusal> {
+    pub async fn say_how_to_join(&self) -> Result<(), CliError> {
         let reference = one_line(&self.reference);
         stdio::notice(format!("detached. Join again with: agentd session attach {reference}")).await
     }
 }
 
 impl Remote for AgentTerminal {
-    async fn next(&mut self) -> Result<Option<Update>, Refusal> {
+    async fn next(&mut self) -> Result<Option<Update>, CliError> {
         let Some(events) = self.events.next().await? else { return Ok(None) };
         let mut restarted = false;
         for event in &events {
@@ -106,7 +106,7 @@ impl CommandTerminal {
 }
 
 impl Remote for CommandTerminal {
-    async fn next(&mut self) -> Result<Option<Update>, Refusal> {
+    async fn next(&mut self) -> Result<Option<Update>, CliError> {
         let Some(events) = self.output.next().await? else { return Ok(None) };
         let mut update = Update::default();
         for kind in events.into_iter().filter_map(|event| event.kind) {

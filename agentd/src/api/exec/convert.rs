@@ -3,12 +3,12 @@
 use std::{ffi::OsString, os::unix::ffi::OsStringExt};
 
 use agentd_proto::v1::{self, exec_event::Kind};
+use agentd_types::{ApiError, ErrorCode, ExecSpec, Program, Result};
 use bytes::Bytes;
 
 use crate::{
     api::inbound::{self, MAX_SETTINGS_BYTES},
-    exec::{Ended, Order, Piece, Program, Snapshot, Stream, ports::Port},
-    failure::{Code, Failure, Result},
+    exec::{Ended, Piece, Snapshot, Stream, ports::Port},
     session::Variables,
 };
 
@@ -16,11 +16,11 @@ const MAX_ID_BYTES: usize = 64;
 /// How much of a command line a description repeats, so that a whole list fits in one message.
 const MAX_SHOWN_BYTES: usize = 4096;
 
-pub fn order(request: v1::StartExecRequest) -> Result<(Order, Variables)> {
+pub fn order(request: v1::StartExecRequest) -> Result<(ExecSpec, Variables)> {
     let v1::StartExecRequest { command, shell, timeout, open_input, terminal, background, .. } =
         request;
     let size = command.iter().map(|word| word.len() + 1).sum::<usize>() + shell.len();
-    Failure::check_limit("the size of the command", size, MAX_SETTINGS_BYTES)?;
+    ApiError::check_limit("the size of the command", size, MAX_SETTINGS_BYTES)?;
     let word = |bytes: Bytes| OsString::from_vec(bytes.into());
     let mut words = command.into_iter().map(word);
     let program = match (words.next(), shell.is_empty()) {
@@ -28,15 +28,15 @@ pub fn order(request: v1::StartExecRequest) -> Result<(Order, Variables)> {
         (None, false) => Program::Shell(word(shell)),
         _ => {
             let message = "an exec needs either a command or a shell line";
-            return Err(Failure::invalid(message, "Give `-- COMMAND...` or `--shell LINE`."));
+            return Err(ApiError::invalid(message, "Give `-- COMMAND...` or `--shell LINE`."));
         }
     };
     if background && (timeout.is_some() || open_input || terminal.is_some()) {
         let message = "a background service takes no time-out, input or terminal";
-        return Err(Failure::invalid(message, "Leave those out, or run it in the foreground."));
+        return Err(ApiError::invalid(message, "Leave those out, or run it in the foreground."));
     }
     let cwd = Some(&request.cwd).filter(|cwd| !cwd.is_empty());
-    let order = Order {
+    let order = ExecSpec {
         id: id(request.id)?,
         program,
         cwd: cwd.map(|cwd| inbound::path("the working directory", cwd)).transpose()?,
@@ -52,14 +52,15 @@ pub fn order(request: v1::StartExecRequest) -> Result<(Order, Variables)> {
 fn id(chosen: String) -> Result<String> {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
     if chosen.is_empty() {
-        let random = getrandom::u64()
-            .map_err(|error| Failure::new(Code::Internal, error, "Check the kernel's entropy."))?;
+        let random = getrandom::u64().map_err(|error| {
+            ApiError::new(ErrorCode::Internal, error, "Check the kernel's entropy.")
+        })?;
         Ok(format!("{:012x}", random >> 16))
     } else if chosen.len() <= MAX_ID_BYTES && chosen.bytes().all(is_allowed) {
         Ok(chosen)
     } else {
         let fix = format!("Use 1 to {MAX_ID_BYTES} letters, digits, `-` or `_`.");
-        Err(Failure::invalid("the command's id is not valid", fix))
+        Err(ApiError::invalid("the command's id is not valid", fix))
     }
 }
 

@@ -3,18 +3,14 @@
 use std::time::Duration;
 
 use agentd_proto::v1::{ForwardPortRequest, ForwardPortResponse};
+use agentd_types::{ApiError, ErrorCode};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use tokio::{io::AsyncWriteExt, net::tcp::OwnedWriteHalf};
 use tokio_util::{io::ReaderStream, task::AbortOnDropHandle};
 use tonic::{Status, Streaming};
 
-use crate::{
-    api::inbound,
-    exec::ports,
-    failure::{Code, Failure},
-    session::Registry,
-};
+use crate::{api::inbound, exec::ports, session::Registry};
 
 /// How long a server has to start listening: as a rule, and when the connection woke its session.
 const PATIENCE: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(10));
@@ -27,7 +23,7 @@ pub async fn open(
     let first = requests.message().await?.unwrap_or_default();
     let reference = first.r#ref.parse()?;
     let port = u16::try_from(first.port).ok().filter(|port| *port != 0).ok_or_else(|| {
-        Failure::invalid(format!("there is no port {}", first.port), "Give 1 to 65535.")
+        ApiError::invalid(format!("there is no port {}", first.port), "Give 1 to 65535.")
     })?;
     let variables = inbound::variables(first.variables, first.ambient_variables)?;
     let patience = if registry.live(&reference).is_some() { PATIENCE.0 } else { PATIENCE.1 };
@@ -40,7 +36,7 @@ pub async fn open(
         Ok(data) => Ok(ForwardPortResponse { data, closed: false }),
         Err(error) => {
             let message = format!("the connection broke: {error}");
-            Err(Failure::new(Code::PortNotListening, message, "Connect again.").into())
+            Err(ApiError::new(ErrorCode::PortNotListening, message, "Connect again.").into())
         }
     });
     let closed = ForwardPortResponse { data: Bytes::new(), closed: true };

@@ -7,12 +7,12 @@ use std::{
 };
 
 use agentd_proto::v1;
+use agentd_types::{ApiError, Result};
 use bytes::Bytes;
 use prost_types::Timestamp;
 
 use crate::{
     disk::MAX_PATH_BYTES,
-    failure::{Failure, Result},
     files::{Entry, Event, EventKind, Kind, Limited, Line, MAX_DEPTH},
 };
 
@@ -20,9 +20,9 @@ use crate::{
 const DEFAULT_LIMIT: usize = 10_000;
 
 pub fn path(bytes: &[u8]) -> Result<PathBuf> {
-    Failure::check_limit("the length of the path", bytes.len(), MAX_PATH_BYTES)?;
+    ApiError::check_limit("the length of the path", bytes.len(), MAX_PATH_BYTES)?;
     if bytes.contains(&0) {
-        return Err(Failure::invalid("the path holds a NUL byte", "No file has such a name."));
+        return Err(ApiError::invalid("the path holds a NUL byte", "No file has such a name."));
     }
     Ok(OsStr::from_bytes(bytes).into())
 }
@@ -32,14 +32,14 @@ pub fn limit(asked: u32) -> usize {
 }
 
 pub fn depth(asked: u32) -> Result<Option<usize>> {
-    Failure::check_limit("the depth", asked as usize, MAX_DEPTH)?;
+    ApiError::check_limit("the depth", asked as usize, MAX_DEPTH)?;
     Ok((asked > 0).then_some(asked as usize))
 }
 
 pub fn mode(asked: Option<u32>) -> Result<Option<u32>> {
     match asked {
         Some(mode) if mode > 0o777 => {
-            Err(Failure::invalid(format!("the mode is {mode:o}"), "Give 0 to 777, in octal."))
+            Err(ApiError::invalid(format!("the mode is {mode:o}"), "Give 0 to 777, in octal."))
         }
         mode => Ok(mode),
     }

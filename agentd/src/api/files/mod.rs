@@ -3,16 +3,14 @@
 mod convert;
 
 use agentd_proto::v1::{self, file_service_server::FileService};
+use agentd_types::{ApiError, Result};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, future::ready, stream};
 use tonic::{Request, Status, Streaming, codegen::BoxStream};
 
 use self::convert::{depth, limit, mode, path, untruncated};
 use super::{Api, Reply, inbound};
-use crate::{
-    failure::{Failure, Result},
-    files::{Grep, Outlet, Piece, Scope, Source, Tree},
-};
+use crate::files::{Grep, Outlet, Piece, Scope, Source, Tree};
 
 /// The most entries, lines or events in one response, and how many are read ahead of a client.
 const BATCH: usize = 256;
@@ -74,7 +72,7 @@ impl FileService for Api {
     ) -> Reply<BoxStream<v1::GlobFilesResponse>> {
         let asked = request.into_inner();
         let (path, limit) = (path(&asked.path)?, limit(asked.limit));
-        Failure::check_limit("the pattern's length", asked.pattern.len(), MAX_PATTERN_BYTES)?;
+        ApiError::check_limit("the pattern's length", asked.pattern.len(), MAX_PATTERN_BYTES)?;
         let source = self.registry.files(&asked.r#ref.parse()?).await?;
         let glob = move |tree: &Tree, out: &_| {
             tree.glob(&path, &asked.pattern, !asked.include_ignored, limit, out)
@@ -93,9 +91,9 @@ impl FileService for Api {
         let asked = request.into_inner();
         let (path, context) = (path(&asked.path)?, asked.context as usize);
         let globs = asked.globs.iter().map(|glob| glob.len() + 1).sum();
-        Failure::check_limit("the pattern's length", asked.pattern.len(), MAX_PATTERN_BYTES)?;
-        Failure::check_limit("the length of the globs", globs, MAX_PATTERN_BYTES)?;
-        Failure::check_limit("the number of context lines", context, MAX_CONTEXT_LINES)?;
+        ApiError::check_limit("the pattern's length", asked.pattern.len(), MAX_PATTERN_BYTES)?;
+        ApiError::check_limit("the length of the globs", globs, MAX_PATTERN_BYTES)?;
+        ApiError::check_limit("the number of context lines", context, MAX_CONTEXT_LINES)?;
         let grep = Grep {
             pattern: asked.pattern,
             literal: asked.literal,
@@ -184,7 +182,7 @@ impl FileService for Api {
         inbound::check_message("the text to replace", asked.old_text.len())?;
         if asked.old_text.is_empty() {
             let fix = "Give text that is in the file once, or write the whole file.";
-            return Err(Failure::invalid("the text to replace is empty", fix).into());
+            return Err(ApiError::invalid("the text to replace is empty", fix).into());
         }
         let variables = inbound::variables(asked.variables, asked.ambient_variables)?;
         let edit = move |tree: &Tree| tree.edit(&path, &asked.old_text, &asked.new_text);
@@ -262,7 +260,7 @@ impl Api {
 }
 
 async fn first_of<T>(requests: &mut Streaming<T>) -> Result<T, Status> {
-    let none = || Failure::invalid("the upload has no request", "Send at least one.").into();
+    let none = || ApiError::invalid("the upload has no request", "Send at least one.").into();
     requests.message().await?.ok_or_else(none)
 }
 

@@ -8,6 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use agentd_types::{ApiError, ErrorCode, ExecSpec, Program, Result, TerminalSize, cannot};
 use bytes::Bytes;
 use nix::libc::{SIGKILL, SIGTERM};
 use tokio::{
@@ -19,13 +20,10 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use self::pump::Pump;
-use super::{
-    Ended, Order, Program, Reader, Reading, output::Output, service_log::ServiceLog, shell,
-};
+use super::{Ended, Reader, Reading, output::Output, service_log::ServiceLog, shell};
 use crate::{
-    disk::{cannot, unblock},
-    failure::{Code, Failure, Result},
-    process::{self, Child, Pipe, Process, Sandbox, Serials, Size, Terminal},
+    disk::unblock,
+    process::{self, Child, Pipe, Process, Sandbox, Serials, Terminal},
 };
 
 /// How long a command that is stopped has after SIGTERM, and how often to look whether it is gone.
@@ -45,7 +43,7 @@ pub struct Site<'a> {
 }
 
 pub struct Exec {
-    pub order: Order,
+    pub order: ExecSpec,
     started_at: SystemTime,
     log_path: Option<PathBuf>,
     process: Process,
@@ -62,7 +60,7 @@ struct Input {
 
 /// A command as a client sees it.
 pub struct Snapshot {
-    pub order: Order,
+    pub order: ExecSpec,
     /// Its id and start. None for a service that waits for a wake.
     pub process: Option<(u32, SystemTime)>,
     pub log_path: Option<PathBuf>,
@@ -72,7 +70,7 @@ pub struct Snapshot {
 
 impl Exec {
     /// A service's order gets the directory that it starts in, so that a wake repeats it.
-    pub(super) async fn start(mut order: Order, site: &Site<'_>) -> Result<(Arc<Self>, Pump)> {
+    pub(super) async fn start(mut order: ExecSpec, site: &Site<'_>) -> Result<(Arc<Self>, Pump)> {
         let mut command = process::Command { terminal: order.terminal, ..site.agent.clone() };
         command.env.extend(order.env.iter().map(|(name, value)| (name.into(), value.into())));
         let mut cwd = order.cwd.clone();
@@ -110,7 +108,7 @@ impl Exec {
                     let home = site.home.to_owned();
                     unblock(move || shell::forget_directory(&home)).await;
                     let fix = "The last line ended there. The next starts where the agent did.";
-                    return Err(Failure::invalid(error, fix));
+                    return Err(ApiError::invalid(error, fix));
                 }
                 child => child?,
             };
@@ -186,13 +184,13 @@ impl Exec {
         });
         written.await.unwrap_or(false).then_some(()).ok_or_else(|| {
             let fix = "Start the command with its input open, and write only while it reads.";
-            Failure::new(Code::InputClosed, "the command's input is closed", fix)
+            ApiError::new(ErrorCode::InputClosed, "the command's input is closed", fix)
         })
     }
 
-    pub fn resize(&self, size: Size) -> Result<()> {
+    pub fn resize(&self, size: TerminalSize) -> Result<()> {
         let no_terminal =
-            || Failure::invalid("the command has no terminal", "Start it with --tty.");
+            || ApiError::invalid("the command has no terminal", "Start it with --tty.");
         Ok(self.terminal.as_ref().ok_or_else(no_terminal)?.resize(size)?)
     }
 

@@ -3,6 +3,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use agentd_checkpoint::History;
+use agentd_types::{ApiError, MessageId, Outcome, Result, Seq};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -10,11 +11,7 @@ use super::{
     record::{Kind, Message, from_json, to_json},
     stored::Stored,
 };
-use crate::{
-    failure::{Failure, Result},
-    log::{MessageId, Outcome, Seq},
-    session::{Letter, error::Error},
-};
+use crate::session::{Letter, error::Error};
 
 /// The name of the attachment that holds the keys.
 pub const KEYS: &str = "keys";
@@ -121,8 +118,8 @@ impl Inbox {
 
     pub fn check_room(&self, letter: &Letter) -> Result<()> {
         let bytes: usize = self.pending.iter().map(|(_, message)| message.text.len()).sum();
-        Failure::check_limit("the number of pending messages", self.len() + 1, MAX_PENDING)?;
-        Failure::check_limit(
+        ApiError::check_limit("the number of pending messages", self.len() + 1, MAX_PENDING)?;
+        ApiError::check_limit(
             "the inbox's size in bytes",
             bytes + letter.text.len(),
             MAX_PENDING_BYTES,

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::SystemTime};
 
 use agentd_checkpoint::{Journal, RecordNumber};
+use agentd_types::{ErrorCode, Result};
 use tokio::{
     sync::{Mutex, watch},
     time::{Instant, sleep_until},
@@ -12,7 +13,6 @@ use tracing::Instrument;
 
 use super::record::{Kind, Owner, Record};
 use crate::{
-    failure::{Code, Result},
     metrics,
     session::{Host, Status, error::Error},
 };
@@ -91,7 +91,7 @@ impl Ledger {
 
     /// An object that is missing may have been collected by a new owner, which an append finds out.
     pub async fn unless_displaced<T>(&self, result: Result<T>) -> Result<T> {
-        if result.as_ref().is_err_and(|failure| failure.code == Code::CheckpointCorrupt) {
+        if result.as_ref().is_err_and(|failure| failure.code == ErrorCode::CheckpointCorrupt) {
             self.append(Kind::Renewal, |_| {}).await?;
         }
         result

@@ -1,62 +1,19 @@
 //! What a session's journal holds. These types are a stored format: a new field needs a default.
 
-use std::{
-    ffi::OsString,
-    path::PathBuf,
-    time::{Duration, SystemTime},
-};
+use std::{path::PathBuf, time::SystemTime};
 
 use agentd_checkpoint::{Journal, ManifestId, RecordNumber};
-use agentd_sandbox::{Policy, Report};
+use agentd_sandbox::Report;
+use agentd_types::{ApiError, ExecSpec, Mode, Result, ResumeState, Seq, Spec, State, TerminalSize};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    agent::{Captures, Mode, Options},
-    exec::Order,
-    failure::{Failure, Result},
-    log::{Seq, State},
-    process::Size,
     session::{Labels, enclosure::Container, error::Error},
     workspace::Workspace,
 };
 
 const VERSION: u32 = 1;
-
-/// How to run a session. It never changes, and holds the names of variables but not their values.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Spec {
-    pub mode: Mode,
-    pub profile: String,
-    pub command: Vec<OsString>,
-    pub options: Options,
-    /// Where the agent starts, relative to the workspace.
-    pub cwd: PathBuf,
-    pub policy: Policy,
-    pub variables: Vec<String>,
-    pub idle_timeout: Option<Duration>,
-    pub exclude: Vec<String>,
-    /// The name of its definition.
-    pub agent: Option<String>,
-    pub environment: Option<String>,
-    #[serde(default)]
-    pub approve: Approve,
-    pub user: Option<String>,
-    #[serde(default)]
-    pub no_session: bool,
-    /// The size that the agent's terminal starts with, if it has one.
-    pub terminal: Option<Size>,
-}
-
-/// What becomes of a tool call.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Approve {
-    Ask,
-    #[default]
-    Auto,
-    Never,
-}
 
 /// Why a record was written.
 #[derive(Debug, Serialize, Deserialize)]
@@ -203,17 +160,17 @@ pub struct Summary {
     pub last_activity_at: SystemTime,
     pub exit_code: Option<i32>,
     pub confinement: Option<Report>,
-    pub last_failure: Option<Failure>,
+    pub last_failure: Option<ApiError>,
     pub variables: Vec<String>,
     pub ambient_variables: Vec<String>,
     /// The provider variables that were set at the first start.
     #[serde(default)]
     pub provider_variables: Vec<String>,
     pub user: Option<String>,
-    pub terminal: Option<Size>,
+    pub terminal: Option<TerminalSize>,
     /// What each wake starts beside the agent.
     #[serde(default)]
-    pub services: Vec<Order>,
+    pub services: Vec<ExecSpec>,
     pub state_since: Option<SystemTime>,
     #[serde(default)]
     pub labels: Labels,
@@ -238,7 +195,7 @@ impl Summary {
 /// What each checkpoint remembers beside the files.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Note {
-    pub captures: Captures,
+    pub captures: ResumeState,
     pub workspace: PathBuf,
     pub home: PathBuf,
     /// No file that last changed before this can differ from the checkpoint. None if the processes

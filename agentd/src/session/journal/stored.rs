@@ -3,14 +3,11 @@
 use std::time::SystemTime;
 
 use agentd_checkpoint::{History, Journal, RecordNumber};
+use agentd_client::Address;
+use agentd_types::{ErrorCode, Mode, Result, SandboxDirectory, SessionRef, Spec, State};
 
 use super::record::{Kind, Record, Summary};
-use crate::{
-    agent::Mode,
-    failure::{Code, Result},
-    log::State,
-    session::{Host, SessionRef, Spec, Status, error::Error},
-};
+use crate::session::{Host, Status, error::Error};
 
 /// How often to read the journal again when another daemon wrote to it meanwhile.
 pub const RACE_ATTEMPTS: usize = 5;
@@ -32,7 +29,9 @@ impl Stored {
         let Some(lost) = in_container.and_then(|it| it.record.owner.as_ref()) else {
             return Ok(found);
         };
-        if host.is_enclosed() || !host.sandbox_directory(reference).has_lost(&lost.id).await {
+        if host.is_enclosed()
+            || !container_is_gone(&host.sandbox_directory(reference), &lost.id).await
+        {
             return Ok(found);
         }
         // Its lease is over, unless it released the session or got a successor in the meantime.
@@ -97,7 +96,7 @@ impl Stored {
 
     /// Whether `error`, met while reading what this record names, may only mean that the owner has
     /// committed again and collected it.
-    pub async fn is_outdated_by(&self, host: &Host, error: Code) -> bool {
+    pub async fn is_outdated_by(&self, host: &Host, error: ErrorCode) -> bool {
         Self::has_outdated(host, &self.reference, &self.record, error).await
     }
 
@@ -106,12 +105,12 @@ impl Stored {
         host: &Host,
         reference: &SessionRef,
         read: &Record,
-        error: Code,
+        error: ErrorCode,
     ) -> bool {
         let is_newer = |Self { record, is_destroyed, .. }| {
             is_destroyed || record.manifest != read.manifest || record.pending != read.pending
         };
-        error == Code::CheckpointCorrupt
+        error == ErrorCode::CheckpointCorrupt
             && Self::find(host, reference).await.ok().flatten().is_some_and(is_newer)
     }
 
@@ -147,4 +146,10 @@ impl Stored {
         }
         status
     }
+}
+
+/// Whether `owner` is the id of this directory's daemon, and that daemon no longer listens.
+async fn container_is_gone(directory: &SandboxDirectory, owner: &str) -> bool {
+    let id = tokio::fs::read_to_string(directory.id_file()).await;
+    id.is_ok_and(|id| id == owner) && Address::Unix(directory.socket()).probe().await.is_err()
 }

@@ -2,18 +2,17 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use agentd_adapters::Start;
 use agentd_sandbox::{Policy, Report};
+use agentd_types::{
+    ApiError, Approve, ErrorCode, Mode, Options, Result, ResumeState, SessionRef, Spec,
+};
 use tokio::time::timeout;
 
 use super::{Launch, Setting};
 use crate::{
-    agent::{Captures, Mode, Options, Start},
-    failure::{Code, Failure, Result},
     process::{Exit, Pipe},
-    session::{
-        Approve, Host, SessionRef, Spec, Variables, error::Error, host::Places,
-        machine::READY_TIMEOUT,
-    },
+    session::{Host, Variables, error::Error, host::Places, machine::READY_TIMEOUT},
 };
 
 pub struct Diagnosis {
@@ -103,7 +102,7 @@ async fn probe(launch: Launch) -> Result<()> {
             .map(|line| format!(", after writing {:?}", format!("{line:.200}")))
             .unwrap_or_default();
         let message = format!("{} does not run: {how}{said}", program.display());
-        Err(Failure::new(Code::AgentCrashed, message, profile.install_advice()))
+        Err(ApiError::new(ErrorCode::AgentCrashed, message, profile.install_advice()))
     };
     let ran = ran.await;
     sandbox.sweep().await;
@@ -142,7 +141,7 @@ async fn plan(
         workspace: places.managed_workspace.clone(),
         variables,
         start: Start::Fresh,
-        captures: Captures::new(),
+        captures: ResumeState::new(),
     };
     Ok((setting.check().await?, places))
 }

@@ -11,31 +11,32 @@ use std::{
     sync::Arc,
 };
 
+use agentd_adapters::{Adapter, Invocation, Profile, Start};
 use agentd_sandbox::{Network, Plan, Policy, base_environment, find_program, resolve_user};
+use agentd_types::{ApiError, Options, Result, ResumeState, Spec};
 
-pub use self::{
-    diagnose::{Check, Diagnosis, diagnose},
-    repository::Repository,
-};
 use super::{
-    Host, Live, Spec, Variables,
+    Host, Live, Variables,
     error::Error,
     host::{Places, remove},
     tenure::Tenure,
 };
 use crate::{
-    agent::{Captures, Invocation, Options, Profile, Protocol, Start},
     disk::unblock,
-    failure::{Failure, Result},
     process::{Child, Command, Sandbox},
     state_dir::create_private,
+};
+
+pub use self::{
+    diagnose::{Check, Diagnosis, diagnose},
+    repository::Repository,
 };
 
 /// An agent that has been spawned.
 pub struct Agent {
     pub live: Arc<Live>,
     pub child: Child,
-    pub protocol: Protocol,
+    pub protocol: Box<dyn Adapter>,
     pub profile: Arc<Profile>,
     pub start: Start,
 }
@@ -54,7 +55,7 @@ pub struct Launch {
     pub providers: Vec<String>,
     /// The agent can come by a model, or needs none.
     pub has_model: bool,
-    protocol: Protocol,
+    protocol: Box<dyn Adapter>,
     profile: Arc<Profile>,
     start: Start,
 }
@@ -68,7 +69,7 @@ pub struct Setting {
     pub workspace: PathBuf,
     pub variables: Variables,
     pub start: Start,
-    pub captures: Captures,
+    pub captures: ResumeState,
 }
 
 impl Setting {
@@ -85,7 +86,7 @@ impl Setting {
             spec.policy.network == Some(Network::Off) && spec.policy.allow_hosts.is_empty();
         if profile.needs_network() && is_cut_off {
             let message = format!("--network off would cut {} off from its model", profile.name());
-            return Err(Failure::invalid(
+            return Err(ApiError::invalid(
                 message,
                 "List the model's host with --allow-host instead.",
             ));
@@ -111,7 +112,7 @@ impl Setting {
             let path = env.get(OsStr::new("PATH")).map(OsString::as_os_str);
             find_program(&launch.program, path, &cwd).ok_or_else(|| {
                 let message = format!("cannot find the program {:?} on the PATH", launch.program);
-                Failure::invalid(message, profile.install_advice())
+                ApiError::invalid(message, profile.install_advice())
             })?
         };
         profile.check_release(&program)?;
@@ -145,8 +146,7 @@ impl Setting {
             cwd,
             terminal: None,
         };
-        let protocol =
-            Protocol::new(profile.clone(), spec.mode, *start, self.captures.clone(), &places.home);
+        let protocol = profile.adapter(spec.mode, *start, self.captures.clone(), &places.home);
         let owner = owner_of(&spec.policy)?;
         let (host, places) = (self.host.clone(), places.clone());
         let options = spec.options.clone();
@@ -207,11 +207,11 @@ pub fn check_apart(workspace: &Path, host: &Host) -> Result<()> {
     match host.settings.hidden.iter().find(overlaps) {
         None => Ok(()),
         // Moving the daemon's files would not help: confinement refuses the home too.
-        Some(_) if host.settings.real_home.as_deref() == Some(workspace) => Err(Failure::invalid(
+        Some(_) if host.settings.real_home.as_deref() == Some(workspace) => Err(ApiError::invalid(
             format!("the workspace {} is your whole home directory", workspace.display()),
             "Go to a project's directory, or name one with -C.",
         )),
-        Some(own) => Err(Failure::invalid(
+        Some(own) => Err(ApiError::invalid(
             format!(
                 "the workspace {} overlaps the daemon's {}",
                 workspace.display(),

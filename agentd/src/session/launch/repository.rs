@@ -2,12 +2,11 @@
 
 use std::{env, iter};
 
+use agentd_types::{ApiError, Mode, Options, Result};
 use tokio::time::timeout;
 
 use super::Setting;
 use crate::{
-    agent::{Mode, Options},
-    failure::{Failure, Result},
     git::{CLONE_TIMEOUT, Remote, last_words, variable},
     process::{Child, Exit},
 };
@@ -43,7 +42,7 @@ impl Repository {
         remote.authorize(&mut launch.command.env, token);
         let (launch, sandbox) = launch.start_sandbox().await?;
         let cloned = timeout(CLONE_TIMEOUT, async {
-            Ok::<_, Failure>(finish(sandbox.spawn(launch.command).await?).await)
+            Ok::<_, ApiError>(finish(sandbox.spawn(launch.command).await?).await)
         })
         .await;
         sandbox.sweep().await;

@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
+use agentd_types::Outcome;
+
 use super::{Effect, Ending, GRACE, Machine, Phase, Save, Sleep, Turn};
-use crate::log::Outcome;
 
 impl Machine {
     pub(super) fn advance(&mut self, now: Instant) -> Option<Effect> {

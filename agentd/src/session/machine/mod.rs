@@ -11,8 +11,9 @@ mod tests;
 
 use std::time::{Duration, Instant};
 
+use agentd_types::{Outcome, State};
+
 pub use self::terms::{Effect, Ending, Input, Rules, Save};
-use crate::log::{Outcome, State};
 
 /// How long an agent may take to answer the handshake.
 pub const READY_TIMEOUT: Duration = Duration::from_secs(60);

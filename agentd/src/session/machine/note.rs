@@ -2,8 +2,10 @@
 
 use std::time::Instant;
 
+use agentd_types::Outcome;
+
 use super::{Effect, Ending, GRACE, Input, Machine, Phase, Sleep, Turn};
-use crate::{log::Outcome, session::pause::pause_after};
+use crate::session::pause::pause_after;
 
 impl Machine {
     pub(super) fn note(&mut self, input: Input, now: Instant) -> Option<Effect> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::log::Outcome;
+use agentd_types::Outcome;
 
 /// What does not change while the agent runs.
 #[derive(Clone, Copy, Debug)]

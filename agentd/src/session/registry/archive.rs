@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 
 use agentd_checkpoint::{Change, Checkpoint, CheckpointId, History, Verified};
+use agentd_types::{ApiError, Result, SessionRef};
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
 use super::{Presence, Registry};
 use crate::{
-    failure::{Failure, Result},
     files::Source,
     session::{
-        Command, SessionRef, Status,
+        Command, Status,
         error::Error,
         journal::stored::{RACE_ATTEMPTS, Stored},
         progress::Operation,
@@ -61,7 +61,7 @@ impl Archive {
     }
 
     /// Moves on to the newest commit if that may explain `failure`, and otherwise returns it.
-    async fn catch_up(&mut self, failure: Failure) -> Result<()> {
+    async fn catch_up(&mut self, failure: ApiError) -> Result<()> {
         let host = self.registry.host();
         if self.attempts == 0 || !self.stored.is_outdated_by(host, failure.code).await {
             return Err(failure);

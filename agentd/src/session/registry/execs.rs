@@ -2,13 +2,14 @@
 
 use std::{sync::Arc, time::SystemTime};
 
+use agentd_types::{ApiError, ExecSpec, Result, SessionRef};
+
 use super::Registry;
 use crate::{
     detached::detached,
-    exec::{self, Exec, Order, Snapshot},
-    failure::{Failure, Result},
+    exec::{self, Exec, Snapshot},
     session::{
-        Command, SessionRef, Variables, Visit,
+        Command, Variables, Visit,
         error::Error,
         journal::record::{Summary, to_json},
     },
@@ -23,13 +24,13 @@ impl Registry {
     pub async fn start_exec(
         &self,
         reference: &SessionRef,
-        order: Order,
+        order: ExecSpec,
         variables: Variables,
         first_try: Option<SystemTime>,
     ) -> Result<Arc<Exec>> {
         if order.background {
             let size = to_json(&order).len();
-            Failure::check_limit("the stored size of a service", size, MAX_SERVICE_BYTES)?;
+            ApiError::check_limit("the stored size of a service", size, MAX_SERVICE_BYTES)?;
         }
         let visit = self.visit(reference, variables).await?;
         // A service is started again in any case.
@@ -54,7 +55,7 @@ impl Registry {
     async fn start_service(
         &self,
         reference: &SessionRef,
-        order: Order,
+        order: ExecSpec,
         visit: Visit,
     ) -> Result<Arc<Exec>> {
         check_room(&visit.status.borrow().summary.services, &order)?;
@@ -129,7 +130,7 @@ impl Registry {
     }
 }
 
-fn check_room(services: &[Order], new: &Order) -> Result<()> {
+fn check_room(services: &[ExecSpec], new: &ExecSpec) -> Result<()> {
     let others = services.iter().filter(|service| service.id != new.id).count();
-    Failure::check_limit("the number of services", others + 1, MAX_SERVICES)
+    ApiError::check_limit("the number of services", others + 1, MAX_SERVICES)
 }

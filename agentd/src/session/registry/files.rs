@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use agentd_sandbox::Status as Enforcement;
+use agentd_types::{Result, SessionRef, State};
 use tokio::time::{Instant, sleep};
 
 use super::{Archive, Presence, Registry};
 use crate::{
-    failure::Result,
     files::{OnDisk, Source, Tree},
-    log::State,
-    session::{Live, SessionRef, Variables, error::Error},
+    session::{Live, Variables, error::Error},
 };
 
 /// How long a read waits for a session that has neither a sandbox nor its last checkpoint.

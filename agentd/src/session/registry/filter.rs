@@ -1,14 +1,12 @@
 //! Selects sessions for a listing or a watch.
 
+use agentd_types::{ApiError, Result, SessionRef, State};
+
 use super::{
     Labels,
     labels::{check_keys, check_labels},
 };
-use crate::{
-    failure::{Failure, Result},
-    log::State,
-    session::{SessionRef, Status},
-};
+use crate::session::Status;
 
 /// Conditions that must all hold. An empty one always does.
 #[derive(Default)]
@@ -30,7 +28,7 @@ impl Filter {
             return Ok(());
         }
         let message = format!("no reference can start with {:?}", self.prefix);
-        Err(Failure::invalid(message, "Give hs1_ and lower-case letters or digits."))
+        Err(ApiError::invalid(message, "Give hs1_ and lower-case letters or digits."))
     }
 
     pub fn selects(&self, Status { reference, summary, .. }: &Status) -> bool {

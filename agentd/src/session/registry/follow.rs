@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use agentd_checkpoint::ManifestId;
+use agentd_types::{ApiError, Entry, ErrorCode, Result, Seq, SessionRef};
 use tokio::{sync::watch, time::sleep};
 
 use super::{Presence, Registry};
 use crate::{
-    failure::{Code, Failure, Result},
-    log::{Entry, Log, Reader, Seq},
-    session::{SessionRef, error::Error, journal::stored::Stored},
+    events::{Log, Reader},
+    session::{error::Error, journal::stored::Stored},
 };
 
 /// How often to look in the store for what another daemon has committed.
@@ -60,7 +60,7 @@ impl Follower {
     /// The next events, or None at the end.
     pub async fn next(&mut self) -> Result<Option<Vec<Entry>>> {
         loop {
-            match self.source.reader.next().await.map_err(Failure::from) {
+            match self.source.reader.next().await.map_err(ApiError::from) {
                 Ok(Some(entries)) => {
                     self.cursor = entries.last().map_or(self.cursor, |entry| entry.seq);
                     return Ok(Some(entries));
@@ -76,7 +76,7 @@ impl Follower {
                     // A later commit may have collected the packs that were being read.
                     let was = self.source.stored.clone();
                     self.reopen().await?;
-                    if failure.code != Code::CheckpointCorrupt || self.source.stored == was {
+                    if failure.code != ErrorCode::CheckpointCorrupt || self.source.stored == was {
                         return Err(failure);
                     }
                 }

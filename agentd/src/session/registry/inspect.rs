@@ -2,13 +2,14 @@
 
 use std::{sync::Arc, time::SystemTime};
 
+use agentd_types::{ApiError, Result, SessionRef};
+
 use super::{Presence, Registry};
 use crate::{
     disk::unblock,
-    failure::{Failure, Result},
     process::{Usage, usage},
     session::{
-        SessionRef, Status, Taken,
+        Status, Taken,
         journal::{
             inbox::{Inbox, Preview},
             stored::Stored,
@@ -25,7 +26,7 @@ pub struct Inspection {
     pub omitted_processes: usize,
     pub sampled_at: SystemTime,
     /// Why some of it is missing.
-    pub incomplete: Option<Failure>,
+    pub incomplete: Option<ApiError>,
 }
 
 impl Registry {

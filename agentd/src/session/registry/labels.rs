@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use agentd_types::{ApiError, ErrorCode, Result, SessionRef};
+
 use super::Registry;
-use crate::{
-    failure::{Code, Failure, Result},
-    session::{
-        Command, SessionRef, Status,
-        journal::{record::Summary, stored::RACE_ATTEMPTS},
-    },
+use crate::session::{
+    Command, Status,
+    journal::{record::Summary, stored::RACE_ATTEMPTS},
 };
 
 /// How many labels a session may have. Every journal record repeats them.
@@ -19,26 +18,26 @@ const MAX_VALUE_BYTES: usize = 256;
 pub type Labels = BTreeMap<String, String>;
 
 pub fn check_labels(labels: &Labels) -> Result<()> {
-    Failure::check_limit("the number of labels", labels.len(), MAX_LABELS)?;
+    ApiError::check_limit("the number of labels", labels.len(), MAX_LABELS)?;
     labels.iter().try_for_each(|(key, value)| {
         check_key(key)?;
-        Failure::check_limit(&format!("the length of label {key}"), value.len(), MAX_VALUE_BYTES)
+        ApiError::check_limit(&format!("the length of label {key}"), value.len(), MAX_VALUE_BYTES)
     })
 }
 
 pub(super) fn check_keys(keys: &[String]) -> Result<()> {
-    Failure::check_limit("the number of labels", keys.len(), MAX_LABELS)?;
+    ApiError::check_limit("the number of labels", keys.len(), MAX_LABELS)?;
     keys.iter().try_for_each(|key| check_key(key))
 }
 
 fn check_key(key: &str) -> Result<()> {
-    Failure::check_limit("the length of a label's key", key.len(), MAX_KEY_BYTES)?;
+    ApiError::check_limit("the length of a label's key", key.len(), MAX_KEY_BYTES)?;
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._/-".contains(c);
     if key.starts_with(|c: char| c.is_ascii_alphanumeric()) && key.chars().all(is_allowed) {
         return Ok(());
     }
     let fix = "Use ASCII letters, digits and ._/-, and start with a letter or digit.";
-    Err(Failure::invalid(format!("{key:?} cannot be a label's key"), fix))
+    Err(ApiError::invalid(format!("{key:?} cannot be a label's key"), fix))
 }
 
 impl Registry {
@@ -53,7 +52,7 @@ impl Registry {
         check_keys(&remove)?;
         if let Some(key) = remove.iter().find(|key| set.contains_key(*key)) {
             let message = format!("the label {key} is both set and removed");
-            return Err(Failure::invalid(message, "Leave one of them out."));
+            return Err(ApiError::invalid(message, "Leave one of them out."));
         }
         let mut attempts = RACE_ATTEMPTS;
         loop {
@@ -67,7 +66,8 @@ impl Registry {
             });
             match self.ask(reference, |reply| Command::Amend(change, reply)).await {
                 // Another daemon may only have been changing labels too.
-                Err(failure) if failure.code == Code::SessionOwnedElsewhere && attempts > 0 => {}
+                Err(failure)
+                    if failure.code == ErrorCode::SessionOwnedElsewhere && attempts > 0 => {}
                 Err(failure) => return Err(failure),
                 Ok(()) => return self.get(reference).await,
             }

@@ -2,15 +2,11 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use agentd_types::{ErrorCode, Mode, Result, SessionRef, State};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{Filter, Registry};
-use crate::{
-    agent::Mode,
-    failure::{Code, Result},
-    log::State,
-    session::{Command, SessionRef, Status, command::Reply, journal::stored::Stored},
-};
+use crate::session::{Command, Status, command::Reply, journal::stored::Stored};
 
 /// How many journals are read at once.
 const CONCURRENCY: usize = 16;
@@ -69,7 +65,7 @@ impl Registry {
 
     async fn was_used(&self, reference: &SessionRef) -> Result<bool> {
         match Stored::find(self.host(), reference).await {
-            Err(failure) if failure.code == Code::CheckpointCorrupt => Ok(true),
+            Err(failure) if failure.code == ErrorCode::CheckpointCorrupt => Ok(true),
             found => Ok(found?.is_some()),
         }
     }
@@ -82,8 +78,8 @@ impl Registry {
                 Ok(None)
             }
             Ok(status) => Ok(Some(status)),
-            Err(failure) if failure.code == Code::SessionNotFound => Ok(None),
-            Err(failure) if failure.code == Code::CheckpointCorrupt => {
+            Err(failure) if failure.code == ErrorCode::SessionNotFound => Ok(None),
+            Err(failure) if failure.code == ErrorCode::CheckpointCorrupt => {
                 tracing::warn!(session = %reference, %failure, "left out of the list");
                 Ok(None)
             }

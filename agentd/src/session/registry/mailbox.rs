@@ -2,13 +2,11 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
+use agentd_types::{ApiError, ErrorCode, Result, SessionRef};
 use tokio::sync::mpsc;
 
 use super::Registry;
-use crate::{
-    failure::{Code, Failure, Result},
-    session::{Command, Live, SessionRef, tenure::Tenure},
-};
+use crate::session::{Command, Live, tenure::Tenure};
 
 pub struct Mailbox {
     registry: Registry,
@@ -59,7 +57,7 @@ impl Mailbox {
         if others.count() >= limit {
             let message = format!("the limit of {limit} awake sessions is reached");
             let fix = "Hibernate or stop one, use another daemon, or raise --max-sessions.";
-            return Err(Failure::new(Code::LimitExceeded, message, fix));
+            return Err(ApiError::new(ErrorCode::LimitExceeded, message, fix));
         }
         if let Some(slot) = slots.get_mut(&self.reference) {
             slot.has_seat = true;

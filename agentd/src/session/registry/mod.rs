@@ -17,8 +17,18 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use agentd_types::{ApiError, ErrorCode, Result, SessionRef, State};
 use tokio::sync::{mpsc, watch};
 use tracing::Instrument;
+
+use super::{
+    Command, Creation, Host, Live, Status, Variables, Visit,
+    command::Reply,
+    error::Error,
+    journal::{record::Summary, stored::Stored},
+    task::{Task, create},
+};
+use crate::events::Log;
 
 pub use self::{
     archive::Archive,
@@ -29,17 +39,6 @@ pub use self::{
     listing::Page,
     mailbox::Mailbox,
     watcher::{Sighting, Watcher},
-};
-use super::{
-    Command, Creation, Host, Live, SessionRef, Status, Variables, Visit,
-    command::Reply,
-    error::Error,
-    journal::{record::Summary, stored::Stored},
-    task::{Task, create},
-};
-use crate::{
-    failure::{Code, Failure, Result},
-    log::{Log, State},
 };
 
 /// How many commands may wait for one session.
@@ -200,7 +199,7 @@ impl Registry {
     fn post(&self, reference: &SessionRef, command: Command) -> Result<()> {
         if self.host.is_enclosed() && self.host.enclosure_of(reference).is_none() {
             let message = "this daemon runs only the session that its container was made for";
-            return Err(Failure::invalid(message, "Ask the daemon outside the container."));
+            return Err(ApiError::invalid(message, "Ask the daemon outside the container."));
         }
         let mut slots = self.slots();
         if self.host.exiting.is_cancelled() {
@@ -211,7 +210,7 @@ impl Registry {
         drop(slots);
         posted.map_err(|_| {
             let message = format!("{MAX_QUEUED_COMMANDS} calls already wait for the session");
-            Failure::new(Code::LimitExceeded, message, "Wait for them to return.")
+            ApiError::new(ErrorCode::LimitExceeded, message, "Wait for them to return.")
         })
     }
 

@@ -2,11 +2,12 @@
 
 use std::fs;
 
+use agentd_types::{ErrorCode, Result, SessionRef, cannot};
+
 use super::Registry;
 use crate::{
-    disk::{cannot, unblock},
-    failure::{Code, Result},
-    session::{Command, SessionRef, command::Reply, pause::pause_after},
+    disk::unblock,
+    session::{Command, command::Reply, pause::pause_after},
 };
 
 impl Registry {
@@ -36,7 +37,7 @@ impl Registry {
         let mut pause = pause_after(None);
         while let Err(failure) = outcome {
             tracing::warn!(session = %reference, %failure, "cannot recover");
-            if failure.code != Code::StoreUnavailable {
+            if failure.code != ErrorCode::StoreUnavailable {
                 return;
             }
             tokio::time::sleep(pause).await;

@@ -2,13 +2,11 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
+use agentd_types::Result;
 use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::{Filter, Registry};
-use crate::{
-    failure::Result,
-    session::{Status, error::Error, feed::Change},
-};
+use crate::session::{Status, error::Error, feed::Change};
 
 /// One entry of a watch. `session.proto` describes each kind.
 pub enum Sighting {

@@ -1,20 +1,16 @@
 //! What each command means for a session whose agent runs.
 
+use agentd_types::{ApiError, Approval, Mode, Result};
 use nix::libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use super::{Finish, Run};
-use crate::{
-    agent::Mode,
-    failure::{Failure, Result},
-    log::Approval,
-    session::{
-        Command, Restoration, Typed,
-        command::Reply,
-        error::Error,
-        journal::record::Kind,
-        machine::Input,
-        task::{create::check_retry, wake::place},
-    },
+use crate::session::{
+    Command, Restoration, Typed,
+    command::Reply,
+    error::Error,
+    journal::record::Kind,
+    machine::Input,
+    task::{create::check_retry, wake::place},
 };
 
 /// How many requests of one kind may wait for the agent or for a checkpoint.
@@ -48,7 +44,7 @@ impl Run<'_> {
                 if matches!(signal, SIGHUP | SIGINT | SIGQUIT | SIGTERM) {
                     self.inputs.push_back(Input::ExitInvited);
                 }
-                reply.send(self.process.signal(signal).await.map_err(Failure::from));
+                reply.send(self.process.signal(signal).await.map_err(ApiError::from));
             }
             Command::Answer { id, allow, reply } => reply.send(self.answer(id.as_deref(), allow)),
             Command::Interrupt(reply) => {
@@ -83,7 +79,7 @@ impl Run<'_> {
     fn check(&self, command: &Command) -> Result<()> {
         let mode = self.tenure.spec.mode;
         let room =
-            |what, waiting: usize| Failure::check_limit(what, waiting + 1, MAX_WAITING_REQUESTS);
+            |what, waiting: usize| ApiError::check_limit(what, waiting + 1, MAX_WAITING_REQUESTS);
         match command {
             Command::Send(..) | Command::Hibernate { .. } | Command::Restore(..)
                 if mode != Mode::Rpc =>
@@ -99,7 +95,7 @@ impl Run<'_> {
                 check_retry(&self.tenure.status.borrow(), &self.tenure.spec, asked)
             }
             Command::Type(..) => room("the number of waiting writes", self.early_input.len()),
-            Command::Visit(..) => Failure::check_limit(
+            Command::Visit(..) => ApiError::check_limit(
                 "the number of calls that wait for the agent to start",
                 self.early_visits.len() + 1,
                 MAX_WAITING_VISITS,
@@ -133,8 +129,8 @@ impl Run<'_> {
         let is_meant = |open: &&Approval| id.is_none_or(|id| id == open.id);
         let open = self.tenure.status.borrow().approvals.iter().find(is_meant).cloned();
         let approval = open.ok_or(Error::NoApproval)?;
-        let actions = self.protocol.answer(&approval.id, allow).ok_or_else(|| {
-            Failure::invalid(
+        let actions = self.protocol.answer_approval(&approval.id, allow).ok_or_else(|| {
+            ApiError::invalid(
                 "the profile has no line that gives this answer",
                 "Answer on the agent's stdin.",
             )
@@ -151,7 +147,7 @@ impl Run<'_> {
             Ok(bytes) => bytes,
             Err(failure) => return reply.refuse(failure),
         };
-        let actions = self.protocol.input(&bytes);
+        let actions = self.protocol.observe_input(&bytes);
         self.stdin.write(bytes);
         self.act_on(actions);
         if typed.close {

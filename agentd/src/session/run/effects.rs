@@ -1,13 +1,12 @@
 //! Carries out the machine's effects, and reports back on those that take time.
 
+use agentd_types::{ErrorCode, Event, Outcome, Result, Retired};
 use nix::sys::signal::Signal;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::{Finish, Run};
 use crate::{
-    failure::{Code, Result},
-    log::{Event, Outcome, Retired},
     process::Exit,
     session::{
         command::Reply,
@@ -44,14 +43,14 @@ impl Run<'_> {
 
     async fn deliver(&mut self) {
         let Some((id, message)) = self.tenure.inbox.oldest() else { return };
-        let (id, actions) = (*id, self.protocol.message(&message.text));
+        let (id, actions) = (*id, self.protocol.send_message(&message.text));
         let delivery = self.tenure.inbox.deliveries + 1;
         if delivery > 1 {
             // A first delivery is taken for granted after a crash. Later ones have to be counted.
             self.tenure.inbox.deliveries = delivery;
             let count =
                 self.tenure.ledger.append(Kind::Renewal, |record| record.deliveries = delivery);
-            if count.await.is_err_and(|failure| failure.code == Code::SessionOwnedElsewhere) {
+            if count.await.is_err_and(|failure| failure.code == ErrorCode::SessionOwnedElsewhere) {
                 return;
             }
         }
@@ -91,7 +90,7 @@ impl Run<'_> {
             sandbox: self.live.sandbox.clone(),
             stay_frozen: save.before_sleep,
         };
-        let snapshot = self.tenure.snapshot(source, self.protocol.captures());
+        let snapshot = self.tenure.snapshot(source, self.protocol.resume_state());
         let snapshot = Snapshot { label, is_base: save.base, ..snapshot };
         let snapshot = Some(snapshot).filter(|_| !self.tenure.spec.no_session);
         let retired = save.retire.and_then(|outcome| self.retired(outcome));

@@ -1,12 +1,11 @@
 //! Turns the way that the agent ends into events and a failure.
 
+use agentd_adapters::Start;
+use agentd_types::{ApiError, Event};
 use nix::sys::signal::Signal;
 
 use super::{Finish, Run};
 use crate::{
-    agent::Start,
-    failure::Failure,
-    log::Event,
     metrics::{self, Operation, TurnEnd},
     process::Exit,
     session::{
@@ -32,7 +31,7 @@ impl Run<'_> {
     }
 
     /// Returns why the agent crashed, if it did.
-    pub(super) fn record_exit(&mut self, finish: &Finish) -> Option<Failure> {
+    pub(super) fn record_exit(&mut self, finish: &Finish) -> Option<ApiError> {
         let failure = self.log_exit(finish);
         if let Some(failure) = &failure {
             let is_waking = self.tenure.waking_since.is_some();
@@ -49,7 +48,7 @@ impl Run<'_> {
     }
 
     /// Logs the agent's end, unless it only went to sleep.
-    fn log_exit(&mut self, finish: &Finish) -> Option<Failure> {
+    fn log_exit(&mut self, finish: &Finish) -> Option<ApiError> {
         // An agent that had not ended was killed by the sweep.
         let exit =
             self.exit.clone().unwrap_or_else(|| Exit::Lost("it was killed by the daemon".into()));
@@ -83,7 +82,7 @@ impl Run<'_> {
         let (cause, last_stderr) =
             if error.is_some() || was_killed { (how, stderr) } else { Default::default() };
         self.tenure.log.push(Event::Exited { exit_code, signal, cause, last_stderr });
-        error.map(Failure::from)
+        error.map(ApiError::from)
     }
 }
 

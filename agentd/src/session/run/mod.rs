@@ -16,13 +16,14 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use agentd_adapters::{Adapter, Profile, Start};
+use agentd_types::{ApiError, Mode, Result, ResumeState, Retired};
 use tokio::{
     sync::{oneshot, watch},
     time::sleep_until,
 };
 use tokio_util::task::AbortOnDropHandle;
 
-pub(super) use self::exit::without_last_words;
 use self::{output::Transcript, probe::Probe, stdin::Stdin};
 use super::{
     Command, Live, Taken, Typed, Visit,
@@ -33,12 +34,9 @@ use super::{
     registry::Mailbox,
     tenure::{Tenure, save::Committed},
 };
-use crate::{
-    agent::{Captures, Mode, Profile, Protocol, Start},
-    failure::{Failure, Result},
-    log::Retired,
-    process::{Exit, Frozen, Pipe, Process},
-};
+use crate::process::{Exit, Frozen, Pipe, Process};
+
+pub(super) use self::exit::without_last_words;
 
 /// How soon to try the log's file again after it could not be written.
 const FLUSH_RETRY: Duration = Duration::from_secs(1);
@@ -54,18 +52,18 @@ pub enum Finish {
 /// What is left to do with after a run.
 pub struct Aftermath {
     pub finish: Finish,
-    pub captures: Captures,
+    pub captures: ResumeState,
     /// The message that the last checkpoint is to retire.
     pub retired: Option<Retired>,
     /// Why the agent crashed or did not come up.
-    pub failure: Option<Failure>,
+    pub failure: Option<ApiError>,
 }
 
 pub struct Run<'a> {
     tenure: &'a mut Tenure,
     machine: Machine,
     profile: Arc<Profile>,
-    protocol: Protocol,
+    protocol: Box<dyn Adapter>,
     start: Start,
     live: Arc<Live>,
     visits: watch::Receiver<usize>,
@@ -141,7 +139,7 @@ impl<'a> Run<'a> {
     /// Gives a one-shot agent its task.
     pub fn hand_over(&mut self, task: Option<String>, keep_open: bool) {
         if let Some(task) = task {
-            let actions = self.protocol.message(&task);
+            let actions = self.protocol.send_message(&task);
             self.act_on(actions);
         }
         if !keep_open {
@@ -273,7 +271,7 @@ impl<'a> Run<'a> {
             saving.await.ok();
         }
         self.drain();
-        let last_words = self.protocol.end();
+        let last_words = self.protocol.end_of_output();
         self.act_on(last_words);
         let failure = self.record_exit(&finish);
         self.tenure.flush().await;
@@ -290,7 +288,7 @@ impl<'a> Run<'a> {
             Finish::Ended(Ending::Ended { retire: Some(outcome), .. }) => self.retired(outcome),
             _ => None,
         };
-        Aftermath { finish, captures: self.protocol.captures().clone(), retired, failure }
+        Aftermath { finish, captures: self.protocol.resume_state().clone(), retired, failure }
     }
 }
 

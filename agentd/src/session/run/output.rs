@@ -2,20 +2,16 @@
 
 use std::mem;
 
+use agentd_adapters::AgentEvent;
 use agentd_sandbox::Refusal;
+use agentd_types::{ApiError, Approval, Approve, ErrorCode, Event, MessageId, clip};
 use bytes::Bytes;
 use futures_util::FutureExt;
 
 use super::{Finish, Run, turn::Turn};
 use crate::{
-    agent::Action,
-    failure::{Code, Failure},
-    log::{Approval, Event, MessageId, clip},
     metrics::{self, Operation, TurnEnd},
-    session::{
-        Approve,
-        machine::{Ending, Input},
-    },
+    session::machine::{Ending, Input},
 };
 
 /// How much of stderr an exit event repeats.
@@ -47,7 +43,7 @@ impl Transcript {
 impl Run<'_> {
     pub(super) fn on_stdout(&mut self, bytes: Bytes) {
         metrics::output(bytes.len());
-        let actions = self.protocol.output(bytes);
+        let actions = self.protocol.read_output(bytes);
         self.act_on(actions);
         self.note_output();
     }
@@ -85,7 +81,7 @@ impl Run<'_> {
         }
     }
 
-    pub(super) fn act_on(&mut self, actions: Vec<Action>) {
+    pub(super) fn act_on(&mut self, actions: Vec<AgentEvent>) {
         for action in actions {
             self.follow_turn(&action);
             if let Some(event) = self.interpret(action) {
@@ -98,69 +94,71 @@ impl Run<'_> {
     }
 
     /// A message's turn ends when its outcome is known, in `retired`.
-    fn follow_turn(&mut self, action: &Action) {
+    fn follow_turn(&mut self, action: &AgentEvent) {
         let Transcript { turn, error, .. } = &mut self.transcript;
         match action {
-            Action::ToolCall { name, .. } => turn.note_tool_call(name),
+            AgentEvent::ToolCall { name, .. } => turn.note_tool_call(name),
             // A short turn can begin and end within one read.
-            Action::Answer(_) => turn.begin(None),
-            Action::Error(_) => metrics::failure(Operation::Turn, Code::ModelFailed),
-            Action::Settled if turn.message().is_none() => {
+            AgentEvent::Answer(_) => turn.begin(None),
+            AgentEvent::Error(_) => metrics::failure(Operation::Turn, ErrorCode::ModelFailed),
+            AgentEvent::Settled if turn.message().is_none() => {
                 turn.end(if error.is_some() { TurnEnd::Failed } else { TurnEnd::Done });
             }
             _ => {}
         }
     }
 
-    fn interpret(&mut self, action: Action) -> Option<Event> {
+    fn interpret(&mut self, action: AgentEvent) -> Option<Event> {
         match action {
-            Action::Stdout(bytes) => {
+            AgentEvent::Stdout(bytes) => {
                 for piece in bytes.chunks(MAX_STDOUT_BYTES) {
                     self.tenure.log.push(Event::Stdout(bytes.slice_ref(piece)));
                 }
             }
-            Action::Text(text) => return Some(Event::Text(clip(text))),
-            Action::ToolCall { name, arguments } => {
+            AgentEvent::Text(text) => return Some(Event::Text(clip(text))),
+            AgentEvent::ToolCall { name, arguments } => {
                 return Some(Event::ToolCall { name: clip(name), arguments: clip(arguments) });
             }
-            Action::Write(bytes) => self.stdin.write(bytes),
-            Action::Ready => self.on_ready(),
-            Action::Busy => self.inputs.push_back(Input::Busy),
-            Action::Settled => {
+            AgentEvent::Write(bytes) => self.stdin.write(bytes),
+            AgentEvent::Ready => self.on_ready(),
+            AgentEvent::Busy => self.inputs.push_back(Input::Busy),
+            AgentEvent::Settled => {
                 self.tenure.touch();
                 self.inputs.push_back(Input::Settled);
             }
-            Action::Answer(text) => {
+            AgentEvent::Answer(text) => {
                 (self.transcript.answer, self.transcript.error) = (clip(text), None)
             }
-            Action::Error(text) => {
+            AgentEvent::Error(text) => {
                 let text = self.transcript.error.insert(clip(text));
                 let mut fix = "Check the provider's key, the model's name and the network.";
                 if OUT_OF_SPACE.iter().any(|words| text.contains(words)) {
                     self.inputs.push_back(Input::OutOfSpace);
                     fix = "Free space in the workspace and the state directory.";
                 }
-                return Some(Event::Error(Failure::new(Code::ModelFailed, text, fix)));
+                return Some(Event::Error(ApiError::new(ErrorCode::ModelFailed, text, fix)));
             }
-            Action::Approval { id, title, .. } if self.tenure.spec.approve == Approve::Never => {
-                let denial = self.protocol.answer(&id, false);
+            AgentEvent::Approval { id, title, .. }
+                if self.tenure.spec.approve == Approve::Never =>
+            {
+                let denial = self.protocol.answer_approval(&id, false);
                 self.act_on(denial.unwrap_or_default());
                 return Some(Event::Notice(format!("denied by --approve never: {}", clip(title))));
             }
-            Action::Approval { id, title, detail } => {
+            AgentEvent::Approval { id, title, detail } => {
                 let approval = Approval { id, title: clip(title), detail: clip(detail) };
                 self.tenure.status.send_modify(|status| status.approvals.push(approval.clone()));
                 self.inputs.push_back(Input::Waiting(true));
                 return Some(Event::Approval(approval));
             }
-            Action::ApprovalClosed { id } => {
+            AgentEvent::ApprovalClosed { id } => {
                 self.tenure
                     .status
                     .send_modify(|status| status.approvals.retain(|open| open.id != id));
                 self.inputs
                     .push_back(Input::Waiting(!self.tenure.status.borrow().approvals.is_empty()));
             }
-            Action::Mismatch(cause) => {
+            AgentEvent::Mismatch(cause) => {
                 self.transcript.mismatch = Some(cause);
                 self.finish = Some(Finish::Ended(Ending::NeverReady { invited: false }));
             }

@@ -2,12 +2,12 @@
 
 use std::{mem, time::Duration};
 
+use agentd_types::{ApiError, ErrorCode, Result};
 use bytes::Bytes;
 use tokio::{io::AsyncWriteExt, net::unix::pipe, sync::mpsc, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    failure::{Code, Failure, Result},
     process::{Serials, Terminal},
     session::{Typed, command::Reply, error::Error},
 };
@@ -71,12 +71,12 @@ impl Stdin {
         if (MAX_QUEUED_WRITES - self.queue.capacity()).div_ceil(2) >= MAX_TYPED_WRITES {
             let message = format!("the agent is not reading, and {MAX_TYPED_WRITES} writes wait");
             let fix = "Wait for each write to return before the next.";
-            return Err(Failure::new(Code::LimitExceeded, message, fix));
+            return Err(ApiError::new(ErrorCode::LimitExceeded, message, fix));
         }
         let rest = memchr::memchr(b'\n', &typed.data).unwrap_or(typed.data.len());
         let length = self.partial_line.len() + rest;
         // Its start goes too, or no line could follow it.
-        Failure::check_limit("the length of a line of input", length, MAX_TYPED_LINE_BYTES)
+        ApiError::check_limit("the length of a line of input", length, MAX_TYPED_LINE_BYTES)
             .inspect_err(|_| self.partial_line = Vec::new())?;
         if typed.serial.as_ref().is_some_and(|serial| self.serials.is_retry(serial)) {
             return Ok(Bytes::new());

@@ -2,10 +2,9 @@
 
 use std::time::Instant;
 
-use crate::{
-    log::{MessageId, Outcome},
-    metrics::{self, TurnEnd},
-};
+use agentd_types::{MessageId, Outcome};
+
+use crate::metrics::{self, TurnEnd};
 
 /// The longest name of a tool that is logged. The model makes it up.
 const MAX_TOOL_NAME_BYTES: usize = 64;

@@ -1,10 +1,9 @@
 //! What runs in the sandbox beside the agent: the calls that visit it, and its services.
 
+use agentd_types::Event;
+
 use super::Run;
-use crate::{
-    log::Event,
-    session::{Visit, machine::Input},
-};
+use crate::session::{Visit, machine::Input};
 
 impl Run<'_> {
     /// Not before the handshake, because a wake that fails there discards its files.

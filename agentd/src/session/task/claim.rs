@@ -1,10 +1,10 @@
 //! Reads a session from the store and claims it, though other daemons may do the same.
 
+use agentd_types::{ApiError, ErrorCode, Result, State};
+
 use super::Task;
 use crate::{
     disk::unblock,
-    failure::{Code, Failure, Result},
-    log::State,
     session::{
         Variables,
         error::Error,
@@ -30,7 +30,7 @@ impl Task {
     }
 
     /// An object that is missing is no damage if another daemon has collected it since `read`.
-    pub(super) async fn unless_outrun(&self, read: &Record, failure: Failure) -> Failure {
+    pub(super) async fn unless_outrun(&self, read: &Record, failure: ApiError) -> ApiError {
         match Stored::has_outdated(&self.host, &self.reference, read, failure.code).await {
             true => self.outrun().await,
             false => failure,
@@ -63,7 +63,7 @@ impl Task {
             };
             let private = self.host.places(&self.reference).private;
             unblock(move || std::fs::remove_dir(private).ok()).await;
-            if failure.code != Code::SessionOwnedElsewhere {
+            if failure.code != ErrorCode::SessionOwnedElsewhere {
                 return Err(self.unless_outrun(&read, failure).await);
             }
             let stored = self.load_free().await?;
@@ -104,14 +104,15 @@ impl Task {
                 Err(failure) => Err(failure),
             };
             match claimed {
-                Err(failure) if failure.code == Code::SessionOwnedElsewhere && attempts > 0 => {}
+                Err(failure)
+                    if failure.code == ErrorCode::SessionOwnedElsewhere && attempts > 0 => {}
                 claimed => return claimed,
             }
         }
     }
 
     /// Names the daemon that wrote to the journal first.
-    pub(super) async fn outrun(&self) -> Failure {
+    pub(super) async fn outrun(&self) -> ApiError {
         self.load_free().await.err().unwrap_or_else(|| Error::TakenOver.into())
     }
 }

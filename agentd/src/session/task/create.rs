@@ -6,16 +6,15 @@ use std::{
     time::SystemTime,
 };
 
+use agentd_adapters::Start;
 use agentd_checkpoint::Root;
+use agentd_types::{ApiError, ErrorCode, Mode, Result, ResumeState, SessionRef, Spec, State};
 
 use super::destroy::destroy;
 use crate::{
-    agent::{Captures, Mode, Start},
     disk::unblock,
-    failure::{Code, Failure, Result},
-    log::State,
     session::{
-        Creation, Host, Letter, SessionRef, Spec, Status,
+        Creation, Host, Letter, Status,
         enclosure::Container,
         error::Error,
         journal::{record::Summary, stored::Stored},
@@ -47,7 +46,7 @@ fn within(workspace: Option<&Path>, cwd: &Path) -> Result<PathBuf> {
     }
     let outside = || {
         let message = format!("{} is not in the workspace", cwd.display());
-        Failure::invalid(message, "Give --cwd a directory inside the one given to -C.")
+        ApiError::invalid(message, "Give --cwd a directory inside the one given to -C.")
     };
     let workspace = workspace.ok_or_else(outside)?;
     let resolved = workspace::existing(&workspace.join(cwd))?;
@@ -92,7 +91,7 @@ pub async fn create(
         workspace: path.clone(),
         variables: variables.clone(),
         start: Start::Fresh,
-        captures: Captures::new(),
+        captures: ResumeState::new(),
     };
     let launch = setting.clone().check().await?;
     if !launch.has_model {
@@ -138,7 +137,7 @@ pub async fn create(
             Err(failure) => {
                 // These are in this daemon's state directory, and no agent has seen them.
                 places.remove_all().await?;
-                let was_outrun = failure.code == Code::SessionOwnedElsewhere
+                let was_outrun = failure.code == ErrorCode::SessionOwnedElsewhere
                     && is_made(host, reference, creation).await?;
                 return if was_outrun { Ok(None) } else { Err(failure) };
             }

@@ -1,17 +1,15 @@
 //! Destroys a session.
 
-use crate::{
-    failure::Result,
-    log::State,
-    session::{
-        Host, SessionRef,
-        error::Error,
-        feed::Change,
-        host::remove,
-        journal::{
-            record::Kind,
-            stored::{RACE_ATTEMPTS, Stored},
-        },
+use agentd_types::{Result, SessionRef, State};
+
+use crate::session::{
+    Host,
+    error::Error,
+    feed::Change,
+    host::remove,
+    journal::{
+        record::Kind,
+        stored::{RACE_ATTEMPTS, Stored},
     },
 };
 

@@ -3,14 +3,13 @@
 use std::{path::PathBuf, sync::Arc, time::SystemTime};
 
 use agentd_checkpoint::{CheckpointId, History};
+use agentd_types::{Event, Result, SessionRef, Spec, State};
 
 use super::destroy::destroy;
 use crate::{
     disk::unblock,
-    failure::Result,
-    log::{Event, State},
     session::{
-        Host, SessionRef, Spec,
+        Host,
         error::Error,
         journal::record::Summary,
         launch::{check_apart, owner_of},

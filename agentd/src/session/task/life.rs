@@ -2,24 +2,20 @@
 
 use std::time::Duration;
 
+use agentd_types::{ApiError, ErrorCode, Event, Mode, Result, ResumeState, Retired, State};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{destroy::destroy, wake::wake};
-use crate::{
-    agent::{Captures, Mode},
-    failure::{Code, Failure, Result},
-    log::{Event, Retired, State},
-    session::{
-        Command, Restoration, Taken,
-        error::Error,
-        host::remove,
-        journal::record::{Kind, Record},
-        machine::Ending,
-        pause::pause_after,
-        registry::Mailbox,
-        run::{Aftermath, Finish, Run},
-        tenure::{Tenure, save::Source},
-    },
+use crate::session::{
+    Command, Restoration, Taken,
+    error::Error,
+    host::remove,
+    journal::record::{Kind, Record},
+    machine::Ending,
+    pause::pause_after,
+    registry::Mailbox,
+    run::{Aftermath, Finish, Run},
+    tenure::{Tenure, save::Source},
 };
 
 /// How many crashes in a row, with no message retired between them, are followed by a new start.
@@ -116,7 +112,7 @@ pub async fn forget(mut tenure: Tenure, mailbox: &mut Mailbox, aftermath: Afterm
 pub async fn save_last(
     tenure: &mut Tenure,
     mailbox: &mut Mailbox,
-    captures: &Captures,
+    captures: &ResumeState,
     retired: Option<Retired>,
 ) -> Result<()> {
     let mut patience = Patience::new();
@@ -144,7 +140,7 @@ pub async fn release(
     mut tenure: Tenure,
     mailbox: &mut Mailbox,
     state: State,
-    cause: Option<Failure>,
+    cause: Option<ApiError>,
 ) {
     if let Some(failure) = &cause {
         tenure.report(failure);
@@ -163,7 +159,7 @@ pub async fn release(
         tenure.describe(|summary| summary.last_failure = Some(failure.clone()));
         if state.has_ended()
             && !tenure.has_unsaved_files
-            && failure.code != Code::SessionOwnedElsewhere
+            && failure.code != ErrorCode::SessionOwnedElsewhere
         {
             // Only the log is at stake, and `run` should not wait for the store to have it.
             announce_end(&mut tenure, state).await;
@@ -213,7 +209,7 @@ async fn tidy(tenure: &Tenure, state: State) {
 }
 
 /// Lets go of a session without a release. Its files stay, since they may be in no checkpoint.
-async fn abandon(mut tenure: Tenure, cause: &Failure) {
+async fn abandon(mut tenure: Tenure, cause: &ApiError) {
     tracing::info!(%cause, "letting go of the session");
     tenure.waiters.refuse_all(cause);
     remove(&tenure.places.tmp).await.ok();
@@ -232,9 +228,9 @@ impl Patience {
         &mut self,
         tenure: &mut Tenure,
         mailbox: &mut Mailbox,
-        failure: Failure,
+        failure: ApiError,
     ) -> Result<()> {
-        if failure.code != Code::StoreUnavailable {
+        if failure.code != ErrorCode::StoreUnavailable {
             return Err(failure);
         }
         tenure.waiters.refuse_all(&failure);

@@ -10,6 +10,8 @@ pub mod wake;
 
 use std::sync::Arc;
 
+use agentd_types::{ErrorCode, Mode, Result, SessionRef, State};
+
 use self::{
     create::create,
     destroy::destroy,
@@ -18,7 +20,7 @@ use self::{
     wake::wake,
 };
 use super::{
-    Command, Creation, Host, Letter, Receipt, Restoration, SessionRef, Taken, Variables,
+    Command, Creation, Host, Letter, Receipt, Restoration, Taken, Variables,
     command::{Amendment, Reply},
     error::Error,
     feed::Change,
@@ -30,11 +32,7 @@ use super::{
         save::{Snapshot, Source},
     },
 };
-use crate::{
-    agent::Mode,
-    failure::{Code, Result},
-    log::{Log, State},
-};
+use crate::events::Log;
 
 /// The only one in this daemon that acts on its session. It lasts while there is something to do.
 pub struct Task {
@@ -198,7 +196,7 @@ impl Task {
             (stored.status(&self.host, false), stored.record.summary.clone());
         change(&mut summary)?;
         match stored.rewrite(summary).await {
-            Err(failure) if failure.code == Code::SessionOwnedElsewhere => {
+            Err(failure) if failure.code == ErrorCode::SessionOwnedElsewhere => {
                 return Err(self.outrun().await);
             }
             written => written?,

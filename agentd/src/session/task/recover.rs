@@ -1,5 +1,7 @@
 //! Settles a session that this daemon held when it died.
 
+use agentd_types::{Mode, Result, ResumeState, State};
+
 use super::{
     Task,
     destroy::destroy,
@@ -7,10 +9,7 @@ use super::{
     wake::put_to_sleep,
 };
 use crate::{
-    agent::{Captures, Mode},
     disk::unblock,
-    failure::Result,
-    log::State,
     session::{Restoration, Variables, error::Error, host::remove, journal::stored::Stored},
 };
 
@@ -56,7 +55,8 @@ impl Task {
         let (state, failure) = if tenure.spec.mode == Mode::Rpc {
             (State::Hibernated, put_to_sleep(&mut tenure).await.err())
         } else {
-            let unsaved = save_last(&mut tenure, &mut self.mailbox, &Captures::new(), None).await;
+            let unsaved =
+                save_last(&mut tenure, &mut self.mailbox, &ResumeState::new(), None).await;
             (State::Failed, unsaved.err().or(Some(Error::Crashed("its daemon died".into()).into())))
         };
         release(tenure, &mut self.mailbox, state, failure).await;

@@ -2,13 +2,12 @@
 
 use std::time::Instant;
 
+use agentd_adapters::Start;
 use agentd_checkpoint::{Checkpoint, Hint, is_empty};
+use agentd_types::{Event, Outcome, Result, ResumeState, Retired, State, cannot};
 
 use crate::{
-    agent::{Captures, Start},
-    disk::{cannot, unblock},
-    failure::Result,
-    log::{Event, Outcome, Retired, State},
+    disk::unblock,
     metrics,
     session::{
         Restoration,
@@ -135,7 +134,7 @@ fn origin(tenure: &Tenure, asked: &Restoration) -> Result<Option<Origin>> {
     let Some(checkpoint) = chosen.or(tenure.history.base()).cloned() else { return Ok(None) };
     let mut note: Note = from_json("note", &checkpoint.note)?;
     if asked.new_conversation {
-        (note.starts_anew, note.captures) = (true, Captures::new());
+        (note.starts_anew, note.captures) = (true, ResumeState::new());
     }
     Ok(Some(Origin { checkpoint, note }))
 }

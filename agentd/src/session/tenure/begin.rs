@@ -3,15 +3,15 @@
 use std::{sync::Arc, time::SystemTime};
 
 use agentd_checkpoint::{History, Journal, StatCache, Store};
+use agentd_types::{ApiError, Event, Result, Seq, SessionRef, Spec, State};
 use tokio::sync::watch;
 
 use super::{Tenure, save::CLOSING_EVENTS, waiters::Waiters};
 use crate::{
     disk::unblock,
-    failure::{Failure, Result},
-    log::{Event, Seq, State, Writer},
+    events::Writer,
     session::{
-        Host, SessionRef, Spec, Status, Variables,
+        Host, Status, Variables,
         feed::Herald,
         journal::{
             inbox::Inbox,
@@ -32,7 +32,7 @@ pub struct Opened {
 }
 
 impl Opened {
-    pub async fn read(host: &Host, stored: Stored) -> Result<Self, (Failure, Box<Stored>)> {
+    pub async fn read(host: &Host, stored: Stored) -> Result<Self, (ApiError, Box<Stored>)> {
         let parts = async {
             let (spec, history) = tokio::try_join!(stored.spec(), stored.history(host))?;
             Ok((spec, Inbox::load(&stored, &history).await?, history))

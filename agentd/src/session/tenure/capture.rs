@@ -3,13 +3,11 @@
 use std::time::{Duration, SystemTime};
 
 use agentd_checkpoint::{Draft, Hint, StatCache, Tree};
+use agentd_types::Result;
 use tokio::time::Instant;
 
 use super::save::Source;
-use crate::{
-    failure::Result,
-    process::{Frozen, Sandbox},
-};
+use crate::process::{Frozen, Sandbox};
 
 #[derive(Default)]
 pub struct Freeze {

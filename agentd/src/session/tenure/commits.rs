@@ -3,15 +3,13 @@
 use std::{sync::Arc, time::SystemTime};
 
 use agentd_checkpoint::Root;
+use agentd_types::{Result, ResumeState, Retired};
 
 use super::{
     HOME, Tenure, WORKSPACE,
     save::{Commit, Committed, Snapshot, Source},
 };
 use crate::{
-    agent::Captures,
-    failure::Result,
-    log::Retired,
     process::Frozen,
     session::{
         Taken,
@@ -31,7 +29,7 @@ impl Tenure {
     }
 
     /// An unlabelled base.
-    pub fn snapshot(&self, source: Source, captures: &Captures) -> Snapshot {
+    pub fn snapshot(&self, source: Source, captures: &ResumeState) -> Snapshot {
         let workspace = self.status.borrow().summary.workspace.path.clone();
         let (captures, home) = (captures.clone(), self.places.home.clone());
         let goes_on = matches!(source, Source::Running { stay_frozen: false, .. });

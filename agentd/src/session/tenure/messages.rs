@@ -1,9 +1,10 @@
 //! Accepts messages, and answers their retries.
 
+use agentd_types::{Event, MessageId, Result, Retired};
+
 use super::Tenure;
 use crate::{
-    failure::Result,
-    log::{Event, Log, MessageId, Retired},
+    events::Log,
     session::{
         Letter, Receipt,
         command::Reply,

@@ -9,25 +9,24 @@ mod waiters;
 
 use std::{sync::Arc, time::SystemTime};
 
+use agentd_adapters::Profile;
 use agentd_checkpoint::{History, StatCache};
+use agentd_types::{ApiError, Event, Result, SessionRef, Spec, State};
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
 use self::waiters::Waiters;
-pub use self::{begin::Opened, messages::recall_receipt};
 use super::{
-    Host, SessionRef, Spec, Status, Taken, Variables,
+    Host, Status, Taken, Variables,
     command::Amendment,
     feed::Herald,
     host::Places,
     journal::{inbox::Inbox, ledger::Ledger, record::Summary},
     run::without_last_words,
 };
-use crate::{
-    agent::Profile,
-    failure::{Failure, Result},
-    log::{Event, State, Writer},
-};
+use crate::events::Writer;
+
+pub use self::{begin::Opened, messages::recall_receipt};
 
 /// The names of a checkpoint's roots.
 pub const WORKSPACE: &str = "workspace";
@@ -98,7 +97,7 @@ impl Tenure {
     }
 
     /// Shows a failure in the log and in `inspect`.
-    pub fn report(&mut self, failure: &Failure) {
+    pub fn report(&mut self, failure: &ApiError) {
         tracing::warn!(code = %failure.code, cause = without_last_words(&failure.message), "failed");
         self.describe(|summary| summary.last_failure = Some(failure.clone()));
         self.log.push(Event::Error(failure.clone()));

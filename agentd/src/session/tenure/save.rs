@@ -3,13 +3,13 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use agentd_checkpoint::{Checkpoint, Draft, History, Root, StatCache, Tree};
+use agentd_types::{Event, Result, Retired, Seq, State};
 use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::capture::{Freeze, capture};
 use crate::{
-    failure::Result,
-    log::{Event, Retired, Seq, State, Unsaved},
+    events::Unsaved,
     metrics::{self, Operation},
     process::{Frozen, Sandbox},
     session::{

@@ -1,10 +1,8 @@
 //! The callers whose answer depends on something that has yet to happen.
 
-use crate::{
-    failure::Failure,
-    log::{MessageId, Retired, State},
-    session::{Command, Receipt, Taken, command::Reply, error::Error},
-};
+use agentd_types::{ApiError, MessageId, Retired, State};
+
+use crate::session::{Command, Receipt, Taken, command::Reply, error::Error};
 
 #[derive(Default)]
 pub struct Waiters {
@@ -44,18 +42,18 @@ impl Waiters {
     }
 
     /// A checkpoint failed, and the session goes on.
-    pub fn not_saved(&mut self, failure: &Failure) {
+    pub fn not_saved(&mut self, failure: &ApiError) {
         receipt(self.senders.drain(..), None, Some(failure));
         self.refuse_sleep(failure);
     }
 
-    pub fn refuse_sleep(&mut self, failure: &Failure) {
+    pub fn refuse_sleep(&mut self, failure: &ApiError) {
         self.sleepers.drain(..).for_each(|reply| reply.refuse(failure.clone()));
         self.after_sleep.drain(..).for_each(|command| command.refuse(failure.clone()));
     }
 
     /// The session is released in `state`, with `base` to wake from.
-    pub fn released(&mut self, state: State, base: Option<Taken>, failure: Option<Failure>) {
+    pub fn released(&mut self, state: State, base: Option<Taken>, failure: Option<ApiError>) {
         self.stoppers.drain(..).for_each(|reply| reply.send(Ok(())));
         if let Some(base) = base.filter(|_| state == State::Hibernated) {
             self.sleepers.drain(..).for_each(|reply| reply.send(Ok(base.clone())));
@@ -66,7 +64,7 @@ impl Waiters {
     }
 
     /// Nothing that they wait for will happen here. A sender can try again with its key.
-    pub fn refuse_all(&mut self, failure: &Failure) {
+    pub fn refuse_all(&mut self, failure: &ApiError) {
         self.announce_retired();
         self.refuse_sleep(failure);
         for (_, reply) in self.senders.drain(..).chain(self.listeners.drain(..)) {
@@ -81,7 +79,7 @@ impl Waiters {
 fn receipt(
     senders: impl Iterator<Item = (MessageId, Reply<Receipt>)>,
     retired: Option<&Retired>,
-    failure: Option<&Failure>,
+    failure: Option<&ApiError>,
 ) {
     for (id, reply) in senders {
         reply.send(Ok(Receipt { id, retired: retired.cloned(), wake_failure: failure.cloned() }));

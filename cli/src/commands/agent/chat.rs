@@ -13,7 +13,7 @@ use clap::builder::NonEmptyStringValueParser;
 
 use super::{conversation::Conversation, keyboard::Keyboard, list::HOW_TO_ADD};
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     commands::{api_path, values::ApproveFlag},
     ctrl_c::CtrlC,
     exit::INTERRUPTED,
@@ -45,17 +45,17 @@ pub struct Chat {
 /// What cuts a chat short.
 pub enum Stop {
     CtrlC,
-    Failed(Refusal),
+    Failed(CliError),
 }
 
-impl<E: Into<Refusal>> From<E> for Stop {
+impl<E: Into<CliError>> From<E> for Stop {
     fn from(error: E) -> Self {
         Self::Failed(error.into())
     }
 }
 
 impl Chat {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let mut ctrl_c = CtrlC::listen()?;
         let Some((daemon, session)) = ctrl_c.or(self.open(globals)).await.transpose()? else {
             return Ok(INTERRUPTED.into());
@@ -76,7 +76,7 @@ impl Chat {
         }
     }
 
-    async fn open(&self, globals: &Globals) -> Result<(Daemon, Session), Refusal> {
+    async fn open(&self, globals: &Globals) -> Result<(Daemon, Session), CliError> {
         let Some(given) = &self.session else {
             let daemon = Daemon::connect(globals).await?;
             let session = self.create(&daemon).await?;
@@ -87,17 +87,17 @@ impl Chat {
     }
 
     /// Refuses to continue another agent's or another user's conversation by mistake.
-    fn check(&self, session: Session) -> Result<Session, Refusal> {
+    fn check(&self, session: Session) -> Result<Session, CliError> {
         let Session { r#ref: reference, agent, user, .. } = &session;
         let without_revision = agent.split_once(':').map(|(slug, _)| slug);
         if *agent != self.name && without_revision != Some(&self.name) {
-            return Err(Refusal::invalid(
+            return Err(CliError::invalid(
                 format!("{reference} is a session of the agent {agent}, not of {}", self.name),
                 "Name that agent, or leave out --session.",
             ));
         }
         match &self.user {
-            Some(given) if given != user => Err(Refusal::invalid(
+            Some(given) if given != user => Err(CliError::invalid(
                 format!("{reference} was not started for the user {given}"),
                 "Leave out --user to continue it, or --session to start another.",
             )),
@@ -105,7 +105,7 @@ impl Chat {
         }
     }
 
-    async fn create(&self, daemon: &Daemon) -> Result<Session, Refusal> {
+    async fn create(&self, daemon: &Daemon) -> Result<Session, CliError> {
         let client = &daemon.client;
         let definition = match local_agents::find(&self.name)? {
             Some(agent) => Definition::LocalAgent(agent),
@@ -126,14 +126,14 @@ impl Chat {
             Err(error) if error.code() == "AGENT_NOT_FOUND" => {
                 // The daemon's own list lacks the agents of this machine.
                 let Ok(fix) = choices(client).await else { return Err(error.into()) };
-                Err(Refusal::new(error.code(), format!("there is no agent {:?}", self.name), fix))
+                Err(CliError::new(error.code(), format!("there is no agent {:?}", self.name), fix))
             }
             created => Ok(created?),
         }
     }
 }
 
-async fn choices(client: &Client) -> Result<String, Refusal> {
+async fn choices(client: &Client) -> Result<String, CliError> {
     let agents = client.list_agents(local_agents::all()?).await?;
     let names: Vec<_> = agents.into_iter().map(|agent| agent.name).collect();
     Ok(if names.is_empty() {

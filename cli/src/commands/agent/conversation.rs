@@ -11,7 +11,7 @@ use super::{
     screen::Screen,
 };
 use crate::{
-    Refusal,
+    CliError,
     route::{Daemon, Events},
 };
 
@@ -112,7 +112,7 @@ impl<'a> Conversation<'a> {
         self.daemon.attach(AttachRequest { r#ref, after: self.cursor, follow, owner: false })
     }
 
-    async fn send(&self, text: String) -> Result<String, Refusal> {
+    async fn send(&self, text: String) -> Result<String, CliError> {
         let (variables, ambient_variables) = self.daemon.wake_variables(self.session);
         let request = SendMessageRequest {
             r#ref: self.session.r#ref.clone(),
@@ -125,7 +125,7 @@ impl<'a> Conversation<'a> {
         match reply.wake_failure {
             Some(failure) => {
                 let note = "The message is queued for the next wake; do not send it again.";
-                Err(Refusal::from(failure).with_note(note.into()))
+                Err(CliError::from(failure).with_note(note.into()))
             }
             None => Ok(reply.message_id),
         }
@@ -175,7 +175,7 @@ impl<'a> Conversation<'a> {
     async fn look_into_pause(&mut self) -> Result<(), Stop> {
         let session = self.daemon.client.get_session(&self.session.r#ref).await?;
         match session.state() {
-            State::Waiting if session.approvals.is_empty() => Err(Refusal::new(
+            State::Waiting if session.approvals.is_empty() => Err(CliError::new(
                 "NO_PENDING_APPROVAL",
                 "the session is waiting, but has nothing to approve",
                 "Chat through the daemon that holds it, or use `agentd session interrupt`.",
@@ -217,9 +217,9 @@ impl<'a> Conversation<'a> {
     }
 }
 
-fn cut_short(how: &str, cause: &str) -> Refusal {
+fn cut_short(how: &str, cause: &str) -> CliError {
     let separator = if cause.is_empty() { "" } else { ": " };
-    Refusal::new(
+    CliError::new(
         "SESSION_ENDED",
         format!("the session {how} before the turn was over{separator}{cause}"),
         "See `agentd session attach --events` for what happened, and go on with --session.",

@@ -8,7 +8,7 @@ use tokio::task::spawn_blocking;
 
 use super::chat::Stop;
 use crate::{
-    Refusal,
+    CliError,
     stdio::{self, Piece},
     terminal,
 };
@@ -41,7 +41,7 @@ pub struct Keyboard {
 }
 
 impl Keyboard {
-    pub fn open() -> Result<Self, Refusal> {
+    pub fn open() -> Result<Self, CliError> {
         let editor =
             terminal::is_present().then(DefaultEditor::new).transpose().map_err(unreadable)?;
         Ok(Self { editor, unread: BytesMut::new() })
@@ -79,13 +79,13 @@ impl Keyboard {
         }
     }
 
-    async fn plain_line(&mut self) -> Result<String, Refusal> {
+    async fn plain_line(&mut self) -> Result<String, CliError> {
         let length = loop {
             if let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
                 break end + 1;
             }
             if self.unread.len() > MAX_LINE_BYTES {
-                return Err(Refusal::new(
+                return Err(CliError::new(
                     "LIMIT_EXCEEDED",
                     format!("a line on stdin is over {MAX_LINE_BYTES} bytes long"),
                     "Put the text in a file in the workspace, and name that file in the message.",
@@ -98,14 +98,14 @@ impl Keyboard {
         };
         let line = self.unread.split_to(length);
         let line = str::from_utf8(&line).map_err(|cause| {
-            Refusal::invalid(format!("a line on stdin is not text: {cause}"), "Send it as UTF-8.")
+            CliError::invalid(format!("a line on stdin is not text: {cause}"), "Send it as UTF-8.")
         })?;
         Ok(line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
     }
 }
 
-fn unreadable(cause: impl std::fmt::Display) -> Refusal {
-    Refusal::system("read from the terminal", cause)
+fn unreadable(cause: impl std::fmt::Display) -> CliError {
+    CliError::system("read from the terminal", cause)
 }
 
 #[cfg(test)]

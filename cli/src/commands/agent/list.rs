@@ -4,7 +4,7 @@ use agentd_client::v1::{Agent, ListModelsResponse, Mode};
 use serde_json::{Value, json};
 
 use crate::{
-    Globals, Refusal, local_agents,
+    CliError, Globals, local_agents,
     output::{name, present, text},
     route::Daemon,
     stdio,
@@ -13,7 +13,7 @@ use crate::{
 pub const HOW_TO_ADD: &str = "To add one, write .agentd/agents/NAME/agent.md, or put \
     NAME/agent.md in ~/.config/agentd/agents or in the daemon's --agents-dir.";
 
-pub async fn agents(globals: &Globals) -> Result<(), Refusal> {
+pub async fn agents(globals: &Globals) -> Result<(), CliError> {
     let local = local_agents::all()?;
     let agents = Daemon::connect(globals).await?.client.list_agents(local).await?;
     if globals.json {
@@ -46,7 +46,7 @@ fn row(agent: Agent) -> [String; 3] {
     }
 }
 
-pub async fn models(globals: &Globals) -> Result<(), Refusal> {
+pub async fn models(globals: &Globals) -> Result<(), CliError> {
     let ListModelsResponse { models, default_model } =
         Daemon::connect(globals).await?.client.list_models().await?;
     let default = present(&default_model);

@@ -8,7 +8,7 @@ mod screen;
 
 use std::process::ExitCode;
 
-use crate::{Globals, Refusal, stdio};
+use crate::{CliError, Globals, stdio};
 
 #[derive(Debug, clap::Args)]
 pub struct Agent {
@@ -27,7 +27,7 @@ enum Action {
 }
 
 impl Agent {
-    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let succeed = |()| ExitCode::SUCCESS;
         let (verb, outcome) = match self.action {
             Action::Models => return list::models(globals).await.map(succeed),

@@ -3,7 +3,7 @@
 use agentd_client::v1::{Approval, Outcome, ToolCall, event::Kind};
 
 use crate::{
-    Refusal,
+    CliError,
     output::text::{clip, lines, one_line},
     stdio::{self, Piece, Reader},
 };
@@ -17,7 +17,7 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub async fn show(&mut self, event: &Kind) -> Result<(), Refusal> {
+    pub async fn show(&mut self, event: &Kind) -> Result<(), CliError> {
         match event {
             Kind::Text(text) => self.write(lines(text)).await,
             Kind::ToolCall(call) => {
@@ -35,25 +35,25 @@ impl Screen {
         }
     }
 
-    pub async fn ask(&mut self, approval: &Approval) -> Result<(), Refusal> {
+    pub async fn ask(&mut self, approval: &Approval) -> Result<(), CliError> {
         self.remark(&format!("Approval needed: {} {}", approval.title, approval.detail)).await
     }
 
     /// Says something on a line of stderr.
-    pub async fn remark(&mut self, text: &str) -> Result<(), Refusal> {
+    pub async fn remark(&mut self, text: &str) -> Result<(), CliError> {
         self.end_line().await?;
         stdio::remark(one_line(text)).await
     }
 
-    pub async fn end_line(&mut self) -> Result<(), Refusal> {
+    pub async fn end_line(&mut self) -> Result<(), CliError> {
         if self.mid_line { self.write("\n".into()).await } else { Ok(()) }
     }
 
-    async fn write(&mut self, text: String) -> Result<(), Refusal> {
+    async fn write(&mut self, text: String) -> Result<(), CliError> {
         self.mid_line = text.chars().last().map_or(self.mid_line, |last| last != '\n');
         match stdio::write(vec![Piece::Stdout(text.into())]).await? {
             Reader::Present => Ok(()),
-            Reader::Gone => Err(Refusal::system("write to stdout", "nothing reads it")),
+            Reader::Gone => Err(CliError::system("write to stdout", "nothing reads it")),
         }
     }
 }

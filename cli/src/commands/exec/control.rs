@@ -10,7 +10,7 @@ use super::{
     foreground::{Copied, Foreground, copy, report},
 };
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     commands::confirm,
     ctrl_c::CtrlC,
     output::exec,
@@ -19,7 +19,7 @@ use crate::{
     terminal::{self, Screen},
 };
 
-pub async fn list(given: &str, globals: &Globals) -> Result<(), Refusal> {
+pub async fn list(given: &str, globals: &Globals) -> Result<(), CliError> {
     let (daemon, reference) = Daemon::reach(globals, given).await?;
     let execs = daemon.client.list_execs(&reference).await?;
     if globals.json {
@@ -28,7 +28,7 @@ pub async fn list(given: &str, globals: &Globals) -> Result<(), Refusal> {
     stdio::print(exec::list(&execs)).await
 }
 
-pub async fn attach(target: Target, globals: &Globals) -> Result<ExitCode, Refusal> {
+pub async fn attach(target: Target, globals: &Globals) -> Result<ExitCode, CliError> {
     CtrlC::ends(async {
         let (Daemon { client, .. }, reference) = Daemon::reach(globals, &target.reference).await?;
         let command = Foreground { client: &client, reference: &reference, id: &target.id };
@@ -61,7 +61,7 @@ pub async fn attach(target: Target, globals: &Globals) -> Result<ExitCode, Refus
     .await
 }
 
-pub async fn logs(target: Target, follow: bool, globals: &Globals) -> Result<ExitCode, Refusal> {
+pub async fn logs(target: Target, follow: bool, globals: &Globals) -> Result<ExitCode, CliError> {
     CtrlC::ends(async {
         let (daemon, r#ref) = Daemon::reach(globals, &target.reference).await?;
         let request = AttachExecRequest { r#ref, id: target.id, offset: 0, follow, owner: false };
@@ -74,13 +74,13 @@ pub async fn logs(target: Target, follow: bool, globals: &Globals) -> Result<Exi
     .await
 }
 
-pub async fn signal(target: Target, signal: i32, globals: &Globals) -> Result<(), Refusal> {
+pub async fn signal(target: Target, signal: i32, globals: &Globals) -> Result<(), CliError> {
     let (daemon, reference) = Daemon::reach(globals, &target.reference).await?;
     daemon.client.signal_exec(&reference, &target.id, signal).await?;
     confirm(json!({ "id": target.id, "signal": signal }), globals).await
 }
 
-pub async fn stop(target: Target, globals: &Globals) -> Result<(), Refusal> {
+pub async fn stop(target: Target, globals: &Globals) -> Result<(), CliError> {
     let (daemon, reference) = Daemon::reach(globals, &target.reference).await?;
     confirm(exec::json(&daemon.client.stop_exec(&reference, &target.id).await?), globals).await
 }

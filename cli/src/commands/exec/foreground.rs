@@ -8,7 +8,7 @@ use agentd_client::{
 };
 
 use crate::{
-    Refusal, exit,
+    CliError, exit,
     output::text::one_line,
     stdio::{self, Piece, Reader},
     terminal::{self, CommandTerminal, Ending, Screen},
@@ -33,7 +33,7 @@ pub enum Copied {
 
 impl Foreground<'_> {
     /// Passes input and output until the command ends. Gives `None` if nobody reads stdout any more.
-    pub async fn on_pipes(&self, output: ExecOutput) -> Result<Option<ExitCode>, Refusal> {
+    pub async fn on_pipes(&self, output: ExecOutput) -> Result<Option<ExitCode>, CliError> {
         let copied = tokio::select! {
             copied = copy(output) => copied?,
             Err(refusal) = self.relay_input() => return Err(refusal),
@@ -50,7 +50,7 @@ impl Foreground<'_> {
         &self,
         output: ExecOutput,
         past: Option<Screen>,
-    ) -> Result<ExitCode, Refusal> {
+    ) -> Result<ExitCode, CliError> {
         let Self { client, reference, id } = *self;
         let mut remote = CommandTerminal::new(client, reference, id, output);
         match terminal::relay(&mut remote, client.exec_input(reference, id)?, past).await? {
@@ -63,7 +63,7 @@ impl Foreground<'_> {
         }
     }
 
-    async fn relay_input(&self) -> Result<(), Refusal> {
+    async fn relay_input(&self) -> Result<(), CliError> {
         let mut input = self.client.exec_input(self.reference, self.id)?;
         let passed = loop {
             match stdio::read().await {
@@ -89,7 +89,7 @@ impl Foreground<'_> {
 }
 
 /// Writes a command's output to this process's.
-pub async fn copy(mut output: ExecOutput) -> Result<Copied, Refusal> {
+pub async fn copy(mut output: ExecOutput) -> Result<Copied, CliError> {
     let mut copied = Copied::UpToNow;
     while let Some(events) = output.next().await? {
         let pieces = events.into_iter().filter_map(|event| match event.kind? {
@@ -112,9 +112,9 @@ pub async fn copy(mut output: ExecOutput) -> Result<Copied, Refusal> {
 }
 
 /// Says why the command ended, unless it did so by itself.
-pub async fn report(exit: Option<ExecExit>) -> Result<ExitCode, Refusal> {
+pub async fn report(exit: Option<ExecExit>) -> Result<ExitCode, CliError> {
     let Some(exit) = exit else {
-        return Err(Refusal::new(
+        return Err(CliError::new(
             "SESSION_ENDED",
             "the command's output ended without an exit status",
             "See `agentd exec list` and `agentd session inspect` for what happened.",

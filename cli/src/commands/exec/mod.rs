@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use clap::builder::NonEmptyStringValueParser;
 
 use super::values;
-use crate::{Globals, Refusal};
+use crate::{CliError, Globals};
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -69,10 +69,10 @@ struct Target {
 }
 
 impl Exec {
-    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let Some(action) = self.action else { return self.start.run(globals).await };
         if self.start != request::Start::default() {
-            return Err(Refusal::invalid(
+            return Err(CliError::invalid(
                 "an action takes none of the arguments that start a command",
                 "Put the action first, as in `agentd exec list REF`, or put a command after `--`.",
             ));

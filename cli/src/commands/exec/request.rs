@@ -5,7 +5,7 @@ use std::{ffi::OsString, os::unix::ffi::OsStringExt};
 use agentd_client::v1::StartExecRequest;
 use bytes::Bytes;
 
-use crate::{Refusal, commands::values, terminal, variables};
+use crate::{CliError, commands::values, terminal, variables};
 
 #[derive(Debug, Default, PartialEq, clap::Args)]
 pub struct Start {
@@ -43,24 +43,24 @@ pub struct Start {
 
 impl Start {
     /// All of the request that does not depend on the daemon.
-    pub(super) fn request(&self) -> Result<StartExecRequest, Refusal> {
+    pub(super) fn request(&self) -> Result<StartExecRequest, CliError> {
         if !self.stray.is_empty() {
-            return Err(Refusal::invalid(
+            return Err(CliError::invalid(
                 "the command must come after `--`",
                 "Write it as in `agentd exec REF -- ls -l`, or pass --shell LINE.",
             ));
         }
         if self.command.is_empty() && self.shell.as_ref().is_none_or(|line| line.is_empty()) {
-            return Err(Refusal::invalid(
+            return Err(CliError::invalid(
                 "there is nothing to run",
                 "Put a command after `--`, or pass --shell LINE.",
             ));
         }
         if self.timeout == Some(prost_types::Duration::default()) {
-            return Err(Refusal::invalid("--timeout is zero", "Leave it out to set no limit."));
+            return Err(CliError::invalid("--timeout is zero", "Leave it out to set no limit."));
         }
         if self.background && !self.pass_env.is_empty() {
-            return Err(Refusal::invalid(
+            return Err(CliError::invalid(
                 "--pass-env cannot be used with --background, since a service's variables are stored",
                 "Give the secret to the session with `run --pass-env`, which its services inherit.",
             ));
@@ -69,7 +69,7 @@ impl Start {
         env.extend(variables::passed(&self.pass_env)?);
         for setting in &self.env {
             let Some((name, value)) = setting.split_once('=').filter(|it| !it.0.is_empty()) else {
-                return Err(Refusal::invalid(
+                return Err(CliError::invalid(
                     "--env takes NAME=VALUE",
                     "Give both, or pass on a variable of yours with --pass-env NAME.",
                 ));

@@ -10,7 +10,7 @@ use super::{
     request::Start,
 };
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     ctrl_c::CtrlC,
     exit::{BROKEN_PIPE, INTERRUPTED},
     output::exec,
@@ -19,7 +19,7 @@ use crate::{
 };
 
 impl Start {
-    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let mut request = self.request()?;
         let mut ctrl_c = CtrlC::listen()?;
         let reach = async {
@@ -27,7 +27,7 @@ impl Start {
             let (daemon, session) = Daemon::reach_to_wake(globals, &given).await?;
             (request.variables, request.ambient_variables) = daemon.wake_variables(&session);
             (request.r#ref, request.id) = (session.r#ref, new_exec_id()?);
-            Ok::<_, Refusal>(daemon.client)
+            Ok::<_, CliError>(daemon.client)
         };
         let Some(client) = ctrl_c.or(reach).await.transpose()? else {
             return Ok(INTERRUPTED.into());

@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use super::{Target, remote};
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     exit::BROKEN_PIPE,
     output::{
         file::escaped,
@@ -35,14 +35,14 @@ pub struct Cat {
 }
 
 impl Cat {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let (client, r#ref) = self.target.reach(globals).await?;
         let Self { offset, length, .. } = self;
         print(&client, ReadFileRequest { r#ref, path: remote(&self.path), offset, length }).await
     }
 }
 
-pub async fn print(client: &Client, request: ReadFileRequest) -> Result<ExitCode, Refusal> {
+pub async fn print(client: &Client, request: ReadFileRequest) -> Result<ExitCode, CliError> {
     let mut replies = client.read_file(request).await?;
     let mut screen = io::stdout().is_terminal().then(Characters::default);
     while let Some(reply) = replies.next().await? {

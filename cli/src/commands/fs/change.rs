@@ -6,7 +6,7 @@ use agentd_client::v1;
 use serde_json::json;
 
 use super::{Target, done, remote};
-use crate::{Globals, Refusal, output::file};
+use crate::{CliError, Globals, output::file};
 
 #[derive(Debug, clap::Args)]
 pub struct Edit {
@@ -61,7 +61,7 @@ pub struct Remove {
 }
 
 impl Edit {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let (client, r#ref, variables, ambient_variables) =
             self.target.reach_to_change(globals).await?;
         let (old_text, new_text) = (self.old.into_vec().into(), self.new.into_vec().into());
@@ -73,7 +73,7 @@ impl Edit {
 }
 
 impl MakeDirectory {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let (client, r#ref, variables, ambient_variables) =
             self.target.reach_to_change(globals).await?;
         let (path, parents) = (remote(&self.path), self.parents);
@@ -84,7 +84,7 @@ impl MakeDirectory {
 }
 
 impl Move {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let (client, r#ref, variables, ambient_variables) =
             self.target.reach_to_change(globals).await?;
         let (path, destination, overwrite) = (remote(&self.from), remote(&self.to), self.overwrite);
@@ -101,7 +101,7 @@ impl Move {
 }
 
 impl Remove {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let (client, r#ref, variables, ambient_variables) =
             self.target.reach_to_change(globals).await?;
         let (path, recursive, missing_ok) = (remote(&self.path), self.recursive, self.force);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Target, remote};
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     exit::BROKEN_PIPE,
     output::{file, present, text},
     stdio::{self, Piece, Reader},
@@ -97,7 +97,7 @@ struct Limit {
 }
 
 impl List {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let (client, r#ref) = self.target.reach(globals).await?;
         let (path, limit) = (remote(&self.path), self.limit.limit.unwrap_or(0));
         let Self { depth, skip_ignored, .. } = self;
@@ -110,7 +110,7 @@ impl List {
 }
 
 impl Stat {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let (client, r#ref) = self.target.reach(globals).await?;
         let request = v1::StatFileRequest { r#ref, path: remote(&self.path), follow: self.follow };
         let reply = client.stat_file(request).await?;
@@ -127,7 +127,7 @@ impl Stat {
 }
 
 impl Glob {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let (client, r#ref) = self.target.reach(globals).await?;
         let (path, limit) = (remote(&self.path), self.limit.limit.unwrap_or(0));
         let Self { pattern, include_ignored, .. } = self;
@@ -139,7 +139,7 @@ impl Glob {
 }
 
 impl Grep {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let (client, r#ref) = self.target.reach(globals).await?;
         let request = v1::GrepFilesRequest {
             r#ref,
@@ -172,7 +172,7 @@ impl<T> Results<T> {
         mut replies: Replies<R>,
         open: impl Fn(R) -> (String, Vec<T>, bool),
         globals: &Globals,
-    ) -> Result<ExitCode, Refusal> {
+    ) -> Result<ExitCode, CliError> {
         let (mut is_first, mut separator, mut is_truncated) = (true, "", false);
         while let Some((checkpoint, results, truncated)) = replies.next().await?.map(&open) {
             let mut text = String::new();

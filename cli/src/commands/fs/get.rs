@@ -18,7 +18,7 @@ use super::{
     unpack::{self, Written},
 };
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     ctrl_c::CtrlC,
     exit::{BROKEN_PIPE, INTERRUPTED},
     output::present,
@@ -41,14 +41,14 @@ pub struct Get {
 }
 
 impl Get {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let name = self.path.file_name().map(PathBuf::from);
         let mut local = (self.local.or_else(|| Some(Path::new(".").join(name.as_ref()?))))
-            .ok_or_else(|| Refusal::invalid("it has no name", "Give LOCAL too."))?;
+            .ok_or_else(|| CliError::invalid("it has no name", "Give LOCAL too."))?;
         let is_stdout = local == Path::new("-");
         if is_stdout && globals.json {
             let fix = "Drop --json, or name a file.";
-            return Err(Refusal::invalid("stdout cannot carry both a file and JSON", fix));
+            return Err(CliError::invalid("stdout cannot carry both a file and JSON", fix));
         }
         let ((client, r#ref), path) = (self.target.reach(globals).await?, remote(&self.path));
         let stat = v1::StatFileRequest { r#ref: r#ref.clone(), path: path.clone(), follow: true };
@@ -81,10 +81,10 @@ impl Get {
 
 async fn print_archive(
     mut replies: Replies<v1::DownloadTreeResponse>,
-) -> Result<ExitCode, Refusal> {
+) -> Result<ExitCode, CliError> {
     if io::stdout().is_terminal() {
         let fix = "Pipe or redirect stdout, or name a directory.";
-        return Err(Refusal::invalid("an archive cannot be written to a terminal", fix));
+        return Err(CliError::invalid("an archive cannot be written to a terminal", fix));
     }
     while let Some(reply) = replies.next().await? {
         if stdio::write(vec![Piece::Stdout(reply.data)]).await? == Reader::Gone {
@@ -101,7 +101,7 @@ async fn save<R>(
     data: fn(R) -> Bytes,
     path: PathBuf,
     write: impl FnOnce(&Path, &mut dyn Read) -> io::Result<Written> + Send + 'static,
-) -> Result<Option<Written>, Refusal> {
+) -> Result<Option<Written>, CliError> {
     let (mut ctrl_c, action) = (CtrlC::listen()?, format!("write {}", path.display()));
     let (sender, mut pieces) = mpsc::channel::<io::Result<Bytes>>(PIECES_AHEAD);
     let pieces = stream::poll_fn(move |context| pieces.poll_recv(context));
@@ -111,7 +111,7 @@ async fn save<R>(
         while let Some(reply) = replies.next().await?
             && sender.send(Ok(data(reply))).await.is_ok()
         {}
-        Ok::<_, Refusal>(())
+        Ok::<_, CliError>(())
     };
     let fed = ctrl_c.or(feed).await;
     if !matches!(fed, Some(Ok(()))) {
@@ -119,5 +119,5 @@ async fn save<R>(
     }
     drop(sender);
     let written = writer.await.unwrap_or_else(|panic| Err(panic.into()));
-    fed.transpose()?.map(|()| written.map_err(|cause| Refusal::system(&action, cause))).transpose()
+    fed.transpose()?.map(|()| written.map_err(|cause| CliError::system(&action, cause))).transpose()
 }

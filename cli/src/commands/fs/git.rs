@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::remote;
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     commands::values,
     output::{git, text},
     route::{Daemon, Locality},
@@ -32,7 +32,7 @@ pub enum Git {
 }
 
 impl Git {
-    pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
         match self {
             Self::Status(command) => command.run(globals).await,
             Self::Diff(command) => command.run(globals).await,
@@ -57,7 +57,7 @@ async fn reach(
     globals: &Globals,
     given: &str,
     no_wake: bool,
-) -> Result<(Daemon, v1::Session), Refusal> {
+) -> Result<(Daemon, v1::Session), CliError> {
     if !no_wake {
         return Daemon::reach_to_wake(globals, given).await;
     }
@@ -67,7 +67,7 @@ async fn reach(
 }
 
 impl Status {
-    async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+    async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let (daemon, session) = reach(globals, &self.reference, self.no_wake).await?;
         let r#ref = session.r#ref.clone();
         let (variables, ambient_variables) = daemon.wake_variables(&session);
@@ -100,7 +100,7 @@ pub struct Diff {
 
 impl Diff {
     /// Prints the patch as it comes, in JSON too. Only a pipe or a file gets its bytes as they are.
-    async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+    async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let Status { reference, dir, no_wake } = self.repository;
         let (daemon, session) = reach(globals, &reference, no_wake).await?;
         let r#ref = session.r#ref.clone();
@@ -162,9 +162,9 @@ pub struct Cloning {
 }
 
 impl Cloning {
-    async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+    async fn run(self, globals: &Globals) -> Result<(), CliError> {
         // The message leaves the name out, in case it is the token itself.
-        let unset = |_| Refusal::invalid("the variable of --token-env is not set", "Export it.");
+        let unset = |_| CliError::invalid("the variable of --token-env is not set", "Export it.");
         let named = self.token_env.map(env::var).transpose().map_err(unset)?;
         let (daemon, session) = Daemon::reach_to_wake(globals, &self.reference).await?;
         let r#ref = session.r#ref.clone();

@@ -17,7 +17,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::confirm;
-use crate::{Globals, Refusal, route::Daemon, variables::Variables};
+use crate::{CliError, Globals, route::Daemon, variables::Variables};
 
 #[derive(Debug, clap::Args)]
 pub struct Fs {
@@ -56,7 +56,7 @@ enum Action {
 }
 
 impl Fs {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         match self.action {
             Action::Ls(command) => command.run(globals).await,
             Action::Stat(command) => command.run(globals).await,
@@ -84,7 +84,7 @@ struct Target {
 
 impl Target {
     /// The session's daemon and its whole reference.
-    async fn reach(&self, globals: &Globals) -> Result<(Client, String), Refusal> {
+    async fn reach(&self, globals: &Globals) -> Result<(Client, String), CliError> {
         let (daemon, reference) = Daemon::reach(globals, &self.reference).await?;
         Ok((daemon.client, reference))
     }
@@ -93,7 +93,7 @@ impl Target {
     async fn reach_to_change(
         &self,
         globals: &Globals,
-    ) -> Result<(Client, String, Variables, Variables), Refusal> {
+    ) -> Result<(Client, String, Variables, Variables), CliError> {
         let (daemon, session) = Daemon::reach_to_wake(globals, &self.reference).await?;
         let (named, ambient) = daemon.wake_variables(&session);
         Ok((daemon.client, session.r#ref, named, ambient))
@@ -105,6 +105,6 @@ fn remote(path: &Path) -> Bytes {
     Bytes::copy_from_slice(path.as_os_str().as_bytes())
 }
 
-async fn done(result: Value, globals: &Globals) -> Result<ExitCode, Refusal> {
+async fn done(result: Value, globals: &Globals) -> Result<ExitCode, CliError> {
     confirm(result, globals).await.map(|()| ExitCode::SUCCESS)
 }

@@ -14,7 +14,7 @@ use tokio::{fs::File, io::AsyncRead};
 use tokio_util::io::StreamReader;
 
 use super::{Target, done, pack::pack, remote};
-use crate::{Globals, Refusal, output::file, stdio};
+use crate::{CliError, Globals, output::file, stdio};
 
 #[derive(Debug, clap::Args)]
 pub struct Put {
@@ -33,15 +33,15 @@ pub struct Put {
 }
 
 impl Put {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
-        let unreadable = |cause| Refusal::system(&format!("read {}", self.local.display()), cause);
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
+        let unreadable = |cause| CliError::system(&format!("read {}", self.local.display()), cause);
         let is_stdin = self.local == Path::new("-");
         let name = self.local.file_name().filter(|_| !is_stdin);
         let mut path = match (&self.path, name) {
             (Some(path), _) => path.clone(),
             (None, _) if self.tar => PathBuf::new(),
             (None, Some(name)) => name.into(),
-            (None, None) => return Err(Refusal::invalid("it has no name", "Give PATH too.")),
+            (None, None) => return Err(CliError::invalid("it has no name", "Give PATH too.")),
         };
         let (contents, found): (Box<dyn AsyncRead + Unpin>, _) = if is_stdin {
             (Box::new(stdin()), None)
@@ -52,7 +52,10 @@ impl Put {
         };
         let is_tree = found.as_ref().is_some_and(|found| found.is_dir());
         if is_tree && (self.tar || self.mode.is_some()) {
-            return Err(Refusal::invalid("--tar and --mode are not for a directory", "Drop them."));
+            return Err(CliError::invalid(
+                "--tar and --mode are not for a directory",
+                "Drop them.",
+            ));
         }
         let (client, r#ref, variables, ambient_variables) =
             self.target.reach_to_change(globals).await?;

@@ -10,13 +10,12 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
+use agentd_checkpoint::for_each_member;
 use cap_std::{
     ambient_authority,
     fs::{Dir, DirBuilder, DirBuilderExt, OpenOptions, OpenOptionsExt},
 };
 use tar::EntryType;
-
-use crate::for_each_member;
 
 const BUFFER_BYTES: usize = 256 << 10;
 

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Target, remote};
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     exit::BROKEN_PIPE,
     output::{
         file::{event_json, event_text},
@@ -32,7 +32,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let (client, r#ref) = self.target.reach(globals).await?;
         let (path, depth) = (remote(&self.path), self.depth.unwrap_or(0));
         let request =

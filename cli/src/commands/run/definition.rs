@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use agentd_client::v1::{LocalAgent, create_session_request::Definition};
 use clap::builder::NonEmptyStringValueParser;
 
-use crate::{Refusal, local_agents, text_file};
+use crate::{CliError, local_agents, text_file};
 
 #[derive(Debug, clap::Args)]
 #[group(multiple = false)]
@@ -29,7 +29,7 @@ impl DefinitionFlags {
         prompt.or(self.file.as_ref().and(Some("--file"))).or(self.name.as_ref().and(Some("--name")))
     }
 
-    pub fn definition(&self) -> Result<Option<Definition>, Refusal> {
+    pub fn definition(&self) -> Result<Option<Definition>, CliError> {
         if let Some(file) = &self.file {
             let (name, text) = (name_of(file), text_file::read(file)?);
             return Ok(Some(Definition::LocalAgent(LocalAgent { name, text, by_name: false })));

@@ -10,7 +10,7 @@ use nix::sys::signal::Signal::SIGINT;
 use tokio::{sync::Notify, time::sleep};
 
 use crate::{
-    Refusal,
+    CliError,
     ctrl_c::CtrlC,
     exit::{self, BROKEN_PIPE},
     output::transcript::Transcript,
@@ -30,7 +30,7 @@ pub struct Foreground<'a> {
 
 impl Foreground<'_> {
     /// Passes input and output until the agent ends, even if stdin is still open then.
-    pub async fn relay(&self) -> Result<ExitCode, Refusal> {
+    pub async fn relay(&self) -> Result<ExitCode, CliError> {
         let task_retired = Notify::new();
         let takes_input = self.request.open_input || self.session.mode() == Mode::Rpc;
         tokio::select! {
@@ -40,7 +40,7 @@ impl Foreground<'_> {
     }
 
     /// Joins the agent's terminal until the agent ends or the user leaves.
-    pub async fn on_terminal(&self) -> Result<ExitCode, Refusal> {
+    pub async fn on_terminal(&self) -> Result<ExitCode, CliError> {
         let mut remote =
             AgentTerminal::new(&self.daemon.client, &self.session.r#ref, self.attach());
         match terminal::relay(&mut remote, self.input()?, None).await? {
@@ -54,7 +54,7 @@ impl Foreground<'_> {
         &self,
         ctrl_c: CtrlC,
         pressed_already: bool,
-    ) -> Result<ExitCode, Refusal> {
+    ) -> Result<ExitCode, CliError> {
         let reference = &self.session.r#ref;
         let signal = async { self.holder().await.signal_session(reference, SIGINT as i32).await };
         let stop = async {
@@ -79,7 +79,7 @@ impl Foreground<'_> {
         Ok(self.daemon.client.input(&self.session.r#ref)?.with_variables(variables, ambient))
     }
 
-    async fn relay_output(&self, task_retired: &Notify) -> Result<ExitCode, Refusal> {
+    async fn relay_output(&self, task_retired: &Notify) -> Result<ExitCode, CliError> {
         let mut attachment = self.attach();
         let mut transcript = Transcript::default();
         while let Some(events) = attachment.next().await? {
@@ -93,7 +93,7 @@ impl Foreground<'_> {
         transcript.exit_code().map(exit::like)
     }
 
-    async fn relay_input(&self, task_retired: &Notify) -> Result<(), Refusal> {
+    async fn relay_input(&self, task_retired: &Notify) -> Result<(), CliError> {
         let mut input = self.input()?;
         loop {
             match stdio::read().await {
@@ -118,7 +118,7 @@ impl Foreground<'_> {
     }
 
     /// Input that an ended agent did not take is no failure. Input that could not wake it is.
-    async fn input_refused(&self, refusal: Refusal) -> Result<(), Refusal> {
+    async fn input_refused(&self, refusal: CliError) -> Result<(), CliError> {
         sleep(ENDING_TIMEOUT).await;
         match self.holder().await.get_session(&self.session.r#ref).await.map(|it| it.state()) {
             Ok(State::Exited | State::Failed) | Err(_) => Ok(()),

@@ -22,7 +22,7 @@ use agentd_client::{
 use serde_json::json;
 
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     ctrl_c::CtrlC,
     exit::INTERRUPTED,
     output::{name, text},
@@ -37,7 +37,7 @@ use sandbox::Planned;
 const GIT_TOKENS: [&str; 3] = ["AGENTD_GIT_TOKEN", "GITHUB_TOKEN", "GH_TOKEN"];
 
 impl Run {
-    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let stdin_is_terminal = io::stdin().is_terminal();
         let mut request = self.request(stdin_is_terminal)?;
         let sandbox = self.sandbox.sandbox(&request)?;

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Refusal, text_file};
+use crate::{CliError, text_file};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Agent options")]
@@ -47,7 +47,7 @@ pub struct AgentOptions {
 
 impl AgentOptions {
     /// The options that were given, with files read. A switch has an empty value.
-    pub fn by_name(&self) -> Result<BTreeMap<String, String>, Refusal> {
+    pub fn by_name(&self) -> Result<BTreeMap<String, String>, CliError> {
         let options = [
             ("provider", self.provider.clone()),
             ("model", self.model.clone()),
@@ -62,12 +62,12 @@ impl AgentOptions {
         Ok(options.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect())
     }
 
-    fn replacement(&self) -> Result<Option<String>, Refusal> {
+    fn replacement(&self) -> Result<Option<String>, CliError> {
         let file = self.system_prompt_file.as_deref().map(text_file::read);
         file.or_else(|| self.system_prompt.as_deref().map(text_or_file)).transpose()
     }
 
-    fn additions(&self) -> Result<Option<String>, Refusal> {
+    fn additions(&self) -> Result<Option<String>, CliError> {
         let texts = self.append_system_prompt.iter().map(|value| text_or_file(value));
         let attachments = self.attach.iter().map(|file| attachment(file));
         let parts = texts.chain(attachments).collect::<Result<Vec<_>, _>>()?;
@@ -75,13 +75,13 @@ impl AgentOptions {
     }
 }
 
-fn text_or_file(value: &str) -> Result<String, Refusal> {
+fn text_or_file(value: &str) -> Result<String, CliError> {
     let path = Path::new(value);
     // Not `is_file`, which would miss the pipe of a shell's `<(...)`.
     if path.exists() && !path.is_dir() { text_file::read(path) } else { Ok(value.to_owned()) }
 }
 
-fn attachment(file: &Path) -> Result<String, Refusal> {
+fn attachment(file: &Path) -> Result<String, CliError> {
     let name = file.file_name().unwrap_or_default().display();
     Ok(format!("# Attached file: {name}\n\n{}", text_file::read(file)?))
 }

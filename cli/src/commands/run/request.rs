@@ -17,7 +17,7 @@ use super::{
     unsupported::Unsupported,
 };
 use crate::{
-    Refusal,
+    CliError,
     commands::{
         api_path,
         policy::PolicyFlags,
@@ -89,7 +89,10 @@ pub struct Run {
 
 impl Run {
     /// All of the request that does not depend on the daemon.
-    pub(super) fn request(&self, stdin_is_terminal: bool) -> Result<CreateSessionRequest, Refusal> {
+    pub(super) fn request(
+        &self,
+        stdin_is_terminal: bool,
+    ) -> Result<CreateSessionRequest, CliError> {
         self.unsupported.check()?;
         let (managed, task) = self.task.managed_agent_and_task()?;
         let definition = match managed {
@@ -125,10 +128,10 @@ impl Run {
         })
     }
 
-    fn workspace(&self) -> Result<Bytes, Refusal> {
+    fn workspace(&self) -> Result<Bytes, CliError> {
         match (&self.repository, &self.branch) {
             (Some(_), _) => Ok(Bytes::new()),
-            (None, Some(_)) => Err(Refusal::invalid(
+            (None, Some(_)) => Err(CliError::invalid(
                 "--branch needs --repository",
                 "Add --repository, or check the branch out in the workspace.",
             )),
@@ -140,7 +143,7 @@ impl Run {
         self.approve.or(self.auto.then_some(ApproveFlag::Auto)).map(Into::into).unwrap_or_default()
     }
 
-    fn managed(&self, agent: &str) -> Result<Definition, Refusal> {
+    fn managed(&self, agent: &str) -> Result<Definition, CliError> {
         let option = self.options.by_name()?.into_keys().next().map(|name| format!("--{name}"));
         let others = [
             option.as_deref(),
@@ -151,7 +154,7 @@ impl Run {
             self.task.command.first().and(Some("a COMMAND")),
         ];
         match others.into_iter().flatten().next() {
-            Some(other) => Err(Refusal::invalid(
+            Some(other) => Err(CliError::invalid(
                 format!("the managed agent @{agent} cannot be run with {other}"),
                 "Leave that out, or run a definition of your own with --file or --name.",
             )),

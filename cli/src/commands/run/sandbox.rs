@@ -3,7 +3,7 @@
 use agentd_client::v1::{CreateSessionRequest, Sandbox};
 
 use crate::{
-    Refusal,
+    CliError,
     provider::{Container, Engine, Origin, Preset},
     route::Daemon,
 };
@@ -28,7 +28,7 @@ pub struct Planned {
 
 impl SandboxFlags {
     /// None for the provider `local`.
-    pub fn sandbox(&self, request: &CreateSessionRequest) -> Result<Option<Sandbox>, Refusal> {
+    pub fn sandbox(&self, request: &CreateSessionRequest) -> Result<Option<Sandbox>, CliError> {
         let engine = Engine::of_provider(&self.sandbox_provider)?;
         if engine.is_none() && self.preset.is_none() {
             return Ok(None);
@@ -49,7 +49,7 @@ impl SandboxFlags {
                 return Ok(Some(Sandbox { provider, preset: preset.into(), environment }));
             }
         };
-        Err(Refusal::invalid(problem, fix))
+        Err(CliError::invalid(problem, fix))
     }
 }
 
@@ -59,16 +59,16 @@ impl Planned {
         local: &Daemon,
         sandbox: Sandbox,
         request: &mut CreateSessionRequest,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, CliError> {
         let container = local.container(&request.r#ref, sandbox)?;
         let settings = local.client.daemon().sandbox_settings.as_ref().ok_or_else(|| {
-            Refusal::invalid("the local daemon is too old for containers", "Restart it.")
+            CliError::invalid("the local daemon is too old for containers", "Restart it.")
         })?;
         request.idle_timeout = request.idle_timeout.or(settings.idle_timeout);
         Ok(Self { container, origin: Origin::take(request, &settings.private_paths).await? })
     }
 
-    pub async fn start(&self, local: &Daemon, reference: &str) -> Result<Daemon, Refusal> {
+    pub async fn start(&self, local: &Daemon, reference: &str) -> Result<Daemon, CliError> {
         self.container.create(&self.origin).await?;
         local.enter(self.container.clone(), reference).await
     }
@@ -82,7 +82,7 @@ impl Planned {
 }
 
 /// Adds why a path of the policy that exists on this machine may not have been found.
-pub fn explain(refusal: Refusal, request: &CreateSessionRequest) -> Refusal {
+pub fn explain(refusal: CliError, request: &CreateSessionRequest) -> CliError {
     let text = refusal.to_string();
     let mut paths = request.policy.iter().flat_map(|it| it.read.iter().chain(&it.write));
     match paths.any(|path| text.contains(&*String::from_utf8_lossy(path))) {

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use agentd_client::v1::Mode;
 
 use super::unsupported::check_not_a_file;
-use crate::Refusal;
+use crate::CliError;
 
 #[derive(Debug, clap::Args)]
 pub struct TaskFlags {
@@ -40,11 +40,11 @@ enum ModeFlag {
 
 impl TaskFlags {
     /// Refuses a one-task mode whose task can come neither from an argument nor from stdin.
-    pub fn check(&self, mode: Mode, has_task: bool, can_read_stdin: bool) -> Result<(), Refusal> {
+    pub fn check(&self, mode: Mode, has_task: bool, can_read_stdin: bool) -> Result<(), CliError> {
         let needs_stdin =
             matches!(mode, Mode::Print | Mode::Json) && !has_task && self.command.is_empty();
         if needs_stdin && !can_read_stdin {
-            return Err(Refusal::invalid(
+            return Err(CliError::invalid(
                 "the agent has no task",
                 "Give the task as an argument, or pipe it to stdin without --detach.",
             ));
@@ -52,9 +52,9 @@ impl TaskFlags {
         Ok(())
     }
 
-    pub fn mode(&self, has_definition: bool) -> Result<Mode, Refusal> {
+    pub fn mode(&self, has_definition: bool) -> Result<Mode, CliError> {
         match (self.mode, self.rpc) {
-            (Some(ModeFlag::Json), true) => Err(Refusal::invalid(
+            (Some(ModeFlag::Json), true) => Err(CliError::invalid(
                 "--rpc and --mode json ask for different modes",
                 "Keep one of them.",
             )),
@@ -64,15 +64,15 @@ impl TaskFlags {
             (None, false) if self.tty => Ok(Mode::Rpc),
             (None, false) if has_definition => Ok(Mode::Unspecified),
             (None, false) => {
-                Err(Refusal::invalid("run needs a mode", "Pass -p, --mode json or --mode rpc."))
+                Err(CliError::invalid("run needs a mode", "Pass -p, --mode json or --mode rpc."))
             }
         }
     }
 
     /// `-p` takes the word after it, so either of the two may be its value.
-    pub fn managed_agent_and_task(&self) -> Result<(Option<&str>, Option<String>), Refusal> {
+    pub fn managed_agent_and_task(&self) -> Result<(Option<&str>, Option<String>), CliError> {
         if self.tty && self.command.is_empty() {
-            return Err(Refusal::invalid(
+            return Err(CliError::invalid(
                 "--tty needs a command",
                 "Name the program after `--`, as in `agentd run --tty -- pi`.",
             ));
@@ -88,10 +88,10 @@ impl TaskFlags {
         match words[..] {
             [] => Ok((agent, None)),
             [task] if self.command.is_empty() && task.trim().is_empty() => {
-                Err(Refusal::invalid("the task is empty", "Say what the agent should do."))
+                Err(CliError::invalid("the task is empty", "Say what the agent should do."))
             }
             [task] => Ok((agent, Some(task.to_owned()))),
-            _ => Err(Refusal::invalid(
+            _ => Err(CliError::invalid(
                 "there are two tasks or more",
                 "Quote the task, so that it is one argument. To run a command, put it after `--`.",
             )),

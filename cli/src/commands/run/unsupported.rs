@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, path::Path};
 
-use crate::Refusal;
+use crate::CliError;
 
 /// Each takes whatever follows it, so that no usage error comes first and repeats a key.
 #[derive(Debug, clap::Args)]
@@ -22,7 +22,7 @@ pub struct Unsupported {
 }
 
 impl Unsupported {
-    pub fn check(&self) -> Result<(), Refusal> {
+    pub fn check(&self) -> Result<(), CliError> {
         const SEND: &str = "Find the session with `agentd session list`, and go on with \
                             `agentd session send REF MESSAGE`.";
         let flags = [
@@ -47,18 +47,18 @@ impl Unsupported {
             (&self.resume, "--resume is not supported: run starts a new session", SEND),
         ];
         match flags.into_iter().find(|(given, ..)| given.is_some()) {
-            Some((_, cause, fix)) => Err(Refusal::invalid(cause, fix)),
+            Some((_, cause, fix)) => Err(CliError::invalid(cause, fix)),
             None => Ok(()),
         }
     }
 }
 
 /// Refuses `@FILE`. A slug has no dot or slash, and a sentence that starts with `@` is a task.
-pub fn check_not_a_file(word: &str) -> Result<(), Refusal> {
+pub fn check_not_a_file(word: &str) -> Result<(), CliError> {
     let Some(name) = word.strip_prefix('@') else { return Ok(()) };
     let looks_like_a_path = name.contains(['.', '/']) && !name.contains(char::is_whitespace);
     if looks_like_a_path || Path::new(name).is_file() {
-        return Err(Refusal::invalid(
+        return Err(CliError::invalid(
             format!("{word} names a file, and @file arguments are not supported"),
             "Send it with --attach FILE, or name a file of the workspace in the task.",
         ));

@@ -6,7 +6,7 @@ use agentd_client::v1::{AttachRequest, Event, Session, TerminalSize, event::Kind
 
 use super::Target;
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     ctrl_c::CtrlC,
     output::{event, text, transcript::Transcript},
     route::Daemon,
@@ -33,11 +33,11 @@ pub struct Attach {
 }
 
 impl Attach {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         CtrlC::ends(self.attach(globals)).await
     }
 
-    async fn attach(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    async fn attach(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let (daemon, r#ref) = Daemon::reach(globals, &self.target.reference).await?;
         if self.from.is_none() && !self.no_follow && !self.events && terminal::is_present() {
             let session = daemon.client.get_session(&r#ref).await?;
@@ -62,7 +62,11 @@ impl Attach {
     }
 }
 
-async fn join(daemon: &Daemon, session: &Session, size: TerminalSize) -> Result<ExitCode, Refusal> {
+async fn join(
+    daemon: &Daemon,
+    session: &Session,
+    size: TerminalSize,
+) -> Result<ExitCode, CliError> {
     let (client, r#ref) = (&daemon.client, &session.r#ref);
     let request =
         |after, follow| AttachRequest { r#ref: r#ref.clone(), after, follow, owner: false };

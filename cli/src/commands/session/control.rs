@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Target;
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     commands::{confirm, values},
     output::session,
     route::Daemon,
@@ -22,7 +22,7 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub async fn give(self, allow: bool, globals: &Globals) -> Result<(), Refusal> {
+    pub async fn give(self, allow: bool, globals: &Globals) -> Result<(), CliError> {
         let (Daemon { client, .. }, reference) = self.target.reach(globals).await?;
         let id = self.id.unwrap_or_default();
         let approval =
@@ -41,26 +41,26 @@ pub struct SendSignal {
 }
 
 impl SendSignal {
-    pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let (daemon, reference) = self.target.reach(globals).await?;
         daemon.client.signal_session(&reference, self.signal).await?;
         confirm(json!({ "ref": reference, "signal": self.signal }), globals).await
     }
 }
 
-pub async fn interrupt(target: Target, globals: &Globals) -> Result<(), Refusal> {
+pub async fn interrupt(target: Target, globals: &Globals) -> Result<(), CliError> {
     let (daemon, reference) = target.reach(globals).await?;
     daemon.client.interrupt_session(&reference).await?;
     confirm(json!({ "ref": reference }), globals).await
 }
 
-pub async fn stop(target: Target, globals: &Globals) -> Result<(), Refusal> {
+pub async fn stop(target: Target, globals: &Globals) -> Result<(), CliError> {
     let (daemon, reference) = target.reach(globals).await?;
     let stopped = daemon.client.stop_session(&reference).await?;
     confirm(session::json(&stopped), globals).await
 }
 
-pub async fn destroy(target: Target, globals: &Globals) -> Result<(), Refusal> {
+pub async fn destroy(target: Target, globals: &Globals) -> Result<(), CliError> {
     let (daemon, reference) = Daemon::reach_to_destroy(globals, &target.reference).await?;
     daemon.client.destroy_session(&reference).await?;
     confirm(json!({ "ref": reference }), globals).await

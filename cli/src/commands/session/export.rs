@@ -8,6 +8,7 @@ use std::{
 };
 
 use agentd_client::{Client, v1::ExportCheckpointRequest};
+use agentd_types::absolute;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 use tempfile::TempPath;
@@ -15,10 +16,9 @@ use tokio::{fs::File, io::AsyncWriteExt, task::spawn_blocking};
 
 use super::Target;
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     ctrl_c::CtrlC,
     exit::BROKEN_PIPE,
-    globals::absolute,
     output::{size, text::one_line},
     progress::Bar,
     route::Daemon,
@@ -38,7 +38,7 @@ pub struct Export {
 }
 
 impl Export {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let request = ExportCheckpointRequest {
             r#ref: self.target.reference,
             checkpoint: self.checkpoint.unwrap_or_default(),
@@ -58,14 +58,14 @@ impl Export {
 async fn to_stdout(
     request: ExportCheckpointRequest,
     globals: &Globals,
-) -> Result<ExitCode, Refusal> {
+) -> Result<ExitCode, CliError> {
     if io::stdout().is_terminal() {
         let fix = "Pipe or redirect stdout, or name a file with -o.";
-        return Err(Refusal::invalid("an archive cannot be written to a terminal", fix));
+        return Err(CliError::invalid("an archive cannot be written to a terminal", fix));
     }
     if globals.json {
         let fix = "Drop --json, or name a file with -o.";
-        return Err(Refusal::invalid("stdout cannot carry both an archive and JSON", fix));
+        return Err(CliError::invalid("stdout cannot carry both an archive and JSON", fix));
     }
     let (Daemon { client, .. }, r#ref) = Daemon::reach(globals, &request.r#ref).await?;
     let request = ExportCheckpointRequest { r#ref, ..request };
@@ -86,7 +86,7 @@ async fn to_file(
     request: ExportCheckpointRequest,
     path: &Path,
     globals: &Globals,
-) -> Result<ExitCode, Refusal> {
+) -> Result<ExitCode, CliError> {
     let archive = Archive::create(path).await.map_err(|cause| unwritable(path, cause))?;
     let (Daemon { client, .. }, r#ref) = Daemon::reach(globals, &request.r#ref).await?;
     let request = ExportCheckpointRequest { r#ref, ..request };
@@ -107,7 +107,7 @@ async fn download(
     client: &Client,
     request: ExportCheckpointRequest,
     mut archive: Archive,
-) -> Result<(String, u64), Refusal> {
+) -> Result<(String, u64), CliError> {
     let path = archive.path.clone();
     let (mut checkpoint, mut bytes) = (None, 0);
     let mut replies = client.export_checkpoint(request).await?;
@@ -120,8 +120,8 @@ async fn download(
     Ok((checkpoint.unwrap_or_default(), bytes))
 }
 
-fn unwritable(path: &Path, cause: io::Error) -> Refusal {
-    Refusal::system(&format!("write {}", path.display()), cause)
+fn unwritable(path: &Path, cause: io::Error) -> CliError {
+    CliError::system(&format!("write {}", path.display()), cause)
 }
 
 /// A file that gets its name only when it is whole.

@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use super::Target;
-use crate::{Globals, Refusal, ctrl_c::CtrlC, output::exec, route::Daemon, stdio};
+use crate::{CliError, Globals, ctrl_c::CtrlC, output::exec, route::Daemon, stdio};
 
 /// How many connections are carried at once. More wait until one has ended.
 const MAX_CONNECTIONS: usize = 128;
@@ -31,7 +31,7 @@ pub struct Ports {
 }
 
 impl Ports {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let (daemon, reference) = Daemon::reach(globals, &self.target.reference).await?;
         let ports = daemon.client.list_ports(&reference).await?;
         if globals.json {
@@ -44,11 +44,11 @@ impl Ports {
 }
 
 impl Forward {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         CtrlC::ends(self.serve(globals)).await
     }
 
-    async fn serve(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    async fn serve(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let (local, port) = (self.ports.0, self.ports.1.get());
         let (daemon, session) = Daemon::reach_to_wake(globals, &self.target.reference).await?;
         let r#ref = session.r#ref.clone();
@@ -61,7 +61,7 @@ impl Forward {
             ..Default::default()
         };
         let cannot_listen = |cause| {
-            Refusal::invalid(
+            CliError::invalid(
                 format!("cannot listen on 127.0.0.1:{local}: {cause}"),
                 format!("Name another local port, or pass 0:{port} to get a free one."),
             )
@@ -83,12 +83,12 @@ impl Forward {
             tokio::select! {
                 accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
                     let (socket, _) =
-                        accepted.map_err(|cause| Refusal::system("accept a connection", cause))?;
+                        accepted.map_err(|cause| CliError::system("accept a connection", cause))?;
                     connections.spawn(carry(daemon.client.clone(), request.clone(), socket));
                 }
                 Some(ended) = connections.join_next() => match ended {
                     Ok(Err(error)) if error.code() == "SESSION_NOT_FOUND" => return Err(error.into()),
-                    Ok(Err(error)) => stdio::notice(Refusal::from(error)).await?,
+                    Ok(Err(error)) => stdio::notice(CliError::from(error)).await?,
                     Ok(Ok(())) | Err(_) => {}
                 },
             }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Target;
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     commands::api_path,
     output::{
         change, checkpoint, session, size,
@@ -19,7 +19,7 @@ use crate::{
     stdio::{self, Piece, Reader},
 };
 
-pub async fn list(target: Target, globals: &Globals) -> Result<(), Refusal> {
+pub async fn list(target: Target, globals: &Globals) -> Result<(), CliError> {
     let (daemon, reference) = target.reach(globals).await?;
     let list = daemon.client.list_checkpoints(&reference).await?;
     if globals.json {
@@ -29,7 +29,7 @@ pub async fn list(target: Target, globals: &Globals) -> Result<(), Refusal> {
     }
 }
 
-pub async fn verify(target: Target, globals: &Globals) -> Result<(), Refusal> {
+pub async fn verify(target: Target, globals: &Globals) -> Result<(), CliError> {
     let (Daemon { client, .. }, reference) = target.reach(globals).await?;
     let v1::VerifySessionResponse { checkpoints, objects, bytes } =
         Bar::new(&client, &reference).during(client.verify_session(&reference)).await?;
@@ -56,7 +56,7 @@ pub struct Fork {
 }
 
 impl Fork {
-    pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let (Daemon { client, .. }, r#ref) =
             Daemon::reach_to_fork(globals, &self.target.reference, self.checkpoint.is_none())
                 .await?;
@@ -88,7 +88,7 @@ pub struct Diff {
 
 impl Diff {
     /// Prints the changes as they come, in JSON too, since there may be millions.
-    pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let (Daemon { client, .. }, r#ref) = self.target.reach(globals).await?;
         let request = v1::DiffCheckpointsRequest {
             r#ref,

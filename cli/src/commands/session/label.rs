@@ -6,7 +6,7 @@ use agentd_client::v1::LabelSessionRequest;
 
 use super::Target;
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     commands::values,
     output::{session, text},
     route::Daemon,
@@ -26,7 +26,7 @@ pub struct Label {
 }
 
 impl Label {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let (Daemon { client, .. }, r#ref) = self.target.reach(globals).await?;
         let labelled = if self.set.is_empty() && self.remove.is_empty() {
             client.get_session(&r#ref).await?

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::Target;
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     ctrl_c::CtrlC,
     output::{
         narrative::{Line, Narrative},
@@ -35,11 +35,11 @@ pub struct Logs {
 }
 
 impl Logs {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         CtrlC::ends(async { self.tell(globals).await.map(|_| ExitCode::SUCCESS) }).await
     }
 
-    async fn tell(self, globals: &Globals) -> Result<Reader, Refusal> {
+    async fn tell(self, globals: &Globals) -> Result<Reader, CliError> {
         let (daemon, reference) = self.target.reach(globals).await?;
         let session = daemon.client.get_session(&reference).await?;
         let mut printer = match (globals.json, self.follow) {
@@ -90,7 +90,7 @@ async fn tail(
     daemon: &Daemon,
     session: &Session,
     count: usize,
-) -> Result<(Vec<Line>, u64), Refusal> {
+) -> Result<(Vec<Line>, u64), CliError> {
     let mut span = 64 + 4 * count as u64;
     loop {
         let after = session.last_seq.saturating_sub(span);
@@ -122,7 +122,7 @@ enum Printer {
 }
 
 impl Printer {
-    async fn print(&mut self, lines: &[Line]) -> Result<Reader, Refusal> {
+    async fn print(&mut self, lines: &[Line]) -> Result<Reader, CliError> {
         let mut printed = String::new();
         for line in lines {
             printed += &match self {
@@ -137,7 +137,7 @@ impl Printer {
         stdio::write(vec![Piece::Stdout(printed.into())]).await
     }
 
-    async fn close(self) -> Result<Reader, Refusal> {
+    async fn close(self) -> Result<Reader, CliError> {
         let Self::JsonArray { is_open } = self else { return Ok(Reader::Present) };
         stdio::write(vec![Piece::Stdout(if is_open { "]\n" } else { "[]\n" }.into())]).await
     }

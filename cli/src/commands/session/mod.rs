@@ -15,7 +15,7 @@ mod watch;
 
 use std::process::ExitCode;
 
-use crate::{Globals, Refusal, route::Daemon};
+use crate::{CliError, Globals, route::Daemon};
 
 #[derive(Debug, clap::Args)]
 pub struct Session {
@@ -81,13 +81,13 @@ struct Target {
 }
 
 impl Target {
-    async fn reach(&self, globals: &Globals) -> Result<(Daemon, String), Refusal> {
+    async fn reach(&self, globals: &Globals) -> Result<(Daemon, String), CliError> {
         Daemon::reach(globals, &self.reference).await
     }
 }
 
 impl Session {
-    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         match self.action {
             Action::Attach(command) => return command.run(globals).await,
             Action::Send(command) => return command.run(globals).await,

@@ -7,7 +7,7 @@ use clap::builder::NonEmptyStringValueParser;
 
 use super::Target;
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     commands::api_path,
     output::{checkpoint, session},
     progress::Bar,
@@ -25,7 +25,7 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let (daemon, r#ref) = self.target.reach(globals).await?;
         let label = self.label.unwrap_or_default();
         let request = v1::CreateCheckpointRequest { r#ref, label };
@@ -44,7 +44,7 @@ pub struct Hibernate {
 }
 
 impl Hibernate {
-    pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let (daemon, r#ref) = self.target.reach(globals).await?;
         let request = v1::HibernateSessionRequest { r#ref, force: self.force };
         let bar = Bar::new(&daemon.client, &request.r#ref);
@@ -52,7 +52,7 @@ impl Hibernate {
     }
 }
 
-async fn print(taken: &v1::Checkpoint, globals: &Globals) -> Result<(), Refusal> {
+async fn print(taken: &v1::Checkpoint, globals: &Globals) -> Result<(), CliError> {
     if globals.json {
         stdio::print_json(checkpoint::json(taken)).await
     } else {
@@ -85,7 +85,7 @@ pub struct Restore {
 }
 
 impl Restore {
-    pub async fn run(self, globals: &Globals) -> Result<(), Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let passed = variables::passed(&self.pass_env)?;
         let workspace = self.dir.as_deref().map(api_path).transpose()?.unwrap_or_default();
         let (daemon, asleep) = Daemon::reach_to_restore(globals, &self.target.reference).await?;

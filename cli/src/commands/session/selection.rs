@@ -3,7 +3,7 @@
 use agentd_client::v1::{SessionFilter, State};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 
-use crate::Refusal;
+use crate::CliError;
 
 const STATES: [&str; 9] = [
     "starting",
@@ -34,7 +34,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn filter(self) -> Result<SessionFilter, Refusal> {
+    pub fn filter(self) -> Result<SessionFilter, CliError> {
         let mut filter = SessionFilter {
             states: self.state.into_iter().map(Into::into).collect(),
             agent: self.agent.unwrap_or_default(),
@@ -48,7 +48,7 @@ impl Selection {
             };
             if filter.labels.insert(key.into(), value.into()).is_some_and(|other| other != value) {
                 let message = format!("no session has two values for the label {key}");
-                return Err(Refusal::invalid(message, "Give one, or the key alone for any."));
+                return Err(CliError::invalid(message, "Give one, or the key alone for any."));
             }
         }
         Ok(filter)

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::Target;
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     output::{failure_json, name, present, text},
     progress::Bar,
     route::Daemon,
@@ -38,7 +38,7 @@ pub struct SendMessage {
 }
 
 impl SendMessage {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let passed = variables::passed(&self.pass_env)?;
         let text = if self.message == "-" { read_message().await? } else { self.message };
         let (daemon, session) = Daemon::reach_to_wake(globals, &self.target.reference).await?;
@@ -63,7 +63,7 @@ impl SendMessage {
     }
 }
 
-async fn print_receipt(reply: &SendMessageResponse, globals: &Globals) -> Result<(), Refusal> {
+async fn print_receipt(reply: &SendMessageResponse, globals: &Globals) -> Result<(), CliError> {
     if let Some(refusal) = wake_refusal(reply) {
         stdio::notice(refusal).await?;
     }
@@ -81,7 +81,10 @@ async fn print_receipt(reply: &SendMessageResponse, globals: &Globals) -> Result
 const AFTER_A_FAILED_TURN: &str = "`agentd session logs` has more. To change the provider's key, \
     export it and run `agentd session hibernate` before you send again.";
 
-async fn print_answer(reply: &SendMessageResponse, globals: &Globals) -> Result<ExitCode, Refusal> {
+async fn print_answer(
+    reply: &SendMessageResponse,
+    globals: &Globals,
+) -> Result<ExitCode, CliError> {
     if let Some(refusal) = wake_refusal(reply) {
         return Err(refusal);
     }
@@ -112,18 +115,18 @@ async fn print_answer(reply: &SendMessageResponse, globals: &Globals) -> Result<
     Ok(if reply.outcome() == Outcome::Failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-fn wake_refusal(reply: &SendMessageResponse) -> Option<Refusal> {
+fn wake_refusal(reply: &SendMessageResponse) -> Option<CliError> {
     let id = &reply.message_id;
     let note = format!("Message {id} is queued for the next wake; do not send it again.");
-    Some(Refusal::from(reply.wake_failure.clone()?).with_note(note))
+    Some(CliError::from(reply.wake_failure.clone()?).with_note(note))
 }
 
-async fn read_message() -> Result<String, Refusal> {
+async fn read_message() -> Result<String, CliError> {
     let mut message = Vec::new();
     while let Some(data) = stdio::read().await? {
         message.extend_from_slice(&data);
         if message.len() > MAX_MESSAGE_BYTES {
-            return Err(Refusal::new(
+            return Err(CliError::new(
                 "LIMIT_EXCEEDED",
                 format!("the message on stdin is over {MAX_MESSAGE_BYTES} bytes long"),
                 "Put the text in a file in the workspace, and name that file in the message.",
@@ -134,9 +137,9 @@ async fn read_message() -> Result<String, Refusal> {
 }
 
 /// Drops the BOM and the final line ending, which belong to the file and not to the message.
-fn decode(message: &[u8]) -> Result<&str, Refusal> {
+fn decode(message: &[u8]) -> Result<&str, CliError> {
     let text = str::from_utf8(message).map_err(|cause| {
-        Refusal::invalid(format!("the message on stdin is not text: {cause}"), "Send it as UTF-8.")
+        CliError::invalid(format!("the message on stdin is not text: {cause}"), "Send it as UTF-8.")
     })?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     Ok(text.strip_suffix("\r\n").or_else(|| text.strip_suffix('\n')).unwrap_or(text))

@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use super::{Target, selection::Selection};
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     output::{inspection, session},
     route::Daemon,
     stdio,
 };
 
-pub async fn list(selection: Selection, globals: &Globals) -> Result<(), Refusal> {
+pub async fn list(selection: Selection, globals: &Globals) -> Result<(), CliError> {
     let filter = selection.filter()?;
     let mut sessions = Daemon::connect(globals).await?.sessions(filter).await?;
     sessions.sort_by_key(|session| session.created_at.map(|time| (time.seconds, time.nanos)));
@@ -23,7 +23,7 @@ pub async fn list(selection: Selection, globals: &Globals) -> Result<(), Refusal
     }
 }
 
-pub async fn inspect(target: Target, globals: &Globals) -> Result<(), Refusal> {
+pub async fn inspect(target: Target, globals: &Globals) -> Result<(), CliError> {
     let (daemon, reference) = target.reach(globals).await?;
     let mut found = daemon.client.inspect_session(&reference).await?;
     let session = found.session.take().unwrap_or_default();

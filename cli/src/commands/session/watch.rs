@@ -4,7 +4,7 @@ use std::{process::ExitCode, time::SystemTime};
 
 use super::selection::Selection;
 use crate::{
-    Globals, Refusal,
+    CliError, Globals,
     ctrl_c::CtrlC,
     output::{sighting, text},
     route::Daemon,
@@ -18,11 +18,11 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         CtrlC::ends(self.follow(globals)).await
     }
 
-    async fn follow(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    async fn follow(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let filter = self.selection.filter()?;
         let mut watch = Daemon::connect(globals).await?.client.watch_sessions(filter);
         loop {

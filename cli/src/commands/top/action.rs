@@ -3,7 +3,7 @@
 use agentd_client::{Client, v1};
 
 use crate::{
-    Refusal,
+    CliError,
     output::{size, text::one_line},
 };
 
@@ -46,6 +46,6 @@ impl Action {
                 client.hibernate_session(request).await.map(|taken| saved("Hibernated", taken))
             }
         };
-        outcome.map(|text| one_line(&text)).map_err(|error| Refusal::from(error).to_string())
+        outcome.map(|text| one_line(&text)).map_err(|error| CliError::from(error).to_string())
     }
 }

@@ -13,7 +13,7 @@ use tokio::{
 };
 
 use super::board::Update;
-use crate::Refusal;
+use crate::CliError;
 
 /// How often the daemon is greeted and the sessions on the screen are measured.
 const PERIOD: Duration = Duration::from_secs(1);
@@ -31,7 +31,7 @@ pub fn pause_after(started: Instant, period: Duration) -> Duration {
 pub async fn sessions(client: Client, updates: Sender<Update>) {
     loop {
         if let Err(error) = follow_sessions(&client, &updates).await {
-            updates.send(Update::Listed(Err(Refusal::from(error).to_string()))).await.ok();
+            updates.send(Update::Listed(Err(CliError::from(error).to_string()))).await.ok();
         }
         sleep(PERIOD).await;
     }
@@ -70,7 +70,7 @@ async fn follow_sessions(client: &Client, updates: &Sender<Update>) -> Result<()
 pub async fn pulse(client: Client, updates: Sender<Update>) {
     loop {
         let pulse = client.greet().await.map(drop);
-        updates.send(Update::Pulse(pulse.map_err(|it| Refusal::from(it).to_string()))).await.ok();
+        updates.send(Update::Pulse(pulse.map_err(|it| CliError::from(it).to_string()))).await.ok();
         sleep(PERIOD).await;
     }
 }

@@ -30,7 +30,7 @@ use self::{
     keys::Wish,
     screen::{Input, Screen},
 };
-use crate::{Globals, Refusal, route::Daemon};
+use crate::{CliError, Globals, route::Daemon};
 
 /// The shortest time between two frames.
 const FRAME: Duration = Duration::from_millis(50);
@@ -43,11 +43,11 @@ const MAX_ACTIONS: usize = 8;
 pub struct Top {}
 
 impl Top {
-    pub async fn run(self, globals: &Globals) -> Result<ExitCode, Refusal> {
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         if globals.json || !Screen::is_available() {
             let fix =
                 "Run it in one without --json, or use `agentd session list` or `session watch`.";
-            return Err(Refusal::invalid("top draws on a terminal", fix));
+            return Err(CliError::invalid("top draws on a terminal", fix));
         }
         let client = Daemon::connect(globals).await?.client;
         let input = Input::listen()?;
@@ -55,7 +55,7 @@ impl Top {
     }
 }
 
-async fn show(client: &Client, mut screen: Screen, mut input: Input) -> Result<ExitCode, Refusal> {
+async fn show(client: &Client, mut screen: Screen, mut input: Input) -> Result<ExitCode, CliError> {
     let (sender, mut updates) = mpsc::channel(MAX_UPDATES);
     let to_sample = watch::Sender::new(Vec::new());
     let mut feeds = JoinSet::new();

@@ -21,7 +21,7 @@ use ratatui::{Terminal, backend::CrosstermBackend, style::Color};
 use tokio::{sync::mpsc, task::spawn_blocking};
 
 use super::{board::Board, view};
-use crate::{Refusal, exit};
+use crate::{CliError, exit};
 
 const MAX_WAITING_KEYS: usize = 64;
 
@@ -40,8 +40,8 @@ impl Screen {
         crate::terminal::is_present() && !is_dumb
     }
 
-    pub fn enter() -> Result<Self, Refusal> {
-        let failed = |cause| Refusal::system("set up the terminal", cause);
+    pub fn enter() -> Result<Self, CliError> {
+        let failed = |cause| CliError::system("set up the terminal", cause);
         let backend = CrosstermBackend::new(BufWriter::new(io::stdout()));
         let terminal = ManuallyDrop::new(Terminal::new(backend).map_err(failed)?);
         let has_colour = env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
@@ -54,7 +54,7 @@ impl Screen {
     }
 
     /// Draws on another thread, since a slow terminal blocks.
-    pub async fn draw(mut self, mut board: Board) -> Result<(Self, Board), Refusal> {
+    pub async fn draw(mut self, mut board: Board) -> Result<(Self, Board), CliError> {
         let drawn = spawn_blocking(move || {
             self.terminal.draw(|frame| {
                 view::draw(frame, &mut board);
@@ -66,7 +66,7 @@ impl Screen {
             Ok::<_, io::Error>((self, board))
         });
         let drawn = drawn.await.map_err(io::Error::from).flatten();
-        drawn.map_err(|cause| Refusal::system("draw on the terminal", cause))
+        drawn.map_err(|cause| CliError::system("draw on the terminal", cause))
     }
 }
 
@@ -76,7 +76,7 @@ impl Drop for Screen {
         execute!(io::stdout(), LeaveAlternateScreen, cursor::Show).ok();
         terminal::disable_raw_mode().ok();
         if let Some(message) = PANIC.get() {
-            Refusal::new("INTERNAL", message, "Report this as a bug.").report();
+            CliError::new("INTERNAL", message, "Report this as a bug.").report();
         }
     }
 }
@@ -94,24 +94,24 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn listen() -> Result<Self, Refusal> {
+    pub fn listen() -> Result<Self, CliError> {
         let signalled = exit::on_signal()?.boxed();
         let (sender, events) = mpsc::channel(MAX_WAITING_KEYS);
         thread::Builder::new()
             .spawn(move || while sender.blocking_send(event::read()).is_ok() {})
-            .map_err(|cause| Refusal::system("start a thread", cause))?;
+            .map_err(|cause| CliError::system("start a thread", cause))?;
         Ok(Self { events, signalled })
     }
 
     /// Cancel-safe.
-    pub async fn next(&mut self) -> Result<Event, Refusal> {
+    pub async fn next(&mut self) -> Result<Event, CliError> {
         tokio::select! {
             biased;
             status = &mut self.signalled => Ok(Event::Signalled(status)),
             Some(event) = self.events.recv() => match event {
                 Ok(event::Event::Key(key)) => Ok(Event::Key(key)),
                 Ok(_) => Ok(Event::Resized),
-                Err(cause) => Err(Refusal::system("read the terminal", cause)),
+                Err(cause) => Err(CliError::system("read the terminal", cause)),
             },
         }
     }

@@ -1,0 +1,111 @@
+use agentd_checkpoint::Store;
+use futures_util::FutureExt;
+use tempfile::TempDir;
+
+use super::{
+    writer::{MAX_SEGMENTS, OWNER_WINDOW_BYTES},
+    *,
+};
+use agentd_types::{Event, State};
+
+async fn empty() -> (TempDir, History) {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path().join("store").to_str().unwrap()).await.unwrap();
+    (directory, History::open(store, None).await.unwrap())
+}
+
+async fn open(directory: &TempDir, history: &History) -> Writer {
+    Writer::open(directory.path().into(), history.clone()).await.unwrap()
+}
+
+async fn commit(writer: &Writer, history: &History) -> History {
+    let mut draft = history.draft();
+    writer.unsaved().attach_to(&mut draft).await.unwrap();
+    draft.seal(1).await.unwrap().history
+}
+
+async fn read(log: &Log, cursor: u64) -> Vec<(u64, Event)> {
+    let (mut reader, mut all) = (log.read(Seq(cursor)), Vec::new());
+    while let Some(entries) = reader.next().await.unwrap() {
+        all.extend(entries.into_iter().map(|entry| (entry.seq.0, entry.event)));
+    }
+    all
+}
+
+fn output(byte: u8, length: usize) -> Event {
+    Event::Stdout(vec![byte; length].into())
+}
+
+#[tokio::test]
+async fn every_cursor_continues_across_a_sleep() {
+    let (directory, history) = empty().await;
+    let events: Vec<_> = (1..=9).map(|n| (n, output(n as u8, 400_000))).collect();
+    let mut writer = open(&directory, &history).await;
+    events[..4].iter().for_each(|(_, event)| writer.push(event.clone()));
+    writer.flush().await.unwrap();
+    events[4..7].iter().for_each(|(_, event)| writer.push(event.clone()));
+    assert!(read(&writer.log(), 0).await == events[..4], "readers see only what is flushed");
+
+    let history = commit(&writer, &history).await;
+    assert!(read(&Log::stored(history.clone()), 0).await == events[..7]);
+
+    let mut writer = open(&directory, &history).await;
+    events[7..].iter().for_each(|(_, event)| writer.push(event.clone()));
+    writer.flush().await.unwrap();
+    for cursor in 0..=events.len() {
+        assert!(read(&writer.log(), cursor as u64).await == events[cursor..], "after {cursor}");
+    }
+}
+
+#[tokio::test]
+async fn only_a_cursor_among_lost_events_is_rewound() {
+    let (directory, history) = empty().await;
+    let mut writer = open(&directory, &history).await;
+    writer.push(Event::State(State::Idle));
+    let history = commit(&writer, &history).await;
+
+    let mut writer = open(&directory, &history).await;
+    let seq = writer.last().far_ahead();
+    writer.recover_at(seq);
+    writer.flush().await.unwrap();
+
+    let recovered = (seq.0, Event::Recovered { last_saved: Seq(1) });
+    let rewind = (seq.0 - 1, Event::Rewind { to: Seq(1) });
+    assert_eq!(read(&writer.log(), 5).await, [rewind, recovered.clone()]);
+    assert_eq!(read(&writer.log(), 1).await, std::slice::from_ref(&recovered));
+    assert_eq!(read(&writer.log(), seq.0 - 1).await, [recovered]);
+}
+
+#[tokio::test]
+async fn a_cursor_behind_retention_gets_a_gap() {
+    let (directory, history) = empty().await;
+    let mut writer = open(&directory, &history).await;
+    for _ in 0..MAX_SEGMENTS + 3 {
+        writer.push(output(b'x', 1 << 20));
+        writer.flush().await.unwrap();
+    }
+    let entries = writer.log().read(Seq(1)).next().await.unwrap().unwrap();
+    assert_eq!((entries[0].seq, &entries[0].event), (Seq(3), &Event::Gap { after: Seq(1) }));
+    assert_eq!(entries[1].seq, Seq(4));
+}
+
+#[tokio::test]
+async fn only_the_owner_holds_the_writer_back() {
+    let (directory, history) = empty().await;
+    let mut writer = open(&directory, &history).await;
+    let _observer = writer.log().read(Seq(0));
+    writer.push(output(b'x', OWNER_WINDOW_BYTES as usize));
+    writer.flush().await.unwrap();
+    assert!(writer.room().now_or_never().is_some());
+
+    let mut owner = writer.log().read_as_owner(Seq(0));
+    assert!(writer.room().now_or_never().is_none());
+    owner.next().await.unwrap();
+    assert!(writer.room().now_or_never().is_some());
+
+    writer.push(output(b'x', OWNER_WINDOW_BYTES as usize));
+    writer.flush().await.unwrap();
+    assert!(writer.room().now_or_never().is_none());
+    drop(owner);
+    assert!(writer.room().now_or_never().is_some());
+}

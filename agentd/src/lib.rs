@@ -1,0 +1,26 @@
+//! The daemon: it runs sessions, and serves the gRPC API that drives them.
+//!
+//! This crate is a part of the `agentd` binary, and any of its items may change in any release.
+//! Programs use `agentd-client`.
+
+#![doc(hidden)]
+
+mod api;
+mod catalog;
+mod config;
+mod detached;
+mod disk;
+mod events;
+mod exec;
+mod files;
+mod git;
+
+mod metrics;
+mod process;
+mod server;
+mod session;
+mod state_dir;
+mod workspace;
+
+pub use config::{Config, ServeArgs, configured_paths};
+pub use server::run as serve;

@@ -1,0 +1,116 @@
+//! Loading profiles, and the command lines that they make.
+
+use std::{ffi::OsString, path::Path};
+
+use agentd_types::Mode;
+
+use super::{built_in, load, map};
+use crate::{Invocation, Profile, Start};
+
+type Pairs<'a> = &'a [(&'a str, &'a str)];
+
+fn command_line(profile: &Profile, start: Start, options: Pairs, captures: Pairs) -> String {
+    let invocation = Invocation {
+        mode: Mode::Rpc,
+        start,
+        command: &[],
+        options: &map(options),
+        captures: &map(captures),
+        home: Path::new("/h"),
+        workspace: Path::new("/w"),
+    };
+    let launch = profile.launch(&invocation).unwrap();
+    format!("{}|{}", launch.program.display(), launch.args.join("|".as_ref()).display())
+}
+
+#[test]
+fn pi_resumes_a_conversation_only_once_it_has_begun() {
+    let options = [("model", "m"), ("no-tools", ""), ("tools", "a \"{home}\" $b")];
+    let captures = [("id", "1"), ("file", "{home}/c.jsonl"), ("begun", "yes")];
+    let line = |start, captures| command_line(&built_in("pi"), start, &options, captures);
+    let expected = |middle| {
+        let head = "pi|--session-dir|/h/.pi/agent/sessions|--mode|rpc";
+        format!("{head}|{middle}|--no-tools|--tools|a \"{{home}}\" $b")
+    };
+    assert_eq!(line(Start::Fresh, &captures), expected("--model|m"));
+    assert_eq!(line(Start::Resume, &captures), expected("--session|/h/c.jsonl"));
+    assert_eq!(line(Start::Moved, &captures), expected("--fork|/h/c.jsonl"));
+    assert_eq!(line(Start::Resume, &captures[..2]), expected("--model|m"));
+    assert_eq!(line(Start::Moved, &captures[..2]), expected("--model|m"));
+}
+
+#[test]
+fn a_run_that_the_profile_cannot_carry_out_is_refused() {
+    let command = [OsString::from("true")];
+    let refusal = |name, options: Pairs, command| {
+        let error = built_in(name).check(Mode::Print, &map(options), command).unwrap_err();
+        format!("{} {error} {}", error.code(), error.fix())
+    };
+    assert!(refusal("pi", &[("prime", "")], &[]).contains("no option --prime"));
+    assert!(refusal("plain", &[("model", "m")], &command).contains("no option --model"));
+    assert!(refusal("pi", &[], &command).contains("takes no command"));
+    assert!(refusal("plain", &[], &[]).contains("needs a command"));
+    assert!(refusal("pi", &[("model", "a\0")], &[]).contains("NUL"));
+    assert!(refusal("pi", &[("model", &"m".repeat(1 << 17))], &[]).contains("LIMIT_EXCEEDED"));
+    built_in("plain").check(Mode::Print, &map(&[]), &command).unwrap();
+    built_in("helix").check(Mode::Print, &map(&[("prime", "")]), &[]).unwrap();
+}
+
+#[test]
+fn files_extend_and_adjust_other_profiles() {
+    let profiles = load(&[
+        ("pi.toml", "\u{feff}extends = 'pi'\r\n\r\nargs = ['{{{workspace}}}']\r\n"),
+        ("mine.toml", "extends = 'helix'\noptions.model.args = ['-m{value}']"),
+        (".#mine.toml", "not TOML"),
+    ])
+    .unwrap();
+    let mine = profiles.get("mine").unwrap();
+    assert_eq!(
+        command_line(&mine, Start::Fresh, &[("model", "x"), ("prime", "")], &[]),
+        "helix|{/w}|--mode|rpc|-mx|--prime"
+    );
+    assert!(mine.name() == "mine" && mine.has_turns() && mine.needs_network());
+    assert!(mine.passed_variables().contains(&"OPENAI_API_KEY".into()));
+    assert!(profiles.get("x").unwrap_err().to_string().ends_with("helix, mine, pi, plain"));
+}
+
+#[test]
+fn a_mistake_in_a_profile_is_named_in_one_line() {
+    for (text, cause) in [
+        ("progam = 'x'", "progam"),
+        ("rules.text.wen = {}", "wen"),
+        ("rules.tool-call.emit.tool-call.nme = 'x'", "nme"),
+        ("rules.x.emit = 'setled'", "setled"),
+        ("rules.x.when = { type = 'x' }", "\"type\" does not start with `/`"),
+        ("rules.x = { on = 'input', handshake = true }", "rules.x"),
+        ("modes.tui = []", "tui"),
+        ("args = ['{hom}']", "{hom}"),
+        ("args = ['{home']", "lone brace"),
+        ("args = ['{text}']", "`args` uses a placeholder"),
+        ("args = ['{capture.x}']", "no rule captures \"x\""),
+        ("home.secrets = ['../x']", "../x"),
+        ("pass-env = ['A=b']", "A=b"),
+        ("program = ", "line 2"),
+    ] {
+        let error =
+            load(&[("a.toml", &format!("extends = 'pi'\n{text}"))]).unwrap_err().to_string();
+        assert!(error.contains(cause) && !error.contains('\n'), "{text}: {error}");
+    }
+    let error = |files| load(files).unwrap_err().to_string();
+    assert!(error(&[("a.toml", "extends = 'b'")]).contains("no profile \"b\""));
+    assert!(error(&[("a.toml", "extends = 'b'"), ("b.toml", "extends = 'a'")]).contains("circle"));
+}
+
+#[test]
+fn a_files_ending_may_be_in_any_case() {
+    let (upper, lower) = (("a.TOML", "extends = 'pi'"), ("a.toml", "extends = 'pi'"));
+    assert!(load(&[upper]).unwrap().get("a").unwrap().has_turns());
+    assert!(load(&[upper, lower]).unwrap_err().to_string().contains("two files"));
+}
+
+#[test]
+fn a_variable_that_only_an_extension_reads_gives_pi_no_model() {
+    let (pi, name) = (built_in("pi"), "OLLAMA_HOST".to_owned());
+    assert!(pi.passed_variables().contains(&name));
+    assert!(!pi.provider_variables().unwrap().contains(&name));
+}

@@ -1,0 +1,36 @@
+//! The data types that all of agentd's crates share: references, specs, events and errors.
+//!
+//! This crate is a part of the `agentd` binary, and any of its items may change in any release.
+//! Programs use `agentd-client`.
+
+#![doc(hidden)]
+#![forbid(unsafe_code)]
+
+mod checkpoint_id;
+mod container_config;
+mod error;
+mod event;
+mod exec_spec;
+#[cfg(feature = "grpc")]
+mod grpc;
+mod locations;
+mod policy;
+mod random;
+mod reference;
+mod sandbox_directory;
+mod secret;
+mod spec;
+pub mod text;
+
+pub use checkpoint_id::CheckpointId;
+pub use container_config::ContainerConfig;
+pub use error::{ApiError, ERROR_DOMAIN, ErrorCode, Result, cannot};
+pub use event::{Approval, Entry, Event, MessageId, Outcome, Retired, Seq, State, clip};
+pub use exec_spec::{ExecSpec, Program};
+pub use locations::{Locations, PathSettings, absolute, env_variable};
+pub use policy::{Limits, Namespaces, Network, Policy};
+pub use random::random_hex;
+pub use reference::SessionRef;
+pub use sandbox_directory::SandboxDirectory;
+pub use secret::Secret;
+pub use spec::{Approve, Mode, Options, ResumeState, Spec, TerminalSize};

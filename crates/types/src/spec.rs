@@ -1,0 +1,82 @@
+//! How to run a session. These types are stored, so a new field needs a default.
+
+use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Policy;
+
+/// How to run a session. It never changes, and holds the names of variables but not their values.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    pub mode: Mode,
+    /// The name of the profile that starts the agent.
+    pub profile: String,
+    /// What followed `--`, for a profile that has no program of its own.
+    pub command: Vec<OsString>,
+    pub options: Options,
+    /// Where the agent starts, relative to the workspace.
+    pub cwd: PathBuf,
+    pub policy: Policy,
+    /// The names of the variables that every start of the agent must be given.
+    pub variables: Vec<String>,
+    /// Overrides the daemon's `--idle-timeout`.
+    pub idle_timeout: Option<Duration>,
+    /// Globs for the workspace's files that stay out of checkpoints.
+    pub exclude: Vec<String>,
+    /// The name of the agent definition that the session was made from.
+    pub agent: Option<String>,
+    /// The name of the Environment whose variables the agent gets.
+    pub environment: Option<String>,
+    #[serde(default)]
+    pub approve: Approve,
+    /// The person that the session works for, as the caller named them.
+    pub user: Option<String>,
+    /// The session is never written to the store.
+    #[serde(default)]
+    pub no_session: bool,
+    /// The size that the agent's terminal starts with, if it has one.
+    pub terminal: Option<TerminalSize>,
+}
+
+/// How an agent uses its standard streams.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Mode {
+    /// It does one task and prints its final answer.
+    Print,
+    /// It does one task and prints one event per line.
+    Json,
+    /// It reads and prints JSON lines for as long as it runs.
+    Rpc,
+}
+
+/// Who decides whether a tool call may run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Approve {
+    /// A client is asked about each call.
+    Ask,
+    /// Every call runs.
+    #[default]
+    Auto,
+    /// Every call is denied.
+    Never,
+}
+
+/// Run options by their command-line name, without the dashes. A switch has an empty value.
+pub type Options = BTreeMap<String, String>;
+
+/// What an agent needs to resume its conversation, such as the conversation's id. An adapter reads
+/// these values from the agent's output, and each checkpoint stores them.
+pub type ResumeState = BTreeMap<String, String>;
+
+/// A terminal's size in characters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TerminalSize {
+    pub columns: u16,
+    pub rows: u16,
+}

@@ -1,0 +1,69 @@
+//! Reads text as people save it: with or without a byte-order mark, and with any line ending.
+
+use std::{
+    fs::File,
+    io::{self, ErrorKind, Read},
+    path::Path,
+};
+
+use serde::de::DeserializeOwned;
+
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+/// Reads a UTF-8 file and returns its [`clean`] text.
+///
+/// A file of more than `max_bytes` fails with [`ErrorKind::FileTooLarge`], and one that is not
+/// UTF-8 with [`ErrorKind::InvalidData`].
+pub fn read_text(path: &Path, max_bytes: u64) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > max_bytes {
+        return Err(io::Error::new(ErrorKind::FileTooLarge, "it is too large"));
+    }
+    match str::from_utf8(&bytes) {
+        Ok(text) => Ok(clean(text)),
+        Err(_) => Err(io::Error::new(ErrorKind::InvalidData, "it is not UTF-8")),
+    }
+}
+
+/// Removes a byte-order mark, and turns every line ending into LF.
+pub fn clean(text: &str) -> String {
+    without_bom(text).replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// Removes a byte-order mark from text whose line endings must stay as they are.
+pub fn without_bom(text: &str) -> &str {
+    text.trim_start_matches(BYTE_ORDER_MARK)
+}
+
+/// Parses [`clean`] TOML that a person wrote. The error reads "line N: CAUSE".
+pub fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    toml::from_str(text).map_err(|error| {
+        let line = line_at(text, error.span().map_or(0, |span| span.start));
+        format!("line {line}: {}", error.message())
+    })
+}
+
+/// Returns the number of the line that holds the byte at `offset`.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved_and_a_bad_one_is_refused() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |bytes: &[u8]| {
+            std::fs::write(&file, bytes).unwrap();
+            read_text(file.path(), 9).map_err(|error| error.kind())
+        };
+        for saved in ["a\nb\n", "\u{feff}a\r\nb\r\n", "a\rb\r"] {
+            assert_eq!(read(saved.as_bytes()).as_deref(), Ok("a\nb\n"));
+        }
+        assert_eq!(read(b"0123456789"), Err(ErrorKind::FileTooLarge));
+        assert_eq!(read(b"\xff\xfea\0"), Err(ErrorKind::InvalidData));
+    }
+}
