@@ -34,7 +34,10 @@ impl Definition {
     pub fn parse(name: &str, text: &str) -> Result<Self> {
         let refuse = |cause: &dyn std::fmt::Display| {
             let message = format!("the front matter of the agent {name:?} is wrong: {cause}");
-            ApiError::invalid(message, "Correct its agent.md; docs/agents.md has the format.")
+            ApiError::invalid(
+                message,
+                "Correct its agent.md; docs/guides/definitions.md has the format.",
+            )
         };
         let text = clean(text);
         let lines: Vec<_> = text.lines().collect();

@@ -47,7 +47,9 @@ impl Error {
     pub fn fix(&self) -> String {
         match self {
             Self::Unreadable { .. } => "Make it readable by the daemon, or remove it.".into(),
-            Self::Invalid { .. } => "Correct the file; docs/profiles.md gives the format.".into(),
+            Self::Invalid { .. } => {
+                "Correct the file; docs/reference/profiles.md gives the format.".into()
+            }
             Self::Unknown { known, .. } => format!("Give --profile one of {}.", known.join(", ")),
             Self::UnsupportedMode { .. } => "Choose another mode or another --profile.".into(),
             Self::UnsupportedOption { option, .. } => {

@@ -1,5 +1,5 @@
 //! What the daemon knows about agents, all of it read from profiles: how to launch and resume one,
-//! and what its output means. `docs/profiles.md` describes the format.
+//! and what its output means. `docs/reference/profiles.md` describes the format.
 
 #![doc(hidden)]
 #![forbid(unsafe_code)]

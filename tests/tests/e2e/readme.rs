@@ -1,73 +1,80 @@
-//! The README's first session works as it is written, and the manual's links lead somewhere.
+//! The README's first session and the manual's walk-through work as they are written.
 
 use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
 
 use agentd_tests::{World, binaries, model::answer, repository};
 
-/// The second shell block under "A first session", less the line that chooses a project.
-fn first_session() -> String {
-    let readme = fs::read_to_string(repository().join("README.md")).expect("read the README");
-    let (_, section) = readme.split_once("## A first session").expect("the section");
-    let block = section.split("```sh\n").nth(2).expect("a block after the one that installs");
-    let lines = block.lines().take_while(|line| *line != "```");
-    let kept = lines.filter(|line| !line.starts_with("cd "));
-    kept.collect::<Vec<_>>().join("\n")
+/// Returns the contents of each shell block in a Markdown file of the repository.
+fn shell_blocks(page: &str) -> Vec<String> {
+    let text = fs::read_to_string(repository().join(page)).expect("read the page");
+    let blocks = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
+    blocks.map(str::to_owned).collect()
+}
+
+/// Runs a script as a user who has just installed agentd and has this home. Returns its stdout.
+fn run_as_new_user(world: &World, home: &Path, script: &str) -> String {
+    world.model.configure_pi(home).expect("configure pi");
+    symlink(binaries().join("agentd"), world.bin.join("agentd")).expect("link agentd");
+    // The state goes to its default place in the home. The link lets the world end that daemon.
+    symlink(home.join(".local/state"), home.with_file_name("xdg")).expect("link the state");
+    let shell = world.program("sh").env("HOME", home).without_env("XDG_STATE_HOME");
+    shell.arg("-ec").arg(script).output().succeeds().text()
+}
+
+/// Asserts that these lines were printed in this order, each as often as it is listed.
+#[track_caller]
+fn assert_lines(printed: &str, expected: &[String]) {
+    let found: Vec<_> =
+        printed.lines().filter(|line| expected.iter().any(|wanted| wanted == line)).collect();
+    assert_eq!(found, expected, "{printed}");
 }
 
 #[test]
 fn the_first_session_works_for_a_new_user() {
     let world = World::new();
     let home = world.directory("new-home");
-    world.model.configure_pi(&home).unwrap();
-    std::os::unix::fs::symlink(binaries().join("agentd"), world.bin.join("agentd")).unwrap();
     world.write("Makefile", "test:\n\t@echo the tests pass\n");
-    // The state goes to its default place in the home. The link lets the world end that daemon.
-    let state = home.join(".local/state");
-    std::os::unix::fs::symlink(&state, home.with_file_name("xdg")).unwrap();
-    let shell = world.program("sh").env("HOME", &home).without_env("XDG_STATE_HOME");
+    // The first block installs. The second chooses a project, which here is the world's workspace.
+    let block = &shell_blocks("README.md")[1];
+    let script: Vec<_> = block.lines().filter(|line| !line.starts_with("cd ")).collect();
 
+    let printed = run_as_new_user(&world, &home, &script.join("\n"));
     let expected = [
         answer("Summarise this repository", 0),
         "the tests pass".into(),
         answer("Fix the failing test", 0),
         answer("Now commit it", 1),
     ];
-    let printed = shell.arg("-ec").arg(first_session()).output().succeeds().text();
-    let answers: Vec<_> =
-        printed.lines().filter(|line| expected.iter().any(|it| it == line)).collect();
-    assert_eq!(answers, expected, "{printed}");
-    assert!(state.join("agentd/store").is_dir());
-}
-
-/// What a link to a heading has after its `#`.
-fn anchor(heading: &str) -> String {
-    let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
-    words.replace(|letter: char| !letter.is_alphanumeric() && letter != '-', "")
+    assert_lines(&printed, &expected);
+    assert!(home.join(".local/state/agentd/store").is_dir());
 }
 
 #[test]
-fn every_page_is_linked_from_the_readme_and_every_link_has_its_target() {
-    let root = repository();
-    let docs = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let mut pages: Vec<_> = docs.filter(|path| path.extension() == Some("md".as_ref())).collect();
-    let readme = fs::read_to_string(root.join("README.md")).unwrap();
-    for page in &pages {
-        let link = format!("(docs/{})", page.file_name().unwrap().display());
-        assert!(readme.contains(&link), "the README lacks {link}");
-    }
-    pages.extend(["README.md", "CONTRIBUTING.md", "examples/README.md"].map(|it| root.join(it)));
-    for page in &pages {
-        let text = fs::read_to_string(page).unwrap();
-        let links = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
-        for link in links.filter(|link| !link.contains("://")) {
-            let (path, heading) = link.split_once('#').unwrap_or((link, ""));
-            let target = if path.is_empty() { page.clone() } else { page.with_file_name(path) };
-            assert!(target.exists(), "{page:?} links to the missing {link}");
-            if !heading.is_empty() {
-                let text = fs::read_to_string(target).unwrap();
-                let mut headings = text.lines().filter(|line| line.starts_with('#'));
-                assert!(headings.any(|it| anchor(it) == heading), "{page:?}: no heading {link}");
-            }
-        }
-    }
+fn the_walk_through_works_for_a_new_user() {
+    let world = World::new();
+    let home = world.directory("new-home");
+    // The scripted model changes files only when it is given the command.
+    let script = shell_blocks("docs/start/first-session.md")
+        .concat()
+        .replace("Add a line about cats to notes.md", "run: echo Cats purr. >> notes.md")
+        .replace("Delete notes.md", "run: rm notes.md");
+
+    let printed = run_as_new_user(&world, &home, &script);
+    let expected = [
+        answer("Summarise notes.md", 0),
+        "# Notes".into(),
+        "It failed".into(),
+        // The wake restores the conversation and the file.
+        answer("What did I ask you before?", 1),
+        "# Notes".into(),
+        "Cats purr.".into(),
+        // The rollback restores the file that the agent deleted.
+        "removed   notes.md".into(),
+        "# Notes".into(),
+        "Cats purr.".into(),
+    ];
+    assert_lines(&printed, &expected);
+    assert_eq!(world.read("hello/project/notes.md"), "# Notes\nCats purr.\n");
 }

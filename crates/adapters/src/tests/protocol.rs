@@ -226,7 +226,7 @@ fn rules_apply_in_json_mode_but_not_in_print_mode_or_to_plain() {
 
 #[test]
 fn the_documented_example_holds_a_conversation_and_resumes_it() {
-    let page = include_str!("../../../../docs/profiles.md");
+    let page = include_str!("../../../../docs/reference/profiles.md");
     let example = page.split("```").nth(1).unwrap().strip_prefix("toml").unwrap();
     let profile = load(&[("acme.toml", example)]).unwrap().get("acme").unwrap();
     let new = |start, it| Protocol::new(profile.clone(), Mode::Rpc, start, it, Path::new("/h"));

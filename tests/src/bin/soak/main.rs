@@ -1,5 +1,5 @@
 //! Drives sessions on two daemons through faults, and writes down what it sees. It judges nothing:
-//! `tests/checker` does. `scripts/soak` runs it in namespaces of its own; see `docs/soak.md`.
+//! `tests/checker` does. `scripts/soak` runs it in namespaces of its own; see `docs/internals/soak.md`.
 
 #![forbid(unsafe_code)]
 

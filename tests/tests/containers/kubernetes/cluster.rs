@@ -1,4 +1,4 @@
-//! Fits the manifests to Podman and to this test. docs/control-plane.md lists each change.
+//! Fits the manifests to Podman and to this test. docs/internals/deployment-tests.md lists each change.
 
 use std::net::TcpListener;
 use std::os::unix::fs::symlink;

@@ -1,4 +1,4 @@
-//! Goes past the limits of `docs/limits.md`, with the daemon and the CLI under a cap on memory.
+//! Goes past the limits of `docs/reference/limits.md`, with the daemon and the CLI under a cap on memory.
 
 // Lets Clippy see that the functions which the tests share are test code too.
 #![cfg(test)]

@@ -80,7 +80,7 @@ fn record_at(key: &str) -> Option<(&str, u64)> {
     Some((scope.rsplit('/').next()?, number.parse().ok()?))
 }
 
-/// The first word of the payload's `kind`, which docs/format.md describes.
+/// The first word of the payload's `kind`, which docs/internals/format.md describes.
 fn kind_of(record: &[u8]) -> String {
     let text = String::from_utf8_lossy(record);
     let (_, kind) = text.split_once(r#""kind":"#).unwrap_or_default();
