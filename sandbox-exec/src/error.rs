@@ -4,7 +4,7 @@ use std::{io, path::PathBuf};
 
 use agentd_types::ApiError;
 
-use crate::wire::StartFailure;
+use crate::protocol::StartFailure;
 
 /// A refusal or a failure, with a stable [`code`](Self::code) and a [`fix`](Self::fix).
 #[derive(Debug, thiserror::Error)]

@@ -1,4 +1,4 @@
-//! What a keeper and a spawner both wait on: the daemon's socket, and their own children.
+//! What a supervisor and a spawner both wait on: the daemon's socket, and their own children.
 
 use std::ffi::CStr;
 use std::io;

@@ -20,7 +20,7 @@ pub fn as_owner_if_denied<T>(pid: u32, read: impl Fn() -> io::Result<T>) -> io::
     let result = read();
     setfsuid(user);
     setfsgid(group);
-    // A change of ids resets both of these. The daemon and its keepers are never dumpable.
+    // A change of ids resets both of these. The daemon and its supervisors are never dumpable.
     prctl::set_dumpable(false)?;
     prctl::set_pdeathsig(death_signal)?;
     result

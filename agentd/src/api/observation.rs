@@ -5,7 +5,7 @@ use agentd_types::{ApiError, Result, State};
 
 use super::inbound::name;
 use crate::{
-    process::Usage,
+    process::ProcessInfo,
     session::{Filter, Inspection, Sighting},
 };
 
@@ -67,8 +67,10 @@ impl From<Inspection> for v1::InspectSessionResponse {
     }
 }
 
-impl From<Usage> for v1::SessionProcess {
-    fn from(Usage { pid, parent, command, cpu_time, resident_bytes, started_at }: Usage) -> Self {
+impl From<ProcessInfo> for v1::SessionProcess {
+    fn from(
+        ProcessInfo { pid, parent, command, cpu_time, resident_bytes, started_at }: ProcessInfo,
+    ) -> Self {
         Self {
             pid,
             parent_pid: parent,

@@ -4,7 +4,7 @@ use std::{os::unix::ffi::OsStringExt, path::PathBuf};
 
 use agentd_checkpoint::{Change, ChangeKind};
 use agentd_proto::v1::{self, event::Kind};
-use agentd_sandbox::Report;
+use agentd_sandbox::ConfinementReport;
 use agentd_types::{ApiError, Approval, Entry, Event, Mode, Outcome, Retired, State};
 use bytes::Bytes;
 
@@ -92,11 +92,11 @@ pub fn sandbox_settings(host: &Host) -> v1::SandboxSettings {
     }
 }
 
-pub fn report(report: Report) -> v1::ConfinementReport {
+pub fn report(report: ConfinementReport) -> v1::ConfinementReport {
     let guarantees = report.guarantees.into_iter().map(|guarantee| {
         let status = match guarantee.status {
-            agentd_sandbox::Status::Enforced => v1::Enforcement::Enforced,
-            agentd_sandbox::Status::Partial => v1::Enforcement::Partial,
+            agentd_sandbox::Enforcement::Enforced => v1::Enforcement::Enforced,
+            agentd_sandbox::Enforcement::Partial => v1::Enforcement::Partial,
             _ => v1::Enforcement::Unavailable,
         };
         let (name, reason, fix) = (guarantee.name, guarantee.reason, guarantee.fix);

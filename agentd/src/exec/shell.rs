@@ -14,7 +14,7 @@ use cap_std::{
     fs::{Dir, OpenOptions, OpenOptionsExt},
 };
 
-use crate::process::Command;
+use crate::process::ProcessSpec;
 
 const DIRECTORY_FILE: &str = ".agentd-directory";
 const MAX_DIRECTORY_BYTES: u64 = 4096;
@@ -29,7 +29,7 @@ const REMEMBER: &str = concat!(
 );
 
 /// Makes `command` run `line`. With a home and a workspace, its last directory is remembered.
-pub fn wrap(command: &mut Command, line: &OsStr, remember: Option<(&Path, &Path)>) {
+pub fn wrap(command: &mut ProcessSpec, line: &OsStr, remember: Option<(&Path, &Path)>) {
     let path = command.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| &**path);
     let has_bash = find_program("bash".as_ref(), path, &command.cwd).is_some();
     command.program = if has_bash { "bash" } else { "/bin/sh" }.into();

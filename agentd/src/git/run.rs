@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Location;
 use crate::{
     exec::Site,
-    process::{Child, Command, Exit, Process},
+    process::{ProcessExit, ProcessHandle, ProcessSpec, SpawnedProcess},
 };
 
 /// How long a status may take, and how long a diff may print nothing.
@@ -38,12 +38,12 @@ const ONLY_LOOK: [&str; 7] = [
 pub struct Git {
     pub stdout: pipe::Receiver,
     stderr: AbortOnDropHandle<String>,
-    process: Process,
+    process: ProcessHandle,
     is_killed: bool,
 }
 
 impl Git {
-    pub async fn start(site: &Site<'_>, command: Command) -> Result<Self> {
+    pub async fn start(site: &Site<'_>, command: ProcessSpec) -> Result<Self> {
         let sandbox = site.sandbox.clone();
         let (caller, started) = oneshot::channel();
         // In a task, so that a caller who gives up half-way still drops a `Git`.
@@ -65,7 +65,7 @@ impl Git {
         Self::start(site, command).await
     }
 
-    fn new(Child { stdout, stderr, process, .. }: Child) -> Self {
+    fn new(SpawnedProcess { stdout, stderr, process, .. }: SpawnedProcess) -> Self {
         let stderr = AbortOnDropHandle::new(tokio::spawn(last_words(stderr, process.clone())));
         Self { stdout, stderr, process, is_killed: false }
     }
@@ -74,10 +74,10 @@ impl Git {
     pub async fn complaint(&mut self) -> Option<String> {
         let exit = self.process.wait().await;
         match exit {
-            Exit::Code(0) => None,
-            Exit::Code(_) => Some((&mut self.stderr).await.unwrap_or_default()),
-            Exit::Signal(signal) => Some(format!("it was ended by signal {signal}")),
-            Exit::Lost(reason) => Some(reason),
+            ProcessExit::Code(0) => None,
+            ProcessExit::Code(_) => Some((&mut self.stderr).await.unwrap_or_default()),
+            ProcessExit::Signal(signal) => Some(format!("it was ended by signal {signal}")),
+            ProcessExit::Lost(reason) => Some(reason),
         }
     }
 
@@ -108,7 +108,7 @@ impl Drop for Git {
     }
 }
 
-async fn kill(process: Process) {
+async fn kill(process: ProcessHandle) {
     // This fails only if the sandbox has ended, and git with it.
     if process.signal_tree(Signal::SIGKILL as i32).await.is_ok() {
         process.wait().await;
@@ -116,9 +116,9 @@ async fn kill(process: Process) {
 }
 
 /// Git with the agent's environment, in the workspace.
-pub fn command(site: &Site<'_>, arguments: Vec<OsString>) -> Command {
+pub fn command(site: &Site<'_>, arguments: Vec<OsString>) -> ProcessSpec {
     let (env, cwd) = (site.agent.env.clone(), site.workspace.to_owned());
-    Command { program: "git".into(), args: arguments, env, cwd, terminal: None }
+    ProcessSpec { program: "git".into(), args: arguments, env, cwd, terminal: None }
 }
 
 /// Gives up on `work` when git hangs.
@@ -132,7 +132,7 @@ pub async fn patiently<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 }
 
 /// The start of what `process` writes to `stderr` until it ends.
-pub async fn last_words(mut stderr: pipe::Receiver, process: Process) -> String {
+pub async fn last_words(mut stderr: pipe::Receiver, process: ProcessHandle) -> String {
     let mut said = Vec::new();
     let read = async {
         (&mut stderr).take(MAX_STDERR_BYTES).read_to_end(&mut said).await.ok();

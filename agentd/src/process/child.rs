@@ -5,14 +5,14 @@ use std::{ffi::OsString, path::PathBuf};
 use agentd_types::TerminalSize;
 use tokio::{net::unix::pipe, sync::watch};
 
-use super::{Error, Terminal, keeper::Keeper};
+use super::{Error, Terminal, supervisor::Supervisor};
 
 /// How often to kill a tree whose processes go on forking.
 const MAX_KILL_ROUNDS: usize = 1000;
 
 /// What to start. It has no `Debug`, because its variables may be secrets.
 #[derive(Clone)]
-pub struct Command {
+pub struct ProcessSpec {
     /// A path, or a name to find in the `PATH` of `env`.
     pub program: PathBuf,
     pub args: Vec<OsString>,
@@ -26,25 +26,25 @@ pub struct Command {
 /// A process that has just started, with the other ends of its standard streams. They are pipes
 /// because `/dev/stdout` cannot be opened on a socket.
 #[derive(Debug)]
-pub struct Child {
+pub struct SpawnedProcess {
     pub stdin: pipe::Sender,
     pub stdout: pipe::Receiver,
     pub stderr: pipe::Receiver,
     /// With a terminal, all output comes on `stdout`.
     pub terminal: Option<Terminal>,
-    pub process: Process,
+    pub process: ProcessHandle,
 }
 
 /// How a process ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Exit {
+pub enum ProcessExit {
     Code(i32),
     Signal(i32),
     /// Its sandbox broke down for this reason, and everything in it was killed.
     Lost(String),
 }
 
-impl Exit {
+impl ProcessExit {
     /// The status as a shell gives it, and the signal or 0.
     pub fn status(&self) -> (i32, i32) {
         match *self {
@@ -57,14 +57,14 @@ impl Exit {
 
 /// The leader of a process group in a sandbox.
 #[derive(Clone, Debug)]
-pub struct Process {
+pub struct ProcessHandle {
     pub(super) pid: u32,
     pub(super) tag: u64,
-    pub(super) exit: watch::Receiver<Option<Exit>>,
-    pub(super) keeper: Keeper,
+    pub(super) exit: watch::Receiver<Option<ProcessExit>>,
+    pub(super) supervisor: Supervisor,
 }
 
-impl Process {
+impl ProcessHandle {
     /// Its id, as the daemon sees it.
     pub fn pid(&self) -> u32 {
         self.pid
@@ -75,7 +75,7 @@ impl Process {
         if self.exit.borrow().is_some() {
             return Ok(());
         }
-        self.keeper.signal(self.pid, signal).await
+        self.supervisor.signal(self.pid, signal).await
     }
 
     /// Signals it and all that it started, whatever their group or parent is by now, and says whether
@@ -83,7 +83,7 @@ impl Process {
     pub async fn signal_tree(&self, signal: i32) -> Result<bool, Error> {
         let round = || {
             let group = self.exit.borrow().is_none().then_some(self.pid);
-            self.keeper.signal_tree(self.tag, group, signal)
+            self.supervisor.signal_tree(self.tag, group, signal)
         };
         let found = round().await?;
         if found && signal == nix::libc::SIGKILL {
@@ -97,9 +97,9 @@ impl Process {
     }
 
     /// Waits for it to end, whoever still holds its streams. Cancel-safe.
-    pub async fn wait(&self) -> Exit {
+    pub async fn wait(&self) -> ProcessExit {
         let mut exit = self.exit.clone();
         let ended = exit.wait_for(Option::is_some).await.ok().and_then(|exit| exit.clone());
-        ended.unwrap_or_else(|| Exit::Lost("the sandbox ended without reporting it".into()))
+        ended.unwrap_or_else(|| ProcessExit::Lost("the sandbox ended without reporting it".into()))
     }
 }

@@ -8,9 +8,9 @@ use agentd_types::ApiError;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Refused(#[from] agentd_sandbox::Error),
-    #[error("the sandbox's keeper could not {action}: {reason}")]
-    Keeper { action: &'static str, reason: String },
+    Sandbox(#[from] agentd_sandbox::Error),
+    #[error("the sandbox's supervisor could not {action}: {reason}")]
+    Supervisor { action: &'static str, reason: String },
     #[error("the sandbox has ended")]
     Ended,
 }
@@ -19,8 +19,8 @@ impl Error {
     /// The stable name of this kind of error.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Refused(refusal) => refusal.code(),
-            Self::Keeper { .. } => "INTERNAL",
+            Self::Sandbox(refusal) => refusal.code(),
+            Self::Supervisor { .. } => "INTERNAL",
             Self::Ended => "SESSION_NOT_RUNNING",
         }
     }
@@ -28,8 +28,8 @@ impl Error {
     /// What the user can do about it.
     pub fn fix(&self) -> String {
         match self {
-            Self::Refused(refusal) => refusal.fix(),
-            Self::Keeper { .. } => "try again, and stop the session if it keeps failing".into(),
+            Self::Sandbox(refusal) => refusal.fix(),
+            Self::Supervisor { .. } => "try again, and stop the session if it keeps failing".into(),
             Self::Ended => "inspect the session to see why".into(),
         }
     }

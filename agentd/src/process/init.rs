@@ -65,7 +65,7 @@ pub fn close_inherited() {
 /// That also fixes how much free memory a heap keeps, at so little that a stream would fault in
 /// every buffer anew. Each heap keeps that much, and glibc would make eight for each core, so that
 /// a daemon grew for as long as its work reached new ones.
-pub fn return_large_buffers() {
+pub fn tune_allocator() {
     // SAFETY: the calls take no pointer, and only change settings of the allocator.
     #[cfg(target_env = "gnu")]
     unsafe {

@@ -1,23 +1,23 @@
-//! The daemon's side of a sandbox: starts its keeper and spawner, and runs processes through them.
+//! The daemon's side of a sandbox: starts its supervisor and spawner, and runs processes through them.
 
 mod channel;
 mod child;
+mod dedup;
 mod error;
+mod info;
 pub mod init;
-mod keeper;
 mod pipe;
 mod reaper;
 mod sandbox;
-mod serials;
 mod spawner;
+mod supervisor;
 mod terminal;
-mod usage;
 
-pub use child::{Child, Command, Exit, Process};
+pub use child::{ProcessExit, ProcessHandle, ProcessSpec, SpawnedProcess};
+pub use dedup::StdinDeduplicator;
 pub use error::Error;
-pub use pipe::Pipe;
+pub use info::{ProcessInfo, describe_processes};
+pub use pipe::OutputPipe;
 pub use reaper::become_subreaper;
-pub use sandbox::{Activity, Frozen, Sandbox};
-pub use serials::Serials;
+pub use sandbox::{FreezeGuard, Sandbox, SandboxActivity};
 pub use terminal::Terminal;
-pub use usage::{Usage, usage};

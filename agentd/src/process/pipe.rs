@@ -10,13 +10,13 @@ const READ_BYTES: usize = 256 << 10;
 /// The most that a pipe can hold, unless an administrator allows more.
 const MAX_LEFT_BYTES: usize = 1 << 20;
 
-pub struct Pipe {
+pub struct OutputPipe {
     /// None after the end of the output.
     receiver: Option<pipe::Receiver>,
     buffer: Vec<u8>,
 }
 
-impl Pipe {
+impl OutputPipe {
     pub fn new(receiver: pipe::Receiver) -> Self {
         Self { receiver: Some(receiver), buffer: Vec::with_capacity(READ_BYTES) }
     }

@@ -1,4 +1,4 @@
-//! One sandbox, from the start of its keeper to the sweep of its last process.
+//! One sandbox, from the start of its supervisor to the sweep of its last process.
 
 use std::io;
 use std::net::SocketAddr;
@@ -9,34 +9,34 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use agentd_sandbox::wire::{self, Setup, SetupReply};
-use agentd_sandbox::{Plan, Refusal, Report};
+use agentd_sandbox::protocol::{self, Setup, SetupReply};
+use agentd_sandbox::{ConfinementReport, RefusedConnection, SandboxPlan};
 use nix::sys::signal::Signal;
 use tokio::net::unix::pipe;
 use tokio::net::{TcpSocket, TcpStream, UnixDatagram, UnixStream};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::keeper::{self, Keeper};
-use super::reaper::KeeperProcess;
+use super::reaper::SupervisorProcess;
 use super::spawner::{self, Spawner};
-use super::{Child, Command, Error, Exit, Process, Terminal, channel};
+use super::supervisor::{self, Supervisor};
+use super::{Error, ProcessExit, ProcessHandle, ProcessSpec, SpawnedProcess, Terminal, channel};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// Well above a host name and a sentence.
 const MAX_REFUSAL_BYTES: usize = 4096;
 
-/// A keeper, a confined spawner and all that it starts. Dropping the last clone sweeps them.
+/// A supervisor, a confined spawner and all that it starts. Dropping the last clone sweeps them.
 #[derive(Clone, Debug)]
 pub struct Sandbox(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    report: Report,
+    report: ConfinementReport,
     owner: Option<(u32, u32)>,
     next_tag: AtomicU64,
     refusals: UnixDatagram,
-    keeper: Keeper,
+    supervisor: Supervisor,
     spawner: Spawner,
     sweep: CancellationToken,
     swept: CancellationToken,
@@ -44,14 +44,14 @@ struct Shared {
 
 /// Keeps a sandbox's processes stopped until it is dropped.
 #[derive(Debug)]
-pub struct Frozen {
+pub struct FreezeGuard {
     mapped_writable: Vec<PathBuf>,
     _thaw: oneshot::Sender<()>,
 }
 
 /// The signs that a sandbox is at work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Activity {
+pub struct SandboxActivity {
     /// The CPU time that the agent and its live descendants have used, in steps of 10 ms.
     pub cpu: Duration,
     /// Whether the agent has a live child in its own process group.
@@ -60,39 +60,42 @@ pub struct Activity {
 
 impl Sandbox {
     /// Returns once the confinement is in force. The plan's directories must exist.
-    pub async fn start(plan: Plan) -> Result<Self, Error> {
-        // In a task, so that a caller who gives up leaves no keeper unreaped.
+    pub async fn start(plan: SandboxPlan) -> Result<Self, Error> {
+        // In a task, so that a caller who gives up leaves no supervisor unreaped.
         tokio::spawn(Self::launch(plan)).await.map_err(Error::system("start the sandbox"))?
     }
 
-    async fn launch(plan: Plan) -> Result<Self, Error> {
+    async fn launch(plan: SandboxPlan) -> Result<Self, Error> {
         let pair = || channel::pair().map_err(Error::system("make a socket"));
-        let ((mut to_keeper, keeper_end), (to_spawner, spawner_end)) = (pair()?, pair()?);
+        let ((mut to_supervisor, supervisor_end), (to_spawner, spawner_end)) = (pair()?, pair()?);
         let (refusals, refusals_end) =
             UnixDatagram::pair().map_err(Error::system("make a socket"))?;
         let started = tokio::task::spawn_blocking(move || {
-            Ok::<_, Error>((plan.prepare()?, KeeperProcess::start(keeper_end, spawner_end)?))
+            Ok::<_, Error>((
+                plan.prepare()?,
+                SupervisorProcess::start(supervisor_end, spawner_end)?,
+            ))
         });
         let (confinement, process) =
             started.await.map_err(Error::system("start the sandbox"))??;
 
         let owner = confinement.owner();
-        let greeting = greet(&mut to_keeper, Setup { confinement }, refusals_end);
+        let greeting = greet(&mut to_supervisor, Setup { confinement }, refusals_end);
         let report = match within(START_TIMEOUT, greeting).await {
             Ok(report) => report,
             Err(error) => {
-                drop(to_keeper);
+                drop(to_supervisor);
                 process.reap().await;
                 return Err(error);
             }
         };
 
-        let (keeper, to_keeper) = keeper::connect(to_keeper);
+        let (supervisor, to_supervisor) = supervisor::connect(to_supervisor);
         let (spawner, to_spawner) = spawner::connect(to_spawner);
         let (sweep, swept) = (CancellationToken::new(), CancellationToken::new());
         let (asked, done) = (sweep.clone(), swept.clone().drop_guard());
         tokio::spawn(async move {
-            supervise(process, to_keeper, to_spawner, asked).await;
+            supervise(process, to_supervisor, to_spawner, asked).await;
             drop(done);
         });
         let next_tag = AtomicU64::new(0);
@@ -101,7 +104,7 @@ impl Sandbox {
             owner,
             next_tag,
             refusals,
-            keeper,
+            supervisor,
             spawner,
             sweep,
             swept,
@@ -109,16 +112,16 @@ impl Sandbox {
     }
 
     /// What the confinement enforces.
-    pub fn report(&self) -> &Report {
+    pub fn report(&self) -> &ConfinementReport {
         &self.0.report
     }
 
     /// The next connection that the proxy refuses. With no proxy this never returns. Cancel-safe.
     /// The socket's buffer is the queue, and what does not fit is dropped.
-    pub async fn refusal(&self) -> Refusal {
+    pub async fn next_refused_connection(&self) -> RefusedConnection {
         let mut body = vec![0; MAX_REFUSAL_BYTES];
         while let Ok(length) = self.0.refusals.recv(&mut body).await {
-            if let Ok(refusal) = wire::decode(&body[..length]) {
+            if let Ok(refusal) = protocol::decode(&body[..length]) {
                 return refusal;
             }
         }
@@ -126,7 +129,7 @@ impl Sandbox {
     }
 
     /// Starts a process in a group of its own. In a frozen sandbox this waits for the thaw.
-    pub async fn spawn(&self, command: Command) -> Result<Child, Error> {
+    pub async fn spawn(&self, command: ProcessSpec) -> Result<SpawnedProcess, Error> {
         if command.terminal.is_some() {
             return self.spawn_on_terminal(command).await;
         }
@@ -147,10 +150,10 @@ impl Sandbox {
         };
         let ((stdin, stdout, stderr), theirs) = pipes().map_err(Error::system("make a pipe"))?;
         let process = self.start_process(command, theirs).await?;
-        Ok(Child { stdin, stdout, stderr, terminal: None, process })
+        Ok(SpawnedProcess { stdin, stdout, stderr, terminal: None, process })
     }
 
-    async fn spawn_on_terminal(&self, mut command: Command) -> Result<Child, Error> {
+    async fn spawn_on_terminal(&self, mut command: ProcessSpec) -> Result<SpawnedProcess, Error> {
         let failed = || Error::system::<io::Error>("open a terminal");
         // The command's own comes later, and so counts if it has one.
         command.env.insert(0, ("TERM".into(), "xterm-256color".into()));
@@ -159,13 +162,17 @@ impl Sandbox {
         let process = self.start_process(command, vec![theirs]).await?;
         let master = channel::receive_descriptor(ours).await;
         let (terminal, stdin, stdout) = master.and_then(Terminal::new).map_err(failed())?;
-        Ok(Child { stdin, stdout, stderr, terminal: Some(terminal), process })
+        Ok(SpawnedProcess { stdin, stdout, stderr, terminal: Some(terminal), process })
     }
 
-    async fn start_process(&self, command: Command, ends: Vec<OwnedFd>) -> Result<Process, Error> {
+    async fn start_process(
+        &self,
+        command: ProcessSpec,
+        ends: Vec<OwnedFd>,
+    ) -> Result<ProcessHandle, Error> {
         let tag = self.0.next_tag.fetch_add(1, Ordering::Relaxed);
         let (pid, exit) = self.0.spawner.spawn(command, tag, ends).await?;
-        Ok(Process { pid, tag, exit, keeper: self.0.keeper.clone() })
+        Ok(ProcessHandle { pid, tag, exit, supervisor: self.0.supervisor.clone() })
     }
 
     /// Connects to an address as the sandbox's processes see it.
@@ -178,7 +185,7 @@ impl Sandbox {
 
     /// The ids of its live processes, parents first.
     pub async fn processes(&self) -> Result<Vec<u32>, Error> {
-        self.0.keeper.processes().await
+        self.0.supervisor.processes().await
     }
 
     /// The user and group that its processes run as, if they are not the daemon's.
@@ -187,19 +194,22 @@ impl Sandbox {
     }
 
     /// Stops every process. Freezes may overlap; the last to be dropped thaws.
-    pub async fn freeze(&self) -> Result<Frozen, Error> {
-        let keeper = self.0.keeper.clone();
+    pub async fn freeze(&self) -> Result<FreezeGuard, Error> {
+        let supervisor = self.0.supervisor.clone();
         let (caller, frozen) = oneshot::channel();
         // In a task, so that the thaw follows even if the caller gives up half-way.
         tokio::spawn(async move {
             let (thaw, dropped) = oneshot::channel();
-            let outcome = keeper.freeze().await;
+            let outcome = supervisor.freeze().await;
             let is_frozen = outcome.is_ok();
-            drop(caller.send(outcome.map(|files| Frozen { mapped_writable: files, _thaw: thaw })));
+            drop(
+                caller
+                    .send(outcome.map(|files| FreezeGuard { mapped_writable: files, _thaw: thaw })),
+            );
             if is_frozen {
                 let _ = dropped.await;
                 // This fails only if the sandbox has ended, which leaves nothing to thaw.
-                let _ = keeper.thaw().await;
+                let _ = supervisor.thaw().await;
             }
         });
         frozen.await.map_err(|_| Error::Ended)?
@@ -207,17 +217,17 @@ impl Sandbox {
 
     /// The files that the processes have mapped shared and writable. They go on running.
     pub async fn mapped_writable(&self) -> Result<Vec<PathBuf>, Error> {
-        self.0.keeper.mapped_writable().await
+        self.0.supervisor.mapped_writable().await
     }
 
     /// Measures the sandbox in which `agent` runs.
-    pub async fn activity(&self, agent: &Process) -> Result<Activity, Error> {
-        self.0.keeper.activity(agent.pid()).await
+    pub async fn activity(&self, agent: &ProcessHandle) -> Result<SandboxActivity, Error> {
+        self.0.supervisor.activity(agent.pid()).await
     }
 
     /// Kills and reaps every process, frozen or not, and returns when none is left. Those that were
     /// running end with `SIGKILL`. Safe to repeat.
-    pub async fn sweep(&self) {
+    pub async fn kill_all(&self) {
         self.0.sweep.cancel();
         self.0.swept.cancelled().await;
     }
@@ -229,7 +239,7 @@ impl Drop for Shared {
     }
 }
 
-impl Frozen {
+impl FreezeGuard {
     /// The files that the sandbox's processes have mapped shared and writable at present.
     pub fn mapped_writable(&self) -> &[PathBuf] {
         &self.mapped_writable
@@ -238,32 +248,32 @@ impl Frozen {
 
 async fn within(
     limit: Duration,
-    greeting: impl Future<Output = Result<Report, Error>>,
-) -> Result<Report, Error> {
+    greeting: impl Future<Output = Result<ConfinementReport, Error>>,
+) -> Result<ConfinementReport, Error> {
     tokio::time::timeout(limit, greeting).await.unwrap_or_else(|_| {
         let reason = format!("it gave no answer in {} s", limit.as_secs());
-        Err(Error::Keeper { action: "start it", reason })
+        Err(Error::Supervisor { action: "start it", reason })
     })
 }
 
 async fn greet(
-    keeper: &mut UnixStream,
+    supervisor: &mut UnixStream,
     setup: Setup,
     refusals: UnixDatagram,
-) -> Result<Report, Error> {
+) -> Result<ConfinementReport, Error> {
     let confine = async {
-        channel::send(keeper, &wire::encode(&setup)?, &[refusals.as_fd()]).await?;
-        channel::receive::<SetupReply>(keeper).await
+        channel::send(supervisor, &protocol::encode(&setup)?, &[refusals.as_fd()]).await?;
+        channel::receive::<SetupReply>(supervisor).await
     };
-    let reply = confine.await.map_err(Error::system("reach the keeper"))?;
-    reply.map_err(|failure| Error::Refused(failure.into()))
+    let reply = confine.await.map_err(Error::system("reach the supervisor"))?;
+    reply.map_err(|failure| Error::Sandbox(failure.into()))
 }
 
 /// Runs a sandbox's connections until it is swept or breaks down. Processes learn of either only
 /// when nothing is left of it.
 async fn supervise(
-    mut process: KeeperProcess,
-    keeper: keeper::Connection,
+    mut process: SupervisorProcess,
+    supervisor: supervisor::Connection,
     mut spawner: spawner::Connection,
     sweep: CancellationToken,
 ) {
@@ -272,10 +282,10 @@ async fn supervise(
         biased;
         () = sweep.cancelled() => None,
         Err(error) = &mut reports => Some(breakdown("spawner", &error)),
-        Err(error) = keeper.run() => Some(breakdown("keeper", &error)),
+        Err(error) = supervisor.run() => Some(breakdown("supervisor", &error)),
         swept = process.exited() => {
-            // A keeper leaves of its own accord only when its spawner has.
-            Some(format!("the sandbox's {} died", if swept { "spawner" } else { "keeper" }))
+            // A supervisor leaves of its own accord only when its spawner has.
+            Some(format!("the sandbox's {} died", if swept { "spawner" } else { "supervisor" }))
         }
     };
     process.reap().await;
@@ -284,7 +294,8 @@ async fn supervise(
         let _ = reports.as_mut().await;
     }
     drop(reports);
-    spawner.close(&breakdown.map_or(Exit::Signal(Signal::SIGKILL as i32), Exit::Lost));
+    spawner
+        .close(&breakdown.map_or(ProcessExit::Signal(Signal::SIGKILL as i32), ProcessExit::Lost));
 }
 
 fn breakdown(part: &str, error: &io::Error) -> String {
@@ -300,9 +311,9 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_start_that_is_late_names_the_keeper_and_the_limit() {
+    async fn a_start_that_is_late_names_the_supervisor_and_the_limit() {
         let error = within(Duration::ZERO, std::future::pending()).await.unwrap_err();
-        let expected = "the sandbox's keeper could not start it: it gave no answer in 0 s";
+        let expected = "the sandbox's supervisor could not start it: it gave no answer in 0 s";
         assert_eq!(error.to_string(), expected);
     }
 }

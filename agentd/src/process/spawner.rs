@@ -5,19 +5,19 @@ use std::convert::Infallible;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
-use agentd_sandbox::wire::{self, Spawn, SpawnFailure, SpawnerEvent, SpawnerRequest};
+use agentd_sandbox::protocol::{self, Spawn, SpawnFailure, SpawnerEvent, SpawnerRequest};
 use tokio::io::{AsyncRead, BufReader};
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::{Command, Error, Exit, channel};
+use super::{Error, ProcessExit, ProcessSpec, channel};
 
 const MAX_QUEUED_SPAWNS: usize = 16;
 
 /// A process's id, and where its exit will appear.
-type Started = (u32, watch::Receiver<Option<Exit>>);
+type Started = (u32, watch::Receiver<Option<ProcessExit>>);
 type Caller = oneshot::Sender<Result<Started, SpawnFailure>>;
-type Running = HashMap<u32, watch::Sender<Option<Exit>>>;
+type Running = HashMap<u32, watch::Sender<Option<ProcessExit>>>;
 
 struct Request {
     frame: Vec<u8>,
@@ -44,7 +44,7 @@ pub(super) fn connect(socket: UnixStream) -> (Spawner, Connection) {
 impl Spawner {
     pub(super) async fn spawn(
         &self,
-        Command { program, args, env, cwd, terminal }: Command,
+        ProcessSpec { program, args, env, cwd, terminal }: ProcessSpec,
         tag: u64,
         descriptors: Vec<OwnedFd>,
     ) -> Result<Started, Error> {
@@ -56,7 +56,7 @@ impl Spawner {
             tag,
             terminal: terminal.map(|size| (size.columns, size.rows)),
         };
-        let frame = wire::encode(&SpawnerRequest::Spawn(spawn))
+        let frame = protocol::encode(&SpawnerRequest::Spawn(spawn))
             .map_err(|cause| agentd_sandbox::Error::Exec { program: program.clone(), cause })?;
         let (caller, reply) = oneshot::channel();
         let request = Request { frame, descriptors, caller: Some(caller) };
@@ -68,7 +68,7 @@ impl Spawner {
     /// A TCP socket in the sandbox's network.
     pub(super) async fn socket(&self, is_ipv6: bool) -> io::Result<OwnedFd> {
         let (ours, theirs) = channel::pair()?;
-        let frame = wire::encode(&SpawnerRequest::Socket { is_ipv6 })?;
+        let frame = protocol::encode(&SpawnerRequest::Socket { is_ipv6 })?;
         let request = Request { frame, descriptors: vec![theirs], caller: None };
         self.0.send(request).await.map_err(|_| io::Error::other(Error::Ended))?;
         channel::receive_descriptor(ours).await
@@ -102,7 +102,7 @@ impl Connection {
     }
 
     /// Gives `exit` to every process whose own was never reported.
-    pub(super) fn close(self, exit: &Exit) {
+    pub(super) fn close(self, exit: &ProcessExit) {
         for process in self.running.into_values() {
             process.send_replace(Some(exit.clone()));
         }
@@ -116,8 +116,8 @@ async fn read(
 ) -> io::Result<Infallible> {
     loop {
         let (pid, exit) = match channel::receive(&mut socket).await? {
-            SpawnerEvent::Exited { pid, code } => (pid, Exit::Code(code)),
-            SpawnerEvent::Killed { pid, signal } => (pid, Exit::Signal(signal)),
+            SpawnerEvent::Exited { pid, code } => (pid, ProcessExit::Code(code)),
+            SpawnerEvent::Killed { pid, signal } => (pid, ProcessExit::Signal(signal)),
             SpawnerEvent::Spawned(outcome) => {
                 let caller =
                     callers.try_recv().map_err(|_| io::Error::other("it answered twice"))?;

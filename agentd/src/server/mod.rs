@@ -50,7 +50,7 @@ pub fn run(config: Config) -> Result<()> {
     }
     process::init::fork_if_pid_one()?;
     process::become_subreaper()?;
-    process::init::return_large_buffers();
+    process::init::tune_allocator();
     logging::start(&config);
 
     let state = StateDir::lock(&config.state_dir)?;

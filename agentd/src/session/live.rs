@@ -33,7 +33,7 @@ pub struct Live {
     /// Cancelled just before the sandbox is swept.
     pub ended: CancellationToken,
     /// The agent's own, whose variables and directory other processes start from.
-    agent: process::Command,
+    agent: process::ProcessSpec,
     terminal: Option<Terminal>,
     private: PathBuf,
     /// `execs` knows of the commands that were started after this.
@@ -51,7 +51,7 @@ impl Live {
     pub(super) fn new(
         tenure: &Tenure,
         sandbox: Sandbox,
-        agent: process::Command,
+        agent: process::ProcessSpec,
         terminal: Option<Terminal>,
     ) -> Self {
         Self {

@@ -15,8 +15,8 @@ use nix::unistd::Pid;
 
 use super::namespaces::{self, Step, TMP};
 use super::{Confinement, HostPids, descriptors};
-use crate::egress::{self, AllowList, Refusal};
-use crate::wire::{self, StartFailure};
+use crate::egress::{self, AllowList, RefusedConnection};
+use crate::protocol::{self, StartFailure};
 
 /// What a confined child knows of its sandbox.
 pub(crate) struct Inside<'a> {
@@ -38,7 +38,7 @@ struct Child {
 /// This process must have one thread. `body` must use no descriptor of its but the standard streams.
 pub(crate) fn launch(
     confinement: &mut Confinement,
-    refused: impl Fn(Refusal) + Send + Sync + 'static,
+    refused: impl Fn(RefusedConnection) + Send + Sync + 'static,
     mut body: impl FnMut(Inside) -> u8,
 ) -> Result<Pid, StartFailure> {
     let child = match attempt(confinement, &mut body) {
@@ -112,7 +112,7 @@ fn follow(
         };
         layout.step(Step::MapIds, map_ids).map_err(StartFailure::NoNamespaces)?;
     }
-    let (outcome, mut descriptors) = wire::receive::<Result<(), StartFailure>>(socket)
+    let (outcome, mut descriptors) = protocol::receive::<Result<(), StartFailure>>(socket)
         .and_then(|reply| reply.ok_or_else(|| io::Error::other("the process died")))
         .map_err(StartFailure::of("the confinement"))?;
     outcome.map(|()| descriptors.pop().map(TcpListener::from))
@@ -123,9 +123,11 @@ fn enter(confinement: &Confinement, socket: UnixStream) -> Option<Inside<'_>> {
     match confine(confinement, &socket) {
         Ok((inside, proxy)) => {
             let proxy = proxy.as_ref().map(AsFd::as_fd);
-            wire::send(&socket, &Ok::<(), StartFailure>(()), proxy.as_slice()).ok().map(|()| inside)
+            protocol::send(&socket, &Ok::<(), StartFailure>(()), proxy.as_slice())
+                .ok()
+                .map(|()| inside)
         }
-        Err(failure) => wire::send(&socket, &Err::<(), _>(failure), &[]).ok().and(None),
+        Err(failure) => protocol::send(&socket, &Err::<(), _>(failure), &[]).ok().and(None),
     }
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::Confinement;
-use crate::keeper::numbered_entries;
+use crate::supervisor::numbered_entries;
 use crate::{Error, Limits};
 
 const DEFAULT_PROCESSES: u64 = 4096;

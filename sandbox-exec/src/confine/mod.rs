@@ -22,7 +22,7 @@ pub(crate) use self::landlock::Abi;
 use self::namespaces::{Absence, Layout};
 use self::user::User;
 use crate::Limits;
-use crate::wire::StartFailure;
+use crate::protocol::StartFailure;
 
 const FIRST_ABI_WITH_TCP: u32 = 4;
 

@@ -8,7 +8,7 @@ use nix::unistd::{self, AccessFlags, Gid, Group, Uid};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::wire::StartFailure;
+use crate::protocol::StartFailure;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct User {

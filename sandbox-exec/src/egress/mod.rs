@@ -31,7 +31,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// A connection that the policy does not allow.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Refusal {
+pub struct RefusedConnection {
     /// The name or address that was asked for. It holds only the characters of a host name.
     pub host: String,
     /// The port.
@@ -40,7 +40,7 @@ pub struct Refusal {
     pub reason: String,
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for RefusedConnection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "refused a connection to {} port {}: {}", self.host, self.port, self.reason)
     }
@@ -52,7 +52,7 @@ type Resolver = fn(&str, u16) -> io::Result<Vec<SocketAddr>>;
 pub(crate) fn serve(
     listener: TcpListener,
     hosts: AllowList,
-    refused: impl Fn(Refusal) + Send + Sync + 'static,
+    refused: impl Fn(RefusedConnection) + Send + Sync + 'static,
 ) -> io::Result<()> {
     serve_with(listener, hosts, |name, port| Ok((name, port).to_socket_addrs()?.collect()), refused)
 }
@@ -61,7 +61,7 @@ fn serve_with(
     listener: TcpListener,
     hosts: AllowList,
     resolve: Resolver,
-    refused: impl Fn(Refusal) + Send + Sync + 'static,
+    refused: impl Fn(RefusedConnection) + Send + Sync + 'static,
 ) -> io::Result<()> {
     let pace = Mutex::new(Pace { second: Instant::now(), reported: 0, unreported: 0 });
     let proxy = Arc::new(Proxy { hosts, resolve, refused: Box::new(refused), pace });
@@ -88,7 +88,7 @@ fn serve_with(
 struct Proxy {
     hosts: AllowList,
     resolve: Resolver,
-    refused: Box<dyn Fn(Refusal) + Send + Sync>,
+    refused: Box<dyn Fn(RefusedConnection) + Send + Sync>,
     pace: Mutex<Pace>,
 }
 
@@ -133,7 +133,7 @@ impl Proxy {
                 answer(client, "502 Bad Gateway", &format!("cannot reach {host}: {error}"));
             }
             Err(NoWay::Refused(reason)) => {
-                let refusal = Refusal { host: host.to_string(), port, reason };
+                let refusal = RefusedConnection { host: host.to_string(), port, reason };
                 let text = format!("the sandbox {refusal}");
                 self.report(refusal);
                 answer(client, "403 Forbidden", &text);
@@ -167,7 +167,7 @@ impl Proxy {
         outcome
     }
 
-    fn report(&self, mut refusal: Refusal) {
+    fn report(&self, mut refusal: RefusedConnection) {
         let mut pace = self.pace.lock().unwrap_or_else(PoisonError::into_inner);
         if pace.second.elapsed() >= Duration::from_secs(1) {
             (pace.second, pace.reported) = (Instant::now(), 0);

@@ -16,7 +16,7 @@ fn stub(name: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     Ok(vec![SocketAddr::from(([127, 0, 0, 1], port))])
 }
 
-fn proxy(entries: &[&str]) -> (SocketAddr, Receiver<Refusal>) {
+fn proxy(entries: &[&str]) -> (SocketAddr, Receiver<RefusedConnection>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (address, (sender, refusals)) = (listener.local_addr().unwrap(), sync_channel(8));
     serve_with(listener, list(entries).unwrap(), stub, move |it| sender.send(it).unwrap()).unwrap();
@@ -48,7 +48,7 @@ fn a_listed_name_cannot_lead_to_a_private_address_unless_that_is_listed_too() {
     for entries in [&["*.example.test"][..], &["*.example.test", "127.0.0.1:1", "localhost"]] {
         let (strict, refusals) = proxy(entries);
         assert!(ask(strict, &request).starts_with("HTTP/1.1 403"));
-        let Refusal { host, reason, .. } = refusals.recv().unwrap();
+        let RefusedConnection { host, reason, .. } = refusals.recv().unwrap();
         assert!(host == "api.example.test" && reason.contains("127.0.0.1"), "{host}: {reason}");
     }
     let (open, _) = proxy(&["*.example.test", &format!("127.0.0.1:{port}")]);

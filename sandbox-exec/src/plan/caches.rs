@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access, geteuid};
 
-use super::Plan;
+use super::SandboxPlan;
 use super::cargo::Cargo;
 use super::defaults::{Bounds, Grant, Origin};
 use crate::confine::Access;
@@ -30,7 +30,7 @@ pub(super) struct Caches {
 }
 
 impl Caches {
-    pub(super) fn find(plan: &Plan, bounds: &Bounds) -> Self {
+    pub(super) fn find(plan: &SandboxPlan, bounds: &Bounds) -> Self {
         let is_wanted = plan.policy.caches != Some(false) && plan.policy.run_as.is_none();
         let share = |path: &Path| {
             let real = is_wanted.then(|| bounds.editable.resolve(path))??;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::caches::Caches;
 use super::lookup::Editable;
-use super::{Plan, git, installation, real_path, toolchains};
+use super::{SandboxPlan, git, installation, real_path, toolchains};
 use crate::confine::{Access, Rule};
 use crate::environment::{certificates, real_home};
 
@@ -77,13 +77,13 @@ pub(super) struct Bounds {
     pub(super) editable: Editable,
 }
 
-pub(super) fn rules(plan: &Plan, hidden: &[PathBuf]) -> Vec<Rule> {
+pub(super) fn rules(plan: &SandboxPlan, hidden: &[PathBuf]) -> Vec<Rule> {
     let grants = Defaults::of(plan, hidden).grants.into_iter();
     grants.map(|grant| Rule::optional(grant.path, grant.access)).collect()
 }
 
 impl Bounds {
-    pub(super) fn of(plan: &Plan, hidden: &[PathBuf]) -> Self {
+    pub(super) fn of(plan: &SandboxPlan, hidden: &[PathBuf]) -> Self {
         let own = [&plan.workspace].into_iter().chain(&plan.home).chain(&plan.tmp).cloned();
         let listed = plan.policy.write.iter().map(|path| plan.workspace.join(path));
         let editable = own.chain(listed).map(|path| real_path(&path));
@@ -105,7 +105,7 @@ impl Bounds {
 }
 
 impl Defaults {
-    pub(super) fn of(plan: &Plan, hidden: &[PathBuf]) -> Self {
+    pub(super) fn of(plan: &SandboxPlan, hidden: &[PathBuf]) -> Self {
         let mut bounds = Bounds::of(plan, hidden);
         let caches = Caches::find(plan, &bounds);
         let mut wanted: Vec<Grant> = caches.grants().collect();

@@ -11,15 +11,15 @@ use rustix::io::Errno;
 
 use super::caches::Caches;
 use super::defaults::Bounds;
-use super::{Plan, cargo, git, real_path};
+use super::{SandboxPlan, cargo, git, real_path};
 use crate::Error;
 
 type Variables = Vec<(OsString, OsString)>;
 
-impl Plan {
+impl SandboxPlan {
     /// Prepares the private home, which must exist, and returns the variables that lead tools to
     /// the shared caches. Call it before each start, since it depends on the machine.
-    pub fn furnish(&self) -> Result<Variables, Error> {
+    pub fn prepare_home(&self) -> Result<Variables, Error> {
         self.furnish_with(|| true)
     }
 

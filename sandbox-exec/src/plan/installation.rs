@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::Plan;
+use super::SandboxPlan;
 use super::defaults::Bounds;
 use super::lookup::head;
 use crate::environment::{find_program, is_executable};
@@ -26,7 +26,7 @@ const SPECIAL: &[(&str, &[&str])] = &[
 
 /// The search ends at any file that the agent can change: its links and its `#!` line are the
 /// agent's own words.
-pub(super) fn paths(program: &Path, plan: &Plan, bounds: &Bounds) -> Vec<PathBuf> {
+pub(super) fn paths(program: &Path, plan: &SandboxPlan, bounds: &Bounds) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     let mut pending = vec![program.to_path_buf()];
     for _ in 0..MAX_STEPS {
@@ -70,7 +70,7 @@ fn surroundings(file: &Path, home: Option<&Path>) -> Vec<PathBuf> {
 }
 
 /// The program on a script's `#!` line and, if that is `env`, the one that it will run.
-fn interpreters(script: &Path, plan: &Plan) -> Vec<PathBuf> {
+fn interpreters(script: &Path, plan: &SandboxPlan) -> Vec<PathBuf> {
     let head = head(script, MAX_SHEBANG_BYTES).unwrap_or_default();
     let Some(rest) = head.strip_prefix(b"#!") else { return Vec::new() };
     let line = rest.split(|&byte| byte == b'\n').next().unwrap_or_default();

@@ -26,7 +26,7 @@ const WORKSPACE: &str = "the workspace";
 /// A policy, and the directories of the one sandbox to which it applies.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Plan {
+pub struct SandboxPlan {
     /// What is asked for.
     pub policy: Policy,
     /// The directory to work in, which is writable.
@@ -51,7 +51,7 @@ struct Asked {
     access: Access,
 }
 
-impl Plan {
+impl SandboxPlan {
     /// A plan with no private directories, hidden paths or programs.
     pub fn new(policy: Policy, workspace: PathBuf) -> Self {
         let (hidden, programs, search_path) = (Vec::new(), Vec::new(), search_path());

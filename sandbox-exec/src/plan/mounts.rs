@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::lookup::Lookup;
-use super::{Plan, git, real_path};
+use super::{SandboxPlan, git, real_path};
 use crate::confine::mounts::{Kind, Mount};
 use crate::confine::namespaces::TMP;
 use crate::confine::user::User;
@@ -14,7 +14,7 @@ use crate::confine::{Access, Rule};
 type Wanted = BTreeMap<PathBuf, Kind>;
 
 pub(super) fn list(
-    plan: &Plan,
+    plan: &SandboxPlan,
     rules: &[Rule],
     hidden: &[PathBuf],
     user: Option<&User>,
@@ -40,7 +40,7 @@ pub(super) fn list(
 }
 
 /// A directory that the policy names stays the host's.
-fn add_private(plan: &Plan, rules: &[Rule], wanted: &mut Wanted) {
+fn add_private(plan: &SandboxPlan, rules: &[Rule], wanted: &mut Wanted) {
     let tmp = plan.tmp.as_deref().map(real_path);
     let private = [
         (TMP, tmp.clone().map_or(Kind::Memory, |tmp| Kind::Moved(tmp.into()))),
@@ -71,7 +71,7 @@ fn add_passages(user: &User, rules: &[Rule], wanted: &mut Wanted) {
 }
 
 /// Rules name real paths, but programs come to them by links, which a cover would hide.
-fn add_links(plan: &Plan, wanted: &mut Wanted) {
+fn add_links(plan: &SandboxPlan, wanted: &mut Wanted) {
     let searched: Vec<PathBuf> = std::env::split_paths(&plan.search_path).collect();
     let commands = (searched.iter().filter(|directory| directory.starts_with(TMP)))
         .flat_map(|directory| directory.read_dir().into_iter().flatten().flatten())

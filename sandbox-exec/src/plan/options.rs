@@ -5,7 +5,7 @@ use crate::confine::namespaces::{Absence, Layout, Step};
 use crate::confine::user::User;
 use crate::confine::{Abi, Confinement, Reach};
 use crate::egress::AllowList;
-use crate::wire::StartFailure;
+use crate::protocol::StartFailure;
 use crate::{Error, Namespaces, Network, Policy};
 
 /// A confinement that lacks only its rules and mounts.

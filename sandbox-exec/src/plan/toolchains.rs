@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::defaults::{Bounds, Defaults, Origin};
-use super::{Plan, installation};
+use super::{SandboxPlan, installation};
 use crate::environment::{absolute_variable, cargo_home, is_executable, real_home};
 
 /// A toolchain with a tree of its own.
@@ -81,7 +81,7 @@ pub(crate) fn variables() -> impl Iterator<Item = (OsString, OsString)> {
     })
 }
 
-pub(super) fn add(defaults: &mut Defaults, plan: &Plan, bounds: &Bounds) {
+pub(super) fn add(defaults: &mut Defaults, plan: &SandboxPlan, bounds: &Bounds) {
     for toolchain in TOOLCHAINS {
         let trees = toolchain.trees(bounds.home.as_deref());
         for tree in trees.filter_map(|tree| bounds.editable.resolve_fixed(&tree)) {
@@ -106,7 +106,12 @@ pub(super) fn add(defaults: &mut Defaults, plan: &Plan, bounds: &Bounds) {
     }
 }
 
-fn add_from_search_path(defaults: &mut Defaults, directory: &Path, plan: &Plan, bounds: &Bounds) {
+fn add_from_search_path(
+    defaults: &mut Defaults,
+    directory: &Path,
+    plan: &SandboxPlan,
+    bounds: &Bounds,
+) {
     let is_new = |directory: &Path| !defaults.covers(directory, bounds);
     let real = is_new(directory).then(|| bounds.editable.resolve_fixed(directory)).flatten();
     let Some(directory) = real.filter(|real| is_new(real)) else { return };

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::defaults::Defaults;
 use super::lookup::Lookup;
 use super::mounts::nearest;
-use super::{Plan, real_path};
+use super::{SandboxPlan, real_path};
 use crate::Error;
 use crate::confine::Access;
 use crate::confine::mounts::{Kind, Mount};
@@ -37,7 +37,7 @@ struct Verdict {
     path: Option<String>,
 }
 
-impl Plan {
+impl SandboxPlan {
     /// The answer under these mounts, of which the base tier has none.
     pub(crate) fn why(&self, path: &Path, mounts: &[Mount]) -> Result<Explanation, Error> {
         let failed = |cause| Error::Path { role: "the --why path", path: path.into(), cause };

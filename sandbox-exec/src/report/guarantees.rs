@@ -1,6 +1,6 @@
 //! Judges each guarantee from the confinement that was applied.
 
-use super::{Guarantee, Status};
+use super::{Enforcement, Guarantee};
 use crate::confine::limits::{self, Counted};
 use crate::confine::mounts::Kind;
 use crate::confine::namespaces::{Absence, Layout, TMP};
@@ -31,18 +31,18 @@ const GUARANTEES: [(&str, Judge); 16] = [
     ("network", network),
 ];
 
-struct Verdict(Status, String, &'static str);
+struct Verdict(Enforcement, String, &'static str);
 
 fn enforced(reason: impl Into<String>) -> Verdict {
-    Verdict(Status::Enforced, reason.into(), "")
+    Verdict(Enforcement::Enforced, reason.into(), "")
 }
 
 fn partial(reason: impl Into<String>, fix: &'static str) -> Verdict {
-    Verdict(Status::Partial, reason.into(), fix)
+    Verdict(Enforcement::Partial, reason.into(), fix)
 }
 
 fn unavailable(reason: impl Into<String>, fix: &'static str) -> Verdict {
-    Verdict(Status::Unavailable, reason.into(), fix)
+    Verdict(Enforcement::Unavailable, reason.into(), fix)
 }
 
 /// The network is listed only if the policy restricts it.

@@ -12,7 +12,7 @@ use crate::Confinement;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
-pub struct Report {
+pub struct ConfinementReport {
     /// The mechanisms in use.
     pub tier: Tier,
     /// The version of Landlock in use, or 0 for none.
@@ -41,7 +41,7 @@ pub struct Guarantee {
     /// A stable name, such as `file-writes`.
     pub name: String,
     /// How far it holds.
-    pub status: Status,
+    pub status: Enforcement,
     /// What holds, or what is left open.
     pub reason: String,
     /// How to close what is left open. Empty if it is enforced.
@@ -52,7 +52,7 @@ pub struct Guarantee {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-pub enum Status {
+pub enum Enforcement {
     /// The kernel enforces all of it.
     Enforced,
     /// The kernel enforces some of it.
@@ -61,7 +61,7 @@ pub enum Status {
     Unavailable,
 }
 
-impl Report {
+impl ConfinementReport {
     /// Describes a confinement that has been applied.
     pub(crate) fn of(applied: &Confinement) -> Self {
         let (tier, landlock_abi) = match applied.namespaces {
@@ -73,7 +73,7 @@ impl Report {
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for ConfinementReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "tier {}, Landlock ABI {}", self.tier, self.landlock_abi)?;
         for Guarantee { name, status, reason, fix } in &self.guarantees {
@@ -96,7 +96,7 @@ impl fmt::Display for Tier {
     }
 }
 
-impl fmt::Display for Status {
+impl fmt::Display for Enforcement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Enforced => "enforced",

@@ -15,12 +15,12 @@ use rustix::process::WaitOptions;
 use self::start::spawn;
 use crate::confine::launch::Inside;
 use crate::link::{Link, Wake, changed_children};
-use crate::wire::{self, Opened, SpawnerEvent, SpawnerRequest};
+use crate::protocol::{self, Opened, SpawnerEvent, SpawnerRequest};
 
 /// The running children, each with the id that the daemon knows it by.
 type Children = HashMap<u32, u32>;
 
-/// Runs in a confined child of the keeper, whose stdout is the spawner's socket.
+/// Runs in a confined child of the supervisor, whose stdout is the spawner's socket.
 pub(crate) fn main(inside: Inside) -> u8 {
     serve(&inside).is_err().into()
 }
@@ -33,7 +33,7 @@ fn serve(inside: &Inside) -> io::Result<()> {
     loop {
         match link.wait()? {
             Wake::Message => {
-                let (mut request, streams) = match wire::receive(&link.socket)? {
+                let (mut request, streams) = match protocol::receive(&link.socket)? {
                     None => return Ok(()),
                     Some((SpawnerRequest::Spawn(request), streams)) => (request, streams),
                     Some((SpawnerRequest::Socket { is_ipv6 }, replies)) => {
@@ -54,7 +54,7 @@ fn serve(inside: &Inside) -> io::Result<()> {
                     let outer = inside.host_pids.as_ref().map_or(Ok(*pid), |pids| pids.of(*pid))?;
                     children.insert(std::mem::replace(pid, outer), outer);
                 }
-                wire::send(&link.socket, &SpawnerEvent::Spawned(spawned), &[])?;
+                protocol::send(&link.socket, &SpawnerEvent::Spawned(spawned), &[])?;
             }
             Wake::Children => report_exits(&link, &mut children)?,
         }
@@ -69,7 +69,7 @@ fn report_exits(link: &Link, children: &mut Children) -> io::Result<()> {
             (_, Some(signal)) => SpawnerEvent::Killed { pid, signal },
             _ => continue,
         };
-        wire::send(&link.socket, &event, &[])?;
+        protocol::send(&link.socket, &event, &[])?;
     }
     Ok(())
 }
@@ -78,6 +78,6 @@ fn report_exits(link: &Link, children: &mut Children) -> io::Result<()> {
 fn hand_back(replies: Vec<OwnedFd>, opened: rustix::io::Result<BorrowedFd>) {
     let outcome: Opened = opened.map(drop).map_err(rustix::io::Errno::raw_os_error);
     for socket in replies {
-        let _ = wire::send(&socket.into(), &outcome, opened.ok().as_slice());
+        let _ = protocol::send(&socket.into(), &outcome, opened.ok().as_slice());
     }
 }

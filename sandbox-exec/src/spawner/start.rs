@@ -16,7 +16,7 @@ use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 use rustix::termios::{InputModes, OptionalActions, Winsize, tcgetattr, tcsetattr, tcsetwinsize};
 
 use super::hand_back;
-use crate::wire::{Spawn, SpawnFailure};
+use crate::protocol::{Spawn, SpawnFailure};
 use crate::{find_program, tag};
 
 /// Returns the master and the path of the other end. It is opened here because the namespace tier

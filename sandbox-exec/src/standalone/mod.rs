@@ -22,7 +22,7 @@ use self::scratch::Scratch;
 use crate::confine::launch::Inside;
 use crate::confine::{Access, Rule};
 use crate::environment::{absolute_variable, real_home};
-use crate::{Error, Plan, Report, base_environment, find_program};
+use crate::{ConfinementReport, Error, SandboxPlan, base_environment, find_program};
 
 const PIPE_FILE_SYSTEM: rustix::fs::FsWord = 0x5049_5045;
 /// The variables that can name a daemon's private paths outside its state directory.
@@ -53,7 +53,7 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
         path: arguments.dir.clone(),
         cause,
     })?;
-    let mut plan = Plan::new(arguments.policy()?, workspace);
+    let mut plan = SandboxPlan::new(arguments.policy()?, workspace);
     plan.hidden = daemon_paths();
     let find = |name: &OsString| {
         find_program(name, Some(&plan.search_path), &plan.workspace)
@@ -84,7 +84,7 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
 
     // Even a report alone comes from inside a sandbox, since only an attempt shows what holds.
     let mut exec = |inside: &Inside| {
-        let report = || Report::of(inside.confinement);
+        let report = || ConfinementReport::of(inside.confinement);
         let Some(program) = &program else {
             return print(io::stdout(), &report(), arguments.json);
         };

@@ -8,9 +8,9 @@ use rustix::process::WaitOptions;
 
 use super::output::say;
 use crate::confine::launch::{Inside, launch};
-use crate::keeper::sweep;
 use crate::link::{changed_children, keep_exit_statuses};
-use crate::{Confinement, Error, Refusal};
+use crate::supervisor::kill_all;
+use crate::{Confinement, Error, RefusedConnection};
 
 const FORWARDED: [Signal; 6] = [
     Signal::SIGHUP,
@@ -28,7 +28,7 @@ pub(super) fn run(
     mut exec: impl FnMut(&Inside) -> u8,
 ) -> Result<u8, Error> {
     // A shell that replaced itself with this program may have left it children of its own.
-    let inherited = sweep::children();
+    let inherited = kill_all::children();
     let watched: SigSet = FORWARDED.into_iter().chain([Signal::SIGCHLD]).collect();
     let former_mask = prctl::set_child_subreaper(true)
         .and_then(|()| keep_exit_statuses())
@@ -46,7 +46,7 @@ pub(super) fn run(
         })
     })?;
     let status = wait_for(child, &watched);
-    sweep::all_but(&inherited);
+    kill_all::all_but(&inherited);
     status.map_err(Error::system("wait for the command"))
 }
 
@@ -60,7 +60,7 @@ fn init(exec: impl FnOnce() -> nix::Result<u8>, watched: &SigSet) -> nix::Result
     }
 }
 
-fn print_refusal(refusal: Refusal) {
+fn print_refusal(refusal: RefusedConnection) {
     say(&refusal.to_string());
 }
 

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::output::{print, refuse};
 use super::supervise;
-use crate::{Error, Plan};
+use crate::{Error, SandboxPlan};
 
-pub(super) fn explain(plan: &Plan, path: &Path, as_json: bool) -> Result<u8, Error> {
+pub(super) fn explain(plan: &SandboxPlan, path: &Path, as_json: bool) -> Result<u8, Error> {
     let confinement = plan.resolve()?;
     let mounts = confinement.namespaces.as_ref().map_or(&[][..], |layout| &layout.mounts);
     let (with_namespaces, without) = (plan.why(path, mounts)?, plan.why(path, &[])?);

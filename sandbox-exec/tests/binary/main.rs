@@ -3,7 +3,7 @@
 #![cfg(test)]
 
 mod denials;
-mod keeper;
 mod namespaces;
 mod refusals;
 mod site;
+mod supervisor;

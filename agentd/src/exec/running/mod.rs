@@ -23,7 +23,9 @@ use self::pump::Pump;
 use super::{Ended, Reader, Reading, output::Output, service_log::ServiceLog, shell};
 use crate::{
     disk::unblock,
-    process::{self, Child, Pipe, Process, Sandbox, Serials, Terminal},
+    process::{
+        self, OutputPipe, ProcessHandle, Sandbox, SpawnedProcess, StdinDeduplicator, Terminal,
+    },
 };
 
 /// How long a command that is stopped has after SIGTERM, and how often to look whether it is gone.
@@ -33,7 +35,7 @@ const GRACE: (Duration, Duration) = (Duration::from_secs(2), Duration::from_mill
 pub struct Site<'a> {
     pub sandbox: &'a Sandbox,
     /// Gives the variables and the default directory.
-    pub agent: &'a process::Command,
+    pub agent: &'a process::ProcessSpec,
     pub workspace: &'a Path,
     pub home: &'a Path,
     /// For output that waits on disk. The session cannot reach it.
@@ -46,7 +48,7 @@ pub struct Exec {
     pub order: ExecSpec,
     started_at: SystemTime,
     log_path: Option<PathBuf>,
-    process: Process,
+    process: ProcessHandle,
     terminal: Option<Terminal>,
     input: Arc<Mutex<Input>>,
     output: Output,
@@ -55,7 +57,7 @@ pub struct Exec {
 
 struct Input {
     pipe: Option<pipe::Sender>,
-    serials: Serials,
+    serials: StdinDeduplicator,
 }
 
 /// A command as a client sees it.
@@ -71,7 +73,7 @@ pub struct Snapshot {
 impl Exec {
     /// A service's order gets the directory that it starts in, so that a wake repeats it.
     pub(super) async fn start(mut order: ExecSpec, site: &Site<'_>) -> Result<(Arc<Self>, Pump)> {
-        let mut command = process::Command { terminal: order.terminal, ..site.agent.clone() };
+        let mut command = process::ProcessSpec { terminal: order.terminal, ..site.agent.clone() };
         command.env.extend(order.env.iter().map(|(name, value)| (name.into(), value.into())));
         let mut cwd = order.cwd.clone();
         match &order.program {
@@ -100,9 +102,9 @@ impl Exec {
             let opened = unblock(move || ServiceLog::open(&home, &id, owner)).await;
             log = Some(opened.map_err(cannot("open", path))?);
         }
-        let Child { stdin, stdout, stderr, terminal, process } =
+        let SpawnedProcess { stdin, stdout, stderr, terminal, process } =
             match site.sandbox.spawn(command).await {
-                Err(process::Error::Refused(error @ agentd_sandbox::Error::Path { .. }))
+                Err(process::Error::Sandbox(error @ agentd_sandbox::Error::Path { .. }))
                     if is_remembered =>
                 {
                     let home = site.home.to_owned();
@@ -114,7 +116,7 @@ impl Exec {
             };
         let pipe = Some(stdin).filter(|_| order.open_input || terminal.is_some());
         let exec = Arc::new(Self {
-            input: Arc::new(Mutex::new(Input { pipe, serials: Serials::default() })),
+            input: Arc::new(Mutex::new(Input { pipe, serials: StdinDeduplicator::default() })),
             output: Output::new(order.background),
             started_at: SystemTime::now(),
             was_stopped: OnceLock::new(),
@@ -125,7 +127,7 @@ impl Exec {
         });
         let pump = Pump {
             exec: exec.clone(),
-            pipes: (Pipe::new(stdout), Pipe::new(stderr)),
+            pipes: (OutputPipe::new(stdout), OutputPipe::new(stderr)),
             log,
             private: site.private.to_owned(),
             sandbox_ended: site.ended.clone(),

@@ -11,13 +11,13 @@ use super::Exec;
 use crate::{
     disk::unblock,
     exec::{Ended, Stream, service_log::ServiceLog},
-    process::{Exit, Pipe},
+    process::{OutputPipe, ProcessExit},
 };
 
 /// The part of a command that only its own task touches.
 pub struct Pump {
     pub(super) exec: Arc<Exec>,
-    pub(super) pipes: (Pipe, Pipe),
+    pub(super) pipes: (OutputPipe, OutputPipe),
     pub(super) log: Option<ServiceLog>,
     pub(super) private: PathBuf,
     pub(super) sandbox_ended: CancellationToken,
@@ -51,11 +51,11 @@ impl Pump {
         for (stream, bytes) in left.into_iter().filter(|(_, bytes)| !bytes.is_empty()) {
             self.keep(stream, bytes).await;
         }
-        let was_swept = self.sandbox_ended.is_cancelled() || matches!(exit, Exit::Lost(_));
+        let was_swept = self.sandbox_ended.is_cancelled() || matches!(exit, ProcessExit::Lost(_));
         let cause = match &exit {
-            Exit::Lost(cause) => cause,
+            ProcessExit::Lost(cause) => cause,
             _ if exec.was_stopped.get().is_some() => "it was stopped",
-            Exit::Signal(SIGKILL) if was_swept => "its session went to sleep or ended",
+            ProcessExit::Signal(SIGKILL) if was_swept => "its session went to sleep or ended",
             _ => "",
         };
         let (exit_code, signal) = exit.status();

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::SystemTime};
 
 use agentd_checkpoint::{Journal, ManifestId, RecordNumber};
-use agentd_sandbox::Report;
+use agentd_sandbox::ConfinementReport;
 use agentd_types::{ApiError, ExecSpec, Mode, Result, ResumeState, Seq, Spec, State, TerminalSize};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -159,7 +159,7 @@ pub struct Summary {
     pub created_at: SystemTime,
     pub last_activity_at: SystemTime,
     pub exit_code: Option<i32>,
-    pub confinement: Option<Report>,
+    pub confinement: Option<ConfinementReport>,
     pub last_failure: Option<ApiError>,
     pub variables: Vec<String>,
     pub ambient_variables: Vec<String>,

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use agentd_adapters::Start;
-use agentd_sandbox::{Policy, Report};
+use agentd_sandbox::{ConfinementReport, Policy};
 use agentd_types::{
     ApiError, Approve, ErrorCode, Mode, Options, Result, ResumeState, SessionRef, Spec,
 };
@@ -11,12 +11,12 @@ use tokio::time::timeout;
 
 use super::{Launch, Setting};
 use crate::{
-    process::{Exit, Pipe},
+    process::{OutputPipe, ProcessExit},
     session::{Host, Variables, error::Error, host::Places, machine::READY_TIMEOUT},
 };
 
 pub struct Diagnosis {
-    pub confinement: Option<Report>,
+    pub confinement: Option<ConfinementReport>,
     pub checks: Vec<Check>,
 }
 
@@ -46,11 +46,11 @@ pub async fn diagnose(host: &Arc<Host>, mut policy: Policy, variables: Variables
 }
 
 /// Starts a real sandbox on an empty workspace, since only that shows which tier the kernel allows.
-async fn try_sandbox(host: &Arc<Host>, policy: Policy) -> Result<Report> {
+async fn try_sandbox(host: &Arc<Host>, policy: Policy) -> Result<ConfinementReport> {
     let (launch, places) = plan(host, "plain", &["/bin/sh"], policy, Variables::default()).await?;
     let report = match launch.start_sandbox().await {
         Ok((_, sandbox)) => {
-            sandbox.sweep().await;
+            sandbox.kill_all().await;
             Ok(sandbox.report().clone())
         }
         Err(failure) => Err(failure),
@@ -91,11 +91,11 @@ async fn probe(launch: Launch) -> Result<()> {
         let child = sandbox.spawn(command).await?;
         drop(child.stdin);
         let how = match timeout(READY_TIMEOUT, child.process.wait()).await {
-            Ok(Exit::Code(0)) => return Ok(()),
+            Ok(ProcessExit::Code(0)) => return Ok(()),
             Ok(exit) => format!("it ended with status {}", exit.status().0),
             Err(_) => format!("it did not end within {} s", READY_TIMEOUT.as_secs()),
         };
-        let stderr = Pipe::new(child.stderr).drain();
+        let stderr = OutputPipe::new(child.stderr).drain();
         let stderr = String::from_utf8_lossy(&stderr);
         let last = stderr.lines().map(str::trim).rfind(|line| !line.is_empty());
         let said = last
@@ -105,7 +105,7 @@ async fn probe(launch: Launch) -> Result<()> {
         Err(ApiError::new(ErrorCode::AgentCrashed, message, profile.install_advice()))
     };
     let ran = ran.await;
-    sandbox.sweep().await;
+    sandbox.kill_all().await;
     ran
 }
 

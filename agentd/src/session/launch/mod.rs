@@ -12,7 +12,7 @@ use std::{
 };
 
 use agentd_adapters::{Adapter, Invocation, Profile, Start};
-use agentd_sandbox::{Network, Plan, Policy, base_environment, find_program, resolve_user};
+use agentd_sandbox::{Network, Policy, SandboxPlan, base_environment, find_program, resolve_user};
 use agentd_types::{ApiError, Options, Result, ResumeState, Spec};
 
 use super::{
@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     disk::unblock,
-    process::{Child, Command, Sandbox},
+    process::{ProcessSpec, Sandbox, SpawnedProcess},
     state_dir::create_private,
 };
 
@@ -35,7 +35,7 @@ pub use self::{
 /// An agent that has been spawned.
 pub struct Agent {
     pub live: Arc<Live>,
-    pub child: Child,
+    pub child: SpawnedProcess,
     pub protocol: Box<dyn Adapter>,
     pub profile: Arc<Profile>,
     pub start: Start,
@@ -45,10 +45,10 @@ pub struct Agent {
 pub struct Launch {
     host: Arc<Host>,
     places: Places,
-    plan: Plan,
+    plan: SandboxPlan,
     /// The user and group of `--run-as`.
     pub owner: Option<(u32, u32)>,
-    pub command: Command,
+    pub command: ProcessSpec,
     agent_env: Vec<(OsString, OsString)>,
     options: Options,
     /// The provider variables that are set.
@@ -117,7 +117,7 @@ impl Setting {
         };
         profile.check_release(&program)?;
 
-        let mut plan = Plan::new(spec.policy.clone(), workspace.clone());
+        let mut plan = SandboxPlan::new(spec.policy.clone(), workspace.clone());
         (plan.home, plan.tmp) = (Some(places.home.clone()), Some(places.tmp.clone()));
         (plan.hidden, plan.programs) = (self.host.settings.hidden.clone(), vec![program.clone()]);
         plan.search_path = env.get(OsStr::new("PATH")).cloned().unwrap_or_default();
@@ -139,7 +139,7 @@ impl Setting {
                 .real_home
                 .as_ref()
                 .is_some_and(|home| profile.has_provider_file(home));
-        let command = Command {
+        let command = ProcessSpec {
             program,
             args: launch.args,
             env: env.into_iter().collect(),
@@ -245,7 +245,7 @@ impl Launch {
         }
         self.profile.write_options(&self.options, home)?;
         self.command.args.extend(self.profile.arguments_for_files(&self.plan.workspace, home)?);
-        let mut caches = self.plan.furnish()?;
+        let mut caches = self.plan.prepare_home()?;
         caches.retain(|(name, _)| self.command.env.iter().all(|(set, _)| set != name));
         self.command.env.extend(caches);
         Ok(())
@@ -257,10 +257,10 @@ impl Launch {
             self.start_sandbox().await?;
         command.terminal = tenure.summary().terminal;
         let env = [agent_env, command.env.clone()].concat();
-        let child = match sandbox.spawn(Command { env, ..command.clone() }).await {
+        let child = match sandbox.spawn(ProcessSpec { env, ..command.clone() }).await {
             Ok(child) => child,
             Err(error) => {
-                sandbox.sweep().await;
+                sandbox.kill_all().await;
                 return Err(error.into());
             }
         };

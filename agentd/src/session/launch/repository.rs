@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use super::Setting;
 use crate::{
     git::{CLONE_TIMEOUT, Remote, last_words, variable},
-    process::{Child, Exit},
+    process::{ProcessExit, SpawnedProcess},
 };
 
 pub struct Repository(Remote);
@@ -45,7 +45,7 @@ impl Repository {
             Ok::<_, ApiError>(finish(sandbox.spawn(launch.command).await?).await)
         })
         .await;
-        sandbox.sweep().await;
+        sandbox.kill_all().await;
         match cloned.unwrap_or_else(|_| Ok(Some(format!("it took over {CLONE_TIMEOUT:?}"))))? {
             None => Ok(()),
             Some(stderr) => Err(remote.explain(&stderr)),
@@ -54,8 +54,10 @@ impl Repository {
 }
 
 /// Git's stderr, if it failed.
-async fn finish(Child { stdin, stderr, process, stdout: _open, .. }: Child) -> Option<String> {
+async fn finish(
+    SpawnedProcess { stdin, stderr, process, stdout: _open, .. }: SpawnedProcess,
+) -> Option<String> {
     drop(stdin);
     let said = last_words(stderr, process.clone()).await;
-    (process.wait().await != Exit::Code(0)).then_some(said)
+    (process.wait().await != ProcessExit::Code(0)).then_some(said)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agentd_sandbox::Status as Enforcement;
+use agentd_sandbox::Enforcement;
 use agentd_types::{Result, SessionRef, State};
 use tokio::time::{Instant, sleep};
 

@@ -7,7 +7,7 @@ use agentd_types::{ApiError, Result, SessionRef};
 use super::{Presence, Registry};
 use crate::{
     disk::unblock,
-    process::{Usage, usage},
+    process::{ProcessInfo, describe_processes},
     session::{
         Status, Taken,
         journal::{
@@ -22,7 +22,7 @@ const MAX_PROCESSES: usize = 1000;
 
 pub struct Inspection {
     pub status: Status,
-    pub processes: Vec<Usage>,
+    pub processes: Vec<ProcessInfo>,
     pub omitted_processes: usize,
     pub sampled_at: SystemTime,
     /// Why some of it is missing.
@@ -50,10 +50,11 @@ impl Registry {
         }
         let omitted_processes = pids.len().saturating_sub(MAX_PROCESSES);
         pids.truncate(MAX_PROCESSES);
-        let processes = unblock(move || usage(&pids)).await.unwrap_or_else(|failure| {
-            incomplete = Some(failure);
-            Vec::new()
-        });
+        let processes =
+            unblock(move || describe_processes(&pids)).await.unwrap_or_else(|failure| {
+                incomplete = Some(failure);
+                Vec::new()
+            });
         let sampled_at = SystemTime::now();
         Ok(Inspection { status, processes, omitted_processes, sampled_at, incomplete })
     }

@@ -7,7 +7,7 @@ use tracing::Instrument;
 
 use super::{Finish, Run};
 use crate::{
-    process::Exit,
+    process::ProcessExit,
     session::{
         command::Reply,
         error::Error,
@@ -34,7 +34,8 @@ impl Run<'_> {
             }
             Effect::End(ending) => {
                 if self.machine.ran_out_of_space() {
-                    self.exit = Some(Exit::Lost("it ran out of disk space in a turn".into()));
+                    self.exit =
+                        Some(ProcessExit::Lost("it ran out of disk space in a turn".into()));
                 }
                 self.finish = Some(Finish::Ended(ending));
             }

@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use super::{Finish, Run};
 use crate::{
     metrics::{self, Operation, TurnEnd},
-    process::Exit,
+    process::ProcessExit,
     session::{
         error::Error,
         machine::{Ending, Input, READY_TIMEOUT},
@@ -23,10 +23,10 @@ pub fn without_last_words(cause: &str) -> &str {
 }
 
 impl Run<'_> {
-    pub(super) fn on_exit(&mut self, exit: Exit) {
+    pub(super) fn on_exit(&mut self, exit: ProcessExit) {
         // Its last lines may end the turn.
         self.drain();
-        self.inputs.push_back(Input::AgentEnded { success: matches!(exit, Exit::Code(0)) });
+        self.inputs.push_back(Input::AgentEnded { success: matches!(exit, ProcessExit::Code(0)) });
         self.exit = Some(exit);
     }
 
@@ -50,8 +50,10 @@ impl Run<'_> {
     /// Logs the agent's end, unless it only went to sleep.
     fn log_exit(&mut self, finish: &Finish) -> Option<ApiError> {
         // An agent that had not ended was killed by the sweep.
-        let exit =
-            self.exit.clone().unwrap_or_else(|| Exit::Lost("it was killed by the daemon".into()));
+        let exit = self
+            .exit
+            .clone()
+            .unwrap_or_else(|| ProcessExit::Lost("it was killed by the daemon".into()));
         let ((exit_code, signal), how) = (exit.status(), describe(&exit));
         let stderr = String::from_utf8_lossy(&self.transcript.last_stderr).into_owned();
         let said = stderr.lines().rfind(|line| !line.trim().is_empty());
@@ -72,7 +74,7 @@ impl Run<'_> {
             Finish::Ended(Ending::CrashedInTurn | Ending::Ended { crashed: true, .. }) => {
                 Some(Error::Crashed(cause))
             }
-            _ if matches!(self.exit, Some(Exit::Lost(_))) => Some(Error::Crashed(cause)),
+            _ if matches!(self.exit, Some(ProcessExit::Lost(_))) => Some(Error::Crashed(cause)),
             _ => None,
         };
         tracing::info!(exit_code, "agent ended");
@@ -86,16 +88,16 @@ impl Run<'_> {
     }
 }
 
-fn describe(exit: &Exit) -> String {
+fn describe(exit: &ProcessExit) -> String {
     match *exit {
-        Exit::Code(code) => format!("it exited with status {code}"),
-        Exit::Signal(number) => match Signal::try_from(number) {
+        ProcessExit::Code(code) => format!("it exited with status {code}"),
+        ProcessExit::Signal(number) => match Signal::try_from(number) {
             Ok(Signal::SIGKILL) => {
                 "it was killed by SIGKILL, as happens when memory runs out".into()
             }
             Ok(signal) => format!("it was killed by {signal}"),
             Err(_) => format!("it was killed by signal {number}"),
         },
-        Exit::Lost(ref cause) => cause.clone(),
+        ProcessExit::Lost(ref cause) => cause.clone(),
     }
 }

@@ -34,7 +34,7 @@ use super::{
     registry::Mailbox,
     tenure::{Tenure, save::Committed},
 };
-use crate::process::{Exit, Frozen, Pipe, Process};
+use crate::process::{FreezeGuard, OutputPipe, ProcessExit, ProcessHandle};
 
 pub(super) use self::exit::without_last_words;
 
@@ -67,10 +67,10 @@ pub struct Run<'a> {
     start: Start,
     live: Arc<Live>,
     visits: watch::Receiver<usize>,
-    process: Process,
+    process: ProcessHandle,
     stdin: Stdin,
-    stdout: Pipe,
-    stderr: Pipe,
+    stdout: OutputPipe,
+    stderr: OutputPipe,
     transcript: Transcript,
     probe: Option<Probe>,
     /// What the machine has yet to be told.
@@ -85,8 +85,8 @@ pub struct Run<'a> {
     checkpoint_requests: VecDeque<(Option<String>, Reply<Taken>)>,
     saving: Option<AbortOnDropHandle<Result<Committed>>>,
     saving_for: Option<Reply<Taken>>,
-    frozen: Option<Frozen>,
-    exit: Option<Exit>,
+    frozen: Option<FreezeGuard>,
+    exit: Option<ProcessExit>,
     finish: Option<Finish>,
 }
 
@@ -113,8 +113,8 @@ impl<'a> Run<'a> {
             probe: (rules.interactive && !rules.has_turns).then(|| Probe::new(rules.idle_timeout)),
             process: child.process,
             stdin: Stdin::new(child.stdin, child.terminal.is_some()),
-            stdout: Pipe::new(child.stdout),
-            stderr: Pipe::new(child.stderr),
+            stdout: OutputPipe::new(child.stdout),
+            stderr: OutputPipe::new(child.stderr),
             transcript: Transcript::default(),
             inputs: VecDeque::new(),
             is_ready: false,
@@ -217,7 +217,7 @@ impl<'a> Run<'a> {
                 self.obey(command).await;
             }
             Ok(()) = self.visits.changed() => self.count_visits(),
-            refusal = self.live.sandbox.refusal(), if can_log => self.on_refusal(refusal),
+            refusal = self.live.sandbox.next_refused_connection(), if can_log => self.on_refusal(refusal),
             exit = self.process.wait(), if self.exit.is_none() => self.on_exit(exit),
             result = finished(&mut self.saving) => {
                 self.on_saved(result.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())));
@@ -260,7 +260,7 @@ impl<'a> Run<'a> {
 
     async fn conclude(mut self, finish: Finish) -> Aftermath {
         self.live.ended.cancel();
-        self.live.sandbox.sweep().await;
+        self.live.sandbox.kill_all().await;
         self.tenure.swept_by = SystemTime::now();
         self.tenure.status.send_modify(|status| {
             (status.pid, status.approvals) = (None, Vec::new());

@@ -3,7 +3,7 @@
 use std::mem;
 
 use agentd_adapters::AgentEvent;
-use agentd_sandbox::Refusal;
+use agentd_sandbox::RefusedConnection;
 use agentd_types::{ApiError, Approval, Approve, ErrorCode, Event, MessageId, clip};
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -57,7 +57,10 @@ impl Run<'_> {
         self.note_output();
     }
 
-    pub(super) fn on_refusal(&mut self, Refusal { host, port, reason, .. }: Refusal) {
+    pub(super) fn on_refusal(
+        &mut self,
+        RefusedConnection { host, port, reason, .. }: RefusedConnection,
+    ) {
         tracing::info!(host, port, "connection refused");
         self.tenure.log.push(Event::HostRefused { host, port, reason });
     }
@@ -76,7 +79,7 @@ impl Run<'_> {
         if !stderr.is_empty() {
             self.on_stderr(stderr);
         }
-        while let Some(refusal) = self.live.sandbox.refusal().now_or_never() {
+        while let Some(refusal) = self.live.sandbox.next_refused_connection().now_or_never() {
             self.on_refusal(refusal);
         }
     }

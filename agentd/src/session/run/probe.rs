@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::process::{Process, Sandbox};
+use crate::process::{ProcessHandle, Sandbox};
 
 /// The shortest and the longest time between two looks.
 const PERIOD: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(30));
@@ -30,7 +30,7 @@ impl Probe {
     }
 
     /// Whether the command has a foreground child, or has used the CPU since the last look.
-    pub async fn finds_work(&mut self, sandbox: &Sandbox, agent: &Process) -> bool {
+    pub async fn finds_work(&mut self, sandbox: &Sandbox, agent: &ProcessHandle) -> bool {
         let allowance = self.looked_at.elapsed().max(self.period) / IDLE_CPU_RATIO;
         self.looked_at = Instant::now();
         let Ok(activity) = sandbox.activity(agent).await else { return false };

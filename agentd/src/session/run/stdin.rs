@@ -8,7 +8,7 @@ use tokio::{io::AsyncWriteExt, net::unix::pipe, sync::mpsc, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    process::{Serials, Terminal},
+    process::{StdinDeduplicator, Terminal},
     session::{Typed, command::Reply, error::Error},
 };
 
@@ -35,7 +35,7 @@ pub struct Stdin {
     is_terminal: bool,
     /// The start of a client's line, held so that the daemon's own lines cannot land inside it.
     partial_line: Vec<u8>,
-    serials: Serials,
+    serials: StdinDeduplicator,
     _writer: AbortOnDropHandle<()>,
 }
 
@@ -43,7 +43,13 @@ impl Stdin {
     pub fn new(pipe: pipe::Sender, is_terminal: bool) -> Self {
         let (queue, writes) = mpsc::channel(MAX_QUEUED_WRITES);
         let _writer = AbortOnDropHandle::new(tokio::spawn(write_all(pipe, writes)));
-        Self { queue, is_terminal, partial_line: Vec::new(), serials: Serials::default(), _writer }
+        Self {
+            queue,
+            is_terminal,
+            partial_line: Vec::new(),
+            serials: StdinDeduplicator::default(),
+            _writer,
+        }
     }
 
     pub fn write(&self, bytes: Bytes) {

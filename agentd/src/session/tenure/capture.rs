@@ -7,11 +7,11 @@ use agentd_types::Result;
 use tokio::time::Instant;
 
 use super::save::Source;
-use crate::process::{Frozen, Sandbox};
+use crate::process::{FreezeGuard, Sandbox};
 
 #[derive(Default)]
 pub struct Freeze {
-    pub held: Option<(Frozen, Instant)>,
+    pub held: Option<(FreezeGuard, Instant)>,
     lasted: Duration,
 }
 

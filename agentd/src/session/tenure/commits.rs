@@ -10,7 +10,7 @@ use super::{
     save::{Commit, Committed, Snapshot, Source},
 };
 use crate::{
-    process::Frozen,
+    process::FreezeGuard,
     session::{
         Taken,
         journal::record::{Note, to_json},
@@ -61,7 +61,7 @@ impl Tenure {
     }
 
     /// Takes in what a commit made durable.
-    pub fn apply(&mut self, committed: Committed) -> (Option<Taken>, Option<Frozen>) {
+    pub fn apply(&mut self, committed: Committed) -> (Option<Taken>, Option<FreezeGuard>) {
         let Committed { history, taken, retired, closing_events, frozen } = committed;
         self.log.committed(history.clone());
         self.history = history;

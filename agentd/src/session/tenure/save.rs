@@ -11,7 +11,7 @@ use super::capture::{Freeze, capture};
 use crate::{
     events::Unsaved,
     metrics::{self, Operation},
-    process::{Frozen, Sandbox},
+    process::{FreezeGuard, Sandbox},
     session::{
         journal::{
             inbox::KEYS,
@@ -82,7 +82,7 @@ pub struct Committed {
     pub taken: Option<Taken>,
     pub retired: Option<Retired>,
     pub closing_events: Vec<Event>,
-    pub frozen: Option<Frozen>,
+    pub frozen: Option<FreezeGuard>,
 }
 
 impl Commit {

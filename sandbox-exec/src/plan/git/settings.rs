@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::confine::mounts::Kind;
 use crate::plan::lookup::head;
-use crate::plan::{Plan, real_path};
+use crate::plan::{SandboxPlan, real_path};
 
 /// Their names in a Git directory. The daemon keeps its calls on files from them too.
 pub const GIT_SETTINGS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
@@ -15,7 +15,7 @@ const MAX_POINTER_BYTES: u64 = 4096;
 
 /// Protects those that exist, unless the policy names them as writable, and pins the directories
 /// above them.
-pub(in crate::plan) fn protect_settings(plan: &Plan, wanted: &mut BTreeMap<PathBuf, Kind>) {
+pub(in crate::plan) fn protect_settings(plan: &SandboxPlan, wanted: &mut BTreeMap<PathBuf, Kind>) {
     let workspace = real_path(&plan.workspace);
     let mut entries = workspace.ancestors().map(|directory| directory.join(".git"));
     let Some(entry) = entries.find(|entry| exists(entry)) else { return };

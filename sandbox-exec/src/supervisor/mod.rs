@@ -1,9 +1,9 @@
-//! The keeper stays outside the confinement and adopts every orphan, so that a sandbox's processes
+//! The supervisor stays outside the confinement and adopts every orphan, so that a sandbox's processes
 //! are exactly its descendants. It signals, freezes and measures them, and sweeps them at the end.
 
 mod freeze;
+pub mod kill_all;
 mod process;
-pub mod sweep;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -20,8 +20,8 @@ use self::process::{Process, descendants};
 use crate::confine::descriptors;
 use crate::confine::launch::launch;
 use crate::link::{Link, Wake, changed_children};
-use crate::wire::{self, KeeperReply, KeeperRequest, Setup, SetupReply};
-use crate::{Refusal, Report, spawner, tag};
+use crate::protocol::{self, Setup, SetupReply, SupervisorReply, SupervisorRequest};
+use crate::{ConfinementReport, RefusedConnection, spawner, tag};
 
 const JOB_CONTROL: [i32; 5] =
     [libc::SIGCONT, libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
@@ -30,48 +30,48 @@ const JOB_CONTROL: [i32; 5] =
 pub(crate) fn main() -> ExitCode {
     // SAFETY: this runs first in `main`, before anything is opened.
     let closed = unsafe { descriptors::close_inherited(None) };
-    let Ok(link) = closed.and_then(|()| Link::establish(c"agentd-keeper")) else {
+    let Ok(link) = closed.and_then(|()| Link::establish(c"agentd-supervisor")) else {
         return ExitCode::FAILURE;
     };
     // However it ends, the sandbox is over, and the daemon learns that from the socket.
     let _ = keep(&link);
-    sweep::all_but(&[]);
+    kill_all::all_but(&[]);
     ExitCode::SUCCESS
 }
 
 fn keep(link: &Link) -> io::Result<()> {
     nix::sys::prctl::set_child_subreaper(true)?;
-    let Some((Setup { mut confinement }, mut sockets)) = wire::receive(&link.socket)? else {
+    let Some((Setup { mut confinement }, mut sockets)) = protocol::receive(&link.socket)? else {
         return Ok(());
     };
     let refusals = sockets.pop();
     let refused = move |refusal| refusals.iter().for_each(|socket| pass_on(socket, &refusal));
     let spawner = match launch(&mut confinement, refused, spawner::main) {
         Ok(spawner) => spawner.as_raw().unsigned_abs(),
-        Err(failure) => return wire::send(&link.socket, &SetupReply::Err(failure), &[]),
+        Err(failure) => return protocol::send(&link.socket, &SetupReply::Err(failure), &[]),
     };
     // With no copy here, the daemon sees the spawner's socket close when it dies.
     nix::unistd::dup2_stdout(File::open("/dev/null")?)?;
-    wire::send(&link.socket, &SetupReply::Ok(Report::of(&confinement)), &[])?;
-    Keeper::new(spawner).serve(link)
+    protocol::send(&link.socket, &SetupReply::Ok(ConfinementReport::of(&confinement)), &[])?;
+    Supervisor::new(spawner).serve(link)
 }
 
 /// Drops the refusal if the daemon has fallen behind, so that the proxy never waits for it.
-fn pass_on(socket: &OwnedFd, refusal: &Refusal) {
-    if let Ok(frame) = wire::encode(refusal) {
+fn pass_on(socket: &OwnedFd, refusal: &RefusedConnection) {
+    if let Ok(frame) = protocol::encode(refusal) {
         let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
-        let _ = rustix::net::send(socket, &frame[wire::HEADER_BYTES..], flags);
+        let _ = rustix::net::send(socket, &frame[protocol::HEADER_BYTES..], flags);
     }
 }
 
-struct Keeper {
+struct Supervisor {
     spawner: u32,
     freezer: Freezer,
     /// The last job-control signal for each group, held back because it would upset a freeze.
     deferred: BTreeMap<u32, i32>,
 }
 
-impl Keeper {
+impl Supervisor {
     fn new(spawner: u32) -> Self {
         Self { spawner, freezer: Freezer::default(), deferred: BTreeMap::new() }
     }
@@ -81,11 +81,13 @@ impl Keeper {
         loop {
             match link.wait()? {
                 Wake::Message => {
-                    let Some((request, _)) = wire::receive(&link.socket)? else { return Ok(()) };
+                    let Some((request, _)) = protocol::receive(&link.socket)? else {
+                        return Ok(());
+                    };
                     let reply = self.answer(request);
                     let reply =
-                        reply.unwrap_or_else(|error| KeeperReply::Failed(error.to_string()));
-                    wire::send(&link.socket, &reply, &[])?;
+                        reply.unwrap_or_else(|error| SupervisorReply::Failed(error.to_string()));
+                    protocol::send(&link.socket, &reply, &[])?;
                 }
                 Wake::Children => {
                     for (pid, status) in changed_children(WaitOptions::UNTRACED) {
@@ -101,31 +103,33 @@ impl Keeper {
         }
     }
 
-    fn answer(&mut self, request: KeeperRequest) -> io::Result<KeeperReply> {
+    fn answer(&mut self, request: SupervisorRequest) -> io::Result<SupervisorReply> {
         match request {
-            KeeperRequest::Signal { group, signal } => {
+            SupervisorRequest::Signal { group, signal } => {
                 if self.freezer.is_frozen() && JOB_CONTROL.contains(&signal) {
                     self.deferred.insert(group, signal);
                 } else {
                     signal_group(group, signal)?;
                 }
             }
-            KeeperRequest::SignalTree { tag, group, signal } => {
-                return Ok(KeeperReply::Processes(self.signal_tree(tag, group, signal)?));
+            SupervisorRequest::SignalTree { tag, group, signal } => {
+                return Ok(SupervisorReply::Processes(self.signal_tree(tag, group, signal)?));
             }
-            KeeperRequest::ListProcesses => {
+            SupervisorRequest::ListProcesses => {
                 let pids = self.processes().into_iter().map(|process| process.pid);
-                return Ok(KeeperReply::Processes(pids.collect()));
+                return Ok(SupervisorReply::Processes(pids.collect()));
             }
-            KeeperRequest::Freeze => {
+            SupervisorRequest::Freeze => {
                 self.freezer.freeze()?;
-                return Ok(KeeperReply::Frozen { mapped_writable: freeze::mapped_writable() });
+                return Ok(SupervisorReply::Frozen { mapped_writable: freeze::mapped_writable() });
             }
-            KeeperRequest::Thaw => self.freezer.thaw(),
-            KeeperRequest::ListMapped => return Ok(KeeperReply::Mapped(freeze::mapped_writable())),
-            KeeperRequest::Activity { agent } => return Ok(self.activity(agent)),
+            SupervisorRequest::Thaw => self.freezer.thaw(),
+            SupervisorRequest::ListMapped => {
+                return Ok(SupervisorReply::Mapped(freeze::mapped_writable()));
+            }
+            SupervisorRequest::Activity { agent } => return Ok(self.activity(agent)),
         }
-        Ok(KeeperReply::Done)
+        Ok(SupervisorReply::Done)
     }
 
     /// The live processes that the spawner has led to, parents first.
@@ -151,12 +155,15 @@ impl Keeper {
     }
 
     /// Leaves out the commands and services that were started beside the agent.
-    fn activity(&self, agent: u32) -> KeeperReply {
+    fn activity(&self, agent: u32) -> SupervisorReply {
         let (mut processes, own) = (self.processes(), tag::of(agent));
         processes.retain(|process| tag::of(process.pid).is_none_or(|tag| Some(tag) == own));
         let foreground_child =
             processes.iter().any(|process| process.parent == agent && process.group == agent);
-        KeeperReply::Activity { cpu: processes.iter().map(Process::cpu).sum(), foreground_child }
+        SupervisorReply::Activity {
+            cpu: processes.iter().map(Process::cpu).sum(),
+            foreground_child,
+        }
     }
 
     /// Sends what a freeze held back, and continues a spawner that something else stopped, since a

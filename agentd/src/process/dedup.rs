@@ -7,9 +7,9 @@ const MAX_WRITERS: usize = 64;
 
 /// Each writer's highest serial number, the latest writer first.
 #[derive(Default)]
-pub struct Serials(VecDeque<(String, u64)>);
+pub struct StdinDeduplicator(VecDeque<(String, u64)>);
 
-impl Serials {
+impl StdinDeduplicator {
     /// Also remembers the write.
     pub fn is_retry(&mut self, (writer, serial): &(String, u64)) -> bool {
         let known = self.0.iter().position(|(known, _)| known == writer);

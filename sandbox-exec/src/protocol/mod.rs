@@ -1,4 +1,4 @@
-//! The messages that a daemon exchanges with a keeper and a spawner, which are the same build as it.
+//! The messages that a daemon exchanges with a supervisor and a spawner, which are the same build as it.
 
 mod frame;
 
@@ -11,15 +11,15 @@ use serde::{Deserialize, Serialize};
 pub use self::frame::{
     HEADER_BYTES, MAX_MESSAGE_BYTES, body_length, decode, encode, receive, send, send_start,
 };
-use crate::{Confinement, Error, Report};
+use crate::{Confinement, ConfinementReport, Error};
 
-/// The arguments that make a program act as a keeper. Its stdin must be the keeper's socket,
+/// The arguments that make a program act as a supervisor. Its stdin must be the supervisor's socket,
 /// and its stdout the spawner's.
-pub const KEEPER_ARGUMENTS: [&str; 2] = [crate::SANDBOX_EXEC_ARGUMENT, "--keeper"];
+pub const SUPERVISOR_ARGUMENTS: [&str; 2] = [crate::SANDBOX_EXEC_ARGUMENT, "--supervisor"];
 
-/// Each gets one [`KeeperReply`]. Closing the socket asks the keeper to sweep and exit.
+/// Each gets one [`SupervisorReply`]. Closing the socket asks the supervisor to sweep and exit.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum KeeperRequest {
+pub enum SupervisorRequest {
     /// Signal the members of a process group that belong to the sandbox.
     Signal {
         group: u32,
@@ -45,7 +45,7 @@ pub enum KeeperRequest {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum KeeperReply {
+pub enum SupervisorReply {
     Done,
     Frozen { mapped_writable: Vec<OsString> },
     Mapped(Vec<OsString>),
@@ -54,15 +54,15 @@ pub enum KeeperReply {
     Failed(String),
 }
 
-/// The first message to a keeper. With it may go a datagram socket, on which the keeper then sends
-/// the body of a [`Refusal`](crate::Refusal) for each that its proxy makes.
+/// The first message to a supervisor. With it may go a datagram socket, on which the supervisor then sends
+/// the body of a [`RefusedConnection`](crate::RefusedConnection) for each that its proxy makes.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Setup {
     pub confinement: Confinement,
 }
 
 /// The answer to [`Setup`]: what holds for the spawner, or why there is none.
-pub type SetupReply = Result<Report, StartFailure>;
+pub type SetupReply = Result<ConfinementReport, StartFailure>;
 
 /// Why a process could not be confined. It converts to an [`Error`].
 #[derive(Debug, Serialize, Deserialize)]
@@ -116,7 +116,7 @@ pub struct Spawn {
 /// A spawner shares its sandbox with the agent, so none of this can be trusted.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum SpawnerEvent {
-    /// Answers the oldest unanswered [`Spawn`] with a process id, as the keeper sees it.
+    /// Answers the oldest unanswered [`Spawn`] with a process id, as the supervisor sees it.
     Spawned(Result<u32, SpawnFailure>),
     Exited {
         pid: u32,

@@ -1,4 +1,4 @@
-//! Stops and continues all of a keeper's descendants, unnoticed by the shells among them.
+//! Stops and continues all of a supervisor's descendants, unnoticed by the shells among them.
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;

@@ -1,4 +1,4 @@
-//! A keeper and its spawner, driven over their sockets as the daemon drives them.
+//! A supervisor and its spawner, driven over their sockets as the daemon drives them.
 
 use std::fs;
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Write};
@@ -7,8 +7,10 @@ use std::os::unix::net::UnixStream;
 use std::process::Child;
 use std::time::Duration;
 
-use agentd_sandbox::wire::{self, KeeperReply, KeeperRequest, SetupReply, SpawnerEvent};
-use agentd_sandbox::{Namespaces, Plan, Policy};
+use agentd_sandbox::protocol::{
+    self, SetupReply, SpawnerEvent, SupervisorReply, SupervisorRequest,
+};
+use agentd_sandbox::{Namespaces, Policy, SandboxPlan};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -17,12 +19,12 @@ use crate::site::{BINARY, Site, eventually, exists, host_pid};
 struct Sandbox {
     site: Site,
     process: Child,
-    keeper: UnixStream,
+    supervisor: UnixStream,
     spawner: UnixStream,
 }
 
 struct Shell {
-    keeper: u32,
+    supervisor: u32,
     pid: u32,
     input: PipeWriter,
     output: BufReader<PipeReader>,
@@ -30,7 +32,7 @@ struct Shell {
 
 fn receive<T: serde::de::DeserializeOwned>(socket: &UnixStream) -> T {
     socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-    wire::receive(socket).unwrap().unwrap().0
+    protocol::receive(socket).unwrap().unwrap().0
 }
 
 fn state(pid: u32) -> char {
@@ -41,27 +43,27 @@ fn state(pid: u32) -> char {
 impl Sandbox {
     fn start(namespaces: Namespaces) -> Self {
         let site = Site::new();
-        let (keeper, keeper_end) = UnixStream::pair().unwrap();
+        let (supervisor, supervisor_end) = UnixStream::pair().unwrap();
         let (spawner, spawner_end) = UnixStream::pair().unwrap();
-        // The shell leaves the keeper some ignored signals, as `nohup` or a service manager would.
+        // The shell leaves the supervisor some ignored signals, as `nohup` or a service manager would.
         let process = (site.command("bash"))
             .args(["-c", "trap '' INT HUP CHLD; exec \"$@\"", "-", BINARY])
-            .args(wire::KEEPER_ARGUMENTS)
-            .stdin(OwnedFd::from(keeper_end))
+            .args(protocol::SUPERVISOR_ARGUMENTS)
+            .stdin(OwnedFd::from(supervisor_end))
             .stdout(OwnedFd::from(spawner_end))
             .spawn()
             .unwrap();
         let mut policy = Policy::default();
         policy.namespaces = Some(namespaces);
-        let confinement = Plan::new(policy, site.path("workspace")).prepare().unwrap();
-        wire::send(&keeper, &wire::Setup { confinement }, &[]).unwrap();
-        receive::<SetupReply>(&keeper).unwrap();
-        Self { site, process, keeper, spawner }
+        let confinement = SandboxPlan::new(policy, site.path("workspace")).prepare().unwrap();
+        protocol::send(&supervisor, &protocol::Setup { confinement }, &[]).unwrap();
+        receive::<SetupReply>(&supervisor).unwrap();
+        Self { site, process, supervisor, spawner }
     }
 
     fn shell(&self, script: &str) -> Shell {
         let ((stdin, input), (output, stdout)) = (io::pipe().unwrap(), io::pipe().unwrap());
-        let spawn = wire::SpawnerRequest::Spawn(wire::Spawn {
+        let spawn = protocol::SpawnerRequest::Spawn(protocol::Spawn {
             program: "bash".into(),
             args: vec!["-c".into(), script.into()],
             env: Vec::new(),
@@ -69,11 +71,11 @@ impl Sandbox {
             tag: 0,
             terminal: None,
         });
-        wire::send(&self.spawner, &spawn, &[stdin.as_fd(), stdout.as_fd(), stdout.as_fd()])
+        protocol::send(&self.spawner, &spawn, &[stdin.as_fd(), stdout.as_fd(), stdout.as_fd()])
             .unwrap();
         match self.event() {
             SpawnerEvent::Spawned(pid) => Shell {
-                keeper: self.process.id(),
+                supervisor: self.process.id(),
                 pid: pid.unwrap(),
                 input,
                 output: BufReader::new(output),
@@ -86,17 +88,17 @@ impl Sandbox {
         receive(&self.spawner)
     }
 
-    fn ask(&self, request: KeeperRequest) -> KeeperReply {
-        wire::send(&self.keeper, &request, &[]).unwrap();
-        let reply = receive(&self.keeper);
-        assert!(!matches!(reply, KeeperReply::Failed(_)), "{reply:?}");
+    fn ask(&self, request: SupervisorRequest) -> SupervisorReply {
+        protocol::send(&self.supervisor, &request, &[]).unwrap();
+        let reply = receive(&self.supervisor);
+        assert!(!matches!(reply, SupervisorReply::Failed(_)), "{reply:?}");
         reply
     }
 }
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        self.keeper.shutdown(std::net::Shutdown::Both).unwrap();
+        self.supervisor.shutdown(std::net::Shutdown::Both).unwrap();
         self.process.wait().unwrap();
     }
 }
@@ -110,7 +112,7 @@ impl Shell {
 
     fn printed_pid(&mut self) -> u32 {
         let printed = self.line();
-        host_pid(self.keeper, &printed)
+        host_pid(self.supervisor, &printed)
     }
 }
 
@@ -126,7 +128,7 @@ fn closing_the_socket_sweeps_detached_processes_frozen_or_not() {
         let mut shell = sandbox.shell(&format!("echo $PPID; {DETACH}; read"));
         let pids = [shell.pid, shell.printed_pid(), shell.printed_pid()];
         if freeze {
-            sandbox.ask(KeeperRequest::Freeze);
+            sandbox.ask(SupervisorRequest::Freeze);
         }
         assert!(pids.into_iter().all(exists));
         drop(sandbox);
@@ -153,13 +155,13 @@ fn a_freeze_stops_everything_and_the_last_thaw_continues_only_what_ran() {
         let (stopped, detached) = (shell.printed_pid(), shell.printed_pid());
         eventually(|| state(stopped) == 'T');
 
-        sandbox.ask(KeeperRequest::Freeze);
-        sandbox.ask(KeeperRequest::Freeze);
-        sandbox.ask(KeeperRequest::Thaw);
-        sandbox.ask(KeeperRequest::Signal { group: detached, signal: libc::SIGCONT });
+        sandbox.ask(SupervisorRequest::Freeze);
+        sandbox.ask(SupervisorRequest::Freeze);
+        sandbox.ask(SupervisorRequest::Thaw);
+        sandbox.ask(SupervisorRequest::Signal { group: detached, signal: libc::SIGCONT });
         assert_eq!([shell.pid, stopped, detached].map(state), ['T'; 3]);
 
-        sandbox.ask(KeeperRequest::Thaw);
+        sandbox.ask(SupervisorRequest::Thaw);
         assert_eq!(
             [shell.pid, stopped, detached].map(|pid| state(pid) == 'T'),
             [false, true, false]
@@ -175,8 +177,8 @@ fn a_shell_with_job_control_does_not_notice_a_freeze() {
         let mut shell = sandbox.shell("set -m; sh -c 'echo ready; read line'; echo status $?");
         assert_eq!(shell.line(), "ready");
         for _ in 0..50 {
-            sandbox.ask(KeeperRequest::Freeze);
-            sandbox.ask(KeeperRequest::Thaw);
+            sandbox.ask(SupervisorRequest::Freeze);
+            sandbox.ask(SupervisorRequest::Thaw);
         }
         writeln!(shell.input).unwrap();
         assert_eq!(shell.line(), "status 0");
@@ -192,9 +194,12 @@ fn files_that_are_mapped_writable_are_listed_with_and_without_a_freeze() {
         let mut shell =
             sandbox.shell(&format!(r#"perl -e '{map}; warn "ready\n"; <STDIN>' 3<> a*"#));
         assert_eq!(shell.line(), "ready");
-        let KeeperReply::Mapped(running) = sandbox.ask(KeeperRequest::ListMapped) else { panic!() };
+        let SupervisorReply::Mapped(running) = sandbox.ask(SupervisorRequest::ListMapped) else {
+            panic!()
+        };
         assert_eq!(running, [sandbox.site.path("workspace/a b\nc")]);
-        let KeeperReply::Frozen { mapped_writable } = sandbox.ask(KeeperRequest::Freeze) else {
+        let SupervisorReply::Frozen { mapped_writable } = sandbox.ask(SupervisorRequest::Freeze)
+        else {
             panic!()
         };
         assert_eq!(mapped_writable, running);
@@ -207,8 +212,8 @@ fn an_aio_context_is_listed_among_the_maps_of_its_own_sandbox_alone() {
     let setup = format!("$c = pack(Q); syscall({}, 1, $c) and die $!", libc::SYS_io_setup);
     let mut shells = Vec::new();
     for sandbox in &sandboxes {
-        let listed = || match sandbox.ask(KeeperRequest::ListMapped) {
-            KeeperReply::Mapped(files) => files,
+        let listed = || match sandbox.ask(SupervisorRequest::ListMapped) {
+            SupervisorReply::Mapped(files) => files,
             other => panic!("{other:?}"),
         };
         assert!(listed().is_empty());
@@ -224,7 +229,7 @@ fn a_signal_reaches_the_whole_group_and_nothing_else() {
     for sandbox in TIERS.map(Sandbox::start) {
         let mut shell = sandbox.shell(&format!("sleep 999 & echo $!; {DETACH}; read"));
         let (member, detached) = (shell.printed_pid(), shell.printed_pid());
-        sandbox.ask(KeeperRequest::Signal { group: shell.pid, signal: libc::SIGHUP });
+        sandbox.ask(SupervisorRequest::Signal { group: shell.pid, signal: libc::SIGHUP });
         assert!(matches!(sandbox.event(), SpawnerEvent::Killed { signal: libc::SIGHUP, .. }));
         eventually(|| !exists(member));
         assert!(exists(detached));
@@ -257,8 +262,8 @@ fn activity_shows_cpu_time_and_a_foreground_child() {
         let mut shell =
             sandbox.shell("echo idle; read; sh -c 'echo busy; while :; do :; done'; true");
         let agent = shell.pid;
-        let activity = || match sandbox.ask(KeeperRequest::Activity { agent }) {
-            KeeperReply::Activity { cpu, foreground_child } => (cpu, foreground_child),
+        let activity = || match sandbox.ask(SupervisorRequest::Activity { agent }) {
+            SupervisorReply::Activity { cpu, foreground_child } => (cpu, foreground_child),
             other => panic!("{other:?}"),
         };
         assert_eq!(shell.line(), "idle");

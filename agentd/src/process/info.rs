@@ -8,7 +8,7 @@ use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, Updat
 /// How much of a command line is kept.
 const MAX_COMMAND_BYTES: usize = 1024;
 
-pub struct Usage {
+pub struct ProcessInfo {
     pub pid: u32,
     pub parent: u32,
     pub command: String,
@@ -18,7 +18,7 @@ pub struct Usage {
 }
 
 /// Reads `/proc`, for these processes only. Those that have gone are left out.
-pub fn usage(pids: &[u32]) -> Result<Vec<Usage>> {
+pub fn describe_processes(pids: &[u32]) -> Result<Vec<ProcessInfo>> {
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_cpu().with_memory();
     let wanted = wanted.with_cmd(UpdateKind::Always);
     let mut found = Vec::new();
@@ -35,13 +35,13 @@ pub fn usage(pids: &[u32]) -> Result<Vec<Usage>> {
     Ok(found)
 }
 
-fn describe(process: &Process) -> Usage {
+fn describe(process: &Process) -> ProcessInfo {
     let words: Vec<_> = process.cmd().iter().map(|word| word.to_string_lossy()).collect();
     let command = match words.join(" ") {
         line if line.is_empty() => format!("[{}]", process.name().display()),
         line => line[..line.floor_char_boundary(MAX_COMMAND_BYTES)].to_owned(),
     };
-    Usage {
+    ProcessInfo {
         pid: process.pid().as_u32(),
         parent: process.parent().map_or(0, Pid::as_u32),
         command,
