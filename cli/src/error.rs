@@ -55,16 +55,6 @@ impl CliError {
         self
     }
 
-    pub(crate) fn into_error(self) -> agentd_client::Error {
-        agentd_client::Error::new(self.code, self.message, self.fix)
-    }
-
-    /// Finds the code and the rest in a line of text that `report` printed.
-    pub(crate) fn split_line(line: &str) -> Option<(&str, &str)> {
-        let (code, rest) = line.strip_prefix("agentd: ")?.split_once(": ")?;
-        code.bytes().all(|c| c.is_ascii_uppercase() || c == b'_').then_some((code, rest))
-    }
-
     fn line(&self) -> String {
         if wants_json(env::args_os().skip(1)) {
             text::json(&self.json()) + "\n"
@@ -142,9 +132,9 @@ mod tests {
     }
 
     #[test]
-    fn text_is_one_line_that_can_be_read_back() {
+    fn text_is_one_line() {
         let line = format!("agentd: {}", CliError::new("A_B", "no\n\x1b[2Jfile", "Make one."));
-        assert_eq!(CliError::split_line(&line), Some(("A_B", r"no\n\u{1b}[2Jfile. Make one.")));
+        assert_eq!(line, r"agentd: A_B: no\n\u{1b}[2Jfile. Make one.");
     }
 
     #[test]

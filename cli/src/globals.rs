@@ -1,14 +1,13 @@
-//! The flags that every command takes, with their variables and defaults.
+//! The flags that every command takes.
 
 use std::{ffi::OsString, path::PathBuf};
 
-use agentd_client::ClientBuilder;
-use agentd_types::{Locations, PathSettings, env_variable};
+use agentd_gateway::ConnectOptions;
+use agentd_types::{Locations, PathSettings};
 use clap::builder::NonEmptyStringValueParser;
 
-use crate::{Address, CliError};
-
-// The variables are read here and not by clap, so that an empty one counts as unset.
+// `Locations` and `ConnectOptions` read the flags' variables. Clap does not, because an empty
+// variable must count as unset.
 #[allow(missing_docs, reason = "clap would show a doc comment as the program's description")]
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -59,36 +58,16 @@ impl Globals {
         };
         Locations { flags, config_file: self.configured.clone() }
     }
+}
 
-    pub(crate) fn given_address(&self) -> Result<Option<Address>, CliError> {
-        let from_variable = || Some(env_variable("AGENTD_ADDR")?.to_string_lossy().into_owned());
-        Ok(self.addr.clone().or_else(from_variable).map(|text| text.parse()).transpose()?)
-    }
-
-    pub(crate) fn with_tls(&self, mut client: ClientBuilder) -> Result<ClientBuilder, CliError> {
-        let file = |flag: &Option<PathBuf>, name| {
-            flag.clone().or_else(|| Some(env_variable(name)?.into()))
-        };
-        if let Some(ca) = file(&self.tls_ca, "AGENTD_TLS_CA") {
-            client = client.tls_ca(ca);
+impl From<&Globals> for ConnectOptions {
+    fn from(globals: &Globals) -> Self {
+        Self {
+            address: globals.addr.clone(),
+            locations: globals.locations(),
+            tls_ca: globals.tls_ca.clone(),
+            tls_client_cert: globals.tls_client_cert.clone(),
+            tls_client_key: globals.tls_client_key.clone(),
         }
-        let cert = file(&self.tls_client_cert, "AGENTD_TLS_CLIENT_CERT");
-        match (cert, file(&self.tls_client_key, "AGENTD_TLS_CLIENT_KEY")) {
-            (Some(cert), Some(key)) => Ok(client.tls_client_cert(cert, key)),
-            (None, None) => Ok(client),
-            _ => Err(CliError::invalid(
-                "a client certificate and its key go together",
-                "Pass both --tls-client-cert and --tls-client-key.",
-            )),
-        }
-    }
-
-    pub(crate) fn has_token_file(&self) -> bool {
-        self.token_file.is_some()
-    }
-
-    /// The value of `AGENTD_TOKEN`, unless `--token-file` overrides it.
-    pub(crate) fn given_token(&self) -> Option<OsString> {
-        env_variable("AGENTD_TOKEN").filter(|_| !self.has_token_file())
     }
 }

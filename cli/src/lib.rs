@@ -3,8 +3,8 @@
 //! This crate is a part of the `agentd` binary, and any of its items may change in any release.
 //! Programs use `agentd-client`.
 //!
-//! `commands` has one module for each, `route` finds or starts their daemon, and `output` formats
-//! what they print.
+//! `commands` has one module for each, and `output` formats what they print. `agentd-gateway` finds
+//! or starts their daemon.
 
 #![doc(hidden)]
 #![forbid(unsafe_code)]
@@ -17,18 +17,15 @@ mod globals;
 mod local_agents;
 mod output;
 mod progress;
-mod provider;
-mod route;
-mod startup;
 mod stdio;
 mod terminal;
 mod text_file;
 mod usage;
-mod variables;
 
 use std::process::ExitCode;
 
 pub use agentd_client::{Address, TokenEntry};
+use agentd_gateway::{self as route, variables};
 pub use commands::Command;
 pub use error::CliError;
 pub use globals::Globals;

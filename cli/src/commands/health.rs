@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use agentd_client::{Client, Token};
+use agentd_gateway::ConnectOptions;
 use serde_json::json;
 
 use crate::{Address, CliError, Globals, stdio};
@@ -12,11 +13,12 @@ pub struct Health {}
 
 impl Health {
     pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let address = match globals.given_address()? {
+        let options = ConnectOptions::from(globals);
+        let address = match options.given_address()? {
             Some(address) => address,
             None => Address::Unix(globals.locations().socket()?),
         };
-        globals.with_tls(Client::builder(address, Token::new("unsent")?))?.check_health().await?;
+        options.with_tls(Client::builder(address, Token::new("unsent")?))?.check_health().await?;
         if globals.json {
             stdio::print_json(json!({ "status": "serving" })).await?;
         } else {

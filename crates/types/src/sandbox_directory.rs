@@ -1,35 +1,51 @@
-//! What a session's containers have on this machine: `sandboxes/REF` in the state directory.
-//!
-//! | Name | Holds | In the container |
-//! |---|---|---|
-//! | `id`, `token`, `lock`, `log` | what lasts from one container to the next | no |
-//! | `run` | the daemon's state directory and socket, made anew for each container | `/agentd` |
-//! | `workspace` | `repo`, until the store has it | `/workspace` |
+//! The files that a session's containers use on this machine: `sandboxes/REF` in the state directory.
 
 use std::path::{Path, PathBuf};
 
-/// One session's directory. It may not exist.
+/// The paths in one session's sandbox directory. The directory may not exist.
 #[derive(Clone)]
 pub struct SandboxDirectory(PathBuf);
 
 impl SandboxDirectory {
-    /// `reference` must be a well-formed one.
+    /// The caller must have checked that `reference` is well formed.
     pub fn new(state_dir: &Path, reference: &str) -> Self {
         Self(Self::parent(state_dir).join(reference))
     }
 
-    /// The directory that holds every session's.
+    /// The directory that holds the sandbox directories of all sessions.
     pub fn parent(state_dir: &Path) -> PathBuf {
         state_dir.join("sandboxes")
     }
 
+    /// The sandbox directory itself. No container can see it.
     pub fn path(&self) -> &Path {
         &self.0
     }
 
-    /// The file with the id under which the container's daemon owns the session.
+    /// Holds the id under which the daemon of each container owns the session.
     pub fn id_file(&self) -> PathBuf {
         self.0.join("id")
+    }
+
+    /// Holds the token that the daemon of each container accepts.
+    pub fn token_file(&self) -> PathBuf {
+        self.0.join("token")
+    }
+
+    /// Is locked while a command starts or removes a container.
+    pub fn lock_file(&self) -> PathBuf {
+        self.0.join("lock")
+    }
+
+    /// The log of the latest container's daemon.
+    pub fn log(&self) -> PathBuf {
+        self.0.join("log")
+    }
+
+    /// Holds the home, the settings and the state directory of the container's daemon. It is made
+    /// again for each container, where it is mounted at `/agentd`.
+    pub fn run(&self) -> PathBuf {
+        self.0.join("run")
     }
 
     /// The socket of the container's daemon.
@@ -37,14 +53,7 @@ impl SandboxDirectory {
         self.run().join("state/agentd.sock")
     }
 
-    pub fn log(&self) -> PathBuf {
-        self.0.join("log")
-    }
-
-    pub fn run(&self) -> PathBuf {
-        self.0.join("run")
-    }
-
+    /// Holds the workspace, as `repo`, until the store has it. It is mounted at `/workspace`.
     pub fn workspace(&self) -> PathBuf {
         self.0.join("workspace")
     }

@@ -59,7 +59,7 @@ async fn reach(
     no_wake: bool,
 ) -> Result<(Daemon, v1::Session), CliError> {
     if !no_wake {
-        return Daemon::reach_to_wake(globals, given).await;
+        return Ok(Daemon::reach_to_wake(globals, given).await?);
     }
     let (daemon, reference) = Daemon::reach(globals, given).await?;
     let session = daemon.client.get_session(&reference).await?;

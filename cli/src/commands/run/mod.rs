@@ -26,12 +26,11 @@ use crate::{
     ctrl_c::CtrlC,
     exit::INTERRUPTED,
     output::{name, text},
-    route::Daemon,
+    route::{Daemon, NewSandbox},
     stdio, terminal, variables,
 };
 use foreground::Foreground;
 pub use request::Run;
-use sandbox::Planned;
 
 /// Where a daemon looks for the token of a clone.
 const GIT_TOKENS: [&str; 3] = ["AGENTD_GIT_TOKEN", "GITHUB_TOKEN", "GH_TOKEN"];
@@ -48,14 +47,12 @@ impl Run {
         let reference = new_reference()?;
         request.r#ref.clone_from(&reference);
         let planned = match sandbox {
-            Some(sandbox) => Some(Planned::new(&reached, sandbox, &mut request).await?),
+            Some(sandbox) => Some(NewSandbox::prepare(&reached, sandbox, &mut request).await?),
             None => None,
         };
         let mut started = async {
             let daemon = match &planned {
-                Some(planned) => {
-                    ctrl_c.or(planned.start(&reached, &reference)).await.transpose()?
-                }
+                Some(planned) => ctrl_c.or(planned.start()).await.transpose()?,
                 None => Some(reached.clone()),
             };
             let Some(daemon) = daemon else { return Ok(None) };
@@ -77,7 +74,7 @@ impl Run {
         }
         .await;
         if let (Some(planned), Ok(None) | Err(_)) = (&planned, &started) {
-            planned.undo(&reached, &reference).await;
+            planned.roll_back().await;
             started = started.map_err(|refusal| sandbox::explain(refusal, &request));
         }
         let Some((daemon, session, interrupted)) = started? else { return Ok(INTERRUPTED.into()) };

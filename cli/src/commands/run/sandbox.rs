@@ -1,12 +1,9 @@
-//! The flags that give a session a container, and the start of its first one.
+//! The flags that give a session a container.
 
 use agentd_client::v1::{CreateSessionRequest, Sandbox};
+use agentd_gateway::choose_sandbox;
 
-use crate::{
-    CliError,
-    provider::{Container, Engine, Origin, Preset},
-    route::Daemon,
-};
+use crate::CliError;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Containers")]
@@ -20,64 +17,10 @@ pub struct SandboxFlags {
     preset: Option<String>,
 }
 
-/// A container that is ready to start.
-pub struct Planned {
-    container: Container,
-    origin: Origin,
-}
-
 impl SandboxFlags {
     /// None for the provider `local`.
     pub fn sandbox(&self, request: &CreateSessionRequest) -> Result<Option<Sandbox>, CliError> {
-        let engine = Engine::of_provider(&self.sandbox_provider)?;
-        if engine.is_none() && self.preset.is_none() {
-            return Ok(None);
-        }
-        let preset = self.preset.as_deref().unwrap_or(Preset::DEFAULT);
-        Preset::named(preset)?;
-        let (problem, fix) = match engine {
-            None => ("--preset needs a container", "Add --sandbox-provider docker or podman."),
-            Some(_) if request.no_session => (
-                "with --no-session the work would be lost with the container",
-                "Leave it out, and run `agentd session destroy` afterwards.",
-            ),
-            Some(_) if request.policy.as_ref().is_some_and(|it| !it.run_as.is_empty()) => {
-                ("a container runs as you, and cannot change its user", "Leave out --run-as.")
-            }
-            Some(engine) => {
-                let (provider, environment) = (engine.name().into(), request.environment.clone());
-                return Ok(Some(Sandbox { provider, preset: preset.into(), environment }));
-            }
-        };
-        Err(CliError::invalid(problem, fix))
-    }
-}
-
-impl Planned {
-    /// Turns `request` into one for the container's daemon. Nothing is made yet.
-    pub async fn new(
-        local: &Daemon,
-        sandbox: Sandbox,
-        request: &mut CreateSessionRequest,
-    ) -> Result<Self, CliError> {
-        let container = local.container(&request.r#ref, sandbox)?;
-        let settings = local.client.daemon().sandbox_settings.as_ref().ok_or_else(|| {
-            CliError::invalid("the local daemon is too old for containers", "Restart it.")
-        })?;
-        request.idle_timeout = request.idle_timeout.or(settings.idle_timeout);
-        Ok(Self { container, origin: Origin::take(request, &settings.private_paths).await? })
-    }
-
-    pub async fn start(&self, local: &Daemon, reference: &str) -> Result<Daemon, CliError> {
-        self.container.create(&self.origin).await?;
-        local.enter(self.container.clone(), reference).await
-    }
-
-    /// Leaves nothing of a start that failed. Its own failures would hide the one that matters.
-    pub async fn undo(&self, local: &Daemon, reference: &str) {
-        self.container.remove().await.ok();
-        local.client.destroy_session(reference).await.ok();
-        self.container.erase().await.ok();
+        Ok(choose_sandbox(&self.sandbox_provider, self.preset.as_deref(), request)?)
     }
 }
 

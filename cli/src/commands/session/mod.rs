@@ -82,7 +82,7 @@ struct Target {
 
 impl Target {
     async fn reach(&self, globals: &Globals) -> Result<(Daemon, String), CliError> {
-        Daemon::reach(globals, &self.reference).await
+        Ok(Daemon::reach(globals, &self.reference).await?)
     }
 }
 

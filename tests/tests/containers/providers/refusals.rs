@@ -14,7 +14,9 @@ fn a_start_that_fails_says_why_and_leaves_nothing(engine: Engine) {
     let empty = user.world.directory("empty");
     symlink("/bin/cp", empty.join("cp")).expect("make a link");
 
-    let no_engine = user.run("-p --json -- true").env("PATH", &empty).output();
+    let no_socket = format!("unix://{}", empty.join("docker.sock").display());
+    let no_engine =
+        user.run("-p --json -- true").env("PATH", &empty).env("DOCKER_HOST", no_socket).output();
     no_engine.is_refused_with(1, "SANDBOX_UNAVAILABLE").mentions(&format!("cannot run {engine}"));
     let no_image = user.run("-p --json --preset absent -- true").output();
     no_image.is_refused_with(1, "SANDBOX_UNAVAILABLE").mentions("has no image");

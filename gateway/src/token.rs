@@ -2,30 +2,33 @@
 
 use std::{io, path::Path};
 
-use agentd_client::Token;
+use agentd_client::{Error, Token};
+use agentd_types::{Locations, env_variable};
 use tokio::{fs::File, io::AsyncReadExt};
 
-use crate::{CliError, Globals};
+use crate::error::Result;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const FIX: &str = "Set AGENTD_TOKEN, or pass the daemon's token file with --token-file.";
 
-pub async fn read(globals: &Globals) -> Result<Token, CliError> {
-    if let Some(token) = globals.given_token() {
-        return Ok(Token::new(&token.to_string_lossy())?);
+pub async fn read(locations: &Locations) -> Result<Token> {
+    if locations.flags.token_file.is_none()
+        && let Some(token) = env_variable("AGENTD_TOKEN")
+    {
+        return Token::new(&token.to_string_lossy());
     }
-    let missing = |cause| CliError::new("AUTH_REQUIRED", format!("no token: {cause}"), FIX);
-    let path = globals
-        .locations()
-        .token_file()
-        .map_err(|_| missing("AGENTD_TOKEN is not set".to_owned()))?;
+    let path = locations.token_file().map_err(|_| no_token("AGENTD_TOKEN is not set"))?;
     let text = read_file(&path)
         .await
-        .map_err(|cause| missing(format!("cannot read {}: {cause}", path.display())))?;
+        .map_err(|cause| no_token(&format!("cannot read {}: {cause}", path.display())))?;
     Token::from_file_text(&text).map_err(|error| {
         let fix = if error.code() == "AUTH_REQUIRED" { FIX } else { error.fix() };
-        CliError::new(error.code(), format!("{}: {}", path.display(), error.message()), fix)
+        Error::new(error.code(), format!("{}: {}", path.display(), error.message()), fix)
     })
+}
+
+fn no_token(cause: &str) -> Error {
+    Error::new("AUTH_REQUIRED", format!("no token: {cause}"), FIX)
 }
 
 async fn read_file(path: &Path) -> io::Result<String> {

@@ -1,0 +1,12 @@
+//! Where a daemon runs, relative to this process.
+
+/// How near a daemon is. This decides which of this process's variables it is sent.
+#[derive(Clone, Copy, Debug)]
+pub enum Locality {
+    /// The local daemon, which is the one that uses this process's state directory.
+    Own,
+    /// Another daemon on a Unix socket or a loopback address. It may be in a container.
+    SameHost,
+    /// A daemon at any other address.
+    Remote,
+}

@@ -1,0 +1,52 @@
+//! Reaches the API of the engine that the user's own `docker` or `podman` command would use.
+
+use agentd_client::Address;
+use agentd_types::env_variable;
+use bollard::Docker;
+use tokio::task::spawn_blocking;
+
+use super::{dial_stdio, engine::Engine, podman_service::PodmanService};
+use crate::{error::Result, providers::startup};
+
+const DEFAULT_DOCKER_HOST: &str = "unix:///var/run/docker.sock";
+
+pub struct EngineConnection {
+    pub api: Docker,
+    /// The service that was started for this connection, if any. It ends when this is dropped.
+    pub service: Option<PodmanService>,
+}
+
+/// A Unix socket that accepts connections is used directly. Everything else goes through the
+/// engine's own program, which knows the user's TLS and SSH settings and explains a failure best.
+pub async fn connect(engine: Engine) -> Result<EngineConnection> {
+    let mut service = None;
+    let host = match engine {
+        Engine::Docker => docker_host().await,
+        Engine::Podman if env_variable("CONTAINER_CONNECTION").is_some() => None,
+        Engine::Podman => match env_variable("CONTAINER_HOST") {
+            Some(host) => host.into_string().ok(),
+            None => Some(service.insert(PodmanService::start().await?).url()),
+        },
+    };
+    let api = match host {
+        Some(host) if is_listening_socket(&host).await => {
+            // This client names no API version, so the engine uses its own.
+            Docker::connect_with_host(&host).map_err(|cause| engine.failed(cause))?
+        }
+        _ => dial_stdio::connect(engine).await?,
+    };
+    Ok(EngineConnection { api, service })
+}
+
+/// Follows `DOCKER_HOST`, then `DOCKER_CONTEXT`, then the current context, as `docker` does.
+async fn docker_host() -> Option<String> {
+    let resolved = spawn_blocking(|| bollard::context::resolve_host(DEFAULT_DOCKER_HOST).ok());
+    resolved.await.unwrap_or_default()
+}
+
+async fn is_listening_socket(host: &str) -> bool {
+    match host.strip_prefix("unix://") {
+        Some(path) => startup::is_listening(&Address::Unix(path.into())).await,
+        None => false,
+    }
+}
