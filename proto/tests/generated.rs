@@ -1,4 +1,5 @@
-//! The generated code is committed, so that a build needs no protobuf compiler.
+//! Checks that the generated code matches the protos. The code is committed, so that a build needs no
+//! protobuf compiler. Set `UPDATE_GENERATED=1` to regenerate it.
 
 use std::{env, fs, path::Path};
 
@@ -13,6 +14,7 @@ fn generated_code_matches_the_protos() {
     let descriptors = protox::compile(protos, [root]).unwrap();
 
     let fresh = tempfile::tempdir().unwrap();
+    // Reflection serves the comments of our own files, and leaves out those of imported files.
     let mut served = descriptors.clone();
     for file in served.file.iter_mut().filter(|file| file.package() != "agentd.v1") {
         file.source_code_info = None;
@@ -22,7 +24,7 @@ fn generated_code_matches_the_protos() {
         .out_dir(fresh.path())
         .bytes(".agentd.v1")
         .btree_map(".agentd.v1")
-        // A new RPC then breaks no implementation of a service.
+        // With default stubs, adding an RPC does not break existing implementations of a service.
         .generate_default_stubs(true)
         .emit_rerun_if_changed(false)
         .compile_fds(descriptors)
