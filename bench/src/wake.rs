@@ -60,7 +60,7 @@ fn send(machine: &Machine, runtime: &Runtime, client: &Client) -> Result<Row, Er
     };
 
     let store = machine.directory("journal")?.display().to_string();
-    let mut journal = Journal::new(runtime.block_on(Store::open(&store))?.scope("peer"));
+    let mut journal = Journal::new(runtime.block_on(Store::open(&store))?.with_prefix("peer"));
     let mut append = || {
         let start = Instant::now();
         runtime.block_on(journal.append(vec![b'x'; RECORD_BYTES].into()))?;

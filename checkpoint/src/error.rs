@@ -44,12 +44,12 @@ pub enum Error {
         object: String,
     },
     /// An object is intact, but was not written with the key that the store was given.
-    #[error("the stored object {object:?} {fault}")]
+    #[error("the stored object {object:?} {kind}")]
     KeyMismatch {
         /// Its name in the store.
         object: String,
         /// How they differ.
-        fault: KeyFault,
+        kind: KeyMismatchKind,
     },
     /// Someone else has appended to the journal.
     #[error("another writer has taken over the journal; read it again before writing")]
@@ -94,13 +94,13 @@ pub enum Error {
     },
     /// The work was cancelled, or belongs to a draft in which an earlier step failed.
     #[error("an earlier step of this operation failed or was cancelled; start it again")]
-    Abandoned,
+    Aborted,
 }
 
 /// How a store's key differs from that of an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-pub enum KeyFault {
+pub enum KeyMismatchKind {
     /// The object has a key and the store has none.
     #[error("is encrypted, and no key was given")]
     Missing,
@@ -125,7 +125,7 @@ impl Error {
             Self::Invalid { .. } => "INVALID_ARGUMENT",
             Self::Limit { .. } => "LIMIT_EXCEEDED",
             Self::Conflict { .. } => "WORKSPACE_CONFLICT",
-            Self::Local { .. } | Self::Abandoned => "INTERNAL",
+            Self::Local { .. } | Self::Aborted => "INTERNAL",
         }
     }
 

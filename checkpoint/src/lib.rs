@@ -5,8 +5,8 @@
 //!
 //! A commit takes four steps, and their order is what keeps collection safe:
 //!
-//! 1. Start a [`Draft`] from the current [`History`], capture some [`Root`]s and add the [`Tree`].
-//! 2. [`Draft::seal`] it, which makes it durable.
+//! 1. Start a [`Transaction`] from the current [`History`], capture some [`Root`]s and add the [`Tree`].
+//! 2. [`Transaction::prepare`] it, which makes it durable.
 //! 3. [`Journal::append`] a record that names the new [`ManifestId`].
 //! 4. Once that is confirmed, [`Garbage::delete`] what the new manifest does not name.
 
@@ -22,6 +22,7 @@ mod export;
 mod format;
 mod history;
 mod journal;
+mod key_check;
 mod progress;
 mod restore;
 mod root;
@@ -33,16 +34,19 @@ mod walk;
 mod watch;
 
 pub use browse::StoredFile;
-pub use capture::Hint;
-pub use disk::{is_empty, remove_tree};
-pub use error::{Error, KeyFault, Result};
+pub use capture::CaptureOptions;
+pub use disk::{is_empty_directory, remove_tree};
+pub use error::{Error, KeyMismatchKind, Result};
 pub use format::id::{CheckpointId, ManifestId};
 pub use format::manifest::Checkpoint;
 pub use format::tree::Tree;
-pub use history::{Change, ChangeKind, Draft, Garbage, History, Sealed, Verified};
+pub use history::{
+    Change, ChangeKind, Garbage, History, PreparedCommit, Transaction, VerifyReport,
+};
 pub use journal::{Journal, RecordNumber};
+pub use key_check::check_encryption_key;
 pub use progress::Progress;
 pub use root::Root;
 pub use stat_cache::StatCache;
-pub use store::{Key, Store};
+pub use store::{EncryptionKey, Store};
 pub use tar_members::for_each_member;

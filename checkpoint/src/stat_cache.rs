@@ -39,13 +39,13 @@ pub struct SeenDirectory {
 
 impl StatCache {
     /// Whether it has learnt anything about `root`. If not, a capture reads every file there.
-    pub fn knows(&self, root: &Root) -> bool {
+    pub fn contains(&self, root: &Root) -> bool {
         lock(&self.0).contains_key(&root.path)
     }
 
-    /// Whether a capture of `root` with [`Hint::running_since`](crate::Hint::running_since) would
+    /// Whether a capture of `root` with [`CaptureOptions::writers_running_since`](crate::CaptureOptions::writers_running_since) would
     /// start to watch it, so that later ones look only at what changed.
-    pub fn wants_to_watch(&self, root: &Root) -> bool {
+    pub fn is_watch_pending(&self, root: &Root) -> bool {
         matches!(lock(&self.0).get(&root.path), Some((_, Watching::Due)))
     }
 

@@ -30,7 +30,7 @@ pub async fn blocking<T: Send + 'static>(
 pub async fn join<T>(task: JoinHandle<Result<T>>) -> Result<T> {
     task.await.map_err(|error| match error.try_into_panic() {
         Ok(panic) => resume_unwind(panic),
-        Err(_) => Error::Abandoned,
+        Err(_) => Error::Aborted,
     })?
 }
 

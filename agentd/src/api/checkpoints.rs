@@ -2,7 +2,7 @@
 
 use std::{future::ready, mem, time::Duration};
 
-use agentd_checkpoint::{Checkpoint, Verified};
+use agentd_checkpoint::{Checkpoint, VerifyReport};
 use agentd_proto::v1::{self, checkpoint_service_server::CheckpointService};
 use agentd_types::ApiError;
 use futures_util::{StreamExt, stream};
@@ -78,7 +78,7 @@ impl CheckpointService for Api {
                 .map(|checkpoint| Taken::from(checkpoint.clone()).into())
                 .collect(),
             next_page_token: id(page.last().filter(|_| page.len() < rest.len())),
-            base: id(history.base()),
+            base: id(history.resume_checkpoint()),
         }
         .into())
     }
@@ -139,7 +139,7 @@ impl CheckpointService for Api {
     ) -> Reply<v1::VerifySessionResponse> {
         let _visit = self.presence.enter();
         let archive = Archive::open(&self.registry, &request.get_ref().r#ref.parse()?).await?;
-        let Verified { checkpoints, objects, bytes, .. } = archive.verify().await?;
+        let VerifyReport { checkpoints, objects, bytes, .. } = archive.verify().await?;
         Ok(v1::VerifySessionResponse { checkpoints, objects, bytes }.into())
     }
 

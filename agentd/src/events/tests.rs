@@ -1,4 +1,4 @@
-use agentd_checkpoint::Store;
+use agentd_checkpoint::{Store, Transaction};
 use futures_util::FutureExt;
 use tempfile::TempDir;
 
@@ -19,9 +19,9 @@ async fn open(directory: &TempDir, history: &History) -> Writer {
 }
 
 async fn commit(writer: &Writer, history: &History) -> History {
-    let mut draft = history.draft();
+    let mut draft = Transaction::begin(history);
     writer.unsaved().attach_to(&mut draft).await.unwrap();
-    draft.seal(1).await.unwrap().history
+    draft.prepare(1).await.unwrap().history
 }
 
 async fn read(log: &Log, cursor: u64) -> Vec<(u64, Event)> {

@@ -2,7 +2,7 @@
 
 use std::{fs::File, mem, os::unix::fs::FileExt, path::PathBuf, sync::Arc, time::SystemTime};
 
-use agentd_checkpoint::{Draft, History};
+use agentd_checkpoint::{History, Transaction};
 use agentd_types::{Entry, Event, Seq};
 use rustix::fs::{FallocateFlags, fallocate};
 use tokio::sync::watch;
@@ -168,12 +168,12 @@ pub struct Unsaved {
 }
 
 impl Unsaved {
-    pub async fn attach_to(self, draft: &mut Draft) -> Result<(), Error> {
+    pub async fn attach_to(self, draft: &mut Transaction) -> Result<(), Error> {
         let oldest = self.segments.first().map(Segment::name).unwrap_or_default();
         let saved: Vec<_> =
             self.history.attachments().filter(|(name, _)| name.starts_with(PREFIX)).collect();
         for (name, _) in saved.iter().filter(|(name, _)| *name < oldest.as_str()) {
-            draft.detach(name);
+            draft.remove_attachment(name);
         }
         for segment in &self.segments {
             let name = segment.name();
@@ -186,7 +186,7 @@ impl Unsaved {
                 .extend_from_slice(&self.buffer[buffered..][..(segment.length - in_file) as usize]);
             // Retention may have punched it out meanwhile.
             if self.log.index.borrow().segments.front().is_some_and(|s| s.first <= segment.first) {
-                draft.attach(&name, bytes.into()).await?;
+                draft.put_attachment(&name, bytes.into()).await?;
             }
         }
         Ok(())

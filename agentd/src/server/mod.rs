@@ -21,7 +21,7 @@ mod tls;
 use std::{env, sync::Arc, time::Duration};
 
 use agentd_adapters::Profiles;
-use agentd_checkpoint::{Key, Store};
+use agentd_checkpoint::{EncryptionKey, Store};
 use agentd_types::{ApiError, ErrorCode, Result};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::service::Routes;
@@ -57,7 +57,7 @@ pub fn run(config: Config) -> Result<()> {
     let tokens = Tokens::open(&config)?;
     let tls = Tls::open(&config.args)?;
     let profiles = Profiles::load(config.args.profiles_dir.as_deref())?;
-    let key = config.key_file.as_ref().map(Key::from_file).transpose()?;
+    let key = config.key_file.as_ref().map(EncryptionKey::from_file).transpose()?;
     let runtime = tokio::runtime::Runtime::new().map_err(internal("start the async runtime"))?;
     let served = runtime.block_on(serve(config, state, tokens, tls, profiles, key));
     runtime.shutdown_background();
@@ -70,13 +70,13 @@ async fn serve(
     tokens: Tokens,
     tls: Option<Tls>,
     profiles: Profiles,
-    key: Option<Key>,
+    key: Option<EncryptionKey>,
 ) -> Result<()> {
     let triggers = Triggers::install().map_err(internal("handle signals"))?;
     tokens.check_distinct().await?;
     let containment = Containment::new(&config)?;
     let store = key.into_iter().fold(containment.open_store(&config.store).await?, Store::with_key);
-    store.check_key().await?;
+    agentd_checkpoint::check_encryption_key(&store).await?;
     let endpoint = match &config.args.metrics_listen {
         Some(address) => Some(Endpoint::bind(address).await?),
         None => None,

@@ -59,7 +59,7 @@ impl Host {
     }
 
     pub(super) fn store_of(&self, reference: &SessionRef) -> Store {
-        self.store.scope(reference.as_str())
+        self.store.with_prefix(reference.as_str())
     }
 
     pub(super) fn places(&self, reference: &SessionRef) -> Places {

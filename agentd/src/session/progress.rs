@@ -41,7 +41,7 @@ impl Board {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|other| other.strong_count() > 0);
         all.push(Arc::downgrade(&tracked));
-        (history.reporting_to(tracked.progress.clone()), tracked)
+        (history.with_progress(tracked.progress.clone()), tracked)
     }
 
     /// The session's newest operation.

@@ -55,7 +55,7 @@ impl Workspace {
     pub fn vacant(directory: Option<PathBuf>, managed_path: PathBuf) -> Result<Self> {
         let managed = directory.is_none();
         let path = storable(directory.as_deref().map_or(managed_path, resolve))?;
-        if !agentd_checkpoint::is_empty(&path).map_err(cannot("read", &path))? {
+        if !agentd_checkpoint::is_empty_directory(&path).map_err(cannot("read", &path))? {
             let message = format!("{} is not empty", path.display());
             return Err(ApiError::new(
                 ErrorCode::WorkspaceConflict,
@@ -82,7 +82,9 @@ impl Workspace {
         let path = storable(resolve(path))?;
         let managed = path == managed_path;
         let is_same = self.mark.as_ref().is_some_and(|mark| mark.is_on(&path));
-        let arrival = if agentd_checkpoint::is_empty(&path).map_err(cannot("read", &path))? {
+        let arrival = if agentd_checkpoint::is_empty_directory(&path)
+            .map_err(cannot("read", &path))?
+        {
             Arrival::Fill
         } else if managed || asked.overwrite || (is_same && self.restoring) {
             Arrival::Replace

@@ -26,16 +26,16 @@ use crate::{Progress, Result, Root, StatCache, Tree};
 
 /// What the caller knows about changes that `stat` does not show.
 #[derive(Clone, Debug, Default)]
-pub struct Hint {
+pub struct CaptureOptions {
     reread: Vec<PathBuf>,
     listed_at: Option<Duration>,
     walks: bool,
 }
 
-impl Hint {
+impl CaptureOptions {
     /// Names files that are mapped writable, whose times a write may not change. They are read
     /// in this capture and in the next one that lacks them, under any of their names.
-    pub fn reread(paths: impl IntoIterator<Item = PathBuf>) -> Self {
+    pub fn with_mapped_files(paths: impl IntoIterator<Item = PathBuf>) -> Self {
         Self { reread: paths.into_iter().collect(), ..Self::default() }
     }
 
@@ -43,13 +43,13 @@ impl Hint {
     /// were listed. A file that changed since may have been mapped since, so the next capture
     /// reads it too.
     #[must_use]
-    pub fn running_since(self, moment: SystemTime) -> Self {
+    pub fn writers_running_since(self, moment: SystemTime) -> Self {
         Self { listed_at: Some(moment.duration_since(UNIX_EPOCH).unwrap_or_default()), ..self }
     }
 
     /// With `true`, the capture looks at every entry, whatever the watches say, and ends them.
     #[must_use]
-    pub fn walking(self, walks: bool) -> Self {
+    pub fn full_scan(self, walks: bool) -> Self {
         Self { walks, ..self }
     }
 }
@@ -82,7 +82,7 @@ pub fn capture(
     held: &HashSet<Blob>,
     roots: &[Root],
     cache: &StatCache,
-    hint: &Hint,
+    hint: &CaptureOptions,
     allowance: &Allowance,
     progress: &Progress,
 ) -> Result<Option<Tree>> {

@@ -74,7 +74,7 @@ impl Packer {
     }
 
     pub fn check_wanted(&self) -> Result<()> {
-        if self.abandoned.load(Relaxed) { Err(Error::Abandoned) } else { Ok(()) }
+        if self.abandoned.load(Relaxed) { Err(Error::Aborted) } else { Ok(()) }
     }
 
     /// Makes every frame so far durable, and returns all the packs that this packer has made.

@@ -25,7 +25,7 @@ pub use top::{Top, has_vanished};
 pub const STAGING: &CStr = c".agentd-restore-5f0c91d7";
 
 /// Whether a directory is missing or holds nothing but what a crashed restore left. Blocks.
-pub fn is_empty(path: &Path) -> io::Result<bool> {
+pub fn is_empty_directory(path: &Path) -> io::Result<bool> {
     let entries = match std::fs::read_dir(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(true),
         other => other?,

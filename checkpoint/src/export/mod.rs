@@ -25,7 +25,7 @@ pub fn export(
     progress: &Progress,
 ) -> Result<()> {
     match write(&mut reader, root, tar, progress) {
-        Err(Error::Abandoned) if tar.is_closed() => Ok(()),
+        Err(Error::Aborted) if tar.is_closed() => Ok(()),
         outcome => outcome,
     }
 }
@@ -76,7 +76,7 @@ fn members(
     let mut walk = Walk::new(None, &root.listing);
     while let Some([_, Some(Item { entry, directory })]) = walk.next(reader)? {
         if tar.is_closed() {
-            return Err(Error::Abandoned);
+            return Err(Error::Aborted);
         }
         let of_symlink;
         let (kind, attributes) = match (&entry.node, &directory) {

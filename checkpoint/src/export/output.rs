@@ -67,7 +67,7 @@ impl<'a> Output<'a> {
             Ok(())
         })?;
         for piece in self.window.chunks(MAX_PIECE) {
-            self.tar.blocking_send(Bytes::copy_from_slice(piece)).or(Err(Error::Abandoned))?;
+            self.tar.blocking_send(Bytes::copy_from_slice(piece)).or(Err(Error::Aborted))?;
         }
         self.window.clear();
         Ok(())

@@ -9,7 +9,7 @@ use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use super::envelope::{Checksum, checksum};
 use super::id::random;
 use super::{Decoded, Malformed};
-use crate::{KeyFault, Result};
+use crate::{KeyMismatchKind, Result};
 
 const KEY_ID: usize = 8;
 const SALT: usize = 24;
@@ -78,7 +78,7 @@ impl Cipher {
         let Some(keys) = &self.0 else { return Ok(sealed.into()) };
         let (id, rest) = sealed.split_first_chunk().ok_or(FORGED)?;
         if *id != keys.id {
-            return Err(Malformed::Key(KeyFault::Wrong));
+            return Err(Malformed::Key(KeyMismatchKind::Wrong));
         }
         let (salt, encrypted) = rest.split_first_chunk().ok_or(FORGED)?;
         let ((key, nonce), mut plain) = (keys.single_use(salt), encrypted.to_vec());

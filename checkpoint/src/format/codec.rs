@@ -72,6 +72,11 @@ impl<'a> Decoder<'a> {
         String::from_utf8(self.bytes(max)?.into()).or(Err(Malformed::Damaged("text is not UTF-8")))
     }
 
+    /// Takes all the bytes that are left.
+    pub fn rest(&mut self) -> &'a [u8] {
+        std::mem::take(&mut self.0)
+    }
+
     /// The list grows as its items decode, so a false count allocates nothing.
     pub fn list<T>(
         &mut self,

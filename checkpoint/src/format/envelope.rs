@@ -6,10 +6,9 @@ use bytes::Bytes;
 
 use super::cipher::{self, Cipher};
 use super::{Decoded, Malformed, ensure};
-use crate::{KeyFault, Result};
+use crate::{KeyMismatchKind, Result};
 
 const MAGIC: [u8; 5] = *b"AGNTD";
-const VERSION: u8 = 1;
 /// The values of the flags. A reader refuses any flag that it lacks.
 const PLAIN: u8 = 0;
 const ENCRYPTED: u8 = 1;
@@ -25,6 +24,23 @@ pub enum Kind {
     Pack = b'P',
 }
 
+/// The layout of an object's body.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(u8)]
+pub enum Version {
+    /// The layout of the first release.
+    One = 1,
+    /// A manifest that starts with its required features. No other kind of object has it.
+    Two = 2,
+}
+
+/// The contents of an envelope whose checksum has been verified.
+#[derive(Debug, PartialEq)]
+pub struct Contents<'a> {
+    pub version: Version,
+    pub body: Cow<'a, [u8]>,
+}
+
 pub type Checksum = [u8; blake3::OUT_LEN];
 
 pub fn checksum(bytes: &[u8]) -> Checksum {
@@ -33,9 +49,15 @@ pub fn checksum(bytes: &[u8]) -> Checksum {
 
 /// With a key, the body is encrypted and bound to its header and to `place`. That is empty for
 /// an object whose checksum is held by whatever names it.
-pub fn seal(kind: Kind, body: Vec<u8>, cipher: &Cipher, place: &str) -> Result<(Bytes, Checksum)> {
+pub fn seal(
+    kind: Kind,
+    version: Version,
+    body: Vec<u8>,
+    cipher: &Cipher,
+    place: &str,
+) -> Result<(Bytes, Checksum)> {
     let flags = if cipher.has_key() { ENCRYPTED } else { PLAIN };
-    let header = [&MAGIC[..], &[kind as u8, VERSION, flags]].concat();
+    let header = [&MAGIC[..], &[kind as u8, version as u8, flags]].concat();
     let body = cipher.encrypt(&[&header, place.as_bytes()].concat(), body)?;
     let mut object = Vec::with_capacity(header.len() + body.len() + blake3::OUT_LEN);
     object.extend(header);
@@ -52,7 +74,7 @@ pub fn open<'a>(
     expected: Option<&Checksum>,
     cipher: &Cipher,
     place: &str,
-) -> Decoded<Cow<'a, [u8]>> {
+) -> Decoded<Contents<'a>> {
     const SHORT: Malformed = Malformed::Damaged("it is too short");
     let (covered, sum) = object.split_last_chunk().ok_or(SHORT)?;
     let (header @ [magic @ .., found, version, flags], body) =
@@ -60,11 +82,17 @@ pub fn open<'a>(
     ensure(*magic == MAGIC && *found == kind as u8, "it does not start with its magic")?;
     ensure(checksum(covered) == *sum, "its checksum does not match")?;
     ensure(expected.is_none_or(|expected| expected == sum), "another object has taken its name")?;
-    match (*version, *flags, cipher.has_key()) {
-        (VERSION, PLAIN, true) => Err(Malformed::Key(KeyFault::Unexpected)),
-        (VERSION, ENCRYPTED, false) => Err(Malformed::Key(KeyFault::Missing)),
-        (VERSION, PLAIN | ENCRYPTED, _) => {
-            cipher.decrypt(&[header, place.as_bytes()].concat(), body)
+    let version = match (kind, *version) {
+        (_, 1) => Version::One,
+        (Kind::Manifest, 2) => Version::Two,
+        _ => return Err(Malformed::Unsupported),
+    };
+    match (*flags, cipher.has_key()) {
+        (PLAIN, true) => Err(Malformed::Key(KeyMismatchKind::Unexpected)),
+        (ENCRYPTED, false) => Err(Malformed::Key(KeyMismatchKind::Missing)),
+        (PLAIN | ENCRYPTED, _) => {
+            let body = cipher.decrypt(&[header, place.as_bytes()].concat(), body)?;
+            Ok(Contents { version, body })
         }
         _ => Err(Malformed::Unsupported),
     }
@@ -76,10 +104,16 @@ mod tests {
 
     #[test]
     fn an_intact_object_with_an_unknown_version_or_flag_is_not_called_damaged() {
-        for header in [b"AGNTDM\x02\x00", b"AGNTDM\x01\x02"] {
+        for (kind, header) in [
+            (Kind::Manifest, b"AGNTDM\x03\x00"),
+            (Kind::Manifest, b"AGNTDM\x03\x01"),
+            (Kind::Manifest, b"AGNTDM\x01\x02"),
+            (Kind::Record, b"AGNTDJ\x02\x00"),
+            (Kind::Pack, b"AGNTDP\x02\x00"),
+        ] {
             let object = [&header[..], &checksum(header)].concat();
             assert_eq!(
-                open(Kind::Manifest, &object, None, &Cipher::default(), ""),
+                open(kind, &object, None, &Cipher::default(), ""),
                 Err(Malformed::Unsupported)
             );
         }

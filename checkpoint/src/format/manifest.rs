@@ -1,16 +1,16 @@
 //! The manifest: the checkpoints, the attachments, and the packs that hold them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
 use super::cipher::Cipher;
 use super::codec::{Decoder, Encoder, decode, encode};
-use super::envelope::{self, Kind};
+use super::envelope::{self, Kind, Version};
 use super::id::random;
 use super::pack::{Chunk, PackEntry};
-use super::{Decoded, Limit, ensure};
+use super::{Decoded, Limit, Malformed, ensure, features};
 use crate::{CheckpointId, ManifestId, Result, Tree};
 
 /// A tree that a history keeps.
@@ -24,7 +24,7 @@ pub struct Checkpoint {
     /// A checkpoint with a label is kept however old it is.
     pub label: Option<String>,
     /// Whatever its maker stored with it.
-    pub note: Bytes,
+    pub metadata: Bytes,
     /// As [`Tree::files`].
     pub files: u64,
     /// As [`Tree::bytes`].
@@ -45,7 +45,7 @@ impl Checkpoint {
         let age = self.created_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         out.number(age.as_nanos().try_into().unwrap_or(u64::MAX));
         out.list(&self.label, |label, out| out.bytes(label.as_bytes()));
-        out.bytes(&self.note);
+        out.bytes(&self.metadata);
         out.number(self.fresh_bytes);
         self.tree.encode(out);
     }
@@ -54,10 +54,10 @@ impl Checkpoint {
         let id = CheckpointId(input.fixed()?);
         let created_at = SystemTime::UNIX_EPOCH + Duration::from_nanos(input.number(u64::MAX)?);
         let label = input.list(1, |input| input.text(Limit::NAME.max))?.pop();
-        let note = Bytes::copy_from_slice(input.bytes(Limit::NOTE.max)?);
+        let metadata = Bytes::copy_from_slice(input.bytes(Limit::NOTE.max)?);
         let (fresh_bytes, tree) = (input.number(u64::MAX)?, Tree::decode(input)?);
         let (files, bytes) = (tree.files, tree.bytes);
-        Ok(Self { id, created_at, label, note, files, bytes, tree, fresh_bytes })
+        Ok(Self { id, created_at, label, metadata, files, bytes, tree, fresh_bytes })
     }
 }
 
@@ -84,6 +84,8 @@ impl Waste {
 
 #[derive(Clone, Debug, Default)]
 pub struct Manifest {
+    /// What a reader must support. A manifest that requires anything is stored as version 2.
+    pub required_features: BTreeSet<String>,
     /// Oldest first.
     pub checkpoints: Vec<Checkpoint>,
     pub base: Option<CheckpointId>,
@@ -103,7 +105,15 @@ impl Manifest {
         Limit::CHECKPOINTS.check(self.checkpoints.len())?;
         Limit::ATTACHMENTS.check(self.attachments.len())?;
         Limit::PACKS.check(self.packs.len())?;
+        Limit::FEATURES.check(self.required_features.len())?;
+        for name in &self.required_features {
+            Limit::NAME.check(name.len())?;
+        }
+        let version = if self.required_features.is_empty() { Version::One } else { Version::Two };
         let body = encode(|out| {
+            if version == Version::Two {
+                features::encode(&self.required_features, out);
+            }
             out.list(&self.checkpoints, Checkpoint::encode);
             out.list(&self.base, |base, out| out.fixed(&base.0));
             out.list(&self.attachments, |(name, attachment), out| {
@@ -116,18 +126,35 @@ impl Manifest {
             out.number(self.waste.commits);
         });
         Limit::MANIFEST.check(body.len())?;
-        let (object, checksum) = envelope::seal(Kind::Manifest, body, cipher, "")?;
+        let (object, checksum) = envelope::seal(Kind::Manifest, version, body, cipher, "")?;
         Ok((ManifestId { name: random()?, checksum }, object))
     }
 
     pub fn decode(id: &ManifestId, object: &[u8], cipher: &Cipher) -> Decoded<Self> {
+        let contents = envelope::open(Kind::Manifest, object, Some(&id.checksum), cipher, "")?;
+        match contents.version {
+            Version::One => Self::decode_version_1(&contents.body),
+            Version::Two => Self::decode_version_2(&contents.body),
+        }
+    }
+
+    fn decode_version_2(body: &[u8]) -> Decoded<Self> {
+        decode(body, |input| {
+            let required_features = features::decode(input)?;
+            // The checksum has matched, so a layout that cannot be read is one that a feature changed.
+            let rest = Self::decode_version_1(input.rest()).or(Err(Malformed::Unsupported))?;
+            Ok(Self { required_features, ..rest })
+        })
+    }
+
+    fn decode_version_1(body: &[u8]) -> Decoded<Self> {
         let attachment = |input: &mut Decoder| {
             let (name, size) = (input.text(Limit::NAME.max)?, input.number(Limit::ATTACHMENT.max)?);
             Ok((name, Attachment { size, list: Chunk::decode(input)? }))
         };
-        let body = envelope::open(Kind::Manifest, object, Some(&id.checksum), cipher, "")?;
-        let manifest = decode(&body, |input| {
+        let manifest = decode(body, |input| {
             Ok(Self {
+                required_features: BTreeSet::new(),
                 checkpoints: input.list(Limit::CHECKPOINTS.max, Checkpoint::decode)?,
                 base: input.list(1, |input| input.fixed().map(CheckpointId))?.pop(),
                 attachments: input.list(Limit::ATTACHMENTS.max, attachment)?.into_iter().collect(),
@@ -144,14 +171,58 @@ impl Manifest {
 mod tests {
     use super::*;
 
+    /// The version 1 body of a manifest that holds nothing.
+    const EMPTY: &[u8] = &[0; 6];
+
+    fn requiring(names: &[&str]) -> Manifest {
+        let required_features = names.iter().map(ToString::to_string).collect();
+        Manifest { required_features, ..Manifest::default() }
+    }
+
+    fn decode_as_version_2(parts: &[&[u8]]) -> Decoded<Manifest> {
+        let cipher = Cipher::default();
+        let (object, checksum) =
+            envelope::seal(Kind::Manifest, Version::Two, parts.concat(), &cipher, "").unwrap();
+        Manifest::decode(&ManifestId { name: [0; 16], checksum }, &object, &cipher)
+    }
+
+    #[test]
+    fn the_version_is_1_without_features_and_2_with_them() {
+        let bytes_before_checksum = |names: &[&str]| {
+            let (_, object) = requiring(names).encode(&Cipher::default()).unwrap();
+            object[..object.len() - 32].to_vec()
+        };
+        assert_eq!(bytes_before_checksum(&[]), [b"AGNTDM\x01\x00", EMPTY].concat());
+        assert_eq!(
+            bytes_before_checksum(&["hosts", "budget"]),
+            [b"AGNTDM\x02\x00\x02\x06budget\x00\x05hosts\x00", EMPTY].concat()
+        );
+    }
+
+    #[test]
+    fn a_feature_with_a_section_or_another_layout_is_unsupported() {
+        let known = decode_as_version_2(&[b"\x01\x01a\x00", EMPTY]).unwrap();
+        assert_eq!(known.required_features, requiring(&["a"]).required_features);
+        for parts in [[b"\x01\x01a\x01!", EMPTY], [b"\x01\x01a\x00", b"another layout"]] {
+            assert_eq!(decode_as_version_2(&parts).unwrap_err(), Malformed::Unsupported);
+        }
+    }
+
+    #[test]
+    fn a_list_of_features_that_no_writer_makes_is_damage() {
+        for list in [&b"\x00"[..], b"\x02\x01b\x00\x01a\x00", b"\x02\x01a\x00\x01a\x00"] {
+            assert!(matches!(decode_as_version_2(&[list, EMPTY]), Err(Malformed::Damaged(_))));
+        }
+    }
+
     #[test]
     fn too_many_checkpoints_packs_or_bytes_are_refused() {
-        let with_checkpoints = |count: u64, note: u64| {
+        let with_checkpoints = |count: u64, metadata: u64| {
             let checkpoint = Checkpoint {
                 id: CheckpointId(Default::default()),
                 created_at: SystemTime::UNIX_EPOCH,
                 label: None,
-                note: vec![0; note as usize].into(),
+                metadata: vec![0; metadata as usize].into(),
                 files: 0,
                 bytes: 0,
                 tree: Tree::default(),

@@ -8,6 +8,7 @@ pub mod cipher;
 pub mod codec;
 pub mod directory;
 pub mod envelope;
+mod features;
 #[cfg(test)]
 mod hostile;
 pub mod id;
@@ -16,14 +17,14 @@ pub mod pack;
 pub mod record;
 pub mod tree;
 
-use crate::{Error, KeyFault, Result};
+use crate::{Error, KeyMismatchKind, Result};
 
 /// Why bytes could not be decoded.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Malformed {
     Damaged(&'static str),
     Unsupported,
-    Key(KeyFault),
+    Key(KeyMismatchKind),
 }
 
 pub type Decoded<T> = Result<T, Malformed>;
@@ -48,6 +49,7 @@ impl Limit {
     pub const ATTACHMENT: Self = Self::new(64 << 20, "bytes in an attachment");
     pub const NOTE: Self = Self::new(64 << 10, "bytes in a note");
     pub const NAME: Self = Self::new(1024, "bytes in a name or label");
+    pub const FEATURES: Self = Self::new(1024, "required features");
     pub const ROOTS: Self = Self::new(64, "roots");
     pub const GLOBS: Self = Self::new(10_000, "excluded patterns");
     pub const ENTRIES: Self = Self::new(5_000_000, "entries in a tree");

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::cipher::Cipher;
 use super::codec::{Decoder, Encoder, decode, encode};
-use super::envelope::{self, Checksum, Kind, checksum};
+use super::envelope::{self, Checksum, Kind, Version, checksum};
 use super::id::PackId;
 use super::{Decoded, Limit, Malformed, ensure};
 use crate::Result;
@@ -175,14 +175,14 @@ impl Pack {
     /// Describes a new pack, and returns the bytes that go before its frames.
     pub fn encode(id: PackId, frames: Vec<Frame>, cipher: &Cipher) -> Result<(Self, Bytes)> {
         let body = encode(|out| out.list(&frames, Frame::encode));
-        let (index, index_checksum) = envelope::seal(Kind::Pack, body, cipher, "")?;
+        let (index, index_checksum) = envelope::seal(Kind::Pack, Version::One, body, cipher, "")?;
         let index_size = index.len() as u64;
         let size = index_size + frames.iter().map(|frame| frame.stored_size).sum::<u64>();
         Ok((Self::new(PackEntry { id, size, index_size, index_checksum }, frames), index))
     }
 
     pub fn decode(entry: PackEntry, index: &[u8], cipher: &Cipher) -> Decoded<Self> {
-        let body = envelope::open(Kind::Pack, index, Some(&entry.index_checksum), cipher, "")?;
+        let body = envelope::open(Kind::Pack, index, Some(&entry.index_checksum), cipher, "")?.body;
         let pack = Self::new(entry, decode(&body, |input| input.list(MAX_PACK, Frame::decode))?);
         ensure(pack.offsets.last() == Some(&pack.entry.size), "its frames do not fill it")?;
         Ok(pack)

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::cipher::Cipher;
 use super::codec::{decode, encode};
-use super::envelope::{self, Kind};
+use super::envelope::{self, Kind, Version};
 use super::{Decoded, Limit, ensure};
 use crate::Result;
 
@@ -31,11 +31,11 @@ impl Record {
             out.fixed(&self.nonce);
             out.bytes(&self.payload);
         });
-        Ok(envelope::seal(Kind::Record, body, cipher, place)?.0)
+        Ok(envelope::seal(Kind::Record, Version::One, body, cipher, place)?.0)
     }
 
     pub fn decode(object: &[u8], number: u64, cipher: &Cipher, place: &str) -> Decoded<Self> {
-        decode(&envelope::open(Kind::Record, object, None, cipher, place)?, |input| {
+        decode(&envelope::open(Kind::Record, object, None, cipher, place)?.body, |input| {
             ensure(input.number(u64::MAX)? == number, "it belongs at another number")?;
             let (writer, nonce) = (input.fixed()?, input.fixed()?);
             let payload = Bytes::copy_from_slice(input.bytes(Limit::PAYLOAD.max)?);

@@ -140,7 +140,5 @@ pub fn copy(
         }
         Ok(())
     })?;
-    writers
-        .into_iter()
-        .try_for_each(|writer| writer.into_inner().or(Err(Error::Abandoned))?.finish())
+    writers.into_iter().try_for_each(|writer| writer.into_inner().or(Err(Error::Aborted))?.finish())
 }

@@ -11,7 +11,7 @@ use crate::format::manifest::Manifest;
 use crate::format::pack::{Chunk, Pack};
 use crate::store::Folder;
 use crate::threads::blocking;
-use crate::{Checkpoint, CheckpointId, Error, History, Result, Store};
+use crate::{Checkpoint, CheckpointId, Error, History, Result, Store, Transaction};
 
 /// What a checkpoint needs of its history's packs.
 struct Needs {
@@ -38,7 +38,9 @@ impl History {
     /// After a failure `into` may hold part of the copy, and should be erased.
     pub async fn fork(&self, id: &CheckpointId, into: Store) -> Result<Self> {
         let checkpoints = vec![Checkpoint { label: None, ..self.find(id)?.clone() }];
-        let manifest = Manifest { checkpoints, base: Some(*id), ..Manifest::default() };
+        let required_features = self.required_features().clone();
+        let manifest =
+            Manifest { required_features, checkpoints, base: Some(*id), ..Manifest::default() };
         if !into.list(Folder::Data).await?.is_empty() {
             return Err(Error::invalid("a fork needs an empty scope; choose another"));
         }
@@ -57,7 +59,10 @@ impl History {
 
         // Sealing a draft writes the manifest and checks that every pack has arrived.
         let index = blocking(|| Ok(Index::default().updated(&[], packs))).await?;
-        Ok(Self::new(into, None, manifest, Some(index)).draft().seal(1).await?.history)
+        Ok(Transaction::begin(&Self::new(into, None, manifest, Some(index)))
+            .prepare(1)
+            .await?
+            .history)
     }
 
     async fn repack(

@@ -2,10 +2,11 @@
 
 mod compact;
 mod diff;
-mod draft;
 mod fork;
+mod transaction;
 mod verify;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -15,8 +16,8 @@ use tokio::runtime::Handle;
 use tokio::sync::{OnceCell, mpsc};
 
 pub use diff::{Change, ChangeKind};
-pub use draft::{Draft, Garbage, Sealed};
-pub use verify::Verified;
+pub use transaction::{Garbage, PreparedCommit, Transaction};
+pub use verify::VerifyReport;
 
 use crate::chunks::{Index, Reader};
 use crate::format::manifest::Manifest;
@@ -55,13 +56,19 @@ impl History {
 
     /// The same history, whose restores, forks, exports, verifications and captures report to
     /// `progress`. A history that is sealed or forked from it does not.
-    pub fn reporting_to(&self, progress: Progress) -> Self {
+    pub fn with_progress(&self, progress: Progress) -> Self {
         Self(self.0.clone(), progress)
     }
 
     /// What a journal record names to make this history the current one.
-    pub fn manifest(&self) -> Option<&ManifestId> {
+    pub fn manifest_id(&self) -> Option<&ManifestId> {
         self.0.id.as_ref()
+    }
+
+    /// The features that a program must support to use this history. This crate does not interpret
+    /// the names, so the caller must check them before it uses the history.
+    pub fn required_features(&self) -> &BTreeSet<String> {
+        &self.0.manifest.required_features
     }
 
     /// The checkpoints, oldest first.
@@ -69,8 +76,8 @@ impl History {
         &self.0.manifest.checkpoints
     }
 
-    /// The checkpoint that [`Draft::set_base`] last chose.
-    pub fn base(&self) -> Option<&Checkpoint> {
+    /// The checkpoint that [`Transaction::set_resume_checkpoint`] last chose.
+    pub fn resume_checkpoint(&self) -> Option<&Checkpoint> {
         self.0.manifest.checkpoint(self.0.manifest.base.as_ref()?)
     }
 
@@ -145,7 +152,7 @@ impl History {
     /// The checkpoint must have been captured from these very directories, starting no earlier
     /// than `unchanged_since`, and no file that was mapped writable then may have been written
     /// since. Whatever may have changed or moved after that moment is left to be read.
-    pub async fn prime(
+    pub async fn warm_cache(
         &self,
         id: &CheckpointId,
         roots: &[Root],
@@ -157,12 +164,6 @@ impl History {
         let (reader, roots, cache) = (self.reader().await?, roots.to_vec(), cache.clone());
         let since = unchanged_since.duration_since(UNIX_EPOCH).unwrap_or_default();
         blocking(move || crate::restore::prime(reader, &tree, &roots, &cache, since)).await
-    }
-
-    /// Starts the next manifest as a copy of this one. A scope has one draft at a time, made from
-    /// its current history, because sealing a draft counts the packs of any other as garbage.
-    pub fn draft(&self) -> Draft {
-        Draft::new(self.clone())
     }
 
     fn new(store: Store, id: Option<ManifestId>, manifest: Manifest, index: Option<Index>) -> Self {
@@ -190,7 +191,7 @@ impl History {
     }
 
     fn reader_of(&self, index: Index) -> Reader {
-        let manifest = self.manifest().map(ManifestId::object).unwrap_or_default();
+        let manifest = self.manifest_id().map(ManifestId::object).unwrap_or_default();
         Reader::new(self.0.store.clone(), Handle::current(), index, manifest)
     }
 }

@@ -14,7 +14,7 @@ use crate::{History, Result};
 /// What [`History::verify`] found intact.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Verified {
+pub struct VerifyReport {
     /// How many checkpoints are complete.
     pub checkpoints: u64,
     /// How many objects were read: the packs and the manifest.
@@ -26,13 +26,13 @@ pub struct Verified {
 impl History {
     /// Reads the manifest and every pack whole, and checks that every checkpoint and attachment
     /// is complete. The error names the first object that is damaged or missing.
-    pub async fn verify(&self) -> Result<Verified> {
+    pub async fn verify(&self) -> Result<VerifyReport> {
         // What this view has in memory says nothing of the store.
-        let stored = Self::open(self.0.store.clone(), self.manifest()).await?;
+        let stored = Self::open(self.0.store.clone(), self.manifest_id()).await?;
         let manifest = &stored.0.manifest;
-        let verified = Verified {
+        let verified = VerifyReport {
             checkpoints: manifest.checkpoints.len() as u64,
-            objects: manifest.packs.len() as u64 + u64::from(self.manifest().is_some()),
+            objects: manifest.packs.len() as u64 + u64::from(self.manifest_id().is_some()),
             bytes: manifest.packs.iter().map(|pack| pack.size).sum(),
         };
         self.progress().expect(verified.bytes);

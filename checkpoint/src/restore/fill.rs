@@ -43,7 +43,7 @@ pub(super) fn fill(
     }
     reader.stream(&sort_pieces(reader, sites, &files)?, |pieces, frame| {
         if !is_wanted() {
-            return Err(Error::Abandoned);
+            return Err(Error::Aborted);
         }
         let place = |piece: &Piece| (files[piece.file].spot.site, files[piece.file].spot.place);
         for pieces in pieces.chunk_by(|a, b| place(a) == place(b)) {

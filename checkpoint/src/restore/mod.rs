@@ -59,7 +59,7 @@ pub fn restore(
     let swaps = swaps.map(|((site, stage), loans)| Swap::prepare(site, stage, loans));
     let swaps = swaps.collect::<Result<Vec<_>>>()?;
     if !is_wanted() {
-        return Err(Error::Abandoned);
+        return Err(Error::Aborted);
     }
     swap::perform(&swaps)?;
 

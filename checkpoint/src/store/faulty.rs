@@ -6,7 +6,7 @@ use std::fs;
 use std::sync::Mutex;
 
 use super::*;
-use crate::{Hint, History, Journal, ManifestId, Root, StatCache};
+use crate::{CaptureOptions, History, Journal, ManifestId, Root, StatCache, Transaction};
 
 #[derive(Debug, Default)]
 struct Script {
@@ -79,12 +79,12 @@ async fn commit(
     path: &Path,
     cache: &StatCache,
 ) -> Result<()> {
-    let mut draft = history.draft();
-    let tree = draft.capture(&[Root::new("work", path)], cache, &Hint::default()).await?;
-    let id = draft.add(tree, None, Bytes::new())?;
-    draft.set_base(&id)?;
-    let sealed = draft.seal(1).await?;
-    journal.append(sealed.history.manifest().unwrap().to_string().into()).await?;
+    let mut draft = Transaction::begin(&history);
+    let tree = draft.capture(&[Root::new("work", path)], cache, &CaptureOptions::default()).await?;
+    let id = draft.add_checkpoint(tree, None, Bytes::new())?;
+    draft.set_resume_checkpoint(&id)?;
+    let sealed = draft.prepare(1).await?;
+    journal.append(sealed.history.manifest_id().unwrap().to_string().into()).await?;
     *history = sealed.history;
     sealed.garbage.delete().await
 }
@@ -94,7 +94,7 @@ async fn wake(store: &Store, path: &Path) -> Result<()> {
     let manifest: ManifestId = str::from_utf8(&payload).unwrap().parse()?;
     let history = History::open(store.clone(), Some(&manifest)).await?;
     let roots = [Root::new("work", path)];
-    history.restore(&history.base().unwrap().id, &roots, &StatCache::default()).await
+    history.restore(&history.resume_checkpoint().unwrap().id, &roots, &StatCache::default()).await
 }
 
 #[tokio::test]

@@ -16,9 +16,9 @@ const MAX_KEY_FILE: usize = 64 << 10;
 
 /// The secret that encrypts a store.
 #[derive(Clone, Debug)]
-pub struct Key(pub(super) Cipher);
+pub struct EncryptionKey(pub(super) Cipher);
 
-impl Key {
+impl EncryptionKey {
     /// Reads at least 32 random bytes or characters. Text is read without its byte-order mark and
     /// white space, and 32 bytes are the same key whether raw, in hexadecimal or in base64.
     ///
@@ -63,8 +63,8 @@ mod tests {
     fn name_under(contents: impl AsRef<[u8]>) -> Result<[u8; 32]> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, contents).unwrap();
-        let key = Key::from_file(&file)?;
-        assert_eq!(format!("{key:?}"), "Key(<hidden>)");
+        let key = EncryptionKey::from_file(&file)?;
+        assert_eq!(format!("{key:?}"), "EncryptionKey(<hidden>)");
         Ok(key.0.name(b"chunk"))
     }
 

@@ -17,13 +17,11 @@ use std::{env, io};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
-pub use self::key::Key;
+pub use self::key::EncryptionKey;
 use crate::format::{Malformed, cipher::Cipher};
-use crate::{Error, Journal, Result};
+use crate::{Error, Result};
 
 const MAX_SCOPE_NAME: usize = 255;
-/// How many scopes to try in search of a record that shows the key.
-const KEY_SAMPLES: usize = 4;
 
 type Reply<T> = BoxFuture<'static, io::Result<T>>;
 
@@ -99,21 +97,8 @@ impl Store {
 
     /// The same store, in which all that is written is encrypted and all that is read must be.
     #[must_use]
-    pub fn with_key(self, key: Key) -> Self {
+    pub fn with_key(self, key: EncryptionKey) -> Self {
         Self { cipher: key.0, ..self }
-    }
-
-    /// Fails with [`Error::KeyMismatch`] if the first scopes were written with another key, so
-    /// that a mistake shows before it leaves a store with two. Damage is left for readers to find.
-    pub async fn check_key(&self) -> Result<()> {
-        for name in self.scopes(None, KEY_SAMPLES).await? {
-            match Journal::new(self.scope(&name)).head().await {
-                Ok(Some(_)) => break,
-                Err(error @ Error::KeyMismatch { .. }) => return Err(error),
-                Ok(None) | Err(_) => {}
-            }
-        }
-        Ok(())
     }
 
     pub(crate) fn cipher(&self) -> &Cipher {
@@ -127,14 +112,14 @@ impl Store {
 
     /// The part of the store under `name`, which exists once it is written to. Every operation
     /// on it fails unless the name is made of ASCII letters, digits, `_` and `-`.
-    pub fn scope(&self, name: &str) -> Self {
+    pub fn with_prefix(&self, name: &str) -> Self {
         let scopes = self.scopes.iter().cloned().chain([name.to_owned()]).collect();
         Self { scopes, ..self.clone() }
     }
 
     /// Up to `limit` names of scopes in this one that sort after `after`, in order. A name sorts
     /// as if it ended with `/`.
-    pub async fn scopes(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+    pub async fn list_prefixes(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
         let prefix = self.prefix()?;
         let reply = self.backend.folders(prefix.clone(), after.map(str::to_owned), limit);
         reply.await.map_err(|cause| Error::Unavailable { object: prefix, cause })
@@ -190,7 +175,7 @@ impl Store {
         let object = self.key(folder, name);
         match fault {
             Malformed::Damaged(reason) => Error::Corrupt { object, reason },
-            Malformed::Key(fault) => Error::KeyMismatch { object, fault },
+            Malformed::Key(kind) => Error::KeyMismatch { object, kind },
             Malformed::Unsupported => Error::Unsupported { object },
         }
     }

@@ -1,5 +1,6 @@
 //! Retention, attachments, and a store that does not grow without bound.
 
+use agentd_checkpoint::Transaction;
 use bytes::Bytes;
 
 use crate::fixture::{Fixture, noise, roots, settle};
@@ -13,13 +14,15 @@ async fn a_thousand_small_commits_keep_the_store_small_and_what_is_retained_whol
     let (mut kept, mut uploaded) = (Vec::new(), 0);
     for turn in 0..1000 {
         f.write(format!("edited/{}", turn % 5), noise(turn, 4000));
-        let mut draft = f.history.draft();
+        let mut draft = Transaction::begin(&f.history);
         let tree = f.capture(&mut draft).await;
-        let id = draft.add(tree, (turn == 10).then(|| "label".into()), "note".into()).unwrap();
+        let id = draft
+            .add_checkpoint(tree, (turn == 10).then(|| "label".into()), "note".into())
+            .unwrap();
         if turn == 20 {
-            draft.set_base(&id).unwrap();
+            draft.set_resume_checkpoint(&id).unwrap();
         }
-        draft.attach("log", turn.to_string().into()).await.unwrap();
+        draft.put_attachment("log", turn.to_string().into()).await.unwrap();
         f.seal(draft).await;
         if [10, 20, 997, 998, 999].contains(&turn) {
             kept.push((id, snapshot(&f.work)));
@@ -30,12 +33,12 @@ async fn a_thousand_small_commits_keep_the_store_small_and_what_is_retained_whol
     assert!(uploaded < 30_000_000, "{uploaded}");
 
     let history = f.reopen().await.unwrap();
-    assert_eq!(history.base().unwrap().id, kept[1].0);
+    assert_eq!(history.resume_checkpoint().unwrap().id, kept[1].0);
     assert_eq!(history.checkpoints().len(), kept.len());
     assert_eq!(history.checkpoints()[0].label.as_deref(), Some("label"));
     assert_eq!(history.attachment("log").await.unwrap().unwrap(), "999");
     for ((id, expected), checkpoint) in kept.iter().zip(history.checkpoints()) {
-        assert_eq!((&checkpoint.id, &checkpoint.note[..]), (id, &b"note"[..]));
+        assert_eq!((&checkpoint.id, &checkpoint.metadata[..]), (id, &b"note"[..]));
         f.restore(id, &roots(&f.work)).await.unwrap();
         assert_eq!(&snapshot(&f.work), expected);
     }
@@ -77,19 +80,19 @@ async fn ten_edits_upload_little_and_none_upload_only_a_manifest() {
 async fn attachments_carry_over_until_they_are_detached() {
     let mut f = Fixture::new().await;
     let large = Bytes::from(noise(1, 3 << 20));
-    let mut draft = f.history.draft();
+    let mut draft = Transaction::begin(&f.history);
     for (name, bytes) in
         [("large", large.clone()), ("copy", large.clone()), ("empty", Bytes::new())]
     {
-        draft.attach(name, bytes).await.unwrap();
+        draft.put_attachment(name, bytes).await.unwrap();
     }
-    let refused = draft.attach("huge", vec![0; (64 << 20) + 1].into()).await;
+    let refused = draft.put_attachment("huge", vec![0; (64 << 20) + 1].into()).await;
     assert_eq!(refused.unwrap_err().code(), "LIMIT_EXCEEDED");
     f.seal(draft).await;
     assert!(f.uploaded < 4 << 20);
 
-    let mut draft = f.history.draft();
-    draft.detach("copy");
+    let mut draft = Transaction::begin(&f.history);
+    draft.remove_attachment("copy");
     f.seal(draft).await;
     let history = f.reopen().await.unwrap();
     assert_eq!(history.attachments().collect::<Vec<_>>(), [("empty", 0), ("large", 3 << 20)]);
@@ -98,8 +101,8 @@ async fn attachments_carry_over_until_they_are_detached() {
         assert!(history.attachment(name).await.unwrap() == expected, "{name}");
     }
 
-    let mut draft = history.draft();
-    draft.detach("large");
+    let mut draft = Transaction::begin(&history);
+    draft.remove_attachment("large");
     f.seal(draft).await;
     assert!(f.stored_bytes() < 1000);
 }
@@ -109,10 +112,10 @@ async fn a_collector_that_was_paused_deletes_nothing_live() {
     let mut f = Fixture::new().await;
     f.keep_last = 0;
     f.write("file", noise(1, 2 << 20));
-    let mut draft = f.history.draft();
+    let mut draft = Transaction::begin(&f.history);
     let tree = f.capture(&mut draft).await;
-    draft.add(tree, None, Bytes::new()).unwrap();
-    let paused = draft.seal(0).await.unwrap();
+    draft.add_checkpoint(tree, None, Bytes::new()).unwrap();
+    let paused = draft.prepare(0).await.unwrap();
 
     (f.history, f.keep_last) = (paused.history, 1);
     let id = f.commit().await;

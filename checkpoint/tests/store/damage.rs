@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use agentd_checkpoint::{Hint, Root};
+use agentd_checkpoint::{CaptureOptions, Root, Transaction};
 
 use crate::fixture::{Fixture, noise, roots};
 use crate::snapshot::snapshot;
@@ -13,7 +13,7 @@ async fn any_flipped_bit_or_short_or_missing_object_leaves_every_root_as_it_was(
     f.write("one/file", "first root");
     f.write("two/directory/file", noise(1, 100));
     let both = ["one", "two"].map(|name| Root::new(name, f.work.join(name)));
-    let id = f.commit_roots(&both, &Hint::default()).await;
+    let id = f.commit_roots(&both, &CaptureOptions::default()).await;
     f.write("one/file", "in no checkpoint");
     let before = snapshot(&f.work);
 
@@ -46,9 +46,9 @@ async fn a_commit_does_not_lean_on_a_pack_that_is_gone() {
     f.write("file", "bytes");
     let id = f.commit().await;
     f.objects("data").iter().for_each(|object| fs::remove_file(object).unwrap());
-    let mut draft = f.history.draft();
+    let mut draft = Transaction::begin(&f.history);
     f.capture(&mut draft).await;
-    assert_eq!(draft.seal(1).await.unwrap_err().code(), "CHECKPOINT_CORRUPT");
+    assert_eq!(draft.prepare(1).await.unwrap_err().code(), "CHECKPOINT_CORRUPT");
     let copy = f.base.join("copy");
     assert!(f.history.restore(&id, &roots(&copy), &f.cache).await.is_err() && !copy.exists());
 }

@@ -2,17 +2,17 @@
 
 use std::fs;
 
-use agentd_checkpoint::{Error, History, Journal, Key, KeyFault, Store};
+use agentd_checkpoint::{EncryptionKey, Error, History, Journal, KeyMismatchKind, Store};
 
 use crate::fixture::{Fixture, noise};
 
 fn keyed(f: &Fixture, seed: u64) -> Store {
     let path = f.base.join("key");
     fs::write(&path, noise(seed, 32)).unwrap();
-    f.store.clone().with_key(Key::from_file(path).unwrap())
+    f.store.clone().with_key(EncryptionKey::from_file(path).unwrap())
 }
 
-async fn encrypt(f: &mut Fixture) {
+pub async fn encrypt(f: &mut Fixture) {
     f.store = keyed(f, 1);
     f.history = History::open(f.store.clone(), None).await.unwrap();
 }
@@ -37,18 +37,20 @@ async fn an_encrypted_store_restores_and_deduplicates_and_shows_no_contents() {
 
 #[tokio::test]
 async fn a_wrong_a_missing_and_a_needless_key_are_told_apart() {
-    for expected in [KeyFault::Wrong, KeyFault::Missing, KeyFault::Unexpected] {
+    for expected in [KeyMismatchKind::Wrong, KeyMismatchKind::Missing, KeyMismatchKind::Unexpected]
+    {
         let mut f = Fixture::new().await;
-        let reader = if expected == KeyFault::Missing { f.store.clone() } else { keyed(&f, 2) };
-        if expected != KeyFault::Unexpected {
+        let reader =
+            if expected == KeyMismatchKind::Missing { f.store.clone() } else { keyed(&f, 2) };
+        if expected != KeyMismatchKind::Unexpected {
             encrypt(&mut f).await;
         }
         f.commit().await;
         Journal::new(f.store.clone()).append("record".into()).await.unwrap();
         let record = Journal::new(reader.clone()).head().await.unwrap_err();
-        for error in [record, History::open(reader, f.history.manifest()).await.unwrap_err()] {
+        for error in [record, History::open(reader, f.history.manifest_id()).await.unwrap_err()] {
             assert_eq!(error.code(), "KEY_MISMATCH");
-            assert!(matches!(error, Error::KeyMismatch { fault, .. } if fault == expected));
+            assert!(matches!(error, Error::KeyMismatch { kind, .. } if kind == expected));
         }
     }
 }
@@ -78,6 +80,6 @@ async fn a_record_that_is_damaged_forged_or_moved_is_corrupt() {
     let elsewhere = f.base.join("store/one/other/journal");
     fs::create_dir_all(&elsewhere).unwrap();
     fs::write(elsewhere.join(path.file_name().unwrap()), &intact).unwrap();
-    let moved = Journal::new(f.store.scope("other")).head().await;
+    let moved = Journal::new(f.store.with_prefix("other")).head().await;
     assert_eq!(moved.unwrap_err().code(), "CHECKPOINT_CORRUPT");
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, UNIX_EPOCH};
 
-use agentd_checkpoint::{Error, Hint, Root, StatCache, remove_tree};
+use agentd_checkpoint::{CaptureOptions, Error, Root, StatCache, Transaction, remove_tree};
 use bytes::Bytes;
 use rustix::fs::{CWD, FileType, Mode, OFlags, XattrFlags};
 
@@ -133,7 +133,7 @@ async fn hard_links_between_roots_survive_and_each_root_restores_alone() {
         fs::hard_link(&file, f.work.join(name)).unwrap();
     }
     let both = |top: &std::path::Path| ["one", "two"].map(|name| Root::new(name, top.join(name)));
-    let id = f.commit_roots(&both(&f.work), &Hint::default()).await;
+    let id = f.commit_roots(&both(&f.work), &CaptureOptions::default()).await;
     let copy = f.base.join("copy");
     f.restore(&id, &both(&copy)).await.unwrap();
     assert_eq!(copy.join("two/d").metadata().unwrap().nlink(), 4);
@@ -161,7 +161,7 @@ async fn an_edit_that_keeps_size_and_time_is_seen() {
 }
 
 /// Whether a commit opens the file `name` of the workspace.
-async fn commit_opens(f: &mut Fixture, name: &str, hint: Hint) -> bool {
+async fn commit_opens(f: &mut Fixture, name: &str, hint: CaptureOptions) -> bool {
     use rustix::fs::inotify;
     let watcher = inotify::init(inotify::CreateFlags::NONBLOCK).unwrap();
     inotify::add_watch(&watcher, f.work.join(name), inotify::WatchFlags::OPEN).unwrap();
@@ -172,13 +172,13 @@ async fn commit_opens(f: &mut Fixture, name: &str, hint: Hint) -> bool {
 #[tokio::test]
 async fn a_file_is_read_again_only_while_hinted_and_once_more() {
     let mut f = Fixture::new().await;
-    let hint = Hint::reread([f.write("mapped", "bytes")]);
+    let hint = CaptureOptions::with_mapped_files([f.write("mapped", "bytes")]);
     settle().await;
-    assert!(commit_opens(&mut f, "mapped", Hint::default()).await);
-    assert!(!commit_opens(&mut f, "mapped", Hint::default()).await);
+    assert!(commit_opens(&mut f, "mapped", CaptureOptions::default()).await);
+    assert!(!commit_opens(&mut f, "mapped", CaptureOptions::default()).await);
     assert!(commit_opens(&mut f, "mapped", hint).await);
-    assert!(commit_opens(&mut f, "mapped", Hint::default()).await);
-    assert!(!commit_opens(&mut f, "mapped", Hint::default()).await);
+    assert!(commit_opens(&mut f, "mapped", CaptureOptions::default()).await);
+    assert!(!commit_opens(&mut f, "mapped", CaptureOptions::default()).await);
 }
 
 #[tokio::test]
@@ -189,7 +189,7 @@ async fn a_restore_primes_the_cache_and_captures_as_the_same_tree() {
     remove_tree(&f.work).unwrap();
     f.cache = StatCache::default();
     f.restore(&id, &roots(&f.work)).await.unwrap();
-    assert!(!commit_opens(&mut f, "link", Hint::default()).await);
+    assert!(!commit_opens(&mut f, "link", CaptureOptions::default()).await);
 
     f.cache = StatCache::default();
     f.commit().await;
@@ -205,12 +205,15 @@ async fn a_dropped_draft_does_not_mislead_the_next() {
     let mut f = Fixture::new().await;
     f.write("a/file", "bytes");
     settle().await;
-    let mut dropped = f.history.draft();
+    let mut dropped = Transaction::begin(&f.history);
     let tree = f.capture(&mut dropped).await;
     dropped.flush().await.unwrap();
     assert!(dropped.uploaded_bytes() > 0);
     drop(dropped);
-    assert!(matches!(f.history.draft().add(tree, None, Bytes::new()), Err(Error::Invalid { .. })));
+    assert!(matches!(
+        Transaction::begin(&f.history).add_checkpoint(tree, None, Bytes::new()),
+        Err(Error::Invalid { .. })
+    ));
     f.round_trip().await;
 }
 
@@ -233,7 +236,7 @@ async fn a_capture_tolerates_a_tree_that_changes_under_it() {
             fs::remove_file(&path).unwrap();
         }
     });
-    let mut draft = f.history.draft();
+    let mut draft = Transaction::begin(&f.history);
     for _ in 0..300 {
         assert!(f.capture(&mut draft).await.files() <= 2);
     }

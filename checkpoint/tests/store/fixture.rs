@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use agentd_checkpoint::{
-    CheckpointId, Draft, Hint, History, Result, Root, StatCache, Store, Tree, remove_tree,
+    CaptureOptions, CheckpointId, History, Result, Root, StatCache, Store, Transaction, Tree,
+    remove_tree,
 };
 use bytes::Bytes;
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
@@ -33,7 +34,8 @@ impl Fixture {
         let base = tempfile::tempdir().unwrap().keep();
         let work = base.join("work");
         fs::create_dir(&work).unwrap();
-        let store = Store::open(base.join("store").to_str().unwrap()).await.unwrap().scope("one");
+        let store =
+            Store::open(base.join("store").to_str().unwrap()).await.unwrap().with_prefix("one");
         let history = History::open(store.clone(), None).await.unwrap();
         Self {
             base,
@@ -53,31 +55,31 @@ impl Fixture {
         path
     }
 
-    pub async fn capture(&self, draft: &mut Draft) -> Tree {
-        draft.capture(&roots(&self.work), &self.cache, &Hint::default()).await.unwrap()
+    pub async fn capture(&self, draft: &mut Transaction) -> Tree {
+        draft.capture(&roots(&self.work), &self.cache, &CaptureOptions::default()).await.unwrap()
     }
 
     pub async fn commit(&mut self) -> CheckpointId {
-        self.commit_roots(&roots(&self.work), &Hint::default()).await
+        self.commit_roots(&roots(&self.work), &CaptureOptions::default()).await
     }
 
-    pub async fn commit_roots(&mut self, roots: &[Root], hint: &Hint) -> CheckpointId {
-        let mut draft = self.history.draft();
+    pub async fn commit_roots(&mut self, roots: &[Root], hint: &CaptureOptions) -> CheckpointId {
+        let mut draft = Transaction::begin(&self.history);
         let tree = draft.capture(roots, &self.cache, hint).await.unwrap();
-        let id = draft.add(tree, None, Bytes::new()).unwrap();
+        let id = draft.add_checkpoint(tree, None, Bytes::new()).unwrap();
         self.seal(draft).await;
         id
     }
 
-    pub async fn seal(&mut self, draft: Draft) {
-        let sealed = draft.seal(self.keep_last).await.unwrap();
+    pub async fn seal(&mut self, draft: Transaction) {
+        let sealed = draft.prepare(self.keep_last).await.unwrap();
         (self.history, self.uploaded) = (sealed.history, sealed.uploaded_bytes);
         sealed.garbage.delete().await.unwrap();
     }
 
     /// The history as a process that has only the store sees it.
     pub async fn reopen(&self) -> Result<History> {
-        History::open(self.store.clone(), self.history.manifest()).await
+        History::open(self.store.clone(), self.history.manifest_id()).await
     }
 
     pub async fn restore(&self, id: &CheckpointId, roots: &[Root]) -> Result<()> {

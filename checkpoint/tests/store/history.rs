@@ -4,7 +4,9 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use agentd_checkpoint::ChangeKind::{Added, Metadata, Modified, Removed};
-use agentd_checkpoint::{ChangeKind, CheckpointId, History, Progress, StatCache, Store};
+use agentd_checkpoint::{
+    ChangeKind, CheckpointId, History, Progress, StatCache, Store, Transaction,
+};
 use tokio::sync::mpsc;
 
 use crate::exporting::export;
@@ -12,7 +14,7 @@ use crate::fixture::{Fixture, chmod, noise, roots};
 use crate::snapshot::snapshot;
 
 async fn scope(f: &Fixture, name: &str) -> Store {
-    Store::open(f.base.join("store").to_str().unwrap()).await.unwrap().scope(name)
+    Store::open(f.base.join("store").to_str().unwrap()).await.unwrap().with_prefix(name)
 }
 
 async fn diff(f: &Fixture, from: &CheckpointId, to: &CheckpointId) -> Vec<(String, ChangeKind)> {
@@ -34,10 +36,10 @@ async fn a_fork_takes_only_what_it_needs_and_outlives_its_source() {
     f.commit().await;
     fs::remove_file(dropped).unwrap();
     fs::hard_link(f.write("directory/new", noise(3, 500_000)), f.work.join("link")).unwrap();
-    let mut draft = f.history.draft();
+    let mut draft = Transaction::begin(&f.history);
     let tree = f.capture(&mut draft).await;
-    let id = draft.add(tree, Some("label".into()), "note".into()).unwrap();
-    draft.attach("attachment", "bytes".into()).await.unwrap();
+    let id = draft.add_checkpoint(tree, Some("label".into()), "note".into()).unwrap();
+    draft.put_attachment("attachment", "bytes".into()).await.unwrap();
     f.seal(draft).await;
     let forked = snapshot(&f.work);
     f.write("later", "not in the fork");
@@ -49,9 +51,9 @@ async fn a_fork_takes_only_what_it_needs_and_outlives_its_source() {
     assert_eq!(again.unwrap_err().code(), "INVALID_ARGUMENT");
     fs::remove_dir_all(f.base.join("store/one")).unwrap();
 
-    let fork = History::open(into, fork.manifest()).await.unwrap();
-    let base = fork.base().unwrap();
-    assert_eq!((base.id, &base.label, &base.note[..]), (id, &None, &b"note"[..]));
+    let fork = History::open(into, fork.manifest_id()).await.unwrap();
+    let base = fork.resume_checkpoint().unwrap();
+    assert_eq!((base.id, &base.label, &base.metadata[..]), (id, &None, &b"note"[..]));
     let verified = fork.verify().await.unwrap();
     assert_eq!((verified.checkpoints, fork.attachments().count()), (1, 0));
     assert!((600_000..650_000).contains(&verified.bytes), "{verified:?}");
@@ -149,10 +151,10 @@ async fn every_long_operation_reports_all_its_bytes() {
     let mut f = Fixture::new().await;
     f.write("file", noise(1, 300_000));
     let reports: [Progress; 5] = Default::default();
-    f.history = f.history.reporting_to(reports[0].clone());
+    f.history = f.history.with_progress(reports[0].clone());
     let id = f.commit().await;
     f.history.verify().await.unwrap();
-    let reporting = |position: usize| f.history.reporting_to(reports[position].clone());
+    let reporting = |position: usize| f.history.with_progress(reports[position].clone());
     reporting(1).restore(&id, &roots(&f.base.join("copy")), &f.cache).await.unwrap();
     reporting(2).fork(&id, scope(&f, "two").await).await.unwrap().verify().await.unwrap();
     export(&reporting(3), &id).await;

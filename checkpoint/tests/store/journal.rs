@@ -1,6 +1,6 @@
 //! One journal has one writer.
 
-use agentd_checkpoint::{Error, Journal, Store};
+use agentd_checkpoint::{Error, Journal, Store, Transaction};
 
 use crate::fixture::Fixture;
 
@@ -85,14 +85,14 @@ async fn scopes_exist_once_written_and_are_listed_in_pages() {
 
 pub async fn page_through_scopes(store: &Store) {
     for name in ["c", "b0", "b", "b-1"] {
-        Journal::new(store.scope(name)).append("record".into()).await.unwrap();
+        Journal::new(store.with_prefix(name)).append("record".into()).await.unwrap();
     }
-    assert!(Journal::new(store.scope("read")).head().await.unwrap().is_none());
-    let escaping = Journal::new(store.scope("../out")).append("record".into()).await;
+    assert!(Journal::new(store.with_prefix("read")).head().await.unwrap().is_none());
+    let escaping = Journal::new(store.with_prefix("../out")).append("record".into()).await;
     assert!(matches!(escaping, Err(Error::Invalid { .. })));
-    assert_eq!(store.scopes(None, 2).await.unwrap(), ["b-1", "b"]);
-    assert_eq!(store.scopes(Some("b-1"), 1).await.unwrap(), ["b"]);
-    assert_eq!(store.scopes(Some("b"), 9).await.unwrap(), ["b0", "c"]);
+    assert_eq!(store.list_prefixes(None, 2).await.unwrap(), ["b-1", "b"]);
+    assert_eq!(store.list_prefixes(Some("b-1"), 1).await.unwrap(), ["b"]);
+    assert_eq!(store.list_prefixes(Some("b"), 9).await.unwrap(), ["b0", "c"]);
 }
 
 /// The daemon runs these futures on any thread, so this is checked by being compiled.
@@ -101,15 +101,15 @@ async fn every_future_can_be_spawned() {
     let mut f = Fixture::new().await;
     let task = tokio::spawn(async move {
         f.round_trip().await;
-        let mut draft = f.history.draft();
-        draft.attach("name", "bytes".into()).await?;
+        let mut draft = Transaction::begin(&f.history);
+        draft.put_attachment("name", "bytes".into()).await?;
         draft.flush().await?;
         f.seal(draft).await;
         let mut journal = Journal::new(f.store.clone());
         journal.head().await?;
         journal.append("record".into()).await?;
         journal.trim(&[]).await?;
-        f.store.scopes(None, 1).await?;
+        f.store.list_prefixes(None, 1).await?;
         let attachment = f.history.attachment("name").await;
         journal.erase().await.and(attachment)
     });

@@ -6,6 +6,7 @@ mod collection;
 mod damage;
 mod encryption;
 mod exporting;
+mod features;
 mod fidelity;
 mod fixture;
 mod history;

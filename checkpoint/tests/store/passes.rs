@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::time::SystemTime;
 
-use agentd_checkpoint::{Draft, Hint};
+use agentd_checkpoint::{CaptureOptions, Transaction};
 use bytes::Bytes;
 
 use crate::fixture::{Fixture, noise, roots, settle};
@@ -40,9 +40,9 @@ impl Drop for Mapping {
 }
 
 /// Makes the last capture, commits it, and checks that it restores as the workspace is.
-async fn finish(f: &mut Fixture, mut draft: Draft) {
+async fn finish(f: &mut Fixture, mut draft: Transaction) {
     let tree = f.capture(&mut draft).await;
-    let id = draft.add(tree, None, Bytes::new()).unwrap();
+    let id = draft.add_checkpoint(tree, None, Bytes::new()).unwrap();
     f.seal(draft).await;
     let copy = f.base.join("copy");
     f.restore(&id, &roots(&copy)).await.unwrap();
@@ -56,12 +56,12 @@ async fn a_write_through_a_map_that_is_gone_by_the_last_capture_is_seen() {
     let first = Mapping::new(&early);
     first.write(1);
     settle().await;
-    let hint = Hint::reread([early]).running_since(SystemTime::now());
+    let hint = CaptureOptions::with_mapped_files([early]).writers_running_since(SystemTime::now());
     let second = Mapping::new(&late);
     second.write(1);
     settle().await;
 
-    let mut draft = f.history.draft();
+    let mut draft = Transaction::begin(&f.history);
     draft.capture(&roots(&f.work), &f.cache, &hint).await.unwrap();
     for mapping in [first, second] {
         mapping.write(2);
@@ -75,10 +75,11 @@ async fn a_quick_capture_gives_up_on_a_build_that_one_running_capture_then_absor
     let mut f = Fixture::new().await;
     f.write("target/program", noise(1, 9 << 20));
     settle().await;
-    let (mut draft, roots, frozen) = (f.history.draft(), roots(&f.work), Hint::default());
+    let (mut draft, roots, frozen) =
+        (Transaction::begin(&f.history), roots(&f.work), CaptureOptions::default());
     assert!(draft.capture_if_quick(&roots, &f.cache, &frozen).await.unwrap().is_none());
 
-    let running = Hint::default().running_since(SystemTime::now());
+    let running = CaptureOptions::default().writers_running_since(SystemTime::now());
     draft.capture(&roots, &f.cache, &running).await.unwrap();
     f.write("source", "an edit");
     let tree = draft.capture_if_quick(&roots, &f.cache, &frozen).await.unwrap();

@@ -27,7 +27,7 @@ async fn prime_after(f: &mut Fixture, change: impl FnOnce(&Fixture)) {
     change(f);
     settle().await;
     (f.history, f.cache) = (f.reopen().await.unwrap(), StatCache::default());
-    f.history.prime(&id, &roots(&f.work), &f.cache, since).await.unwrap();
+    f.history.warm_cache(&id, &roots(&f.work), &f.cache, since).await.unwrap();
 }
 
 #[tokio::test]

@@ -3,7 +3,9 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 
-use agentd_checkpoint::{Error, Hint, Root, is_empty, remove_tree};
+use agentd_checkpoint::{
+    CaptureOptions, Error, Root, Transaction, is_empty_directory, remove_tree,
+};
 
 use crate::fixture::{Fixture, chmod, roots};
 use crate::snapshot::snapshot;
@@ -38,7 +40,7 @@ async fn excluded_paths_are_in_no_checkpoint_and_outlive_a_restore() {
         f.write(path, "old");
     }
     let root = excluding(&f, &["*.log", "!keep.log", "build/", "/top", "a/secret"]);
-    let (id, copy) = (f.commit_roots(&root, &Hint::default()).await, f.base.join("copy"));
+    let (id, copy) = (f.commit_roots(&root, &CaptureOptions::default()).await, f.base.join("copy"));
     f.restore(&id, &roots(&copy)).await.unwrap();
     for path in stored.iter().chain(&excluded).chain(&["new/z.log", "new/extra"]) {
         f.write(path, "new");
@@ -70,9 +72,9 @@ async fn an_excluded_path_in_the_way_refuses_the_restore() {
 async fn what_a_crashed_restore_left_is_ignored_and_then_removed() {
     let mut f = Fixture::new().await;
     f.write(".agentd-restore-5f0c91d7/new/file", "half written");
-    assert!(is_empty(&f.work).unwrap());
+    assert!(is_empty_directory(&f.work).unwrap());
     f.write("file", "bytes");
-    assert!(!is_empty(&f.work).unwrap());
+    assert!(!is_empty_directory(&f.work).unwrap());
     let id = f.commit().await;
     assert_eq!(f.history.find(&id).unwrap().files, 1);
     f.restore(&id, &roots(&f.work)).await.unwrap();
@@ -83,7 +85,7 @@ async fn what_a_crashed_restore_left_is_ignored_and_then_removed() {
 async fn bad_arguments_are_refused() {
     let mut f = Fixture::new().await;
     let (id, missing) = (f.commit().await, f.base.join("missing/too"));
-    assert!(is_empty(&missing).unwrap() && remove_tree(&missing).is_ok());
+    assert!(is_empty_directory(&missing).unwrap() && remove_tree(&missing).is_ok());
     let unknown = f.restore(&"0123456789ab".parse().unwrap(), &roots(&missing)).await;
     assert!(matches!(unknown, Err(Error::NoSuchCheckpoint { .. })));
     let unnamed = f.restore(&id, &[Root::new("other", &missing)]).await;
@@ -94,8 +96,8 @@ async fn bad_arguments_are_refused() {
             .all(|glob| Root::new("work", "").exclude(&[glob.to_string()]).is_err())
     );
 
-    let mut draft = f.history.draft();
-    let failed = draft.capture(&roots(&missing), &f.cache, &Hint::default()).await;
+    let mut draft = Transaction::begin(&f.history);
+    let failed = draft.capture(&roots(&missing), &f.cache, &CaptureOptions::default()).await;
     assert!(matches!(failed, Err(Error::Local { .. })));
-    assert!(matches!(draft.seal(1).await, Err(Error::Abandoned)));
+    assert!(matches!(draft.prepare(1).await, Err(Error::Aborted)));
 }

@@ -16,8 +16,8 @@ async fn open(minio: &Minio) -> Store {
 #[tokio::test]
 async fn one_journal_has_one_writer() {
     let minio = Minio::start();
-    journal::race(&open(&minio).await.scope("race")).await;
-    journal::displace(&open(&minio).await.scope("displace")).await;
+    journal::race(&open(&minio).await.with_prefix("race")).await;
+    journal::displace(&open(&minio).await.with_prefix("displace")).await;
     let top = Store::open_with(&format!("{}/top/", minio.location()), minio.variables()).await;
     journal::page_through_scopes(&top.unwrap()).await;
 }
@@ -26,11 +26,11 @@ async fn one_journal_has_one_writer() {
 async fn commits_restore_and_garbage_goes() {
     let minio = Minio::start();
     let mut f = Fixture::new().await;
-    f.store = open(&minio).await.scope("one");
+    f.store = open(&minio).await.with_prefix("one");
     (f.history, f.keep_last) = (History::open(f.store.clone(), None).await.unwrap(), 1);
     f.write("large", noise(0, 20 << 20));
     f.round_trip().await;
-    let first = f.history.manifest().cloned();
+    let first = f.history.manifest_id().cloned();
     f.write("small", "edited");
     f.round_trip().await;
     let collected = History::open(f.store.clone(), first.as_ref()).await;
@@ -40,7 +40,7 @@ async fn commits_restore_and_garbage_goes() {
 #[tokio::test]
 async fn listing_and_deleting_go_past_one_page() {
     let minio = Minio::start();
-    let store = open(&minio).await.scope("long");
+    let store = open(&minio).await.with_prefix("long");
     let mut journal = Journal::new(store.clone());
     journal.append("record".into()).await.unwrap();
     // An append lists the journal, so copies are much quicker to make.
@@ -60,7 +60,7 @@ async fn listing_and_deleting_go_past_one_page() {
 #[tokio::test]
 async fn a_store_that_is_down_fails_and_the_writer_goes_on_when_it_is_back() {
     let minio = Minio::start();
-    let mut journal = Journal::new(open(&minio).await.scope("one"));
+    let mut journal = Journal::new(open(&minio).await.with_prefix("one"));
     journal.append("before".into()).await.unwrap();
     let outages: [[fn(&Minio); 2]; 2] =
         [[Minio::pause, Minio::resume], [Minio::stop, Minio::restart]];

@@ -99,7 +99,7 @@ async fn a_listing_goes_on_past_an_empty_page_and_ends_at_an_empty_token() {
     const LAST: &str = "<ListBucketResult><CommonPrefixes><Prefix>one/</Prefix></CommonPrefixes>\
                         <NextContinuationToken></NextContinuationToken></ListBucketResult>";
     let store = open(&[TAKEN, Step::Answer(200, EMPTY), Step::Answer(200, LAST)]).await.unwrap();
-    assert_eq!(store.scopes(None, 10).await.unwrap(), ["one"]);
+    assert_eq!(store.list_prefixes(None, 10).await.unwrap(), ["one"]);
 }
 
 #[tokio::test]

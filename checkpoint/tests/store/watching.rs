@@ -7,7 +7,7 @@ use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use agentd_checkpoint::{Hint, History, Root, StatCache};
+use agentd_checkpoint::{CaptureOptions, History, Root, StatCache, Transaction};
 use bytes::Bytes;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -65,9 +65,10 @@ impl Watched {
         roots(&self.f.work).map(|root| root.exclude(&self.excluded).unwrap())
     }
 
-    fn hint(&self) -> Hint {
+    fn hint(&self) -> CaptureOptions {
         let path = |(file, _): &(File, _)| format!("/proc/self/fd/{}", file.as_raw_fd()).into();
-        Hint::reread(self.maps.iter().map(path)).running_since(SystemTime::now())
+        CaptureOptions::with_mapped_files(self.maps.iter().map(path))
+            .writers_running_since(SystemTime::now())
     }
 
     /// Commits a capture and compares it with a walk. Returns whether it walked too.
@@ -75,16 +76,18 @@ impl Watched {
         self.check_with(self.hint()).await
     }
 
-    async fn check_with(&mut self, hint: Hint) -> bool {
-        let (mut draft, roots) = (self.f.history.draft(), self.roots());
+    async fn check_with(&mut self, hint: CaptureOptions) -> bool {
+        let (mut draft, roots) = (Transaction::begin(&self.f.history), self.roots());
         self.ballast_was_opened();
         let tree = draft.capture(&roots, &self.f.cache, &hint).await.unwrap();
         let has_walked = self.ballast_was_opened();
 
-        let mut other = History::open(self.f.store.clone(), None).await.unwrap().draft();
-        let walked = other.capture(&roots, &StatCache::default(), &Hint::default()).await.unwrap();
+        let mut other =
+            Transaction::begin(&History::open(self.f.store.clone(), None).await.unwrap());
+        let walked =
+            other.capture(&roots, &StatCache::default(), &CaptureOptions::default()).await.unwrap();
         assert_eq!(format!("{tree:?}"), format!("{walked:?}"));
-        draft.add(tree, None, Bytes::new()).unwrap();
+        draft.add_checkpoint(tree, None, Bytes::new()).unwrap();
         self.f.seal(draft).await;
         has_walked
     }
@@ -123,13 +126,13 @@ impl Watched {
             Act::Socket => drop(UnixListener::bind(full)?),
             Act::Exclude => self.excluded = vec![format!("/{}", path.display())],
             Act::DropACapture => {
-                let mut draft = self.f.history.draft();
+                let mut draft = Transaction::begin(&self.f.history);
                 draft.capture(&self.roots(), &self.f.cache, &self.hint()).await.unwrap();
             }
             Act::GiveUpACapture => {
                 let large = self.f.work.join("large");
                 File::create(&large)?.set_len(9 << 20)?;
-                let (mut draft, roots) = (self.f.history.draft(), self.roots());
+                let (mut draft, roots) = (Transaction::begin(&self.f.history), self.roots());
                 let tree = draft.capture_if_quick(&roots, &self.f.cache, &self.hint()).await;
                 assert!(tree.unwrap().is_none());
                 fs::remove_file(large)?;
@@ -282,10 +285,10 @@ async fn make_quiet_changes(w: &mut Watched) {
 #[tokio::test]
 async fn every_doubt_is_met_with_a_walk() {
     let mut w = Watched::new().await;
-    assert!(w.check_with(w.hint().walking(true)).await);
+    assert!(w.check_with(w.hint().full_scan(true)).await);
 
     w.come_to_rest().await;
-    assert!(w.check_with(Hint::reread(["/[aio] (deleted)".into()])).await);
+    assert!(w.check_with(CaptureOptions::with_mapped_files(["/[aio] (deleted)".into()])).await);
 
     w.come_to_rest().await;
     let limit = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
@@ -340,7 +343,7 @@ async fn what_changes_during_a_capture_is_found_by_the_next() {
         let writer = std::thread::spawn(move || {
             edits.iter().for_each(|(path, edit)| drop(apply(&work, path, edit)));
         });
-        let mut draft = w.f.history.draft();
+        let mut draft = Transaction::begin(&w.f.history);
         let tree = loop {
             let tree = draft.capture(&w.roots(), &w.f.cache, &w.hint()).await.unwrap();
             if writer.is_finished() {
@@ -348,7 +351,7 @@ async fn what_changes_during_a_capture_is_found_by_the_next() {
             }
         };
         writer.join().unwrap();
-        draft.add(tree, None, Bytes::new()).unwrap();
+        draft.add_checkpoint(tree, None, Bytes::new()).unwrap();
         w.f.seal(draft).await;
         settle().await;
         w.check().await;

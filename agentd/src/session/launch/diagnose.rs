@@ -33,7 +33,8 @@ pub async fn diagnose(host: &Arc<Host>, mut policy: Policy, variables: Variables
         Ok(report) => (Some(report.clone()), Ok(format!("it starts, in the tier {}", report.tier))),
         Err(failure) => (try_sandbox(host, unconfined()).await.ok(), Err(failure)),
     };
-    let store = async { Ok(host.store.scopes(None, 1).await.map(|_| "it answers".to_owned())?) };
+    let store =
+        async { Ok(host.store.list_prefixes(None, 1).await.map(|_| "it answers".to_owned())?) };
     // The agent's check is about its installation, whatever the policy says of the network.
     (policy.network, policy.allow_hosts) = (None, Vec::new());
     let agent = try_agent(host, sandbox.is_ok().then_some(policy), variables);

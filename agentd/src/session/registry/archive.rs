@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use agentd_checkpoint::{Change, Checkpoint, CheckpointId, History, Verified};
+use agentd_checkpoint::{Change, Checkpoint, CheckpointId, History, VerifyReport};
 use agentd_types::{ApiError, Result, SessionRef};
 use bytes::Bytes;
 use tokio::sync::mpsc;
@@ -56,7 +56,7 @@ impl Archive {
         let newest = self.history.checkpoints().last().filter(|it| in_turn && it.label.is_none());
         match wanted {
             Some(id) => Ok(self.history.find(&id)?.id),
-            None => Ok(newest.or(self.history.base()).ok_or(Error::NoCheckpoint)?.id),
+            None => Ok(newest.or(self.history.resume_checkpoint()).ok_or(Error::NoCheckpoint)?.id),
         }
     }
 
@@ -90,7 +90,7 @@ impl Archive {
         }
     }
 
-    pub async fn verify(mut self) -> Result<Verified> {
+    pub async fn verify(mut self) -> Result<VerifyReport> {
         loop {
             let (history, _tracked) = self.track(Operation::Verify);
             let checked = async {

@@ -42,7 +42,7 @@ impl Registry {
         let after = after.max(Some(prefix).filter(|it| it.parse::<SessionRef>().is_ok()));
         let mut names = match limit {
             0 => Vec::new(),
-            _ => self.host().store.scopes(after, limit).await?,
+            _ => self.host().store.list_prefixes(after, limit).await?,
         };
         let last = names.last().map(String::as_str).or(after);
         let next = last

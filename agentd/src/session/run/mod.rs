@@ -187,7 +187,8 @@ impl<'a> Run<'a> {
             self.show_plans();
         }
         self.tenure.flush().await;
-        let is_safe = self.tenure.history.base().is_some() || self.tenure.spec.no_session;
+        let is_safe =
+            self.tenure.history.resume_checkpoint().is_some() || self.tenure.spec.no_session;
         if self.finish.is_none() && self.is_ready && is_safe {
             self.tenure.waiters.awake();
         }

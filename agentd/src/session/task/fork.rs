@@ -61,7 +61,7 @@ pub async fn fork(host: &Arc<Host>, reference: &SessionRef, fork: Fork) -> Resul
     let copied = async {
         tenure.history = source.fork(&id, host.store_of(reference)).await?;
         workspace.restoring = false;
-        if let Some(base) = tenure.history.base().filter(|_| !workspace.managed) {
+        if let Some(base) = tenure.history.resume_checkpoint().filter(|_| !workspace.managed) {
             let root = tenure.roots()?.remove(0).owned_by(owner);
             tenure.history.restore(&base.id, &[root], &tenure.cache).await?;
             workspace = unblock(move || Workspace::adopt(workspace.path, false)).await?;

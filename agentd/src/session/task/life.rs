@@ -49,7 +49,7 @@ pub async fn see_out(
             }
             Finish::Ended(Ending::NeverReady { invited }) => {
                 // The agent has done no work, so the files are the base's if there is one.
-                tenure.has_unsaved_files &= tenure.history.base().is_none();
+                tenure.has_unsaved_files &= tenure.history.resume_checkpoint().is_none();
                 let state = if invited { State::Exited } else { resting };
                 return release(tenure, mailbox, state, failure).await;
             }
@@ -176,7 +176,10 @@ pub async fn release(
     if state.has_ended() {
         tenure.log.finish();
     }
-    let base = tenure.last_base.take().or_else(|| tenure.history.base().cloned().map(Taken::from));
+    let base = tenure
+        .last_base
+        .take()
+        .or_else(|| tenure.history.resume_checkpoint().cloned().map(Taken::from));
     let cause = cause.or_else(|| tenure.host.exiting.is_cancelled().then(|| Error::Exiting.into()));
     mailbox.put_back(tenure.waiters.after_sleep.drain(..));
     tenure.waiters.released(state, base, cause);

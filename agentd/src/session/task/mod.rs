@@ -212,13 +212,13 @@ impl Task {
     async fn relabel(&mut self, label: Option<String>) -> Result<Taken> {
         let opened = self.open(self.load_free().await?).await?;
         let state = self.state_of(&opened.stored);
-        let base = opened.history.base().cloned().ok_or(Error::NotRunning(state))?;
+        let base = opened.history.resume_checkpoint().cloned().ok_or(Error::NotRunning(state))?;
         if label.is_none() {
             return Ok(base.into());
         }
         let mut tenure = self.claim(opened, None).await?;
         let source = Source::Tree(base.tree().clone());
-        let snapshot = Snapshot { source, label, note: base.note.clone(), is_base: true };
+        let snapshot = Snapshot { source, label, note: base.metadata.clone(), is_base: true };
         let committed = tenure.commit(Some(snapshot), None).run().await;
         let taken = committed.map(|committed| tenure.apply(committed).0);
         release(tenure, &mut self.mailbox, state, None).await;
@@ -231,7 +231,7 @@ impl Task {
         match self.state_of(&stored) {
             State::Hibernated => {
                 let history = self.open(stored).await?.history;
-                Ok(history.base().cloned().ok_or(Error::NeverSaved)?.into())
+                Ok(history.resume_checkpoint().cloned().ok_or(Error::NeverSaved)?.into())
             }
             state => Err(Error::NotRunning(state).into()),
         }

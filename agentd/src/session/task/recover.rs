@@ -36,7 +36,9 @@ impl Task {
             return Ok(());
         }
         let opened = self.open(stored).await?;
-        if opened.history.base().is_none() && opened.stored.record.summary.workspace.restoring {
+        if opened.history.resume_checkpoint().is_none()
+            && opened.stored.record.summary.workspace.restoring
+        {
             // A fork that was never finished, nor shown to anyone.
             return destroy(&self.host, &self.reference).await;
         }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use agentd_adapters::Start;
-use agentd_checkpoint::{Checkpoint, Hint, is_empty};
+use agentd_checkpoint::{CaptureOptions, Checkpoint, is_empty_directory};
 use agentd_types::{Event, Outcome, Result, ResumeState, Retired, State, cannot};
 
 use crate::{
@@ -131,8 +131,10 @@ pub async fn place(tenure: &Tenure, asked: &Restoration) -> Result<(Workspace, A
 
 fn origin(tenure: &Tenure, asked: &Restoration) -> Result<Option<Origin>> {
     let chosen = asked.checkpoint.map(|id| tenure.history.find(&id)).transpose()?;
-    let Some(checkpoint) = chosen.or(tenure.history.base()).cloned() else { return Ok(None) };
-    let mut note: Note = from_json("note", &checkpoint.note)?;
+    let Some(checkpoint) = chosen.or(tenure.history.resume_checkpoint()).cloned() else {
+        return Ok(None);
+    };
+    let mut note: Note = from_json("note", &checkpoint.metadata)?;
     if asked.new_conversation {
         (note.starts_anew, note.captures) = (true, ResumeState::new());
     }
@@ -149,7 +151,7 @@ async fn restore(
     if arrival == Arrival::Keep {
         let workspace = [roots.remove(0)];
         if let Some(begun_at) = note.begun_at {
-            tenure.history.prime(&checkpoint.id, &workspace, &tenure.cache, begun_at).await?;
+            tenure.history.warm_cache(&checkpoint.id, &workspace, &tenure.cache, begun_at).await?;
         }
     }
     rescue(tenure, arrival == Arrival::Replace).await?;
@@ -173,11 +175,11 @@ async fn rebase(tenure: &mut Tenure, Origin { checkpoint, note }: &Origin) -> Re
         true => "a new conversation".to_owned(),
         false => format!("the rollback to {}", checkpoint.id),
     };
-    let left = tenure.history.base().ok_or(Error::NeverSaved)?;
-    let kept = commit.draft.add(
+    let left = tenure.history.resume_checkpoint().ok_or(Error::NeverSaved)?;
+    let kept = commit.draft.add_checkpoint(
         left.tree().clone(),
         Some(format!("before {change}")),
-        left.note.clone(),
+        left.metadata.clone(),
     )?;
     tenure.apply(commit.run().await?);
     tenure.log.push(Event::Notice(format!("what came before {change} is saved as {kept}")));
@@ -187,24 +189,25 @@ async fn rebase(tenure: &mut Tenure, Origin { checkpoint, note }: &Origin) -> Re
 /// Keeps as a labelled checkpoint whatever the home, and the workspace if it is `at_risk`, hold
 /// beyond the base.
 async fn rescue(tenure: &mut Tenure, at_risk: bool) -> Result<()> {
-    let base = tenure.history.base().cloned().ok_or(Error::NeverSaved)?;
+    let base = tenure.history.resume_checkpoint().cloned().ok_or(Error::NeverSaved)?;
     let home = tenure.places.home.clone();
     let has_home = unblock(move || {
         create_private(&home)?;
-        is_empty(&home).map(|is_empty| !is_empty).map_err(cannot("read", &home))
+        is_empty_directory(&home).map(|is_empty| !is_empty).map_err(cannot("read", &home))
     })
     .await?;
     if !has_home && !at_risk {
         return Ok(());
     }
     let mut commit = tenure.commit(None, None);
-    let tree = commit.draft.capture(&tenure.roots()?, &tenure.cache, &Hint::default()).await?;
+    let tree =
+        commit.draft.capture(&tenure.roots()?, &tenure.cache, &CaptureOptions::default()).await?;
     let differs = |name| !tree.same_root(base.tree(), name);
     if !(has_home && differs(HOME) || at_risk && differs(WORKSPACE)) {
         return Ok(());
     }
     let (source, label) = (Source::Tree(tree), Some(RESCUE_LABEL.to_owned()));
-    commit.snapshot = Some(Snapshot { source, label, note: base.note, is_base: false });
+    commit.snapshot = Some(Snapshot { source, label, note: base.metadata, is_base: false });
     if let (Some(taken), _) = tenure.apply(commit.run().await?) {
         let id = taken.checkpoint.id;
         tenure.log.push(Event::Notice(format!("files that no checkpoint had are saved as {id}")));

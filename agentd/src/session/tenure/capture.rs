@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use agentd_checkpoint::{Draft, Hint, StatCache, Tree};
+use agentd_checkpoint::{CaptureOptions, StatCache, Transaction, Tree};
 use agentd_types::Result;
 use tokio::time::Instant;
 
@@ -17,10 +17,10 @@ pub struct Freeze {
 
 impl Freeze {
     /// Returns what a capture must know of the stopped processes.
-    async fn begin(&mut self, sandbox: &Sandbox) -> Result<Hint> {
+    async fn begin(&mut self, sandbox: &Sandbox) -> Result<CaptureOptions> {
         let since = Instant::now();
         let (frozen, _) = self.held.insert((sandbox.freeze().await?, since));
-        Ok(Hint::reread(frozen.mapped_writable().iter().cloned()))
+        Ok(CaptureOptions::with_mapped_files(frozen.mapped_writable().iter().cloned()))
     }
 
     fn end(&mut self) {
@@ -35,7 +35,7 @@ impl Freeze {
 }
 
 pub async fn capture(
-    draft: &mut Draft,
+    draft: &mut Transaction,
     source: Source,
     cache: &StatCache,
     freeze: &mut Freeze,
@@ -45,7 +45,7 @@ pub async fn capture(
         // The files may be deleted after a session's last checkpoint, so that one takes nothing on
         // the word of the watches.
         Source::Still(roots) => {
-            Ok(draft.capture(&roots, cache, &Hint::default().walking(true)).await?)
+            Ok(draft.capture(&roots, cache, &CaptureOptions::default().full_scan(true)).await?)
         }
         Source::Running { roots, sandbox, stay_frozen } => {
             // Most turns change so little that one pass, frozen, is all it takes.
@@ -53,9 +53,9 @@ pub async fn capture(
             let is_last = stay_frozen;
             if roots
                 .iter()
-                .all(|root| cache.knows(root) && (is_last || !cache.wants_to_watch(root)))
+                .all(|root| cache.contains(root) && (is_last || !cache.is_watch_pending(root)))
             {
-                let hint = freeze.begin(&sandbox).await?.walking(is_last);
+                let hint = freeze.begin(&sandbox).await?.full_scan(is_last);
                 tree = draft.capture_if_quick(&roots, cache, &hint).await?;
             }
             let tree = match tree {
@@ -65,9 +65,10 @@ pub async fn capture(
                     // This pass does the reading and uploading and sets the watches, and leaves
                     // little for the next.
                     let since = SystemTime::now();
-                    let hint = Hint::reread(sandbox.mapped_writable().await?).running_since(since);
-                    draft.capture(&roots, cache, &hint.walking(is_last)).await?;
-                    let hint = freeze.begin(&sandbox).await?.walking(is_last);
+                    let hint = CaptureOptions::with_mapped_files(sandbox.mapped_writable().await?)
+                        .writers_running_since(since);
+                    draft.capture(&roots, cache, &hint.full_scan(is_last)).await?;
+                    let hint = freeze.begin(&sandbox).await?.full_scan(is_last);
                     draft.capture(&roots, cache, &hint).await?
                 }
             };

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use agentd_checkpoint::Root;
+use agentd_checkpoint::{Root, Transaction};
 use agentd_types::{Result, ResumeState, Retired};
 
 use super::{
@@ -45,7 +45,7 @@ impl Tenure {
         let keep = self.host.settings.keep_checkpoints;
         Commit {
             ledger: self.ledger.clone(),
-            draft: history.draft(),
+            draft: Transaction::begin(&history),
             _tracked: tracked,
             cache: self.cache.clone(),
             keep_checkpoints: if self.keeps_all { usize::MAX } else { keep },
@@ -74,7 +74,7 @@ impl Tenure {
         }
         if let Some(Taken { checkpoint, uploaded_bytes, duration, .. }) = &taken {
             tracing::info!(id = %checkpoint.id, uploaded_bytes, ?duration, "checkpoint taken");
-            if self.history.base().is_some_and(|base| base.id == checkpoint.id) {
+            if self.history.resume_checkpoint().is_some_and(|base| base.id == checkpoint.id) {
                 self.last_base.clone_from(&taken);
             }
         }

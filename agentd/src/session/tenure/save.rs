@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use agentd_checkpoint::{Checkpoint, Draft, History, Root, StatCache, Tree};
+use agentd_checkpoint::{Checkpoint, History, Root, StatCache, Transaction, Tree};
 use agentd_types::{Event, Result, Retired, Seq, State};
 use bytes::Bytes;
 use tokio::time::Instant;
@@ -64,7 +64,7 @@ pub struct Snapshot {
 /// One commit. It owns what it needs, so that it can run beside the session's task.
 pub struct Commit {
     pub ledger: Ledger,
-    pub draft: Draft,
+    pub draft: Transaction,
     pub _tracked: Arc<Tracked>,
     pub cache: StatCache,
     pub keep_checkpoints: usize,
@@ -104,29 +104,29 @@ impl Commit {
         if let Some(Snapshot { source, label, note, is_base }) = self.snapshot {
             let tree = capture(&mut draft, source, &self.cache, &mut freeze).await?;
             let skipped = tree.skipped().to_vec();
-            let id = draft.add(tree, label, note)?;
+            let id = draft.add_checkpoint(tree, label, note)?;
             if is_base {
-                draft.set_base(&id)?;
+                draft.set_resume_checkpoint(&id)?;
             }
             added = Some((id, skipped));
         }
 
         let (retired, keys) = self.retirement.unzip();
         if let Some(keys) = keys.flatten() {
-            draft.attach(KEYS, keys).await?;
+            draft.put_attachment(KEYS, keys).await?;
         }
         let announcement = added.iter().map(|(id, _)| Event::Checkpoint(*id));
         let closing_events: Vec<_> =
             announcement.chain(retired.clone().map(Event::MessageRetired)).collect();
-        draft.attach(CLOSING_EVENTS, to_json(&closing_events)).await?;
+        draft.put_attachment(CLOSING_EVENTS, to_json(&closing_events)).await?;
         self.log.attach_to(&mut draft).await?;
 
-        let sealed = draft.seal(self.keep_checkpoints).await?;
+        let sealed = draft.prepare(self.keep_checkpoints).await?;
         metrics::uploaded(sealed.uploaded_bytes);
         let kind = if self.release.is_some() { Kind::Release } else { Kind::Commit };
         self.ledger
             .append(kind, |record| {
-                record.manifest = sealed.history.manifest().cloned();
+                record.manifest = sealed.history.manifest_id().cloned();
                 record.last_seq = self.last_seq;
                 record.summary.enter(self.release.unwrap_or(record.summary.state));
                 if let Some(retired) = &retired {

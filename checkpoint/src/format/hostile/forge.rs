@@ -100,7 +100,7 @@ impl<'a> Forge<'a> {
             id: CHECKPOINT,
             created_at: UNIX_EPOCH,
             label: Some("label".into()),
-            note: "note".into(),
+            metadata: "note".into(),
             files: 0,
             bytes: 0,
             tree: Tree { roots, skipped: vec!["socket".into()], ..Tree::default() },
@@ -154,9 +154,9 @@ impl<'a> Forge<'a> {
 
     fn reseal(&mut self, layer: Layer, kind: Kind, object: &[u8]) -> (Bytes, Checksum) {
         let plain = Cipher::default();
-        let mut body = envelope::open(kind, object, None, &plain, "").unwrap().into_owned();
+        let mut body = envelope::open(kind, object, None, &plain, "").unwrap().body.into_owned();
         (self.alter)(layer, &mut body);
-        envelope::seal(kind, body, &plain, "").unwrap()
+        envelope::seal(kind, envelope::Version::One, body, &plain, "").unwrap()
     }
 }
 

@@ -14,7 +14,7 @@ use self::mutate::Mutator;
 use super::directory::Node;
 use super::pack::Blob;
 use super::tree::{LinkName, LinkTable};
-use crate::{Error, History, Result, Root, StatCache, Store, remove_tree};
+use crate::{Error, History, Result, Root, StatCache, Store, Transaction, remove_tree};
 
 /// `AGENTD_FUZZ_CASES` asks for more, and `AGENTD_FUZZ_SEED` for others.
 const QUICK_CASES: u64 = 400;
@@ -123,7 +123,7 @@ async fn mutated_stores_are_read_safely() {
         history.attachment("notes").await.ok();
         let (tar, pieces) = mpsc::channel(1);
         tokio::join!(history.export(&CHECKPOINT, ROOT, tar), sample(pieces)).0.ok();
-        history.draft().seal(1).await.ok();
+        Transaction::begin(&history).prepare(1).await.ok();
     }
     // Otherwise the mutations stop at a checksum, or change nothing.
     assert!(cases < QUICK_CASES || (cases / 50..cases * 9 / 10).contains(&restored), "{restored}");

@@ -41,18 +41,20 @@ fn failures() -> impl Iterator<Item = (usize, bool)> {
 async fn a_fork_that_meets_a_failure_says_so_or_is_whole() {
     let temp = tempfile::tempdir().unwrap();
     let (store, faults) = Faulty::open(&temp.path().join("store")).await;
-    let (work, mut source) = (temp.path().join("work"), Session::new(store.scope("source")).await);
+    let (work, mut source) =
+        (temp.path().join("work"), Session::new(store.with_prefix("source")).await);
     write_noise(&work.join("kept"), 0, 1000);
     for seed in [1, 2] {
         write_noise(&work.join("replaced"), seed, 50_000);
         source.commit(&work).await.unwrap();
     }
-    let id = source.history.base().unwrap().id;
+    let id = source.history.resume_checkpoint().unwrap().id;
 
     for (step, lands) in failures() {
-        let history = History::open(store.scope("source"), source.history.manifest()).await;
+        let history =
+            History::open(store.with_prefix("source"), source.history.manifest_id()).await;
         faults.fail(step..step + 1, lands);
-        let fork = history.unwrap().fork(&id, store.scope(&format!("{step}-{lands}"))).await;
+        let fork = history.unwrap().fork(&id, store.with_prefix(&format!("{step}-{lands}"))).await;
         let operations = faults.fail(0..0, false);
         match &fork {
             Ok(fork) => assert_eq!(fork.verify().await.unwrap().checkpoints, 1),
@@ -76,7 +78,7 @@ async fn a_collection_that_meets_a_failure_loses_nothing_and_the_next_one_finish
     write_noise(&work.join("kept"), 0, 1000);
 
     for (step, lands) in failures() {
-        let scope = store.scope(&format!("{step}-{lands}"));
+        let scope = store.with_prefix(&format!("{step}-{lands}"));
         let mut session = Session::new(scope.clone()).await;
         write_noise(&work.join("dead"), 1, 1_200_000);
         session.commit(&work).await.unwrap();
@@ -111,6 +113,10 @@ async fn an_export_does_not_read_once_for_each_file() {
 
     faults.fail(0..0, false);
     let (tar, _pieces) = mpsc::channel(16);
-    session.history.export(&session.history.base().unwrap().id, "work", tar).await.unwrap();
+    session
+        .history
+        .export(&session.history.resume_checkpoint().unwrap().id, "work", tar)
+        .await
+        .unwrap();
     assert_eq!(faults.fail(0..0, false), ["read", "read"]);
 }

@@ -19,14 +19,15 @@ use crate::format::pack::{Blob, Class, Pack};
 use crate::store::Folder;
 use crate::threads::blocking;
 use crate::{
-    Checkpoint, CheckpointId, Error, Hint, History, Result, Root, StatCache, Store, Tree, capture,
+    CaptureOptions, Checkpoint, CheckpointId, Error, History, Result, Root, StatCache, Store, Tree,
+    capture,
 };
 
 /// Changes to a history. They count once the draft is sealed and a journal record names it.
 ///
 /// When a capture, an attachment or a flush fails or is cancelled, the draft's later steps fail
-/// with [`Error::Abandoned`]. Start another from the same history.
-pub struct Draft {
+/// with [`Error::Aborted`]. Start another from the same history.
+pub struct Transaction {
     parent: History,
     manifest: Manifest,
     packer: Option<Arc<Packer>>,
@@ -42,7 +43,7 @@ pub struct Draft {
 /// A durable manifest that no journal record names yet.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Sealed {
+pub struct PreparedCommit {
     /// The view of the new manifest.
     pub history: History,
     /// All that the draft wrote to the store, with the manifest and any compaction.
@@ -66,8 +67,12 @@ impl Garbage {
     }
 }
 
-impl Draft {
-    pub(super) fn new(parent: History) -> Self {
+impl Transaction {
+    /// Starts the next manifest as a copy of that of `parent`. A prefix has one transaction at a
+    /// time, begun from its current history, because preparing one counts the packs of any other
+    /// as garbage.
+    pub fn begin(parent: &History) -> Self {
+        let parent = parent.clone();
         Self {
             manifest: parent.0.manifest.clone(),
             parent,
@@ -85,10 +90,10 @@ impl Draft {
         &mut self,
         roots: &[Root],
         cache: &StatCache,
-        hint: &Hint,
+        hint: &CaptureOptions,
     ) -> Result<Tree> {
         let tree = self.capture_within(Allowance::unlimited(), roots, cache, hint).await?;
-        tree.ok_or(Error::Abandoned)
+        tree.ok_or(Error::Aborted)
     }
 
     /// Like [`Self::capture`], but gives up as soon as it finds more than a few MiB to read. The
@@ -97,7 +102,7 @@ impl Draft {
         &mut self,
         roots: &[Root],
         cache: &StatCache,
-        hint: &Hint,
+        hint: &CaptureOptions,
     ) -> Result<Option<Tree>> {
         self.capture_within(Allowance::little(), roots, cache, hint).await
     }
@@ -107,7 +112,7 @@ impl Draft {
         allowance: Allowance,
         roots: &[Root],
         cache: &StatCache,
-        hint: &Hint,
+        hint: &CaptureOptions,
     ) -> Result<Option<Tree>> {
         Root::check_all(roots)?;
         let (roots, cache, hint) = (roots.to_vec(), cache.clone(), hint.clone());
@@ -126,10 +131,15 @@ impl Draft {
     }
 
     /// Adds a checkpoint of a tree that this draft captured or that its history holds. The label
-    /// may have 1 KiB and the note 64 KiB.
-    pub fn add(&mut self, tree: Tree, label: Option<String>, note: Bytes) -> Result<CheckpointId> {
+    /// may have 1 KiB and the metadata 64 KiB.
+    pub fn add_checkpoint(
+        &mut self,
+        tree: Tree,
+        label: Option<String>,
+        metadata: Bytes,
+    ) -> Result<CheckpointId> {
         Limit::NAME.check(label.as_ref().map_or(0, String::len))?;
-        Limit::NOTE.check(note.len())?;
+        Limit::NOTE.check(metadata.len())?;
         if !self.holds(&tree) {
             return Err(Error::invalid("the tree belongs to another draft; capture it again"));
         }
@@ -138,7 +148,7 @@ impl Draft {
             id,
             created_at: SystemTime::now(),
             label,
-            note,
+            metadata,
             files: tree.files,
             bytes: tree.bytes,
             tree,
@@ -148,15 +158,21 @@ impl Draft {
     }
 
     /// Chooses the base, which retention always keeps.
-    pub fn set_base(&mut self, id: &CheckpointId) -> Result<()> {
+    pub fn set_resume_checkpoint(&mut self, id: &CheckpointId) -> Result<()> {
         self.manifest.checkpoint(id).ok_or(Error::NoSuchCheckpoint { id: *id })?;
         self.manifest.base = Some(*id);
         Ok(())
     }
 
+    /// Adds to the features that a program must support to use the history. Later transactions and
+    /// forks inherit them. The first release refuses a manifest that requires any as unsupported.
+    pub fn require_features(&mut self, names: impl IntoIterator<Item = impl Into<String>>) {
+        self.manifest.required_features.extend(names.into_iter().map(Into::into));
+    }
+
     /// Stores up to 64 MiB under `name`, in place of what it held. An attachment belongs to no
     /// checkpoint, and stays until it is detached.
-    pub async fn attach(&mut self, name: &str, bytes: Bytes) -> Result<()> {
+    pub async fn put_attachment(&mut self, name: &str, bytes: Bytes) -> Result<()> {
         Limit::NAME.check(name.len())?;
         Limit::ATTACHMENT.check(bytes.len())?;
         let size = bytes.len() as u64;
@@ -176,7 +192,7 @@ impl Draft {
     }
 
     /// Removes an attachment, if there is one with this name.
-    pub fn detach(&mut self, name: &str) {
+    pub fn remove_attachment(&mut self, name: &str) {
         if let Some(old) = self.manifest.attachments.remove(name) {
             self.manifest.waste.replace(old.size, 0, 0);
         }
@@ -194,7 +210,7 @@ impl Draft {
 
     /// Keeps the base, the labelled checkpoints and the last `keep_last`, compacts packs if that
     /// is due, and makes everything durable.
-    pub async fn seal(mut self, keep_last: usize) -> Result<Sealed> {
+    pub async fn prepare(mut self, keep_last: usize) -> Result<PreparedCommit> {
         let packs = self.flush_packs().await?;
         let (parent, mut manifest) = (self.parent.clone(), mem::take(&mut self.manifest));
         let (store, index) = (parent.0.store.clone(), parent.index().await?);
@@ -219,7 +235,7 @@ impl Draft {
         store.create(Folder::Data, &name, vec![bytes]).await?;
         let named = history.0.manifest.packs.iter().map(|pack| pack.id.object()).chain([name]);
         let garbage = find_garbage(store, named.collect()).await?;
-        Ok(Sealed { history, uploaded_bytes, garbage })
+        Ok(PreparedCommit { history, uploaded_bytes, garbage })
     }
 
     fn holds(&self, tree: &Tree) -> bool {
@@ -241,7 +257,7 @@ impl Draft {
         work: impl FnOnce(&Packer) -> Result<T> + Send + 'static,
     ) -> Result<(T, u64)> {
         if self.unfinished {
-            return Err(Error::Abandoned);
+            return Err(Error::Aborted);
         }
         let (store, index) = (self.parent.0.store.clone(), self.parent.index().await?);
         let start = || Arc::new(Packer::new(store, Handle::current(), index));
@@ -257,7 +273,7 @@ impl Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for Transaction {
     fn drop(&mut self) {
         if let Some(packer) = &self.packer {
             packer.abandon();
@@ -265,9 +281,9 @@ impl Drop for Draft {
     }
 }
 
-impl fmt::Debug for Draft {
+impl fmt::Debug for Transaction {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Draft").field("parent", &self.parent).finish_non_exhaustive()
+        formatter.debug_struct("Transaction").field("parent", &self.parent).finish_non_exhaustive()
     }
 }
 
