@@ -1,4 +1,4 @@
-//! Write, make a directory, move and remove.
+//! Writes, moves and removes files, and makes directories.
 
 use std::{
     ffi::OsStr,
@@ -13,141 +13,129 @@ use rustix::{
 };
 
 use super::{
-    draft::Draft,
+    directory::{DIRECTORY_MODE, DirectoryHandle, FileEntry, enter_or_create},
     error::cannot,
-    folder::{Entry, Handle, Info},
-    tree::{LastLink, Place, Tree, check_depth},
+    pending_file::PendingFile,
+    resolved_path::ResolvedPath,
+    tree::{FileTree, LastLink, check_depth},
 };
 
-const FILE_MODE: u32 = 0o644;
-/// Before the daemon's umask.
-pub const DIRECTORY_MODE: u32 = 0o777;
+const DEFAULT_FILE_MODE: u32 = 0o644;
 
-impl Tree {
-    /// `default_mode` is for a new file, and `mode` for any.
-    pub fn write(
-        &self,
-        path: &Path,
-        mode: Option<u32>,
-        default_mode: Option<u32>,
-        contents: impl Read,
-    ) -> Result<Entry> {
-        let mut place = self.locate(path, LastLink::Follow)?;
-        self.check_writable(&place.path)?;
-        let write = || {
-            place.info.as_ref().map(Info::check_regular).transpose()?;
-            let mut draft = Draft::new(&place.folder)?;
-            draft.append(contents)?;
-            draft.file.sync_data()?;
-            self.check_running().map_err(io::Error::other)?;
-            place.make_parents()?;
-            let kept = place.info.as_ref().map(|info| info.mode);
-            let mode = mode.or(kept).or(default_mode).unwrap_or(FILE_MODE);
-            draft.publish(&place.folder, &place.name, mode, place.info.as_ref())
-        };
-        let info = write().map_err(cannot("write", path))?;
-        Ok(Entry { path: place.path, info })
-    }
-
-    pub fn make_directory(&self, path: &Path, parents: bool) -> Result<Entry> {
-        if parents {
-            return self.ensure_directory(path, DIRECTORY_MODE)?.entry();
+/// Creates or replaces a file. Its mode is `mode` if that is given, else that of the file it
+/// replaces, else `default_mode`.
+pub fn write(
+    tree: &FileTree,
+    path: &Path,
+    mode: Option<u32>,
+    default_mode: Option<u32>,
+    contents: impl Read,
+) -> Result<FileEntry> {
+    let mut resolved = tree.resolve(path, LastLink::Follow)?;
+    tree.check_writable(&resolved.path)?;
+    let write = || {
+        if let Some(existing) = &resolved.info {
+            existing.check_regular()?;
         }
-        let place = self.locate(path, LastLink::Keep)?;
-        self.check_writable(&place.path)?;
-        let make = || -> io::Result<()> {
-            place.check_parents()?;
-            Ok(mkdirat(place.folder.fd()?, &place.name, Mode::from_raw_mode(DIRECTORY_MODE))?)
-        };
-        make().map_err(cannot("make", path))?;
-        place.entry()
-    }
-
-    /// Makes a directory and those above it, unless it exists.
-    pub(super) fn ensure_directory(&self, path: &Path, mode: u32) -> Result<Place> {
-        let mut place = self.locate(path, LastLink::Follow)?;
-        match &place.info {
-            Some(info) if info.is_directory() => return Ok(place),
-            Some(_) => return Err(cannot("make", path)(Errno::EXIST)),
-            None => self.check_writable(&place.path)?,
-        }
-        let made = place.make_parents().and_then(|()| ensure(&place.folder, &place.name, mode));
-        made.map_err(cannot("make", path))?;
-        Ok(place)
-    }
-
-    pub fn rename(&self, path: &Path, destination: &Path, overwrite: bool) -> Result<Entry> {
-        let (from, _) = self.find(path, LastLink::Keep)?;
-        let to = self.locate(destination, LastLink::Keep)?;
-        self.check_movable(&from.path)?;
-        self.check_movable(&to.path)?;
-        let rename = || -> io::Result<()> {
-            to.check_parents()?;
-            let (old, new) = (from.folder.fd()?, to.folder.fd()?);
-            let flags = if overwrite { RenameFlags::empty() } else { RenameFlags::NOREPLACE };
-            match renameat_with(old, &from.name, new, &to.name, flags) {
-                // Some network file systems lack the flag.
-                Err(Errno::INVAL) if to.info.is_none() => {
-                    Ok(renameat(old, &from.name, new, &to.name)?)
-                }
-                renamed => Ok(renamed?),
-            }
-        };
-        rename().map_err(cannot(&format!("move {path:?} to"), destination))?;
-        to.entry()
-    }
-
-    pub fn remove(&self, path: &Path, recursive: bool, missing_ok: bool) -> Result<()> {
-        let place = self.locate(path, LastLink::Keep)?;
-        if place.info.is_none() {
-            return if missing_ok { Ok(()) } else { Err(cannot("remove", path)(Errno::NOENT)) };
-        }
-        self.check_movable(&place.path)?;
-        self.unlink(&place.folder, &place.name, recursive, 0).map_err(cannot("remove", path))
-    }
-
-    fn unlink(
-        &self,
-        folder: &Handle,
-        name: &OsStr,
-        recursive: bool,
-        depth: usize,
-    ) -> io::Result<()> {
-        self.check_running().and(check_depth(depth)).map_err(io::Error::other)?;
-        match unlinkat(folder.fd()?, name, AtFlags::empty()) {
-            Err(Errno::ISDIR) => {}
-            unlinked => return Ok(unlinked?),
-        }
-        if recursive {
-            let below = folder.enter(name)?;
-            for name in below.names()? {
-                match self.unlink(&below, &name, true, depth + 1) {
-                    Err(error) if error.kind() == ErrorKind::NotFound => {}
-                    unlinked => unlinked?,
-                }
-            }
-        }
-        Ok(unlinkat(folder.fd()?, name, AtFlags::REMOVEDIR)?)
-    }
+        let mut pending = PendingFile::new(&resolved.directory)?;
+        pending.append(contents)?;
+        pending.sync()?;
+        tree.check_cancelled().map_err(io::Error::other)?;
+        resolved.make_parents()?;
+        let existing_mode = resolved.info.as_ref().map(|info| info.mode);
+        let mode = mode.or(existing_mode).or(default_mode).unwrap_or(DEFAULT_FILE_MODE);
+        pending.publish(&resolved.directory, &resolved.name, mode, resolved.info.as_ref())
+    };
+    let info = write().map_err(cannot("write", path))?;
+    Ok(FileEntry { path: resolved.path, info })
 }
 
-impl Place {
-    pub(super) fn make_parents(&mut self) -> io::Result<()> {
-        for name in std::mem::take(&mut self.missing) {
-            let below = ensure(&self.folder, &name, DIRECTORY_MODE)?;
-            self.above.push(std::mem::replace(&mut self.folder, below));
-        }
-        Ok(())
+/// Makes a directory. With `parents` it also makes those above it, and accepts one that exists.
+pub fn make_directory(tree: &FileTree, path: &Path, parents: bool) -> Result<FileEntry> {
+    if parents {
+        return ensure_directory(tree, path, DIRECTORY_MODE)?.entry();
     }
-
-    fn check_parents(&self) -> io::Result<()> {
-        if self.missing.is_empty() { Ok(()) } else { Err(Errno::NOENT.into()) }
-    }
+    let resolved = tree.resolve(path, LastLink::NoFollow)?;
+    tree.check_writable(&resolved.path)?;
+    let make = || -> io::Result<()> {
+        resolved.check_parents()?;
+        Ok(mkdirat(resolved.directory.fd()?, &resolved.name, Mode::from_raw_mode(DIRECTORY_MODE))?)
+    };
+    make().map_err(cannot("make", path))?;
+    resolved.entry()
 }
 
-fn ensure(folder: &Handle, name: &OsStr, mode: u32) -> io::Result<Handle> {
-    match mkdirat(folder.fd()?, name, Mode::from_raw_mode(mode)) {
-        Ok(()) | Err(Errno::EXIST) => folder.enter(name),
-        Err(error) => Err(error.into()),
+/// Makes a directory and those above it, unless it exists.
+pub fn ensure_directory(tree: &FileTree, path: &Path, mode: u32) -> Result<ResolvedPath> {
+    let mut resolved = tree.resolve(path, LastLink::Follow)?;
+    match &resolved.info {
+        Some(info) if info.is_directory() => return Ok(resolved),
+        Some(_) => return Err(cannot("make", path)(Errno::EXIST)),
+        None => tree.check_writable(&resolved.path)?,
     }
+    let made = resolved
+        .make_parents()
+        .and_then(|()| enter_or_create(&resolved.directory, &resolved.name, mode));
+    made.map_err(cannot("make", path))?;
+    Ok(resolved)
+}
+
+/// Moves a file, link or directory.
+pub fn rename(
+    tree: &FileTree,
+    path: &Path,
+    destination: &Path,
+    overwrite: bool,
+) -> Result<FileEntry> {
+    let (from, _) = tree.find(path, LastLink::NoFollow)?;
+    let to = tree.resolve(destination, LastLink::NoFollow)?;
+    tree.check_movable(&from.path)?;
+    tree.check_movable(&to.path)?;
+    let rename = || -> io::Result<()> {
+        to.check_parents()?;
+        let old = from.directory.fd()?;
+        let new = to.directory.fd()?;
+        let flags = if overwrite { RenameFlags::empty() } else { RenameFlags::NOREPLACE };
+        match renameat_with(old, &from.name, new, &to.name, flags) {
+            // Some network file systems do not support `RENAME_NOREPLACE`.
+            Err(Errno::INVAL) if to.info.is_none() => Ok(renameat(old, &from.name, new, &to.name)?),
+            renamed => Ok(renamed?),
+        }
+    };
+    rename().map_err(cannot(&format!("move {path:?} to"), destination))?;
+    to.entry()
+}
+
+/// Removes a file, link or directory.
+pub fn remove(tree: &FileTree, path: &Path, recursive: bool, missing_ok: bool) -> Result<()> {
+    let resolved = tree.resolve(path, LastLink::NoFollow)?;
+    if resolved.info.is_none() {
+        return if missing_ok { Ok(()) } else { Err(cannot("remove", path)(Errno::NOENT)) };
+    }
+    tree.check_movable(&resolved.path)?;
+    unlink(tree, &resolved.directory, &resolved.name, recursive, 0).map_err(cannot("remove", path))
+}
+
+fn unlink(
+    tree: &FileTree,
+    directory: &DirectoryHandle,
+    name: &OsStr,
+    recursive: bool,
+    depth: usize,
+) -> io::Result<()> {
+    tree.check_cancelled().and(check_depth(depth)).map_err(io::Error::other)?;
+    match unlinkat(directory.fd()?, name, AtFlags::empty()) {
+        Err(Errno::ISDIR) => {}
+        unlinked => return Ok(unlinked?),
+    }
+    if recursive {
+        let child = directory.enter(name)?;
+        for name in child.names()? {
+            match unlink(tree, &child, &name, true, depth + 1) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                unlinked => unlinked?,
+            }
+        }
+    }
+    Ok(unlinkat(directory.fd()?, name, AtFlags::REMOVEDIR)?)
 }

@@ -1,4 +1,4 @@
-//! A folder of a live workspace.
+//! A directory of a live workspace, on disk.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -18,43 +18,49 @@ use rustix::{
     io::Errno,
 };
 
-use super::folder::{Folder, Handle, ITSELF, Info, Kind, not_regular};
+use super::directory::{
+    CURRENT_DIRECTORY, Directory, DirectoryHandle, FileInfo, FileKind, FileOwner, FileTime,
+    not_regular,
+};
 
-/// The most names in one directory, which are sorted in memory.
+/// The most entries that one directory may have, since their names are sorted in memory.
 const MAX_NAMES: usize = 1_000_000;
 
-struct Disk(OwnedFd);
-
-/// Opens a workspace. Its path had no links when it was recorded, so one that has come since, where
-/// the policy lets the agent write above the workspace, is refused.
-pub fn open_workspace(path: &Path) -> io::Result<Handle> {
-    let top: Handle = Arc::new(Disk(open(CWD, "/".as_ref(), OFlags::PATH)?));
-    path.iter().skip(1).try_fold(top, |folder, name| folder.enter(name))
+struct DiskDirectory {
+    fd: OwnedFd,
 }
 
-/// A path to the very file that `fd` has open, for the calls that take no descriptor.
-pub fn path_of(fd: impl AsFd) -> String {
+/// Opens a workspace without following any link. Its path had no links when it was recorded, but an
+/// agent that may write above the workspace could have added one since.
+pub fn open_workspace(path: &Path) -> io::Result<DirectoryHandle> {
+    let root: DirectoryHandle =
+        Arc::new(DiskDirectory { fd: open(CWD, "/".as_ref(), OFlags::PATH)? });
+    path.iter().skip(1).try_fold(root, |directory, name| directory.enter(name))
+}
+
+/// Returns a path to the file that `fd` has open, for system calls that do not accept a descriptor.
+pub fn proc_path(fd: impl AsFd) -> String {
     format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd())
 }
 
-impl Folder for Disk {
-    fn stat(&self, name: &OsStr) -> io::Result<Info> {
-        let fd = open(&self.0, name, OFlags::PATH)?;
-        let mut info = describe(&fstat(&fd)?);
-        if info.kind == Kind::Symlink {
+impl Directory for DiskDirectory {
+    fn stat(&self, name: &OsStr) -> io::Result<FileInfo> {
+        let fd = open(&self.fd, name, OFlags::PATH)?;
+        let mut info = file_info(&fstat(&fd)?);
+        if info.kind == FileKind::Symlink {
             let target = readlinkat(&fd, "", Vec::new())?;
             info.link_target = Some(OsString::from_vec(target.into_bytes()).into());
         }
         Ok(info)
     }
 
-    fn enter(&self, name: &OsStr) -> io::Result<Handle> {
-        Ok(Arc::new(Self(open(&self.0, name, OFlags::PATH | OFlags::DIRECTORY)?)))
+    fn enter(&self, name: &OsStr) -> io::Result<DirectoryHandle> {
+        Ok(Arc::new(Self { fd: open(&self.fd, name, OFlags::PATH | OFlags::DIRECTORY)? }))
     }
 
     fn names(&self) -> io::Result<Vec<OsString>> {
         let mut names = Vec::new();
-        for entry in Dir::new(open(&self.0, ITSELF.as_ref(), OFlags::DIRECTORY)?)? {
+        for entry in Dir::new(open(&self.fd, CURRENT_DIRECTORY.as_ref(), OFlags::DIRECTORY)?)? {
             match entry?.file_name().to_bytes() {
                 b"." | b".." => {}
                 name => names.push(OsStr::from_bytes(name).to_owned()),
@@ -67,30 +73,31 @@ impl Folder for Disk {
         Ok(names)
     }
 
-    fn open(&self, name: &OsStr, offset: u64) -> io::Result<(Box<dyn Read>, Info)> {
-        // Merely opening a FIFO or a device has effects. The flags are for one that comes between.
+    fn open(&self, name: &OsStr, offset: u64) -> io::Result<(Box<dyn Read>, FileInfo)> {
+        // Opening a FIFO or a device has side effects, so check the type first. The flags make the
+        // open harmless if the file is replaced by one in between.
         self.stat(name)?.check_regular()?;
-        let mut file = match open(&self.0, name, OFlags::NONBLOCK | OFlags::NOCTTY) {
+        let mut file = match open(&self.fd, name, OFlags::NONBLOCK | OFlags::NOCTTY) {
             Err(Errno::LOOP | Errno::NXIO) => return Err(not_regular()),
             opened => File::from(opened?),
         };
-        let info = describe(&fstat(&file)?);
+        let info = file_info(&fstat(&file)?);
         info.check_regular()?;
         file.seek(SeekFrom::Start(offset.min(info.size)))?;
         Ok((Box::new(file), info))
     }
 
     fn fd(&self) -> io::Result<BorrowedFd<'_>> {
-        Ok(self.0.as_fd())
+        Ok(self.fd.as_fd())
     }
 }
 
-fn open(folder: impl AsFd, name: &OsStr, flags: OFlags) -> Result<OwnedFd, Errno> {
-    openat(folder, name, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
+fn open(directory: impl AsFd, name: &OsStr, flags: OFlags) -> Result<OwnedFd, Errno> {
+    openat(directory, name, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
 }
 
-pub fn describe(stat: &Stat) -> Info {
-    let modified = (stat.st_mtime, stat.st_mtime_nsec as u32);
-    let info = Info::new(stat.st_mode, stat.st_size.cast_unsigned(), modified);
-    Info { owner: Some((stat.st_uid, stat.st_gid)), ..info }
+pub fn file_info(stat: &Stat) -> FileInfo {
+    let modified = FileTime { seconds: stat.st_mtime, nanoseconds: stat.st_mtime_nsec as u32 };
+    let info = FileInfo::new(stat.st_mode, stat.st_size.cast_unsigned(), modified);
+    FileInfo { owner: Some(FileOwner { uid: stat.st_uid, gid: stat.st_gid }), ..info }
 }

@@ -1,4 +1,4 @@
-//! Why a call on files is refused.
+//! The errors of file operations.
 
 use std::{
     io::{self, ErrorKind},
@@ -8,54 +8,57 @@ use std::{
 use agentd_types::{ApiError, ErrorCode};
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum FileError {
     #[error("{0:?} leads outside {1:?}")]
     Outside(PathBuf, PathBuf),
     #[error("the sandbox protects {0:?}, through which Git runs programs")]
     Protected(PathBuf),
     #[error("the workspace itself cannot be moved, replaced or removed")]
-    Workspace,
+    WorkspaceRoot,
     #[error("the text to replace is not in {0:?}")]
     NoMatch(PathBuf),
     #[error("the text to replace is in {0:?} more than once")]
-    ManyMatches(PathBuf),
+    MultipleMatches(PathBuf),
     #[error("{0:?} changed while it was read")]
     Changed(PathBuf),
     #[error("the upload ended before its last request")]
-    Unfinished,
+    IncompleteUpload,
     #[error("the session went to sleep or ended during the call")]
-    Stopped,
+    Cancelled,
 }
 
-impl From<Error> for ApiError {
-    fn from(error: Error) -> Self {
+impl From<FileError> for ApiError {
+    fn from(error: FileError) -> Self {
         let (code, fix) = match error {
-            Error::Outside(..) => {
+            FileError::Outside(..) => {
                 (ErrorCode::OutsideWorkspace, "Use a path that stays inside it, links included.")
             }
-            Error::Protected(_) => {
+            FileError::Protected(_) => {
                 (ErrorCode::FileFailed, "Start a session with --write and that path to allow it.")
             }
-            Error::Workspace => (ErrorCode::InvalidArgument, "Name something inside it."),
-            Error::NoMatch(_) => {
+            FileError::WorkspaceRoot => (ErrorCode::InvalidArgument, "Name something inside it."),
+            FileError::NoMatch(_) => {
                 (ErrorCode::EditMismatch, "Read the file again: white space must match too.")
             }
-            Error::ManyMatches(_) => {
+            FileError::MultipleMatches(_) => {
                 (ErrorCode::EditMismatch, "Include more of the text around it.")
             }
-            Error::Changed(_) => (ErrorCode::FileFailed, "Try again."),
-            Error::Unfinished => (ErrorCode::InvalidArgument, "Set `last` in the last request."),
-            Error::Stopped => (ErrorCode::SessionNotRunning, "Try again."),
+            FileError::Changed(_) => (ErrorCode::FileFailed, "Try again."),
+            FileError::IncompleteUpload => {
+                (ErrorCode::InvalidArgument, "Set `last` in the last request.")
+            }
+            FileError::Cancelled => (ErrorCode::SessionNotRunning, "Try again."),
         };
         Self::new(code, error, fix)
     }
 }
 
-/// Describes an I/O error as "cannot `verb` `path`", unless it only carries a failure.
+/// Describes an I/O error as "cannot `verb` `path`". If it wraps an [`ApiError`], that is returned
+/// as it is.
 pub fn cannot<E: Into<io::Error>>(verb: &str, path: &Path) -> impl Fn(E) -> ApiError {
     move |error| {
         let error = match error.into().downcast::<ApiError>() {
-            Ok(failure) => return failure,
+            Ok(error) => return error,
             Err(error) => error,
         };
         let (code, fix) = match error.kind() {
@@ -76,12 +79,12 @@ pub fn cannot<E: Into<io::Error>>(verb: &str, path: &Path) -> impl Fn(E) -> ApiE
     }
 }
 
-/// Whether a walk may pass over an entry that failed so, because it has just gone or been replaced.
-pub fn has_gone(error: &io::Error) -> bool {
+/// Whether an entry was removed or replaced after it was listed, so that a walk may skip it.
+pub fn has_vanished(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
-/// The same, or because the session's user may not read it.
-pub fn is_out_of_reach(error: &io::Error) -> bool {
-    has_gone(error) || error.kind() == ErrorKind::PermissionDenied
+/// Whether an entry has vanished, or the session's user may not read it.
+pub fn is_inaccessible(error: &io::Error) -> bool {
+    has_vanished(error) || error.kind() == ErrorKind::PermissionDenied
 }

@@ -1,6 +1,7 @@
-//! Keeps calls from changing the Git settings that the sandbox keeps the agent from changing.
+//! Finds the Git settings that the sandbox keeps the agent from changing.
 //!
-//! The sandbox does that with mounts, which the daemon does not see.
+//! The sandbox protects them with mounts, which the daemon does not see. File operations must
+//! therefore refuse these paths themselves.
 
 use std::{
     ffi::OsStr,
@@ -10,58 +11,42 @@ use std::{
 };
 
 use agentd_sandbox::GIT_SETTINGS;
-use agentd_types::Result;
 
-use super::{
-    error::Error,
-    tree::{LastLink, Tree},
-};
+use super::tree::{FileTree, LastLink};
 
+/// How much is read of a file that names a Git directory.
 const MAX_POINTER_BYTES: u64 = 4096;
 
-impl Tree {
-    /// The absolute paths of the settings in the workspace, whether or not they exist.
-    pub(super) fn git_settings(&self, writable: &[PathBuf]) -> Vec<PathBuf> {
-        let real = |path: &Path| Some(self.locate(path, LastLink::Follow).ok()?.path);
-        let entry = Path::new(".git");
-        let Ok((_, found)) = self.find(entry, LastLink::Keep) else { return Vec::new() };
-        let own = real(&self.pointer(entry, "gitdir:").unwrap_or_else(|| entry.into()));
-        let common = own.as_ref().and_then(|own| real(&self.pointer(&own.join("commondir"), "")?));
-        let settings =
-            own.iter().chain(&common).flat_map(|git| GIT_SETTINGS.map(|it| git.join(it)));
-        let writable: Vec<_> = writable.iter().filter_map(|path| real(path)).collect();
-        let all = settings.chain((!found.is_directory()).then(|| entry.into()));
-        all.filter(|path| !writable.contains(path)).map(|path| self.path.join(path)).collect()
-    }
+/// Returns the absolute paths of the settings, whether or not they exist, except those in `writable`.
+pub fn find_git_settings(tree: &FileTree, writable: &[PathBuf]) -> Vec<PathBuf> {
+    let resolve = |path: &Path| Some(tree.resolve(path, LastLink::Follow).ok()?.path);
+    let dot_git = Path::new(".git");
+    let Ok((_, info)) = tree.find(dot_git, LastLink::NoFollow) else { return Vec::new() };
 
-    /// The directory that a one-line file names after `prefix`.
-    fn pointer(&self, file: &Path, prefix: &str) -> Option<PathBuf> {
-        let (place, _) = self.find(file, LastLink::Follow).ok()?;
-        let (contents, mut line) = (place.folder.open(&place.name, 0).ok()?.0, Vec::new());
-        contents.take(MAX_POINTER_BYTES).read_to_end(&mut line).ok()?;
-        let target = OsStr::from_bytes(line.strip_prefix(prefix.as_bytes())?.trim_ascii());
-        Some(file.parent()?.join(target))
-    }
-
-    /// Refuses to create or change `path`, which has no links, if it is a setting or lies in one.
-    pub(super) fn check_writable(&self, path: &Path) -> Result<()> {
-        let path = self.path.join(path);
-        self.refuse(|setting| path.starts_with(setting))
-    }
-
-    /// Also refuses the directories above a setting, which would take it along.
-    pub(super) fn check_movable(&self, path: &Path) -> Result<()> {
-        if path.as_os_str().is_empty() {
-            return Err(Error::Workspace.into());
-        }
-        let path = self.path.join(path);
-        self.refuse(|setting| path.starts_with(setting) || setting.starts_with(&path))
-    }
-
-    fn refuse(&self, is_touched: impl Fn(&Path) -> bool) -> Result<()> {
-        match self.protected.iter().find(|setting| is_touched(setting)) {
-            Some(setting) => Err(Error::Protected(setting.clone()).into()),
-            None => Ok(()),
+    let mut settings = Vec::new();
+    let git_dir = read_pointer(tree, dot_git, "gitdir:").unwrap_or_else(|| dot_git.into());
+    if let Some(git_dir) = resolve(&git_dir) {
+        settings.extend(GIT_SETTINGS.map(|name| git_dir.join(name)));
+        if let Some(common_dir) = read_pointer(tree, &git_dir.join("commondir"), "")
+            && let Some(common_dir) = resolve(&common_dir)
+        {
+            settings.extend(GIT_SETTINGS.map(|name| common_dir.join(name)));
         }
     }
+    if !info.is_directory() {
+        settings.push(dot_git.into());
+    }
+    let writable: Vec<_> = writable.iter().filter_map(|path| resolve(path)).collect();
+    settings.retain(|path| !writable.contains(path));
+    settings.into_iter().map(|path| tree.path().join(path)).collect()
+}
+
+/// Reads a one-line file that holds `prefix` and then the path of a directory.
+fn read_pointer(tree: &FileTree, file: &Path, prefix: &str) -> Option<PathBuf> {
+    let (resolved, _) = tree.find(file, LastLink::Follow).ok()?;
+    let (contents, _) = resolved.directory.open(&resolved.name, 0).ok()?;
+    let mut line = Vec::new();
+    contents.take(MAX_POINTER_BYTES).read_to_end(&mut line).ok()?;
+    let target = OsStr::from_bytes(line.strip_prefix(prefix.as_bytes())?.trim_ascii());
+    Some(file.parent()?.join(target))
 }

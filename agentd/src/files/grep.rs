@@ -1,4 +1,4 @@
-//! Finds lines in files.
+//! Searches files for the lines that match a pattern.
 
 use std::{
     io::{self, ErrorKind},
@@ -13,12 +13,12 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContex
 use ignore::overrides::{Override, OverrideBuilder};
 
 use super::{
-    error::{cannot, is_out_of_reach},
-    folder::Kind,
-    read::Limited,
-    source::Outlet,
-    tree::{LastLink, Tree},
-    walk::{Found, Scope, Walk},
+    directory::FileKind,
+    error::{cannot, is_inaccessible},
+    sender::Limited,
+    sender::StreamSender,
+    tree::{FileTree, LastLink},
+    walk::{WalkEntry, WalkScope, Walker},
 };
 
 /// The most bytes of a line that are returned.
@@ -28,74 +28,96 @@ const MAX_LINE_BYTES: usize = 16 << 20;
 /// The most memory for a compiled pattern, and for its cache.
 const MAX_REGEX_BYTES: usize = 16 << 20;
 
-pub struct Grep {
+/// What to search for, and in which files.
+pub struct GrepQuery {
     pub pattern: String,
+    /// Whether `pattern` is plain text, not a regular expression.
     pub literal: bool,
     pub ignore_case: bool,
+    /// The files to search. A leading `!` excludes files.
     pub globs: Vec<String>,
     pub skip_ignored: bool,
+    /// How many lines to return before and after each match.
     pub context: usize,
+    /// The most matches to return.
     pub limit: usize,
 }
 
-pub struct Line {
+/// A line that matches, or that is near a match.
+pub struct GrepLine {
     pub path: PathBuf,
     pub number: u64,
     pub text: Bytes,
+    /// Whether `text` is only a part of a long line.
     pub partial: bool,
+    /// Whether the line is near a match, and is not one itself.
     pub context: bool,
 }
 
-impl Tree {
-    pub fn grep(&self, path: &Path, grep: &Grep, out: &Outlet<Limited<Line>>) -> Result<()> {
-        let (matcher, globs) = (grep.matcher()?, grep.globs()?);
-        let mut searcher = SearcherBuilder::new()
-            .binary_detection(BinaryDetection::quit(0))
-            .heap_limit(Some(MAX_LINE_BYTES))
-            .before_context(grep.context)
-            .after_context(grep.context)
-            .build();
-        let (place, info) = self.find(path, LastLink::Follow)?;
-        let mut lines =
-            Lines { matcher: &matcher, out, path: place.path.clone(), left: Some(grep.limit) };
-        let mut search = |contents, lines: &mut Lines| match searcher.search_reader(
-            &matcher,
-            self.stoppable(contents),
-            &mut *lines,
-        ) {
-            Err(error) if is_line_too_long(&error) => Ok(()),
-            searched => searched.map_err(cannot("search", &lines.path)),
-        };
-        if !info.is_directory() {
-            let opened = place.folder.open(&place.name, 0).map_err(cannot("search", path))?;
-            return search(opened.0, &mut lines);
-        }
-        let scope = Scope { depth: None, skip_ignored: grep.skip_ignored };
-        let mut walk = Walk::new(self, &place, scope)?;
-        while lines.left.is_some()
-            && let Some(Found { folder, name, entry }) = walk.next()?
-        {
-            let relative = entry.path.strip_prefix(&place.path).unwrap_or(&entry.path);
-            if globs.matched(relative, entry.info.is_directory()).is_ignore() {
-                walk.prune();
-            } else if entry.info.kind == Kind::File {
-                lines.path = entry.path;
-                match folder.open(&name, 0) {
-                    Err(error) if is_out_of_reach(&error) => {}
-                    opened => search(opened.map_err(cannot("search", &lines.path))?.0, &mut lines)?,
+/// Searches the file at `path`, or every file under that directory.
+pub fn grep(
+    tree: &FileTree,
+    path: &Path,
+    query: &GrepQuery,
+    sender: &StreamSender<Limited<GrepLine>>,
+) -> Result<()> {
+    let matcher = query.matcher()?;
+    let globs = query.globs()?;
+    let mut searcher = SearcherBuilder::new()
+        .binary_detection(BinaryDetection::quit(0))
+        .heap_limit(Some(MAX_LINE_BYTES))
+        .before_context(query.context)
+        .after_context(query.context)
+        .build();
+    let (resolved, info) = tree.find(path, LastLink::Follow)?;
+    let mut sink = LineSink {
+        matcher: &matcher,
+        sender,
+        path: resolved.path.clone(),
+        remaining: Some(query.limit),
+    };
+    let mut search = |contents, sink: &mut LineSink| match searcher.search_reader(
+        &matcher,
+        tree.cancellable(contents),
+        &mut *sink,
+    ) {
+        Err(error) if is_line_too_long(&error) => Ok(()),
+        searched => searched.map_err(cannot("search", &sink.path)),
+    };
+    if !info.is_directory() {
+        let (contents, _) =
+            resolved.directory.open(&resolved.name, 0).map_err(cannot("search", path))?;
+        return search(contents, &mut sink);
+    }
+    let scope = WalkScope { depth: None, skip_ignored: query.skip_ignored };
+    let mut walker = Walker::new(tree, &resolved, scope)?;
+    while sink.remaining.is_some()
+        && let Some(WalkEntry { directory, name, entry }) = walker.next()?
+    {
+        let relative = entry.path.strip_prefix(&resolved.path).unwrap_or(&entry.path);
+        if globs.matched(relative, entry.info.is_directory()).is_ignore() {
+            walker.skip_children();
+        } else if entry.info.kind == FileKind::File {
+            sink.path = entry.path;
+            match directory.open(&name, 0) {
+                Err(error) if is_inaccessible(&error) => {}
+                opened => {
+                    let (contents, _) = opened.map_err(cannot("search", &sink.path))?;
+                    search(contents, &mut sink)?;
                 }
             }
         }
-        Ok(())
     }
+    Ok(())
 }
 
-/// The searcher has no type for it, but every other error is the system's or carries a failure.
+/// The searcher has no error type for this case. Every other error either comes from the system or
+/// wraps an [`ApiError`].
 fn is_line_too_long(error: &io::Error) -> bool {
-    error.kind() == ErrorKind::Other && error.get_ref().is_some_and(|it| !it.is::<ApiError>())
+    error.kind() == ErrorKind::Other && error.get_ref().is_some_and(|cause| !cause.is::<ApiError>())
 }
 
-impl Grep {
+impl GrepQuery {
     fn matcher(&self) -> Result<RegexMatcher> {
         let matcher = RegexMatcherBuilder::new()
             .fixed_strings(self.literal)
@@ -115,44 +137,47 @@ impl Grep {
 
     fn globs(&self) -> Result<Override> {
         let mut builder = OverrideBuilder::new(".");
-        let added = self.globs.iter().try_for_each(|glob| builder.add(glob).map(drop));
-        added
-            .and_then(|()| builder.build())
-            .map_err(|it| ApiError::invalid(it, "Correct the glob."))
+        let invalid = |error| ApiError::invalid(error, "Correct the glob.");
+        for glob in &self.globs {
+            builder.add(glob).map_err(invalid)?;
+        }
+        builder.build().map_err(invalid)
     }
 }
 
-struct Lines<'a> {
+/// Sends the lines that the searcher finds to the client.
+struct LineSink<'a> {
     matcher: &'a RegexMatcher,
-    out: &'a Outlet<Limited<Line>>,
+    sender: &'a StreamSender<Limited<GrepLine>>,
     path: PathBuf,
-    /// How many more matches may be sent. None once there was one too many.
-    left: Option<usize>,
+    /// How many more matches may be sent. It is `None` once the limit has been exceeded.
+    remaining: Option<usize>,
 }
 
-impl Lines<'_> {
+impl LineSink<'_> {
     fn send(&self, line: &[u8], number: Option<u64>, context: bool) -> io::Result<bool> {
         let mut text = line.strip_suffix(b"\n").unwrap_or(line);
         let partial = text.len() > MAX_TEXT_BYTES;
         if partial {
-            let found = self.matcher.find(text).ok().flatten().map_or(0, |it| it.start());
+            let found = self.matcher.find(text).ok().flatten().map_or(0, |found| found.start());
             let start = found.saturating_sub(MAX_TEXT_BYTES / 4).min(text.len() - MAX_TEXT_BYTES);
             text = &text[start..][..MAX_TEXT_BYTES];
         }
-        let (path, text) = (self.path.clone(), Bytes::copy_from_slice(text));
-        let line = Line { path, number: number.unwrap_or(0), text, partial, context };
-        self.out.send(Limited::Item(line)).map(|()| true).map_err(io::Error::other)
+        let path = self.path.clone();
+        let text = Bytes::copy_from_slice(text);
+        let line = GrepLine { path, number: number.unwrap_or(0), text, partial, context };
+        self.sender.send(Limited::Item(line)).map(|()| true).map_err(io::Error::other)
     }
 }
 
-impl Sink for Lines<'_> {
+impl Sink for LineSink<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
-        self.left = self.left.and_then(|left| left.checked_sub(1));
-        match self.left {
+        self.remaining = self.remaining.and_then(|remaining| remaining.checked_sub(1));
+        match self.remaining {
             Some(_) => self.send(found.bytes(), found.line_number(), false),
-            None => self.out.send(Limited::Truncated).map(|()| false).map_err(io::Error::other),
+            None => self.sender.send(Limited::Truncated).map(|()| false).map_err(io::Error::other),
         }
     }
 

@@ -1,33 +1,48 @@
-//! Reads and changes a workspace for clients.
+//! Reads and changes a workspace on behalf of clients.
 //!
-//! The daemon is not confined, so it never hands the kernel a path from a client or an agent. A
-//! `folder` is an open directory, on `disk` or `stored`, that takes one name at a time and follows no
-//! link. `tree` resolves links and `..` itself, and all else is built on those two.
+//! The daemon is not confined, so it never passes the kernel a path that a client or an agent chose.
+//! Everything here is built on two parts:
+//!
+//! - A `Directory` is an open directory, on disk or in a checkpoint. It accepts one name at a time
+//!   and never follows a symbolic link.
+//! - A [`FileTree`] resolves whole paths, including links and `..`, without leaving its root.
+//!
+//! Each operation is a blocking function that takes a [`FileTree`]. [`FileSource`] runs it on a
+//! thread of its own.
 
+mod archive;
 mod change;
+mod chunk;
+mod directory;
 mod disk;
-mod draft;
 mod edit;
 mod error;
-mod folder;
 mod git_settings;
 mod grep;
-mod ignored;
-mod pack;
+mod ignore_rules;
+mod pending_file;
 mod read;
+mod resolved_path;
+mod sender;
 mod source;
 mod stored;
 mod tree;
-mod unpack;
+mod upload;
 mod walk;
 mod watch;
 
 pub use self::{
-    folder::{Entry, Kind},
-    grep::{Grep, Line},
-    read::{Limited, Piece},
-    source::{OnDisk, Outlet, Source},
-    tree::{MAX_DEPTH, Tree},
-    walk::Scope,
-    watch::{Event, EventKind},
+    archive::{pack, unpack},
+    change::{make_directory, remove, rename, write},
+    chunk::FileChunk,
+    directory::{FileEntry, FileKind, FileOwner, FileTime},
+    edit::edit,
+    grep::{GrepLine, GrepQuery, grep},
+    read::{glob, list, read, stat},
+    sender::{Limited, StreamSender},
+    source::{FileSource, LiveWorkspace},
+    tree::{FileTree, MAX_DEPTH},
+    upload::upload_reader,
+    walk::WalkScope,
+    watch::{FileEvent, FileEventKind, watch},
 };

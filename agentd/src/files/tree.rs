@@ -8,149 +8,200 @@ use std::{
 
 use agentd_types::{ApiError, Result};
 use rustix::io::Errno;
+use tokio::runtime::Handle as RuntimeHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    error::{Error, cannot},
-    folder::{Entry, Handle, ITSELF, Info},
+    directory::{CURRENT_DIRECTORY, DirectoryHandle, FileInfo},
+    error::{FileError, cannot},
+    resolved_path::ResolvedPath,
 };
 
-/// How many levels a path or a walk may have. Each holds a descriptor.
+/// The greatest depth of a path or a walk. Each level holds a file descriptor open.
 pub const MAX_DEPTH: usize = 128;
 /// How many links one path may lead through, as in the kernel.
 const MAX_LINKS: usize = 40;
 
-/// A directory that no path leaves, as one call sees it.
-pub struct Tree {
-    pub(super) top: Handle,
-    /// Where it is, or was when it was saved.
-    pub(super) path: PathBuf,
+/// The view that one operation has of a workspace. No path can lead out of it.
+pub struct FileTree {
+    root: DirectoryHandle,
+    /// The absolute path of `root`. For a checkpoint, it is where the workspace was when it was
+    /// saved.
+    path: PathBuf,
     /// The absolute paths that may not be changed.
-    pub(super) protected: Vec<PathBuf>,
-    /// The caller has left, or the sandbox has ended.
-    pub(super) stop: CancellationToken,
+    protected: Vec<PathBuf>,
+    /// Cancelled when the client disconnects or the sandbox ends.
+    cancellation: CancellationToken,
 }
 
 /// Whether a link at the very end of a path is followed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LastLink {
     Follow,
-    Keep,
+    NoFollow,
 }
 
-/// Where a path leads, whether or not something is there.
-pub struct Place {
-    /// From the top, without links. Empty for the top itself.
-    pub path: PathBuf,
-    /// The folders on the way that exist, from the top down to just above `folder`.
-    pub above: Vec<Handle>,
-    /// The last folder on the way that exists.
-    pub folder: Handle,
-    /// The directories that are missing between `folder` and `name`.
-    pub missing: Vec<OsString>,
-    pub name: OsString,
-    pub info: Option<Info>,
-}
+impl FileTree {
+    pub(super) fn new(
+        root: DirectoryHandle,
+        path: PathBuf,
+        cancellation: CancellationToken,
+    ) -> Self {
+        Self { root, path, protected: Vec::new(), cancellation }
+    }
 
-impl Tree {
-    pub(super) fn locate(&self, given: &Path, last_link: LastLink) -> Result<Place> {
-        let outside = || ApiError::from(Error::Outside(given.into(), self.path.clone()));
+    /// Makes [`Self::check_writable`] and [`Self::check_movable`] refuse these absolute paths.
+    pub(super) fn protect(&mut self, paths: Vec<PathBuf>) {
+        self.protected = paths;
+    }
+
+    /// Returns the tree whose root is `directory`, with the same protected paths.
+    pub(super) fn subtree(&self, directory: &ResolvedPath) -> Result<Self> {
+        Ok(Self {
+            root: directory.enter()?,
+            path: self.path.join(&directory.path),
+            protected: self.protected.clone(),
+            cancellation: self.cancellation.clone(),
+        })
+    }
+
+    /// The absolute path of the root.
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Resolves `given`, which is relative to the root or an absolute path inside it.
+    pub(super) fn resolve(&self, given: &Path, last_link: LastLink) -> Result<ResolvedPath> {
+        let outside = || ApiError::from(FileError::Outside(given.into(), self.path.clone()));
         let failed = cannot::<io::Error>("reach", given);
-        let (mut above, mut folder, mut path) = (Vec::new(), self.top.clone(), PathBuf::new());
-        let mut ahead: Vec<_> = self.names_in(given).ok_or_else(outside)?.collect();
-        let mut links = 0;
+        let mut ancestors = Vec::new();
+        let mut directory = self.root.clone();
+        let mut path = PathBuf::new();
+        let mut remaining: Vec<_> = self.reversed_components(given).ok_or_else(outside)?.collect();
+        let mut links_followed = 0;
         loop {
-            let Some(name) = ahead.pop() else {
-                // The path ends at a folder that is open already, so step back and name it.
-                let name = path.file_name().unwrap_or(ITSELF.as_ref()).to_owned();
-                let folder = above.pop().unwrap_or(folder);
-                let info = Some(folder.stat(&name).map_err(&failed)?);
-                return Ok(Place { path, above, folder, missing: Vec::new(), name, info });
+            let Some(name) = remaining.pop() else {
+                // The path ends at a directory that is already open, so describe it through its
+                // parent.
+                let name = path.file_name().unwrap_or(CURRENT_DIRECTORY.as_ref()).to_owned();
+                let directory = ancestors.pop().unwrap_or(directory);
+                let info = Some(directory.stat(&name).map_err(&failed)?);
+                return Ok(ResolvedPath {
+                    path,
+                    ancestors,
+                    directory,
+                    missing: Vec::new(),
+                    name,
+                    info,
+                });
             };
             if name == ".." {
-                folder = above.pop().ok_or_else(outside)?;
+                directory = ancestors.pop().ok_or_else(outside)?;
                 path.pop();
                 continue;
             }
-            let info = match folder.stat(&name) {
+            let info = match directory.stat(&name) {
                 Err(error) if error.kind() == ErrorKind::NotFound => None,
                 found => Some(found.map_err(&failed)?),
             };
             if let Some(target) = info.as_ref().and_then(|info| info.link_target.as_ref())
-                && (last_link == LastLink::Follow || !ahead.is_empty())
+                && (last_link == LastLink::Follow || !remaining.is_empty())
             {
-                links += 1;
-                if links > MAX_LINKS {
+                links_followed += 1;
+                if links_followed > MAX_LINKS {
                     let cause = format!("it leads in a circle, or through over {MAX_LINKS} links");
                     return Err(failed(io::Error::other(cause)));
                 }
                 if target.is_absolute() {
-                    (above, folder, path) = (Vec::new(), self.top.clone(), PathBuf::new());
+                    ancestors = Vec::new();
+                    directory = self.root.clone();
+                    path = PathBuf::new();
                 }
-                ahead.extend(self.names_in(target).ok_or_else(outside)?);
+                remaining.extend(self.reversed_components(target).ok_or_else(outside)?);
                 continue;
             }
             path.push(&name);
-            if info.is_some() && !ahead.is_empty() {
-                check_depth(above.len() + 1)?;
-                let below = folder.enter(&name).map_err(&failed)?;
-                above.push(std::mem::replace(&mut folder, below));
+            if info.is_some() && !remaining.is_empty() {
+                check_depth(ancestors.len() + 1)?;
+                let child = directory.enter(&name).map_err(&failed)?;
+                ancestors.push(std::mem::replace(&mut directory, child));
                 continue;
             }
-            if ahead.iter().any(|name| name == "..") {
+            if remaining.iter().any(|name| name == "..") {
                 return Err(failed(Errno::NOENT.into()));
             }
-            check_depth(above.len() + ahead.len())?;
-            let (mut missing, mut name) = (Vec::new(), name);
-            for next in ahead.into_iter().rev() {
+            check_depth(ancestors.len() + remaining.len())?;
+            let mut missing = Vec::new();
+            let mut name = name;
+            for next in remaining.into_iter().rev() {
                 path.push(&next);
                 missing.push(std::mem::replace(&mut name, next));
             }
-            return Ok(Place { path, above, folder, missing, name, info });
+            return Ok(ResolvedPath { path, ancestors, directory, missing, name, info });
         }
     }
 
-    /// Like `locate`, but something must be there.
-    pub(super) fn find(&self, given: &Path, last_link: LastLink) -> Result<(Place, Info)> {
-        let place = self.locate(given, last_link)?;
-        let info = place.info.clone().ok_or(Errno::NOENT).map_err(cannot("find", given))?;
-        Ok((place, info))
+    /// Like [`Self::resolve`], but fails if nothing exists there.
+    pub(super) fn find(
+        &self,
+        given: &Path,
+        last_link: LastLink,
+    ) -> Result<(ResolvedPath, FileInfo)> {
+        let resolved = self.resolve(given, last_link)?;
+        let info = resolved.info.clone().ok_or(Errno::NOENT).map_err(cannot("find", given))?;
+        Ok((resolved, info))
     }
 
-    /// The names in a path, last first. None if it is absolute and starts elsewhere.
-    fn names_in(&self, path: &Path) -> Option<impl Iterator<Item = OsString>> {
+    /// Returns the components of a path, last first, or `None` for an absolute path outside the
+    /// root.
+    fn reversed_components(&self, path: &Path) -> Option<impl Iterator<Item = OsString>> {
         let path = if path.is_absolute() { path.strip_prefix(&self.path).ok()? } else { path };
-        let names: Vec<_> = path.iter().filter(|it| *it != ITSELF).map(OsStr::to_owned).collect();
+        let names: Vec<_> =
+            path.iter().filter(|name| *name != CURRENT_DIRECTORY).map(OsStr::to_owned).collect();
         Some(names.into_iter().rev())
     }
 
-    /// Fails once the call has to stop.
-    pub(super) fn check_running(&self) -> Result<()> {
-        if self.stop.is_cancelled() { Err(Error::Stopped.into()) } else { Ok(()) }
+    /// Refuses to create or change `path`, a resolved path, if it is protected or lies in a
+    /// protected directory.
+    pub(super) fn check_writable(&self, path: &Path) -> Result<()> {
+        let path = self.path.join(path);
+        self.check_protected(|protected| path.starts_with(protected))
     }
 
-    /// Blocks until `event`, or until the call has to stop.
+    /// Like [`Self::check_writable`], but also refuses the root and any directory that contains a
+    /// protected path, since moving or removing it would take that path along.
+    pub(super) fn check_movable(&self, path: &Path) -> Result<()> {
+        if path.as_os_str().is_empty() {
+            return Err(FileError::WorkspaceRoot.into());
+        }
+        let path = self.path.join(path);
+        self.check_protected(|protected| {
+            path.starts_with(protected) || protected.starts_with(&path)
+        })
+    }
+
+    fn check_protected(&self, is_affected: impl Fn(&Path) -> bool) -> Result<()> {
+        match self.protected.iter().find(|protected| is_affected(protected)) {
+            Some(protected) => Err(FileError::Protected(protected.clone()).into()),
+            None => Ok(()),
+        }
+    }
+
+    /// Fails once the operation has been cancelled.
+    pub(super) fn check_cancelled(&self) -> Result<()> {
+        if self.cancellation.is_cancelled() { Err(FileError::Cancelled.into()) } else { Ok(()) }
+    }
+
+    /// Blocks until `event` completes or the operation is cancelled.
     pub(super) fn wait<T>(&self, event: impl Future<Output = T>) -> Result<T> {
         let outcome =
-            tokio::runtime::Handle::current().block_on(self.stop.run_until_cancelled(event));
-        outcome.ok_or_else(|| Error::Stopped.into())
+            RuntimeHandle::current().block_on(self.cancellation.run_until_cancelled(event));
+        outcome.ok_or_else(|| FileError::Cancelled.into())
     }
 
-    /// Makes a long read fail once the call has to stop.
-    pub(super) fn stoppable(&self, reader: impl Read) -> impl Read {
-        Stoppable(self, reader)
-    }
-}
-
-impl Place {
-    /// Describes what is there now.
-    pub fn entry(&self) -> Result<Entry> {
-        let info = self.folder.stat(&self.name).map_err(cannot("find", &self.path))?;
-        Ok(Entry { path: self.path.clone(), info })
-    }
-
-    pub fn enter(&self) -> Result<Handle> {
-        self.folder.enter(&self.name).map_err(cannot("open", &self.path))
+    /// Wraps a reader so that it fails once the operation is cancelled.
+    pub(super) fn cancellable(&self, reader: impl Read) -> impl Read {
+        CancellableReader { tree: self, inner: reader }
     }
 }
 
@@ -158,11 +209,14 @@ pub fn check_depth(depth: usize) -> Result<()> {
     ApiError::check_limit("the depth of a directory", depth, MAX_DEPTH)
 }
 
-struct Stoppable<'a, R>(&'a Tree, R);
+struct CancellableReader<'a, R> {
+    tree: &'a FileTree,
+    inner: R,
+}
 
-impl<R: Read> Read for Stoppable<'_, R> {
+impl<R: Read> Read for CancellableReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.check_running().map_err(io::Error::other)?;
-        self.1.read(buffer)
+        self.tree.check_cancelled().map_err(io::Error::other)?;
+        self.inner.read(buffer)
     }
 }

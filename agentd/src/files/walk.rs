@@ -1,90 +1,97 @@
-//! Visits what a directory holds, depth first and by name, without following links.
+//! Walks a directory depth first and in order of name, without following symbolic links.
 
 use std::{ffi::OsString, io, path::PathBuf, vec};
 
 use agentd_types::Result;
 
 use super::{
-    error::{cannot, has_gone, is_out_of_reach},
-    folder::{Entry, Handle},
-    ignored::Ignored,
-    tree::{Place, Tree, check_depth},
+    directory::{DirectoryHandle, FileEntry},
+    error::{cannot, has_vanished, is_inaccessible},
+    ignore_rules::IgnoreRules,
+    resolved_path::ResolvedPath,
+    tree::{FileTree, check_depth},
 };
 
 /// How much of a directory a call covers.
 #[derive(Clone, Copy)]
-pub struct Scope {
-    /// How many levels. None is all.
+pub struct WalkScope {
+    /// How many levels to cover, or `None` for all.
     pub depth: Option<usize>,
+    /// Whether to leave out `.git` and what ignore files name.
     pub skip_ignored: bool,
 }
 
-impl Scope {
-    pub(super) fn ignored(self, place: &Place) -> Ignored {
-        if self.skip_ignored { Ignored::above(place) } else { Ignored::default() }
+impl WalkScope {
+    pub(super) fn ignore_rules(self, resolved: &ResolvedPath) -> IgnoreRules {
+        if self.skip_ignored { IgnoreRules::above(resolved) } else { IgnoreRules::default() }
     }
 }
 
-pub struct Found {
-    pub folder: Handle,
+/// An entry that a walk found, and the directory through which to open it.
+pub struct WalkEntry {
+    pub directory: DirectoryHandle,
     pub name: OsString,
-    pub entry: Entry,
+    pub entry: FileEntry,
 }
 
-pub struct Walk<'a> {
-    tree: &'a Tree,
+pub struct Walker<'a> {
+    tree: &'a FileTree,
     depth: Option<usize>,
-    may_pass: fn(&io::Error) -> bool,
-    levels: Vec<Level>,
-    /// The directory that was found last, and is entered next.
+    /// Decides which errors only skip an entry.
+    may_skip: fn(&io::Error) -> bool,
+    levels: Vec<OpenLevel>,
+    /// The name of the directory that was returned last, which the next call enters.
     next_level: Option<OsString>,
 }
 
-struct Level {
-    folder: Handle,
+/// A directory that is being walked, and its remaining entries.
+struct OpenLevel {
+    directory: DirectoryHandle,
     path: PathBuf,
     names: vec::IntoIter<OsString>,
-    ignored: Ignored,
+    ignore_rules: IgnoreRules,
 }
 
-impl<'a> Walk<'a> {
-    /// It passes over what it may not read.
-    pub fn new(tree: &'a Tree, place: &Place, scope: Scope) -> Result<Self> {
-        let top = Level::new(place.enter()?, place.path.clone(), &scope.ignored(place));
-        let levels = vec![top.map_err(cannot("list", &place.path))?];
-        Ok(Self { tree, depth: scope.depth, may_pass: is_out_of_reach, levels, next_level: None })
+impl<'a> Walker<'a> {
+    /// Starts a walk that skips the entries which it may not read.
+    pub fn new(tree: &'a FileTree, resolved: &ResolvedPath, scope: WalkScope) -> Result<Self> {
+        let root =
+            OpenLevel::new(resolved.enter()?, resolved.path.clone(), &scope.ignore_rules(resolved));
+        let levels = vec![root.map_err(cannot("list", &resolved.path))?];
+        Ok(Self { tree, depth: scope.depth, may_skip: is_inaccessible, levels, next_level: None })
     }
 
-    /// Makes it fail on what it may not read.
-    pub fn complete(self) -> Self {
-        Self { may_pass: has_gone, ..self }
+    /// Makes an entry that may not be read an error.
+    pub fn fail_on_unreadable(self) -> Self {
+        Self { may_skip: has_vanished, ..self }
     }
 
-    /// Leaves out what the directory that was just found holds.
-    pub fn prune(&mut self) {
+    /// Skips the contents of the directory that was returned last.
+    pub fn skip_children(&mut self) {
         self.next_level = None;
     }
 
-    pub fn next(&mut self) -> Result<Option<Found>> {
+    pub fn next(&mut self) -> Result<Option<WalkEntry>> {
         self.descend()?;
         loop {
-            // A workspace that is being deleted must not pass for a smaller one.
-            self.tree.check_running()?;
-            let has_room = self.depth.is_none_or(|depth| self.levels.len() < depth);
+            // A workspace that is being deleted must give an error, not an incomplete listing.
+            self.tree.check_cancelled()?;
+            let may_descend = self.depth.is_none_or(|depth| self.levels.len() < depth);
             let Some(level) = self.levels.last_mut() else { return Ok(None) };
             let Some(name) = level.names.next() else {
                 self.levels.pop();
                 continue;
             };
             let path = level.path.join(&name);
-            let info = match level.folder.stat(&name) {
-                Err(error) if (self.may_pass)(&error) => continue,
+            let info = match level.directory.stat(&name) {
+                Err(error) if (self.may_skip)(&error) => continue,
                 found => found.map_err(cannot("read", &path))?,
             };
-            if !level.ignored.has(&path, info.is_directory()) {
-                self.next_level = (info.is_directory() && has_room).then(|| name.clone());
-                let (folder, entry) = (level.folder.clone(), Entry { path, info });
-                return Ok(Some(Found { folder, name, entry }));
+            if !level.ignore_rules.ignores(&path, info.is_directory()) {
+                self.next_level = (info.is_directory() && may_descend).then(|| name.clone());
+                let directory = level.directory.clone();
+                let entry = FileEntry { path, info };
+                return Ok(Some(WalkEntry { directory, name, entry }));
             }
         }
     }
@@ -95,18 +102,26 @@ impl<'a> Walk<'a> {
         };
         check_depth(self.levels.len())?;
         let path = level.path.join(&name);
-        match level.folder.enter(&name).and_then(|it| Level::new(it, path.clone(), &level.ignored))
+        match level
+            .directory
+            .enter(&name)
+            .and_then(|directory| OpenLevel::new(directory, path.clone(), &level.ignore_rules))
         {
-            Err(error) if (self.may_pass)(&error) => {}
-            below => self.levels.push(below.map_err(cannot("list", &path))?),
+            Err(error) if (self.may_skip)(&error) => {}
+            child => self.levels.push(child.map_err(cannot("list", &path))?),
         }
         Ok(())
     }
 }
 
-impl Level {
-    fn new(folder: Handle, path: PathBuf, above: &Ignored) -> io::Result<Self> {
-        let (names, ignored) = (folder.names()?.into_iter(), above.within(&folder, &path));
-        Ok(Self { folder, path, names, ignored })
+impl OpenLevel {
+    fn new(
+        directory: DirectoryHandle,
+        path: PathBuf,
+        parent_rules: &IgnoreRules,
+    ) -> io::Result<Self> {
+        let names = directory.names()?.into_iter();
+        let ignore_rules = parent_rules.enter(&directory, &path);
+        Ok(Self { directory, path, names, ignore_rules })
     }
 }

@@ -17,14 +17,14 @@ use rustix::{
 use tokio::net::unix::pipe;
 
 use super::{
-    disk::path_of,
-    draft::TEMPORARY_PREFIX,
-    error::{cannot, is_out_of_reach},
-    folder::Handle,
-    ignored::Ignored,
-    source::Outlet,
-    tree::{LastLink, Tree, check_depth},
-    walk::Scope,
+    directory::DirectoryHandle,
+    disk::proc_path,
+    error::{cannot, is_inaccessible},
+    ignore_rules::IgnoreRules,
+    pending_file::TEMPORARY_PREFIX,
+    sender::StreamSender,
+    tree::{FileTree, LastLink, check_depth},
+    walk::WalkScope,
 };
 
 /// How many directories one watch may cover.
@@ -32,86 +32,103 @@ const MAX_DIRECTORIES: usize = 16_384;
 const BUFFER_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum EventKind {
+pub enum FileEventKind {
     Created,
     Modified,
     Removed,
+    /// The kernel dropped events, so the client should list the directory again.
     Overflow,
 }
 
+/// A change under a watched directory.
 #[derive(PartialEq, Eq)]
-pub struct Event {
+pub struct FileEvent {
     pub path: PathBuf,
-    pub kind: EventKind,
+    pub kind: FileEventKind,
     pub is_directory: bool,
 }
 
 #[derive(Clone)]
-struct Watched {
+struct WatchedDirectory {
     path: PathBuf,
-    /// That of its entries, from 1.
+    /// The depth of its entries below the root of the watch, starting from 1.
     depth: usize,
-    ignored: Ignored,
+    ignore_rules: IgnoreRules,
 }
 
 struct Watcher<'a> {
-    tree: &'a Tree,
-    scope: Scope,
+    tree: &'a FileTree,
+    scope: WalkScope,
     inotify: &'a pipe::Receiver,
-    watched: HashMap<i32, Watched>,
-    out: &'a Outlet<Option<Event>>,
+    /// The directories, by inotify watch descriptor.
+    watched: HashMap<i32, WatchedDirectory>,
+    sender: &'a StreamSender<Option<FileEvent>>,
 }
 
-impl Tree {
-    /// Sends None once the watch is in place. It ends well with the sandbox or the directory.
-    pub fn watch(&self, path: &Path, scope: Scope, out: &Outlet<Option<Event>>) -> Result<()> {
-        let (place, _) = self.find(path, LastLink::Follow)?;
-        let failed = cannot::<io::Error>("watch", path);
-        let inotify = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).map_err(refused);
-        let inotify = inotify.and_then(pipe::Receiver::from_owned_fd_unchecked);
-        let inotify = inotify.map_err(&failed)?;
-        let top = Watched { path: place.path.clone(), depth: 1, ignored: scope.ignored(&place) };
-        let watched = HashMap::new();
-        let mut watcher = Watcher { tree: self, scope, inotify: &inotify, watched, out };
-        watcher.add(&place.enter()?, top.clone(), false).map_err(&failed)?;
-        // The kernel does not report the end of a directory that is held open.
-        drop(place);
-        out.send(None)?;
+/// Streams the changes under `path`. It first sends `None`, once the watch is in place. It returns
+/// without an error when the sandbox ends or the directory is removed.
+pub fn watch(
+    tree: &FileTree,
+    path: &Path,
+    scope: WalkScope,
+    sender: &StreamSender<Option<FileEvent>>,
+) -> Result<()> {
+    let (resolved, _) = tree.find(path, LastLink::Follow)?;
+    let failed = cannot::<io::Error>("watch", path);
+    let inotify = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).map_err(watch_error);
+    let inotify = inotify.and_then(pipe::Receiver::from_owned_fd_unchecked);
+    let inotify = inotify.map_err(&failed)?;
+    let root = WatchedDirectory {
+        path: resolved.path.clone(),
+        depth: 1,
+        ignore_rules: scope.ignore_rules(&resolved),
+    };
+    let watched = HashMap::new();
+    let mut watcher = Watcher { tree: tree, scope, inotify: &inotify, watched, sender };
+    watcher.add(&resolved.enter()?, root.clone(), false).map_err(&failed)?;
+    // The kernel does not report the removal of a directory that is still open.
+    drop(resolved);
+    sender.send(None)?;
 
-        let mut buffer = vec![MaybeUninit::uninit(); BUFFER_BYTES];
-        let mut reader = inotify::Reader::new(&inotify, &mut buffer);
-        let mut follow = || -> Result<()> {
-            while !watcher.watched.is_empty() {
-                self.check_running()?;
-                match reader.next() {
-                    Err(Errno::AGAIN) => {
-                        self.wait(inotify.readable())?.map_err(&failed)?;
-                        // Clears the readiness. The loop then reads until nothing is left.
-                        inotify.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into())).ok();
-                    }
-                    Err(error) => return Err(failed(error.into())),
-                    Ok(event) if event.events().contains(ReadFlags::QUEUE_OVERFLOW) => {
-                        watcher.start_over(top.clone())?;
-                    }
-                    Ok(event) => {
-                        let name = event.file_name().map(|it| OsStr::from_bytes(it.to_bytes()));
-                        watcher.handle(event.wd(), event.events(), name)?;
-                    }
+    let mut buffer = vec![MaybeUninit::uninit(); BUFFER_BYTES];
+    let mut reader = inotify::Reader::new(&inotify, &mut buffer);
+    let mut follow = || -> Result<()> {
+        while !watcher.watched.is_empty() {
+            tree.check_cancelled()?;
+            match reader.next() {
+                Err(Errno::AGAIN) => {
+                    tree.wait(inotify.readable())?.map_err(&failed)?;
+                    // Clear the readiness flag. The loop then reads until no event is left.
+                    inotify.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into())).ok();
+                }
+                Err(error) => return Err(failed(error.into())),
+                Ok(event) if event.events().contains(ReadFlags::QUEUE_OVERFLOW) => {
+                    watcher.restart(root.clone())?;
+                }
+                Ok(event) => {
+                    let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
+                    watcher.handle_event(event.wd(), event.events(), name)?;
                 }
             }
-            Ok(())
-        };
-        follow().or_else(|failure| if self.stop.is_cancelled() { Ok(()) } else { Err(failure) })
-    }
+        }
+        Ok(())
+    };
+    follow().or_else(|error| if tree.check_cancelled().is_err() { Ok(()) } else { Err(error) })
 }
 
 impl Watcher<'_> {
-    /// Watches a directory and those below. What a `new` one holds came unseen, and is reported.
-    fn add(&mut self, folder: &Handle, mut watched: Watched, new: bool) -> io::Result<()> {
+    /// Watches a directory and those below it. The entries of a new directory may have been created
+    /// before the watch began, so with `is_new` they are reported.
+    fn add(
+        &mut self,
+        directory: &DirectoryHandle,
+        mut watched: WatchedDirectory,
+        is_new: bool,
+    ) -> io::Result<()> {
         let count = self.watched.len() + 1;
         ApiError::check_limit("the number of watched directories", count, MAX_DIRECTORIES)
             .and(check_depth(watched.depth - 1))
-            .and(self.tree.check_running())
+            .and(self.tree.check_cancelled())
             .map_err(io::Error::other)?;
         let flags = WatchFlags::CREATE
             | WatchFlags::MODIFY
@@ -120,21 +137,26 @@ impl Watcher<'_> {
             | WatchFlags::DELETE
             | WatchFlags::MOVE_SELF
             | WatchFlags::EXCL_UNLINK;
-        let id = inotify::add_watch(self.inotify, path_of(folder.fd()?), flags).map_err(refused)?;
-        watched.ignored = watched.ignored.within(folder, &watched.path);
+        let id = inotify::add_watch(self.inotify, proc_path(directory.fd()?), flags)
+            .map_err(watch_error)?;
+        watched.ignore_rules = watched.ignore_rules.enter(directory, &watched.path);
         self.watched.insert(id, watched.clone());
-        for name in folder.names()? {
-            let Ok(info) = folder.stat(&name) else { continue };
-            let (path, is_directory) = (watched.path.join(&name), info.is_directory());
-            if watched.ignored.has(&path, is_directory) {
+        for name in directory.names()? {
+            let Ok(info) = directory.stat(&name) else { continue };
+            let path = watched.path.join(&name);
+            let is_directory = info.is_directory();
+            if watched.ignore_rules.ignores(&path, is_directory) {
                 continue;
             }
-            if new {
-                self.send(&path, EventKind::Created, is_directory).map_err(io::Error::other)?;
+            if is_new {
+                self.send(&path, FileEventKind::Created, is_directory).map_err(io::Error::other)?;
             }
-            if is_directory && let Some(below) = self.below(&watched, path) {
-                match folder.enter(&name).and_then(|folder| self.add(&folder, below, new)) {
-                    Err(error) if is_out_of_reach(&error) => {}
+            if is_directory && let Some(child) = self.child(&watched, path) {
+                match directory
+                    .enter(&name)
+                    .and_then(|directory| self.add(&directory, child, is_new))
+                {
+                    Err(error) if is_inaccessible(&error) => {}
                     added => added?,
                 }
             }
@@ -142,83 +164,96 @@ impl Watcher<'_> {
         Ok(())
     }
 
-    /// Like `add`, for a directory that may since have gone, or become a link.
-    fn add_path(&mut self, watched: Watched, new: bool) -> Result<()> {
+    /// Like [`Self::add`], for a directory that may since have been removed or replaced by a link.
+    fn add_path(&mut self, watched: WatchedDirectory, is_new: bool) -> Result<()> {
         let path = watched.path.clone();
-        let found = self.tree.find(&path, LastLink::Keep).ok().filter(|(it, _)| it.path == path);
-        let Some((place, _)) = found else { return Ok(()) };
-        match place.folder.enter(&place.name).and_then(|folder| self.add(&folder, watched, new)) {
-            Err(error) if is_out_of_reach(&error) => Ok(()),
+        let Ok((resolved, _)) = self.tree.find(&path, LastLink::NoFollow) else { return Ok(()) };
+        if resolved.path != path {
+            return Ok(());
+        }
+        match resolved
+            .directory
+            .enter(&resolved.name)
+            .and_then(|directory| self.add(&directory, watched, is_new))
+        {
+            Err(error) if is_inaccessible(&error) => Ok(()),
             added => added.map_err(cannot("watch", &path)),
         }
     }
 
-    fn below(&self, above: &Watched, path: PathBuf) -> Option<Watched> {
-        let has_room = self.scope.depth.is_none_or(|depth| above.depth < depth);
-        has_room.then(|| Watched { path, depth: above.depth + 1, ignored: above.ignored.clone() })
+    fn child(&self, parent: &WatchedDirectory, path: PathBuf) -> Option<WatchedDirectory> {
+        let may_descend = self.scope.depth.is_none_or(|depth| parent.depth < depth);
+        may_descend.then(|| WatchedDirectory {
+            path,
+            depth: parent.depth + 1,
+            ignore_rules: parent.ignore_rules.clone(),
+        })
     }
 
-    /// A watch follows its directory, which may have been moved out of the workspace.
-    fn forget(&mut self, path: &Path) {
+    /// Removes the watches at and under `path`. A watch follows its directory, which may have been
+    /// moved out of the workspace.
+    fn unwatch(&mut self, path: &Path) {
         for (id, _) in self.watched.extract_if(|_, watched| watched.path.starts_with(path)) {
             inotify::remove_watch(self.inotify, id).ok();
         }
     }
 
-    fn start_over(&mut self, top: Watched) -> Result<()> {
-        let path = top.path.clone();
-        self.forget(&path);
-        self.add_path(top, false)?;
-        self.send(&path, EventKind::Overflow, true)
+    fn restart(&mut self, root: WatchedDirectory) -> Result<()> {
+        let path = root.path.clone();
+        self.unwatch(&path);
+        self.add_path(root, false)?;
+        self.send(&path, FileEventKind::Overflow, true)
     }
 
-    fn handle(&mut self, id: i32, flags: ReadFlags, name: Option<&OsStr>) -> Result<()> {
+    fn handle_event(&mut self, id: i32, flags: ReadFlags, name: Option<&OsStr>) -> Result<()> {
         let Some(watched) = self.watched.get(&id).cloned() else { return Ok(()) };
         let Some(name) = name else {
             if watched.depth == 1 && flags.intersects(ReadFlags::IGNORED | ReadFlags::MOVE_SELF) {
-                self.forget(&watched.path);
-                self.send(&watched.path, EventKind::Removed, true)?;
+                self.unwatch(&watched.path);
+                self.send(&watched.path, FileEventKind::Removed, true)?;
             } else if flags.contains(ReadFlags::IGNORED) {
                 self.watched.remove(&id);
             }
             return Ok(());
         };
         let kind = if flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) {
-            EventKind::Created
+            FileEventKind::Created
         } else if flags.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM) {
-            EventKind::Removed
+            FileEventKind::Removed
         } else {
-            EventKind::Modified
+            FileEventKind::Modified
         };
-        let (path, is_directory) = (watched.path.join(name), flags.contains(ReadFlags::ISDIR));
-        if is_draft(name, kind) || watched.ignored.has(&path, is_directory) {
+        let path = watched.path.join(name);
+        let is_directory = flags.contains(ReadFlags::ISDIR);
+        if is_pending_file(name, kind) || watched.ignore_rules.ignores(&path, is_directory) {
             return Ok(());
         }
         self.send(&path, kind, is_directory)?;
         if is_directory && flags.contains(ReadFlags::MOVED_FROM) {
-            self.forget(&path);
+            self.unwatch(&path);
         } else if is_directory
-            && kind == EventKind::Created
-            && let Some(below) = self.below(&watched, path)
+            && kind == FileEventKind::Created
+            && let Some(child) = self.child(&watched, path)
         {
-            self.add_path(below, true)?;
+            self.add_path(child, true)?;
         }
         Ok(())
     }
 
-    fn send(&self, path: &Path, kind: EventKind, is_directory: bool) -> Result<()> {
-        self.out.send(Some(Event { path: path.into(), kind, is_directory }))
+    fn send(&self, path: &Path, kind: FileEventKind, is_directory: bool) -> Result<()> {
+        self.sender.send(Some(FileEvent { path: path.into(), kind, is_directory }))
     }
 }
 
-/// The kernel calls a file that has no name yet `#` and its inode number.
-fn is_draft(name: &OsStr, kind: EventKind) -> bool {
-    let number = name.as_bytes().strip_prefix(b"#").filter(|_| kind == EventKind::Modified);
+/// Whether an event is about a file that an upload is still writing. The kernel reports a file
+/// without a name as `#` and its inode number.
+fn is_pending_file(name: &OsStr, kind: FileEventKind) -> bool {
+    let number = name.as_bytes().strip_prefix(b"#").filter(|_| kind == FileEventKind::Modified);
     name.as_bytes().starts_with(TEMPORARY_PREFIX.as_bytes())
-        || number.is_some_and(|it| !it.is_empty() && it.iter().all(u8::is_ascii_digit))
+        || number.is_some_and(|digits| !digits.is_empty() && digits.iter().all(u8::is_ascii_digit))
 }
 
-fn refused(error: Errno) -> io::Error {
+fn watch_error(error: Errno) -> io::Error {
     if !matches!(error, Errno::NOSPC | Errno::MFILE) {
         return error.into();
     }

@@ -1,11 +1,11 @@
 //! Writes one root of a checkpoint as a tar.
 
 mod output;
-mod pax;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use agentd_tar::pax::{BLOCK_BYTES, FileLayout, ModifiedTime, PaxHeader, PaxKind};
 use bytes::Bytes;
 use tokio::sync::mpsc::Sender;
 
@@ -14,10 +14,9 @@ use crate::format::directory::{Attributes, Entry, Extent, Node};
 use crate::format::tree::{LinkTable, StoredRoot};
 use crate::walk::{Item, Walk};
 use crate::{Error, Progress, Result};
-use output::Output;
-use pax::{BLOCK, Header, Kind, Layout};
+use output::ArchiveOutput;
 
-/// Ends early and without an error if the receiver is dropped.
+/// Sends the archive to `tar`. If the receiver is dropped, it stops early and without an error.
 pub fn export(
     mut reader: Reader,
     root: &StoredRoot,
@@ -36,79 +35,98 @@ fn write(
     tar: &Sender<Bytes>,
     progress: &Progress,
 ) -> Result<()> {
-    // A first pass finds the total, and refuses a malformed tree before any of it is sent.
+    // A first pass computes the total size, and rejects a malformed tree before any of it is sent.
     let mut total = 0;
-    members(reader, root, tar, |_, _, extents| {
+    for_each_member(reader, root, tar, |_, _, extents| {
         total += extents.iter().map(|extent| u64::from(extent.chunk.length)).sum::<u64>();
         Ok(())
     })?;
     progress.expect(total);
 
-    let mut output = Output::new(tar, progress);
-    members(reader, root, tar, |reader, header, extents| {
-        output.bytes(reader, header.encode())?;
-        let Kind::File(layout) = &header.kind else { return Ok(()) };
+    let mut output = ArchiveOutput::new(tar, progress);
+    for_each_member(reader, root, tar, |reader, header, extents| {
+        output.write_bytes(reader, header.encode())?;
+        let PaxKind::File(layout) = &header.kind else { return Ok(()) };
         let mut extents = extents.iter().peekable();
-        for region in &layout.regions {
+        for region in layout.regions() {
             let mut end = region.start;
-            while let Some(Extent { offset, chunk }) = extents.next_if(|e| e.offset < region.end) {
-                output.zeros(reader, offset - end)?;
-                output.chunk(reader, *chunk)?;
+            while let Some(Extent { offset, chunk }) =
+                extents.next_if(|extent| extent.offset < region.end)
+            {
+                output.write_zeros(reader, offset - end)?;
+                output.write_chunk(reader, *chunk)?;
                 end = offset + u64::from(chunk.length);
             }
-            output.zeros(reader, region.end.next_multiple_of(BLOCK) - end)?;
+            output.write_zeros(reader, region.end.next_multiple_of(BLOCK_BYTES) - end)?;
         }
         Ok(())
     })?;
-    output.zeros(reader, 2 * BLOCK)?;
+    output.write_zeros(reader, 2 * BLOCK_BYTES)?;
     output.flush(reader)
 }
 
-/// Visits each member of the archive, with the contents that follow its header.
-fn members(
+/// Calls `visit` with the header of each member, and the extents whose contents follow that header.
+fn for_each_member(
     reader: &mut Reader,
     root: &StoredRoot,
     tar: &Sender<Bytes>,
-    mut visit: impl FnMut(&Reader, Header, &[Extent]) -> Result<()>,
+    mut visit: impl FnMut(&Reader, PaxHeader, &[Extent]) -> Result<()>,
 ) -> Result<()> {
     let table = LinkTable::decode(&reader.blob(&root.links)?);
-    let mut links = Links::new(table.map_err(|fault| reader.damaged(fault))?);
+    let mut links = HardLinks::new(table.map_err(|fault| reader.damaged(fault))?);
     let mut walk = Walk::new(None, &root.listing);
     while let Some([_, Some(Item { entry, directory })]) = walk.next(reader)? {
         if tar.is_closed() {
             return Err(Error::Aborted);
         }
-        let of_symlink;
+        let symlink_attributes;
         let (kind, attributes) = match (&entry.node, &directory) {
-            (_, Some(attributes)) => (Kind::Directory, attributes),
+            (_, Some(attributes)) => (PaxKind::Directory, attributes),
             (Node::File { attributes, size, extents }, _) => {
-                (Kind::File(Layout::new(*size, extents)), attributes)
+                (PaxKind::File(file_layout(*size, extents)), attributes)
             }
-            (Node::Fifo { attributes }, _) => (Kind::Fifo, attributes),
+            (Node::Fifo { attributes }, _) => (PaxKind::Fifo, attributes),
             (Node::Symlink { modified, target }, _) => {
-                of_symlink = Attributes { mode: 0o777, modified: *modified, xattrs: Vec::new() };
-                (Kind::Symlink(target.as_bytes()), &of_symlink)
+                symlink_attributes =
+                    Attributes { mode: 0o777, modified: *modified, xattrs: Vec::new() };
+                (PaxKind::Symlink(target.as_bytes()), &symlink_attributes)
             }
             (Node::Directory { .. }, None) => continue,
         };
         let path = walk.path();
         match links.original(path, &entry).filter(|_| directory.is_none()) {
             Some(original) => {
-                visit(reader, Header { path, kind: Kind::HardLink(original), attributes }, &[])?
+                visit(reader, header(path, PaxKind::HardLink(original), attributes), &[])?
             }
-            None => visit(reader, Header { path, kind, attributes }, entry.node.extents())?,
+            None => visit(reader, header(path, kind, attributes), entry.node.extents())?,
         }
     }
     Ok(())
 }
 
-/// The first name that the walk met of each hard-linked file.
-struct Links {
+fn file_layout(size: u64, extents: &[Extent]) -> FileLayout {
+    let range = |extent: &Extent| extent.offset..extent.offset + u64::from(extent.chunk.length);
+    FileLayout::new(size, extents.iter().map(range))
+}
+
+fn header<'a>(path: &'a [u8], kind: PaxKind<'a>, attributes: &'a Attributes) -> PaxHeader<'a> {
+    let Attributes { mode, modified, xattrs } = attributes;
+    PaxHeader {
+        path,
+        kind,
+        mode: *mode,
+        modified: ModifiedTime { seconds: modified.seconds, nanoseconds: modified.nanoseconds },
+        xattrs: xattrs.iter().map(|(name, value)| (name.as_bytes(), &value[..])).collect(),
+    }
+}
+
+/// Remembers the first name under which the walk found each hard-linked file.
+struct HardLinks {
     groups: HashMap<Vec<u8>, usize>,
     originals: HashMap<usize, (Vec<u8>, Arc<Entry>)>,
 }
 
-impl Links {
+impl HardLinks {
     fn new(table: LinkTable) -> Self {
         let groups = table.0.into_iter().enumerate();
         let groups =
@@ -116,11 +134,12 @@ impl Links {
         Self { groups: groups.collect(), originals: HashMap::new() }
     }
 
-    /// The earlier name that `path` is a link to.
+    /// Returns the earlier name that `path` is a hard link to, if there is one.
     fn original(&mut self, path: &[u8], entry: &Arc<Entry>) -> Option<&[u8]> {
         let group = self.originals.entry(*self.groups.get(path)?);
         let (name, first) = group.or_insert_with(|| (path.to_vec(), entry.clone()));
-        // Names differ if the file changed under the capture.
+        // Two names of one file have different contents if the file changed while it was being
+        // captured.
         (name != path && first.node == entry.node).then_some(name)
     }
 }

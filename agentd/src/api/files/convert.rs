@@ -13,7 +13,9 @@ use prost_types::Timestamp;
 
 use crate::{
     disk::MAX_PATH_BYTES,
-    files::{Entry, Event, EventKind, Kind, Limited, Line, MAX_DEPTH},
+    files::{
+        FileEntry, FileEvent, FileEventKind, FileKind, FileTime, GrepLine, Limited, MAX_DEPTH,
+    },
 };
 
 /// How many entries or lines a call returns, unless it asks for another number.
@@ -59,15 +61,15 @@ fn bytes(path: PathBuf) -> Bytes {
     path.into_os_string().into_vec().into()
 }
 
-impl From<Entry> for v1::FileInfo {
-    fn from(Entry { path, info }: Entry) -> Self {
+impl From<FileEntry> for v1::FileInfo {
+    fn from(FileEntry { path, info }: FileEntry) -> Self {
         let kind = match info.kind {
-            Kind::File => v1::FileKind::File,
-            Kind::Directory => v1::FileKind::Directory,
-            Kind::Symlink => v1::FileKind::Symlink,
-            Kind::Special => v1::FileKind::Special,
+            FileKind::File => v1::FileKind::File,
+            FileKind::Directory => v1::FileKind::Directory,
+            FileKind::Symlink => v1::FileKind::Symlink,
+            FileKind::Special => v1::FileKind::Special,
         };
-        let (seconds, nanos) = info.modified;
+        let FileTime { seconds, nanoseconds: nanos } = info.modified;
         Self {
             path: bytes(path),
             kind: kind.into(),
@@ -79,19 +81,19 @@ impl From<Entry> for v1::FileInfo {
     }
 }
 
-impl From<Line> for v1::FoundLine {
-    fn from(Line { path, number, text, partial, context }: Line) -> Self {
+impl From<GrepLine> for v1::FoundLine {
+    fn from(GrepLine { path, number, text, partial, context }: GrepLine) -> Self {
         Self { path: bytes(path), number, text, partial, context }
     }
 }
 
-impl From<Event> for v1::FileEvent {
-    fn from(Event { path, kind, is_directory }: Event) -> Self {
+impl From<FileEvent> for v1::FileEvent {
+    fn from(FileEvent { path, kind, is_directory }: FileEvent) -> Self {
         let kind = match kind {
-            EventKind::Created => v1::FileEventKind::Created,
-            EventKind::Modified => v1::FileEventKind::Modified,
-            EventKind::Removed => v1::FileEventKind::Removed,
-            EventKind::Overflow => v1::FileEventKind::Overflow,
+            FileEventKind::Created => v1::FileEventKind::Created,
+            FileEventKind::Modified => v1::FileEventKind::Modified,
+            FileEventKind::Removed => v1::FileEventKind::Removed,
+            FileEventKind::Overflow => v1::FileEventKind::Overflow,
         };
         Self { path: bytes(path), kind: kind.into(), directory: is_directory }
     }

@@ -10,7 +10,7 @@ use tonic::{Request, Status, Streaming, codegen::BoxStream};
 
 use self::convert::{depth, limit, mode, path, untruncated};
 use super::{Api, Reply, inbound};
-use crate::files::{Grep, Outlet, Piece, Scope, Source, Tree};
+use crate::files::{self, FileChunk, FileSource, FileTree, GrepQuery, StreamSender, WalkScope};
 
 /// The most entries, lines or events in one response, and how many are read ahead of a client.
 const BATCH: usize = 256;
@@ -28,9 +28,10 @@ impl FileService for Api {
     ) -> Reply<BoxStream<v1::ListFilesResponse>> {
         let asked = request.into_inner();
         let (path, limit) = (path(&asked.path)?, limit(asked.limit));
-        let scope = Scope { depth: depth(asked.depth.max(1))?, skip_ignored: asked.skip_ignored };
+        let scope =
+            WalkScope { depth: depth(asked.depth.max(1))?, skip_ignored: asked.skip_ignored };
         let source = self.registry.files(&asked.r#ref.parse()?).await?;
-        let list = move |tree: &Tree, out: &_| tree.list(&path, scope, limit, out);
+        let list = move |tree: &FileTree, out: &_| files::list(tree, &path, scope, limit, out);
         self.batches(source, list, |checkpoint, batch| {
             let (entries, truncated) = untruncated(batch);
             v1::ListFilesResponse { checkpoint, entries, truncated }
@@ -46,7 +47,7 @@ impl FileService for Api {
         let path = path(&asked.path)?;
         let source = self.registry.files(&asked.r#ref.parse()?).await?;
         let checkpoint = source.checkpoint();
-        let file = source.run(move |tree| tree.stat(&path, asked.follow)).await?;
+        let file = source.run(move |tree| files::stat(tree, &path, asked.follow)).await?;
         Ok(v1::StatFileResponse { checkpoint, file: Some(file.into()) }.into())
     }
 
@@ -57,8 +58,10 @@ impl FileService for Api {
         let asked = request.into_inner();
         let path = path(&asked.path)?;
         let source = self.registry.files(&asked.r#ref.parse()?).await?;
-        let read = move |tree: &Tree, out: &_| tree.read(&path, asked.offset, asked.length, out);
-        self.pieces(source, read, |checkpoint, Piece { entry, data }| v1::ReadFileResponse {
+        let read = move |tree: &FileTree, out: &_| {
+            files::read(tree, &path, asked.offset, asked.length, out)
+        };
+        self.pieces(source, read, |checkpoint, FileChunk { entry, data }| v1::ReadFileResponse {
             checkpoint,
             file: entry.map(Into::into),
             data,
@@ -74,8 +77,8 @@ impl FileService for Api {
         let (path, limit) = (path(&asked.path)?, limit(asked.limit));
         ApiError::check_limit("the pattern's length", asked.pattern.len(), MAX_PATTERN_BYTES)?;
         let source = self.registry.files(&asked.r#ref.parse()?).await?;
-        let glob = move |tree: &Tree, out: &_| {
-            tree.glob(&path, &asked.pattern, !asked.include_ignored, limit, out)
+        let glob = move |tree: &FileTree, out: &_| {
+            files::glob(tree, &path, &asked.pattern, !asked.include_ignored, limit, out)
         };
         self.batches(source, glob, |checkpoint, batch| {
             let (entries, truncated) = untruncated(batch);
@@ -94,7 +97,7 @@ impl FileService for Api {
         ApiError::check_limit("the pattern's length", asked.pattern.len(), MAX_PATTERN_BYTES)?;
         ApiError::check_limit("the length of the globs", globs, MAX_PATTERN_BYTES)?;
         ApiError::check_limit("the number of context lines", context, MAX_CONTEXT_LINES)?;
-        let grep = Grep {
+        let grep = GrepQuery {
             pattern: asked.pattern,
             literal: asked.literal,
             ignore_case: asked.ignore_case,
@@ -104,7 +107,7 @@ impl FileService for Api {
             limit: limit(asked.limit),
         };
         let source = self.registry.files(&asked.r#ref.parse()?).await?;
-        let grep = move |tree: &Tree, out: &_| tree.grep(&path, &grep, out);
+        let grep = move |tree: &FileTree, out: &_| files::grep(tree, &path, &grep, out);
         self.batches(source, grep, |checkpoint, batch| {
             let (lines, truncated) = untruncated(batch);
             v1::GrepFilesResponse { checkpoint, lines, truncated }
@@ -119,7 +122,8 @@ impl FileService for Api {
         let asked = request.into_inner();
         let path = path(&asked.path)?;
         let source = self.registry.files(&asked.r#ref.parse()?).await?;
-        let pack = move |tree: &Tree, out: &_| tree.pack(&path, asked.skip_ignored, out);
+        let pack =
+            move |tree: &FileTree, out: &_| files::pack(tree, &path, asked.skip_ignored, out);
         self.pieces(source, pack, |checkpoint, data| v1::DownloadTreeResponse { checkpoint, data })
             .await
     }
@@ -130,9 +134,10 @@ impl FileService for Api {
     ) -> Reply<BoxStream<v1::WatchFilesResponse>> {
         let asked = request.into_inner();
         let path = path(&asked.path)?;
-        let scope = Scope { depth: depth(asked.depth)?, skip_ignored: !asked.include_ignored };
+        let scope = WalkScope { depth: depth(asked.depth)?, skip_ignored: !asked.include_ignored };
         let source = self.registry.live_files(&asked.r#ref.parse()?).await?;
-        let mut events = source.stream(BATCH, move |tree, out| tree.watch(&path, scope, out));
+        let mut events =
+            source.stream(BATCH, move |tree, out| files::watch(tree, &path, scope, out));
         events.next().await.transpose()?;
         let batches = stream::iter([Vec::new()]).chain(events.ready_chunks(BATCH));
         let responses = batches.map(|batch| {
@@ -154,7 +159,9 @@ impl FileService for Api {
         let (mode, default_mode) = (mode(asked.mode)?, mode(asked.default_mode)?);
         let variables = inbound::variables(asked.variables, asked.ambient_variables)?;
         let pieces = upload((asked.data, asked.last), rest, |it| (it.data, it.last));
-        let write = move |tree: &Tree| tree.write(&path, mode, default_mode, tree.incoming(pieces));
+        let write = move |tree: &FileTree| {
+            files::write(tree, &path, mode, default_mode, files::upload_reader(tree, pieces))
+        };
         let file = self.registry.change_files(&reference, variables, write).await?;
         Ok(v1::WriteFileResponse { file: Some(file.into()) }.into())
     }
@@ -168,7 +175,8 @@ impl FileService for Api {
         let (path, reference) = (path(&asked.path)?, asked.r#ref.parse()?);
         let variables = inbound::variables(asked.variables, asked.ambient_variables)?;
         let pieces = upload((asked.data, asked.last), rest, |it| (it.data, it.last));
-        let unpack = move |tree: &Tree| tree.unpack(&path, tree.incoming(pieces));
+        let unpack =
+            move |tree: &FileTree| files::unpack(tree, &path, files::upload_reader(tree, pieces));
         let done = self.registry.change_files(&reference, variables, unpack).await?;
         Ok(v1::UploadTreeResponse { files: done.files, bytes: done.bytes }.into())
     }
@@ -185,7 +193,8 @@ impl FileService for Api {
             return Err(ApiError::invalid("the text to replace is empty", fix).into());
         }
         let variables = inbound::variables(asked.variables, asked.ambient_variables)?;
-        let edit = move |tree: &Tree| tree.edit(&path, &asked.old_text, &asked.new_text);
+        let edit =
+            move |tree: &FileTree| files::edit(tree, &path, &asked.old_text, &asked.new_text);
         let file = self.registry.change_files(&reference, variables, edit).await?;
         Ok(v1::EditFileResponse { file: Some(file.into()) }.into())
     }
@@ -197,7 +206,7 @@ impl FileService for Api {
         let asked = request.into_inner();
         let (path, reference) = (path(&asked.path)?, asked.r#ref.parse()?);
         let variables = inbound::variables(asked.variables, asked.ambient_variables)?;
-        let make = move |tree: &Tree| tree.make_directory(&path, asked.parents);
+        let make = move |tree: &FileTree| files::make_directory(tree, &path, asked.parents);
         let file = self.registry.change_files(&reference, variables, make).await?;
         Ok(v1::MakeDirectoryResponse { file: Some(file.into()) }.into())
     }
@@ -209,7 +218,7 @@ impl FileService for Api {
         let asked = request.into_inner();
         let (from, to) = (path(&asked.path)?, path(&asked.destination)?);
         let variables = inbound::variables(asked.variables, asked.ambient_variables)?;
-        let rename = move |tree: &Tree| tree.rename(&from, &to, asked.overwrite);
+        let rename = move |tree: &FileTree| files::rename(tree, &from, &to, asked.overwrite);
         let file = self.registry.change_files(&asked.r#ref.parse()?, variables, rename).await?;
         Ok(v1::MoveFileResponse { file: Some(file.into()) }.into())
     }
@@ -221,7 +230,8 @@ impl FileService for Api {
         let asked = request.into_inner();
         let (path, reference) = (path(&asked.path)?, asked.r#ref.parse()?);
         let variables = inbound::variables(asked.variables, asked.ambient_variables)?;
-        let remove = move |tree: &Tree| tree.remove(&path, asked.recursive, asked.missing_ok);
+        let remove =
+            move |tree: &FileTree| files::remove(tree, &path, asked.recursive, asked.missing_ok);
         self.registry.change_files(&reference, variables, remove).await?;
         Ok(v1::RemoveFileResponse {}.into())
     }
@@ -231,8 +241,8 @@ impl Api {
     /// Responds with as many items at once as are ready, and once even if there are none.
     async fn batches<T: Send + 'static, R: Send + 'static>(
         &self,
-        source: Source,
-        work: impl FnOnce(&Tree, &Outlet<T>) -> Result<()> + Send + 'static,
+        source: FileSource,
+        work: impl FnOnce(&FileTree, &StreamSender<T>) -> Result<()> + Send + 'static,
         respond: fn(String, Vec<T>) -> R,
     ) -> Reply<BoxStream<R>> {
         let (_present, checkpoint) = (self.presence.enter(), source.checkpoint());
@@ -247,8 +257,8 @@ impl Api {
     /// Responds with each item. A failure before the first is the call's, which a client may retry.
     async fn pieces<T: Send + 'static, R: Send + 'static>(
         &self,
-        source: Source,
-        work: impl FnOnce(&Tree, &Outlet<T>) -> Result<()> + Send + 'static,
+        source: FileSource,
+        work: impl FnOnce(&FileTree, &StreamSender<T>) -> Result<()> + Send + 'static,
         respond: fn(String, T) -> R,
     ) -> Reply<BoxStream<R>> {
         let (_present, checkpoint) = (self.presence.enter(), source.checkpoint());

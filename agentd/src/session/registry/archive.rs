@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use super::{Presence, Registry};
 use crate::{
-    files::Source,
+    files::FileSource,
     session::{
         Command, Status,
         error::Error,
@@ -76,14 +76,14 @@ impl Archive {
     }
 
     /// The workspace of the base, unless another daemon has newer files.
-    pub async fn base_files(mut self) -> Result<Source> {
+    pub async fn base_files(mut self) -> Result<FileSource> {
         loop {
             self.stored.check_free(self.registry.host())?;
             let checkpoint = self.choose(None, false)?;
             match self.history.browse(&checkpoint, WORKSPACE).await {
                 Ok(top) => {
                     let workspace = self.stored.record.summary.workspace.path;
-                    return Ok(Source::Stored { checkpoint, top, workspace });
+                    return Ok(FileSource::Checkpoint { checkpoint, root: top, workspace });
                 }
                 Err(error) => self.catch_up(error.into()).await?,
             }

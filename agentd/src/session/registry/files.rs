@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Archive, Presence, Registry};
 use crate::{
-    files::{OnDisk, Source, Tree},
+    files::{FileOwner, FileSource, FileTree, LiveWorkspace},
     session::{Live, Variables, error::Error},
 };
 
@@ -18,7 +18,7 @@ const SETTLE_POLL: Duration = Duration::from_millis(20);
 
 impl Registry {
     /// Wakes nothing, and is no activity.
-    pub async fn files(&self, reference: &SessionRef) -> Result<Source> {
+    pub async fn files(&self, reference: &SessionRef) -> Result<FileSource> {
         match self.settled(reference).await? {
             Some(live) => Ok(live),
             None => Archive::open(self, reference).await?.base_files().await,
@@ -26,7 +26,7 @@ impl Registry {
     }
 
     /// The same, for a call that is of no use on a checkpoint.
-    pub async fn live_files(&self, reference: &SessionRef) -> Result<Source> {
+    pub async fn live_files(&self, reference: &SessionRef) -> Result<FileSource> {
         if let Some(live) = self.settled(reference).await? {
             return Ok(live);
         }
@@ -42,7 +42,7 @@ impl Registry {
         &self,
         reference: &SessionRef,
         variables: Variables,
-        change: impl FnOnce(&Tree) -> Result<T> + Send + 'static,
+        change: impl FnOnce(&FileTree) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let visit = self.visit(reference, variables).await?;
         let done = on_disk(&visit).run(move |tree| {
@@ -53,7 +53,7 @@ impl Registry {
     }
 
     /// Waits out a start, a wake or a last checkpoint, before which the base may be out of date.
-    async fn settled(&self, reference: &SessionRef) -> Result<Option<Source>> {
+    async fn settled(&self, reference: &SessionRef) -> Result<Option<FileSource>> {
         let deadline = Instant::now() + SETTLE_TIMEOUT;
         loop {
             match (self.live(reference), self.presence(reference)) {
@@ -73,13 +73,13 @@ fn is_resting(state: State) -> bool {
     matches!(state, State::Hibernated | State::Exited | State::Failed)
 }
 
-fn on_disk(live: &Live) -> Source {
+fn on_disk(live: &Live) -> FileSource {
     let protects_git = (live.sandbox.report().guarantees.iter())
         .any(|it| it.name == "git-settings" && it.status != Enforcement::Unavailable);
-    Source::Disk(OnDisk {
+    FileSource::Live(LiveWorkspace {
         workspace: live.workspace.clone(),
-        owner: live.owner,
-        protects_git_but: protects_git.then(|| live.writable.clone()),
+        owner: live.owner.map(|(uid, gid)| FileOwner { uid, gid }),
+        git_protection_exceptions: protects_git.then(|| live.writable.clone()),
         ended: live.ended.clone(),
     })
 }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use agentd_client::{Replies, v1};
+use agentd_tar::UnpackTotals;
 use bytes::Bytes;
 use futures_util::stream;
 use serde_json::json;
@@ -14,8 +15,9 @@ use tokio::{sync::mpsc, task::spawn_blocking};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::{
-    Target, cat, done, remote,
-    unpack::{self, Written},
+    Target, cat, done,
+    local_write::{write_directory, write_file},
+    remote,
 };
 use crate::{
     CliError, Globals,
@@ -60,7 +62,7 @@ impl Get {
             if is_stdout {
                 return print_archive(replies).await;
             }
-            save(replies, |reply| reply.data, local, |path, tar| unpack::tree(path, tar)).await?
+            save(replies, |reply| reply.data, local, |path, tar| write_directory(path, tar)).await?
         } else {
             let request = v1::ReadFileRequest { r#ref, path, ..Default::default() };
             if is_stdout {
@@ -70,10 +72,10 @@ impl Get {
                 || tokio::fs::metadata(&local).await.is_ok_and(|it| it.is_dir());
             local.extend(name.filter(|_| is_directory));
             let write =
-                move |path: &_, contents: &mut dyn Read| unpack::file(path, found.mode, contents);
+                move |path: &_, contents: &mut dyn Read| write_file(path, found.mode, contents);
             save(client.read_file(request).await?, |reply| reply.data, local, write).await?
         };
-        let Some(Written { files, bytes }) = saved else { return Ok(INTERRUPTED.into()) };
+        let Some(UnpackTotals { files, bytes }) = saved else { return Ok(INTERRUPTED.into()) };
         let checkpoint = present(&checkpoint);
         done(json!({ "checkpoint": checkpoint, "files": files, "bytes": bytes }), globals).await
     }
@@ -100,8 +102,8 @@ async fn save<R>(
     mut replies: Replies<R>,
     data: fn(R) -> Bytes,
     path: PathBuf,
-    write: impl FnOnce(&Path, &mut dyn Read) -> io::Result<Written> + Send + 'static,
-) -> Result<Option<Written>, CliError> {
+    write: impl FnOnce(&Path, &mut dyn Read) -> io::Result<UnpackTotals> + Send + 'static,
+) -> Result<Option<UnpackTotals>, CliError> {
     let (mut ctrl_c, action) = (CtrlC::listen()?, format!("write {}", path.display()));
     let (sender, mut pieces) = mpsc::channel::<io::Result<Bytes>>(PIECES_AHEAD);
     let pieces = stream::poll_fn(move |context| pieces.poll_recv(context));

@@ -5,9 +5,9 @@ mod change;
 mod find;
 mod get;
 mod git;
-mod pack;
+mod local_read;
+mod local_write;
 mod put;
-mod unpack;
 mod watch;
 
 use std::{os::unix::ffi::OsStrExt, path::Path, process::ExitCode};

@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::{fs::File, io::AsyncRead};
 use tokio_util::io::StreamReader;
 
-use super::{Target, done, pack::pack, remote};
+use super::{Target, done, local_read::read_directory, remote};
 use crate::{CliError, Globals, output::file, stdio};
 
 #[derive(Debug, clap::Args)]
@@ -60,7 +60,7 @@ impl Put {
         let (client, r#ref, variables, ambient_variables) =
             self.target.reach_to_change(globals).await?;
         if is_tree || self.tar {
-            let tar = if is_tree { Box::new(pack(self.local.clone())) } else { contents };
+            let tar = if is_tree { Box::new(read_directory(self.local.clone())) } else { contents };
             let request = v1::UploadTreeRequest {
                 r#ref,
                 path: remote(&path),
