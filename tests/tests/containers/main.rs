@@ -1,5 +1,6 @@
 //! Tests in real containers. Run them with `scripts/test --test containers`.
 
+mod format_1;
 mod image;
 mod main_job;
 

@@ -16,6 +16,7 @@ mod errors;
 mod exec;
 mod files;
 mod format_1;
+mod format_1_features;
 mod git;
 mod harness;
 mod history;
