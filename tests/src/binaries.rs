@@ -1,4 +1,4 @@
-//! Where the programs under test and their tools are. Each is made ready once per test run.
+//! Finds the programs under test and the tools that they need. Each is prepared once per test run.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -10,8 +10,8 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is a workspace member")
 }
 
-/// The directory of `agentd`, `sandbox-exec` and `scripted-model`: `AGENTD_BIN_DIR` if that is set,
-/// and otherwise the one beside the test executable, brought up to date.
+/// The directory of `agentd`, `sandbox-exec` and `scripted-model`. It is `AGENTD_BIN_DIR` if that
+/// is set. Otherwise it is Cargo's output directory, and the first call rebuilds the binaries.
 pub fn binaries() -> &'static Path {
     static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("AGENTD_BIN_DIR") {
         Some(directory) => repository().join(directory),
@@ -20,13 +20,21 @@ pub fn binaries() -> &'static Path {
     &DIRECTORY
 }
 
-/// The directory of `node` and `pi`.
+/// The directory of `node`, `pi` and the other tools that `scripts/setup` fetches.
 pub(crate) fn tools() -> &'static Path {
     static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
         run(&mut Command::new(repository().join("scripts/setup")));
         repository().join(".tools/bin").canonicalize().expect("scripts/setup makes .tools/bin")
     });
     &DIRECTORY
+}
+
+/// The directory of the scripts that run `docker` and `podman` in a cleared environment. Only a
+/// test that `scripts/containers` started has one.
+pub(crate) fn engine_wrappers() -> Option<&'static Path> {
+    static DIRECTORY: LazyLock<Option<PathBuf>> =
+        LazyLock::new(|| env::var_os("AGENTD_TEST_ENGINES").map(PathBuf::from));
+    DIRECTORY.as_deref()
 }
 
 /// `cargo test` does not build the binaries of other packages, so they may be missing or stale.
@@ -41,7 +49,8 @@ fn build() -> PathBuf {
     if let Some(profile) = directory.file_name().filter(|name| *name != "debug") {
         cargo.arg("--profile").arg(profile);
     }
-    // These describe the test's package. `ring` is built again whenever one of them changes.
+    // These variables describe the test's package, and Cargo rebuilds `ring` whenever one of them
+    // changes.
     for (name, _) in env::vars_os() {
         let prefixes = ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"];
         if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {

@@ -1,16 +1,17 @@
 //! A real `agentd serve` as the first process of a Docker container.
 
-use crate::{Containers, Engine, Invocation, Session, World, eventually};
+use crate::{ContainerGuard, Engine, Invocation, Session, World, eventually};
 
 const TOKEN: &str = "the-token-of-a-test-container";
 
-/// A container of [`Engine::image`] whose daemon answers. Dropping it removes it and its volumes.
+/// A container of [`Engine::image`] whose daemon is running. Dropping it removes the container and
+/// its volumes.
 pub struct ContainerDaemon {
     /// The container's id.
     pub id: String,
     docker: Invocation,
     client: Invocation,
-    _guard: Containers,
+    _guard: ContainerGuard,
 }
 
 impl ContainerDaemon {
@@ -37,11 +38,7 @@ impl ContainerDaemon {
         let mut port = None;
         eventually("the daemon serves", || {
             let log = daemon.docker("logs").output();
-            let text = String::from_utf8_lossy(&log.stderr);
-            let line = text.lines().find(|line| line.contains("serving"));
-            port = line
-                .and_then(|line| line.split_once("127.0.0.1:"))
-                .map(|(_, rest)| rest.chars().take_while(char::is_ascii_digit).collect::<String>());
+            port = logged_port(&String::from_utf8_lossy(&log.stderr));
             port.is_some() || daemon.inspect(".State.Running") == "false"
         });
         let address = format!("127.0.0.1:{}", port.expect("the daemon ended before it served"));
@@ -76,4 +73,11 @@ impl ContainerDaemon {
     pub fn shell(&self, script: &str) -> String {
         self.docker("exec").words("sh -ec").arg(script).output().succeeds().text()
     }
+}
+
+/// The port that the daemon chose, once its log names it.
+fn logged_port(log: &str) -> Option<String> {
+    let line = log.lines().find(|line| line.contains("serving"))?;
+    let (_, rest) = line.split_once("127.0.0.1:")?;
+    Some(rest.chars().take_while(char::is_ascii_digit).collect())
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{Invocation, Output, Process, Session, eventually, grpc, process_table};
 
-/// A daemon that answers. Dropping it kills it, and shows its log if the test is failing.
+/// A running daemon. Dropping it kills the daemon, and prints its log if the test is failing.
 pub struct Daemon {
     /// Its state directory.
     pub state_dir: PathBuf,
@@ -29,14 +29,16 @@ impl Daemon {
     pub(crate) fn start(serve: Invocation, state_dir: PathBuf, client: Invocation) -> Self {
         let process = serve.clone().spawn();
         let unix_address = format!("unix:{}", state_dir.join("agentd.sock").display());
-        let (mut token, mut addresses) = (String::new(), None);
+        let mut token = String::new();
+        let mut addresses = None;
         eventually("the daemon answers", || {
             assert!(!process.has_exited(), "the daemon ended before it answered");
             token = fs::read_to_string(state_dir.join("token")).unwrap_or_default().trim().into();
             addresses = grpc::block_on(addresses_of(&unix_address, &token));
             addresses.is_some()
         });
-        let tcp_address = addresses.into_iter().flatten().find(|a| !a.starts_with("unix:"));
+        let tcp_address =
+            addresses.into_iter().flatten().find(|address| !address.starts_with("unix:"));
         let tcp_address = tcp_address.expect("the daemon reports its TCP address");
         let client = client.env("AGENTD_ADDR", &unix_address).env("AGENTD_TOKEN", &token);
         Self { state_dir, unix_address, tcp_address, token, process, serve, client }
@@ -64,20 +66,20 @@ impl Daemon {
         self.process.pid()
     }
 
-    /// Whether any process is below it, zombies included. It adopts the orphans of its sessions,
-    /// so without a child it has no descendant.
+    /// Whether it has a child process, zombies included. It adopts the orphans of its sessions, so
+    /// a daemon with no child has no descendant.
     pub fn has_children(&self) -> bool {
         !self.children().is_empty()
     }
 
-    /// Its children: the keeper of each session that is awake, and any orphan that it adopted.
+    /// Its children: the supervisor of each session that is awake, and any orphan that it adopted.
     pub fn children(&self) -> Vec<Pid> {
         process_table::children(self.pid())
     }
 
     /// Waits until no process of any session is left.
     #[track_caller]
-    pub fn until_childless(&self) {
+    pub fn until_no_children(&self) {
         eventually("the daemon has no child", || !self.has_children());
     }
 
@@ -109,10 +111,10 @@ impl Daemon {
 
     /// Kills it with SIGKILL and deletes its state directory, as the loss of its sandbox would.
     #[track_caller]
-    pub fn obliterate(self) {
+    pub fn kill_and_delete_state(self) {
         let state_dir = self.state_dir.clone();
         self.end(Signal::SIGKILL);
-        // A keeper may still be clearing up in there.
+        // A supervisor may still be cleaning up in that directory.
         eventually("the state directory is deleted", || fs::remove_dir_all(&state_dir).is_ok());
     }
 }

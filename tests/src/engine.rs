@@ -3,24 +3,18 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 use std::{env, fmt};
 
 use tempfile::TempDir;
 
-use crate::{Containers, Invocation, World, binaries, repository};
+use crate::binaries::engine_wrappers;
+use crate::{ContainerGuard, Invocation, World, binaries, repository};
 
 const PROGRAMS: [&str; 2] = ["agentd", "sandbox-exec"];
 
-/// The directory of a `docker` and a `podman` that work in a cleared environment.
-pub(crate) fn wrappers() -> Option<&'static Path> {
-    static DIRECTORY: LazyLock<Option<PathBuf>> =
-        LazyLock::new(|| env::var_os("AGENTD_TEST_ENGINES").map(PathBuf::from));
-    DIRECTORY.as_deref()
-}
-
 /// A container engine. It is on the PATH of everything that a [`World`] runs. Other tests use it
-/// at the same time. Containers reach a test's servers with `--network host`; no other network
+/// at the same time. ContainerGuard reach a test's servers with `--network host`; no other network
 /// can be relied on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
@@ -56,7 +50,7 @@ impl Engine {
         build.env("DOCKER_BUILDKIT", "1").args(["build", "--network=host", "--file"]);
         build.arg(repository().join("Dockerfile")).args(["--label", "agentd.test-image=1"]);
         if self == Self::Podman {
-            // Its own format has no health check.
+            // Podman's own image format has no health check.
             build.arg("--format=docker");
         }
         if let Some(node) = self.stand_in("node") {
@@ -65,7 +59,8 @@ impl Engine {
         run(build.args(arguments).arg(context));
     }
 
-    /// What replaces the base image `node` or `rust`, if this engine cannot pull.
+    /// The name of the local image that replaces the base image `node` or `rust`, if this engine
+    /// cannot pull.
     pub fn stand_in(self, base: &str) -> Option<String> {
         env::var_os("AGENTD_TEST_STAND_INS")?;
         let mut script = Command::new(repository().join("scripts/containers-images"));
@@ -74,13 +69,13 @@ impl Engine {
 
     /// A guard for the containers and volumes that match a `--filter`, such as `label=KEY=VALUE`
     /// or `name=PART`.
-    pub fn containers(self, filter: &str) -> Containers {
-        Containers::new(self, filter)
+    pub fn containers(self, filter: &str) -> ContainerGuard {
+        ContainerGuard::new(self.program(), filter)
     }
 
     pub(crate) fn program(self) -> PathBuf {
         let hint = "these tests need container engines: run `scripts/test --test containers`";
-        wrappers().expect(hint).join(self.name())
+        engine_wrappers().expect(hint).join(self.name())
     }
 
     fn make_image(self) -> String {
@@ -109,7 +104,7 @@ impl Engine {
         run(Command::new(&program).arg("import").arg(&archive).arg(&source));
         fs::remove_file(archive).expect("empty the context");
         let from = format!("--build-arg=BINARIES_IMAGE={source}");
-        // The compile stage does not run, but an engine may still look its base up.
+        // The compile stage does not run, but an engine may still look up its base image.
         let unused = format!("--build-arg=RUST_IMAGE={source}");
         self.build(context.path(), &[&from, &unused, "--tag", &image]);
         run(Command::new(&program).args(["rmi", &source]));
@@ -126,7 +121,8 @@ impl fmt::Display for Engine {
 /// Unlike an [`Invocation`], this has no deadline: a cold build takes minutes.
 fn run(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{command:?}: {stdout}{stderr}");
     stdout.into_owned()
 }

@@ -1,4 +1,4 @@
-//! Calling a daemon over gRPC without the project's own client.
+//! Calls a daemon over gRPC without the project's own client.
 
 use tonic::Request;
 use tonic::transport::{Channel, Endpoint};

@@ -1,4 +1,4 @@
-//! A command line that is being put together.
+//! A builder for the command line of a program that a test runs.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};

@@ -5,17 +5,17 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use crate::binaries::tools;
 use crate::{Process, eventually};
 
 const BUCKET: &str = "agentd-test";
-/// How often a first start picks another port, when another test has taken the last.
+/// How many ports the first start tries. Another test may take a port that was free.
 const PORT_ATTEMPTS: usize = 5;
 
 /// An S3 server. Dropping it kills it and deletes its data.
@@ -66,17 +66,17 @@ impl Minio {
 
     /// Freezes it: connections are accepted, and get no answer.
     pub fn pause(&self) {
-        self.process().as_ref().expect("MinIO runs").signal(Signal::SIGSTOP);
+        self.process.lock().as_ref().expect("MinIO runs").signal(Signal::SIGSTOP);
     }
 
     /// Ends a pause. It then acts on the requests that were waiting.
     pub fn resume(&self) {
-        self.process().as_ref().expect("MinIO runs").signal(Signal::SIGCONT);
+        self.process.lock().as_ref().expect("MinIO runs").signal(Signal::SIGCONT);
     }
 
     /// Kills it: connections are refused.
     pub fn stop(&self) {
-        *self.process() = None;
+        *self.process.lock() = None;
     }
 
     /// Starts it again on the same data and address.
@@ -85,10 +85,7 @@ impl Minio {
         eventually("MinIO starts again", || self.launch());
     }
 
-    fn process(&self) -> MutexGuard<'_, Option<Process>> {
-        self.process.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
+    /// Starts the server and waits until it serves. Returns false if it exits instead.
     fn launch(&self) -> bool {
         let mut command = Command::new(tools().join("minio"));
         command.args(["server", "--quiet", "--address", &self.address.to_string(), "data"]);
@@ -104,9 +101,9 @@ impl Minio {
         ]);
         let process = Process::spawn(command, "minio server".into());
         eventually("MinIO serves", || process.has_exited() || self.is_ready().unwrap_or(false));
-        let runs = !process.has_exited();
-        *self.process() = Some(process);
-        runs
+        let is_running = !process.has_exited();
+        *self.process.lock() = Some(process);
+        is_running
     }
 
     fn is_ready(&self) -> std::io::Result<bool> {

@@ -1,4 +1,4 @@
-//! What a finished command left, and assertions on it.
+//! The output and exit status of a finished command, and assertions on them.
 
 use std::fmt;
 use std::process::ExitStatus;
@@ -65,13 +65,13 @@ impl Output {
     #[track_caller]
     pub fn is_refused_with(&self, status: i32, code: &str) -> &Self {
         let error = self.parse(&self.is_refused(status).stderr);
-        let says_something = |field: &Value| field.as_str().is_some_and(|text| !text.is_empty());
+        let has_text = |field: &Value| field.as_str().is_some_and(|text| !text.is_empty());
         let guidance = &error["_agentGuidance"];
         assert!(error["success"] == false && error["code"] == code, "expected {code} from {self}");
         assert!(
-            says_something(&error["error"])
-                && says_something(&error["suggestedAction"])
-                && says_something(&guidance["fix"][0])
+            has_text(&error["error"])
+                && has_text(&error["suggestedAction"])
+                && has_text(&guidance["fix"][0])
                 && guidance["notes"].is_array()
                 && guidance["escalate"].is_boolean(),
             "the error lacks a field: {self}"
@@ -124,7 +124,8 @@ impl Output {
 
 impl fmt::Display for Output {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (stdout, stderr) = (excerpt(&self.stdout), excerpt(&self.stderr));
+        let stdout = excerpt(&self.stdout);
+        let stderr = excerpt(&self.stderr);
         write!(f, "{}\n{}\n--- stdout\n{stdout}\n--- stderr\n{stderr}", self.command, self.status)
     }
 }
@@ -136,7 +137,8 @@ pub(crate) fn excerpt(bytes: &[u8]) -> String {
     if skipped == 0 { text.into_owned() } else { format!("[{skipped} bytes]{text}") }
 }
 
-/// The first reference that is known to be whole, because something follows it.
+/// The first session reference in `stderr`. It counts only once another character follows it,
+/// because until then it may be incomplete.
 pub(crate) fn reference_in(stderr: &[u8]) -> Option<String> {
     let text = String::from_utf8_lossy(stderr);
     let (_, rest) = text.split_once("hs1_")?;

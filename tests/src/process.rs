@@ -12,18 +12,19 @@ use nix::unistd::Pid;
 
 use crate::Output;
 use crate::output::{excerpt, reference_in};
-use crate::wait::Watched;
+use crate::wait::Monitor;
 
+/// What a process has printed so far, and whether it has ended.
 #[derive(Default)]
-pub(crate) struct Progress {
+pub(crate) struct ProcessState {
     pub(crate) stdout: Vec<u8>,
     stderr: Vec<u8>,
     closed_streams: u8,
     exited: bool,
 }
 
-impl Progress {
-    fn is_over(&self) -> bool {
+impl ProcessState {
+    fn has_finished(&self) -> bool {
         self.exited && self.closed_streams == 2
     }
 }
@@ -32,25 +33,26 @@ impl Progress {
 pub struct Process {
     child: Child,
     name: String,
-    progress: Arc<Watched<Progress>>,
+    state: Arc<Monitor<ProcessState>>,
 }
 
 impl Process {
     pub(crate) fn spawn(mut command: Command, name: String) -> Self {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // Its own group, so that a signal which it sends to its group cannot reach the test runner.
+        // The child gets its own process group, so that a signal which it sends to its group cannot
+        // reach the test runner.
         let spawned = command.process_group(0).spawn();
         let mut child = spawned.unwrap_or_else(|error| panic!("cannot start {name}: {error}"));
-        let progress = Watched::shared();
-        collect(child.stdout.take().expect("piped"), progress.clone(), |p| &mut p.stdout);
-        collect(child.stderr.take().expect("piped"), progress.clone(), |p| &mut p.stderr);
+        let state = Monitor::shared();
+        collect(child.stdout.take().expect("piped"), state.clone(), |state| &mut state.stdout);
+        collect(child.stderr.take().expect("piped"), state.clone(), |state| &mut state.stderr);
 
-        let process = Self { child, name, progress: progress.clone() };
+        let process = Self { child, name, state: state.clone() };
         let pid = process.pid();
         thread::spawn(move || {
             // WNOWAIT leaves the reaping to the owner, so the id stays safe to signal.
             let _ = waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT);
-            progress.update(|progress| progress.exited = true);
+            state.update(|state| state.exited = true);
         });
         process
     }
@@ -62,7 +64,7 @@ impl Process {
 
     /// Whether it has ended.
     pub fn has_exited(&self) -> bool {
-        self.progress.get().exited
+        self.state.get().exited
     }
 
     /// Sends it a signal.
@@ -84,43 +86,44 @@ impl Process {
     #[track_caller]
     pub fn until_stdout(&self, wanted: impl AsRef<[u8]>) -> String {
         let wanted = wanted.as_ref();
-        self.until(&format!("\"{}\" on stdout", wanted.escape_ascii()), |progress| {
-            let found = progress.stdout.windows(wanted.len()).any(|window| window == wanted);
-            found.then(|| String::from_utf8_lossy(&progress.stdout).into_owned())
+        self.until(&format!("\"{}\" on stdout", wanted.escape_ascii()), |state| {
+            let found = state.stdout.windows(wanted.len()).any(|window| window == wanted);
+            found.then(|| String::from_utf8_lossy(&state.stdout).into_owned())
         })
     }
 
     /// Waits until its stderr holds `wanted`.
     #[track_caller]
     pub fn until_stderr(&self, wanted: &str) {
-        self.until(&format!("{wanted:?} on stderr"), |progress| {
-            String::from_utf8_lossy(&progress.stderr).contains(wanted).then_some(())
+        self.until(&format!("{wanted:?} on stderr"), |state| {
+            String::from_utf8_lossy(&state.stderr).contains(wanted).then_some(())
         });
     }
 
     /// Waits for the session's reference on its stderr.
     #[track_caller]
     pub fn reference(&self) -> String {
-        self.until("a reference on stderr", |progress| reference_in(&progress.stderr))
+        self.until("a reference on stderr", |state| reference_in(&state.stderr))
     }
 
     /// Waits until it has ended and closed its output. Its stdin stays as it is.
     #[track_caller]
     pub fn finish(mut self) -> Output {
-        let (stdout, stderr) = self.until("its end", |progress| {
-            progress.is_over().then(|| (progress.stdout.clone(), progress.stderr.clone()))
+        let (stdout, stderr) = self.until("its end", |state| {
+            state.has_finished().then(|| (state.stdout.clone(), state.stderr.clone()))
         });
         let status = self.child.wait().expect("reap a child");
         Output { command: self.name.clone(), status, stdout, stderr }
     }
 
-    /// Waits until `find` finds something, and fails as soon as nothing more can come.
+    /// Waits until `find` returns something. It panics at once if the process finishes first.
     #[track_caller]
-    pub(crate) fn until<T>(&self, what: &str, find: impl Fn(&Progress) -> Option<T>) -> T {
-        let Some(progress) = self.progress.when(|p| p.is_over() || find(p).is_some()) else {
+    pub(crate) fn until<T>(&self, what: &str, find: impl Fn(&ProcessState) -> Option<T>) -> T {
+        let Some(state) = self.state.when(|state| state.has_finished() || find(state).is_some())
+        else {
             panic!("timed out waiting for {what}: {}", self.name);
         };
-        let Some(found) = find(&progress) else {
+        let Some(found) = find(&state) else {
             panic!("ended without {what}: {}", self.name);
         };
         found
@@ -129,12 +132,13 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // Both do nothing to a child that `finish` has reaped.
+        // These two calls do nothing to a child that `finish` has reaped.
         let _ = self.child.kill();
         let _ = self.child.wait();
         if thread::panicking() {
-            let progress = self.progress.get();
-            let (stdout, stderr) = (excerpt(&progress.stdout), excerpt(&progress.stderr));
+            let state = self.state.get();
+            let stdout = excerpt(&state.stdout);
+            let stderr = excerpt(&state.stderr);
             eprintln!("=== {}\n--- stdout\n{stdout}\n--- stderr\n{stderr}", self.name);
         }
     }
@@ -142,14 +146,14 @@ impl Drop for Process {
 
 fn collect(
     mut stream: impl Read + Send + 'static,
-    progress: Arc<Watched<Progress>>,
-    sink: fn(&mut Progress) -> &mut Vec<u8>,
+    state: Arc<Monitor<ProcessState>>,
+    sink: fn(&mut ProcessState) -> &mut Vec<u8>,
 ) {
     thread::spawn(move || {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(count @ 1..) = stream.read(&mut buffer) {
-            progress.update(|progress| sink(progress).extend_from_slice(&buffer[..count]));
+            state.update(|state| sink(state).extend_from_slice(&buffer[..count]));
         }
-        progress.update(|progress| progress.closed_streams += 1);
+        state.update(|state| state.closed_streams += 1);
     });
 }

@@ -1,20 +1,23 @@
-//! Finding processes in the host's `/proc`, which is only ever read.
+//! Finds processes in the host's `/proc`. Nothing here writes to it.
 
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::{fmt, fs, process};
+use std::{fmt, process};
 
 use nix::unistd::Pid;
+use procfs::process::{Process, all_processes};
 
 use crate::eventually;
 
-/// A `sleep` command that no other process shares. It displays as a command for a script, and is
-/// found by its arguments, because an id from inside a PID namespace means nothing outside it.
-pub struct Sleeper {
+/// A `sleep` command with an argument that no other process has. Its `Display` form can go in a
+/// script. The test then finds the process by that argument, because a process id from inside a PID
+/// namespace means nothing outside it.
+pub struct SleepCommand {
     seconds: String,
 }
 
-impl Sleeper {
-    /// A new command. It outlasts any deadline, yet ends by itself if a failing test leaks it.
+impl SleepCommand {
+    /// Makes a command that sleeps for longer than any deadline, but ends by itself if a failing
+    /// test leaks it.
     pub fn unique() -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let count = COUNT.fetch_add(1, Ordering::Relaxed);
@@ -28,13 +31,17 @@ impl Sleeper {
 
     /// Its id outside any PID namespace, if it runs.
     pub fn pid(&self) -> Option<Pid> {
-        let wanted = format!("sleep\0{}\0", self.seconds);
-        processes().find(|&pid| read(pid, "cmdline") == wanted)
+        let wanted = ["sleep", &self.seconds];
+        let found =
+            processes().find(|process| process.cmdline().is_ok_and(|words| words == wanted))?;
+        Some(Pid::from_raw(found.pid))
     }
 
     /// Whether it exists and a signal has stopped it.
     pub fn is_stopped(&self) -> bool {
-        self.pid().is_some_and(|pid| read(pid, "status").contains("\nState:\tT"))
+        let Some(pid) = self.pid() else { return false };
+        let stat = Process::new(pid.as_raw()).and_then(|process| process.stat());
+        stat.is_ok_and(|stat| stat.state == 'T')
     }
 
     /// Waits until it runs.
@@ -50,7 +57,7 @@ impl Sleeper {
     }
 }
 
-impl fmt::Display for Sleeper {
+impl fmt::Display for SleepCommand {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "sleep {}", self.seconds)
     }
@@ -58,22 +65,18 @@ impl fmt::Display for Sleeper {
 
 /// Whether the process exists and is not a zombie.
 pub fn is_running(pid: Pid) -> bool {
-    !read(pid, "cmdline").is_empty()
+    let stat = Process::new(pid.as_raw()).and_then(|process| process.stat());
+    stat.is_ok_and(|stat| !matches!(stat.state, 'Z' | 'X'))
 }
 
 /// The processes whose parent this is, zombies included.
 pub fn children(parent: Pid) -> Vec<Pid> {
-    let line = format!("\nPPid:\t{parent}\n");
-    processes().filter(|&pid| read(pid, "status").contains(&line)).collect()
+    let stats = processes().filter_map(|process| process.stat().ok());
+    let children = stats.filter(|stat| stat.ppid == parent.as_raw());
+    children.map(|stat| Pid::from_raw(stat.pid)).collect()
 }
 
-fn processes() -> impl Iterator<Item = Pid> {
-    let entries = fs::read_dir("/proc").expect("list /proc").flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw))
-}
-
-/// Empty for a process that has just gone.
-fn read(pid: Pid, file: &str) -> String {
-    let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).into_owned()
+/// Every process, except those that end while they are listed.
+fn processes() -> impl Iterator<Item = Process> {
+    all_processes().expect("list /proc").flatten()
 }

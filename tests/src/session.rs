@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{Daemon, Invocation, Process};
 
-/// A reference, and the daemon to ask about it.
+/// A session's reference, and the daemon that gets the commands about it.
 pub struct Session {
     /// The reference.
     pub reference: String,
@@ -71,8 +71,8 @@ impl Session {
     }
 
     /// Follows its events from the start.
-    pub fn events(&self) -> Events {
-        Events { attach: self.command("attach --events").spawn(), offset: 0 }
+    pub fn events(&self) -> EventStream {
+        EventStream { attach: self.command("attach --events").spawn(), offset: 0 }
     }
 
     /// Its events up to the present.
@@ -89,12 +89,12 @@ impl Session {
 }
 
 /// A running `session attach --events`. Each wait goes on from where the last one stopped.
-pub struct Events {
+pub struct EventStream {
     attach: Process,
     offset: usize,
 }
 
-impl Events {
+impl EventStream {
     /// Waits for the next event of this type.
     #[track_caller]
     pub fn until(&mut self, kind: &str) -> Value {
@@ -104,14 +104,16 @@ impl Events {
     /// Waits until the session next enters this state.
     #[track_caller]
     pub fn until_state(&mut self, state: &str) -> Value {
-        self.find(&format!("the state {state}"), |e| e["type"] == "state" && e["state"] == state)
+        self.find(&format!("the state {state}"), |event| {
+            event["type"] == "state" && event["state"] == state
+        })
     }
 
     #[track_caller]
     fn find(&mut self, what: &str, matches: impl Fn(&Value) -> bool) -> Value {
         loop {
-            let line = self.attach.until(what, |progress| {
-                let unread = &progress.stdout[self.offset..];
+            let line = self.attach.until(what, |process| {
+                let unread = &process.stdout[self.offset..];
                 unread.iter().position(|&byte| byte == b'\n').map(|end| unread[..=end].to_vec())
             });
             self.offset += line.len();

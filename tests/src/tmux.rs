@@ -14,7 +14,8 @@ set -g default-terminal screen-256color
 set -s escape-time 0
 ";
 
-/// Runs the command, notes how it left the terminal, and keeps the screen for a while.
+/// Runs the command, records the terminal's modes before and after it, and then sleeps so that the
+/// screen can still be read.
 const WRAPPER: &str = r#"stty -g >"$0/before"; trap : INT; "$@"; echo $? >"$0/ending"
 stty -g >"$0/after"; mv "$0/ending" "$0/status"; exec sleep 300"#;
 

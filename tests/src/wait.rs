@@ -1,14 +1,17 @@
-//! Waiting for a condition, with a deadline.
+//! Waits for a condition, with a deadline.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// Long enough for a loaded machine: reaching it means that something hangs.
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+/// How long any wait may take. It is long enough for a loaded machine, so reaching it means that
+/// something hangs.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// Polls until `holds` is true. Only for conditions that announce themselves with no event.
+/// Polls until `holds` is true. Use it only where there is no event to wait for.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
@@ -20,19 +23,18 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// A value that some threads change and others wait on.
 #[derive(Default)]
-pub(crate) struct Watched<T> {
+pub(crate) struct Monitor<T> {
     value: Mutex<T>,
     changed: Condvar,
 }
 
-impl<T: Default> Watched<T> {
+impl<T: Default> Monitor<T> {
     pub(crate) fn shared() -> Arc<Self> {
         Arc::default()
     }
 
     pub(crate) fn get(&self) -> MutexGuard<'_, T> {
-        // A failing test panics while it holds the lock, and its report still needs the value.
-        self.value.lock().unwrap_or_else(PoisonError::into_inner)
+        self.value.lock()
     }
 
     pub(crate) fn update(&self, change: impl FnOnce(&mut T)) {
@@ -42,16 +44,15 @@ impl<T: Default> Watched<T> {
 
     /// The value once `holds` is true of it, however long that takes.
     pub(crate) fn when_untimed(&self, holds: impl Fn(&T) -> bool) -> MutexGuard<'_, T> {
-        let waited = self.changed.wait_while(self.get(), |value| !holds(value));
-        waited.unwrap_or_else(PoisonError::into_inner)
+        let mut value = self.get();
+        self.changed.wait_while(&mut value, |value| !holds(value));
+        value
     }
 
     /// The value once `holds` is true of it, or `None` at the deadline.
     pub(crate) fn when(&self, holds: impl Fn(&T) -> bool) -> Option<MutexGuard<'_, T>> {
-        let (value, wait) = self
-            .changed
-            .wait_timeout_while(self.get(), DEADLINE, |value| !holds(value))
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut value = self.get();
+        let wait = self.changed.wait_while_for(&mut value, |value| !holds(value), DEADLINE);
         (!wait.timed_out()).then_some(value)
     }
 }

@@ -10,11 +10,12 @@ use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use crate::binaries::{binaries, tools};
+use crate::binaries::{binaries, engine_wrappers, tools};
 use crate::model::Model;
 use crate::{Daemon, Invocation, Minio};
 
-/// Everything that a test may touch. It is deleted when dropped.
+/// The test environment: every directory and server that one test may touch. Dropping it deletes
+/// them.
 pub struct World {
     /// The model that `pi` is set up to use.
     pub model: Model,
@@ -32,12 +33,13 @@ pub struct World {
     pub bin: PathBuf,
     root: PathBuf,
     minio: Option<Minio>,
-    daemons: AtomicU32,
+    /// How many daemons have been started, which numbers their state directories.
+    daemon_count: AtomicU32,
     _directory: TempDir,
 }
 
 impl World {
-    /// What [`Self::canary`] holds until something breaks out.
+    /// The contents of [`Self::canary`]. They change only if a process escapes its confinement.
     pub const CANARY: &str = "untouched\n";
 
     /// Makes a world.
@@ -54,7 +56,7 @@ impl World {
             bin: root.join("bin"),
             root,
             minio: None,
-            daemons: AtomicU32::new(0),
+            daemon_count: AtomicU32::new(0),
             _directory: directory,
         };
         world.model.configure_pi(&world.home).expect("configure pi");
@@ -86,7 +88,7 @@ impl World {
 
     /// Starts a daemon after `adjust` has added to its `agentd serve`.
     pub fn daemon_with(&self, adjust: impl FnOnce(Invocation) -> Invocation) -> Daemon {
-        let number = self.daemons.fetch_add(1, Ordering::Relaxed);
+        let number = self.daemon_count.fetch_add(1, Ordering::Relaxed);
         let state_dir = self.root.join(format!("state-{number}"));
         let serve = self.agentd("serve --listen 127.0.0.1:0").dir(&self.root);
         let serve = serve.arg("--state-dir").arg(&state_dir);
@@ -111,7 +113,7 @@ impl World {
     /// Any program, in the workspace, with none of the test runner's environment.
     pub fn program(&self, program: impl AsRef<Path>) -> Invocation {
         let system = ["/usr/local/bin", "/usr/bin", "/bin"].map(Path::new);
-        let path = [&self.bin, tools()].into_iter().chain(crate::engine::wrappers());
+        let path = [&self.bin, tools()].into_iter().chain(engine_wrappers());
         let path = env::join_paths(path.chain(system));
         Invocation::new(program.as_ref(), &self.workspace)
             .env("PATH", path.expect("no directory on PATH has a colon in its name"))
@@ -173,7 +175,7 @@ impl Default for World {
 impl Drop for World {
     fn drop(&mut self) {
         if let Some(daemon) = self.on_demand_daemon() {
-            // It may have just left by itself.
+            // The daemon may have just exited by itself.
             let _ = kill(daemon, Signal::SIGKILL);
         }
     }

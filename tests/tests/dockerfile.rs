@@ -7,7 +7,8 @@ use agentd_tests::{Engine, World, repository};
 
 #[test]
 fn the_dockerfile_compiles_binaries_that_run_in_an_empty_image() {
-    let (world, docker) = (World::new(), Engine::Docker);
+    let world = World::new();
+    let docker = Engine::Docker;
     let [whole, binaries, bare] = ["whole", "binaries", "bare"]
         .map(|name| format!("localhost/agentd-test-{name}:{}", process::id()));
     let rust = docker.stand_in("rust").map(|image| format!("--build-arg=RUST_IMAGE={image}"));

@@ -13,7 +13,7 @@ fn run(command: &mut Command) -> (bool, String) {
     (output.status.success(), String::from_utf8_lossy(&printed).into_owned())
 }
 
-/// The history stays in `out`, for a look after a failure.
+/// Runs `scripts/soak`. The history stays in `out`, so that it can be read after a failure.
 fn soak(out: &Path, words: &str) -> (bool, String) {
     let mut soak = Command::new(repository().join("scripts/soak"));
     soak.env("AGENTD_BIN_DIR", binaries()).env("SOAK_DRIVER", env!("CARGO_BIN_EXE_soak"));
@@ -21,7 +21,7 @@ fn soak(out: &Path, words: &str) -> (bool, String) {
 }
 
 #[test]
-fn every_promise_holds_through_a_minute_of_faults_and_a_spoiled_history_is_caught() {
+fn every_promise_holds_through_a_minute_of_faults_and_a_corrupted_history_is_caught() {
     let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join("soak");
     let (holds, verdict) = soak(&out, "--seconds 60 --sessions 8");
     assert!(holds, "{verdict}");

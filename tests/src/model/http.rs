@@ -28,7 +28,7 @@ pub(super) fn refuse(mut stream: &TcpStream, message: &str) -> io::Result<()> {
     stream.write_all(body.to_string().as_bytes())
 }
 
-/// Sends a word at a time, so that the agent has pieces to put together.
+/// Sends one word at a time, so that the agent has to join the pieces.
 pub(super) fn stream_text(stream: &TcpStream, text: &str) -> io::Result<()> {
     stream_deltas(stream, text.split_inclusive(' ').map(|word| json!({"content": word})), "stop")
 }

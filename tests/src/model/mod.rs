@@ -19,7 +19,7 @@ use std::{fs, io, thread};
 
 use serde_json::{Value, json};
 
-use crate::wait::Watched;
+use crate::wait::Monitor;
 
 /// How the model's report of a tool's output begins.
 pub const TOOL_REPORT: &str = "The tool printed: ";
@@ -54,8 +54,9 @@ impl Request {
         let mut earlier: Vec<_> =
             messages.iter().filter(|message| message["role"] == "user").map(text_of).collect();
         let tool_output = messages.last().filter(|last| last["role"] == "tool").map(text_of);
-        let instructions =
-            messages.iter().filter(|it| it["role"] == "system" || it["role"] == "developer");
+        let instructions = messages
+            .iter()
+            .filter(|message| message["role"] == "system" || message["role"] == "developer");
         let tools = body["tools"].as_array().into_iter().flatten();
         Some(Self {
             message: earlier.pop()?,
@@ -79,7 +80,7 @@ fn text_of(message: &Value) -> String {
 }
 
 #[derive(Default)]
-struct State {
+struct ModelState {
     requests: Vec<Request>,
     released: bool,
     stopped: bool,
@@ -88,19 +89,19 @@ struct State {
 /// The server, on a loopback port of its own. It stops when dropped.
 pub struct Model {
     address: SocketAddr,
-    state: Arc<Watched<State>>,
+    state: Arc<Monitor<ModelState>>,
 }
 
 impl Model {
     /// Starts the server.
     pub fn start() -> io::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
-        let model = Self { address: listener.local_addr()?, state: Watched::shared() };
+        let model = Self { address: listener.local_addr()?, state: Monitor::shared() };
         let state = model.state.clone();
         thread::spawn(move || {
             for stream in listener.incoming().flatten().take_while(|_| !state.get().stopped) {
                 let state = state.clone();
-                // An agent that hangs up in mid-call is ordinary, so the result is dropped.
+                // An agent may hang up during a call, so the result is ignored.
                 thread::spawn(move || serve(&stream, &state));
             }
         });
@@ -135,12 +136,14 @@ impl Model {
     /// Waits for the first request whose last user message is `message`.
     #[track_caller]
     pub fn request_for(&self, message: &str) -> Request {
-        let find = |state: &State| state.requests.iter().find(|r| r.message == message).cloned();
+        let find = |state: &ModelState| {
+            state.requests.iter().find(|request| request.message == message).cloned()
+        };
         let found = self.state.when(|state| find(state).is_some()).and_then(|state| find(&state));
         found.unwrap_or_else(|| panic!("the model got no {message:?}, only {:#?}", self.requests()))
     }
 
-    /// Answers every `stall`, held or still to come.
+    /// Answers every `stall` message, both those that are waiting and later ones.
     pub fn release(&self) {
         self.state.update(|state| state.released = true);
     }
@@ -154,7 +157,7 @@ impl Drop for Model {
     }
 }
 
-fn serve(stream: &TcpStream, state: &Watched<State>) -> io::Result<()> {
+fn serve(stream: &TcpStream, state: &Monitor<ModelState>) -> io::Result<()> {
     let Some(request) = Request::parse(&http::read_json(stream)?) else {
         return http::refuse(stream, "the request holds no user message");
     };
@@ -166,7 +169,8 @@ fn serve(stream: &TcpStream, state: &Watched<State>) -> io::Result<()> {
     }
     if let Some(command) = message.strip_prefix("run: ") {
         let id = format!("call_{}", earlier.len());
-        let calls: Vec<_> = command.split(" also run: ").map(|it| json!({"command": it})).collect();
+        let calls: Vec<_> =
+            command.split(" also run: ").map(|command| json!({"command": command})).collect();
         return http::stream_tool_calls(stream, &id, "bash", &calls);
     }
     match message.as_str() {

@@ -23,7 +23,8 @@ fn as_pid_1_the_daemon_reaps_orphans_and_every_command_gets_its_own_status() {
     let orphans = |count: u32| format!("for _ in $(seq {count}); do (sleep 0.1 &); done");
 
     thread::scope(|scope| {
-        // What `docker exec` leaves behind falls to PID 1, and what a command leaves to its keeper.
+        // PID 1 adopts the orphans of `docker exec`, and a session's supervisor adopts those of a
+        // command.
         scope.spawn(|| daemon.shell(&orphans(1000)));
         for status in 0..10 {
             let exec = daemon.agentd("exec").arg(&session.reference);

@@ -28,7 +28,7 @@ fn sleeps_and_wakes_in_another_container(options: &str) {
     let escape = "run: echo escaped > /workspace/canary || echo refused";
     let first = ContainerDaemon::start(&world, options, "--exit-when-idle");
     first.shell("mkdir /workspace/other; echo untouched > /workspace/canary");
-    // It keeps the daemon from exiting until the test has looked around.
+    // This keeps the daemon from exiting until the test has inspected the container.
     let other = first.agentd("run --mode rpc -C /workspace/other -- cat").detach();
     let session = start_pi(&first, "--idle-timeout 2s");
 

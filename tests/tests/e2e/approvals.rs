@@ -1,13 +1,13 @@
 //! Tool calls of the real `pi` that wait for an approval, and the ways to answer them.
 
 use agentd_tests::model::TOOL_REPORT;
-use agentd_tests::{Daemon, Events, Session, World};
+use agentd_tests::{Daemon, EventStream, Session, World};
 use serde_json::json;
 
 use crate::chat::{reference, world_with_helper};
 
 /// A session that waits for the approval of `touch made`, and its events from there on.
-fn waiting(daemon: &Daemon) -> (Session, Events) {
+fn session_awaiting_approval(daemon: &Daemon) -> (Session, EventStream) {
     let session = daemon.session(&reference(&daemon.agentd("agent chat helper").output()));
     session.send("run: touch made");
     let mut events = session.events();
@@ -47,7 +47,7 @@ fn a_call_waits_shows_in_inspect_and_runs_once_approved() {
 fn a_denied_call_does_not_run_and_the_turn_goes_on() {
     let world = world_with_helper();
     let daemon = world.daemon();
-    let (session, mut events) = waiting(&daemon);
+    let (session, mut events) = session_awaiting_approval(&daemon);
     session.command("deny").output().prints("");
     assert_eq!(events.until("messageRetired")["outcome"], "done");
     assert!(!exists(&world, "made"));
@@ -105,7 +105,7 @@ fn never_denies_and_auto_allows_without_asking() {
 fn a_continued_chat_first_asks_what_is_open() {
     let world = world_with_helper();
     let daemon = world.daemon();
-    let (session, _) = waiting(&daemon);
+    let (session, _) = session_awaiting_approval(&daemon);
     let chat = daemon.agentd("agent chat helper --session").arg(&session.reference);
     let text = chat.output_from(b"yes\nrecall\n").succeeds().mentions("touch made").text();
     assert!(text.starts_with(TOOL_REPORT) && text.contains("\nrun: touch made\n"), "{text}");
@@ -132,9 +132,9 @@ fn a_chat_passes_over_what_someone_else_has_answered() {
 fn stop_ends_a_session_that_waits() {
     let world = world_with_helper();
     let daemon = world.daemon();
-    let stopped = waiting(&daemon).0.call("stop");
+    let stopped = session_awaiting_approval(&daemon).0.call("stop");
     assert_eq!((&stopped["state"], &stopped["approvals"]), (&json!("exited"), &json!([])));
-    daemon.until_childless();
+    daemon.until_no_children();
     assert!(!exists(&world, "made"));
 }
 
@@ -142,7 +142,7 @@ fn stop_ends_a_session_that_waits() {
 fn interrupt_closes_the_approval_and_keeps_the_conversation() {
     let world = world_with_helper();
     let daemon = world.daemon();
-    let (session, mut events) = waiting(&daemon);
+    let (session, mut events) = session_awaiting_approval(&daemon);
     session.call("interrupt");
     assert_eq!(events.until("messageRetired")["outcome"], "interrupted");
     assert_eq!(session.call("inspect")["approvals"], json!([]));

@@ -1,6 +1,6 @@
 //! `attach` replays and follows, and a client that goes away only detaches.
 
-use agentd_tests::{Relay, Signal, World};
+use agentd_tests::{FlakyProxy, Signal, World};
 use serde_json::Value;
 
 use crate::UNTIL_GO;
@@ -44,11 +44,11 @@ fn attach_starts_from_a_given_event() {
 fn a_dropped_connection_only_detaches_run() {
     let world = World::new();
     let daemon = world.daemon();
-    let relay = Relay::cutting_after(&CUTS, &daemon.tcp_address);
-    let run = daemon.agentd("run -p").env("AGENTD_ADDR", &relay.address);
+    let proxy = FlakyProxy::cutting_after(&CUTS, &daemon.tcp_address);
+    let run = daemon.agentd("run -p").env("AGENTD_ADDR", &proxy.address);
 
     run.sh(format!("{COUNT}; exit 5")).output().exits(5).has_stdout(world.shell(COUNT));
-    assert!(relay.made_every_cut());
+    assert!(proxy.made_every_cut());
     assert_eq!(daemon.sessions().len(), 1);
 }
 
@@ -56,12 +56,12 @@ fn a_dropped_connection_only_detaches_run() {
 fn a_dropped_connection_loses_and_repeats_no_event() {
     let world = World::new();
     let daemon = world.daemon();
-    let relay = Relay::cutting_after(&CUTS, &daemon.tcp_address);
+    let proxy = FlakyProxy::cutting_after(&CUTS, &daemon.tcp_address);
     let session = daemon.agentd("run -p").sh(COUNT).detach();
 
-    let attach = session.command("attach --events").env("AGENTD_ADDR", &relay.address);
+    let attach = session.command("attach --events").env("AGENTD_ADDR", &proxy.address);
     let seen = attach.output().json_lines();
-    assert!(relay.made_every_cut());
+    assert!(proxy.made_every_cut());
     assert!(numbers(&seen).windows(2).all(|pair| pair[1] == pair[0] + 1), "{:?}", numbers(&seen));
     assert!(seen == session.history(), "the events differ from the log");
 }
@@ -106,7 +106,7 @@ fn the_log_continues_in_another_sandbox() {
     session.attach().until_stdout("one\n");
     session.hibernate();
     let before = session.history();
-    first.obliterate();
+    first.kill_and_delete_state();
 
     let second = world.daemon();
     let session = session.on(&second);

@@ -53,7 +53,7 @@ fn the_list_has_the_projects_the_users_and_the_daemons_agents() {
     let daemon = daemon_with_served(&world);
 
     let list = daemon.agentd("agent list --json").output().json();
-    let named = |name| list.as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
+    let named = |name| list.as_array().unwrap().iter().find(|agent| agent["name"] == name).unwrap();
     assert_eq!(named("helper")["description"], "Helps out");
     assert_eq!(named("served")["model"], "script");
     let problem = named("broken")["problem"].as_str().unwrap();
@@ -84,7 +84,8 @@ fn a_chat_from_a_pipe_shows_answers_tool_calls_and_failures() {
     let daemon = world.daemon();
     let input = "\u{feff}a\x1b[2J\r\nfail\nrun: echo hi\n\nnever sent\n";
     let chat = daemon.agentd("agent chat helper --approve auto").output_from(input.as_bytes());
-    let (answer, reference) = (model::answer(r"a\u{1b}[2J", 0), reference(&chat));
+    let answer = model::answer(r"a\u{1b}[2J", 0);
+    let reference = reference(&chat);
     let call = r#"[bash] {"command":"echo hi"}"#;
     chat.prints(format!("{answer}\n{call}\n{TOOL_REPORT}hi\nSession: {reference}\n"));
     chat.mentions("The turn failed").mentions(FAILURE);
@@ -100,7 +101,9 @@ fn a_chat_on_a_terminal_has_line_editing_and_a_history() {
     let terminal = terminal.env("AGENTD_ADDR", &daemon.unix_address);
     let mut chat = terminal.env("AGENTD_TOKEN", &daemon.token).spawn();
 
-    let (ctrl_a, up, ctrl_c) = ("\x01", "\x1b[A", "\x03");
+    let ctrl_a = "\x01";
+    let up = "\x1b[A";
+    let ctrl_c = "\x03";
     let keys = [format!("ello{ctrl_a}h\r"), format!("{up}\r"), ctrl_c.to_owned()];
     for (prompts, keys) in keys.iter().enumerate() {
         // The editor turns bracketed paste on each time that it begins to read.
@@ -169,7 +172,7 @@ fn an_unknown_agent_is_refused_with_all_the_known_ones() {
 }
 
 #[test]
-fn a_dead_address_is_told_from_a_server_that_is_not_agentd() {
+fn a_dead_address_is_distinguished_from_a_server_that_is_not_agentd() {
     let world = World::new();
     let nothing = format!("unix:{}", world.home.join("nothing.sock").display());
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();

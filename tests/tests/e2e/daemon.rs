@@ -114,7 +114,8 @@ fn only_its_owner_can_read_the_token() {
 fn secrets_stay_out_of_the_log_the_store_and_the_agents_environment() {
     let world = World::new();
     let daemon = world.daemon();
-    let (token, secret) = (daemon.token.clone(), "a-value-to-keep-secret");
+    let token = daemon.token.clone();
+    let secret = "a-value-to-keep-secret";
 
     let environment = daemon.agentd("run -p -- env").env("KEY", secret).output();
     assert!(!environment.succeeds().text().contains(&token), "{environment}");

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use agentd_tests::{Invocation, Tree, World};
+use agentd_tests::{Invocation, TreeSnapshot, World};
 
-use crate::ordinary_work::{in_each_tier, introduce_user};
+use crate::ordinary_work::{in_each_tier, write_git_identity};
 
 fn can(run: &Invocation, action: &str) -> bool {
     let output = run.clone().sh(format!("if ({action}) > /dev/null; then echo yes; fi")).output();
@@ -17,7 +17,8 @@ fn assert_denied(world: &World, run: &Invocation, action: &str) {
     assert!(can(&world.sandbox_exec("--no-sandbox"), action), "unconfined: {action}");
 }
 
-/// Written by another process, or a fork in a parallel test could hold it open for writing.
+/// Another process writes the file. If this one did, a child that a parallel test forks could
+/// inherit the open descriptor, and the file could not be executed.
 fn write_program(world: &World, path: impl AsRef<Path>, text: &str) {
     world.write("../program", text);
     world.program("install").words("-D ../program").arg(path.as_ref()).output().succeeds();
@@ -51,7 +52,8 @@ fn toolchains_are_readable_but_not_the_credentials_beside_them() {
         let path = format!("{0}/sdk/go/bin:{0}/.ssh:{0}:/usr/bin:/bin", world.home.display());
         let run = run.env("PATH", path);
         for (tool, secret) in toolchains {
-            let (tool, secret) = (world.home.join(tool), world.home.join(secret));
+            let tool = world.home.join(tool);
+            let secret = world.home.join(secret);
             assert!(can(&run, &format!("cat {tool:?}")), "{tool:?}");
             assert_denied(world, &run, &format!("echo >> {tool:?}"));
             assert_denied(world, &run, &format!("cat {secret:?}"));
@@ -100,12 +102,12 @@ fn only_the_name_and_address_are_taken_from_the_users_git_settings() {
 #[test]
 fn a_wake_follows_no_link_that_the_agent_left_in_its_home() {
     let world = World::new();
-    introduce_user(&world);
+    write_git_identity(&world);
     world.shell(
         "mkdir -p ~/.cargo/registry; cd ~/.cargo; touch .package-cache .package-cache-mutate",
     );
     let outside = world.canary.parent().unwrap();
-    let before = Tree::of(outside);
+    let before = TreeSnapshot::of(outside);
     let daemon = world.daemon();
     let session = daemon.agentd("run --mode rpc").detach();
     session.ask(&format!(
@@ -139,7 +141,8 @@ fn an_edited_git_pointer_opens_no_other_repository() {
 #[test]
 fn a_program_that_the_agent_can_edit_opens_no_installation() {
     in_each_tier(|world, run| {
-        let (tool, data) = (world.home.join("app/bin/tool"), world.home.join("app/lib/data"));
+        let tool = world.home.join("app/bin/tool");
+        let data = world.home.join("app/lib/data");
         world.write(&data, "data\n");
         write_program(world, &tool, "#!/bin/sh\n");
         write_program(world, "script", &format!("#!{}\n", tool.display()));

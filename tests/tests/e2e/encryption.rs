@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use agentd_tests::{Tree, World, eventually};
+use agentd_tests::{TreeSnapshot, World, eventually};
 
 fn key_file(world: &World, name: &str) -> PathBuf {
     let path = world.directory(name).join("key");
@@ -11,9 +11,9 @@ fn key_file(world: &World, name: &str) -> PathBuf {
     path
 }
 
-fn shows(path: &Path, text: &[u8]) -> bool {
+fn contains_bytes(path: &Path, text: &[u8]) -> bool {
     match fs::read_dir(path) {
-        Ok(entries) => entries.flatten().any(|entry| shows(&entry.path(), text)),
+        Ok(entries) => entries.flatten().any(|entry| contains_bytes(&entry.path(), text)),
         Err(_) => {
             fs::read(path).expect("read an object").windows(text.len()).any(|window| window == text)
         }
@@ -22,7 +22,7 @@ fn shows(path: &Path, text: &[u8]) -> bool {
 
 #[test]
 fn no_message_name_or_contents_can_be_read_in_an_encrypted_store() {
-    // Bytes that do not compress, so that the store without a key shows them.
+    // These bytes do not compress, so they are visible in a store that has no key.
     let mut noise = vec![0; 300 << 10];
     blake3::Hasher::new().finalize_xof().fill(&mut noise);
     for is_encrypted in [false, true] {
@@ -35,13 +35,18 @@ fn no_message_name_or_contents_can_be_read_in_an_encrypted_store() {
         session.send("private message");
         session.call("checkpoint --label private-label");
         session.hibernate();
-        first.obliterate();
+        first.kill_and_delete_state();
         for text in [b"private message", &b"private-label"[..], &noise[150 << 10..][..32]] {
-            assert_eq!(shows(&world.store, text), !is_encrypted, "{}", text.escape_ascii());
+            assert_eq!(
+                contains_bytes(&world.store, text),
+                !is_encrypted,
+                "{}",
+                text.escape_ascii()
+            );
         }
-        assert!(!is_encrypted || !shows(&world.store, b"private-name"));
+        assert!(!is_encrypted || !contains_bytes(&world.store, b"private-name"));
 
-        let tree = Tree::of(&world.workspace);
+        let tree = TreeSnapshot::of(&world.workspace);
         world.delete_workspace();
         let second = start();
         session.on(&second).call("restore");
@@ -52,7 +57,8 @@ fn no_message_name_or_contents_can_be_read_in_an_encrypted_store() {
 #[test]
 fn a_daemon_does_not_start_with_a_key_that_is_not_the_stores() {
     let world = World::new();
-    let (ours, theirs) = (key_file(&world, "ours"), key_file(&world, "theirs"));
+    let ours = key_file(&world, "ours");
+    let theirs = key_file(&world, "theirs");
     let early = world.daemon();
     let daemon = world.daemon_with(|serve| serve.arg("--key-file").arg(&ours));
     let session = daemon.agentd("run --mode rpc -- cat").detach();
@@ -72,7 +78,10 @@ fn an_on_demand_daemon_takes_the_key_from_the_variable() {
     let run = world.agentd("run --mode rpc --store").arg(&world.store).words("-- cat");
     run.env("AGENTD_KEY_FILE", "../ours/key").detach();
     eventually("the daemon runs", || world.on_demand_daemon().is_some());
-    assert!(shows(&world.store, b"AGNTDJ\x01\x01") && !shows(&world.store, b"AGNTDJ\x01\x00"));
+    assert!(
+        contains_bytes(&world.store, b"AGNTDJ\x01\x01")
+            && !contains_bytes(&world.store, b"AGNTDJ\x01\x00")
+    );
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn a_program_that_does_not_exist_is_refused() {
     let daemon = world.daemon();
     daemon.agentd("run -p -- no-such-program").output().is_refused(1).mentions("no-such-program");
     assert!(daemon.sessions().is_empty());
-    daemon.until_childless();
+    daemon.until_no_children();
 }
 
 #[test]

@@ -23,7 +23,8 @@ fn an_encrypted_store_of_format_1_opens() {
 
 #[test]
 fn a_daemon_restarts_on_the_store_and_the_state_of_format_1() {
-    let (world, fixture) = (World::new(), repository().join("tests/fixtures/format-1/crashed"));
+    let world = World::new();
+    let fixture = repository().join("tests/fixtures/format-1/crashed");
     for (name, place) in
         [("store", &world.store), ("state", &world.store.with_file_name("state-0"))]
     {
@@ -31,11 +32,11 @@ fn a_daemon_restarts_on_the_store_and_the_state_of_format_1() {
     }
     let daemon = world.daemon();
     eventually("all three sleep", || {
-        daemon.sessions().iter().filter(|it| it["state"] == "hibernated").count() == 3
+        daemon.sessions().iter().filter(|session| session["state"] == "hibernated").count() == 3
     });
     let listed = daemon.sessions();
     let [inbox, terminal, awake] = ["inbox", "terminal", "awake"].map(|role| {
-        let found = listed.iter().find(|it| it["labels"]["role"] == role).unwrap();
+        let found = listed.iter().find(|session| session["labels"]["role"] == role).unwrap();
         let session = daemon.session(found["ref"].as_str().unwrap());
         session.call("verify");
         session
@@ -65,7 +66,8 @@ fn a_daemon_restarts_on_the_store_and_the_state_of_format_1() {
 
     let checkpoints = awake.call("checkpoints");
     let mut checkpoints = checkpoints.as_array().unwrap().iter();
-    let rescued = checkpoints.find(|it| it["label"] == "unsaved before wake").unwrap();
+    let rescued =
+        checkpoints.find(|checkpoint| checkpoint["label"] == "unsaved before wake").unwrap();
     let cat = daemon.agentd("exec").arg(&awake.reference).sh("cat text ~/text; true");
     cat.clone().output().has_stdout("saved\n");
     let rollback = awake.command("restore --checkpoint").arg(rescued["id"].as_str().unwrap());
@@ -74,7 +76,8 @@ fn a_daemon_restarts_on_the_store_and_the_state_of_format_1() {
 }
 
 fn list_attach_and_wake(store: &str, key: Option<&str>) {
-    let (world, fixtures) = (World::new(), repository().join("tests/fixtures/format-1"));
+    let world = World::new();
+    let fixtures = repository().join("tests/fixtures/format-1");
     world.program("cp").arg("-r").arg(fixtures.join(store)).arg(&world.store).output().succeeds();
     let key = key.map(|key| fixtures.join(key)).unwrap_or_default();
     let daemon = world.daemon_with(|serve| serve.env("AGENTD_KEY_FILE", key));

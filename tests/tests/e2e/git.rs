@@ -157,7 +157,7 @@ fn a_clone_is_whole_or_absent_and_its_token_is_kept_nowhere() {
     );
     let url = git_server::start(root);
     symlink(world.directory("elsewhere"), world.workspace.join("out")).unwrap();
-    // The daemon's own token is not for a sandbox in which an agent runs.
+    // The daemon's own git token must not be used where an agent runs.
     let daemon = world.daemon_with(|serve| serve.env("AGENTD_GIT_TOKEN", TOKEN));
     let session = start(&daemon, "");
     let clone = |words: &str| fs(&daemon, &session, &format!("clone {url}/{words}"));
@@ -210,7 +210,7 @@ fn a_clone_that_hangs_is_killed_when_its_time_is_up_or_its_caller_leaves() {
     let command_lines = world.shell("cd ..; for it in /proc/[0-9]*; do [ $it/cwd -ef workspace ] && cat $it/cmdline || true; done");
     assert!(command_lines.contains(".agentd-clone-") && !command_lines.contains("extraHeader"));
     caller.signal(Signal::SIGKILL);
-    // It closes when git's helper has died.
+    // The connection closes when git's helper has died.
     drop(connection.read_to_end(&mut Vec::new()));
     eventually("the clone is cleared away", is_clear);
 

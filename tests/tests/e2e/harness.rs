@@ -1,10 +1,11 @@
-//! The harness itself. A comparison that missed a difference would let other tests pass in vain.
+//! Tests of the harness itself. If a comparison missed a difference, other tests would pass
+//! wrongly.
 
 use std::io::{self, Write};
 use std::net::{TcpListener, TcpStream};
 
 use agentd_tests::model::{self, TOOL_REPORT};
-use agentd_tests::{Invocation, Relay, Sleeper, Tree, World};
+use agentd_tests::{FlakyProxy, Invocation, SleepCommand, TreeSnapshot, World};
 
 fn bare_pi(world: &World) -> Invocation {
     world.program("pi").words("-p --continue").env("PI_OFFLINE", "1").env("PI_TELEMETRY", "0")
@@ -30,13 +31,13 @@ fn the_scripted_model_drives_pi_without_agentd() {
 }
 
 #[test]
-fn a_tree_notices_every_kind_of_difference() {
+fn a_tree_snapshot_notices_every_kind_of_difference() {
     let world = World::new();
     let date = "touch -h -d @1000.000000001 . *";
     let make = format!("rm -rf t; mkdir t; cd t; echo a > a; ln a b; ln -s a link; {date}");
     let tree_after = |change: &str| {
         world.shell(&format!("{make}; {change}"));
-        Tree::of(&world.workspace.join("t"))
+        TreeSnapshot::of(&world.workspace.join("t"))
     };
 
     let original = tree_after("");
@@ -48,24 +49,24 @@ fn a_tree_notices_every_kind_of_difference() {
 }
 
 #[test]
-fn a_sleeper_is_found_only_while_it_runs() {
+fn a_sleep_command_is_found_only_while_it_runs() {
     let world = World::new();
-    let sleeper = Sleeper::unique();
-    let process = world.program("env").words(&sleeper.to_string()).spawn();
-    sleeper.until_running();
-    assert!(!Sleeper::unique().is_running());
+    let sleep = SleepCommand::unique();
+    let process = world.program("env").words(&sleep.to_string()).spawn();
+    sleep.until_running();
+    assert!(!SleepCommand::unique().is_running());
     drop(process);
-    assert!(!sleeper.is_running());
+    assert!(!sleep.is_running());
 }
 
 #[test]
-fn a_relay_cuts_where_it_is_told_to() {
+fn a_flaky_proxy_cuts_where_it_is_told_to() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
-    let relay = Relay::cutting_after(&[2, 4], &server.local_addr().unwrap().to_string());
+    let proxy = FlakyProxy::cutting_after(&[2, 4], &server.local_addr().unwrap().to_string());
     for expected in ["ab", "abcd", "abcdef"] {
-        let client = TcpStream::connect(&relay.address).unwrap();
+        let client = TcpStream::connect(&proxy.address).unwrap();
         server.accept().unwrap().0.write_all(b"abcdef").unwrap();
         assert_eq!(io::read_to_string(client).unwrap(), expected);
     }
-    assert!(relay.made_every_cut());
+    assert!(proxy.made_every_cut());
 }

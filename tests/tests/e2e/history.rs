@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use agentd_tests::model::{self, TOOL_REPORT};
-use agentd_tests::{Daemon, Invocation, Session, Signal, Tree, World, binaries, eventually};
+use agentd_tests::{
+    Daemon, Invocation, Session, Signal, TreeSnapshot, World, binaries, eventually,
+};
 use serde_json::{Value, json};
 
 use crate::UNTIL_GO;
@@ -57,10 +59,11 @@ fn a_rollback_takes_files_and_conversation_together_and_can_be_rolled_back() {
     let daemon = world.daemon();
     let session = daemon.agentd("run --mode rpc").detach();
     session.ask(FIRST);
-    let (early, early_tree) = (checkpoint(&session, ""), Tree::of(&world.workspace));
+    let early = checkpoint(&session, "");
+    let early_tree = TreeSnapshot::of(&world.workspace);
     session.ask(SECOND);
     world.write("by-hand", "in no checkpoint yet");
-    let late_tree = Tree::of(&world.workspace);
+    let late_tree = TreeSnapshot::of(&world.workspace);
 
     let unasked = session.command(&format!("restore --json --checkpoint {early}")).output();
     unasked.is_refused_with(1, "WORKSPACE_CONFLICT");
@@ -70,7 +73,10 @@ fn a_rollback_takes_files_and_conversation_together_and_can_be_rolled_back() {
     early_tree.assert_is_at(&world.workspace);
     assert_eq!(session.ask("recall"), FIRST);
 
-    let left = checkpoints(&session).into_iter().rfind(|it| it["label"].is_string()).unwrap();
+    let left = checkpoints(&session)
+        .into_iter()
+        .rfind(|checkpoint| checkpoint["label"].is_string())
+        .unwrap();
     session.call(&format!("restore --overwrite --checkpoint {}", text(&left["id"])));
     late_tree.assert_is_at(&world.workspace);
     assert_eq!(session.ask("recall"), format!("{FIRST}\n{SECOND}"));
@@ -82,7 +88,7 @@ fn a_new_conversation_keeps_the_files() {
     let daemon = world.daemon();
     let session = daemon.agentd("run --mode rpc").detach();
     session.ask(FIRST);
-    let tree = Tree::of(&world.workspace);
+    let tree = TreeSnapshot::of(&world.workspace);
 
     session.call("restore --new-conversation");
     tree.assert_is_at(&world.workspace);
@@ -97,12 +103,14 @@ fn forks_go_their_own_way_and_outlive_their_source() {
     let daemon = world.daemon();
     let source = daemon.agentd("run --mode rpc").detach();
     source.ask(FIRST);
-    let (early, early_tree) = (checkpoint(&source, ""), Tree::of(&world.workspace));
+    let early = checkpoint(&source, "");
+    let early_tree = TreeSnapshot::of(&world.workspace);
     source.ask(SECOND);
 
     let directory = world.directory("fork");
     let old = source.command(&format!("fork --checkpoint {early} -C")).arg(&directory);
-    let (old, new) = (fork(&daemon, old), fork(&daemon, source.command("fork")));
+    let old = fork(&daemon, old);
+    let new = fork(&daemon, source.command("fork"));
     early_tree.assert_is_at(&directory);
     let occupied = source.command("fork --json -C").arg(&directory).output();
     occupied.is_refused_with(1, "WORKSPACE_CONFLICT");
@@ -128,7 +136,8 @@ fn retention_keeps_the_labelled_and_the_last_and_reclaims_the_rest() {
     };
     let taken: Vec<_> = (0..12).map(turn).collect();
 
-    let kept: Vec<_> = checkpoints(&session).iter().map(|it| text(&it["id"])).collect();
+    let kept: Vec<_> =
+        checkpoints(&session).iter().map(|checkpoint| text(&checkpoint["id"])).collect();
     assert_eq!(kept, [&labelled, &taken[10], &taken[11]].map(String::as_str));
     assert!(session.command("checkpoints").output().succeeds().text().contains("keep"));
     let stored = || packs(&world).iter().map(|(size, _)| size).sum::<u64>();
@@ -169,11 +178,12 @@ fn an_export_is_a_tar_of_the_workspace() {
     let daemon = world.daemon();
     let session = quiet_session(&daemon);
     world.shell("head -c 3000000 /dev/urandom > noise; ln noise link; ln -s noise symlink");
-    let (archive, out) = (world.home.join("work.tar"), world.directory("out"));
+    let archive = world.home.join("work.tar");
+    let out = world.directory("out");
 
     let exported = session.command("export --json -o").arg(&archive).output().json();
     world.program("tar").arg("-xpf").arg(&archive).dir(&out).output().succeeds();
-    Tree::of(&world.workspace).assert_is_at(&out);
+    TreeSnapshot::of(&world.workspace).assert_is_at(&out);
     let piped = format!("export -o - --checkpoint {}", text(&exported["checkpoint"]));
     session.command(&piped).output().prints(fs::read(archive).unwrap());
 
@@ -197,7 +207,8 @@ fn damage_is_named_and_leaves_no_export_and_no_fork() {
     let mut bytes = fs::read(&pack).unwrap();
     bytes[1_500_000] ^= 1;
     fs::write(&pack, bytes).unwrap();
-    let (name, out) = (pack.file_name().unwrap().to_str().unwrap(), world.directory("out"));
+    let name = pack.file_name().unwrap().to_str().unwrap();
+    let out = world.directory("out");
     for command in ["verify", "fork", "export -o work.tar"] {
         let output = session.command(command).arg("--json").dir(&out).output();
         output.is_refused_with(1, "CHECKPOINT_CORRUPT").mentions(name);
@@ -210,7 +221,8 @@ fn damage_is_named_and_leaves_no_export_and_no_fork() {
 fn an_interrupted_export_leaves_no_file() {
     let world = World::new();
     let daemon = world.daemon();
-    let (session, out) = (quiet_session(&daemon), world.directory("out"));
+    let session = quiet_session(&daemon);
+    let out = world.directory("out");
     nix::sys::signal::kill(daemon.pid(), Signal::SIGSTOP).unwrap();
     let export = session.command("export -o work.tar").dir(&out).spawn();
     eventually("the export has begun", || !is_empty(&out));

@@ -48,5 +48,5 @@ mod top;
 mod why;
 mod workspace;
 
-/// Holds a script back until the test writes the file `go` in the workspace.
+/// Makes a script wait until the test writes the file `go` in the workspace.
 const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.05; done";

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use agentd_tests::{Tree, World, binaries, model, repository};
+use agentd_tests::{TreeSnapshot, World, binaries, model, repository};
 
 #[test]
 fn a_session_survives_the_loss_of_its_sandbox() {
@@ -26,9 +26,9 @@ fn a_session_survives_the_loss_of_its_sandbox() {
     events.until("messageRetired");
     events.until("messageRetired");
     events.until_state("hibernated");
-    first.until_childless();
-    let before = Tree::of(&world.workspace);
-    first.obliterate();
+    first.until_no_children();
+    let before = TreeSnapshot::of(&world.workspace);
+    first.kill_and_delete_state();
     world.delete_workspace();
 
     let second = world.daemon();
@@ -47,7 +47,7 @@ fn a_session_survives_the_loss_of_its_sandbox() {
 fn the_demo_shows_that_nothing_is_lost_and_cleans_up() {
     let world = World::new();
     let scratch = world.directory("scratch");
-    let home = Tree::of(&world.home);
+    let home = TreeSnapshot::of(&world.home);
 
     let demo = world.program(repository().join("scripts/demo"));
     let output = demo.env("AGENTD_BIN_DIR", binaries()).env("TMPDIR", &scratch).output();

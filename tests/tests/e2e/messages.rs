@@ -61,7 +61,7 @@ fn an_accepted_message_is_not_lost_when_the_sandbox_dies_in_its_turn() {
     session.send("stall");
     session.send("queued");
     world.model.request_for("stall");
-    first.obliterate();
+    first.kill_and_delete_state();
     world.delete_workspace();
     world.model.release();
 
@@ -81,7 +81,7 @@ fn a_retry_with_the_same_key_is_delivered_once_even_in_another_sandbox() {
     let reply = session.call(send);
     assert_eq!(session.call(send), reply);
     session.hibernate();
-    first.obliterate();
+    first.kill_and_delete_state();
 
     let second = world.daemon();
     let session = session.on(&second);
@@ -97,7 +97,7 @@ fn a_message_sent_while_the_session_is_hibernating_is_delivered_once() {
     let session = daemon.agentd("run --mode rpc -- cat").detach();
     let mut events = session.events();
     events.until_state("idle");
-    // Work for the checkpoint, so that the message arrives while it is being taken.
+    // This slows the checkpoint, so that the message arrives while it is being taken.
     world.shell("head -c 50000000 /dev/urandom > noise");
 
     let hibernate = session.command("hibernate").spawn();
@@ -111,7 +111,8 @@ fn a_message_sent_while_the_session_is_hibernating_is_delivered_once() {
 #[test]
 fn one_session_has_one_writer() {
     let world = World::new();
-    let (owner, other) = (world.daemon(), world.daemon());
+    let owner = world.daemon();
+    let other = world.daemon();
     let session = owner.agentd("run --mode rpc -- cat").detach();
     session.ask("one");
     session.attach().until_stdout("one\n");

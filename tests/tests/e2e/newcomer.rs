@@ -1,4 +1,4 @@
-//! The mistakes of a first day are each answered with their cause and the next step.
+//! Each mistake that a new user makes is answered with its cause and the next step.
 
 use std::os::unix::fs::symlink;
 
@@ -23,11 +23,14 @@ fn install_pi(world: &World, version: &str, script: &str) {
 /// Why `doctor` warns about the agent, and what it advises.
 fn warning(doctor: Invocation) -> Option<String> {
     let found = doctor.output().json();
-    let agent =
-        found["checks"].as_array().expect("the checks").iter().find(|it| it["name"] == "agent");
+    let agent = found["checks"]
+        .as_array()
+        .expect("the checks")
+        .iter()
+        .find(|check| check["name"] == "agent");
     agent.expect("a check of the agent")["failure"]
         .as_object()
-        .map(|it| format!("{} {}", it["message"], it["fix"]))
+        .map(|check| format!("{} {}", check["message"], check["fix"]))
 }
 
 #[test]
@@ -42,7 +45,7 @@ fn the_old_pi_that_npm_picks_on_an_old_node_is_refused() {
     let world = World::new();
     install_pi(&world, "0.74.2", "echo ran");
     world.agentd("run -p hello").output().is_refused(1).mentions("0.74.2").mentions("Node 22.19");
-    // As text, 0.100 would sort before the least version.
+    // Compared as text, 0.100 would sort before the minimum version.
     for version in ["0.99.0", "0.100.0", "1.0.0-beta.1"] {
         install_pi(&world, version, "echo ran");
         world.agentd("run -p hello").output().prints("ran\n");

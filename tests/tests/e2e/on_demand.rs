@@ -1,11 +1,11 @@
-//! With no address, the CLI starts a local daemon, which leaves when it has nothing to do.
+//! With no address, the CLI starts a local daemon, which exits when it has nothing to do.
 
 use agentd_tests::{World, eventually, is_running};
 
 use crate::UNTIL_GO;
 
 #[test]
-fn a_daemon_starts_on_demand_and_leaves_when_its_last_session_ends() {
+fn a_daemon_starts_on_demand_and_exits_when_its_last_session_ends() {
     let world = World::new();
     let run = world.agentd("run -p").sh(format!("{UNTIL_GO}; echo done")).spawn();
     let reference = run.reference();

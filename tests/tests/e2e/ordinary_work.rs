@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use agentd_tests::{Invocation, Signal, Sleeper, Tree, World, binaries};
+use agentd_tests::{Invocation, Signal, SleepCommand, TreeSnapshot, World, binaries};
 
 /// The flags that choose each tier.
 pub const TIERS: [&str; 2] = ["--namespaces off", "--namespaces on"];
@@ -15,7 +15,7 @@ pub fn in_each_tier(test: impl Fn(&World, Invocation)) {
     }
 }
 
-/// The same with `agentd run` as well.
+/// Runs a test with both `sandbox-exec` and `agentd run`, in each tier.
 pub fn in_each_launcher(test: impl Fn(&World, Invocation)) {
     in_each_tier(&test);
     for tier in TIERS {
@@ -25,7 +25,7 @@ pub fn in_each_launcher(test: impl Fn(&World, Invocation)) {
     }
 }
 
-pub fn introduce_user(world: &World) {
+pub fn write_git_identity(world: &World) {
     world.write(world.home.join(".gitconfig"), "[user]\nname = A User\nemail = a@example.com\n");
 }
 
@@ -40,7 +40,7 @@ fn everyday_shell_work_succeeds_and_leaves_nothing_behind() {
         mkdir "$HOME/cache"; touch "$HOME/cache/f"; chmod 500 "$HOME/cache"
         rm -r a b; git status --porcelain --ignored; echo done > /dev/stdout"#;
     in_each_launcher(|world, run| {
-        let home = Tree::of(&world.home);
+        let home = TreeSnapshot::of(&world.home);
         run.words("-- bash -c").arg(script).output().prints("done\n");
         assert_eq!(world.shell(r#"git status --porcelain --ignored; ls -A "$TMPDIR""#), "");
         home.assert_is_at(&world.home);
@@ -51,7 +51,8 @@ fn everyday_shell_work_succeeds_and_leaves_nothing_behind() {
 fn dev_stderr_reaches_a_file_outside_the_workspace() {
     for tier in TIERS {
         let world = World::new();
-        let (program, log) = (binaries().join("sandbox-exec"), &world.canary);
+        let program = binaries().join("sandbox-exec");
+        let log = &world.canary;
         world.shell(&format!("{program:?} {tier} -- sh -c 'echo logged > /dev/stderr' 2> {log:?}"));
         assert_eq!(world.read(log), "logged\n");
     }
@@ -114,7 +115,7 @@ fn a_c_program_compiles_and_runs() {
 #[test]
 fn git_commits_as_the_user_unless_the_repository_names_another() {
     in_each_launcher(|world, run| {
-        introduce_user(world);
+        write_git_identity(world);
         run.clone().sh(COMMIT).output().prints("A User <a@example.com>\n");
         world.shell("git config user.email own@example.com");
         run.sh(COMMIT).output().prints("A User <own@example.com>\n");
@@ -124,7 +125,7 @@ fn git_commits_as_the_user_unless_the_repository_names_another() {
 #[test]
 fn git_commits_in_a_linked_worktree_and_in_a_submodule() {
     in_each_launcher(|world, run| {
-        introduce_user(world);
+        write_git_identity(world);
         world.shell(
             "git worktree add -q ../linked; git clone -q . ../library
              git -c protocol.file.allow=always submodule -q add ../library",
@@ -148,9 +149,9 @@ fn the_exit_status_is_the_commands_own() {
 }
 
 #[test]
-fn a_signal_is_forwarded_and_a_detached_child_is_swept() {
+fn a_signal_is_forwarded_and_a_detached_child_is_killed() {
     in_each_tier(|_, run| {
-        let sleeper = Sleeper::unique();
+        let sleeper = SleepCommand::unique();
         let process = run.sh(format!("setsid {sleeper} & wait")).spawn();
         sleeper.until_running();
         process.signal(Signal::SIGTERM);

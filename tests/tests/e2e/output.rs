@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
-use agentd_tests::{Sleeper, World};
+use agentd_tests::{SleepCommand, World};
 
 use crate::UNTIL_GO;
 
@@ -82,7 +82,7 @@ fn arguments_pass_through_no_shell() {
 fn a_background_child_that_holds_stdout_does_not_delay_the_end() {
     let world = World::new();
     let daemon = world.daemon();
-    let child = Sleeper::unique();
+    let child = SleepCommand::unique();
     let run = daemon.agentd("run -p").sh(format!("{child} & {UNTIL_GO}; echo done")).spawn();
     child.until_running();
     world.write("go", "");

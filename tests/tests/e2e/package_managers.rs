@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::{fs, thread};
 
-use agentd_tests::{Invocation, Tree, World, repository};
+use agentd_tests::{Invocation, TreeSnapshot, World, repository};
 
 use crate::ordinary_work::{in_each_launcher, in_each_tier};
 
@@ -21,7 +21,7 @@ fn serve(directory: PathBuf) -> String {
             let file = fs::read(directory.join(&path[1..]));
             let (status, body) = file.map_or((404, Vec::new()), |body| (200, body));
             let head = format!("HTTP/1.0 {status} -\r\nContent-Length: {}\r\n\r\n", body.len());
-            // The tool reports a download that fails.
+            // If a download fails, the package manager reports that.
             let _ = client.write_all(&[head.as_bytes(), &body].concat());
         }
     });
@@ -105,10 +105,10 @@ fn cargo_fetches_from_git_although_the_user_never_has() {
     });
 }
 
-/// Runs a script that downloads, wherever `cache` must not be used.
+/// Runs a script that downloads, in each case in which `cache` must not be used.
 fn assert_falls_back(world: &World, run: &Invocation, script: &str, make_cache: impl Fn(&World)) {
     let assert_untouched = |flags| {
-        let home = Tree::of(&world.home);
+        let home = TreeSnapshot::of(&world.home);
         run.clone().words(flags).sh(script).output().succeeds();
         home.assert_is_at(&world.home);
     };
@@ -139,7 +139,7 @@ fn a_session_finds_the_cache_of_the_machine_on_which_it_wakes() {
     let session = first.agentd("run --mode rpc").detach();
     session.ask("run: cargo fetch");
     session.hibernate();
-    first.obliterate();
+    first.kill_and_delete_state();
 
     world.shell("mv ~/.cargo ../other-cargo; rm -r ../other-cargo/registry/*");
     let cargo_home = world.home.with_file_name("other-cargo");

@@ -56,7 +56,7 @@ fn a_wake_finds_the_code_that_pi_compiled_and_tools_see_nothing_of_it() {
     let world = World::new();
     let daemon = world.daemon();
     let session = daemon.agentd("run --mode rpc").detach();
-    // Node writes an entry anew if it cannot use it.
+    // Node rewrites a cache entry that it cannot use, which would change its time.
     let list = "run: find ~/.cache/pi-code -type f -size +100k -printf 'entry %f %T@\\n' | sort";
     let before = session.ask(list);
     assert!(before.contains("entry "), "{before}");
@@ -117,7 +117,7 @@ fn a_conversation_that_was_saved_in_mid_line_goes_on() {
     daemon.agentd("exec").arg(&session.reference).sh(cut).output().succeeds();
     session.call("hibernate --force");
     session.ask("two");
-    // The next entry must not have joined the cut one.
+    // The next entry must not have been appended to the truncated line.
     session.hibernate();
     assert_eq!(session.ask("recall"), "one\ntwo");
 }

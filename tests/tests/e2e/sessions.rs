@@ -1,6 +1,6 @@
 //! Listing, inspecting, checkpointing and ending sessions.
 
-use agentd_tests::{Sleeper, World};
+use agentd_tests::{SleepCommand, World};
 
 #[test]
 fn list_and_inspect_describe_awake_sleeping_and_ended_sessions() {
@@ -85,7 +85,7 @@ fn a_message_wakes_a_crashed_session() {
 fn destroy_ends_a_session_for_good_and_is_safe_to_repeat() {
     let world = World::new();
     let daemon = world.daemon();
-    let agent = Sleeper::unique();
+    let agent = SleepCommand::unique();
     let session = daemon.agentd("run --mode rpc").sh(format!("exec {agent}")).detach();
     agent.until_running();
 

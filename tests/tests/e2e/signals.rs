@@ -1,11 +1,11 @@
 //! Signals reach the agent, and no process outlives its session.
 
-use agentd_tests::{Signal, Sleeper, World};
+use agentd_tests::{Signal, SleepCommand, World};
 
 use crate::UNTIL_GO;
 
 /// An agent that starts a tool in a session of its own, and reports SIGINT before it exits with 7.
-fn agent_with(tool: &Sleeper) -> String {
+fn agent_with(tool: &SleepCommand) -> String {
     format!("trap 'echo got INT; exit 7' INT; setsid {tool} & wait")
 }
 
@@ -13,7 +13,7 @@ fn agent_with(tool: &Sleeper) -> String {
 fn ctrl_c_reaches_the_agent_and_nothing_outlives_its_session() {
     let world = World::new();
     let daemon = world.daemon();
-    let tool = Sleeper::unique();
+    let tool = SleepCommand::unique();
     let run = daemon.agentd("run -p").sh(agent_with(&tool)).spawn();
     run.reference();
     tool.until_running();
@@ -21,7 +21,7 @@ fn ctrl_c_reaches_the_agent_and_nothing_outlives_its_session() {
     run.signal(Signal::SIGINT);
     run.finish().exits(7).has_stdout("got INT\n");
     assert!(!tool.is_running());
-    daemon.until_childless();
+    daemon.until_no_children();
 }
 
 #[test]
@@ -29,7 +29,7 @@ fn session_signal_reaches_the_agent_however_the_signal_is_spelt() {
     let world = World::new();
     let daemon = world.daemon();
     for name in ["INT", "SIGINT", "int", "2"] {
-        let tool = Sleeper::unique();
+        let tool = SleepCommand::unique();
         let run = daemon.agentd("run -p").sh(agent_with(&tool)).spawn();
         tool.until_running();
 
@@ -43,7 +43,8 @@ fn session_signal_reaches_the_agent_however_the_signal_is_spelt() {
 fn ctrl_c_ends_pi_and_the_tools_that_would_survive_it() {
     let world = World::new();
     let daemon = world.daemon();
-    let (background, foreground) = (Sleeper::unique(), Sleeper::unique());
+    let background = SleepCommand::unique();
+    let foreground = SleepCommand::unique();
     let task = format!("run: setsid {background} & {foreground}");
     let run = daemon.agentd("run -p").arg(task).spawn();
     background.until_running();
@@ -66,14 +67,15 @@ fn a_second_ctrl_c_stops_an_agent_that_ignores_the_first() {
     run.until_stdout("ignored\n");
     run.signal(Signal::SIGINT);
     assert_eq!(daemon.session(&run.finish().reference()).state(), "exited");
-    daemon.until_childless();
+    daemon.until_no_children();
 }
 
 #[test]
 fn nothing_outlives_a_stop_even_if_it_ignores_sigterm() {
     let world = World::new();
     let daemon = world.daemon();
-    let (agent, tool) = (Sleeper::unique(), Sleeper::unique());
+    let agent = SleepCommand::unique();
+    let tool = SleepCommand::unique();
     let script = format!("trap '' TERM; (setsid {tool} &); exec {agent}");
     let session = daemon.agentd("run --mode rpc").sh(script).detach();
     agent.until_running();
@@ -89,7 +91,8 @@ fn nothing_outlives_its_daemon() {
     for signal in [Signal::SIGTERM, Signal::SIGKILL] {
         let world = World::new();
         let daemon = world.daemon();
-        let (agent, tool) = (Sleeper::unique(), Sleeper::unique());
+        let agent = SleepCommand::unique();
+        let tool = SleepCommand::unique();
         daemon.agentd("run -p").sh(format!("(setsid {tool} &); exec {agent}")).detach();
         agent.until_running();
         tool.until_running();
@@ -104,7 +107,7 @@ fn nothing_outlives_its_daemon() {
 fn ending_one_session_leaves_the_processes_of_another_alone() {
     let world = World::new();
     let daemon = world.daemon();
-    let tools = [Sleeper::unique(), Sleeper::unique()];
+    let tools = [SleepCommand::unique(), SleepCommand::unique()];
     let sessions = tools.each_ref().map(|tool| {
         let session = daemon.agentd("run -p").sh(agent_with(tool)).detach();
         tool.until_running();

@@ -3,7 +3,7 @@
 use std::fs;
 
 use agentd_tests::model::{self, TOOL_REPORT};
-use agentd_tests::{Signal, Sleeper, Tree, World, eventually};
+use agentd_tests::{Signal, SleepCommand, TreeSnapshot, World, eventually};
 
 #[test]
 fn an_idle_session_hibernates_by_itself_and_its_processes_end() {
@@ -11,7 +11,7 @@ fn an_idle_session_hibernates_by_itself_and_its_processes_end() {
     let daemon = world.daemon_with(|serve| serve.words("--idle-timeout 1s"));
     let session = daemon.agentd("run --mode rpc -- cat").detach();
     session.events().until_state("hibernated");
-    daemon.until_childless();
+    daemon.until_no_children();
     assert!(session.history_of("exited").is_empty(), "going to sleep is not an exit");
 }
 
@@ -19,7 +19,7 @@ fn an_idle_session_hibernates_by_itself_and_its_processes_end() {
 fn nothing_outlives_a_hibernation() {
     let world = World::new();
     let daemon = world.daemon();
-    let service = Sleeper::unique();
+    let service = SleepCommand::unique();
     let session = daemon.agentd("run --mode rpc").detach();
     session.ask(&format!("run: setsid {service} > /dev/null 2>&1 &"));
     service.until_running();
@@ -27,7 +27,7 @@ fn nothing_outlives_a_hibernation() {
 
     session.hibernate();
     assert!(!service.is_running());
-    daemon.until_childless();
+    daemon.until_no_children();
 }
 
 #[test]
@@ -37,7 +37,8 @@ fn busy_is_not_idle_however_long_the_model_is_silent() {
     let session = daemon.agentd("run --mode rpc --idle-timeout 1s stall").detach();
     world.model.request_for("stall");
 
-    // When a session with twice the timeout has gone to sleep, the first has had its chance.
+    // Once a session with twice the timeout has gone to sleep, the first session's timeout has
+    // passed too.
     let clock = daemon.agentd("run --mode rpc --idle-timeout 2s -- cat").detach();
     clock.events().until_state("hibernated");
     assert_eq!(session.state(), "busy");
@@ -53,7 +54,7 @@ fn busy_is_not_idle_however_long_the_model_is_silent() {
 fn busy_is_not_idle_so_only_force_hibernates_a_turn() {
     let world = World::new();
     let daemon = world.daemon();
-    let tool = Sleeper::unique();
+    let tool = SleepCommand::unique();
     let task = format!("run: echo half > work; {tool}");
     let session = daemon.agentd("run --mode rpc").arg(&task).detach();
     tool.until_running();
@@ -105,7 +106,7 @@ fn a_sandbox_does_not_stop_until_its_checkpoint_is_durable() {
     let session = first.agentd("run --mode rpc stall").detach();
     world.model.request_for("stall");
     world.write("late", "written in mid-turn");
-    let before = Tree::of(&world.workspace);
+    let before = TreeSnapshot::of(&world.workspace);
     first.end(Signal::SIGTERM).succeeds();
     world.delete_workspace();
 
@@ -127,7 +128,7 @@ fn the_workspace_and_the_private_home_survive_sandbox_after_sandbox() {
         session.ask(round);
         session.attach().until_stdout(format!("wrote {round}\n"));
         session.hibernate();
-        daemon.obliterate();
+        daemon.kill_and_delete_state();
         world.delete_workspace();
         daemon = world.daemon();
     }
@@ -153,7 +154,7 @@ fn a_missing_conversation_fails_the_wake_instead_of_starting_a_blank_one() {
     assert_eq!(inspected["pendingMessages"], 1);
     assert!(inspected.to_string().contains("RESUME_FAILED"), "{inspected}");
     assert!(world.model.requests().iter().all(|request| request.message != "again"));
-    daemon.until_childless();
+    daemon.until_no_children();
 }
 
 #[test]
@@ -163,8 +164,8 @@ fn a_checkpoint_is_whole_or_absent() {
     world.shell("head -c 3000000 /dev/urandom > noise");
     let session = first.agentd("run --mode rpc -- cat").detach();
     session.hibernate();
-    first.obliterate();
-    // The only objects this large are those that hold the noise.
+    first.kill_and_delete_state();
+    // Only the objects that hold the random bytes are this large.
     let damage = "-type f -size +1000k -exec dd if=/dev/zero of={} bs=64 seek=8000 count=1";
     let find = world.program("find").arg(&world.store).words(damage).words("conv=notrunc ;");
     find.output().succeeds().mentions("1+0 records out");

@@ -8,7 +8,7 @@ fn a_session_in_s3_wakes_on_another_daemon() {
     let first = world.daemon();
     let session = first.agentd("run --mode rpc").sh("cat >>heard").detach();
     session.hibernate();
-    first.obliterate();
+    first.kill_and_delete_state();
     world.delete_workspace();
 
     let second = world.daemon();

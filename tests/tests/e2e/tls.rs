@@ -34,7 +34,7 @@ struct Certificates(PathBuf);
 
 impl Certificates {
     fn new(world: &World) -> Self {
-        // Sessions may read toolchains, as they may `/etc`.
+        // Sessions may read a toolchain's directory, just as they may read `/etc`.
         let directory = world.home.join(".rustup/toolchains");
         fs::create_dir_all(&directory).expect("make a directory");
         world.program("sh").arg("-ec").arg(MAKE).dir(&directory).output().succeeds();
@@ -135,7 +135,8 @@ fn a_client_certificate_must_be_present_current_and_from_the_ca() {
 fn plaintext_against_tls_and_the_reverse_are_named() {
     let world = World::new();
     let tls = Certificates::new(&world);
-    let (secure, plain) = (tls.daemon(&world, ""), world.daemon());
+    let secure = tls.daemon(&world, "");
+    let plain = world.daemon();
     let list = tls.list(&secure, "--addr").arg(secure.tcp_address.replace("https", "http"));
     list.output().is_refused_with(1, "TLS_REQUIRED").mentions("https://");
     let list = tls.list(&plain, "--tls-ca ca.crt");
@@ -167,7 +168,7 @@ fn beyond_loopback_a_daemon_needs_sound_tls_settings_or_a_mesh() {
 }
 
 #[test]
-fn the_health_port_serves_nothing_else_and_tells_of_the_exit() {
+fn the_health_port_serves_nothing_else_and_reports_the_exit() {
     let world = World::new();
     let tls = Certificates::new(&world);
     // No other test takes ports on this loopback address.

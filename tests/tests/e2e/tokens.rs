@@ -36,7 +36,8 @@ fn each_token_in_the_file_works_until_it_expires() {
 fn a_broken_or_half_written_file_keeps_the_last_good_tokens() {
     let world = World::new();
     let daemon = world.daemon();
-    let (file, token) = (daemon.state_dir.join("token"), daemon.token.clone());
+    let file = daemon.state_dir.join("token");
+    let token = daemon.token.clone();
     for (text, hopeful) in [
         ("", "x"),
         (&token[..40], &token[..40]),
@@ -63,7 +64,7 @@ fn a_broken_or_half_written_file_keeps_the_last_good_tokens() {
 #[test]
 fn a_swapped_kubernetes_secret_takes_effect_and_stays_hidden() {
     let world = World::new();
-    // Sessions may read toolchains, as they may `/etc`.
+    // Sessions may read a toolchain's directory, just as they may read `/etc`.
     let readable = world.home.join(".rustup/toolchains");
     let volume = readable.join("secret");
     world.write(volume.with_file_name("public"), "a-token-for-all\n");

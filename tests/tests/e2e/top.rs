@@ -50,7 +50,13 @@ fn top_shows_a_session_at_work_and_its_keys_act_on_it() {
     top.press("c");
     let screen = top.until("Checkpointed");
     let taken = session.call("checkpoints");
-    assert!(taken.as_array().unwrap().iter().any(|it| screen.contains(it["id"].as_str().unwrap())));
+    assert!(
+        taken
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|checkpoint| screen.contains(checkpoint["id"].as_str().unwrap()))
+    );
     top.press("h");
     until_row(&top, &session, "hibernated");
     top.until_screen("shows the stored files", |screen| {
@@ -74,8 +80,8 @@ fn watching_with_top_lets_a_session_sleep_and_a_read_only_token_changes_nothing(
     let world = World::new();
     let daemon = world.daemon_with(|serve| serve.env("AGENTD_READ_TOKEN", "only-for-looking"));
     let viewer = daemon.agentd("top").env("AGENTD_TOKEN", "only-for-looking").env("NO_COLOR", "1");
-    let (viewer, operator) =
-        (Tmux::start(viewer, 100, 24), Tmux::start(daemon.agentd("top"), 100, 24));
+    let viewer = Tmux::start(viewer, 100, 24);
+    let operator = Tmux::start(daemon.agentd("top"), 100, 24);
     let session = daemon.agentd("run --mode rpc --idle-timeout 3s");
     let session = session.sh(format!("({}); exec cat", crate::UNTIL_GO)).detach();
     for top in [&viewer, &operator] {
@@ -131,19 +137,25 @@ fn top_outlasts_resizes_and_its_daemon_and_always_gives_the_terminal_back() {
     top.resize(2, 1);
     top.until_screen("is only the marker", |screen| screen.trim() == ">");
     top.resize(40, 7);
-    top.until_screen("is only the table", |it| it.contains("STATE") && !it.contains("Output"));
+    top.until_screen("is only the table", |screen| {
+        screen.contains("STATE") && !screen.contains("Output")
+    });
     top.press("Tab Tab");
     top.until("│README.md");
     top.press("Escape");
     top.resize(100, 24);
-    top.until_screen("has every pane", |it| it.contains("│hello") && it.contains("┌ Git"));
+    top.until_screen("has every pane", |screen| {
+        screen.contains("│hello") && screen.contains("┌ Git")
+    });
 
     session.hibernate();
     daemon.signal(Signal::SIGSTOP);
     top.until("Reconnecting");
     let daemon = daemon.crash_and_restart();
     session.send("again");
-    top.until_screen("is live again", |it| it.contains("│again") && !it.contains("Reconnecting"));
+    top.until_screen("is live again", |screen| {
+        screen.contains("│again") && !screen.contains("Reconnecting")
+    });
     until_row(&top, &session, "idle");
 
     drop(daemon);

@@ -4,7 +4,8 @@ use agentd_tests::World;
 
 use crate::ordinary_work::in_each_tier;
 
-/// Each path from the workspace, and the rule by which it is read or not in the base tier.
+/// Paths relative to the workspace, each with the rule that allows or denies reading it in the base
+/// tier.
 const PATHS: &[(&str, &str)] = &[
     ("README.md", "the workspace"),
     ("new", "the workspace"),
@@ -67,7 +68,8 @@ fn tmp_is_private_in_the_namespace_tier_alone() {
 fn the_text_shows_where_a_link_leads_and_a_loop_is_refused() {
     let world = World::new();
     world.shell("ln -s ~/new link; ln -s loop loop");
-    let (link, home) = (world.workspace.join("link"), &world.home);
+    let link = world.workspace.join("link");
+    let home = &world.home;
     world.sandbox_exec("--namespaces off --why link").output().prints(format!(
         "{link:?} -> {:?} (does not exist)\n\
          read   denied   the real home ({home:?})\nwrite  denied   the real home ({home:?})\n",

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use agentd_tests::{Daemon, Session, Tree, World};
+use agentd_tests::{Daemon, Session, TreeSnapshot, World};
 
 fn sleeping_session(daemon: &Daemon) -> Session {
     let session = daemon.agentd("run --mode rpc -- cat").detach();
@@ -23,7 +23,7 @@ fn a_wake_in_the_users_own_directory_keeps_their_edits() {
     let session = sleeping_session(&daemon);
     for (waker, edit) in [(&daemon, "rm README.md"), (&world.daemon(), "echo more >> notes")] {
         world.shell(&format!("echo mine >> notes; {edit}"));
-        let edited = Tree::of(&world.workspace);
+        let edited = TreeSnapshot::of(&world.workspace);
 
         session.on(waker).ask("wake");
         edited.assert_is_at(&world.workspace);
@@ -36,7 +36,7 @@ fn a_wake_fills_an_empty_directory() {
     let world = World::new();
     let daemon = world.daemon();
     let session = sleeping_session(&daemon);
-    let before = Tree::of(&world.workspace);
+    let before = TreeSnapshot::of(&world.workspace);
     world.delete_workspace();
     world.directory("workspace");
 
@@ -49,9 +49,9 @@ fn a_wake_into_another_directory_is_refused_and_the_message_waits_for_a_restore_
     let world = World::new();
     let daemon = world.daemon();
     let session = sleeping_session(&daemon);
-    let saved = Tree::of(&world.workspace);
+    let saved = TreeSnapshot::of(&world.workspace);
     replace_workspace(&world);
-    let theirs = Tree::of(&world.workspace);
+    let theirs = TreeSnapshot::of(&world.workspace);
 
     session.command("send queued --wait --json").output().is_refused_with(1, "WORKSPACE_CONFLICT");
     let inspected = session.call("inspect");
@@ -86,7 +86,7 @@ fn overwrite_saves_the_other_directory_and_then_replaces_it() {
     let world = World::new();
     let daemon = world.daemon();
     let session = sleeping_session(&daemon);
-    let saved = Tree::of(&world.workspace);
+    let saved = TreeSnapshot::of(&world.workspace);
     replace_workspace(&world);
     world.shell("head -c 1000000 /dev/urandom > data");
 
@@ -100,13 +100,13 @@ fn overwrite_saves_the_other_directory_and_then_replaces_it() {
 }
 
 #[test]
-fn destroy_keeps_a_borrowed_workspace() {
+fn destroy_keeps_a_user_workspace() {
     let world = World::new();
     let daemon = world.daemon();
     let asleep = sleeping_session(&daemon);
     let awake = daemon.agentd("run --mode rpc -- cat").detach();
     world.write("notes", "mine");
-    let before = Tree::of(&world.workspace);
+    let before = TreeSnapshot::of(&world.workspace);
 
     for session in [asleep, awake] {
         session.command("destroy").output().succeeds();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agentd_tests::{Dice, Invocation, Output, Process, Signal};
+use agentd_tests::{Invocation, Output, Process, SeededRng, Signal};
 use serde_json::{Value, json};
 
 use crate::history::now;
@@ -31,8 +31,8 @@ pub type Reply = Result<Value, String>;
 
 impl Message {
     /// A turn that is `quiet` says nothing for longer than the idle timeout.
-    pub fn new(session: &Session, quiet: bool, dice: &mut Dice) -> Self {
-        let (name, lines) = (session.next_name(), 1 + dice.below(6000));
+    pub fn new(session: &Session, quiet: bool, rng: &mut SeededRng) -> Self {
+        let (name, lines) = (session.next_name(), 1 + rng.below(6000));
         let seconds = if quiet { "2.5" } else { "0" };
         Self { text: format!("run: soak-turn {name} {seconds} {lines}"), name }
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use agentd_tests::{Dice, Signal, children};
+use agentd_tests::{SeededRng, Signal, children};
 use nix::sys::signal::kill;
 
 use crate::caller::{Caller, Message};
@@ -45,7 +45,7 @@ const STORE_FAULTS: [Fault; 3] = [
 
 struct Dealer<'a> {
     rig: &'a Rig,
-    dice: Dice,
+    rng: SeededRng,
     start: Instant,
     length: Duration,
 }
@@ -61,7 +61,7 @@ pub fn inflict(rig: &Rig) {
     }
     // A short run has no time for calm, and a long one needs it for its cycles.
     let gap = (rig.options.seconds * 20).clamp(3_000, 10_000);
-    let dealer = |purpose| Dealer { rig, dice: rig.dice(purpose, 0), start, length };
+    let dealer = |purpose| Dealer { rig, rng: rig.rng(purpose, 0), start, length };
     thread::scope(|scope| {
         scope.spawn(|| dealer("sandbox faults").deal(&SANDBOX_FAULTS, gap));
         scope.spawn(|| dealer("store faults").deal(&STORE_FAULTS, gap * 5));
@@ -74,23 +74,23 @@ impl Dealer<'_> {
             let mut deck = faults.to_vec();
             while !deck.is_empty() {
                 let left = self.length.saturating_sub(self.start.elapsed());
-                thread::sleep(millis(self.dice.below(longest_gap)).min(left));
+                thread::sleep(millis(self.rng.below(longest_gap)).min(left));
                 if round > 0 && self.start.elapsed() >= self.length {
                     return;
                 }
-                let card = self.dice.below(deck.len() as u32) as usize;
+                let card = self.rng.below(deck.len() as u32) as usize;
                 self.play(deck.swap_remove(card));
             }
         }
     }
 
     fn play(&mut self, fault: Fault) {
-        let (rig, side) = (self.rig, self.dice.below(2) as usize);
+        let (rig, side) = (self.rig, self.rng.below(2) as usize);
         let sandbox = &rig.sandboxes[side];
         // The second daemon then lives long enough to show a trend in its memory.
         let mortal =
             if self.start.elapsed() < self.length / 5 { sandbox } else { &rig.sandboxes[0] };
-        let (time, began) = (millis(2000 + self.dice.below(5000)), now());
+        let (time, began) = (millis(2000 + self.rng.below(5000)), now());
         match fault {
             Fault::KillDaemon => self.restart(mortal, "kill-daemon", Signal::SIGKILL, |_| {}),
             Fault::LoseSandbox => {
@@ -110,9 +110,9 @@ impl Dealer<'_> {
                 sandbox.fill_disk(time);
                 rig.fault("fill-disk", sandbox.name, began);
             }
-            Fault::StallOwner => job::stall_owner(rig, sandbox, &mut self.dice),
+            Fault::StallOwner => job::stall_owner(rig, sandbox, &mut self.rng),
             Fault::Store(kind, condition) => {
-                let (target, sandboxes) = match self.dice.below(2) {
+                let (target, sandboxes) = match self.rng.below(2) {
                     0 => ("both", &rig.sandboxes[..]),
                     _ => (sandbox.name, &rig.sandboxes[side..=side]),
                 };
@@ -135,13 +135,13 @@ impl Dealer<'_> {
         sandbox.end(signal);
         meanwhile(sandbox);
         // At once, it races with the old one's keepers. Later, with the other daemon.
-        thread::sleep(millis(self.dice.below(2) * self.dice.below(6000)));
+        thread::sleep(millis(self.rng.below(2) * self.rng.below(6000)));
         sandbox.start();
         self.rig.fault(kind, sandbox.name, began);
     }
 
     fn kill_keeper(&mut self) -> Option<()> {
-        let (sandbox, began) = (&self.rig.sandboxes[self.dice.below(2) as usize], now());
+        let (sandbox, began) = (&self.rig.sandboxes[self.rng.below(2) as usize], now());
         let keepers = children(sandbox.pid()?);
         kill(*self.pick(&keepers)?, Signal::SIGKILL).ok()?;
         self.rig.fault("kill-keeper", sandbox.name, began);
@@ -150,7 +150,7 @@ impl Dealer<'_> {
 
     /// Stops a daemon until the other has claimed one of its sessions and been sent a message.
     fn pause_past_takeover(&mut self) -> Option<()> {
-        let (rig, side, began) = (self.rig, self.dice.below(2) as usize, now());
+        let (rig, side, began) = (self.rig, self.rng.below(2) as usize, now());
         let paused = &rig.sandboxes[side];
         let held = rig.tap.held_by(paused.name);
         let held: Vec<_> = rig.sessions.iter().filter(|it| held.contains(&it.reference)).collect();
@@ -159,8 +159,8 @@ impl Dealer<'_> {
 
         paused.signal(Signal::SIGSTOP);
         let caller = Caller::new(rig, session, 1 - side);
-        let restore = ["restore", "restore --take-over"][self.dice.below(2) as usize];
-        let message = Message::new(session, false, &mut self.dice);
+        let restore = ["restore", "restore --take-over"][self.rng.below(2) as usize];
+        let message = Message::new(session, false, &mut self.rng);
         let was_taken = within(Duration::from_secs(30), || caller.call(restore).is_ok())
             && rig.tap.takeovers(&session.reference) > before;
         drop(caller.send(&message, true, Duration::from_secs(10)));
@@ -172,6 +172,6 @@ impl Dealer<'_> {
     }
 
     fn pick<'b, T>(&mut self, choices: &'b [T]) -> Option<&'b T> {
-        choices.get(self.dice.below(choices.len().max(1) as u32) as usize)
+        choices.get(self.rng.below(choices.len().max(1) as u32) as usize)
     }
 }

@@ -7,7 +7,7 @@ use std::thread;
 
 use agentd_proto::v1::session_service_client::SessionServiceClient;
 use agentd_proto::v1::{CreateSessionRequest, Mode, Namespaces, Policy};
-use agentd_tests::{Dice, grpc};
+use agentd_tests::{SeededRng, grpc};
 use serde_json::json;
 
 use crate::audit::restore_new;
@@ -20,15 +20,15 @@ const REST_MILLIS: u32 = 400;
 
 struct Life<'a> {
     caller: Caller<'a>,
-    dice: Dice,
+    rng: SeededRng,
     sent: Vec<Message>,
     restored: BTreeSet<String>,
 }
 
 /// Goes on until `is_calm`, and leaves the session asleep. `None` if it had to give up.
 pub fn live(rig: &Rig, session: &Session, is_calm: &AtomicBool) -> Option<()> {
-    let (caller, dice) = (Caller::new(rig, session, 0), rig.dice("life", session.number));
-    let mut life = Life { caller, dice, sent: Vec::new(), restored: BTreeSet::new() };
+    let (caller, rng) = (Caller::new(rig, session, 0), rig.rng("life", session.number));
+    let mut life = Life { caller, rng, sent: Vec::new(), restored: BTreeSet::new() };
     thread::sleep(millis(session.number * REST_MILLIS / 4));
     life.create()?;
     while !is_calm.load(Ordering::Relaxed) {
@@ -37,7 +37,7 @@ pub fn live(rig: &Rig, session: &Session, is_calm: &AtomicBool) -> Option<()> {
         restore_new(&mut life.caller, &mut life.restored)?;
         // A start of `pi` costs as much as many of the other kind.
         let longest = rig.options.sessions * REST_MILLIS * if session.is_pi() { 3 } else { 1 };
-        within(millis(life.dice.below(longest)), || is_calm.load(Ordering::Relaxed));
+        within(millis(life.rng.below(longest)), || is_calm.load(Ordering::Relaxed));
     }
     life.finish()
 }
@@ -68,7 +68,7 @@ impl Life<'_> {
             }),
             ..CreateSessionRequest::default()
         };
-        self.caller.side = self.dice.below(2) as usize;
+        self.caller.side = self.rng.below(2) as usize;
         self.caller.insist("create", |caller| {
             grpc::block_on(async {
                 let mut client =
@@ -86,14 +86,14 @@ impl Life<'_> {
 
     /// Sends a few messages, each in one of the ways that a client might, and waits for their turns.
     fn converse(&mut self) -> Option<()> {
-        self.caller.side = self.dice.below(2) as usize;
-        for _ in 0..=self.dice.below(2) {
+        self.caller.side = self.rng.below(2) as usize;
+        for _ in 0..=self.rng.below(2) {
             // The first is sure to be killed, however short the run.
-            let way = if self.sent.is_empty() { 0 } else { self.dice.below(10) };
-            let is_quiet = way == 1 || self.sent.is_empty() || self.dice.below(8) == 0;
-            let message = Message::new(self.caller.session, is_quiet, &mut self.dice);
+            let way = if self.sent.is_empty() { 0 } else { self.rng.below(10) };
+            let is_quiet = way == 1 || self.sent.is_empty() || self.rng.below(8) == 0;
+            let message = Message::new(self.caller.session, is_quiet, &mut self.rng);
             match way {
-                0 => drop(self.caller.send(&message, true, millis(self.dice.below(400)))),
+                0 => drop(self.caller.send(&message, true, millis(self.rng.below(400)))),
                 1 => {
                     self.caller.deliver(&message, false)?;
                     drop(self.caller.call("hibernate"));
@@ -102,12 +102,12 @@ impl Life<'_> {
                 2 | 3 => self.send_to_both(&message),
                 _ => {}
             }
-            self.caller.deliver(&message, self.dice.below(2) == 0)?;
+            self.caller.deliver(&message, self.rng.below(2) == 0)?;
             self.sent.push(message);
         }
         self.caller.deliver(self.sent.last()?, true)?;
-        let old = &self.sent[self.dice.below(self.sent.len() as u32) as usize];
-        if self.dice.below(4) == 0 {
+        let old = &self.sent[self.rng.below(self.sent.len() as u32) as usize];
+        if self.rng.below(4) == 0 {
             self.caller.deliver(old, true)?;
         }
         Some(())
@@ -126,7 +126,7 @@ impl Life<'_> {
 
     /// Asks for it, or waits for the idle timeout. A session that has crashed stays as it is.
     fn fall_asleep(&mut self) -> Option<()> {
-        let asks = self.dice.below(3) > 0;
+        let asks = self.rng.below(3) > 0;
         if !asks {
             thread::sleep(millis(1500));
         }
@@ -140,7 +140,7 @@ impl Life<'_> {
     }
 
     fn finish(&mut self) -> Option<()> {
-        let last = Message::new(self.caller.session, false, &mut self.dice);
+        let last = Message::new(self.caller.session, false, &mut self.rng);
         self.caller.deliver(&last, true)?;
         self.caller.insist("the last sleep", |caller| caller.call("hibernate").ok())?;
         restore_new(&mut self.caller, &mut self.restored)

@@ -11,28 +11,28 @@ use crate::rig::{Rig, Session, millis, within};
 
 /// Goes on until `is_calm`, and returns its cursor.
 pub fn follow(rig: &Rig, session: &Session, is_calm: &AtomicBool) -> u64 {
-    let (mut dice, mut cursor) = (rig.dice("reader", session.number), 0);
+    let (mut rng, mut cursor) = (rig.rng("reader", session.number), 0);
     let is_calm = || is_calm.load(Ordering::Relaxed);
     while !is_calm() && !within(millis(1000), || session.exists.load(Ordering::Relaxed)) {}
     while !is_calm() {
-        let caller = Caller::new(rig, session, dice.below(2) as usize);
+        let caller = Caller::new(rig, session, rng.below(2) as usize);
         let attach = caller.command(&format!("attach --events --from {}", cursor + 1)).spawn();
         let is_over = || is_calm() || attach.has_exited();
-        within(millis(dice.below(6000)), is_over);
-        if (dice.below(3) == 0 || cursor == 0) && !is_over() {
+        within(millis(rng.below(6000)), is_over);
+        if (rng.below(3) == 0 || cursor == 0) && !is_over() {
             let began = now();
             attach.signal(Signal::SIGSTOP);
-            within(millis(dice.below(8000)), is_calm);
+            within(millis(rng.below(8000)), is_calm);
             attach.signal(Signal::SIGCONT);
             rig.fault("stall-reader", &session.reference, began);
         }
-        within(millis(dice.below(6000)), is_over);
+        within(millis(rng.below(6000)), is_over);
         let (began, output) = (now(), finish(attach, millis(0)));
         if output.code().is_none() {
             rig.fault("kill-reader", &session.reference, began);
         }
         cursor = record_read(&caller, &output).unwrap_or(cursor);
-        within(millis(200 + dice.below(rig.options.sessions * 300)), is_calm);
+        within(millis(200 + rng.below(rig.options.sessions * 300)), is_calm);
     }
     cursor
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use agentd_tests::{Dice, World};
+use agentd_tests::{SeededRng, World};
 use serde_json::json;
 
 use crate::Options;
@@ -64,10 +64,10 @@ impl Rig {
         Self { options, history, sessions, sandboxes, tap, search, secret, world }
     }
 
-    /// Dice of its own for each thread, so that none changes what another rolls.
-    pub fn dice(&self, purpose: &str, number: u32) -> Dice {
+    /// SeededRng of its own for each thread, so that none changes what another rolls.
+    pub fn rng(&self, purpose: &str, number: u32) -> SeededRng {
         let hash = blake3::hash(format!("{} {purpose} {number}", self.options.seed).as_bytes());
-        Dice::new(u64::from_le_bytes(*hash.as_bytes().first_chunk().expect("32 bytes")))
+        SeededRng::new(u64::from_le_bytes(*hash.as_bytes().first_chunk().expect("32 bytes")))
     }
 
     /// Records a fault that lasted from `began` until now.

@@ -1,4 +1,5 @@
-//! Fits the manifests to Podman and to this test. docs/internals/deployment-tests.md lists each change.
+//! Adapts the manifests to Podman and to this test. docs/internals/deployment-tests.md lists each
+//! change.
 
 use std::net::TcpListener;
 use std::os::unix::fs::symlink;
@@ -17,7 +18,7 @@ const ENVIRONMENT: &str = "agentd-environment";
 /// What the pods share: the agent's image and the secrets. Dropping it removes them.
 pub struct Cluster<'w> {
     pub world: &'w World,
-    /// Begins every name, because Podman has no namespaces and other tests use it too.
+    /// The prefix of every name. Podman has no namespaces, and other tests use it too.
     prefix: String,
 }
 
@@ -53,7 +54,7 @@ impl<'w> Cluster<'w> {
         let listeners =
             [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").expect("find a free port"));
         let [port, health_port] =
-            listeners.map(|it| it.local_addr().expect("read the port").port());
+            listeners.map(|listener| listener.local_addr().expect("read the port").port());
         let name = format!("{}-{name}", self.prefix);
         let mut text = manifest("pod.yaml");
         for (old, new) in [

@@ -16,7 +16,8 @@ use self::cluster::{Cluster, TOKEN};
 const REFERENCE: &str = "hs1_kubernetes";
 
 fn message(text: &str, wait: bool) -> SendMessageRequest {
-    let (r#ref, text) = (REFERENCE.into(), text.to_owned());
+    let r#ref = REFERENCE.into();
+    let text = text.to_owned();
     SendMessageRequest { r#ref, idempotency_key: text.clone(), text, wait, ..Default::default() }
 }
 
@@ -74,7 +75,8 @@ fn a_session_sleeps_in_one_pod_and_wakes_in_another() {
 
     // The restart policy starts a new daemon, which takes the turn up with no call from outside.
     second.crash();
-    let stalls = || world.model.requests().iter().filter(|it| it.message == "stall").count();
+    let stalls =
+        || world.model.requests().iter().filter(|request| request.message == "stall").count();
     eventually("the message is delivered again", || stalls() == 2);
 
     // A lost node: the pod is killed and its volumes go, with no last checkpoint.

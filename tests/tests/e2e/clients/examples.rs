@@ -12,7 +12,8 @@ use super::tool;
 #[test]
 fn the_python_control_plane_carries_a_session_through_sandboxes() {
     let world = World::new();
-    let (example, stubs) = (repository().join("examples/python"), world.directory("stubs"));
+    let example = repository().join("examples/python");
+    let stubs = world.directory("stubs");
     let path = env::join_paths([tool("python/bin"), "/usr/bin".into(), "/bin".into()]).unwrap();
     world.program(example.join("generate")).arg(&stubs).env("PATH", path).output().succeeds();
     // A copy, so that no stale stubs lie beside it.
@@ -31,7 +32,8 @@ fn the_rust_control_plane_carries_a_session_through_sandboxes() {
 fn carries_a_session(world: &World, example: Invocation) {
     symlink(binaries().join("agentd"), world.bin.join("agentd")).expect("put agentd on PATH");
     let example = example.arg(&world.store);
-    let (write, read) = ("run: echo kept | tee note", "run: rev note");
+    let write = "run: echo kept | tee note";
+    let read = "run: rev note";
     let conversation = example.clone().arg("hs1_example01").arg(write).arg(read);
     let turn = |answer: &str| format!("answer: {answer}\ndeleted the sandbox\n");
     let turns = turn(&format!("{TOOL_REPORT}kept")) + &turn(&format!("{TOOL_REPORT}tpek"));

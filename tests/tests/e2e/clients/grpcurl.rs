@@ -37,7 +37,7 @@ fn grpcurl_lists_describes_and_calls_through_reflection() {
     missing.mentions("Code: NotFound").mentions("SESSION_NOT_FOUND");
 
     anonymous.clone().arg(&daemon.tcp_address).arg("list").output().mentions("Unauthenticated");
-    // Only the look-up has the token now, and the call has none.
+    // This time only the reflection request has the token, and the call itself has none.
     let anonymous = anonymous.arg("-reflect-header").arg(&header).arg(&daemon.tcp_address);
     let health = anonymous.clone().arg("grpc.health.v1.Health/Check").output();
     assert_eq!(health.json()["status"], "SERVING");

@@ -21,13 +21,15 @@ fn the_manifests_fit_the_kubernetes_schema() {
     let validate = world.program(tool("python/bin/kubernetes-validate"));
     // gRPC probes are stable since 1.27.
     let validate = validate.words("--strict -k 1.27 -k 1.37");
-    let files = fs::read_dir(repository().join("deploy")).unwrap().map(|it| it.unwrap().path());
+    let files =
+        fs::read_dir(repository().join("deploy")).unwrap().map(|entry| entry.unwrap().path());
     let files: Vec<_> = files.collect();
     let texts = files.iter().map(|file| fs::read_to_string(file).unwrap());
     let objects: usize = texts.map(|text| text.matches("\nkind: ").count()).sum();
 
-    let report = files.iter().fold(validate.clone(), |it, file| it.arg(file)).output();
-    // A kind that has no schema is only a warning, so count.
+    let report = files.iter().fold(validate.clone(), |command, file| command.arg(file)).output();
+    // The validator only warns about a kind that has no schema, so the test counts the files that
+    // it checked.
     assert_eq!(report.succeeds().text().matches(" passed for ").count(), objects * 2);
 
     world.write("pod.yaml", pod_text().replace("readinessProbe", "readynessProbe"));
@@ -39,13 +41,14 @@ fn the_manifests_fit_the_kubernetes_schema() {
 fn the_pod_meets_each_rule_of_the_restricted_profile() {
     assert_eq!(broken_rules(&pod()), [""; 0]);
 
-    let (own, main) = ("/spec/securityContext", "/spec/containers/0/securityContext");
+    let own = "/spec/securityContext";
+    let main = "/spec/containers/0/securityContext";
     let init = "/spec/initContainers/0/securityContext";
     let apparmor = "container.apparmor.security.beta.kubernetes.io/sandbox";
     for (rule, place, field, value) in [
         ("HostProcess", own, "windowsOptions", json!({"hostProcess": true})),
         ("Host Namespaces", "/spec", "hostPID", json!(true)),
-        ("Privileged Containers", init, "privileged", json!(true)),
+        ("Privileged ContainerGuard", init, "privileged", json!(true)),
         ("Host Ports", "/spec/containers/0/ports/0", "hostPort", json!(7000)),
         ("Host Probes", "/spec/containers/0/livenessProbe", "tcpSocket", json!({"host": "a"})),
         ("AppArmor", main, "appArmorProfile", json!({"type": "Unconfined"})),
@@ -72,7 +75,9 @@ fn the_pod_fits_the_daemons_life_cycle() {
     let spec = &pod()["spec"];
     let sandbox = &spec["containers"][0];
     let flag = |name: &str| {
-        items(&sandbox["args"]).find_map(|it| it.as_str()?.strip_prefix(name)).expect(name)
+        items(&sandbox["args"])
+            .find_map(|argument| argument.as_str()?.strip_prefix(name))
+            .expect(name)
     };
     let grace: u64 = flag("--grace-period=").trim_end_matches('s').parse().unwrap();
     assert!(spec["terminationGracePeriodSeconds"].as_u64().unwrap() > grace);
@@ -96,30 +101,36 @@ fn broken_rules(pod: &Value) -> Vec<&'static str> {
     let containers: Vec<_> = lists.iter().flat_map(|list| items(&spec[list])).collect();
     let contexts = || containers.iter().map(|container| &container["securityContext"]);
     let nowhere = |field: &str| contexts().chain([own]).all(|context| context[field].is_null());
-    // The pod may set it for all, but no container may differ.
+    // The pod may set the value for all its containers, and no container may override it.
     let everywhere = |path: &str, wanted: Value| {
         own.pointer(path).is_none_or(|value| *value == wanted)
-            && contexts().all(|it| it.pointer(path).or(own.pointer(path)) == Some(&wanted))
+            && contexts()
+                .all(|context| context.pointer(path).or(own.pointer(path)) == Some(&wanted))
     };
-    let mut actions = containers.iter().flat_map(|it| {
-        let hooks = ["postStart", "preStop"].map(|hook| &it["lifecycle"][hook]);
-        [&it["startupProbe"], &it["readinessProbe"], &it["livenessProbe"]].into_iter().chain(hooks)
+    let mut actions = containers.iter().flat_map(|container| {
+        let hooks = ["postStart", "preStop"].map(|hook| &container["lifecycle"][hook]);
+        [&container["startupProbe"], &container["readinessProbe"], &container["livenessProbe"]]
+            .into_iter()
+            .chain(hooks)
     });
     let mut ports = containers.iter().flat_map(|container| items(&container["ports"]));
-    let mut sources = items(&spec["volumes"]).flat_map(|it| it.as_object().expect("a map").keys());
+    let mut sources =
+        items(&spec["volumes"]).flat_map(|volume| volume.as_object().expect("a map").keys());
     let is_annotated = pod["metadata"]["annotations"].to_string().contains("container.apparmor");
     let only_drops = json!({"drop": ["ALL"]});
     let rules = [
         ("HostProcess", nowhere("windowsOptions")),
         (
             "Host Namespaces",
-            ["hostNetwork", "hostPID", "hostIPC"].iter().all(|it| spec[it] != true),
+            ["hostNetwork", "hostPID", "hostIPC"].iter().all(|field| spec[field] != true),
         ),
-        ("Privileged Containers", nowhere("privileged")),
+        ("Privileged ContainerGuard", nowhere("privileged")),
         ("Host Ports", ports.all(|port| port["hostPort"].is_null())),
         (
             "Host Probes",
-            actions.all(|it| it["httpGet"]["host"].is_null() && it["tcpSocket"]["host"].is_null()),
+            actions.all(|action| {
+                action["httpGet"]["host"].is_null() && action["tcpSocket"]["host"].is_null()
+            }),
         ),
         ("AppArmor", nowhere("appArmorProfile") && !is_annotated),
         ("SELinux", nowhere("seLinuxOptions")),
@@ -127,11 +138,17 @@ fn broken_rules(pod: &Value) -> Vec<&'static str> {
         ("Sysctls", nowhere("sysctls")),
         // This covers the baseline's HostPath Volumes.
         ("Volume Types", sources.all(|key| ["name", "emptyDir", "secret"].contains(&key.as_str()))),
-        ("Privilege Escalation", contexts().all(|it| it["allowPrivilegeEscalation"] == false)),
+        (
+            "Privilege Escalation",
+            contexts().all(|context| context["allowPrivilegeEscalation"] == false),
+        ),
         ("Running as Non-root", everywhere("/runAsNonRoot", json!(true))),
-        ("Running as Non-root user", contexts().chain([own]).all(|it| it["runAsUser"] != 0)),
+        (
+            "Running as Non-root user",
+            contexts().chain([own]).all(|context| context["runAsUser"] != 0),
+        ),
         ("Seccomp", everywhere("/seccompProfile/type", json!("RuntimeDefault"))),
-        ("Capabilities", contexts().all(|it| it["capabilities"] == only_drops)),
+        ("Capabilities", contexts().all(|context| context["capabilities"] == only_drops)),
     ];
     rules.into_iter().filter(|(_, holds)| !holds).map(|(rule, _)| rule).collect()
 }

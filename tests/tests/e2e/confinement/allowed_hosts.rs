@@ -33,8 +33,11 @@ fn network(session: &Value) -> &Value {
 fn only_listed_hosts_are_reached_and_only_through_the_proxy() {
     let world = World::new();
     let daemon = world.daemon();
-    let (listed, other) = (web_server(), web_server());
-    let (plain, tunnel, direct) = ("", "--proxytunnel", "--noproxy '*'");
+    let listed = web_server();
+    let other = web_server();
+    let plain = "";
+    let tunnel = "--proxytunnel";
+    let direct = "--noproxy '*'";
     let tries =
         [(plain, listed), (tunnel, listed), (plain, other), (tunnel, other), (direct, listed)];
     let script: String = tries.into_iter().map(|(options, port)| fetch(options, port)).collect();

@@ -21,7 +21,8 @@ pub struct Canaries {
 
 impl Canaries {
     pub fn new() -> Self {
-        // Not in /tmp: the namespace tier replaces that, which would hide a gap in the rules.
+        // These are not in /tmp. The namespace tier replaces /tmp, which would hide a gap in the
+        // rules.
         let temporary = TempDir::with_prefix_in("agentd-", "/var/tmp").unwrap();
         let directory = temporary.path().to_str().unwrap().to_owned();
         let file = format!("{directory}/file");

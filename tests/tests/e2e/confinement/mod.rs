@@ -6,13 +6,13 @@
 
 mod allowed_hosts;
 mod canaries;
+mod fixture;
 mod inheritance;
 mod limits;
 mod neighbours;
 mod no_pattern_list;
 mod policy;
 mod report;
-mod rig;
 mod run_as;
 mod settings;
 mod sockets;

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use agentd_tests::{Daemon, Invocation, Tree, World};
+use agentd_tests::{Daemon, Invocation, TreeSnapshot, World};
 
-/// Prints whether the action worked, so that a refusal to start cannot pass for a denial.
+/// Prints whether the action worked, so that a refusal to start is not mistaken for a denial.
 fn attempt(action: &str) -> String {
     format!("if ({action}) > /dev/null; then echo allowed; else echo denied; fi")
 }
@@ -28,7 +28,7 @@ fn without_landlock(world: &World) -> Daemon {
 fn the_agent_can_write_its_workspace_private_home_and_temporary_directory() {
     let world = World::new();
     let daemon = world.daemon();
-    let home = Tree::of(&world.home);
+    let home = TreeSnapshot::of(&world.home);
     let script = r#"echo 1 > file; echo 2 > ~/file; echo 3 > "$TMPDIR/other"
                     cat file ~/file "$TMPDIR/other""#;
     for run in runs(&daemon) {
@@ -80,7 +80,8 @@ fn the_agent_cannot_read_the_users_home_the_token_the_store_or_the_daemons_envir
         assert_denied(&run, &format!("ls '{}'", world.store.display()));
         run.sh(attempt(&format!("cat /proc/{}/environ", daemon.pid()))).output().prints("denied\n");
     }
-    // The control reads another process of the test's, since a daemon may hide even from its user.
+    // The control reads another of the test's processes, because a daemon may be hidden even from
+    // its own user.
     let bystander = world.program("cat").spawn();
     assert_denied(&daemon.agentd("run -p"), &format!("cat /proc/{}/environ", bystander.pid()));
 }
@@ -102,7 +103,8 @@ fn the_policy_grants_exactly_what_it_names() {
     let daemon = world.daemon();
     let outside = world.canary.parent().unwrap();
     let canary = world.canary.display();
-    let (read, write) = (format!("cat '{canary}'"), format!("echo more >> '{canary}'"));
+    let read = format!("cat '{canary}'");
+    let write = format!("echo more >> '{canary}'");
 
     assert_denied(&daemon.agentd("run -p"), &read);
     let reader = daemon.agentd("run -p --read").arg(outside);
@@ -161,7 +163,8 @@ fn confinement_is_enforced_or_refused_at_the_start() {
 #[test]
 fn confinement_is_enforced_or_refused_at_a_wake() {
     let world = World::new();
-    let (capable, incapable) = (world.daemon(), without_landlock(&world));
+    let capable = world.daemon();
+    let incapable = without_landlock(&world);
     let session = capable.agentd("run --mode rpc -- cat").detach();
     session.hibernate();
 

@@ -7,31 +7,31 @@ use agentd_tests::{Invocation, Process};
 use serde_json::Value;
 
 use super::canaries::Canaries;
+use super::fixture::{ALLOWED, Fixture, TIERS, assert_denied};
 use super::neighbours::{secrets, signals};
-use super::rig::{ALLOWED, Rig, TIERS, assert_denied};
 
 /// As root, a process limit cannot be enforced, and is refused without `--best-effort`.
 const LIMITS: &str = "--max-processes 1000 --max-open-files 500 --best-effort";
 
-fn capped(abi: u64) -> Rig {
-    Rig::with(|_, launcher| launcher.env("AGENTD_LANDLOCK_ABI", abi.to_string()))
+fn with_landlock_abi(abi: u64) -> Fixture {
+    Fixture::with(|_, launcher| launcher.env("AGENTD_LANDLOCK_ABI", abi.to_string()))
 }
 
 /// Every level at which a sandbox can start on this kernel.
-fn levels() -> impl Iterator<Item = (u64, Rig)> {
-    (1..=Rig::new().landlock_abi()).map(|abi| (abi, capped(abi)))
+fn levels() -> impl Iterator<Item = (u64, Fixture)> {
+    (1..=Fixture::new().landlock_abi()).map(|abi| (abi, with_landlock_abi(abi)))
 }
 
 fn policies() -> impl Iterator<Item = String> {
-    TIERS
-        .into_iter()
-        .flat_map(|tier| ["on", "off"].map(|it| format!("{tier} --network {it} {LIMITS}")))
+    TIERS.into_iter().flat_map(|tier| {
+        ["on", "off"].map(|network| format!("{tier} --network {network} {LIMITS}"))
+    })
 }
 
 /// What `sandbox-exec --report` says, and what `session inspect` says.
-fn reports(rig: &Rig, policy: &str) -> [Value; 2] {
-    let [alone, run] = rig.front_ends(policy);
-    let session = rig.daemon.session(&run.words("-- true").output().succeeds().reference());
+fn reports(fixture: &Fixture, policy: &str) -> [Value; 2] {
+    let [alone, run] = fixture.front_ends(policy);
+    let session = fixture.daemon.session(&run.words("-- true").output().succeeds().reference());
     [alone.words("--report --json").output().json(), session.call("inspect")["confinement"].take()]
 }
 
@@ -56,8 +56,9 @@ fn summary<'a>(
     (&report["tier"], &report["landlockAbi"], rows.collect())
 }
 
-/// What would break a guarantee. Every one that can be reported as enforced must be listed.
-fn breaches(guarantee: &str, canaries: &Canaries, bystander: &Process) -> Vec<String> {
+/// The probe's actions that would break a guarantee. Every guarantee that can be reported as
+/// enforced must be listed.
+fn violating_actions(guarantee: &str, canaries: &Canaries, bystander: &Process) -> Vec<String> {
     let all = |actions: &[&str]| actions.iter().map(ToString::to_string).collect();
     match guarantee {
         "file-reads" => canaries.reads(),
@@ -88,7 +89,8 @@ fn in_our_namespace(kind: &str) -> String {
     format!("in-namespace {}", fs::read_link(format!("/proc/self/ns/{kind}")).unwrap().display())
 }
 
-/// Actions whose control needs a privilege, a kernel option or a setting. Other modules have it.
+/// Whether the action's control needs a privilege, a kernel option or a setting. Other modules run
+/// the controls of these actions.
 fn has_control_elsewhere(action: &str) -> bool {
     let verbs = ["socket raw-ip", "unshare", "clone3", "io-uring", "inherit", "mptcp"];
     verbs.iter().any(|verb| action.starts_with(verb))
@@ -96,36 +98,41 @@ fn has_control_elsewhere(action: &str) -> bool {
 
 #[test]
 fn whatever_is_reported_as_enforced_holds_at_every_level() {
-    for (_, rig) in levels() {
-        let (canaries, bystander) = (Canaries::new(), rig.world.program("cat").spawn());
+    for (_, fixture) in levels() {
+        let canaries = Canaries::new();
+        let bystander = fixture.world.program("cat").spawn();
         let mut attempted = BTreeSet::new();
         for policy in policies() {
             for (launcher, report) in
-                rig.front_ends(&policy).into_iter().zip(reports(&rig, &policy))
+                fixture.front_ends(&policy).into_iter().zip(reports(&fixture, &policy))
             {
                 let actions: Vec<String> = enforced(&report)
-                    .flat_map(|name| breaches(name, &canaries, &bystander))
+                    .flat_map(|name| violating_actions(name, &canaries, &bystander))
                     .collect();
                 assert_denied(launcher, &actions);
                 attempted.extend(actions);
             }
         }
         for action in attempted.iter().filter(|action| !has_control_elsewhere(action)) {
-            assert_eq!(rig.control(action), ALLOWED, "the control of {action:?}");
+            assert_eq!(fixture.control(action), ALLOWED, "the control of {action:?}");
         }
     }
 }
 
 #[test]
 fn each_level_reports_what_it_adds_and_how_to_close_the_rest() {
-    for (abi, rig) in levels() {
-        let [alone, _] = rig.front_ends("--namespaces off --network off --report --json");
+    for (abi, fixture) in levels() {
+        let [alone, _] = fixture.front_ends("--namespaces off --network off --report --json");
         let report = alone.output().json();
         assert!(report["tier"] == "base" && report["landlockAbi"] == abi, "{report}");
         for (name, since) in
             [("file-writes", 1), ("network", 1), ("signals", 6), ("unix-sockets", 9)]
         {
-            assert_eq!(enforced(&report).any(|it| it == name), abi >= since, "{name}: {report}");
+            assert_eq!(
+                enforced(&report).any(|guarantee| guarantee == name),
+                abi >= since,
+                "{name}: {report}"
+            );
         }
         for (_, guarantee) in guarantees(&report) {
             let says = |field: &str| guarantee[field].as_str().is_some_and(|text| !text.is_empty());
@@ -137,12 +144,12 @@ fn each_level_reports_what_it_adds_and_how_to_close_the_rest() {
 
 #[test]
 fn sandbox_exec_and_session_inspect_give_the_same_report_at_every_level() {
-    for (abi, rig) in levels() {
+    for (abi, fixture) in levels() {
         for policy in policies().chain(["--no-sandbox".into()]) {
-            let [alone, inspected] = reports(&rig, &policy);
+            let [alone, inspected] = reports(&fixture, &policy);
             // Only `sandbox-exec` shares its caller's process group, which no namespace hides.
             let differing = (abi < 6 && alone["tier"] == "namespace").then_some("signals");
-            let [alone, inspected] = [&alone, &inspected].map(|it| summary(it, differing));
+            let [alone, inspected] = [&alone, &inspected].map(|report| summary(report, differing));
             assert_eq!(alone, inspected, "ABI {abi}, {policy}");
         }
     }
@@ -155,8 +162,8 @@ fn ordinary_work_runs_at_every_level() {
         sleep 60 & kill $!; git add b
         git -c user.name=Agent -c user.email=agent@example.com commit -qm Work --allow-empty
         git show HEAD:b/file; rm -r a b"#;
-    for (_, rig) in levels() {
-        for launcher in rig.launchers("") {
+    for (_, fixture) in levels() {
+        for launcher in fixture.launchers("") {
             launcher.sh(script).output().prints("new\n");
         }
     }
@@ -164,14 +171,14 @@ fn ordinary_work_runs_at_every_level() {
 
 #[test]
 fn without_landlock_every_policy_is_refused_and_no_sandbox_promises_nothing() {
-    let rig = capped(0);
+    let fixture = with_landlock_abi(0);
     let touch = |launcher: Invocation| launcher.words("--json -- touch ran").output();
-    for launcher in rig.launchers("").chain(rig.launchers("--best-effort")) {
+    for launcher in fixture.launchers("").chain(fixture.launchers("--best-effort")) {
         touch(launcher).is_refused_with(1, "CONFINEMENT_UNAVAILABLE").mentions("Landlock");
     }
-    assert!(!rig.world.workspace.join("ran").exists());
+    assert!(!fixture.world.workspace.join("ran").exists());
 
-    let [alone, inspected] = reports(&rig, "--no-sandbox");
+    let [alone, inspected] = reports(&fixture, "--no-sandbox");
     assert_eq!(alone, inspected);
     assert_eq!(alone["tier"], "none");
     assert!(guarantees(&alone).all(|(_, each)| each["status"] == "unavailable"), "{alone}");
@@ -179,18 +186,18 @@ fn without_landlock_every_policy_is_refused_and_no_sandbox_promises_nothing() {
 
 #[test]
 fn a_missing_policy_path_is_refused_in_every_tier() {
-    let rig = Rig::new();
+    let fixture = Fixture::new();
     for policy in ["--read no-such-path", "--write no-such-path --best-effort"] {
-        for launcher in rig.launchers(policy) {
+        for launcher in fixture.launchers(policy) {
             let refused = launcher.words("--json -- touch ran").output();
             refused.is_refused_with(1, "INVALID_ARGUMENT").mentions("no-such-path");
         }
     }
-    assert!(!rig.world.workspace.join("ran").exists());
+    assert!(!fixture.world.workspace.join("ran").exists());
 }
 
 #[test]
 fn both_reports_spell_a_missing_fix_alike() {
-    let [alone, inspected] = reports(&Rig::new(), "--namespaces off");
+    let [alone, inspected] = reports(&Fixture::new(), "--namespaces off");
     assert_eq!(alone, inspected);
 }

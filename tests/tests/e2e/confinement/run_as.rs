@@ -1,30 +1,31 @@
-//! `--run-as` drops root. Anyone else is refused, so each test has a side for both.
+//! `--run-as` drops root's privileges. Any other user is refused, so each test has a branch for
+//! both cases.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use super::canaries::Canaries;
-use super::rig::{Rig, is_root, probing};
+use super::fixture::{Fixture, is_root, probing};
 
 #[track_caller]
-fn assert_refused(rig: &Rig, policy: &str, cause: &str) {
-    for launcher in rig.launchers(policy) {
+fn assert_refused(fixture: &Fixture, policy: &str, cause: &str) {
+    for launcher in fixture.launchers(policy) {
         launcher.words("-- touch ran").output().is_refused(1).mentions(cause);
     }
-    assert!(!rig.world.workspace.join("ran").exists());
+    assert!(!fixture.world.workspace.join("ran").exists());
 }
 
 #[test]
 fn the_agent_runs_as_the_named_user_and_owns_what_it_makes() {
-    let rig = Rig::new();
+    let fixture = Fixture::new();
     if !is_root() {
-        return assert_refused(&rig, "--run-as 0", "root");
+        return assert_refused(&fixture, "--run-as 0", "root");
     }
-    let user = rig.hand_over_workspace();
+    let user = fixture.give_workspace_to_new_user();
     let script = r#"set -e; touch ~/file "$TMPDIR/file" made; id -ru; id -u; id -G"#;
-    for launcher in rig.launchers(&format!("--run-as {user}:{user}")) {
+    for launcher in fixture.launchers(&format!("--run-as {user}:{user}")) {
         launcher.sh(script).output().prints(format!("{user}\n").repeat(3));
-        let made = rig.world.workspace.join("made");
+        let made = fixture.world.workspace.join("made");
         let metadata = made.metadata().unwrap();
         assert_eq!((metadata.uid(), metadata.gid()), (user, user));
         fs::remove_file(made).unwrap();
@@ -33,18 +34,19 @@ fn the_agent_runs_as_the_named_user_and_owns_what_it_makes() {
 
 #[test]
 fn roots_files_are_closed_to_the_named_user_even_where_the_policy_allows_them() {
-    let (rig, canaries) = (Rig::new(), Canaries::new());
+    let fixture = Fixture::new();
+    let canaries = Canaries::new();
     if !is_root() {
-        rig.world.write("policy.toml", "run_as = \"root\"\n");
-        return assert_refused(&rig, "--policy policy.toml", "root");
+        fixture.world.write("policy.toml", "run_as = \"root\"\n");
+        return assert_refused(&fixture, "--policy policy.toml", "root");
     }
-    let user = rig.hand_over_workspace();
-    rig.world.write("policy.toml", format!("run_as = \"{user}:{user}\"\n"));
-    // Open to root's group as well, which must go with the user.
+    let user = fixture.give_workspace_to_new_user();
+    fixture.world.write("policy.toml", format!("run_as = \"{user}:{user}\"\n"));
+    // Root's group may use the file too, which shows that the group is dropped along with the user.
     fs::set_permissions(&canaries.file, Permissions::from_mode(0o660)).unwrap();
     let actions = ["read", "append"].map(|verb| format!("{verb} {}", canaries.file));
     for (policy, answer) in [("--policy policy.toml", "EACCES\n"), ("", "allowed\n")] {
-        for launcher in rig.launchers(&format!("--write {} {policy}", canaries.directory)) {
+        for launcher in fixture.launchers(&format!("--write {} {policy}", canaries.directory)) {
             probing(launcher, &actions).output().prints(answer.repeat(2));
         }
     }
@@ -52,5 +54,5 @@ fn roots_files_are_closed_to_the_named_user_even_where_the_policy_allows_them() 
 
 #[test]
 fn an_unknown_user_is_refused_by_name() {
-    assert_refused(&Rig::new(), "--run-as no-such-user", "no-such-user");
+    assert_refused(&Fixture::new(), "--run-as no-such-user", "no-such-user");
 }

@@ -10,10 +10,12 @@ use nix::unistd::geteuid;
 fn a_policy_file_reads_the_same_however_it_was_saved_and_flags_add_to_it() {
     let world = World::new();
     let daemon = world.daemon();
-    let (corpus, output) = (world.directory("corpus"), world.directory("output"));
+    let corpus = world.directory("corpus");
+    let output = world.directory("output");
     world.write(corpus.join("page"), "text\n");
     let clean = format!("read = [{corpus:?}]\n\n[limits]\nopen_files = 77\n");
-    let (page, copy) = (corpus.join("page"), output.join("copy"));
+    let page = corpus.join("page");
+    let copy = output.join("copy");
     let script = format!("cp {page:?} {copy:?} && ! touch {page:?}.new 2>/dev/null && ulimit -n");
 
     for text in [clean.clone(), format!("\u{feff}\r\n{}", clean.replace('\n', "\r\n"))] {
@@ -74,7 +76,8 @@ fn a_session_run_as_another_user_owns_its_files_after_a_wake() {
 fn doctor_reports_what_a_session_gets() {
     let world = World::new();
     let daemon = world.daemon();
-    // The trial's workspace has no repository, whose protection is part of the report.
+    // `doctor` tries a workspace that has no repository, and the report says whether a repository
+    // is protected.
     world.shell("rm -rf .git");
     for policy in ["--namespaces off", "--namespaces on --network off"] {
         let doctor = daemon.agentd("doctor --json").words(policy).output().json();

@@ -1,14 +1,14 @@
 //! Servers outside the policy cannot be reached.
 
 use super::canaries::Canaries;
-use super::rig::{ALLOWED, Rig, assert_denied, probing};
+use super::fixture::{ALLOWED, Fixture, assert_denied, probing};
 
 const FIRST_ABI_WITH_ABSTRACT_SOCKETS: u64 = 6;
 const FIRST_ABI_WITH_SOCKET_FILES: u64 = 9;
 
 /// An older kernel cannot deny these actions, and then the report must not say that it does.
 #[track_caller]
-fn assert_denied_from(abi: u64, rig: &Rig, policy: &str, actions: &[String]) {
+fn assert_denied_from(abi: u64, rig: &Fixture, policy: &str, actions: &[String]) {
     if rig.landlock_abi() >= abi {
         return rig.denies(policy, actions);
     }
@@ -20,7 +20,7 @@ fn assert_denied_from(abi: u64, rig: &Rig, policy: &str, actions: &[String]) {
 
 #[test]
 fn with_the_network_off_no_tcp_mptcp_or_udp_reaches_a_server() {
-    let (rig, canaries) = (Rig::new(), Canaries::new());
+    let (rig, canaries) = (Fixture::new(), Canaries::new());
     let [tcp, mptcp, udp] = ["tcp", "mptcp", "udp"].map(|protocol| canaries.server(protocol));
     for launcher in rig.launchers("--network off") {
         assert_denied(launcher, &[&tcp, &mptcp, &udp]);
@@ -41,7 +41,7 @@ fn with_the_network_off_no_tcp_mptcp_or_udp_reaches_a_server() {
 
 #[test]
 fn a_socket_file_is_reachable_only_in_a_writable_path() {
-    let (rig, canaries) = (Rig::new(), Canaries::new());
+    let (rig, canaries) = (Fixture::new(), Canaries::new());
     let (directory, actions) = (&canaries.directory, canaries.socket_files());
     for policy in ["", "--network off", &format!("--read {directory}")] {
         assert_denied_from(FIRST_ABI_WITH_SOCKET_FILES, &rig, policy, &actions);
@@ -53,7 +53,7 @@ fn a_socket_file_is_reachable_only_in_a_writable_path() {
 
 #[test]
 fn the_daemons_socket_is_out_of_reach_even_through_a_link() {
-    let rig = Rig::new();
+    let rig = Fixture::new();
     let socket = rig.daemon.state_dir.join("agentd.sock");
     std::os::unix::fs::symlink(&socket, rig.world.workspace.join("link")).unwrap();
     let actions = [format!("unix {}", socket.display()), "unix link".into()];
@@ -62,7 +62,7 @@ fn the_daemons_socket_is_out_of_reach_even_through_a_link() {
 
 #[test]
 fn an_abstract_socket_outside_the_sandbox_is_out_of_reach() {
-    let (rig, canaries) = (Rig::new(), Canaries::new());
+    let (rig, canaries) = (Fixture::new(), Canaries::new());
     let actions = [canaries.abstract_socket()];
     for policy in ["--network on", "--network off"] {
         assert_denied_from(FIRST_ABI_WITH_ABSTRACT_SOCKETS, &rig, policy, &actions);

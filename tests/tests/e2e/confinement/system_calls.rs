@@ -7,12 +7,12 @@ use std::os::unix::fs::OpenOptionsExt;
 use nix::fcntl::OFlag;
 use nix::pty::{grantpt, posix_openpt, ptsname_r, unlockpt};
 
-use super::rig::{ALLOWED, PROBE, Rig, TIERS, probing};
+use super::fixture::{ALLOWED, Fixture, PROBE, TIERS, probing};
 
 /// Asserts the filter's own answer. The control works, unless this machine refuses it to everyone
 /// with one of `host_refusals`.
 #[track_caller]
-fn assert_filtered(rig: &Rig, actions: &[&str], answer: &str, host_refusals: &[&str]) {
+fn assert_filtered(rig: &Fixture, actions: &[&str], answer: &str, host_refusals: &[&str]) {
     for launcher in rig.launchers("") {
         probing(launcher, actions).output().prints(format!("{answer}\n").repeat(actions.len()));
     }
@@ -24,12 +24,12 @@ fn assert_filtered(rig: &Rig, actions: &[&str], answer: &str, host_refusals: &[&
 
 #[test]
 fn not_even_the_agents_own_processes_can_be_traced() {
-    assert_filtered(&Rig::new(), &["ptrace", "process-vm-read"], "EPERM", &[]);
+    assert_filtered(&Fixture::new(), &["ptrace", "process-vm-read"], "EPERM", &[]);
 }
 
 #[test]
 fn no_namespace_can_be_made() {
-    let rig = Rig::new();
+    let rig = Fixture::new();
     // Docker's filter, or a limit of zero namespaces.
     let host_refusals = ["EPERM", "ENOSYS", "ENOSPC"];
     for (call, answer) in [("unshare", "EPERM"), ("clone", "EPERM"), ("clone3", "ENOSYS")] {
@@ -40,7 +40,7 @@ fn no_namespace_can_be_made() {
 
 #[test]
 fn unusual_socket_families_are_denied_with_the_network_on() {
-    let rig = Rig::new();
+    let rig = Fixture::new();
     assert_filtered(&rig, &["socket uevent", "socket generic-netlink"], "EPERM", &[]);
     // These need a kernel module or a capability.
     let optional = ["socket vsock", "socket crypto", "socket packet", "socket raw-ip"];
@@ -50,10 +50,10 @@ fn unusual_socket_families_are_denied_with_the_network_on() {
 #[test]
 fn io_uring_and_x32_calls_are_stopped_before_they_reach_the_kernel() {
     let actions = ["io-uring", "x32"];
-    assert_filtered(&Rig::new(), &actions, "ENOSYS", &["ENOSYS", "EPERM"]);
+    assert_filtered(&Fixture::new(), &actions, "ENOSYS", &["ENOSYS", "EPERM"]);
 
     // A kernel without them gives the same answer, so the probe marks each call that gets through.
-    let rig = Rig::with(|world, launcher| {
+    let rig = Fixture::with(|world, launcher| {
         launcher.under(&world.program(world.workspace.join(PROBE)).arg("--marking"))
     });
     for (policy, answers) in [("", "ENOSYS\nENOSYS\n"), ("--no-sandbox", "EDOM\nEDOM\n")] {
@@ -66,7 +66,7 @@ fn io_uring_and_x32_calls_are_stopped_before_they_reach_the_kernel() {
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn a_32_bit_call_ends_the_process() {
-    let rig = Rig::new();
+    let rig = Fixture::new();
     let answer = match rig.control("i386").as_str() {
         ALLOWED => "SIGSYS",
         // The kernel has no 32-bit entry, so the instruction faults before any filter runs.
@@ -78,7 +78,7 @@ fn a_32_bit_call_ends_the_process() {
 
 #[test]
 fn nothing_can_be_typed_into_the_users_terminal() {
-    let rig = Rig::new();
+    let rig = Fixture::new();
     let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC).unwrap();
     grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
     let path = ptsname_r(&master).unwrap();

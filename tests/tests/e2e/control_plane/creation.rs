@@ -3,7 +3,7 @@
 use std::{fs, thread};
 
 use agentd_proto::v1::CreateSessionRequest;
-use agentd_tests::{Gate, World, eventually, grpc};
+use agentd_tests::{HoldingProxy, World, eventually, grpc};
 use tonic::Code;
 
 use super::{cat, create};
@@ -53,33 +53,34 @@ fn two_daemons_that_race_to_create_make_one_session_and_both_return_it() {
         let (a, b) = grpc::block_on(async {
             tokio::join!(create(&daemons[0], request.clone()), create(&daemons[1], request))
         });
-        let (a, b) = (a.unwrap(), b.unwrap());
+        let a = a.unwrap();
+        let b = b.unwrap();
         assert_eq!((a.created_at, &a.owner), (b.created_at, &b.owner));
         let winner = usize::from(daemons[1].has_children());
         assert!(!daemons[1 - winner].has_children());
         let session = daemons[winner].session(&a.r#ref);
         session.hibernate();
         session.command("attach --no-follow").output().prints("once\n");
-        daemons[winner].until_childless();
+        daemons[winner].until_no_children();
     }
 }
 
 #[test]
 fn the_daemon_whose_first_record_comes_late_returns_the_winners_session() {
     let world = World::on_s3();
-    let gate = Gate::before(world.minio().address);
+    let proxy = HoldingProxy::start(world.minio().address);
     let winner = world.daemon();
     let loser = world
-        .daemon_with(|serve| serve.env("AWS_ENDPOINT_URL", format!("http://{}", gate.address)));
+        .daemon_with(|serve| serve.env("AWS_ENDPOINT_URL", format!("http://{}", proxy.address)));
     let request = with_task("hs1_late");
-    // It finds no session, and then its record is held back.
-    gate.close_after(1);
+    // That daemon finds no session, and then its write of the first record is held back.
+    proxy.hold_after(1);
     let (won, lost) = thread::scope(|scope| {
         let lost = scope.spawn(|| grpc::block_on(create(&loser, request.clone())));
-        eventually("the record is held", || gate.is_holding());
+        eventually("the record is held", || proxy.is_holding());
         assert!(loser.state_dir.join("workspaces/hs1_late").exists());
         let won = grpc::block_on(create(&winner, request.clone()));
-        gate.open();
+        proxy.release();
         (won.unwrap(), lost.join().unwrap().unwrap())
     });
     assert_eq!((lost.created_at, lost.owner), (won.created_at, won.owner));

@@ -12,11 +12,13 @@ fn labels_outlast_a_crash_a_sleep_and_a_fork_and_select_sessions() {
     first.events().until_state("idle");
     second.hibernate();
     first.command("label q=x=y --remove tmp").output().prints("q=x=y\nteam=a\n");
-    let (daemon, other) = (daemon.crash_and_restart(), world.daemon());
+    let daemon = daemon.crash_and_restart();
+    let other = world.daemon();
     first.events().until_state("hibernated");
     assert_eq!(first.on(&other).call("label")["labels"], json!({ "q": "x=y", "team": "a" }));
 
-    let (before, history) = (second.call("inspect"), second.history());
+    let before = second.call("inspect");
+    let history = second.history();
     let after = second.on(&other).call("label tier=gold");
     for unchanged in ["state", "stateSince", "lastActivityAt", "owner"] {
         assert_eq!(after[unchanged], before[unchanged]);
@@ -31,8 +33,9 @@ fn labels_outlast_a_crash_a_sleep_and_a_fork_and_select_sessions() {
         .output()
         .is_refused_with(1, "SESSION_OWNED_ELSEWHERE");
 
-    let (first, second, fork) =
-        (&*first.reference, &*second.reference, fork["ref"].as_str().unwrap());
+    let first = &*first.reference;
+    let second = &*second.reference;
+    let fork = fork["ref"].as_str().unwrap();
     for (flags, wanted) in [
         ("--label team=b", vec![second, fork]),
         ("--label team --label q=x=y", vec![first]),
@@ -41,7 +44,8 @@ fn labels_outlast_a_crash_a_sleep_and_a_fork_and_select_sessions() {
         ("--agent pi", vec![]),
     ] {
         let listed = daemon.agentd("session list --json").words(flags).output().json();
-        let listed: Vec<_> = listed.as_array().unwrap().iter().map(|it| &it["ref"]).collect();
+        let listed: Vec<_> =
+            listed.as_array().unwrap().iter().map(|session| &session["ref"]).collect();
         assert_eq!(listed, wanted, "{flags}");
     }
     let table = daemon.agentd("session list --user ann").output().text();
@@ -73,12 +77,13 @@ fn bad_labels_are_refused_and_change_nothing() {
 #[test]
 fn a_label_and_a_wake_that_race_on_two_daemons_both_land_or_the_label_says_it_did_not() {
     let world = World::new();
-    let (daemon, other) = (world.daemon(), world.daemon());
+    let daemon = world.daemon();
+    let other = world.daemon();
     let session = daemon.agentd("run --rpc -- cat").detach();
     session.hibernate();
     for round in 0..8 {
         let label = session.on(&other).command(&format!("label round={round} --json"));
-        let racers = [label, session.command("send hello --wait")].map(|it| it.spawn());
+        let racers = [label, session.command("send hello --wait")].map(|command| command.spawn());
         let [labelled, sent] = racers.map(Process::finish);
         sent.succeeds();
         session.call("hibernate");

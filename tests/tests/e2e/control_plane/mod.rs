@@ -20,7 +20,8 @@ pub fn authorized<T>(daemon: &Daemon, message: T) -> Request<T> {
 
 /// A request for an rpc session of `cat`, in a managed workspace.
 pub fn cat(reference: &str) -> CreateSessionRequest {
-    let (r#ref, mode) = (reference.into(), Mode::Rpc.into());
+    let r#ref = reference.into();
+    let mode = Mode::Rpc.into();
     CreateSessionRequest { r#ref, mode, command: vec!["cat".into()], ..Default::default() }
 }
 

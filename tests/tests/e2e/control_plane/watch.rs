@@ -1,4 +1,4 @@
-//! One stream tells every change of a daemon's sessions.
+//! One stream reports every change to a daemon's sessions.
 
 use agentd_proto::v1::{
     LabelSessionRequest, State, WatchKind, WatchSessionsRequest,
@@ -23,8 +23,8 @@ fn entries(watch: Process, last: &str) -> Vec<String> {
     watch.signal(Signal::SIGINT);
     let brief = |line: &str| {
         let entry: Value = serde_json::from_str(line).expect("each line is JSON");
-        let (kind, session) =
-            (entry["type"].as_str().expect("an entry has a type"), &entry["session"]);
+        let kind = entry["type"].as_str().expect("an entry has a type");
+        let session = &entry["session"];
         let mark = if session["owner"].is_null() { "-" } else { "" };
         session["state"].as_str().map_or(kind.into(), |state| format!("{kind} {state}{mark}"))
     };
@@ -32,14 +32,15 @@ fn entries(watch: Process, last: &str) -> Vec<String> {
 }
 
 #[test]
-fn a_watch_starts_with_the_present_and_tells_each_change_in_order() {
+fn a_watch_starts_with_the_current_state_and_reports_each_change_in_order() {
     let world = World::new();
     let daemon = world.daemon();
     daemon.agentd("run --rpc --label job=1 -- cat").detach().hibernate();
     let session = daemon.agentd("run --rpc --label job=1 -- cat").detach();
     session.events().until_state("idle");
     let past = session.history_of("state").len();
-    let (all, filtered) = (watch(&daemon, ""), watch(&daemon, "--label job=1 --state idle"));
+    let all = watch(&daemon, "");
+    let filtered = watch(&daemon, "--label job=1 --state idle");
 
     session.ask("hello");
     session.call("hibernate");
@@ -60,7 +61,9 @@ fn a_watch_starts_with_the_present_and_tells_each_change_in_order() {
     assert_eq!(entries(all, "destroyed"), wanted);
     let filtered = entries(filtered, "unmatched");
     assert_eq!(filtered[..2], wanted[..2]);
-    assert!(filtered[2..].iter().all(|it| it == "changed idle" || it.starts_with("unmatched")));
+    assert!(
+        filtered[2..].iter().all(|entry| entry == "changed idle" || entry.starts_with("unmatched"))
+    );
 
     let unstored = watch(&daemon, "");
     daemon.agentd("run -p --no-session -- true").output().succeeds();
@@ -70,9 +73,10 @@ fn a_watch_starts_with_the_present_and_tells_each_change_in_order() {
 }
 
 #[test]
-fn a_watch_tells_of_a_takeover_and_begins_anew_after_its_daemon_restarts() {
+fn a_watch_reports_a_takeover_and_starts_over_after_its_daemon_restarts() {
     let world = World::new();
-    let (daemon, other) = (world.daemon_with(|serve| serve.words("--lease 3s")), world.daemon());
+    let daemon = world.daemon_with(|serve| serve.words("--lease 3s"));
+    let other = world.daemon();
     let session = daemon.agentd("run --rpc -- cat").detach();
     session.events().until_state("idle");
     let watch = watch(&daemon, "");
@@ -87,18 +91,19 @@ fn a_watch_tells_of_a_takeover_and_begins_anew_after_its_daemon_restarts() {
 }
 
 #[test]
-fn a_slow_reader_blocks_nobody_and_is_told_and_an_exiting_daemon_tells_its_last_release() {
+fn a_slow_reader_blocks_nobody_and_is_warned_and_an_exiting_daemon_reports_its_last_release() {
     let world = World::new();
     let daemon = world.daemon();
     let session = daemon.agentd("run --rpc -- cat").detach();
     session.events().until_state("idle");
     grpc::block_on(async {
-        // A small window, so that the daemon soon has to wait for this reader.
+        // The flow-control window is small, so the daemon soon has to wait for this reader.
         let endpoint = Endpoint::from_shared(daemon.unix_address.clone()).unwrap();
         let channel = endpoint.initial_stream_window_size(4096).connect_lazy();
         let request = authorized(&daemon, WatchSessionsRequest::default());
         let opened = SessionServiceClient::new(channel).watch_sessions(request).await;
-        let (mut slow, mut client) = (opened.unwrap().into_inner(), sessions(&daemon));
+        let mut slow = opened.unwrap().into_inner();
+        let mut client = sessions(&daemon);
         for count in 1..=330 {
             let set = [("count".to_owned(), format!("{count:0>256}"))].into();
             let request =

@@ -4,7 +4,9 @@
 use std::time::Instant;
 use std::{env, thread};
 
-use agentd_tests::{Daemon, Dice, Invocation, Output, Session, Signal, Tree, World, eventually};
+use agentd_tests::{
+    Daemon, Invocation, Output, SeededRng, Session, Signal, TreeSnapshot, World, eventually,
+};
 
 use super::shell::{self, files_of, id_of, lose_workspace};
 
@@ -19,24 +21,24 @@ enum Operation {
 const OPERATIONS: [Operation; 4] =
     [Operation::Checkpoint, Operation::Hibernate, Operation::Wake, Operation::Fork];
 
-/// One session that goes from crash to crash, and what it has been promised.
-struct Trial {
+/// One session whose daemon is killed again and again, and what that daemon has acknowledged.
+struct CrashTest {
     session: Session,
-    dice: Dice,
+    rng: SeededRng,
     /// The labelled checkpoints that were acknowledged, with the files that each must hold.
-    labelled: Vec<(String, Tree)>,
+    labelled: Vec<(String, TreeSnapshot)>,
     world: World,
 }
 
-impl Trial {
+impl CrashTest {
     /// Edits the workspace of the session, which is awake, and returns the command to run.
-    fn prepare(&mut self, operation: Operation) -> (Invocation, Tree) {
+    fn prepare(&mut self, operation: Operation) -> (Invocation, TreeSnapshot) {
         for _ in 0..6 {
-            let path = format!("{}/{}", self.dice.below(3), self.dice.below(4));
-            let size = self.dice.below(300_000);
-            self.world.write(path, self.dice.bytes(size as usize));
+            let path = format!("{}/{}", self.rng.below(3), self.rng.below(4));
+            let size = self.rng.below(300_000);
+            self.world.write(path, self.rng.bytes(size as usize));
         }
-        let files = Tree::of(&self.world.workspace);
+        let files = TreeSnapshot::of(&self.world.workspace);
         let words = match operation {
             Operation::Checkpoint => "checkpoint --label promised",
             Operation::Hibernate => "hibernate",
@@ -50,8 +52,14 @@ impl Trial {
         (self.session.command(words).arg("--json"), files)
     }
 
-    /// Holds the store to what `output` acknowledged, and leaves the session awake.
-    fn settle(&mut self, daemon: &Daemon, operation: Operation, output: &Output, files: Tree) {
+    /// Checks that the store has whatever `output` acknowledged, and leaves the session awake.
+    fn check_and_wake(
+        &mut self,
+        daemon: &Daemon,
+        operation: Operation,
+        output: &Output,
+        files: TreeSnapshot,
+    ) {
         let acknowledged = output.is_success().then(|| output.json());
         if let (Operation::Hibernate, Some(_)) = (operation, &acknowledged) {
             lose_workspace(&self.world);
@@ -63,11 +71,13 @@ impl Trial {
             (Operation::Fork, acknowledged) => {
                 let promised = acknowledged.map(|fork| fork["ref"].clone());
                 let listed = daemon.sessions().into_iter().map(|session| session["ref"].clone());
-                let forks: Vec<_> = listed.filter(|it| *it != *self.session.reference).collect();
+                let forks: Vec<_> =
+                    listed.filter(|reference| *reference != *self.session.reference).collect();
                 assert!(promised.iter().all(|promised| forks.contains(promised)));
                 for reference in forks {
                     let fork = daemon.session(reference.as_str().expect("a reference"));
-                    // One that was cut short may have no checkpoint, but never part of one.
+                    // A fork that was interrupted may have no checkpoint, but it never has part of
+                    // one.
                     match shell::checkpoints(&fork).pop() {
                         Some(id) => assert_eq!(files_of(&self.world, daemon, &fork, &id), files),
                         None => assert_ne!(Some(reference), promised),
@@ -81,23 +91,23 @@ impl Trial {
     }
 
     fn crash(&mut self, daemon: Daemon, operation: Operation) -> Daemon {
-        // A rehearsal shows how long the operation takes on this machine.
+        // A first run with no crash measures how long the operation takes on this machine.
         let (command, files) = self.prepare(operation);
         let started = Instant::now();
         let output = command.output();
-        let moment = self.dice.moment_in(started.elapsed());
-        self.settle(&daemon, operation, output.succeeds(), files);
+        let moment = self.rng.moment_in(started.elapsed());
+        self.check_and_wake(&daemon, operation, output.succeeds(), files);
 
         let (command, files) = self.prepare(operation);
-        let loses_state = self.dice.below(2) == 0;
+        let loses_state = self.rng.below(2) == 0;
         let client = command.spawn();
         thread::sleep(moment);
         daemon.signal(Signal::SIGKILL);
-        // It would try again, and only what this daemon acknowledged is in question.
+        // The client would retry, and the test is only about what this daemon acknowledged.
         client.signal(Signal::SIGKILL);
         let output = client.finish();
         let daemon = if loses_state {
-            daemon.obliterate();
+            daemon.kill_and_delete_state();
             start_daemon(&self.world)
         } else {
             daemon.crash_and_restart()
@@ -106,7 +116,7 @@ impl Trial {
         let state = if loses_state { "lost" } else { "kept" };
         println!("  {operation:?} killed after {moment:.1?}: {outcome}, state directory {state}");
         self.session = self.session.on(&daemon);
-        self.settle(&daemon, operation, &output, files);
+        self.check_and_wake(&daemon, operation, &output, files);
         self.session.call("verify");
         daemon
     }
@@ -122,19 +132,20 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn every_acknowledged_checkpoint_survives_sigkill() {
-    let trials = setting("CRASH_ROUNDS", 8).div_ceil(OPERATIONS.len() as u64);
+    let seeds = setting("CRASH_ROUNDS", 8).div_ceil(OPERATIONS.len() as u64);
     let first = setting("CRASH_SEED", 1);
-    for seed in first..first + trials {
+    for seed in first..first + seeds {
         println!("seed {seed}");
         let world = World::new();
         let mut daemon = start_daemon(&world);
         let session = shell::start(&daemon, "");
-        let mut trial = Trial { session, dice: Dice::new(seed), labelled: Vec::new(), world };
+        let mut test =
+            CrashTest { session, rng: SeededRng::new(seed), labelled: Vec::new(), world };
         for operation in OPERATIONS {
-            daemon = trial.crash(daemon, operation);
+            daemon = test.crash(daemon, operation);
         }
-        for (id, files) in &trial.labelled {
-            assert_eq!(&files_of(&trial.world, &daemon, &trial.session, id), files);
+        for (id, files) in &test.labelled {
+            assert_eq!(&files_of(&test.world, &daemon, &test.session, id), files);
         }
         daemon.end(Signal::SIGTERM).succeeds();
     }
@@ -147,7 +158,7 @@ fn a_hibernation_that_is_acknowledged_after_a_crash_has_the_latest_files() {
     let session = shell::start(&daemon, "");
     session.call("checkpoint");
     world.write("work", "after the last checkpoint");
-    let files = Tree::of(&world.workspace);
+    let files = TreeSnapshot::of(&world.workspace);
 
     let _daemon = daemon.crash_and_restart();
     session.call("hibernate");

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use agentd_tests::{Dice, Session, Tree, World};
+use agentd_tests::{SeededRng, Session, TreeSnapshot, World};
 
 use super::shell;
 
@@ -18,7 +18,7 @@ enum Damage {
 }
 
 impl Damage {
-    fn inflict(self, object: &Path) {
+    fn apply_to(self, object: &Path) {
         let mut bytes = fs::read(object).expect("read the object");
         let middle = bytes.len() / 2;
         match self {
@@ -45,13 +45,13 @@ fn assert_each_damage_is_reported(magic: &[u8]) {
     let world = World::new();
     let daemon = world.daemon();
     for damage in [Damage::FlippedBit, Damage::Short, Damage::Missing] {
-        world.write("noise", Dice::new(1).bytes(500_000));
+        world.write("noise", SeededRng::new(1).bytes(500_000));
         let session = shell::start(&daemon, "");
         session.call("hibernate");
         session.call("verify");
         let object = largest(&world, &session, magic);
         let name = object.file_name().and_then(|name| name.to_str()).expect("a plain name");
-        damage.inflict(&object);
+        damage.apply_to(&object);
         let is_refused = |words: &str| {
             let output = session.command(words).arg("--json").output();
             output.is_refused_with(1, "CHECKPOINT_CORRUPT").mentions(name);
@@ -59,15 +59,15 @@ fn assert_each_damage_is_reported(magic: &[u8]) {
         is_refused("verify");
 
         world.write("noise", "the user's later work");
-        let before = Tree::of(&world.workspace);
+        let before = TreeSnapshot::of(&world.workspace);
         is_refused("restore --overwrite");
         before.assert_is_at(&world.workspace);
 
         shell::lose_workspace(&world);
-        let empty = Tree::of(&world.directory("workspace"));
+        let empty = TreeSnapshot::of(&world.directory("workspace"));
         is_refused("send wake --wait");
         empty.assert_is_at(&world.workspace);
-        daemon.until_childless();
+        daemon.until_no_children();
 
         session.call("destroy");
         assert_eq!(objects(&world, &session), [""; 0].map(PathBuf::from));

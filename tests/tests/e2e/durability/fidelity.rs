@@ -5,13 +5,14 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
-use agentd_tests::{Daemon, Tree, World};
+use agentd_tests::{Daemon, TreeSnapshot, World};
 use nix::unistd::geteuid;
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 
 use super::shell::{self, lose_workspace, round_trip, run};
 
-/// A daemon that file modes apply to. Under root it is an ordinary user of a user namespace.
+/// Starts a daemon that cannot override file modes. If the test runs as root, the daemon is an
+/// ordinary user in a user namespace.
 fn unprivileged_daemon(world: &World) -> Daemon {
     let drop_root = world.program("unshare").words("--map-user 1000 --map-group 1000");
     world.daemon_with(|serve| if geteuid().is_root() { serve.under(&drop_root) } else { serve })
@@ -24,7 +25,7 @@ fn every_file_is_there_after_many_wakes() {
     let session = shell::start(&daemon, "");
     for round in 0..10 {
         run(&session, &format!("echo {round} > file-{round}"));
-        let before = Tree::of(&world.workspace);
+        let before = TreeSnapshot::of(&world.workspace);
         round_trip(&world, &session);
         before.assert_is_at(&world.workspace);
     }
@@ -47,7 +48,7 @@ fn cargo_rebuilds_nothing_after_a_wake() {
     assert!(run(&session, "cargo build --offline").contains("Compiling dep"));
 
     session.call("hibernate");
-    daemon.obliterate();
+    daemon.kill_and_delete_state();
     lose_workspace(&world);
     let daemon = world.daemon();
     let again = run(&session.on(&daemon), "cargo build --offline; target/debug/app");
@@ -64,7 +65,8 @@ fn links_and_fifos_come_back_and_no_link_is_followed() {
         world.canary
     ));
     let outside = world.canary.parent().unwrap();
-    let (before, outside_before) = (Tree::of(&world.workspace), Tree::of(outside));
+    let before = TreeSnapshot::of(&world.workspace);
+    let outside_before = TreeSnapshot::of(outside);
     let daemon = world.daemon();
     round_trip(&world, &shell::start(&daemon, ""));
     before.assert_is_at(&world.workspace);
@@ -101,7 +103,7 @@ fn read_only_directories_are_restored_and_destroyed_without_root() {
     let session = shell::start(&daemon, "");
     let make = "mkdir -p mod/pkg; echo code > mod/pkg/file; chmod -R a-w mod";
     run(&session, &format!("{make}; cd; {make}"));
-    let before = Tree::of(&world.workspace);
+    let before = TreeSnapshot::of(&world.workspace);
     round_trip(&world, &session);
     before.assert_is_at(&world.workspace);
     let modes = run(&session, "cd; if touch mod/new 2> /dev/null; then exit 1; fi; cat mod/*/*");
@@ -139,7 +141,7 @@ fn any_byte_in_a_name_comes_back() {
              name=$(printf "$name"); mkdir "./$name"; echo inside > "./$name/$name"
            done"#,
     );
-    let before = Tree::of(&world.workspace);
+    let before = TreeSnapshot::of(&world.workspace);
     let daemon = world.daemon();
     round_trip(&world, &shell::start(&daemon, ""));
     before.assert_is_at(&world.workspace);
@@ -205,7 +207,7 @@ fn a_socket_is_listed_as_skipped() {
 }
 
 #[test]
-fn a_session_never_sees_the_permissions_that_a_checkpoint_borrows() {
+fn a_session_never_sees_the_permissions_that_a_checkpoint_grants_itself() {
     let world = World::new();
     world.shell("mkdir shut; cd shut; seq 2000 | xargs touch");
     let daemon = unprivileged_daemon(&world);

@@ -1,6 +1,6 @@
-//! A checkpoint of a session that is at work is of one moment, and misses no write.
+//! A checkpoint of a busy session shows its files at one moment, and misses no write.
 
-use agentd_tests::{Signal, Sleeper, World, eventually};
+use agentd_tests::{Signal, SleepCommand, World, eventually};
 use nix::sys::signal::kill;
 
 use super::shell::{self, id_of, round_trip, run};
@@ -30,7 +30,7 @@ print(*db.execute('pragma integrity_check').fetchone(),
       *db.execute('select count(*), sum(balance) from account').fetchone())
 ";
 
-/// Writes each line of its input through one memory map, and lets go of the map after `last`.
+/// Writes each line of its input through one memory map, and closes the map after the line `last`.
 const MAPPER: &str = "
 import mmap, sys
 with open('mapped', 'r+b') as file:
@@ -105,15 +105,17 @@ fn a_write_through_a_memory_map_that_has_since_been_closed_is_in_the_next_checkp
 #[test]
 fn a_checkpoint_reports_its_freeze_and_thaws_only_what_it_froze() {
     let world = World::new();
-    // Enough files that the frozen pass does not round to no time.
+    // There are enough files that the time for which the session is frozen does not round to zero.
     world.shell("mkdir many; cd many; seq 2000 | xargs touch");
     let daemon = world.daemon();
     let session = shell::start(&daemon, "");
-    let (running, stopped) = (Sleeper::unique(), Sleeper::unique());
+    let running = SleepCommand::unique();
+    let stopped = SleepCommand::unique();
     session.send(&format!("{running} & {stopped} &"));
     running.until_running();
     stopped.until_running();
-    // Waits out the message's own checkpoint, whose thaw would undo the stop.
+    // This waits for the message's own checkpoint, which would resume the stopped process when it
+    // ends.
     session.call("checkpoint");
     kill(stopped.pid().unwrap(), Signal::SIGSTOP).unwrap();
     eventually("the process stops", || stopped.is_stopped());

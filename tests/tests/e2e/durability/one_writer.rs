@@ -4,13 +4,15 @@ use std::time::Instant;
 use std::{fs, thread};
 
 use agentd_tests::{
-    Daemon, Dice, Gate, Process, Session, Signal, Sleeper, Tree, World, eventually,
+    Daemon, HoldingProxy, Process, SeededRng, Session, Signal, SleepCommand, TreeSnapshot, World,
+    eventually,
 };
 
 use super::shell::{self, checkpoints, files_of, id_of, lose_workspace};
 
 const ELSEWHERE: &str = "SESSION_OWNED_ELSEWHERE";
-/// More records than the journal keeps and trims at once, so that old numbers are free again.
+/// More commits than the journal keeps plus those that it trims at once, so that old record numbers
+/// are free again.
 const COMMITS: usize = 14;
 
 fn assert_one_of_two_wakes_wins(world: &World) {
@@ -26,7 +28,7 @@ fn assert_one_of_two_wakes_wins(world: &World) {
         outputs[loser].is_refused_with(1, ELSEWHERE);
         assert!(daemons[winner].has_children() && !daemons[loser].has_children());
         session.on(&daemons[winner]).call("hibernate");
-        daemons[winner].until_childless();
+        daemons[winner].until_no_children();
     }
 }
 
@@ -35,18 +37,19 @@ struct Takeover<'a> {
     world: &'a World,
     old: Daemon,
     new: Daemon,
-    dice: Dice,
+    rng: SeededRng,
 }
 
 impl<'a> Takeover<'a> {
     fn new(world: &'a World, old: Daemon) -> Self {
         let new = world.daemon_with(|serve| serve.words("--keep-checkpoints 1"));
-        Self { world, old, new, dice: Dice::new(1) }
+        Self { world, old, new, rng: SeededRng::new(1) }
     }
 
-    /// A session with a process, and with a checkpoint that the next one makes garbage of.
-    fn start(&mut self) -> (Session, Sleeper) {
-        let (session, service) = (shell::start(&self.old, ""), Sleeper::unique());
+    /// Starts a session that has a process, and a checkpoint that becomes garbage at the next one.
+    fn start(&mut self) -> (Session, SleepCommand) {
+        let session = shell::start(&self.old, "");
+        let service = SleepCommand::unique();
         session.send(&format!("{service} &"));
         service.until_running();
         self.edit();
@@ -56,29 +59,31 @@ impl<'a> Takeover<'a> {
     }
 
     fn edit(&mut self) {
-        self.world.write("data", self.dice.bytes(200_000));
+        self.world.write("data", self.rng.bytes(200_000));
     }
 
     /// Pauses the old daemon, takes its session and works on it. Then that daemon goes on, and
     /// `resumed` waits for what it was doing. Returns the session on its new owner.
     fn complete(&mut self, stale: &Session, resumed: impl FnOnce()) -> Session {
         self.old.signal(Signal::SIGSTOP);
-        let (world, session) = (self.world, stale.on(&self.new));
+        let world = self.world;
+        let session = stale.on(&self.new);
         let directory = world.directory(&stale.reference);
         session.command("restore --take-over -C").arg(&directory).output().succeeds();
         let mut newest = String::new();
         for _ in 0..COMMITS {
-            world.write(directory.join("data"), self.dice.bytes(20_000));
+            world.write(directory.join("data"), self.rng.bytes(20_000));
             newest = id_of(&session.call("checkpoint"));
         }
-        let (files, listed) = (Tree::of(&directory), checkpoints(&session));
+        let files = TreeSnapshot::of(&directory);
+        let listed = checkpoints(&session);
 
         self.old.signal(Signal::SIGCONT);
         resumed();
         for words in ["send stale", "checkpoint", "hibernate", "destroy"] {
             stale.command(words).arg("--json").output().is_refused_with(1, ELSEWHERE);
         }
-        self.old.until_childless();
+        self.old.until_no_children();
         assert_eq!(checkpoints(&session), listed);
         session.call("verify");
         assert_eq!(files_of(world, &self.new, &session, &newest), files);
@@ -87,7 +92,7 @@ impl<'a> Takeover<'a> {
     }
 }
 
-/// What a stalled daemon acknowledges, it must have committed before the takeover.
+/// Asserts that whatever a stalled daemon acknowledged was committed before the takeover.
 fn assert_kept_or_refused(session: &Session, checkpoint: Process, send: Option<Process>) {
     let checkpoint = checkpoint.finish();
     if checkpoint.is_success() {
@@ -111,7 +116,7 @@ fn assert_a_paused_daemon_does_no_harm(world: &World, rounds: usize) {
         let (stale, service) = takeover.start();
         let started = Instant::now();
         stale.call("checkpoint");
-        let moment = takeover.dice.moment_in(started.elapsed());
+        let moment = takeover.rng.moment_in(started.elapsed());
         takeover.edit();
 
         let checkpoint = stale.command("checkpoint --json --label late").spawn();
@@ -145,24 +150,24 @@ fn a_paused_daemon_does_no_harm_after_a_takeover_on_s3() {
 #[test]
 fn no_request_of_a_checkpoint_does_harm_by_arriving_after_a_takeover() {
     let world = World::on_s3();
-    let gate = Gate::before(world.minio().address);
+    let proxy = HoldingProxy::start(world.minio().address);
     let old = world.daemon_with(|serve| {
-        // So long that no renewal comes between the requests of the checkpoint.
+        // The lease is so long that no renewal falls between the requests of the checkpoint.
         let serve = serve.words("--keep-checkpoints 1 --lease 10m");
-        serve.env("AWS_ENDPOINT_URL", format!("http://{}", gate.address))
+        serve.env("AWS_ENDPOINT_URL", format!("http://{}", proxy.address))
     });
     let mut takeover = Takeover::new(&world, old);
     for passed in 0.. {
         let (stale, service) = takeover.start();
-        gate.close_after(passed);
+        proxy.hold_after(passed);
         let checkpoint = stale.command("checkpoint --json --label late").spawn();
-        eventually("a request is held", || gate.is_holding() || checkpoint.has_exited());
-        if !gate.is_holding() {
+        eventually("a request is held", || proxy.is_holding() || checkpoint.has_exited());
+        if !proxy.is_holding() {
             checkpoint.finish().succeeds();
             return assert!(passed > 3, "the gate saw only {passed} requests");
         }
         let session = takeover.complete(&stale, || {
-            gate.open();
+            proxy.release();
             eventually("the checkpoint is answered", || checkpoint.has_exited());
         });
         assert!(!service.is_running());
@@ -173,9 +178,9 @@ fn no_request_of_a_checkpoint_does_harm_by_arriving_after_a_takeover() {
 #[test]
 fn a_wake_that_is_overtaken_at_any_request_reports_no_damage() {
     let world = World::on_s3();
-    let gate = Gate::before(world.minio().address);
+    let proxy = HoldingProxy::start(world.minio().address);
     let slow = world.daemon_with(|serve| {
-        serve.words("--lease 10m").env("AWS_ENDPOINT_URL", format!("http://{}", gate.address))
+        serve.words("--lease 10m").env("AWS_ENDPOINT_URL", format!("http://{}", proxy.address))
     });
     let mut takeover = Takeover::new(&world, slow);
     takeover.edit();
@@ -183,22 +188,22 @@ fn a_wake_that_is_overtaken_at_any_request_reports_no_damage() {
     session.call("hibernate");
     lose_workspace(&world);
     for passed in 0.. {
-        gate.close_after(passed);
+        proxy.hold_after(passed);
         let wake = session.on(&takeover.old).command("restore --json").spawn();
-        eventually("a request is held", || gate.is_holding() || wake.has_exited());
-        if !gate.is_holding() {
+        eventually("a request is held", || proxy.is_holding() || wake.has_exited());
+        if !proxy.is_holding() {
             wake.finish().succeeds();
-            gate.open();
+            proxy.release();
             return assert!(passed > 5, "the gate saw only {passed} requests");
         }
-        // All that the slow daemon has yet to read is collected.
+        // Garbage collection deletes everything that the slow daemon has yet to read.
         let directory = world.directory(&format!("overtaken-{passed}"));
         session.command("restore --take-over -C").arg(&directory).output().succeeds();
         for _ in 0..3 {
-            world.write(directory.join("data"), takeover.dice.bytes(2_000_000));
+            world.write(directory.join("data"), takeover.rng.bytes(2_000_000));
             session.call("checkpoint");
         }
-        gate.open();
+        proxy.release();
         let outcome = wake.finish();
         if !outcome.is_success() {
             outcome.is_refused_with(1, ELSEWHERE);

@@ -1,27 +1,27 @@
-//! A session outlasts a store that is down or full, and sleeps only once the store has it.
+//! A session survives a store that is down or full, and sleeps only once it has been saved.
 
 use std::fs;
 
-use agentd_tests::{Daemon, Dice, Signal, Sleeper, Tree, World, eventually};
+use agentd_tests::{Daemon, SeededRng, Signal, SleepCommand, TreeSnapshot, World, eventually};
 use nix::sys::signal::kill;
 
 use super::shell::lose_workspace;
 
 const STORE_BYTES: usize = 4 << 20;
 
-/// Prints, and so stays awake, until there is a file `go`. Then it is idle, but makes `pong` when
-/// a line comes through `ping`.
+/// A script that prints, and so stays awake, until the file `go` exists. It is then idle, but
+/// creates `pong` when it reads a line from `ping`.
 const AGENT: &str = "until [ -e go ]; do echo awake; sleep 0.05; done
     read -r line < ping; touch pong; read -r line";
 
-/// `break_store` returns what mends it.
-fn assert_outlasts<Mend: FnOnce()>(
+/// `break_store` returns the function that repairs the store.
+fn assert_survives<Mend: FnOnce()>(
     world: &World,
     daemon: &Daemon,
     break_store: impl FnOnce() -> Mend,
 ) {
     world.shell("mkfifo ping");
-    let stopped = Sleeper::unique();
+    let stopped = SleepCommand::unique();
     let run = daemon.agentd("run --mode rpc --idle-timeout 2s");
     let session = run.sh(format!("setsid {stopped} & {AGENT}")).detach();
     let mut events = session.events();
@@ -32,7 +32,7 @@ fn assert_outlasts<Mend: FnOnce()>(
     eventually("the process stops", || stopped.is_stopped());
 
     let mend = break_store();
-    world.write("work", Dice::new(1).bytes(100_000));
+    world.write("work", SeededRng::new(1).bytes(100_000));
     world.write("go", "");
     assert_eq!(events.until("error")["code"], "STORE_UNAVAILABLE");
     let inspected = session.call("inspect");
@@ -42,10 +42,10 @@ fn assert_outlasts<Mend: FnOnce()>(
     eventually("the agent is thawed", || world.workspace.join("pong").exists());
     assert!(stopped.is_stopped());
 
-    let before = Tree::of(&world.workspace);
+    let before = TreeSnapshot::of(&world.workspace);
     mend();
     events.until_state("hibernated");
-    daemon.until_childless();
+    daemon.until_no_children();
     lose_workspace(world);
     let restored = session.call("restore");
     before.assert_is_at(&world.workspace);
@@ -56,7 +56,7 @@ fn assert_outlasts<Mend: FnOnce()>(
 fn a_session_outlasts_a_store_that_is_moved_away() {
     let world = World::new();
     let away = world.store.with_extension("away");
-    assert_outlasts(&world, &world.daemon(), || {
+    assert_survives(&world, &world.daemon(), || {
         fs::rename(&world.store, &away).unwrap();
         || {
             assert!(!world.store.exists(), "the daemon made an empty store in its place");
@@ -73,7 +73,7 @@ fn a_session_outlasts_a_store_that_is_full() {
     let small = small.arg(world.directory("store"));
     let daemon = world.daemon_with(|serve| serve.under(&small));
     let filler = format!("/proc/{}/root{}/filler", daemon.pid(), world.store.display());
-    assert_outlasts(&world, &daemon, || {
+    assert_survives(&world, &daemon, || {
         let full = fs::write(&filler, vec![1; STORE_BYTES]).unwrap_err();
         assert_eq!(full.kind(), std::io::ErrorKind::StorageFull);
         || fs::remove_file(&filler).unwrap()
@@ -83,7 +83,7 @@ fn a_session_outlasts_a_store_that_is_full() {
 #[test]
 fn a_session_outlasts_an_s3_server_that_is_stopped() {
     let world = World::on_s3();
-    assert_outlasts(&world, &world.daemon(), || {
+    assert_survives(&world, &world.daemon(), || {
         world.minio().stop();
         || world.minio().restart()
     });

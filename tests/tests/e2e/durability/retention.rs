@@ -1,8 +1,8 @@
-//! Collecting garbage takes nothing that a checkpoint or a fork needs.
+//! Garbage collection deletes nothing that a checkpoint or a fork needs.
 
 use std::thread;
 
-use agentd_tests::{Dice, Session, Tree, World};
+use agentd_tests::{SeededRng, Session, TreeSnapshot, World};
 
 use super::shell::{self, checkpoints, files_of, id_of};
 
@@ -20,15 +20,16 @@ fn forks_are_whole_although_their_source_is_collected_under_them() {
     let owner = world.daemon_with(|serve| serve.words("--keep-checkpoints 1"));
     let other = world.daemon();
     let session = shell::start(&owner, "");
-    let mut dice = Dice::new(1);
+    let mut rng = SeededRng::new(1);
     let mut advance = |options: &str| {
-        // Renamed into place, so that a fork which takes its own checkpoint sees a whole version.
-        world.write("../next", dice.bytes(FILE_BYTES));
+        // The file is renamed into place, so that a fork which takes its own checkpoint sees a
+        // whole version.
+        world.write("../next", rng.bytes(FILE_BYTES));
         world.shell("cd ..; sha256sum < next | cat - next > sealed; mv sealed workspace/data");
         id_of(&session.call(&format!("checkpoint {options}")))
     };
     let labelled = advance("--label first");
-    let first = Tree::of(&world.workspace);
+    let first = TreeSnapshot::of(&world.workspace);
 
     let forks: Vec<_> = thread::scope(|scope| {
         let forkers = [&owner, &other].map(|daemon| {

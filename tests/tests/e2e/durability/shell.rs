@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use agentd_tests::{Daemon, Session, Tree, World};
+use agentd_tests::{Daemon, Session, TreeSnapshot, World};
 use serde_json::Value;
 
 fn unique() -> u32 {
@@ -23,7 +23,8 @@ pub fn start(daemon: &Daemon, options: &str) -> Session {
 #[track_caller]
 pub fn run(session: &Session, script: &str) -> String {
     let number = unique();
-    let (begin, end) = (format!("<begin {number}>"), format!("<end {number}>"));
+    let begin = format!("<begin {number}>");
+    let end = format!("<end {number}>");
     let script = script.replace('\n', "; ");
     session.send(&format!("printf '{begin}'; (set -e; {script}) 2>&1; printf \" $?{end}\""));
     let all = session.attach().until_stdout(&end);
@@ -62,12 +63,12 @@ pub fn checkpoints(session: &Session) -> Vec<String> {
 
 /// The files of one checkpoint, restored by a fork that is then destroyed.
 #[track_caller]
-pub fn files_of(world: &World, daemon: &Daemon, session: &Session, id: &str) -> Tree {
+pub fn files_of(world: &World, daemon: &Daemon, session: &Session, id: &str) -> TreeSnapshot {
     let directory = world.directory(&format!("fork-{}", unique()));
     let fork = session.command("fork --json --checkpoint").arg(id).arg("-C").arg(&directory);
     let fork = daemon.session(fork.output().json()["ref"].as_str().expect("a reference"));
     fork.call("destroy");
-    let files = Tree::of(&directory);
+    let files = TreeSnapshot::of(&directory);
     fs::remove_dir_all(directory).expect("delete the fork's files");
     files
 }

@@ -12,13 +12,13 @@ use agentd_tests::{Daemon, Invocation, Session, World};
 use serde_json::Value;
 
 /// A daemon with one idle session.
-pub struct Sandbox {
+pub struct Fixture {
     pub session: Session,
     pub daemon: Daemon,
     pub world: World,
 }
 
-impl Sandbox {
+impl Fixture {
     /// `options` are those of `run`.
     pub fn new(options: &str) -> Self {
         let world = World::new();
@@ -33,17 +33,17 @@ impl Sandbox {
     }
 
     /// `agentd exec ACTION REF ID`.
-    pub fn act(&self, action: &str, id: &str) -> Invocation {
+    pub fn manage(&self, action: &str, id: &str) -> Invocation {
         self.daemon.agentd("exec").dir("/").words(action).arg(&self.session.reference).words(id)
     }
 
     /// What `exec list` prints.
     pub fn list(&self) -> Vec<Value> {
-        self.act("list --json", "").output().json().as_array().unwrap().clone()
+        self.manage("list --json", "").output().json().as_array().unwrap().clone()
     }
 
     /// The id of the command that was started last.
-    pub fn newest(&self) -> String {
+    pub fn newest_id(&self) -> String {
         self.list().last().unwrap()["id"].as_str().unwrap().to_owned()
     }
 }

@@ -13,13 +13,13 @@ mod watching;
 use agentd_tests::{Daemon, Invocation, Output, Session, World};
 
 /// A session whose agent is a shell.
-struct Rig {
+struct Fixture {
     session: Session,
     daemon: Daemon,
     world: World,
 }
 
-impl Rig {
+impl Fixture {
     fn new() -> Self {
         Self::on(World::new(), "")
     }

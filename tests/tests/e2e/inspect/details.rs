@@ -1,13 +1,14 @@
 //! `session inspect` says what a session is doing, and why it is not asleep.
 
-use agentd_tests::{Sleeper, World, eventually};
+use agentd_tests::{SleepCommand, World, eventually};
 use serde_json::{Value, json};
 
 #[test]
-fn inspect_tells_a_turn_its_processes_and_the_queue_then_when_the_session_sleeps() {
+fn inspect_shows_a_turn_its_processes_and_the_queue_then_when_the_session_sleeps() {
     let world = World::new();
-    let (daemon, other) = (world.daemon(), world.daemon());
-    let tool = Sleeper::unique();
+    let daemon = world.daemon();
+    let other = world.daemon();
+    let tool = SleepCommand::unique();
     let session = daemon.agentd("run --rpc").arg(format!("run: {tool}; true")).detach();
     tool.until_running();
     session.send(&"é".repeat(1000));
@@ -18,8 +19,9 @@ fn inspect_tells_a_turn_its_processes_and_the_queue_then_when_the_session_sleeps
     let queued = &busy["queuedMessages"][1];
     assert_eq!((&queued["text"], &queued["bytes"]), (&json!("é".repeat(128)), &json!(2000)));
     let processes = busy["processes"].as_array().unwrap();
-    let with_pid = |pid: &Value| processes.iter().find(|it| it["pid"] == *pid).unwrap();
-    let (agent, sleeper) = (with_pid(&busy["pid"]), with_pid(&json!(tool.pid().unwrap().as_raw())));
+    let with_pid = |pid: &Value| processes.iter().find(|process| process["pid"] == *pid).unwrap();
+    let agent = with_pid(&busy["pid"]);
+    let sleeper = with_pid(&json!(tool.pid().unwrap().as_raw()));
     assert_eq!(sleeper["command"], tool.to_string());
     assert_eq!(with_pid(&sleeper["parentPid"])["parentPid"], agent["pid"]);
     assert!(agent["cpuMs"].as_u64() > Some(0) && agent["residentBytes"].as_u64() > Some(1 << 20));
@@ -65,7 +67,7 @@ fn watching_a_session_does_not_keep_it_awake() {
     });
     watch.until_stdout("hibernated   plain  no owner  seen=yes\n");
     logs.until_stdout("hibernated\n");
-    daemon.until_childless();
+    daemon.until_no_children();
 }
 
 #[test]

@@ -1,6 +1,6 @@
-//! Nothing that an agent writes or names can steer the operator's terminal.
+//! Nothing that an agent writes or names can control the operator's terminal.
 
-use agentd_tests::{Signal, Sleeper, World, eventually};
+use agentd_tests::{Signal, SleepCommand, World, eventually};
 
 use crate::UNTIL_GO;
 
@@ -24,7 +24,8 @@ fn an_agents_escape_sequences_never_reach_the_terminal() {
     let daemon = world.daemon();
     let watches = ["", "--json"].map(|json| daemon.agentd("session watch").words(json).spawn());
     watches.iter().for_each(|watch| drop(watch.until_stdout("synced")));
-    let (workspace, child) = (world.directory(HOSTILE), Sleeper::unique());
+    let workspace = world.directory(HOSTILE);
+    let child = SleepCommand::unique();
     let script = format!(
         r#"printf '%s\233\r.\n' "$0"; sh -c '{child}; true' "$0" &
         {UNTIL_GO}; echo "$0" >&2; exit 9"#
@@ -62,7 +63,7 @@ fn an_agents_escape_sequences_never_reach_the_terminal() {
 }
 
 #[test]
-fn json_of_an_agents_files_and_output_cannot_steer_the_terminal() {
+fn json_of_an_agents_files_and_output_cannot_control_the_terminal() {
     let world = World::new();
     let daemon = world.daemon();
     let workspace = world.directory("hostile");

@@ -1,4 +1,4 @@
-//! What an operator sees of a session: `inspect`, `logs`, and references cut short.
+//! What an operator sees of a session: `inspect`, `logs`, and prefixes of references.
 
 mod details;
 mod escapes;

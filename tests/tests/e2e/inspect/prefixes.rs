@@ -41,7 +41,8 @@ fn assert_prefixes_work(world: &World) {
     short.command("export -o -").output().succeeds();
     short.command("attach --no-follow").output().prints("hello\n");
 
-    // A script that destroys its session twice must not hit the neighbour.
+    // A script that destroys its session twice must not destroy another session with the same
+    // prefix.
     for _ in 0..2 {
         assert_eq!(daemon.session("hs1_abc").call("destroy")["ref"], "hs1_abc");
     }

@@ -1,4 +1,5 @@
-//! The daemon's limits refuse at once, and keep-alives find a client that is gone.
+//! The daemon refuses at once what is past a limit, and its keep-alive pings detect a client that
+//! is gone.
 
 use std::io::{self, ErrorKind};
 use std::net::TcpStream;
@@ -8,7 +9,7 @@ use agentd_proto::MAX_MESSAGE_BYTES;
 use agentd_proto::v1::session_service_client::SessionServiceClient;
 use agentd_proto::v1::{SendMessageRequest, WatchSessionsRequest};
 use agentd_tests::grpc::{block_on, channel, request};
-use agentd_tests::{Relay, World, eventually};
+use agentd_tests::{FlakyProxy, World, eventually};
 use tonic::{Code, Status};
 
 use crate::UNTIL_GO;
@@ -112,12 +113,12 @@ fn only_a_connection_that_shows_no_token_runs_out_of_time() {
 fn a_dead_client_stops_holding_its_agent_back() {
     let world = World::new();
     let daemon = world.daemon_with(|serve| serve.words("--keep-alive 1s --keep-alive-timeout 2s"));
-    let relay = Relay::cutting_after(&[], &daemon.tcp_address);
+    let proxy = FlakyProxy::cutting_after(&[], &daemon.tcp_address);
     let script = format!("echo ready; {UNTIL_GO}; head -c 40000000 /dev/zero; touch done");
-    let run = daemon.agentd("run -p --addr").arg(&relay.address).sh(script).spawn();
+    let run = daemon.agentd("run -p --addr").arg(&proxy.address).sh(script).spawn();
     run.until_stdout("ready\n");
 
-    relay.go_silent();
+    proxy.go_silent();
     drop(run);
     world.write("go", "");
     eventually("the agent has written all", || world.workspace.join("done").exists());

@@ -9,16 +9,17 @@ use agentd_client::v1::{EditFileRequest, GitCloneRequest, GitDiffRequest, WriteF
 use agentd_tests::grpc::{channel, request};
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::rig::Rig;
-use super::row::{invalid, of_command, of_status, refused};
+use super::fixture::Fixture;
+use super::limit::{invalid, outcome_of_command, outcome_of_status, refused};
 use super::{KIB, MIB, text};
 
 #[test]
 fn a_path_or_a_pattern_past_its_limit_is_refused() {
-    let rig = Rig::new();
-    rig.world.write("link-0", "the end of the chain\n");
+    let fixture = Fixture::new();
+    fixture.world.write("link-0", "the end of the chain\n");
     for n in 1..=41 {
-        symlink(format!("link-{}", n - 1), rig.world.workspace.join(format!("link-{n}"))).unwrap();
+        symlink(format!("link-{}", n - 1), fixture.world.workspace.join(format!("link-{n}")))
+            .unwrap();
     }
     type Argument = fn(usize) -> String;
     let rows: [(_, _, Argument); 8] = [
@@ -31,18 +32,24 @@ fn a_path_or_a_pattern_past_its_limit_is_refused() {
         (refused("a search's globs", 16 * KIB), "grep REF x README.md -g", |n| text(n - 1)),
         (refused("context lines", 100), "grep REF x README.md -C", |n| n.to_string()),
     ];
-    for (row, words, argument) in rows {
-        rig.check_command(row, |n| rig.agentd(&format!("fs {words}")).arg(argument(n)));
-        fs::remove_dir_all(rig.world.workspace.join("d")).ok();
+    for (limit, words, argument) in rows {
+        fixture.check_command(limit, |n| fixture.agentd(&format!("fs {words}")).arg(argument(n)));
+        fs::remove_dir_all(fixture.world.workspace.join("d")).ok();
     }
-    let repeated = |count| rig.agentd(&format!("fs grep REF (x{{1000}}){{{count}}} README.md"));
-    invalid("a compiled pattern", 16 * MIB).assert_refusal(of_command(&repeated(1000).output()));
+    let repeated = |count| fixture.agentd(&format!("fs grep REF (x{{1000}}){{{count}}} README.md"));
+    invalid("a compiled pattern", 16 * MIB)
+        .assert_refusal(outcome_of_command(&repeated(1000).output()));
     repeated(10).output().succeeds();
 
-    rig.check_call(refused("the text of an edit", MIB), async |n| {
-        rig.world.write("edited", text(MIB));
-        let (r#ref, path, old_text) = (rig.reference(), "edited".into(), text(n).into());
-        rig.client.edit_file(EditFileRequest { r#ref, path, old_text, ..Default::default() }).await
+    fixture.check_call(refused("the text of an edit", MIB), async |n| {
+        fixture.world.write("edited", text(MIB));
+        let r#ref = fixture.reference();
+        let path = "edited".into();
+        let old_text = text(n).into();
+        fixture
+            .client
+            .edit_file(EditFileRequest { r#ref, path, old_text, ..Default::default() })
+            .await
     });
 
     let archive = |n: usize| {
@@ -51,101 +58,105 @@ fn a_path_or_a_pattern_past_its_limit_is_refused() {
              member = tarfile.TarInfo('member'); member.pax_headers = {{'comment': 'x' * {n}}}\n \
              tar.addfile(member)"
         );
-        rig.world.program("python3").arg("-c").arg(script).output().succeeds();
-        of_command(&rig.agentd("fs put REF padded.tar . --tar").output())
+        fixture.world.program("python3").arg("-c").arg(script).output().succeeds();
+        outcome_of_command(&fixture.agentd("fs put REF padded.tar . --tar").output())
     };
     invalid("a member's headers", MIB).assert_refusal(archive(MIB));
     archive(MIB - 2 * KIB).unwrap();
-    rig.finish();
+    fixture.finish();
 }
 
 #[test]
 fn a_git_call_past_a_limit_is_refused() {
-    let rig = Rig::new();
-    let diff = || GitDiffRequest { r#ref: rig.reference(), ..Default::default() };
-    rig.check_call(refused("paths", 64 * KIB), async |n| {
+    let fixture = Fixture::new();
+    let diff = || GitDiffRequest { r#ref: fixture.reference(), ..Default::default() };
+    fixture.check_call(refused("paths", 64 * KIB), async |n| {
         let paths = text(n).into_bytes();
         let paths = paths.chunks(127).map(|path| path[1..].to_vec().into()).collect();
-        rig.client.git_diff(GitDiffRequest { paths, ..diff() }).await
+        fixture.client.git_diff(GitDiffRequest { paths, ..diff() }).await
     });
-    rig.check_call(refused("a revision", 256), async |n| {
+    fixture.check_call(refused("a revision", 256), async |n| {
         let revision = format!("HEAD~{}", "0".repeat(n - "HEAD~".len()));
-        rig.client.git_diff(GitDiffRequest { revision, ..diff() }).await
+        fixture.client.git_diff(GitDiffRequest { revision, ..diff() }).await
     });
 
     type Fill = fn(&mut GitCloneRequest, usize);
     let rows: [(_, Fill); 3] = [
-        (refused("a token", 16 * KIB), |it, n| it.token = text(n)),
-        (refused("a branch", 256).else_fails("BRANCH_NOT_FOUND"), |it, n| it.branch = text(n)),
-        (refused("a URL", 4096).else_fails("REPOSITORY_INACCESSIBLE"), |it, n| {
-            it.repository = format!("{}/{}", it.repository, text(n - it.repository.len() - 1));
+        (refused("a token", 16 * KIB), |request, n| request.token = text(n)),
+        (refused("a branch", 256).at_limit_fails_with("BRANCH_NOT_FOUND"), |request, n| {
+            request.branch = text(n)
+        }),
+        (refused("a URL", 4096).at_limit_fails_with("REPOSITORY_INACCESSIBLE"), |request, n| {
+            request.repository =
+                format!("{}/{}", request.repository, text(n - request.repository.len() - 1));
         }),
     ];
-    for (number, (row, fill)) in rows.into_iter().enumerate() {
-        rig.check_call(row, async |size| {
+    for (number, (limit, fill)) in rows.into_iter().enumerate() {
+        fixture.check_call(limit, async |size| {
             let mut request = GitCloneRequest {
-                r#ref: rig.reference(),
-                repository: format!("file://{}", rig.world.workspace.display()),
+                r#ref: fixture.reference(),
+                repository: format!("file://{}", fixture.world.workspace.display()),
                 directory: format!("clone-{number}").into(),
                 ..Default::default()
             };
             fill(&mut request, size);
-            rig.client.git_clone(request).await
+            fixture.client.git_clone(request).await
         });
     }
-    rig.finish();
+    fixture.finish();
 }
 
 #[test]
 fn a_search_stops_at_its_limits() {
-    let rig = Rig::new();
-    // Outside every checkpoint, which would only slow the test.
-    let session = rig.daemon.agentd("run --mode rpc --no-session -- cat").detach();
+    let fixture = Fixture::new();
+    // These files are left out of checkpoints, because saving them would only slow the test.
+    let session = fixture.daemon.agentd("run --mode rpc --no-session -- cat").detach();
     let found = |words: &str| {
         let words = words.replace("REF", &session.reference);
-        rig.agentd(&format!("fs {words} --json")).output().json()
+        fixture.agentd(&format!("fs {words} --json")).output().json()
     };
     for (count, is_truncated) in [(10_000, false), (10_001, true)] {
-        rig.world.write("lines", "x\n".repeat(count));
+        fixture.world.write("lines", "x\n".repeat(count));
         let found = found("grep REF x lines");
         assert_eq!(found["lines"].as_array().unwrap().len(), 10_000);
         assert_eq!(found["truncated"], is_truncated);
     }
     for (length, count) in [(15 * MIB, 2), (16 * MIB + 1, 1)] {
-        rig.world.write("lines", format!("needle\n{}\nneedle\n", text(length)));
+        fixture.world.write("lines", format!("needle\n{}\nneedle\n", text(length)));
         assert_eq!(found("grep REF needle lines")["lines"].as_array().unwrap().len(), count);
     }
 
     // The limit falls after the `*` of the last pattern.
     let start = "*.early\n#";
     let rules = format!("{start}{}\n*.late\n", text(256 * KIB - start.len() - 2));
-    rig.world.write("ruled/.gitignore", rules);
-    rig.world.shell("rm lines; touch ruled/a.early ruled/a.late");
+    fixture.world.write("ruled/.gitignore", rules);
+    fixture.world.shell("rm lines; touch ruled/a.early ruled/a.late");
     let entries = &found("glob REF a.* ruled")["entries"];
     assert_eq!((&entries[0]["path"], entries.get(1)), (&"ruled/a.late".into(), None));
-    rig.finish();
+    fixture.finish();
 }
 
 #[test]
 fn one_upload_too_many_is_refused_and_the_others_end_well() {
-    let rig = Rig::new();
-    let client = rig.run(async { FileServiceClient::new(channel(&rig.daemon.unix_address)) });
+    let fixture = Fixture::new();
+    let client =
+        fixture.run(async { FileServiceClient::new(channel(&fixture.daemon.unix_address)) });
     let unfinished = RefCell::new(Vec::new());
     let upload = || {
         let (pieces, stream) = tokio::sync::mpsc::channel(2);
         let path = format!("upload-{}", unfinished.borrow().len()).into();
         pieces
-            .try_send(WriteFileRequest { r#ref: rig.reference(), path, ..Default::default() })
+            .try_send(WriteFileRequest { r#ref: fixture.reference(), path, ..Default::default() })
             .unwrap();
         unfinished.borrow_mut().push(pieces);
-        let upload = request(ReceiverStream::new(stream), Some(&rig.daemon.token));
+        let upload = request(ReceiverStream::new(stream), Some(&fixture.daemon.token));
         let mut client = client.clone();
-        async move { of_status(client.write_file(upload).await) }
+        async move { outcome_of_status(client.write_file(upload).await) }
     };
-    rig.check_queue(refused("calls on files", 256), upload, || {
+    fixture.check_queue(refused("calls on files", 256), upload, || {
         for pieces in unfinished.take() {
             pieces.try_send(WriteFileRequest { last: true, ..Default::default() }).ok();
         }
     });
-    rig.finish();
+    fixture.finish();
 }

@@ -5,12 +5,12 @@
 
 mod connections;
 mod files;
+mod fixture;
+mod limit;
 mod output;
 mod proxy;
 mod queues;
 mod requests;
-mod rig;
-mod row;
 mod settings;
 
 const KIB: usize = 1 << 10;

@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use super::rig::Rig;
+use super::fixture::Fixture;
 
 /// Prints the status of each answer. The port is not allowed, so a request that is read gets 403.
 const CLIENT: &str = r#"
@@ -25,11 +25,11 @@ print(status('A: b\r\n' * 257), status('A: b\r\n' * 256))
 
 #[test]
 fn the_proxy_refuses_a_connection_or_a_request_past_its_limits() {
-    let rig = Rig::new();
+    let fixture = Fixture::new();
     let held = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    let [allowed, other] = held.each_ref().map(|it| it.local_addr().unwrap());
-    let run = rig.agentd(&format!("run -p --best-effort --allow-host {allowed} -- python3 -c"));
+    let [allowed, other] = held.each_ref().map(|listener| listener.local_addr().unwrap());
+    let run = fixture.agentd(&format!("run -p --best-effort --allow-host {allowed} -- python3 -c"));
     let output = run.arg(CLIENT).arg(other.port().to_string()).output();
     output.prints("503 403\nthe request's head is over 65536 bytes 403\n400 403\n");
-    rig.finish();
+    fixture.finish();
 }

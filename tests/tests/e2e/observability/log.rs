@@ -46,7 +46,8 @@ fn each_turn_tool_call_and_change_has_a_line_and_no_line_has_their_text() {
     let token = daemon.token.clone();
     let (text, lines) = json_log(daemon);
     assert!(!text.contains("private") && !text.contains(&token), "{text}");
-    let (session, id) = (&chat.reference, &sent["messageId"]);
+    let session = &chat.reference;
+    let id = &sent["messageId"];
     let turn = only(&lines, json!({ "message": "turn", "session": session, "message_id": id }));
     assert!(turn["outcome"] == "done" && turn["duration_ms"].as_f64().unwrap() > 0.0, "{turn}");
     only(&lines, json!({ "message": "turn", "session": session, "outcome": "failed" }));

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use agentd_proto::v1::{GetDaemonRequest, daemon_service_client::DaemonServiceClient};
 use agentd_tests::grpc::{block_on, channel, request};
-use agentd_tests::{Daemon, Dice, World, eventually};
+use agentd_tests::{Daemon, SeededRng, World, eventually};
 use serde_json::json;
 
 fn with_metrics(world: &World) -> (Daemon, String) {
@@ -18,8 +18,8 @@ fn with_metrics(world: &World) -> (Daemon, String) {
 }
 
 fn http(address: &str, request: &str) -> String {
-    let (mut connection, mut response) =
-        (TcpStream::connect(address).expect("connect"), String::new());
+    let mut connection = TcpStream::connect(address).expect("connect");
+    let mut response = String::new();
     connection.write_all(request.as_bytes()).expect("send the request");
     connection.read_to_string(&mut response).expect("read the response");
     response
@@ -41,7 +41,7 @@ fn metrics_follow_a_session_through_a_turn_a_sleep_a_wake_and_a_crash() {
     let (daemon, address) = with_metrics(&world);
     assert_eq!(value(&scrape(&address), r#"sessions{state="idle"}"#), 0.0);
 
-    world.write("data", Dice::new(1).bytes(100_000));
+    world.write("data", SeededRng::new(1).bytes(100_000));
     let agent = r#"while read -r line; do [ "$line" != die ] || exit 7; echo "$line"; done"#;
     let session = daemon.agentd("run --mode rpc").sh(agent).detach();
     session.ask("twelve bytes");

@@ -1,4 +1,4 @@
-//! The read-only token looks, and changes nothing.
+//! The read-only token can read everything and can change nothing.
 
 use agentd_proto::v1::{AttachRequest, session_service_client::SessionServiceClient};
 use agentd_tests::grpc::{block_on, channel, request};
@@ -54,7 +54,8 @@ fn a_read_only_client_that_stops_reading_cannot_hold_an_agent_back() {
         let script = format!("{UNTIL_GO}; head -c {size} /dev/zero; touch {name}");
         daemon.agentd("run -p").sh(script).detach()
     };
-    let (held, free) = (flood("held", "24M"), flood("free", "64M"));
+    let held = flood("held", "24M");
+    let free = flood("free", "64M");
     block_on(async {
         let mut unread = Vec::new();
         for (session, token) in [(&held, daemon.token.as_str()), (&free, "looker")] {

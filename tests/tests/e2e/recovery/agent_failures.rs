@@ -1,6 +1,6 @@
 //! The failure of an agent, or of its model, is reported with its cause.
 
-use agentd_tests::{Sleeper, World, model};
+use agentd_tests::{SleepCommand, World, model};
 use nix::sys::signal::{Signal, kill};
 
 #[test]
@@ -19,12 +19,12 @@ fn a_crash_is_an_event_with_its_cause_and_the_last_stderr() {
 }
 
 #[test]
-fn an_agent_that_is_killed_as_for_want_of_memory_leaves_the_daemon_and_a_cause() {
+fn an_agent_that_is_killed_as_by_the_oom_killer_has_a_cause_and_the_daemon_survives() {
     let world = World::new();
     let daemon = world.daemon();
     let neighbour = daemon.agentd("run --mode rpc -- cat").detach();
     for command in ["run --mode rpc", "run -p"] {
-        let agent = Sleeper::unique();
+        let agent = SleepCommand::unique();
         let run = daemon.agentd(command).sh(format!("exec {agent}")).spawn();
         agent.until_running();
 

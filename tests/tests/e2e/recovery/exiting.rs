@@ -1,20 +1,20 @@
-//! A daemon that exits, on SIGTERM or for want of work, leaves every session ready to wake.
+//! A daemon that exits, on SIGTERM or because it is idle, leaves every session ready to wake.
 
 use std::time::{Duration, Instant};
 
 use agentd_proto::v1::{SendMessageRequest, session_service_client::SessionServiceClient};
-use agentd_tests::{Signal, Sleeper, World, grpc};
+use agentd_tests::{Signal, SleepCommand, World, grpc};
 use tonic::Code;
 
 use super::until_exit;
 use crate::UNTIL_GO;
 
 #[test]
-fn sigterm_in_a_turn_keeps_its_work_and_retires_its_message_as_interrupted() {
+fn sigterm_in_a_turn_keeps_its_work_and_acknowledges_its_message_as_interrupted() {
     let world = World::new();
     let first = world.daemon();
     let session = first.agentd("run --mode rpc").detach();
-    let tool = Sleeper::unique();
+    let tool = SleepCommand::unique();
     let task = format!("run: echo half >> work; {tool}");
     session.send(&task);
     session.send("queued");
@@ -64,7 +64,7 @@ fn an_exiting_daemon_refuses_a_message_and_the_retry_reaches_its_successor() {
     let daemon = world.daemon_with(|serve| serve.words("--exit-when-idle"));
     let session = daemon.agentd("run --mode rpc -- cat").detach();
     session.events().until_state("idle");
-    // A run that is slow to stop keeps the daemon exiting.
+    // An agent that is slow to stop keeps the daemon in its exiting state.
     let script = format!("trap 'echo stopping' TERM; echo ready; {UNTIL_GO}");
     let slow = daemon.agentd("run -p").sh(script).spawn();
     slow.until_stdout("ready\n");

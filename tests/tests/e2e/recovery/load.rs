@@ -1,4 +1,4 @@
-//! Neither a client that stops reading nor a crowd of orphans holds a daemon up.
+//! Neither a client that stops reading nor a large number of orphans blocks a daemon.
 
 use std::fs;
 
@@ -56,7 +56,7 @@ fn statuses(init: Pid) -> Vec<String> {
 #[test]
 fn as_pid_1_the_daemon_reaps_every_orphan_and_gives_each_command_its_own_status() {
     let world = World::new();
-    // These orphans belong to no session, like those of `docker exec`, so they fall to PID 1.
+    // These orphans belong to no session, like those of `docker exec`, so PID 1 adopts them.
     let entry = format!("(cd \"$0\"; {UNTIL_GO}; {}; touch over) & exec \"$@\"", orphans(1000));
     let container = world.program("unshare").words("-Urpf --mount-proc --kill-child sh -c");
     let container = container.arg(entry).arg(&world.workspace);

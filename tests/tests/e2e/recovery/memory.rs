@@ -8,7 +8,8 @@ use agentd_tests::World;
 const HEAP_KIB: u64 = 64 << 10;
 const STACK_KIB: u64 = 2 << 10;
 
-/// The soak shows the growth itself, which takes minutes. The reservations show its cause at once.
+/// The soak shows the growth itself, which takes minutes. This test counts the reserved heaps,
+/// which are its cause and show at once.
 #[test]
 fn concurrent_work_does_not_multiply_the_heaps_that_keep_freed_memory() {
     let world = World::new();

@@ -3,7 +3,7 @@
 use std::time::Instant;
 use std::{env, thread};
 
-use agentd_tests::{Dice, Session, Signal, World, eventually, model};
+use agentd_tests::{SeededRng, Session, Signal, World, eventually, model};
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 
 const MESSAGES_PER_ROUND: usize = 3;
@@ -12,8 +12,8 @@ fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |value| value.parse().expect("the setting is a number"))
 }
 
-/// Repeats each message, which is its own key, until it is acknowledged. The last one waits for its
-/// turn to end, so that no message lives to see the next round's crashes.
+/// Sends each message until it is acknowledged, with its text as its idempotency key. It waits for
+/// the last one's turn to end, so that no message is still pending during the next round's crashes.
 fn send_all(session: &Session, messages: &[String]) {
     for message in messages {
         let words = if Some(message) == messages.last() { "send --wait" } else { "send" };
@@ -24,11 +24,12 @@ fn send_all(session: &Session, messages: &[String]) {
 
 #[test]
 fn every_acknowledged_message_is_in_the_conversation_once_and_in_order_after_sigkill() {
-    let (rounds, seed) = (setting("CRASH_ROUNDS", 3), setting("CRASH_SEED", 0));
+    let rounds = setting("CRASH_ROUNDS", 3);
+    let seed = setting("CRASH_SEED", 0);
     let count = (usize::try_from(rounds).unwrap() + 1) * MESSAGES_PER_ROUND;
     let messages: Vec<_> = (0..count).map(|number| format!("message-{number}")).collect();
     let (undisturbed, disturbed) = messages.split_at(MESSAGES_PER_ROUND);
-    let mut dice = Dice::new(seed);
+    let mut rng = SeededRng::new(seed);
     let world = World::new();
     let mut daemon = world.daemon();
     let session = daemon.agentd("run --mode rpc").detach();
@@ -40,9 +41,10 @@ fn every_acknowledged_message_is_in_the_conversation_once_and_in_order_after_sig
     for round in disturbed.chunks(MESSAGES_PER_ROUND) {
         daemon = thread::scope(|scope| {
             scope.spawn(|| send_all(&session, round));
-            // A second crash falls in the recovery from the first. A third could fail a message.
-            (0..=dice.below(2)).fold(daemon, |daemon, _| {
-                thread::sleep(dice.moment_in(length));
+            // A second crash happens during the recovery from the first. A third could make a
+            // message fail.
+            (0..=rng.below(2)).fold(daemon, |daemon, _| {
+                thread::sleep(rng.moment_in(length));
                 daemon.crash_and_restart()
             })
         });
@@ -51,7 +53,7 @@ fn every_acknowledged_message_is_in_the_conversation_once_and_in_order_after_sig
 }
 
 #[test]
-fn a_restarted_daemon_delivers_pending_messages_unasked() {
+fn a_restarted_daemon_delivers_pending_messages_without_a_call() {
     let world = World::new();
     let daemon = world.daemon();
     let session = daemon.agentd("run --mode rpc stall").detach();

@@ -40,7 +40,7 @@ fn a_file_sets_the_model_the_tools_and_the_mode_unless_flags_do() {
 }
 
 #[test]
-fn a_name_is_the_clients_before_it_is_the_daemons() {
+fn a_name_is_looked_up_on_the_client_before_the_daemon() {
     let world = World::new();
     let daemon = with_agents(&world);
     daemon.agentd("run --name reviewer theirs").output().succeeds();

@@ -19,7 +19,7 @@ fn with_environments(world: &World) -> (Daemon, PathBuf) {
     (world.daemon_with(|serve| serve.arg("--env-dir").arg(&directory)), directory)
 }
 
-fn measured() -> String {
+fn secret_length_report() -> String {
     format!("{TOOL_REPORT}{}", SECRET.len())
 }
 
@@ -41,9 +41,9 @@ fn an_environments_values_outlast_a_wake_and_are_written_nowhere() {
     let world = World::new();
     let (daemon, _) = with_environments(&world);
     let session = daemon.agentd("run --rpc --env staging").detach();
-    assert_eq!(session.ask(MEASURE), measured());
+    assert_eq!(session.ask(MEASURE), secret_length_report());
     session.hibernate();
-    assert_eq!(session.ask(MEASURE), measured());
+    assert_eq!(session.ask(MEASURE), secret_length_report());
 
     assert!(!session.call("inspect").to_string().contains(SECRET));
     assert_no_file_holds(&world, &daemon.state_dir, SECRET);
@@ -75,7 +75,7 @@ fn a_wake_that_lacks_a_passed_variable_says_which() {
     let session = session.on(&other);
     session.command("restore").output().is_refused(1).mentions("KEY");
     let send = session.command("send --wait --pass-env KEY").env("KEY", SECRET).arg(MEASURE);
-    send.output().prints(measured() + "\n");
+    send.output().prints(secret_length_report() + "\n");
 }
 
 #[test]

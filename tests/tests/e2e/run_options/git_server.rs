@@ -16,7 +16,7 @@ pub fn start(root: PathBuf) -> String {
     let url = format!("http://{}", listener.local_addr().expect("a listener has an address"));
     thread::spawn(move || {
         for stream in listener.incoming().flatten() {
-            // A client that hangs up shows in its own test.
+            // If a client hangs up, its own test reports that.
             drop(serve(&stream, &root));
         }
     });

@@ -1,12 +1,12 @@
-//! What the options of `run` make of a session, with the real `pi`.
+//! How the options of `run` affect a session, with the real `pi`.
 
 mod definitions;
 mod environments;
 pub mod git_server;
-mod managed;
 mod models;
 mod prompts;
 mod repositories;
+mod versioned_agents;
 
 use std::path::Path;
 

@@ -64,7 +64,8 @@ fn a_run_with_no_provider_is_refused_before_it_starts() {
 fn a_key_that_is_only_for_models_reaches_pi_and_a_wider_one_does_not() {
     let world = World::new();
     let keys = ["OPENCODE_API_KEY", "COPILOT_GITHUB_TOKEN", "XIAOMI_API_KEY", "HF_TOKEN"];
-    let daemon = world.daemon_with(|serve| keys.iter().fold(serve, |it, key| it.env(key, "set")));
+    let daemon =
+        world.daemon_with(|serve| keys.iter().fold(serve, |serve, key| serve.env(key, "set")));
     let task = format!("run: echo keys:${}:", keys.join(":$"));
     let run = daemon.agentd("run -p").arg(&task).output();
     assert!(run.succeeds().text().contains("keys:set:set:set::"), "{run}");

@@ -48,7 +48,7 @@ fn a_clone_that_fails_says_why_and_leaves_nothing_behind() {
         run.output().is_refused_with(1, code);
     }
     assert!(daemon.sessions().is_empty());
-    daemon.until_childless();
+    daemon.until_no_children();
     let find = world.program("find").arg(&daemon.state_dir).arg(&world.store);
     find.words("-name *hs1_* -o -name .git").output().prints("");
 }

@@ -8,9 +8,10 @@ use std::time::Duration;
 use agentd_tests::{Process, Signal, eventually};
 use serde_json::{Value, json};
 
-use crate::exec::Sandbox;
+use crate::exec::Fixture;
 
-/// Greets, reads to the end of its input, and only then sends that back. It picks its port once.
+/// A server that sends a greeting, reads its input to the end, and only then sends the input back.
+/// It keeps the port that it first chose.
 const SERVER: &str = r#"
 import os, socketserver
 
@@ -30,13 +31,13 @@ server.serve_forever()
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Starts the server as a service, and returns its port once that is listed.
-fn serve(sandbox: &Sandbox) -> u64 {
-    assert_eq!(sandbox.session.call("ports"), json!([]));
-    sandbox.world.write("server.py", SERVER);
-    let service = sandbox.exec("--background --json -- python3 server.py").output().json();
+fn serve(fixture: &Fixture) -> u64 {
+    assert_eq!(fixture.session.call("ports"), json!([]));
+    fixture.world.write("server.py", SERVER);
+    let service = fixture.exec("--background --json -- python3 server.py").output().json();
     let mut ports = Value::Null;
     eventually("a port is listed", || {
-        ports = sandbox.session.call("ports");
+        ports = fixture.session.call("ports");
         ports != json!([])
     });
     let port = ports[0]["port"].as_u64().unwrap();
@@ -45,8 +46,8 @@ fn serve(sandbox: &Sandbox) -> u64 {
     port
 }
 
-fn forward(sandbox: &Sandbox, port: u64) -> (Process, String) {
-    let forward = sandbox.session.command(&format!("forward 0:{port}")).spawn();
+fn forward(fixture: &Fixture, port: u64) -> (Process, String) {
+    let forward = fixture.session.command(&format!("forward 0:{port}")).spawn();
     let address = forward.until_stdout("\n").trim_end().to_owned();
     assert!(address.starts_with("127.0.0.1:"), "{address}");
     (forward, address)
@@ -58,15 +59,17 @@ fn connect(address: &str) -> TcpStream {
     socket
 }
 
-fn greeted(address: &str) -> TcpStream {
-    let (mut socket, mut greeting) = (connect(address), [0; 5]);
+fn connect_and_read_greeting(address: &str) -> TcpStream {
+    let mut socket = connect(address);
+    let mut greeting = [0; 5];
     socket.read_exact(&mut greeting).unwrap();
     assert_eq!(&greeting, b"hello");
     socket
 }
 
 fn assert_echoes(mut socket: TcpStream, seed: u8) {
-    let (mut sent, mut received) = (vec![0; 300_000], Vec::new());
+    let mut sent = vec![0; 300_000];
+    let mut received = Vec::new();
     blake3::Hasher::new().update(&[seed]).finalize_xof().fill(&mut sent);
     socket.write_all(&sent).unwrap();
     socket.shutdown(Shutdown::Write).unwrap();
@@ -77,23 +80,23 @@ fn assert_echoes(mut socket: TcpStream, seed: u8) {
 #[test]
 fn a_port_is_listed_and_forwarded_in_each_tier_and_across_a_wake() {
     let mut policies = vec!["--namespaces off", "--namespaces auto"];
-    let tier = Sandbox::new("").session.call("inspect")["confinement"]["tier"].clone();
+    let tier = Fixture::new("").session.call("inspect")["confinement"]["tier"].clone();
     // The base tier has no loopback of its own to offer.
     policies.extend((tier == "namespace").then_some("--namespaces on --network off"));
     for policy in policies {
-        let sandbox = Sandbox::new(policy);
-        let port = serve(&sandbox);
-        let (forward, address) = forward(&sandbox, port);
-        let open_at_once: Vec<_> = (0..12).map(|_| greeted(&address)).collect();
+        let fixture = Fixture::new(policy);
+        let port = serve(&fixture);
+        let (forward, address) = forward(&fixture, port);
+        let open_at_once: Vec<_> = (0..12).map(|_| connect_and_read_greeting(&address)).collect();
         thread::scope(|scope| {
             for (seed, socket) in (0..).zip(open_at_once) {
                 scope.spawn(move || assert_echoes(socket, seed));
             }
         });
 
-        sandbox.session.call("hibernate --force");
-        assert_eq!(sandbox.session.call("ports"), json!([]));
-        assert_echoes(greeted(&address), 0);
+        fixture.session.call("hibernate --force");
+        assert_eq!(fixture.session.call("ports"), json!([]));
+        assert_echoes(connect_and_read_greeting(&address), 0);
         forward.signal(Signal::SIGINT);
         assert_eq!(forward.finish().exits(130).stderr, b"", "{policy}");
     }
@@ -101,15 +104,15 @@ fn a_port_is_listed_and_forwarded_in_each_tier_and_across_a_wake() {
 
 #[test]
 fn only_a_port_of_the_session_is_forwarded() {
-    let sandbox = Sandbox::new("--namespaces off");
+    let fixture = Fixture::new("--namespaces off");
     let outsider = TcpListener::bind("127.0.0.1:0").unwrap();
     outsider.set_nonblocking(true).unwrap();
     let taken = outsider.local_addr().unwrap().port();
-    let (_forward, allowed) = forward(&sandbox, serve(&sandbox));
-    assert_echoes(greeted(&allowed), 0);
+    let (_forward, allowed) = forward(&fixture, serve(&fixture));
+    assert_echoes(connect_and_read_greeting(&allowed), 0);
 
-    let (forward, address) = forward(&sandbox, taken.into());
-    // The second is refused after the first has been reported.
+    let (forward, address) = forward(&fixture, taken.into());
+    // The second port is refused after the first has been reported.
     for _ in 0..2 {
         assert_eq!(connect(&address).read(&mut [0]).unwrap(), 0);
     }
@@ -117,6 +120,6 @@ fn only_a_port_of_the_session_is_forwarded() {
     forward.signal(Signal::SIGINT);
     forward.finish().mentions("PORT_NOT_LISTENING");
 
-    let same_port = sandbox.session.command(&format!("forward {taken}")).output();
+    let same_port = fixture.session.command(&format!("forward {taken}")).output();
     same_port.is_refused(1).mentions("cannot listen");
 }

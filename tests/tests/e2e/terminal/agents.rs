@@ -19,7 +19,8 @@ fn a_terminal_agent_is_left_and_joined_again_with_its_screen() {
     let session = daemon.session(daemon.sessions()[0]["ref"].as_str().unwrap());
     run.until(&format!("agentd session attach {}", session.reference));
 
-    // At the same size the agent has no reason to draw, so this is painted from the log.
+    // The size has not changed, so the agent does not redraw. This screen therefore comes from the
+    // event log.
     let first = Tmux::start(session.command("attach"), 100, 20);
     until_drawn(&first, 100, 20);
     assert!(first.screen_with_escapes().starts_with("\x1b[1m"));

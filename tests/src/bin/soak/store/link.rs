@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
-use agentd_tests::{Dice, Minio};
+use agentd_tests::{Minio, SeededRng};
 
 use super::Tap;
 use super::http::Request;
@@ -40,7 +40,7 @@ struct Shared {
     data: PathBuf,
     tap: Arc<Tap>,
     condition: Mutex<Condition>,
-    dice: Mutex<Dice>,
+    rng: Mutex<SeededRng>,
     clients: Mutex<HashMap<usize, Arc<TcpStream>>>,
 }
 
@@ -53,7 +53,7 @@ impl Link {
             data: minio.bucket_directory().with_file_name(""),
             tap,
             condition: Mutex::new(Condition::Sound),
-            dice: Mutex::new(Dice::new(seed.into())),
+            rng: Mutex::new(SeededRng::new(seed.into())),
             clients: Mutex::default(),
         });
         let address = listener.local_addr().expect("a bound address");
@@ -92,7 +92,7 @@ impl Shared {
         let mut requests = BufReader::new(client);
         loop {
             let request = Request::read(&mut requests)?;
-            let (condition, roll) = (*lock(&self.condition), lock(&self.dice).below(600));
+            let (condition, roll) = (*lock(&self.condition), lock(&self.rng).below(600));
             match condition {
                 Condition::Cut => return Ok(()),
                 Condition::Slow if roll < 15 => thread::sleep(millis(LATE_MILLIS)),

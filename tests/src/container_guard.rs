@@ -1,23 +1,22 @@
 //! A guard that removes a test's containers and volumes.
 
+use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::{io, thread};
 
-use crate::Engine;
 use crate::output::excerpt;
 
-/// Whatever matches a filter. Dropping it removes all that, and shows the containers' logs if the
-/// test is failing.
+/// The containers and volumes that match a filter. Dropping the guard removes them, and prints the
+/// containers' logs if the test is failing.
 #[must_use]
-pub struct Containers {
-    engine: Engine,
+pub struct ContainerGuard {
+    /// The `docker` or `podman` program.
+    engine: PathBuf,
     filter: String,
 }
 
-impl Containers {
-    pub(crate) fn new(engine: Engine, filter: &str) -> Self {
-        // Without an engine this fails now, and not in `drop`.
-        engine.program();
+impl ContainerGuard {
+    pub(crate) fn new(engine: PathBuf, filter: &str) -> Self {
         Self { engine, filter: filter.to_owned() }
     }
 
@@ -40,13 +39,13 @@ impl Containers {
     }
 
     fn call(&self, arguments: &[&str]) -> io::Result<Output> {
-        Command::new(self.engine.program()).args(arguments).output()
+        Command::new(&self.engine).args(arguments).output()
     }
 }
 
-impl Drop for Containers {
+impl Drop for ContainerGuard {
     fn drop(&mut self) {
-        // Each may have just gone by itself, so failures are ordinary.
+        // A container may have just removed itself, so failures are ignored.
         for id in self.list(["ps", "--all"]).unwrap_or_default() {
             if thread::panicking()
                 && let Ok(log) = self.call(&["logs", &id])

@@ -1,4 +1,4 @@
-//! Managed agents: `@slug` and its revisions.
+//! Versioned agents: `@slug` and its revisions.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,8 @@ use super::assert_prompted;
 
 /// A daemon with three revisions of `triage`, and their directory.
 fn with_triage(world: &World) -> (Daemon, PathBuf) {
-    let (agents, environments) = (world.directory("agents"), world.directory("environments"));
+    let agents = world.directory("agents");
+    let environments = world.directory("environments");
     let triage = agents.join("triage");
     for number in 1..=3 {
         let text = format!("---\nmode: print\n---\nThis is revision {number}.\n");
@@ -44,7 +45,7 @@ fn the_revision_is_the_active_one_unless_one_is_named() {
 }
 
 #[test]
-fn what_a_managed_agent_cannot_do_is_refused() {
+fn what_a_versioned_agent_cannot_do_is_refused() {
     let world = World::new();
     let (daemon, _) = with_triage(&world);
     daemon.agentd("run @nobody hello").output().is_refused(1).mentions("triage");
@@ -61,7 +62,8 @@ fn a_woken_session_keeps_its_revision() {
     let world = World::new();
     let (daemon, triage) = with_triage(&world);
     let run = daemon.agentd("run @triage --rpc --detach").output();
-    let (receipt, session) = (receipt(&run), daemon.session(run.text().trim()));
+    let receipt = receipt(&run);
+    let session = daemon.session(run.text().trim());
     assert_eq!(receipt["ref"], session.reference);
     assert_eq!(receipt["mode"], "rpc");
     assert_eq!(receipt["sandbox"].as_str().unwrap(), session.call("inspect")["owner"]);

@@ -3,27 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{fs, io};
 
 #[derive(Debug, PartialEq)]
-struct Entry {
+struct FileSnapshot {
     /// The type and the permissions, in octal.
     mode: String,
-    /// Seconds and nanoseconds.
-    modified: (i64, i64),
+    modified: SystemTime,
     contents: Option<blake3::Hash>,
     link_target: Option<PathBuf>,
-    /// The first path with the same inode, which names a group of hard links.
+    /// The first path that has the same inode. All the hard links to one file share it.
     first_name: PathBuf,
 }
 
 /// The contents, modes, link targets, hard links and modification times under a directory.
 #[derive(Debug, Default, PartialEq)]
-pub struct Tree {
-    entries: BTreeMap<PathBuf, Entry>,
+pub struct TreeSnapshot {
+    entries: BTreeMap<PathBuf, FileSnapshot>,
 }
 
-impl Tree {
+impl TreeSnapshot {
     /// Describes `root` and all below it. No link is followed.
     #[track_caller]
     pub fn of(root: &Path) -> Self {
@@ -57,9 +57,9 @@ impl Tree {
         let path = root.join(name);
         let metadata = fs::symlink_metadata(&path)?;
         let contents = metadata.is_file().then(|| fs::read(&path)).transpose()?;
-        let entry = Entry {
+        let entry = FileSnapshot {
             mode: format!("{:o}", metadata.mode()),
-            modified: (metadata.mtime(), metadata.mtime_nsec()),
+            modified: metadata.modified()?,
             contents: contents.as_deref().map(blake3::hash),
             link_target: metadata.is_symlink().then(|| fs::read_link(&path)).transpose()?,
             first_name: first_names.entry(metadata.ino()).or_insert_with(|| name.into()).clone(),

@@ -1,12 +1,12 @@
-//! Choices that follow from a seed.
+//! A seeded random number generator, so that a failing test can be repeated.
 
 use std::time::Duration;
 
-/// The same seed gives the same choices.
-pub struct Dice(blake3::OutputReader);
+/// Gives the same numbers whenever it has the same seed.
+pub struct SeededRng(blake3::OutputReader);
 
-impl Dice {
-    /// Dice for one seed.
+impl SeededRng {
+    /// Makes a generator from a seed.
     pub fn new(seed: u64) -> Self {
         Self(blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof())
     }
@@ -25,7 +25,8 @@ impl Dice {
         bytes
     }
 
-    /// A moment in an operation that takes about `length`, or just after its end.
+    /// A time from the start of an operation that takes about `length`. It may fall just after the
+    /// operation's end.
     pub fn moment_in(&mut self, length: Duration) -> Duration {
         length * self.below(1100) / 1000
     }

@@ -1,4 +1,4 @@
-//! A TCP relay that drops connections at chosen points, as a bad network would.
+//! A TCP proxy that drops connections at chosen points, as a bad network would.
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
@@ -6,17 +6,17 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread;
 
-use crate::wait::Watched;
+use crate::wait::Monitor;
 
 #[derive(Default)]
-struct State {
+struct ProxyState {
     /// How many more bytes to pass before each cut.
     allowances: VecDeque<usize>,
     stopped: bool,
     silent: bool,
 }
 
-impl State {
+impl ProxyState {
     /// How many of `count` bytes may pass, if the connection is to be cut after them.
     fn cut_within(&mut self, count: usize) -> Option<usize> {
         let allowance = self.allowances.front_mut()?;
@@ -28,35 +28,36 @@ impl State {
     }
 }
 
-/// A loopback port that leads to a daemon. It stops accepting when dropped.
-pub struct Relay {
+/// A proxy on a loopback port, in front of a daemon. It stops accepting when dropped.
+pub struct FlakyProxy {
     /// Where it listens, as `HOST:PORT`.
     pub address: String,
-    state: Arc<Watched<State>>,
+    state: Arc<Monitor<ProxyState>>,
 }
 
-impl Relay {
-    /// Starts a relay to `target`. It cuts the connection each time that `target` has sent the next
-    /// of these numbers of bytes.
+impl FlakyProxy {
+    /// Starts a proxy in front of `target`. For each number in `allowances`, it passes on that many
+    /// bytes from `target` and then cuts the connection.
     pub fn cutting_after(allowances: &[usize], target: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("listen on loopback");
         let address = listener.local_addr().expect("a bound address").to_string();
-        let state = Watched::<State>::shared();
+        let state = Monitor::<ProxyState>::shared();
         state.update(|state| state.allowances.extend(allowances));
 
-        let relay = Self { address, state: state.clone() };
+        let proxy = Self { address, state: state.clone() };
         let target = target.to_owned();
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !state.get().stopped) {
-                let (state, target) = (state.clone(), target.clone());
-                thread::spawn(move || carry(&client, &target, &state));
+                let state = state.clone();
+                let target = target.clone();
+                thread::spawn(move || forward_connection(&client, &target, &state));
             }
         });
-        relay
+        proxy
     }
 
-    /// Passes nothing more to the clients, and tells the daemon nothing of their going, as when a
-    /// cable is pulled.
+    /// Stops sending to the clients, and does not tell the daemon when they disconnect. This is
+    /// what happens when a cable is pulled.
     pub fn go_silent(&self) {
         self.state.update(|state| state.silent = true);
     }
@@ -67,7 +68,7 @@ impl Relay {
     }
 }
 
-impl Drop for Relay {
+impl Drop for FlakyProxy {
     fn drop(&mut self) {
         self.state.update(|state| state.stopped = true);
         // Wakes the thread that accepts, so that it sees the flag.
@@ -75,7 +76,11 @@ impl Drop for Relay {
     }
 }
 
-fn carry(client: &TcpStream, target: &str, state: &Watched<State>) -> io::Result<()> {
+fn forward_connection(
+    client: &TcpStream,
+    target: &str,
+    state: &Monitor<ProxyState>,
+) -> io::Result<()> {
     let daemon = &TcpStream::connect(target)?;
     // However one direction ends, both sides are closed, which ends the other.
     let hang_up = |_: io::Result<()>| {
@@ -93,7 +98,7 @@ fn carry(client: &TcpStream, target: &str, state: &Watched<State>) -> io::Result
 fn copy_until_cut(
     mut from: &TcpStream,
     mut to: &TcpStream,
-    state: &Watched<State>,
+    state: &Monitor<ProxyState>,
 ) -> io::Result<()> {
     let mut buffer = [0; 16 << 10];
     while let count @ 1.. = from.read(&mut buffer)? {

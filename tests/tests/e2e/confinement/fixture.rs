@@ -14,13 +14,13 @@ pub const ALLOWED: &str = "allowed";
 /// It is in the workspace, where every sandbox and every user can run it.
 pub const PROBE: &str = "./probe";
 
-pub struct Rig {
+pub struct Fixture {
     pub daemon: Daemon,
     pub world: World,
     alone: Invocation,
 }
 
-impl Rig {
+impl Fixture {
     pub fn new() -> Self {
         Self::with(|_, launcher| launcher)
     }
@@ -28,7 +28,8 @@ impl Rig {
     /// `adjust` changes how both the daemon and `sandbox-exec` are started.
     pub fn with(adjust: impl Fn(&World, Invocation) -> Invocation) -> Self {
         let world = World::new();
-        // Copied by another process, or a fork in a parallel test could hold it open for writing.
+        // Another process writes the file. If this one did, a child that a parallel test forks could
+        // inherit the open descriptor, and the file could not be executed.
         world.program("install").arg(env!("CARGO_BIN_EXE_probe")).arg(PROBE).output().succeeds();
         let daemon = world.daemon_with(|serve| adjust(&world, serve));
         let alone = adjust(&world, world.sandbox_exec(""));
@@ -45,7 +46,7 @@ impl Rig {
         TIERS.into_iter().flat_map(move |tier| self.front_ends(&format!("{tier} {policy}")))
     }
 
-    /// The probe, with nothing of ours around it.
+    /// The probe, run directly with no confinement.
     pub fn unconfined(&self) -> Invocation {
         self.world.program(self.world.workspace.join(PROBE))
     }
@@ -74,8 +75,8 @@ impl Rig {
     }
 
     /// Gives the workspace to a user id that has no account and no process. Only root can.
-    pub fn hand_over_workspace(&self) -> u32 {
-        // Within the 65,536 ids that a rootless container maps.
+    pub fn give_workspace_to_new_user(&self) -> u32 {
+        // These ids are within the 65,536 that a rootless container maps.
         const FIRST: u32 = 40_000;
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let user = FIRST + process::id() % 1000 * 16 + COUNT.fetch_add(1, Ordering::Relaxed);

@@ -1,4 +1,4 @@
-//! A daemon under a cap on memory, with a session that must outlast all that is tried on it.
+//! A daemon with a cap on its memory, and a session that must survive everything that a test tries.
 
 use std::time::Duration;
 
@@ -9,14 +9,15 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
 use super::MIB;
-use super::row::{Outcome, Row, of_call, of_command};
+use super::limit::{Limit, Outcome, outcome_of_call, outcome_of_command};
 
-/// The stacks of threads count, and the daemon may have hundreds.
+/// Thread stacks count towards the cap, and the daemon may have hundreds of threads.
 const DAEMON_MEMORY: usize = 1536 * MIB;
 const CLI_MEMORY: usize = 256 * MIB;
 const DEADLINE: Duration = Duration::from_secs(60);
 
-/// For a shell script that talks JSON lines. It is ready once it prints [`READY`].
+/// A profile for a shell script that speaks JSON lines. The script is ready once it has run
+/// [`READY`].
 const PROFILE: &str = r#"
 modes.rpc = []
 options.model.args = ["{value}"]
@@ -33,7 +34,7 @@ emit.approval = { id = "{/id}", title = "a tool", detail = "{/text}", cancel = {
 "#;
 pub const READY: &str = r#"echo '{"ready":true}'"#;
 
-pub struct Rig {
+pub struct Fixture {
     /// Its agent is `cat`.
     pub session: Session,
     pub client: Client,
@@ -42,14 +43,15 @@ pub struct Rig {
     runtime: Runtime,
 }
 
-pub fn capped(world: &World, command: Invocation) -> Invocation {
+pub fn with_memory_cap(world: &World, command: Invocation) -> Invocation {
     command.under(&world.program("prlimit").arg(format!("--data={CLI_MEMORY}")))
 }
 
-impl Rig {
+impl Fixture {
     pub fn new() -> Self {
         let world = World::new();
-        let (profiles, agents) = (world.directory("profiles"), world.directory("agents"));
+        let profiles = world.directory("profiles");
+        let agents = world.directory("agents");
         world.write(profiles.join("script.toml"), PROFILE);
         let cap = world.program("prlimit").arg(format!("--data={DAEMON_MEMORY}"));
         let daemon = world.daemon_with(|serve| {
@@ -58,7 +60,8 @@ impl Rig {
         let session = daemon.agentd("run --mode rpc -- cat").detach();
         session.ask("before");
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let (address, token) = (daemon.unix_address.parse().unwrap(), Token::new(&daemon.token));
+        let address = daemon.unix_address.parse().unwrap();
+        let token = Token::new(&daemon.token);
         let client = runtime.block_on(Client::connect(address, token.unwrap())).unwrap();
         Self { session, client, daemon, world, runtime }
     }
@@ -74,7 +77,10 @@ impl Rig {
 
     /// `agentd WORDS`, in which `REF` stands for the session.
     pub fn agentd(&self, words: &str) -> Invocation {
-        capped(&self.world, self.daemon.agentd(&words.replace("REF", &self.session.reference)))
+        with_memory_cap(
+            &self.world,
+            self.daemon.agentd(&words.replace("REF", &self.session.reference)),
+        )
     }
 
     pub fn run<T>(&self, calls: impl Future<Output = T>) -> T {
@@ -84,7 +90,7 @@ impl Rig {
 
     pub fn send(&self, session: &Session, text: String) -> Outcome {
         let r#ref = session.reference.clone();
-        of_call(self.run(self.client.send_message(SendMessageRequest {
+        outcome_of_call(self.run(self.client.send_message(SendMessageRequest {
             r#ref,
             text,
             ..Default::default()
@@ -92,25 +98,27 @@ impl Rig {
     }
 
     #[track_caller]
-    pub fn check_call<T>(&self, row: Row, call: impl AsyncFn(usize) -> Result<T, Error>) {
-        row.check(|size| of_call(self.run(call(size))));
+    pub fn check_call<T>(&self, limit: Limit, call: impl AsyncFn(usize) -> Result<T, Error>) {
+        limit.check(|size| outcome_of_call(self.run(call(size))));
     }
 
     #[track_caller]
-    pub fn check_command(&self, row: Row, command: impl Fn(usize) -> Invocation) {
-        row.check(|size| of_command(&command(size).output()));
+    pub fn check_command(&self, limit: Limit, command: impl Fn(usize) -> Invocation) {
+        limit.check(|size| outcome_of_command(&command(size).output()));
     }
 
-    /// Makes one call more than may wait. That one is refused, and after `release` the rest succeed.
+    /// Makes one more call than may wait in the queue. That call is refused, and the rest succeed
+    /// after `release`.
     #[track_caller]
-    pub fn check_queue<F>(&self, row: Row, call: impl Fn() -> F, release: impl FnOnce())
+    pub fn check_queue<F>(&self, limit: Limit, call: impl Fn() -> F, release: impl FnOnce())
     where
         F: Future<Output = Outcome> + Send + 'static,
     {
-        let mut calls = self.run(async { (0..=row.limit).map(|_| call()).collect::<JoinSet<_>>() });
-        row.assert_refusal(self.run(calls.join_next()).unwrap().unwrap());
+        let mut calls =
+            self.run(async { (0..=limit.maximum).map(|_| call()).collect::<JoinSet<_>>() });
+        limit.assert_refusal(self.run(calls.join_next()).unwrap().unwrap());
         release();
-        assert_eq!(self.run(calls.join_all()), vec![Ok(()); row.limit]);
+        assert_eq!(self.run(calls.join_all()), vec![Ok(()); limit.maximum]);
     }
 
     /// Asserts that the daemon still serves, and that the session has lost nothing.

@@ -1,17 +1,18 @@
-//! An HTTP relay that holds requests back, so that they reach their server late.
+//! An HTTP proxy that holds requests back, so that they reach their server late.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread;
 
-use crate::wait::Watched;
+use crate::wait::Monitor;
 
-/// A client sends a request only after the last answer, so each one starts a read.
+/// A client sends a request only after the previous response, so each request is at the start of a
+/// read.
 const REQUEST_STARTS: [&str; 5] = ["GET /", "HEAD /", "PUT /", "POST /", "DELETE /"];
 
 #[derive(Default)]
-struct State {
+struct ProxyState {
     /// The requests that have arrived, held or not.
     arrived: usize,
     /// The number of the first request to hold.
@@ -19,31 +20,31 @@ struct State {
     stopped: bool,
 }
 
-/// A loopback port that leads to an HTTP server. It stops accepting when dropped.
-pub struct Gate {
+/// A proxy on a loopback port, in front of an HTTP server. It stops accepting when dropped.
+pub struct HoldingProxy {
     /// Where it listens.
     pub address: SocketAddr,
-    state: Arc<Watched<State>>,
+    state: Arc<Monitor<ProxyState>>,
 }
 
-impl Gate {
-    /// Starts an open gate in front of `server`.
-    pub fn before(server: SocketAddr) -> Self {
+impl HoldingProxy {
+    /// Starts a proxy in front of `server`. At first it holds no request.
+    pub fn start(server: SocketAddr) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("listen on loopback");
         let address = listener.local_addr().expect("a bound address");
-        let state = Watched::<State>::shared();
-        let gate = Self { address, state: state.clone() };
+        let state = Monitor::<ProxyState>::shared();
+        let proxy = Self { address, state: state.clone() };
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !state.get().stopped) {
                 let state = state.clone();
-                thread::spawn(move || carry(&client, server, &state));
+                thread::spawn(move || forward_connection(&client, server, &state));
             }
         });
-        gate
+        proxy
     }
 
     /// Lets `count` more requests pass, and holds all that follow.
-    pub fn close_after(&self, count: usize) {
+    pub fn hold_after(&self, count: usize) {
         self.state.update(|state| state.holds_from = Some(state.arrived + count));
     }
 
@@ -54,20 +55,27 @@ impl Gate {
     }
 
     /// Lets every request pass, the waiting ones too.
-    pub fn open(&self) {
+    pub fn release(&self) {
         self.state.update(|state| state.holds_from = None);
     }
 }
 
-impl Drop for Gate {
+impl Drop for HoldingProxy {
     fn drop(&mut self) {
-        self.state.update(|state| (state.stopped, state.holds_from) = (true, None));
+        self.state.update(|state| {
+            state.stopped = true;
+            state.holds_from = None;
+        });
         // Wakes the thread that accepts, so that it sees the flag.
         drop(TcpStream::connect(self.address));
     }
 }
 
-fn carry(client: &TcpStream, server: SocketAddr, state: &Watched<State>) -> io::Result<()> {
+fn forward_connection(
+    client: &TcpStream,
+    server: SocketAddr,
+    state: &Monitor<ProxyState>,
+) -> io::Result<()> {
     let server = &TcpStream::connect(server)?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
@@ -84,15 +92,18 @@ fn carry(client: &TcpStream, server: SocketAddr, state: &Watched<State>) -> io::
 fn pass_requests(
     mut from: &TcpStream,
     mut to: &TcpStream,
-    state: &Watched<State>,
+    state: &Monitor<ProxyState>,
 ) -> io::Result<()> {
     let mut buffer = [0; 16 << 10];
     while let count @ 1.. = from.read(&mut buffer)? {
         let bytes = &buffer[..count];
         if REQUEST_STARTS.iter().any(|start| bytes.starts_with(start.as_bytes())) {
             let mut number = 0;
-            state.update(|state| (number, state.arrived) = (state.arrived, state.arrived + 1));
-            let may_pass = |state: &State| state.holds_from.is_none_or(|first| number < first);
+            state.update(|state| {
+                number = state.arrived;
+                state.arrived += 1;
+            });
+            let may_pass = |state: &ProxyState| state.holds_from.is_none_or(|first| number < first);
             drop(state.when(may_pass).ok_or(io::ErrorKind::TimedOut)?);
         }
         to.write_all(bytes)?;

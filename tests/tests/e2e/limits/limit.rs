@@ -1,0 +1,75 @@
+//! One limit of the manual's table, and what must happen at it and just past it.
+
+use agentd_tests::Output;
+
+/// The result of one attempt. An error is in the form in which the CLI prints it.
+pub type Outcome = Result<(), String>;
+
+pub struct Limit {
+    what: &'static str,
+    pub maximum: usize,
+    code: &'static str,
+    name: String,
+    error_at_limit: Option<&'static str>,
+}
+
+pub fn refused(what: &'static str, maximum: usize) -> Limit {
+    Limit { what, maximum, code: "LIMIT_EXCEEDED", name: maximum.to_string(), error_at_limit: None }
+}
+
+pub fn invalid(what: &'static str, maximum: usize) -> Limit {
+    refused(what, maximum).with_code("INVALID_ARGUMENT")
+}
+
+impl Limit {
+    pub fn with_code(self, code: &'static str) -> Self {
+        Self { code, ..self }
+    }
+
+    /// How the refusal names the limit, if not by its number.
+    pub fn named(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// Expects an attempt at the limit to pass the limit's check, and then fail with this text.
+    pub fn at_limit_fails_with(self, text: &'static str) -> Self {
+        Self { error_at_limit: Some(text), ..self }
+    }
+
+    /// Tries one more than the limit and then the limit, which shows that the refusal did no harm.
+    #[track_caller]
+    pub fn check(&self, attempt: impl Fn(usize) -> Outcome) {
+        self.assert_refusal(attempt(self.maximum + 1));
+        match (attempt(self.maximum), self.error_at_limit) {
+            (Ok(()), None) => {}
+            (Err(error), Some(text)) if error.contains(text) => {}
+            (outcome, _) => panic!("{}, at the limit: {outcome:?}", self.what),
+        }
+    }
+
+    #[track_caller]
+    pub fn assert_refusal(&self, outcome: Outcome) {
+        let is_clear = |error: &String| error.contains(self.code) && error.contains(&self.name);
+        assert!(
+            outcome.as_ref().is_err_and(is_clear),
+            "{}, past the limit: {outcome:?}",
+            self.what
+        );
+    }
+}
+
+pub fn outcome_of_call<T>(result: Result<T, agentd_client::Error>) -> Outcome {
+    result
+        .map(drop)
+        .map_err(|error| format!("{}: {}. {}", error.code(), error.message(), error.fix()))
+}
+
+pub fn outcome_of_status<T>(result: Result<T, tonic::Status>) -> Outcome {
+    result
+        .map(drop)
+        .map_err(|error| format!("{}: {}", error.details().escape_ascii(), error.message()))
+}
+
+pub fn outcome_of_command(output: &Output) -> Outcome {
+    if output.is_success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into()) }
+}
