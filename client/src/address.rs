@@ -1,13 +1,17 @@
-//! Where a daemon listens.
+//! Parses and formats the address of a daemon.
 
 use std::{
-    fmt,
+    fmt, io,
     net::{IpAddr, Ipv6Addr},
     path::PathBuf,
     str::FromStr,
 };
 
-use crate::Error;
+use crate::{
+    Error,
+    error::FailureStage,
+    socket::{self, Socket},
+};
 
 /// Where a daemon listens: `unix:PATH`, `HOST:PORT` or `http(s)://HOST:PORT`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,6 +46,27 @@ impl Address {
             }
         }
     }
+
+    /// Checks that something accepts connections here. Nothing is sent to it.
+    pub async fn probe(&self) -> Result<(), Error> {
+        match socket::with_connect_timeout(self.open_socket()).await {
+            Ok(_) => Ok(()),
+            Err(cause) => Err(Error::unreachable(self, FailureStage::NotConnected, cause)),
+        }
+    }
+
+    /// Opens the socket, without TLS.
+    pub(crate) async fn open_socket(&self) -> io::Result<Box<dyn Socket>> {
+        match self {
+            Self::Tcp { host, port } | Self::Tls { host, port } => {
+                Ok(Box::new(socket::open_tcp(host, *port).await?))
+            }
+            #[cfg(unix)]
+            Self::Unix(path) => Ok(Box::new(socket::open_unix(path).await?)),
+            #[cfg(not(unix))]
+            Self::Unix(_) => Err(io::Error::other("this system has no Unix sockets")),
+        }
+    }
 }
 
 impl FromStr for Address {
@@ -72,10 +97,10 @@ fn parse(text: &str) -> Option<Address> {
 
 fn host_and_port(authority: &str) -> Option<(String, u16)> {
     let (host, port) = authority.strip_suffix('/').unwrap_or(authority).rsplit_once(':')?;
-    let in_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    let is_host_char = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
     let host = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
         Some(ip) => ip.parse::<Ipv6Addr>().ok()?.to_string(),
-        None if !host.is_empty() && host.chars().all(in_name) => host.to_owned(),
+        None if !host.is_empty() && host.chars().all(is_host_char) => host.to_owned(),
         None => return None,
     };
     Some((host, port.parse().ok()?))

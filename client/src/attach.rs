@@ -4,31 +4,29 @@ use tokio::time::Instant;
 use tonic::{Status, Streaming};
 
 use crate::{
-    Client, Error,
-    retry::Backoff,
+    Error,
+    backoff::Backoff,
+    connection::Connection,
     v1::{AttachRequest, AttachResponse, Event},
 };
 
 /// A session's events, each once and in order, across lost connections. Dropping it detaches.
 #[derive(Debug)]
 pub struct Attachment {
-    client: Client,
+    connection: Connection,
     request: AttachRequest,
     stream: Option<Streaming<AttachResponse>>,
-    opened: Instant,
+    opened_at: Instant,
     backoff: Backoff,
 }
 
-impl Client {
-    /// Prepares to read a session's events. The first [`Attachment::next`] makes the call.
-    pub fn attach(&self, request: AttachRequest) -> Attachment {
-        let backoff = Backoff::new(self.patience);
-        Attachment { client: self.clone(), request, stream: None, opened: Instant::now(), backoff }
-    }
-}
-
 impl Attachment {
-    /// Waits for the next events, or gives `None` at the end. Cancelling it loses no event.
+    pub(crate) fn new(connection: Connection, request: AttachRequest) -> Self {
+        let backoff = connection.backoff();
+        Self { connection, request, stream: None, opened_at: Instant::now(), backoff }
+    }
+
+    /// Waits for the next events, or returns `None` at the end. Cancelling it loses no event.
     pub async fn next(&mut self) -> Result<Option<Vec<Event>>, Error> {
         loop {
             match self.receive().await {
@@ -41,14 +39,14 @@ impl Attachment {
                 }
                 Err(status) => {
                     self.stream = None;
-                    let error = Error::from_status(&self.client.address, &status);
-                    self.client.recover(&mut self.backoff, self.opened, error).await?;
+                    let error = Error::from_status(self.connection.address(), &status);
+                    self.connection.recover(&mut self.backoff, self.opened_at, error).await?;
                 }
             }
         }
     }
 
-    /// The `seq` of the last event returned, from which another attachment can go on.
+    /// The `seq` of the last event returned, from which another attachment can resume.
     pub fn cursor(&self) -> u64 {
         self.request.after
     }
@@ -57,8 +55,8 @@ impl Attachment {
         let stream = match &mut self.stream {
             Some(stream) => stream,
             None => {
-                self.opened = Instant::now();
-                let reply = self.client.sessions().attach(self.request.clone()).await?;
+                self.opened_at = Instant::now();
+                let reply = self.connection.sessions().attach(self.request.clone()).await?;
                 self.stream.insert(reply.into_inner())
             }
         };

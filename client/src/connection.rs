@@ -1,19 +1,17 @@
-//! Makes a client, and checks that what it reached is a daemon that takes its token.
+//! The channel to a daemon, and the rules for retrying a call on it.
 
-use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use agentd_proto::MAX_MESSAGE_BYTES;
 use futures_util::future::BoxFuture;
-use tokio::time::timeout;
-use tonic::{service::interceptor::InterceptedService, transport::Channel};
+use tokio::time::{Instant, sleep, timeout};
+use tonic::{Response, Status, service::interceptor::InterceptedService, transport::Channel};
 
 use crate::{
     Address, Error, Token,
-    error::Origin,
-    retry::Backoff,
-    tls::TlsFiles,
-    token::Authorize,
-    transport,
+    backoff::Backoff,
+    error::FailureStage,
+    token::TokenInterceptor,
     v1::{
         GetDaemonRequest, GetDaemonResponse, agent_service_client::AgentServiceClient,
         checkpoint_service_client::CheckpointServiceClient,
@@ -23,166 +21,190 @@ use crate::{
     },
 };
 
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
-const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+const GET_DAEMON_TIMEOUT: Duration = Duration::from_secs(5);
+/// A connection that lasted this long was working, so its loss begins a new outage.
+const STABLE_AFTER: Duration = Duration::from_secs(1);
 
-type Authorized = InterceptedService<Channel, Authorize>;
-type Starter = Arc<dyn Fn() -> BoxFuture<'static, Result<(), Error>> + Send + Sync>;
+type AuthorizedChannel = InterceptedService<Channel, TokenInterceptor>;
+/// The callback that starts a daemon when nothing listens at the address.
+pub(crate) type StartDaemon = Arc<dyn Fn() -> BoxFuture<'static, Result<(), Error>> + Send + Sync>;
 
-/// A connection to one daemon. Clones share it.
+/// When a request that failed with a retryable error may be sent again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Retry {
+    /// Always, because sending it twice has the same effect as sending it once.
+    Idempotent,
+    /// Only if the daemon cannot have acted on it.
+    AtMostOnce,
+}
+
+/// An authenticated channel that reconnects. Clones share it.
 #[derive(Clone)]
-pub struct Client {
-    channel: Authorized,
-    daemon: Arc<GetDaemonResponse>,
-    pub(crate) address: Address,
-    pub(crate) patience: Duration,
-    pub(crate) starter: Option<Starter>,
+pub(crate) struct Connection {
+    channel: AuthorizedChannel,
+    address: Address,
+    retry_timeout: Duration,
+    start_daemon: Option<StartDaemon>,
 }
 
-/// The settings of a [`Client`] that is not connected yet.
-#[must_use]
-pub struct ClientBuilder {
-    pub(crate) address: Address,
-    token: Token,
-    pub(crate) tls: TlsFiles,
-    patience: Duration,
-    starter: Option<Starter>,
-}
-
-impl ClientBuilder {
-    /// How long a call or an attachment is retried before it fails. The default is 30 seconds.
-    pub fn patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+impl Connection {
+    pub fn new(
+        address: Address,
+        channel: Channel,
+        token: Token,
+        retry_timeout: Duration,
+        start_daemon: Option<StartDaemon>,
+    ) -> Self {
+        let channel = InterceptedService::new(channel, TokenInterceptor::new(token));
+        Self { channel, address, retry_timeout, start_daemon }
     }
 
-    /// For an `https://` address, trusts the CAs in this PEM file and not the system's.
-    pub fn tls_ca(mut self, file: impl Into<PathBuf>) -> Self {
-        self.tls.ca = Some(file.into());
-        self
-    }
-
-    /// For an `https://` address, shows the certificate in one PEM file, whose key is in the other.
-    /// They are read again for each connection.
-    pub fn tls_client_cert(mut self, cert: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
-        self.tls.identity = Some((cert.into(), key.into()));
-        self
-    }
-
-    /// Runs `start` whenever nothing listens at the address, so that it can start a daemon there.
-    /// An error from it ends the call.
-    pub fn on_unreachable<F>(self, start: impl Fn() -> F + Send + Sync + 'static) -> Self
-    where
-        F: Future<Output = Result<(), Error>> + Send + 'static,
-    {
-        Self { starter: Some(Arc::new(move || Box::pin(start()))), ..self }
-    }
-
-    /// Connects. Without [`Self::on_unreachable`], a daemon that is not there is not waited for.
-    pub async fn connect(self) -> Result<Client, Error> {
-        let Self { address, token, tls, patience, starter } = self;
-        if matches!(address, Address::Tcp { .. }) && tls != TlsFiles::default() {
-            let message = format!("there are TLS settings, but {address} is a plaintext address");
-            return Err(Error::new("INVALID_ARGUMENT", message, format!("Use https://{address}.")));
-        }
-        let channel = InterceptedService::new(transport::channel(&address, tls), Authorize(token));
-        let mut client = Client { channel, daemon: Arc::default(), address, patience, starter };
-        client.daemon = Arc::new(client.first_greeting().await?);
-        Ok(client)
-    }
-}
-
-impl Client {
-    /// Connects with the default settings.
-    pub async fn connect(address: Address, token: Token) -> Result<Self, Error> {
-        Self::builder(address, token).connect().await
-    }
-
-    /// Starts from the default settings.
-    pub fn builder(address: Address, token: Token) -> ClientBuilder {
-        ClientBuilder {
-            address,
-            token,
-            tls: TlsFiles::default(),
-            patience: DEFAULT_PATIENCE,
-            starter: None,
-        }
-    }
-
-    /// Where this client connects.
     pub fn address(&self) -> &Address {
         &self.address
     }
 
-    /// How the daemon described itself when this client first connected.
-    pub fn daemon(&self) -> &GetDaemonResponse {
-        &self.daemon
+    pub fn backoff(&self) -> Backoff {
+        Backoff::new(self.retry_timeout)
     }
 
-    async fn first_greeting(&self) -> Result<GetDaemonResponse, Error> {
-        let mut backoff = Backoff::new(self.patience);
+    /// Makes the first call, which checks that the server is a daemon that accepts the token.
+    pub async fn verify(&self) -> Result<GetDaemonResponse, Error> {
+        let mut backoff = self.backoff();
         loop {
-            let error = match self.greet().await {
+            let error = match self.get_daemon().await {
                 Ok(daemon) => return Ok(daemon),
                 Err(error) => error,
             };
-            if error.origin == Origin::Foreign {
+            if error.stage() == FailureStage::ForeignReply {
                 return Err(Error::not_agentd(&self.address, error.message()));
             }
-            if error.is_transport() && self.starter.is_none() {
-                let listens = error.origin == Origin::Dropped && self.address.probe().await.is_ok();
+            if error.is_transport() && self.start_daemon.is_none() {
+                let is_listening = error.stage() == FailureStage::ConnectionLost
+                    && self.address.probe().await.is_ok();
                 let cause = "it accepts connections but gives no gRPC reply";
-                return Err(if listens { Error::not_agentd(&self.address, cause) } else { error });
+                return Err(if is_listening {
+                    Error::not_agentd(&self.address, cause)
+                } else {
+                    error
+                });
             }
             self.prepare_retry(&mut backoff, &error).await?;
         }
     }
 
-    /// Asks the daemon to describe itself, once and with a deadline.
-    pub async fn greet(&self) -> Result<GetDaemonResponse, Error> {
-        match timeout(GREETING_TIMEOUT, self.daemons().get_daemon(GetDaemonRequest {})).await {
+    /// Asks the daemon to describe itself. This call has a deadline and is not retried.
+    pub async fn get_daemon(&self) -> Result<GetDaemonResponse, Error> {
+        match timeout(GET_DAEMON_TIMEOUT, self.daemons().get_daemon(GetDaemonRequest {})).await {
             Ok(Ok(reply)) => Ok(reply.into_inner()),
             Ok(Err(status)) => Err(Error::from_status(&self.address, &status)),
-            Err(_) => Err(Error::unreachable(&self.address, Origin::Dropped, "it does not answer")),
+            Err(_) => Err(Error::unreachable(
+                &self.address,
+                FailureStage::ConnectionLost,
+                "it does not answer",
+            )),
         }
     }
 
-    pub(crate) fn agents(&self) -> AgentServiceClient<Authorized> {
+    /// Makes a call until it succeeds, fails permanently, or the retry timeout passes.
+    pub async fn call<Q: Clone, R, F>(
+        &self,
+        retry: Retry,
+        request: Q,
+        send: impl Fn(Q) -> F,
+    ) -> Result<R, Error>
+    where
+        F: Future<Output = Result<Response<R>, Status>>,
+    {
+        let mut backoff = self.backoff();
+        loop {
+            let started = Instant::now();
+            let error = match send(request.clone()).await {
+                Ok(reply) => return Ok(reply.into_inner()),
+                Err(status) => Error::from_status(&self.address, &status),
+            };
+            if retry == Retry::AtMostOnce && error.stage() == FailureStage::ConnectionLost {
+                return Err(error);
+            }
+            // This future is large and rarely runs. Boxing it keeps every call's own future small.
+            Box::pin(self.recover(&mut backoff, started, error)).await?;
+        }
+    }
+
+    /// Waits until it is worth repeating the attempt that began at `started` and failed with
+    /// `error`. Returns an error if it never will be.
+    pub async fn recover(
+        &self,
+        backoff: &mut Backoff,
+        started: Instant,
+        mut error: Error,
+    ) -> Result<(), Error> {
+        if error.stage() == FailureStage::ConnectionLost && started.elapsed() >= STABLE_AFTER {
+            backoff.reset();
+        }
+        loop {
+            self.prepare_retry(backoff, &error).await?;
+            if !error.is_transport() {
+                return Ok(());
+            }
+            // The call itself may take hours, so a short call with a deadline checks that the
+            // daemon is back.
+            match self.get_daemon().await {
+                Ok(_) => return Ok(()),
+                Err(next) => error = next,
+            }
+        }
+    }
+
+    /// Sleeps for the next delay, and starts the daemon if it is gone. Returns `error` if it is not
+    /// retryable or the time is up.
+    async fn prepare_retry(&self, backoff: &mut Backoff, error: &Error) -> Result<(), Error> {
+        match backoff.next_delay(Instant::now()) {
+            Some(delay) if error.is_retryable() => sleep(delay).await,
+            _ => return Err(error.clone()),
+        }
+        match &self.start_daemon {
+            Some(start) if error.stage() == FailureStage::NotConnected => start().await,
+            _ => Ok(()),
+        }
+    }
+
+    pub fn agents(&self) -> AgentServiceClient<AuthorizedChannel> {
         AgentServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
-    pub(crate) fn execs(&self) -> ExecServiceClient<Authorized> {
+    pub fn execs(&self) -> ExecServiceClient<AuthorizedChannel> {
         ExecServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
-    pub(crate) fn git(&self) -> GitServiceClient<Authorized> {
+    pub fn git(&self) -> GitServiceClient<AuthorizedChannel> {
         GitServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
-    pub(crate) fn daemons(&self) -> DaemonServiceClient<Authorized> {
+    pub fn daemons(&self) -> DaemonServiceClient<AuthorizedChannel> {
         DaemonServiceClient::new(self.channel.clone())
     }
 
-    pub(crate) fn sessions(&self) -> SessionServiceClient<Authorized> {
+    pub fn sessions(&self) -> SessionServiceClient<AuthorizedChannel> {
         SessionServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
-    pub(crate) fn checkpoints(&self) -> CheckpointServiceClient<Authorized> {
+    pub fn checkpoints(&self) -> CheckpointServiceClient<AuthorizedChannel> {
         CheckpointServiceClient::new(self.channel.clone())
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
-    pub(crate) fn files(&self) -> FileServiceClient<Authorized> {
+    pub fn files(&self) -> FileServiceClient<AuthorizedChannel> {
         FileServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
-    /// Takes a field that the API says is always set.
-    pub(crate) fn required<T>(&self, field: Option<T>) -> Result<T, Error> {
+    /// Unwraps a field that the API says is always set.
+    pub fn required<T>(&self, field: Option<T>) -> Result<T, Error> {
         field.ok_or_else(|| Error::not_agentd(&self.address, "its reply is empty"))
     }
 }
 
-impl fmt::Debug for Client {
+impl fmt::Debug for Connection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("address", &self.address).finish_non_exhaustive()
+        f.debug_struct("Connection").field("address", &self.address).finish_non_exhaustive()
     }
 }

@@ -1,12 +1,10 @@
-//! The one error type, and how a gRPC status becomes one.
+//! The client's error type, and its conversion from a gRPC status.
 
 use std::{error::Error as StdError, fmt::Display, iter};
 
 use agentd_proto::ERROR_DOMAIN;
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
-
-use crate::{Address, transport::DialError};
 
 /// Why a call failed, and what to do about it.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -16,31 +14,38 @@ pub struct Error {
     message: String,
     fix: String,
     retryable: bool,
-    pub(crate) origin: Origin,
+    stage: FailureStage,
 }
 
 /// How far a failed request got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Origin {
+pub(crate) enum FailureStage {
     /// The daemon, or this library, refused it.
-    Refused,
+    Rejected,
     /// No connection could be made, so nothing was sent.
     NotConnected,
     /// The connection broke. The daemon may have acted on the request.
-    Dropped,
+    ConnectionLost,
     /// A server answered without one of agentd's codes.
-    Foreign,
+    ForeignReply,
 }
 
+/// Wraps a failure to connect, so that it can be found again among the causes of a gRPC status.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct ConnectError(pub Error);
+
 impl Error {
-    /// An error that is not retryable.
+    /// Makes an error that is not retryable.
     pub fn new(
         code: impl Into<String>,
         message: impl Into<String>,
         fix: impl Into<String>,
     ) -> Self {
-        let (code, message, fix) = (code.into(), message.into(), fix.into());
-        Self { code, message, fix, retryable: false, origin: Origin::Refused }
+        let code = code.into();
+        let message = message.into();
+        let fix = fix.into();
+        Self { code, message, fix, retryable: false, stage: FailureStage::Rejected }
     }
 
     /// A stable code such as `SESSION_NOT_FOUND`. The client adds `DAEMON_UNREACHABLE`,
@@ -64,20 +69,29 @@ impl Error {
         self.retryable
     }
 
-    pub(crate) fn is_transport(&self) -> bool {
-        matches!(self.origin, Origin::NotConnected | Origin::Dropped)
+    pub(crate) fn stage(&self) -> FailureStage {
+        self.stage
     }
 
-    pub(crate) fn unreachable(address: &Address, origin: Origin, cause: impl Display) -> Self {
+    /// Whether the connection failed, as opposed to the request.
+    pub(crate) fn is_transport(&self) -> bool {
+        matches!(self.stage, FailureStage::NotConnected | FailureStage::ConnectionLost)
+    }
+
+    pub(crate) fn unreachable(
+        address: &dyn Display,
+        stage: FailureStage,
+        cause: impl Display,
+    ) -> Self {
         let error = Self::new(
             "DAEMON_UNREACHABLE",
             format!("cannot reach the daemon at {address}: {cause}"),
             "Check the address, and that `agentd serve` is running there.",
         );
-        Self { retryable: true, origin, ..error }
+        Self { retryable: true, stage, ..error }
     }
 
-    pub(crate) fn not_agentd(address: &Address, cause: impl Display) -> Self {
+    pub(crate) fn not_agentd(address: &dyn Display, cause: impl Display) -> Self {
         Self::new(
             "NOT_AGENTD",
             format!("the server at {address} does not answer as agentd: {cause}"),
@@ -85,7 +99,7 @@ impl Error {
         )
     }
 
-    pub(crate) fn from_status(address: &Address, status: &Status) -> Self {
+    pub(crate) fn from_status(address: &dyn Display, status: &Status) -> Self {
         let info = status.get_details_error_info().filter(|info| info.domain == ERROR_DOMAIN);
         if let Some(mut info) = info {
             let retryable = info.metadata.get("retryable").is_some_and(|value| value == "true");
@@ -93,16 +107,16 @@ impl Error {
             return Self { retryable, ..Self::new(info.reason, status.message(), fix) };
         }
         let causes = || iter::successors(status.source(), |&cause| cause.source());
-        if let Some(cause) = causes().find_map(|cause| cause.downcast_ref::<DialError>()) {
-            return cause.0.clone();
+        if let Some(ConnectError(error)) = causes().find_map(|cause| cause.downcast_ref()) {
+            return error.clone();
         }
         if let Some(cause) = causes().last() {
-            return Self::unreachable(address, Origin::Dropped, cause);
+            return Self::unreachable(address, FailureStage::ConnectionLost, cause);
         }
         let (code, fix) = match status.code() {
-            // What a proxy says when it loses the daemon.
+            // A proxy answers with these codes when it loses its connection to the daemon.
             Code::Unavailable | Code::Cancelled | Code::Unknown => {
-                return Self::unreachable(address, Origin::Dropped, status.message());
+                return Self::unreachable(address, FailureStage::ConnectionLost, status.message());
             }
             Code::OutOfRange | Code::ResourceExhausted => ("LIMIT_EXCEEDED", "Send less at once."),
             Code::Unimplemented => ("UNIMPLEMENTED", "Use a daemon as new as this client."),
@@ -112,6 +126,6 @@ impl Error {
             "" => status.code().description(),
             message => message,
         };
-        Self { origin: Origin::Foreign, ..Self::new(code, message, fix) }
+        Self { stage: FailureStage::ForeignReply, ..Self::new(code, message, fix) }
     }
 }

@@ -7,27 +7,30 @@ use tokio::time::Instant;
 use tonic::{Response, Status};
 
 use crate::{
-    Client, Error,
-    error::Origin,
+    Error,
+    backoff::Backoff,
+    connection::Connection,
+    connection::Retry,
+    error::FailureStage,
     id,
-    retry::{Backoff, Repeat},
     v1::{AttachExecRequest, Exec, ExecEvent, StartExecRequest, exec_event::Kind},
 };
 
-/// Short enough to type, and 48 random bits among the few commands of one session.
+/// The length of a command's id. It is short enough to type, and 48 random bits are enough for the
+/// few commands of one session.
 const ID_DIGITS: usize = 12;
 /// How many events that have already arrived are returned together.
 const MAX_BATCH_EVENTS: usize = 32;
 
-type Events = BoxStream<'static, Result<ExecEvent, Status>>;
+type EventStream = BoxStream<'static, Result<ExecEvent, Status>>;
 
 /// A command's output, each byte once and in order, across lost connections. Dropping it detaches.
 pub struct ExecOutput {
-    client: Client,
+    connection: Connection,
     request: AttachExecRequest,
-    events: Option<Events>,
+    events: Option<EventStream>,
     ended: bool,
-    opened: Instant,
+    opened_at: Instant,
     backoff: Backoff,
 }
 
@@ -36,17 +39,37 @@ pub fn new_exec_id() -> Result<String, Error> {
     Ok(id::random()?.chars().take(ID_DIGITS).collect())
 }
 
-impl Client {
-    /// Starts a command. A request without an id is given one, so that a retry attaches to the
-    /// command and does not run it again. A service's output is read with [`Self::attach_exec`].
-    pub async fn start_exec(
-        &self,
+/// Reads the `started` event with which every stream begins.
+async fn read_started(
+    mut events: EventStream,
+) -> Result<Response<(Option<Exec>, EventStream)>, Status> {
+    let exec = match events.try_next().await?.and_then(|event| event.kind) {
+        Some(Kind::Started(exec)) => Some(exec),
+        _ => None,
+    };
+    Ok(Response::new((exec, events)))
+}
+
+async fn open_stream(
+    connection: &Connection,
+    request: AttachExecRequest,
+) -> Result<EventStream, Status> {
+    let replies = connection.execs().attach_exec(request).await?.into_inner();
+    Ok(replies.map_ok(|reply| reply.event.unwrap_or_default()).boxed())
+}
+
+impl ExecOutput {
+    /// Starts a command, and returns it with its output.
+    pub(crate) async fn start(
+        connection: &Connection,
         mut request: StartExecRequest,
-    ) -> Result<(Exec, ExecOutput), Error> {
+    ) -> Result<(Exec, Self), Error> {
         if request.id.is_empty() {
             request.id = new_exec_id()?;
         }
-        let (r#ref, id, follow) = (request.r#ref.clone(), request.id.clone(), !request.background);
+        let r#ref = request.r#ref.clone();
+        let id = request.id.clone();
+        let follow = !request.background;
         let resume = AttachExecRequest { r#ref, id, offset: 0, follow, owner: follow };
         let first_try = &OnceLock::<Instant>::new();
         let send = |mut request: StartExecRequest| async move {
@@ -55,60 +78,50 @@ impl Client {
                 request.since_first_try = first_try.elapsed().try_into().ok();
             }
             let started = async {
-                let replies = self.execs().start_exec(request).await?.into_inner();
-                first(replies.map_ok(|reply| reply.event.unwrap_or_default()).boxed()).await
+                let replies = connection.execs().start_exec(request).await?.into_inner();
+                read_started(replies.map_ok(|reply| reply.event.unwrap_or_default()).boxed()).await
             };
             started.await.inspect_err(|status| {
-                if Error::from_status(&self.address, status).origin == Origin::Dropped {
+                if Error::from_status(connection.address(), status).stage()
+                    == FailureStage::ConnectionLost
+                {
                     first_try.get_or_init(|| sent);
                 }
             })
         };
-        self.exec_output(self.call(Repeat::Safely, request, send).await?, resume)
+        Self::new(connection, connection.call(Retry::Idempotent, request, send).await?, resume)
     }
 
-    /// Reads the output of a command that runs or has lately ended.
-    pub async fn attach_exec(
-        &self,
+    /// Attaches to a command, and returns it with its output.
+    pub(crate) async fn attach(
+        connection: &Connection,
         request: AttachExecRequest,
-    ) -> Result<(Exec, ExecOutput), Error> {
-        let send = |request| async { first(self.exec_events(request).await?).await };
-        self.exec_output(self.call(Repeat::Safely, request.clone(), send).await?, request)
+    ) -> Result<(Exec, Self), Error> {
+        let send = |request| async { read_started(open_stream(connection, request).await?).await };
+        Self::new(
+            connection,
+            connection.call(Retry::Idempotent, request.clone(), send).await?,
+            request,
+        )
     }
 
-    async fn exec_events(&self, request: AttachExecRequest) -> Result<Events, Status> {
-        let replies = self.execs().attach_exec(request).await?.into_inner();
-        Ok(replies.map_ok(|reply| reply.event.unwrap_or_default()).boxed())
-    }
-
-    fn exec_output(
-        &self,
-        (exec, events): (Option<Exec>, Events),
+    fn new(
+        connection: &Connection,
+        (exec, events): (Option<Exec>, EventStream),
         request: AttachExecRequest,
-    ) -> Result<(Exec, ExecOutput), Error> {
-        let output = ExecOutput {
-            client: self.clone(),
+    ) -> Result<(Exec, Self), Error> {
+        let output = Self {
+            connection: connection.clone(),
             request,
             events: Some(events),
             ended: false,
-            opened: Instant::now(),
-            backoff: Backoff::new(self.patience),
+            opened_at: Instant::now(),
+            backoff: connection.backoff(),
         };
-        Ok((self.required(exec)?, output))
+        Ok((connection.required(exec)?, output))
     }
-}
 
-/// Takes the `started` event with which every stream opens.
-async fn first(mut events: Events) -> Result<Response<(Option<Exec>, Events)>, Status> {
-    let exec = match events.try_next().await?.and_then(|event| event.kind) {
-        Some(Kind::Started(exec)) => Some(exec),
-        _ => None,
-    };
-    Ok(Response::new((exec, events)))
-}
-
-impl ExecOutput {
-    /// Waits for the next events, or gives `None` at the end. Cancelling it loses no event.
+    /// Waits for the next events, or returns `None` at the end. Cancelling it loses no event.
     pub async fn next(&mut self) -> Result<Option<Vec<ExecEvent>>, Error> {
         let mut batch = Vec::new();
         while !self.ended && batch.len() < MAX_BATCH_EVENTS {
@@ -130,18 +143,19 @@ impl ExecOutput {
                 Err(status) => {
                     self.events = None;
                     if !batch.is_empty() {
-                        // A failure that lasts is met again by the next call.
+                        // Return the events first. If the failure persists, the next call reports
+                        // it.
                         break;
                     }
-                    let error = Error::from_status(&self.client.address, &status);
-                    self.client.recover(&mut self.backoff, self.opened, error).await?;
+                    let error = Error::from_status(self.connection.address(), &status);
+                    self.connection.recover(&mut self.backoff, self.opened_at, error).await?;
                 }
             }
         }
         Ok((!batch.is_empty()).then_some(batch))
     }
 
-    /// The `offset` of the last event returned, from which another attachment can go on.
+    /// The `offset` of the last event returned, from which another attachment can resume.
     pub fn offset(&self) -> u64 {
         self.request.offset
     }
@@ -150,8 +164,8 @@ impl ExecOutput {
         let events = match &mut self.events {
             Some(events) => events,
             None => {
-                self.opened = Instant::now();
-                self.events.insert(self.client.exec_events(self.request.clone()).await?)
+                self.opened_at = Instant::now();
+                self.events.insert(open_stream(&self.connection, self.request.clone()).await?)
             }
         };
         events.try_next().await

@@ -1,4 +1,4 @@
-//! Random names, which make a request safe to repeat.
+//! Generates the random ids that make a request safe to repeat.
 
 use crate::Error;
 

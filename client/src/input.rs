@@ -1,39 +1,43 @@
-//! Writes to an agent's or a command's stdin, numbering the requests so that no byte is repeated.
+//! Writes to the stdin of an agent or a command. The requests are numbered, so that a retry repeats
+//! no byte.
 
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
 use crate::{
-    Client, Error, id,
-    retry::Repeat,
+    Error,
+    connection::Connection,
+    connection::Retry,
+    id,
     v1::{WriteExecInputRequest, WriteInputRequest},
 };
 
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 
-/// One writer's way into an agent's or a command's stdin. Dropping it leaves stdin open.
+/// A writer to the stdin of an agent or a command. Dropping it leaves stdin open.
 pub struct Input {
-    client: Client,
-    last: WriteInputRequest,
-    exec: Option<String>,
-}
-
-impl Client {
-    /// Prepares to write to the stdin of a session's agent.
-    pub fn input(&self, reference: &str) -> Result<Input, Error> {
-        let (r#ref, writer) = (reference.into(), id::random()?);
-        let last = WriteInputRequest { r#ref, writer, ..Default::default() };
-        Ok(Input { client: self.clone(), last, exec: None })
-    }
-
-    /// Prepares to write to the stdin of a command that has a terminal or `open_input`.
-    pub fn exec_input(&self, reference: &str, id: &str) -> Result<Input, Error> {
-        Ok(Input { exec: Some(id.into()), ..self.input(reference)? })
-    }
+    connection: Connection,
+    /// The fields that all requests share, and the serial number of the last one.
+    template: WriteInputRequest,
+    /// The command to write to, or `None` for the agent.
+    exec_id: Option<String>,
 }
 
 impl Input {
+    pub(crate) fn new(
+        connection: Connection,
+        reference: &str,
+        exec_id: Option<String>,
+    ) -> Result<Self, Error> {
+        let template = WriteInputRequest {
+            r#ref: reference.into(),
+            writer: id::random()?,
+            ..Default::default()
+        };
+        Ok(Self { connection, template, exec_id })
+    }
+
     /// Supplies the variables that the session needs if this input wakes it.
     #[must_use]
     pub fn with_variables(
@@ -41,8 +45,8 @@ impl Input {
         variables: BTreeMap<String, String>,
         ambient_variables: BTreeMap<String, String>,
     ) -> Self {
-        self.last.variables = variables;
-        self.last.ambient_variables = ambient_variables;
+        self.template.variables = variables;
+        self.template.ambient_variables = ambient_variables;
         self
     }
 
@@ -60,15 +64,15 @@ impl Input {
     }
 
     async fn send(&mut self, data: Bytes, close: bool) -> Result<(), Error> {
-        self.last.serial += 1;
-        if let Some(id) = self.exec.clone() {
-            let WriteInputRequest { r#ref, writer, serial, .. } = self.last.clone();
+        self.template.serial += 1;
+        if let Some(id) = self.exec_id.clone() {
+            let WriteInputRequest { r#ref, writer, serial, .. } = self.template.clone();
             let request = WriteExecInputRequest { r#ref, id, data, close, writer, serial };
-            let send = |request| async { self.client.execs().write_exec_input(request).await };
-            return self.client.call(Repeat::Safely, request, send).await.map(drop);
+            let send = |request| async { self.connection.execs().write_exec_input(request).await };
+            return self.connection.call(Retry::Idempotent, request, send).await.map(drop);
         }
-        let request = WriteInputRequest { data, close, ..self.last.clone() };
-        let send = |request| async { self.client.sessions().write_input(request).await };
-        self.client.call(Repeat::Safely, request, send).await.map(drop)
+        let request = WriteInputRequest { data, close, ..self.template.clone() };
+        let send = |request| async { self.connection.sessions().write_input(request).await };
+        self.connection.call(Retry::Idempotent, request, send).await.map(drop)
     }
 }

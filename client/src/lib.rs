@@ -1,6 +1,6 @@
 //! A typed async client for agentd that reconnects and resumes.
 //!
-//! Calls that fail for a passing reason are repeated, in a way that never does their work twice.
+//! A call that fails for a temporary reason is retried, in a way that never does its work twice.
 //!
 //! ```no_run
 //! use agentd_client::{Client, Token, v1};
@@ -36,33 +36,29 @@
 #![forbid(unsafe_code)]
 
 mod address;
-mod agents;
 mod attach;
-mod checkpoints;
+mod backoff;
+mod client;
 mod connection;
-mod daemon;
 mod error;
-mod exec;
 mod exec_output;
-mod files;
-mod git;
 mod health;
 mod id;
 mod input;
 mod replies;
-mod retry;
-mod sessions;
+mod socket;
 mod tls;
 mod token;
 mod token_file;
 mod transport;
 mod tunnel;
+mod upload;
 mod watch;
 
 pub use address::Address;
 pub use agentd_proto::v1;
 pub use attach::Attachment;
-pub use connection::{Client, ClientBuilder};
+pub use client::{Client, ClientBuilder};
 pub use error::Error;
 pub use exec_output::{ExecOutput, new_exec_id};
 pub use id::new_reference;

@@ -2,7 +2,7 @@
 
 use tonic::Streaming;
 
-use crate::{Address, Client, Error};
+use crate::{Address, Error};
 
 /// A stream of replies. A lost connection ends it with an error, and dropping it cancels the call.
 #[derive(Debug)]
@@ -11,14 +11,12 @@ pub struct Replies<T> {
     address: Address,
 }
 
-impl Client {
-    pub(crate) fn replies<T>(&self, stream: Streaming<T>) -> Replies<T> {
-        Replies { stream, address: self.address.clone() }
-    }
-}
-
 impl<T> Replies<T> {
-    /// Waits for the next reply, or gives `None` at the end.
+    pub(crate) fn new(address: &Address, stream: Streaming<T>) -> Self {
+        Self { stream, address: address.clone() }
+    }
+
+    /// Waits for the next reply, or returns `None` at the end.
     pub async fn next(&mut self) -> Result<Option<T>, Error> {
         self.stream.message().await.map_err(|status| Error::from_status(&self.address, &status))
     }

@@ -1,4 +1,4 @@
-//! The client's side of TLS, and its failures in words that name the cause.
+//! Sets up TLS for a connection, and explains a failed handshake.
 
 use std::{
     fs::File,
@@ -11,6 +11,7 @@ use std::{
     time::Duration,
 };
 
+use agentd_types::text::without_bom;
 use rustls::{
     AlertDescription as Alert, CertificateError, ClientConfig, RootCertStore, SignatureScheme,
     client::ResolvesClientCert,
@@ -25,31 +26,37 @@ use crate::{Address, Error};
 
 /// The longest certificate or key file.
 const MAX_FILE_BYTES: u64 = 1 << 20;
-/// How long a server that asked for a client certificate gets to say that it refuses it.
-const VERDICT_PATIENCE: Duration = Duration::from_secs(2);
+/// How long to wait for a server that asked for a client certificate to reject it.
+const CLIENT_CERT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The files are read for each connection, so a client that lives long picks up renewed ones.
+/// The PEM files for TLS. They are read for each connection, so that a long-lived client picks up
+/// renewed ones.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct TlsFiles {
     pub ca: Option<PathBuf>,
-    /// A certificate and its key.
-    pub identity: Option<(PathBuf, PathBuf)>,
+    pub client_cert: Option<ClientCertFiles>,
 }
 
-/// All that one handshake needs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ClientCertFiles {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+}
+
+/// The configuration for one handshake.
 pub(crate) struct Handshake {
     config: ClientConfig,
-    identity: Arc<Identity>,
+    resolver: Arc<ClientCertResolver>,
 }
 
-/// Offers the client's certificate, and notes that it was asked for.
+/// Offers the client's certificate, and records whether the server asked for one.
 #[derive(Debug)]
-struct Identity {
+struct ClientCertResolver {
     key: Option<Arc<CertifiedKey>>,
     was_asked: AtomicBool,
 }
 
-impl ResolvesClientCert for Identity {
+impl ResolvesClientCert for ClientCertResolver {
     fn resolve(&self, _: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
         self.was_asked.store(true, Ordering::Relaxed);
         self.key.clone()
@@ -67,26 +74,35 @@ impl TlsFiles {
     }
 
     fn read(&self) -> Result<Handshake, Error> {
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far smaller")]
+        #[allow(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but builds much faster"
+        )]
         let provider = ring::default_provider();
         let mut roots = RootCertStore::empty();
         match &self.ca {
-            Some(ca) => certificates(ca)?
-                .into_iter()
-                .try_for_each(|root| roots.add(root).map_err(|cause| unusable(ca, cause)))?,
+            Some(ca) => {
+                for root in certificates(ca)? {
+                    roots.add(root).map_err(|cause| unusable_file(ca, cause))?;
+                }
+            }
             None => {
                 _ = roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs)
             }
         }
-        let key = self.identity.as_ref().map(|(cert, key)| certified_key(cert, key, &provider));
-        let identity = Arc::new(Identity { key: key.transpose()?, was_asked: false.into() });
+        let key = self
+            .client_cert
+            .as_ref()
+            .map(|files| certified_key(&files.cert, &files.key, &provider));
+        let resolver =
+            Arc::new(ClientCertResolver { key: key.transpose()?, was_asked: false.into() });
         let mut config = ClientConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()
             .map_err(internal)?
             .with_root_certificates(roots)
-            .with_client_cert_resolver(identity.clone());
+            .with_client_cert_resolver(resolver.clone());
         config.alpn_protocols = vec![b"h2".into()];
-        Ok(Handshake { config, identity })
+        Ok(Handshake { config, resolver })
     }
 }
 
@@ -94,26 +110,28 @@ impl Handshake {
     pub async fn run(self, host: &str, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
         let mut stream = TlsConnector::from(Arc::new(self.config)).connect(name, stream).await?;
-        // In TLS 1.3 the refusal comes after the handshake, where HTTP/2 would take it for a lost
-        // connection. A daemon that accepts speaks first.
-        if self.identity.was_asked.load(Ordering::Relaxed)
-            && let Ok(verdict) = timeout(VERDICT_PATIENCE, stream.fill_buf()).await
+        // In TLS 1.3 a client certificate is rejected after the handshake, where HTTP/2 would
+        // report only a lost connection. A daemon that accepts it sends data first, so wait for
+        // that.
+        if self.resolver.was_asked.load(Ordering::Relaxed)
+            && let Ok(first_read) = timeout(CLIENT_CERT_TIMEOUT, stream.fill_buf()).await
         {
-            verdict?;
+            first_read?;
         }
         Ok(stream)
     }
 }
 
-/// The error for a handshake that would fail again in the same way.
-pub(crate) fn refusal(address: &Address, error: &io::Error) -> Option<Error> {
+/// Explains an error of the TLS protocol, which a retry would meet again. Returns `None` for any
+/// other error.
+pub(crate) fn handshake_error(address: &Address, error: &io::Error) -> Option<Error> {
     const TRUST: &str = "Pass the certificate of the CA that signed it with --tls-ca.";
     const IDENTIFY: &str =
         "Pass --tls-client-cert and --tls-client-key, from the CA in the daemon's --tls-client-ca.";
     const RENEW: &str = "Renew it, or correct the clock.";
     let error = error.get_ref()?.downcast_ref::<rustls::Error>()?;
     let (cause, fix) = match error {
-        rustls::Error::InvalidCertificate(fault) => match fault {
+        rustls::Error::InvalidCertificate(certificate_error) => match certificate_error {
             CertificateError::UnknownIssuer | CertificateError::BadSignature => {
                 ("its certificate is not signed by a trusted CA".into(), TRUST)
             }
@@ -125,15 +143,18 @@ pub(crate) fn refusal(address: &Address, error: &io::Error) -> Option<Error> {
             }
             CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
                 (
-                    fault.to_string(),
+                    certificate_error.to_string(),
                     "Connect by a name in the certificate's subjectAltName, or add this one.",
                 )
             }
-            // The variant is of a type that rustls does not export.
-            _ if format!("{fault:?}").contains("CaUsedAsEndEntity") => (
-                "its certificate is a CA's, not a server's".into(),
-                "Make one with basicConstraints=CA:FALSE, and trust it or its CA with --tls-ca.",
-            ),
+            CertificateError::Other(other)
+                if other.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity) =>
+            {
+                (
+                    "its certificate is a CA's, not a server's".into(),
+                    "Make one with basicConstraints=CA:FALSE, and trust it or its CA with --tls-ca.",
+                )
+            }
             _ => (error.to_string(), "Give the daemon a valid server certificate."),
         },
         rustls::Error::AlertReceived(Alert::CertificateRequired) => {
@@ -163,34 +184,36 @@ fn certified_key(
     key: &Path,
     provider: &CryptoProvider,
 ) -> Result<Arc<CertifiedKey>, Error> {
-    let secret = PrivateKeyDer::from_pem_slice(&read(key)?)
-        .map_err(|_| unusable(key, "it holds no private key without a passphrase"))?;
+    let secret = PrivateKeyDer::from_pem_slice(&read_pem(key)?)
+        .map_err(|_| unusable_file(key, "it holds no private key without a passphrase"))?;
     match CertifiedKey::from_der(certificates(cert)?, secret, provider) {
         Ok(certified) => Ok(certified.into()),
         Err(rustls::Error::InconsistentKeys(_)) => {
-            Err(unusable(key, format!("it is not the key of {}", cert.display())))
+            Err(unusable_file(key, format!("it is not the key of {}", cert.display())))
         }
-        Err(cause) => Err(unusable(cert, cause)),
+        Err(cause) => Err(unusable_file(cert, cause)),
     }
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    match CertificateDer::pem_slice_iter(&read(path)?).collect::<Result<Vec<_>, _>>() {
+    match CertificateDer::pem_slice_iter(&read_pem(path)?).collect::<Result<Vec<_>, _>>() {
         Ok(found) if !found.is_empty() => Ok(found),
-        _ => Err(unusable(path, "it holds no whole certificate")),
+        _ => Err(unusable_file(path, "it holds no whole certificate")),
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, Error> {
+fn read_pem(path: &Path) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
-        Ok(length) if length as u64 > MAX_FILE_BYTES => Err(unusable(path, "it is over 1 MiB")),
-        Ok(_) => Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).into()),
-        Err(cause) => Err(unusable(path, cause)),
+        Ok(length) if length as u64 > MAX_FILE_BYTES => {
+            Err(unusable_file(path, "it is over 1 MiB"))
+        }
+        Ok(_) => Ok(without_bom(&String::from_utf8_lossy(&bytes)).into()),
+        Err(cause) => Err(unusable_file(path, cause)),
     }
 }
 
-fn unusable(path: &Path, cause: impl std::fmt::Display) -> Error {
+fn unusable_file(path: &Path, cause: impl std::fmt::Display) -> Error {
     let message = format!("cannot use {} for TLS: {cause}", path.display());
     Error::new(
         "INVALID_ARGUMENT",

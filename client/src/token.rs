@@ -2,19 +2,22 @@
 
 use std::fmt;
 
+use agentd_types::text::without_bom;
 use tonic::{Request, Status, metadata::AsciiMetadataValue, service::Interceptor};
 
 use crate::{Error, TokenEntry};
 
 /// A daemon's token. `Debug` does not show it.
 #[derive(Clone)]
-pub struct Token(AsciiMetadataValue);
+pub struct Token {
+    header: AsciiMetadataValue,
+}
 
 impl Token {
-    /// Takes one token. A BOM and surrounding white space are dropped.
+    /// Parses one token. A byte-order mark and surrounding white space are removed.
     pub fn new(text: &str) -> Result<Self, Error> {
         let fix = "Use the contents of the daemon's token file.";
-        let token = text.trim_start_matches('\u{feff}').trim();
+        let token = without_bom(text).trim();
         if token.is_empty() {
             return Err(Error::new("AUTH_REQUIRED", "the token is empty", fix));
         }
@@ -23,13 +26,15 @@ impl Token {
             Error::new("INVALID_API_KEY", "the token is not one line of printable ASCII", fix)
         })?;
         header.set_sensitive(true);
-        Ok(Self(header))
+        Ok(Self { header })
     }
 
-    /// Takes the text of a token file, and picks the first of the tokens that last the longest.
+    /// Parses a token file, and picks the token that expires last. Of several such tokens it picks
+    /// the first.
     pub fn from_file_text(text: &str) -> Result<Self, Error> {
         let entries = TokenEntry::parse_file(text)?;
-        let best = entries.iter().rev().max_by_key(|it| (it.expiry().is_none(), it.expiry()));
+        let best =
+            entries.iter().rev().max_by_key(|entry| (entry.expiry().is_none(), entry.expiry()));
         Self::new(best.map_or("", TokenEntry::secret))
     }
 }
@@ -42,11 +47,19 @@ impl fmt::Debug for Token {
 
 /// Adds the token to each request.
 #[derive(Clone)]
-pub(crate) struct Authorize(pub Token);
+pub(crate) struct TokenInterceptor {
+    token: Token,
+}
 
-impl Interceptor for Authorize {
+impl TokenInterceptor {
+    pub fn new(token: Token) -> Self {
+        Self { token }
+    }
+}
+
+impl Interceptor for TokenInterceptor {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        request.metadata_mut().insert("authorization", self.0.0.clone());
+        request.metadata_mut().insert("authorization", self.token.header.clone());
         Ok(request)
     }
 }
@@ -57,7 +70,7 @@ mod tests {
 
     #[test]
     fn a_file_with_a_bom_and_crlf_reads_like_a_clean_one() {
-        assert_eq!(Token::new("\u{feff}abc\r\n\r\n").unwrap().0, "Bearer abc");
+        assert_eq!(Token::new("\u{feff}abc\r\n\r\n").unwrap().header, "Bearer abc");
     }
 
     #[test]

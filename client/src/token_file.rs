@@ -8,7 +8,7 @@ use crate::Error;
 
 /// The most tokens that a file may hold.
 const MAX_TOKENS: usize = 1000;
-/// The longest token. It travels in a header.
+/// The longest token, which must fit in an HTTP header.
 const MAX_TOKEN_BYTES: usize = 8 << 10;
 
 /// One line of a token file: `TOKEN [EXPIRY] [# COMMENT]`. `Debug` does not show the token.
@@ -21,16 +21,16 @@ pub struct TokenEntry {
 impl TokenEntry {
     /// Reads the text of a token file. An error gives the line's number, never its text.
     pub fn parse_file(text: &str) -> Result<Vec<Self>, Error> {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = agentd_types::text::clean(text);
         let mut entries = Vec::new();
-        for (number, line) in (1..).zip(text.split(['\n', '\r'])) {
-            let refuse = |cause: &str| {
+        for (number, line) in (1..).zip(text.lines()) {
+            let invalid = |cause: &str| {
                 let fix = "Write one token to a line, in UTF-8, and after it any expiry, such as 2030-01-31T12:00:00Z.";
                 Error::new("INVALID_API_KEY", format!("line {number} {cause}"), fix)
             };
-            entries.extend(Self::parse(line).map_err(refuse)?);
+            entries.extend(Self::parse(line).map_err(invalid)?);
             if entries.len() > MAX_TOKENS {
-                return Err(refuse(&format!("is past the limit of {MAX_TOKENS} tokens")));
+                return Err(invalid(&format!("is past the limit of {MAX_TOKENS} tokens")));
             }
         }
         Ok(entries)
@@ -46,7 +46,9 @@ impl TokenEntry {
         }
         let expiry = match words.collect::<Vec<_>>().join(" ") {
             rest if rest.is_empty() => None,
-            rest => Some(time(&rest).ok_or("has something after the token that is not a time")?),
+            rest => {
+                Some(parse_time(&rest).ok_or("has something after the token that is not a time")?)
+            }
         };
         Ok(Some(Self { secret: secret.to_owned(), expiry }))
     }
@@ -56,13 +58,13 @@ impl TokenEntry {
         &self.secret
     }
 
-    /// When the daemon stops taking it.
+    /// When the daemon stops accepting it.
     pub fn expiry(&self) -> Option<SystemTime> {
         self.expiry
     }
 }
 
-fn time(text: &str) -> Option<SystemTime> {
+fn parse_time(text: &str) -> Option<SystemTime> {
     text.parse::<Timestamp>().ok()?.try_into().ok()
 }
 

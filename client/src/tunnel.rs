@@ -11,8 +11,9 @@ use tokio::{
 use tonic::Response;
 
 use crate::{
-    Client, Error, Replies,
-    retry::Repeat,
+    Error, Replies,
+    connection::Connection,
+    connection::Retry,
     v1::{ForwardPortRequest, ForwardPortResponse},
 };
 
@@ -25,23 +26,26 @@ pub struct Tunnel {
     replies: Replies<ForwardPortResponse>,
 }
 
-impl Client {
-    /// Connects to the port that `request` names, waking the session if need be.
-    pub async fn forward_port(&self, request: ForwardPortRequest) -> Result<Tunnel, Error> {
-        let repeat = if request.data.is_empty() { Repeat::Safely } else { Repeat::IfUndone };
+impl Tunnel {
+    pub(crate) async fn open(
+        connection: &Connection,
+        request: ForwardPortRequest,
+    ) -> Result<Self, Error> {
+        let retry = if request.data.is_empty() { Retry::Idempotent } else { Retry::AtMostOnce };
         let send = |first| async {
             let (requests, mut rest) = mpsc::channel(1);
-            let all = stream::iter([first]).chain(stream::poll_fn(move |cx| rest.poll_recv(cx)));
-            let mut replies = self.execs().forward_port(all).await?.into_inner();
+            let rest = stream::poll_fn(move |context| rest.poll_recv(context));
+            let all = stream::iter([first]).chain(rest);
+            let mut replies = connection.execs().forward_port(all).await?.into_inner();
             let opened = replies.message().await?;
-            Ok(Response::new(opened.map(|_| Tunnel { requests, replies: self.replies(replies) })))
+            let replies = Replies::new(connection.address(), replies);
+            Ok(Response::new(opened.map(|_| Self { requests, replies })))
         };
-        self.required(self.call(repeat, request, send).await?)
+        connection.required(connection.call(retry, request, send).await?)
     }
-}
 
-impl Tunnel {
-    /// Copies both ways until both have ended. Either side may shut its half down first.
+    /// Copies data in both directions until both have ended. Either side may shut down its half
+    /// first.
     pub async fn carry(
         self,
         from_caller: impl AsyncRead + Unpin,
@@ -51,7 +55,7 @@ impl Tunnel {
         tokio::select! {
             ended = &mut download => ended,
             sent = upload(from_caller, self.requests) => {
-                sent.map_err(broken)?;
+                sent.map_err(connection_broke)?;
                 download.await
             }
         }
@@ -69,7 +73,7 @@ async fn upload(
         }
         let request = ForwardPortRequest { data: data.freeze(), ..Default::default() };
         if requests.send(request).await.is_err() {
-            // The replies say why.
+            // The call has ended, and the reply stream reports why.
             return Ok(());
         }
     }
@@ -80,16 +84,16 @@ async fn download(
     mut to: impl AsyncWrite + Unpin,
 ) -> Result<(), Error> {
     while let Some(reply) = replies.next().await? {
-        to.write_all(&reply.data).await.map_err(broken)?;
+        to.write_all(&reply.data).await.map_err(connection_broke)?;
         if reply.closed {
-            to.shutdown().await.map_err(broken)?;
+            to.shutdown().await.map_err(connection_broke)?;
         } else {
-            to.flush().await.map_err(broken)?;
+            to.flush().await.map_err(connection_broke)?;
         }
     }
     Ok(())
 }
 
-fn broken(cause: io::Error) -> Error {
+fn connection_broke(cause: io::Error) -> Error {
     Error::new("IO_ERROR", format!("the forwarded connection broke: {cause}"), "Connect again.")
 }

@@ -1,4 +1,4 @@
-//! Reads the changes to a daemon's sessions, and begins anew when the connection drops.
+//! Reads the changes to a daemon's sessions, and starts over when the connection drops.
 
 use std::mem;
 
@@ -6,55 +6,52 @@ use tokio::time::Instant;
 use tonic::{Status, Streaming};
 
 use crate::{
-    Client, Error,
-    retry::Backoff,
+    Error,
+    backoff::Backoff,
+    connection::Connection,
     v1::{SessionFilter, WatchKind, WatchSessionsRequest, WatchSessionsResponse},
 };
 
 /// The sessions that a daemon holds, then their changes in order. Dropping it ends the call.
 #[derive(Debug)]
 pub struct SessionWatch {
-    client: Client,
+    connection: Connection,
     request: WatchSessionsRequest,
     stream: Option<Streaming<WatchSessionsResponse>>,
-    /// The caller has been given entries since it was last told to start again.
-    has_begun: bool,
-    opened: Instant,
+    /// Whether an entry has been returned since the last [`WatchKind::Missed`].
+    has_returned_entries: bool,
+    opened_at: Instant,
     backoff: Backoff,
 }
 
-impl Client {
-    /// Prepares to watch the sessions that `filter` selects. The first [`SessionWatch::next`] makes
-    /// the call.
-    pub fn watch_sessions(&self, filter: SessionFilter) -> SessionWatch {
-        SessionWatch {
-            client: self.clone(),
+impl SessionWatch {
+    pub(crate) fn new(connection: Connection, filter: SessionFilter) -> Self {
+        Self {
+            backoff: connection.backoff(),
+            connection,
             request: WatchSessionsRequest { filter: Some(filter) },
             stream: None,
-            has_begun: false,
-            opened: Instant::now(),
-            backoff: Backoff::new(self.patience),
+            has_returned_entries: false,
+            opened_at: Instant::now(),
         }
     }
-}
 
-impl SessionWatch {
     /// Waits for the next entry. Cancelling it loses none.
     ///
-    /// After a lost connection it gives [`WatchKind::Missed`], as the daemon does to a slow reader,
-    /// and the watch begins anew.
+    /// After a lost connection it returns [`WatchKind::Missed`], as the daemon does to a slow
+    /// reader, and the watch starts over with the current sessions.
     pub async fn next(&mut self) -> Result<WatchSessionsResponse, Error> {
         loop {
             match self.receive().await {
                 Ok(entry) => {
-                    self.has_begun = entry.kind() != WatchKind::Missed;
+                    self.has_returned_entries = entry.kind() != WatchKind::Missed;
                     self.backoff.reset();
                     return Ok(entry);
                 }
                 Err(status) => {
                     self.stream = None;
-                    let error = Error::from_status(&self.client.address, &status);
-                    self.client.recover(&mut self.backoff, self.opened, error).await?;
+                    let error = Error::from_status(self.connection.address(), &status);
+                    self.connection.recover(&mut self.backoff, self.opened_at, error).await?;
                 }
             }
         }
@@ -64,10 +61,10 @@ impl SessionWatch {
         let stream = match &mut self.stream {
             Some(stream) => stream,
             None => {
-                self.opened = Instant::now();
-                let reply = self.client.sessions().watch_sessions(self.request.clone()).await?;
+                self.opened_at = Instant::now();
+                let reply = self.connection.sessions().watch_sessions(self.request.clone()).await?;
                 let stream = self.stream.insert(reply.into_inner());
-                if mem::take(&mut self.has_begun) {
+                if mem::take(&mut self.has_returned_entries) {
                     let kind = WatchKind::Missed.into();
                     return Ok(WatchSessionsResponse { kind, session: None });
                 }

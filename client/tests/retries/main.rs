@@ -8,7 +8,7 @@ mod server;
 use std::{fs, time::Duration};
 
 use agentd_client::{Address, Client, ClientBuilder, Token, v1};
-use server::{Daemon, Fault, LAST_SEQ, TOKEN, socket_in};
+use server::{FakeDaemon, Fault, LAST_SEQ, TOKEN, socket_in};
 use tempfile::{TempDir, tempdir};
 use tokio::{io::AsyncWriteExt, net::TcpListener};
 
@@ -16,8 +16,9 @@ fn builder(dir: &TempDir) -> ClientBuilder {
     Client::builder(Address::Unix(socket_in(dir)), Token::new(TOKEN).unwrap())
 }
 
-async fn connected(faults: impl IntoIterator<Item = Fault>) -> (Client, Daemon, TempDir) {
-    let (dir, daemon) = (tempdir().unwrap(), Daemon::with_faults(faults));
+async fn connected(faults: impl IntoIterator<Item = Fault>) -> (Client, FakeDaemon, TempDir) {
+    let dir = tempdir().unwrap();
+    let daemon = FakeDaemon::with_faults(faults);
     daemon.listen(&socket_in(&dir));
     (builder(&dir).connect().await.unwrap(), daemon, dir)
 }
@@ -30,7 +31,7 @@ async fn attach_gives_every_event_once_across_dropped_connections() {
     while let Some(events) = attachment.next().await.unwrap() {
         seqs.extend(events.iter().map(|event| event.seq));
         if attachment.cursor() < LAST_SEQ {
-            daemon.cut_connections();
+            daemon.drop_connections();
         }
     }
     assert_eq!(seqs, Vec::from_iter(1..=LAST_SEQ));
@@ -39,19 +40,21 @@ async fn attach_gives_every_event_once_across_dropped_connections() {
 
 #[tokio::test]
 async fn attach_gives_up_on_a_daemon_that_stays_away() {
-    let (dir, daemon) = (tempdir().unwrap(), Daemon::default());
+    let dir = tempdir().unwrap();
+    let daemon = FakeDaemon::default();
     daemon.listen(&socket_in(&dir));
     let client = builder(&dir).patience(Duration::from_millis(50)).connect().await.unwrap();
     let mut attachment = client.attach(v1::AttachRequest::default());
     attachment.next().await.unwrap();
     fs::remove_file(socket_in(&dir)).unwrap();
-    daemon.cut_connections();
+    daemon.drop_connections();
     assert_eq!(attachment.next().await.unwrap_err().code(), "DAEMON_UNREACHABLE");
 }
 
 #[tokio::test]
 async fn a_repeated_create_names_the_same_session() {
-    let (client, daemon, _dir) = connected([Fault::Cut, Fault::Refuse { retryable: true }]).await;
+    let (client, daemon, _dir) =
+        connected([Fault::Disconnect, Fault::Reject { retryable: true }]).await;
     let session = client.create_session(Default::default()).await.unwrap();
     assert!(session.r#ref.starts_with("hs1_"));
     assert_eq!(daemon.seen(), [session.r#ref.as_str(); 3]);
@@ -59,7 +62,7 @@ async fn a_repeated_create_names_the_same_session() {
 
 #[tokio::test]
 async fn a_repeated_message_keeps_its_key_and_the_next_gets_another() {
-    let (client, daemon, _dir) = connected([Fault::Cut]).await;
+    let (client, daemon, _dir) = connected([Fault::Disconnect]).await;
     client.send_message(Default::default()).await.unwrap();
     client.send_message(Default::default()).await.unwrap();
     let [first, repeated, next] = <[String; 3]>::try_from(daemon.seen()).unwrap();
@@ -68,7 +71,7 @@ async fn a_repeated_message_keeps_its_key_and_the_next_gets_another() {
 
 #[tokio::test]
 async fn input_is_split_and_a_repeated_piece_keeps_its_number() {
-    let (client, daemon, _dir) = connected([Fault::Cut]).await;
+    let (client, daemon, _dir) = connected([Fault::Disconnect]).await;
     let mut input = client.input("hs1_a").unwrap();
     input.write(vec![0; (1 << 20) + 5].into()).await.unwrap();
     input.close().await.unwrap();
@@ -77,14 +80,15 @@ async fn input_is_split_and_a_repeated_piece_keeps_its_number() {
 
 #[tokio::test]
 async fn a_signal_is_repeated_only_if_it_was_refused() {
-    let (client, daemon, _dir) = connected([Fault::Refuse { retryable: true }, Fault::Cut]).await;
+    let (client, daemon, _dir) =
+        connected([Fault::Reject { retryable: true }, Fault::Disconnect]).await;
     assert_eq!(client.signal_session("hs1_a", 2).await.unwrap_err().code(), "DAEMON_UNREACHABLE");
     assert_eq!(daemon.seen(), ["2", "2"]);
 }
 
 #[tokio::test]
-async fn a_final_refusal_comes_back_whole_and_is_not_repeated() {
-    let (client, daemon, _dir) = connected([Fault::Refuse { retryable: false }]).await;
+async fn a_permanent_error_keeps_its_details_and_is_not_retried() {
+    let (client, daemon, _dir) = connected([Fault::Reject { retryable: false }]).await;
     let error = client.destroy_session("hs1_a").await.unwrap_err();
     assert_eq!((error.code(), error.message(), error.fix()), ("SESSION_BUSY", "not now", "Wait."));
     assert!(!error.is_retryable());
@@ -92,15 +96,17 @@ async fn a_final_refusal_comes_back_whole_and_is_not_repeated() {
 }
 
 #[tokio::test]
-async fn a_list_goes_on_past_an_empty_page() {
+async fn a_list_continues_past_an_empty_page() {
     let (client, _daemon, _dir) = connected([]).await;
     assert_eq!(client.list_sessions().await.unwrap().len(), 3);
 }
 
 #[tokio::test]
 async fn the_hook_starts_a_daemon_whenever_there_is_none() {
-    let (dir, daemon) = (tempdir().unwrap(), Daemon::default());
-    let (socket, starting) = (socket_in(&dir), daemon.clone());
+    let dir = tempdir().unwrap();
+    let daemon = FakeDaemon::default();
+    let socket = socket_in(&dir);
+    let starting = daemon.clone();
     let start = move || {
         starting.listen(&socket);
         async { Ok(()) }
@@ -108,7 +114,7 @@ async fn the_hook_starts_a_daemon_whenever_there_is_none() {
     assert_eq!(builder(&dir).connect().await.unwrap_err().code(), "DAEMON_UNREACHABLE");
     let client = builder(&dir).on_unreachable(start).connect().await.unwrap();
     fs::remove_file(socket_in(&dir)).unwrap();
-    daemon.cut_connections();
+    daemon.drop_connections();
     client.destroy_session("hs1_a").await.unwrap();
     assert!(socket_in(&dir).exists());
 }
@@ -147,7 +153,8 @@ async fn a_web_server_is_told_apart_from_a_daemon() {
 
 #[tokio::test]
 async fn a_repeated_command_says_so_only_after_a_try_that_may_have_started_it() {
-    let (client, daemon, _dir) = connected([Fault::Refuse { retryable: true }, Fault::Cut]).await;
+    let (client, daemon, _dir) =
+        connected([Fault::Reject { retryable: true }, Fault::Disconnect]).await;
     client.start_exec(Default::default()).await.unwrap();
     assert_eq!(daemon.seen(), ["false", "false", "true"]);
 }

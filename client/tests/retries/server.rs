@@ -1,10 +1,10 @@
-//! A scripted daemon in this process, whose connections can be cut at a chosen request.
+//! A fake daemon in this process, which can drop its connections at a chosen request.
 
 use std::{
     collections::{HashMap, VecDeque},
     future::pending,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
 use agentd_client::v1::{
@@ -14,6 +14,7 @@ use agentd_client::v1::{
     *,
 };
 use futures_util::{StreamExt, stream};
+use parking_lot::Mutex;
 use tokio::{io::copy_bidirectional, net::UnixListener, sync::Notify, task::JoinHandle};
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::{Code, Request, Response, Status, codegen::BoxStream, transport::Server};
@@ -24,35 +25,36 @@ pub const LAST_SEQ: u64 = 6;
 
 type Reply<T> = Result<Response<T>, Status>;
 
-/// What goes wrong with a request, after it has been noted.
+/// What goes wrong with a request, after it has been recorded.
 pub enum Fault {
-    Refuse { retryable: bool },
-    Cut,
+    Reject { retryable: bool },
+    Disconnect,
 }
 
 #[derive(Clone, Default)]
-pub struct Daemon {
+pub struct FakeDaemon {
     faults: Arc<Mutex<VecDeque<Fault>>>,
     seen: Arc<Mutex<Vec<String>>>,
-    cut: Arc<Notify>,
+    disconnect: Arc<Notify>,
 }
 
-impl Daemon {
+impl FakeDaemon {
     pub fn with_faults(faults: impl IntoIterator<Item = Fault>) -> Self {
         Self { faults: Arc::new(Mutex::new(faults.into_iter().collect())), ..Self::default() }
     }
 
     /// Serves until the task is aborted.
     pub fn listen(&self, socket: &Path) -> JoinHandle<()> {
-        let cut = self.cut.clone();
+        let disconnect = self.disconnect.clone();
         let listener = UnixListener::bind(socket).expect("the socket's name is free");
         let incoming = UnixListenerStream::new(listener).map(move |outer| {
-            let (mut outer, cut) = (outer?, cut.clone());
+            let mut outer = outer?;
+            let disconnect = disconnect.clone();
             let (mut relay, inner) = tokio::io::duplex(1 << 16);
             tokio::spawn(async move {
                 tokio::select! {
                     biased;
-                    () = cut.notified() => {}
+                    () = disconnect.notified() => {}
                     _ = copy_bidirectional(&mut outer, &mut relay) => {}
                 }
             });
@@ -66,23 +68,23 @@ impl Daemon {
         tokio::spawn(async { server.await.expect("the server runs") })
     }
 
-    pub fn cut_connections(&self) {
-        self.cut.notify_waiters();
+    pub fn drop_connections(&self) {
+        self.disconnect.notify_waiters();
     }
 
-    /// What identified each request that arrived.
+    /// Returns the identifying field of each request that arrived.
     pub fn seen(&self) -> Vec<String> {
-        self.seen.lock().expect("no test panics with the lock").clone()
+        self.seen.lock().clone()
     }
 
     async fn answer<T>(&self, identity: String, reply: T) -> Reply<T> {
-        self.seen.lock().expect("no test panics with the lock").push(identity);
-        let fault = self.faults.lock().expect("no test panics with the lock").pop_front();
+        self.seen.lock().push(identity);
+        let fault = self.faults.lock().pop_front();
         match fault {
             None => Ok(Response::new(reply)),
-            Some(Fault::Refuse { retryable }) => Err(refusal("SESSION_BUSY", retryable)),
-            Some(Fault::Cut) => {
-                self.cut_connections();
+            Some(Fault::Reject { retryable }) => Err(api_error("SESSION_BUSY", retryable)),
+            Some(Fault::Disconnect) => {
+                self.drop_connections();
                 pending().await
             }
         }
@@ -93,7 +95,7 @@ pub fn socket_in(dir: &tempfile::TempDir) -> PathBuf {
     dir.path().join("agentd.sock")
 }
 
-fn refusal(code: &str, retryable: bool) -> Status {
+fn api_error(code: &str, retryable: bool) -> Status {
     let metadata = [("fix", "Wait.".to_owned()), ("retryable", retryable.to_string())];
     let metadata = HashMap::from(metadata.map(|(key, value)| (key.to_owned(), value)));
     let details = ErrorDetails::with_error_info(code, agentd_proto::ERROR_DOMAIN, metadata);
@@ -101,19 +103,19 @@ fn refusal(code: &str, retryable: bool) -> Status {
 }
 
 #[tonic::async_trait]
-impl DaemonService for Daemon {
+impl DaemonService for FakeDaemon {
     async fn get_daemon(&self, request: Request<GetDaemonRequest>) -> Reply<GetDaemonResponse> {
         match request.metadata().get("authorization") {
             Some(header) if *header == format!("Bearer {TOKEN}") => {
                 Ok(Response::new(GetDaemonResponse { pid: 7, ..Default::default() }))
             }
-            _ => Err(refusal("INVALID_API_KEY", false)),
+            _ => Err(api_error("INVALID_API_KEY", false)),
         }
     }
 }
 
 #[tonic::async_trait]
-impl ExecService for Daemon {
+impl ExecService for FakeDaemon {
     async fn start_exec(
         &self,
         request: Request<StartExecRequest>,
@@ -125,7 +127,7 @@ impl ExecService for Daemon {
 }
 
 #[tonic::async_trait]
-impl SessionService for Daemon {
+impl SessionService for FakeDaemon {
     /// Each call gives two events and then stalls, unless it has reached the end.
     async fn attach(&self, request: Request<AttachRequest>) -> Reply<BoxStream<AttachResponse>> {
         let after = request.get_ref().after;
