@@ -17,6 +17,7 @@ mod git;
 
 mod metrics;
 mod process;
+mod profiles;
 mod server;
 mod session;
 mod state_dir;

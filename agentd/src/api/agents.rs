@@ -7,7 +7,7 @@ use tonic::Request;
 
 use super::{Api, Reply, inbound};
 use crate::{
-    catalog::{Definition, Listed},
+    catalog::{AgentDefinition, ListedAgent},
     disk::unblock,
 };
 
@@ -21,11 +21,11 @@ impl AgentService for Api {
         let by_name: BTreeMap<_, _> = unblock(move || {
             let local = local.into_iter().map(|v1::LocalAgent { name, text, .. }| {
                 let definition = inbound::check_message("an agent.md", text.len())
-                    .and_then(|()| Definition::parse(&name, &text));
-                Listed { name, definition, revisions: Vec::new() }
+                    .and_then(|()| AgentDefinition::parse(&name, &text));
+                ListedAgent { name, definition, revisions: Vec::new() }
             });
             host.catalog
-                .agents()
+                .list_agents()
                 .into_iter()
                 .chain(local)
                 .map(|it| (it.name.clone(), it.into()))
@@ -40,7 +40,7 @@ impl AgentService for Api {
         request: Request<v1::GetAgentRequest>,
     ) -> Reply<v1::GetAgentResponse> {
         let host = self.registry.host().clone();
-        let listed = unblock(move || host.catalog.listed(&request.get_ref().name)).await?;
+        let listed = unblock(move || host.catalog.describe_agent(&request.get_ref().name)).await?;
         Ok(v1::GetAgentResponse { agent: Some(listed.into()) }.into())
     }
 
@@ -54,8 +54,8 @@ impl AgentService for Api {
     }
 }
 
-impl From<Listed> for v1::Agent {
-    fn from(Listed { name, definition, revisions }: Listed) -> Self {
+impl From<ListedAgent> for v1::Agent {
+    fn from(ListedAgent { name, definition, revisions }: ListedAgent) -> Self {
         match definition {
             Err(failure) => Self { name, problem: failure.message, ..Default::default() },
             Ok(definition) => Self {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::inbound::{self, MAX_SETTINGS_BYTES, name};
 use crate::{
-    catalog::{Cast, Choice, Definition, Wishes},
+    catalog::{AgentDefinition, AgentRequest, AgentSelector, ResolvedAgent},
     session::{Creation, Host, Repository, check_labels},
 };
 
@@ -42,16 +42,16 @@ pub fn creation(
     let (environment, user) =
         (name("the Environment", request.environment)?, name("the user", request.user)?);
     let for_command = (!request.command.is_empty()).then(|| "plain".to_owned());
-    let wishes = Wishes {
-        choice: request.definition.map(choice).transpose()?,
+    let wishes = AgentRequest {
+        selector: request.definition.map(selector).transpose()?,
         mode,
         profile: name("the profile", request.profile)?.or(for_command),
         options: request.options,
         environment: environment.as_deref(),
         has_user: user.is_some(),
     };
-    let Cast { name: agent, mode, profile, mut options } =
-        host.catalog.cast(wishes, &host.profiles)?;
+    let ResolvedAgent { name: agent, mode, profile, mut options } =
+        host.catalog.resolve(wishes, &host.profiles)?;
     if mode == Mode::Rpc {
         inbound::check_message("the task", request.task.as_ref().map_or(0, String::len))?;
     } else if approve == Approve::Ask {
@@ -97,15 +97,15 @@ pub fn creation(
     })
 }
 
-fn choice(named: Named) -> Result<Choice> {
+fn selector(named: Named) -> Result<AgentSelector> {
     Ok(match named {
-        Named::Prompt(prompt) => Choice::Given(Definition::of_prompt(prompt)),
-        Named::AgentName(name) => Choice::Named(name),
-        Named::ManagedAgent(slug) => Choice::Managed(slug),
+        Named::Prompt(prompt) => AgentSelector::Inline(AgentDefinition::from_prompt(prompt)),
+        Named::AgentName(name) => AgentSelector::Named(name),
+        Named::ManagedAgent(slug) => AgentSelector::Versioned(slug),
         Named::LocalAgent(v1::LocalAgent { name, text, by_name }) => {
-            let mut definition = Definition::parse(&name, &text)?;
+            let mut definition = AgentDefinition::parse(&name, &text)?;
             definition.name = by_name.then_some(name).or(definition.name);
-            Choice::Given(definition)
+            AgentSelector::Inline(definition)
         }
     })
 }

@@ -11,7 +11,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use tonic::{Request, Status, Streaming, codegen::BoxStream};
 
 use super::{Access, Api, Reply, inbound};
-use crate::exec::{Exec, Reading, ports};
+use crate::exec::{Exec, ReadMode, ports};
 
 #[tonic::async_trait]
 impl ExecService for Api {
@@ -26,8 +26,8 @@ impl ExecService for Api {
         let first_try = age.map(|age| SystemTime::now() - age);
         let (order, variables) = convert::order(request.into_inner())?;
         let exec = self.registry.start_exec(&reference, order, variables, first_try).await?;
-        let most = if exec.order.background { 1 } else { usize::MAX };
-        let responses = events(&exec, 0, Reading::Owner).take(most);
+        let most = if exec.spec().background { 1 } else { usize::MAX };
+        let responses = events(&exec, 0, ReadMode::Owner).take(most);
         let responses = responses.map_ok(|event| v1::StartExecResponse { event: Some(event) });
         Ok(self.presence.during(responses).into())
     }
@@ -39,9 +39,9 @@ impl ExecService for Api {
         let may_own = Access::of(&request) == Access::Full;
         let v1::AttachExecRequest { r#ref, id, offset, follow, owner } = request.into_inner();
         let reading = match (follow, owner && may_own) {
-            (false, _) => Reading::Once,
-            (true, false) => Reading::Observer,
-            (true, true) => Reading::Owner,
+            (false, _) => ReadMode::Once,
+            (true, false) => ReadMode::Observer,
+            (true, true) => ReadMode::Owner,
         };
         let responses = events(&self.registry.exec(&r#ref.parse()?, &id).await?, offset, reading);
         let responses = responses.map_ok(|event| v1::AttachExecResponse { event: Some(event) });
@@ -121,10 +121,10 @@ impl ExecService for Api {
 fn events(
     exec: &Arc<Exec>,
     offset: u64,
-    reading: Reading,
+    reading: ReadMode,
 ) -> impl Stream<Item = Result<v1::ExecEvent, Status>> + use<> {
     let reader = exec.read(offset, reading);
-    let kind = Some(v1::exec_event::Kind::Started(exec.snapshot().into()));
+    let kind = Some(v1::exec_event::Kind::Started(exec.info().into()));
     let started = v1::ExecEvent { offset: reader.cursor(), kind };
     stream::iter([Ok(started)]).chain(stream::try_unfold(reader, |mut reader| async {
         let piece = reader.next().await.map_err(|error| {

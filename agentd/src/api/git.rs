@@ -11,7 +11,7 @@ use tonic::{Request, codegen::BoxStream};
 use super::{Access, Api, Reply, inbound};
 use crate::{
     detached::detached,
-    git::{Change, Cloning, Comparison, Entry, Location, Remote, Status},
+    git::{CloneRequest, DiffRequest, FileChange, GitStatus, Remote, StatusEntry, WorkspacePath},
     session::Live,
 };
 
@@ -29,7 +29,7 @@ impl GitService for Api {
         let remote =
             Remote::new(&request.repository, branch, &self.registry.host().catalog.git_host)?;
         let directory = (!request.directory.is_empty()).then(|| location(&request.directory));
-        let mut cloning = Cloning::new(remote, directory.transpose()?)?;
+        let mut cloning = CloneRequest::new(remote, directory.transpose()?)?;
         ApiError::check_limit("the length of the token", request.token.len(), MAX_TOKEN_BYTES)?;
         cloning.token = Some(request.token).filter(|token| !token.is_empty());
         cloning.depth = Some(request.depth).filter(|depth| *depth > 0);
@@ -60,7 +60,7 @@ impl GitService for Api {
         let (reference, directory) = (request.r#ref.parse()?, location(&request.directory)?);
         let variables = inbound::variables(request.variables, request.ambient_variables)?;
         if let Some(live) = self.registry.live(&reference) {
-            let status = Status::of(&live.site(), &directory).await;
+            let status = GitStatus::read(&live.site(), &directory).await;
             // Nothing held the session, so it may have gone to sleep under git.
             if status.is_ok() || self.registry.live(&reference).is_some() {
                 return Ok(v1::GitStatusResponse::from(status?).into());
@@ -68,9 +68,9 @@ impl GitService for Api {
         }
         let status = if may_wake {
             let visit = self.registry.visit(&reference, variables).await?;
-            Status::of(&visit.site(), &directory).await?
+            GitStatus::read(&visit.site(), &directory).await?
         } else {
-            Status::of(&self.already_awake(&reference).await?.site(), &directory).await?
+            GitStatus::read(&self.already_awake(&reference).await?.site(), &directory).await?
         };
         Ok(v1::GitStatusResponse::from(status).into())
     }
@@ -84,7 +84,7 @@ impl GitService for Api {
         let (reference, directory) = (request.r#ref.parse()?, location(&request.directory)?);
         let paths = request.paths.iter().map(|path| location(path)).collect::<Result<Vec<_>>>()?;
         let revision = inbound::name("the revision", request.revision)?;
-        let comparison = Comparison::new(directory, request.staged, revision, &paths)?;
+        let comparison = DiffRequest::new(directory, request.staged, revision, &paths)?;
         let variables = inbound::variables(request.variables, request.ambient_variables)?;
         let (pieces, visit) = if may_wake {
             let visit = self.registry.visit(&reference, variables).await?;
@@ -112,12 +112,12 @@ impl Api {
     }
 }
 
-fn location(bytes: &[u8]) -> Result<Location> {
-    Location::new(OsStr::from_bytes(bytes).as_ref())
+fn location(bytes: &[u8]) -> Result<WorkspacePath> {
+    WorkspacePath::new(OsStr::from_bytes(bytes).as_ref())
 }
 
-impl From<Status> for v1::GitStatusResponse {
-    fn from(status: Status) -> Self {
+impl From<GitStatus> for v1::GitStatusResponse {
+    fn from(status: GitStatus) -> Self {
         Self {
             branch: status.branch.unwrap_or_default(),
             commit: status.commit.unwrap_or_default(),
@@ -130,8 +130,8 @@ impl From<Status> for v1::GitStatusResponse {
     }
 }
 
-impl From<Entry> for v1::GitEntry {
-    fn from(entry: Entry) -> Self {
+impl From<StatusEntry> for v1::GitEntry {
+    fn from(entry: StatusEntry) -> Self {
         Self {
             path: entry.path.into(),
             original_path: entry.original_path.unwrap_or_default().into(),
@@ -142,15 +142,15 @@ impl From<Entry> for v1::GitEntry {
     }
 }
 
-fn change(change: Option<Change>) -> v1::GitChange {
+fn change(change: Option<FileChange>) -> v1::GitChange {
     match change {
         None => v1::GitChange::Unspecified,
-        Some(Change::Modified) => v1::GitChange::Modified,
-        Some(Change::TypeChanged) => v1::GitChange::TypeChanged,
-        Some(Change::Added) => v1::GitChange::Added,
-        Some(Change::Deleted) => v1::GitChange::Deleted,
-        Some(Change::Renamed) => v1::GitChange::Renamed,
-        Some(Change::Copied) => v1::GitChange::Copied,
-        Some(Change::Untracked) => v1::GitChange::Untracked,
+        Some(FileChange::Modified) => v1::GitChange::Modified,
+        Some(FileChange::TypeChanged) => v1::GitChange::TypeChanged,
+        Some(FileChange::Added) => v1::GitChange::Added,
+        Some(FileChange::Deleted) => v1::GitChange::Deleted,
+        Some(FileChange::Renamed) => v1::GitChange::Renamed,
+        Some(FileChange::Copied) => v1::GitChange::Copied,
+        Some(FileChange::Untracked) => v1::GitChange::Untracked,
     }
 }

@@ -1,87 +1,100 @@
-//! An `agent.md`: front matter in YAML, then a prompt.
+//! An agent definition, as written in an `agent.md`: YAML front matter, and then a system prompt.
 
-use agentd_types::{ApiError, Mode, Options, Result, text::clean};
+use std::fmt::Display;
+
+use agentd_types::{ApiError, Mode, Options, Result, text};
 use serde::Deserialize;
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Definition {
+pub struct AgentDefinition {
     pub name: Option<String>,
     pub description: Option<String>,
     pub model: Option<String>,
-    tools: Option<Tools>,
+    tools: Option<ToolList>,
     pub mode: Option<Mode>,
     pub profile: Option<String>,
+    /// A run must name the user that the agent works for.
     #[serde(alias = "require-user", alias = "requireUser")]
     pub require_user: bool,
     #[serde(skip)]
     prompt: String,
 }
 
+/// The tools that the agent may use, in either of the forms that people write.
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(untagged, expecting = "`tools` is a list of names, or names with commas between them")]
-enum Tools {
-    List(Vec<String>),
-    Text(String),
+enum ToolList {
+    Sequence(Vec<String>),
+    CommaSeparated(String),
 }
 
-impl Definition {
-    pub fn of_prompt(prompt: String) -> Self {
+impl ToolList {
+    fn names(&self) -> Vec<&str> {
+        match self {
+            Self::Sequence(names) => names.iter().map(|name| name.trim()).collect(),
+            Self::CommaSeparated(text) => {
+                text.split(',').map(str::trim).filter(|name| !name.is_empty()).collect()
+            }
+        }
+    }
+}
+
+impl AgentDefinition {
+    /// Makes a definition that has only a system prompt.
+    pub fn from_prompt(prompt: String) -> Self {
         Self { prompt, ..Self::default() }
     }
 
-    /// `name` stands in for a missing one, and says in an error which file is meant.
-    pub fn parse(name: &str, text: &str) -> Result<Self> {
-        let refuse = |cause: &dyn std::fmt::Display| {
-            let message = format!("the front matter of the agent {name:?} is wrong: {cause}");
-            ApiError::invalid(
-                message,
-                "Correct its agent.md; docs/guides/definitions.md has the format.",
-            )
-        };
-        let text = clean(text);
-        let lines: Vec<_> = text.lines().collect();
-        let is_fence = |line: &&str| line.trim_end() == "---";
-        let start = lines.iter().take_while(|line| line.trim().is_empty()).count();
-        let (mut definition, body) = if lines.get(start).is_some_and(is_fence) {
-            let length = lines[start + 1..].iter().position(is_fence);
-            let end = start + 1 + length.ok_or_else(|| refuse(&"it has no closing ---"))?;
-            // With its opening line, so that an error has the file's line numbers.
-            let matter: Option<Self> =
-                serde_norway::from_str(&lines[..end].join("\n")).map_err(|error| refuse(&error))?;
-            (matter.unwrap_or_default(), &lines[end + 1..])
-        } else {
-            (Self::default(), &lines[..])
-        };
+    /// Parses an `agent.md`. Errors call the agent `name`, and so does the definition if its front
+    /// matter gives no name.
+    pub fn parse(name: &str, contents: &str) -> Result<Self> {
+        let contents = text::clean(contents);
+        let lines: Vec<_> = contents.lines().collect();
+        let is_delimiter = |line: &&str| line.trim_end() == "---";
+
+        let mut definition = Self::default();
+        let mut body = &lines[..];
+        let opening = lines.iter().take_while(|line| line.trim().is_empty()).count();
+        if lines.get(opening).is_some_and(is_delimiter) {
+            let Some(length) = lines[opening + 1..].iter().position(is_delimiter) else {
+                return Err(front_matter_error(name, "it has no closing ---"));
+            };
+            let closing = opening + 1 + length;
+            // The YAML starts at the top of the file, so that an error has the file's line numbers.
+            let yaml = lines[..closing].join("\n");
+            let front_matter: Option<Self> =
+                serde_norway::from_str(&yaml).map_err(|error| front_matter_error(name, error))?;
+            definition = front_matter.unwrap_or_default();
+            body = &lines[closing + 1..];
+        }
         definition.prompt = body.join("\n").trim().to_owned();
         definition.name.get_or_insert_with(|| name.to_owned());
         Ok(definition)
     }
 
-    /// Sets the options that the request left open. The prompt is never dropped.
-    pub(super) fn fill(&self, options: &mut Options) {
+    /// Sets the model and the tools unless `options` already has them. The definition's prompt is
+    /// appended to any system prompt in `options`, so it is never dropped.
+    pub fn apply_to(&self, options: &mut Options) {
         if let Some(model) = &self.model {
             options.entry("model".into()).or_insert_with(|| model.clone());
         }
-        if let Some(tools) = self.tools.as_ref().filter(|_| !options.contains_key("no-tools")) {
-            let names: Vec<_> = match tools {
-                Tools::List(names) => names.iter().map(|name| name.trim()).collect(),
-                Tools::Text(text) => {
-                    text.split(',').map(str::trim).filter(|name| !name.is_empty()).collect()
-                }
-            };
-            if !options.contains_key("tools") {
-                options.insert(
-                    if names.is_empty() { "no-tools" } else { "tools" }.into(),
-                    names.join(","),
-                );
-            }
+        let has_tools_option = options.contains_key("tools") || options.contains_key("no-tools");
+        if !has_tools_option && let Some(tools) = &self.tools {
+            let names = tools.names();
+            let option = if names.is_empty() { "no-tools" } else { "tools" };
+            options.insert(option.into(), names.join(","));
         }
         if !self.prompt.is_empty() {
             let prompt = options.entry("system-prompt".into()).or_default();
             *prompt = format!("{prompt}\n\n{}", self.prompt).trim_start().to_owned();
         }
     }
+}
+
+fn front_matter_error(name: &str, cause: impl Display) -> ApiError {
+    let message = format!("the front matter of the agent {name:?} is wrong: {cause}");
+    ApiError::invalid(message, "Correct its agent.md; docs/guides/definitions.md has the format.")
 }
 
 #[cfg(test)]
@@ -93,29 +106,33 @@ mod tests {
 
     #[test]
     fn a_file_reads_the_same_however_it_was_saved() {
-        let saved = [
+        let variants = [
+            FILE.to_owned(),
             format!("\u{feff}\n{}", FILE.replace('\n', "\r\n")),
             FILE.replace("read, bash", "\n  - read\n  - bash"),
         ];
-        for text in saved.iter().map(String::as_str).chain([FILE]) {
-            let (definition, mut options) = (Definition::parse("a", text).unwrap(), Options::new());
-            definition.fill(&mut options);
-            assert_eq!((definition.name.as_deref(), definition.mode), (Some("a"), Some(Mode::Rpc)));
+        for text in variants {
+            let definition = AgentDefinition::parse("a", &text).unwrap();
+            assert_eq!(definition.name.as_deref(), Some("a"));
+            assert_eq!(definition.mode, Some(Mode::Rpc));
+            let mut options = Options::new();
+            definition.apply_to(&mut options);
             assert_eq!(
                 options.into_values().collect::<Vec<_>>(),
                 ["m", "Review it.\n\n---\nWell.", "read,bash"]
             );
         }
         assert_eq!(
-            Definition::parse("a", "---\n---\nHi").unwrap(),
-            Definition::parse("a", "Hi").unwrap()
+            AgentDefinition::parse("a", "---\n---\nHi").unwrap(),
+            AgentDefinition::parse("a", "Hi").unwrap()
         );
     }
 
     #[test]
-    fn a_mistake_is_named() {
+    fn an_error_names_the_mistake() {
         for (text, cause) in [("---\nmodle: m\n---\n", "modle"), ("---\nmodel: m\n", "closing")] {
-            assert!(Definition::parse("a", text).unwrap_err().message.contains(cause), "{text}");
+            let error = AgentDefinition::parse("a", text).unwrap_err();
+            assert!(error.message.contains(cause), "{text}");
         }
     }
 }

@@ -1,18 +1,22 @@
-//! Commands that run beside a session's agent: their output, their input and their end.
+//! Commands and services that run beside a session's agent.
 //!
-//! An `order` says what to run, `running` follows it to its end and fills its `output`, and the
-//! `table` lists those of one sandbox.
+//! The `table` lists those of one sandbox. `spawn` starts one, and returns the `command` that
+//! clients use and the `monitor` that reads its pipes into its `output` until it exits.
 
+mod command;
+mod context;
+mod monitor;
 mod output;
 pub mod ports;
-mod running;
 mod service_log;
 mod shell;
+mod spawn;
 mod table;
 
 pub use self::{
-    output::{Ended, Piece, Reader, Reading, Stream},
-    running::{Exec, Site, Snapshot},
-    service_log::path as log_path,
-    table::{Execs, not_found},
+    command::{Exec, ExecInfo},
+    context::ExecContext,
+    output::{ExecExit, OutputEvent, OutputStream, ReadMode},
+    service_log::service_log_path,
+    table::{ExecTable, not_found},
 };

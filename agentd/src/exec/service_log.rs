@@ -1,4 +1,4 @@
-//! The file in a session's home that holds a service's output.
+//! The file in a session's private home that holds a service's output.
 
 use std::{
     io::{self, Write},
@@ -11,18 +11,21 @@ use cap_std::{
     fs::{Dir, File, OpenOptions, OpenOptionsExt},
 };
 
-const DIRECTORY: &str = ".agentd-logs";
-/// Past this size the log becomes `ID.log.1`, in place of the one before.
+const LOG_DIRECTORY: &str = ".agentd-logs";
+/// At this size the log is renamed to `ID.log.1`, which replaces any earlier file of that name.
 const MAX_LOG_BYTES: u64 = 8 << 20;
 
-pub fn path(home: &Path, id: &str) -> PathBuf {
-    home.join(DIRECTORY).join(format!("{id}.log"))
+/// Returns the path of the log of the service `id`.
+pub fn service_log_path(home: &Path, id: &str) -> PathBuf {
+    home.join(LOG_DIRECTORY).join(format!("{id}.log"))
 }
 
-/// The agent can write the home too, so all access is through a handle that cannot leave it.
+/// An open log. The agent can create links in the home, so every access goes through a directory
+/// handle that cannot lead out of it.
 pub struct ServiceLog {
     directory: Dir,
-    name: String,
+    file_name: String,
+    /// The user and group of `--run-as`, who must own the files.
     owner: Option<(u32, u32)>,
     file: File,
     length: u64,
@@ -31,35 +34,47 @@ pub struct ServiceLog {
 impl ServiceLog {
     pub fn open(home: &Path, id: &str, owner: Option<(u32, u32)>) -> io::Result<Self> {
         let home = Dir::open_ambient_dir(home, ambient_authority())?;
-        home.create_dir_all(DIRECTORY)?;
-        let directory = home.open_dir(DIRECTORY)?;
-        hand_over(&directory.open(".")?, owner)?;
-        let name = format!("{id}.log");
-        let file = append(&directory, &name, owner)?;
-        Ok(Self { length: file.metadata()?.len(), directory, name, owner, file })
+        home.create_dir_all(LOG_DIRECTORY)?;
+        let directory = home.open_dir(LOG_DIRECTORY)?;
+        set_owner(&directory.open(".")?, owner)?;
+        let file_name = format!("{id}.log");
+        let file = open_for_append(&directory, &file_name, owner)?;
+        let length = file.metadata()?.len();
+        Ok(Self { directory, file_name, owner, file, length })
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         if self.length >= MAX_LOG_BYTES {
-            // The agent may have removed it.
-            self.directory.rename(&self.name, &self.directory, format!("{}.1", self.name)).ok();
-            (self.file, self.length) = (append(&self.directory, &self.name, self.owner)?, 0);
+            self.rotate()?;
         }
         self.length += bytes.len() as u64;
         self.file.write_all(bytes)
     }
+
+    fn rotate(&mut self) -> io::Result<()> {
+        // The rename fails if the agent has removed the log, and a new log is needed either way.
+        let old_name = format!("{}.1", self.file_name);
+        self.directory.rename(&self.file_name, &self.directory, old_name).ok();
+        self.file = open_for_append(&self.directory, &self.file_name, self.owner)?;
+        self.length = 0;
+        Ok(())
+    }
 }
 
-fn append(directory: &Dir, name: &str, owner: Option<(u32, u32)>) -> io::Result<File> {
+fn open_for_append(directory: &Dir, name: &str, owner: Option<(u32, u32)>) -> io::Result<File> {
     let mut options = OpenOptions::new();
     options.append(true).create(true).custom_flags(nix::libc::O_NONBLOCK);
     let file = directory.open_with(name, &options)?;
     if !file.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    hand_over(&file, owner).map(|()| file)
+    set_owner(&file, owner)?;
+    Ok(file)
 }
 
-fn hand_over(file: &File, owner: Option<(u32, u32)>) -> io::Result<()> {
-    owner.map_or(Ok(()), |(uid, gid)| fchown(file, Some(uid), Some(gid)))
+fn set_owner(file: &File, owner: Option<(u32, u32)>) -> io::Result<()> {
+    match owner {
+        Some((uid, gid)) => fchown(file, Some(uid), Some(gid)),
+        None => Ok(()),
+    }
 }

@@ -1,6 +1,6 @@
-//! Runs a line in a shell, and remembers the directory in which it ends.
+//! Runs a line in a shell, and saves the directory in which the line ends for the next one.
 //!
-//! The shell itself writes that to a file in the session's home, so checkpoints carry it.
+//! The shell itself writes that directory to a file in the private home, so checkpoints include it.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -19,41 +19,61 @@ use crate::process::ProcessSpec;
 const DIRECTORY_FILE: &str = ".agentd-directory";
 const MAX_DIRECTORY_BYTES: u64 = 4096;
 
-/// Takes the file, the workspace and the line. A directory in the workspace is written relative to
-/// it, since a wake may move it. A line that stays put writes nothing, and so undoes no other's `cd`.
-const REMEMBER: &str = concat!(
+/// Runs the line `$3`, and at exit writes the working directory to the file `$1`.
+///
+/// A directory inside the workspace `$2` is written relative to it, because a wake may move the
+/// workspace. A line that does not change directory writes nothing, so that it cannot undo the `cd`
+/// of a line that ran at the same time.
+const SAVE_DIRECTORY_SCRIPT: &str = concat!(
     r#"_agentd_file=$1 _agentd_root=$2 _agentd_start=$PWD; "#,
     r#"trap '[ "$PWD" = "$_agentd_start" ] || { _agentd_end=${PWD%/}/.; "#,
     r#"printf %s "${_agentd_end#"$_agentd_root"/}" >|"$_agentd_file"; }' EXIT; "#,
     r#"eval "shift 3; $3""#,
 );
 
-/// Makes `command` run `line`. With a home and a workspace, its last directory is remembered.
-pub fn wrap(command: &mut ProcessSpec, line: &OsStr, remember: Option<(&Path, &Path)>) {
-    let path = command.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| &**path);
-    let has_bash = find_program("bash".as_ref(), path, &command.cwd).is_some();
-    command.program = if has_bash { "bash" } else { "/bin/sh" }.into();
-    let words: Vec<OsString> = match remember {
-        None => vec!["--".into(), line.into()],
-        Some((home, workspace)) => {
-            let (name, file) = (command.program.clone(), home.join(DIRECTORY_FILE));
-            vec![REMEMBER.into(), name.into(), file.into(), workspace.into(), line.into()]
-        }
-    };
-    command.args = ["-c".into()].into_iter().chain(words).collect();
+/// Returns `bash` if it is on the `PATH` of `process`, and otherwise `/bin/sh`.
+pub fn find_shell(process: &ProcessSpec) -> &'static str {
+    let path = process.env.iter().rfind(|(name, _)| name == "PATH");
+    let path = path.map(|(_, value)| value.as_os_str());
+    let has_bash = find_program("bash".as_ref(), path, &process.cwd).is_some();
+    if has_bash { "bash" } else { "/bin/sh" }
 }
 
-/// Where the last line ended: absolute, or relative to the workspace. It reads a file.
-pub fn last_directory(home: &Path) -> Option<PathBuf> {
+/// Returns the arguments that make a shell run `line`.
+pub fn arguments(line: &OsStr) -> Vec<OsString> {
+    vec!["-c".into(), "--".into(), line.into()]
+}
+
+/// Returns the arguments that make `shell` run `line`, and then save its working directory.
+pub fn arguments_saving_directory(
+    shell: &Path,
+    line: &OsStr,
+    home: &Path,
+    workspace: &Path,
+) -> Vec<OsString> {
+    vec![
+        "-c".into(),
+        SAVE_DIRECTORY_SCRIPT.into(),
+        shell.into(),
+        home.join(DIRECTORY_FILE).into(),
+        workspace.into(),
+        line.into(),
+    ]
+}
+
+/// Returns the directory in which the last line ended. It is absolute, or relative to the
+/// workspace. This function blocks.
+pub fn read_saved_directory(home: &Path) -> Option<PathBuf> {
     let home = Dir::open_ambient_dir(home, ambient_authority()).ok()?;
     let mut options = OpenOptions::new();
     options.read(true).custom_flags(nix::libc::O_NONBLOCK);
-    let mut text = String::new();
     let file = home.open_with(DIRECTORY_FILE, &options).ok()?;
-    file.take(MAX_DIRECTORY_BYTES).read_to_string(&mut text).ok()?;
-    Some(text).filter(|text| !text.is_empty()).map(PathBuf::from)
+    let mut directory = String::new();
+    file.take(MAX_DIRECTORY_BYTES).read_to_string(&mut directory).ok()?;
+    if directory.is_empty() { None } else { Some(directory.into()) }
 }
 
-pub fn forget_directory(home: &Path) {
+/// Makes the next line start in the agent's directory. This function blocks.
+pub fn clear_saved_directory(home: &Path) {
     std::fs::remove_file(home.join(DIRECTORY_FILE)).ok();
 }

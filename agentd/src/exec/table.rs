@@ -1,84 +1,99 @@
-//! The commands of one sandbox that run or have lately ended.
+//! The commands of one sandbox that are running or have recently ended.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use agentd_types::{ApiError, ErrorCode, ExecSpec, Result};
+use parking_lot::Mutex;
 use tracing::Instrument;
 
-use super::{Exec, Site};
+use super::{command::Exec, context::ExecContext, spawn::spawn};
 
 const MAX_RUNNING: usize = 128;
-/// How many commands are listed after their end, and how much output they keep in memory and on
-/// disk. Past any of these the oldest goes, unless it is the only one.
-const MAX_ENDED: (usize, u64, u64) = (64, 32 << 20, 2 << 30);
+/// The most commands that stay listed after they have ended.
+const MAX_ENDED: usize = 64;
+/// The most output that those commands keep in memory, all together.
+const MAX_ENDED_MEMORY_BYTES: u64 = 32 << 20;
+/// The most output that those commands keep on disk, all together.
+const MAX_ENDED_DISK_BYTES: u64 = 2 << 30;
+/// How much of an unknown id an error repeats.
+const MAX_SHOWN_ID_BYTES: usize = 80;
 
 #[derive(Default)]
-pub struct Execs {
-    /// Oldest first.
-    listed: Mutex<Vec<Arc<Exec>>>,
-    /// Keeps a retry from racing the first try. The spawner does one thing at a time in any case.
-    starting: tokio::sync::Mutex<()>,
+pub struct ExecTable {
+    /// The commands, oldest first.
+    execs: Mutex<Vec<Arc<Exec>>>,
+    /// Held during a start, so that a retry cannot race the first attempt. This costs no
+    /// concurrency, since the spawner starts one process at a time.
+    start_lock: tokio::sync::Mutex<()>,
 }
 
-impl Execs {
-    /// Starts a command, unless this is a retry. `before_end` is as in `Pump::run`. If the future is
-    /// dropped half-way, the process may run on unlisted.
+impl ExecTable {
+    /// Starts a command. If this is a retry, returns the command that the first attempt started.
+    ///
+    /// `on_exit` is called before any reader can see the exit, with true if the command ended only
+    /// because its sandbox did. If this future is dropped half-way, the process may run unlisted.
     pub async fn start(
         &self,
-        order: ExecSpec,
-        site: &Site<'_>,
-        before_end: impl FnOnce(bool) + Send + 'static,
+        spec: ExecSpec,
+        context: &ExecContext<'_>,
+        on_exit: impl FnOnce(bool) + Send + 'static,
     ) -> Result<Arc<Exec>> {
-        let _alone = self.starting.lock().await;
-        if let Ok(earlier) = self.get(&order.id) {
-            if earlier.order.program == order.program {
-                return Ok(earlier);
+        let _start_guard = self.start_lock.lock().await;
+        if let Ok(existing) = self.get(&spec.id) {
+            if existing.spec().program == spec.program {
+                return Ok(existing);
             }
-            let message = format!("the id {} belongs to another command", order.id);
+            let message = format!("the id {} belongs to another command", spec.id);
             return Err(ApiError::invalid(message, "Choose a new id."));
         }
-        let running = self.prune();
+        self.remove_oldest_ended();
+        let running = self.execs.lock().iter().filter(|exec| !exec.has_ended()).count();
         ApiError::check_limit("the number of running commands", running + 1, MAX_RUNNING)?;
-        let (exec, pump) = Exec::start(order, site).await?;
-        self.listed().push(exec.clone());
-        tokio::spawn(pump.run(before_end).in_current_span());
+        let (exec, monitor) = spawn(spec, context).await?;
+        self.execs.lock().push(exec.clone());
+        tokio::spawn(monitor.run(on_exit).in_current_span());
         Ok(exec)
     }
 
     pub fn get(&self, id: &str) -> Result<Arc<Exec>> {
-        self.listed().iter().find(|exec| exec.order.id == id).cloned().ok_or_else(|| not_found(id))
+        let found = self.execs.lock().iter().find(|exec| exec.spec().id == id).cloned();
+        found.ok_or_else(|| not_found(id))
     }
 
+    /// Returns the commands, oldest first.
     pub fn list(&self) -> Vec<Arc<Exec>> {
-        self.listed().clone()
+        self.execs.lock().clone()
     }
 
-    /// Forgets the oldest of those that have ended, and counts those that have not.
-    fn prune(&self) -> usize {
-        let mut listed = self.listed();
-        let (mut ended, mut memory, mut disk) = (0, 0, 0);
-        let mut running = 0;
-        listed.reverse();
-        listed.retain(|exec| {
+    /// Removes the oldest ended commands until the rest are within the limits, with room for the
+    /// command that is about to start. The newest ended command always stays.
+    fn remove_oldest_ended(&self) {
+        let mut ended = 0;
+        let mut memory_bytes = 0;
+        let mut disk_bytes = 0;
+        let mut execs = self.execs.lock();
+        execs.reverse();
+        execs.retain(|exec| {
             if !exec.has_ended() {
-                running += 1;
                 return true;
             }
             let size = exec.output().size();
-            (ended, memory, disk) = (ended + 1, memory + size.0, disk + size.1);
-            ended == 1 || (ended < MAX_ENDED.0 && memory <= MAX_ENDED.1 && disk <= MAX_ENDED.2)
+            ended += 1;
+            memory_bytes += size.memory_bytes;
+            disk_bytes += size.disk_bytes;
+            let is_within_limits = ended < MAX_ENDED
+                && memory_bytes <= MAX_ENDED_MEMORY_BYTES
+                && disk_bytes <= MAX_ENDED_DISK_BYTES;
+            ended == 1 || is_within_limits
         });
-        listed.reverse();
-        running
-    }
-
-    fn listed(&self) -> MutexGuard<'_, Vec<Arc<Exec>>> {
-        self.listed.lock().unwrap_or_else(PoisonError::into_inner)
+        execs.reverse();
     }
 }
 
+/// The error for an id that names no command.
 pub fn not_found(id: &str) -> ApiError {
-    let message = format!("the session has no command {:?}", &id[..id.floor_char_boundary(80)]);
+    let shown_id = &id[..id.floor_char_boundary(MAX_SHOWN_ID_BYTES)];
+    let message = format!("the session has no command {shown_id:?}");
     let fix = "`agentd exec list` shows those that run or have lately ended.";
     ApiError::new(ErrorCode::ExecNotFound, message, fix)
 }

@@ -1,4 +1,4 @@
-//! A patch, as `git diff` prints it.
+//! Streams a patch from `git diff`.
 
 use std::ffi::OsString;
 
@@ -8,16 +8,16 @@ use futures_util::{Stream, stream};
 use tokio::io::AsyncReadExt;
 
 use super::{
-    Location,
-    run::{Git, patiently, unreadable},
+    query::{GitQuery, stdout_read_error, with_query_timeout},
+    workspace_path::WorkspacePath,
 };
-use crate::exec::Site;
+use crate::exec::ExecContext;
 
-const PIECE_BYTES: usize = 64 << 10;
-/// For all the paths together, which must fit on a command line.
+const CHUNK_BYTES: usize = 64 << 10;
+/// The largest size of all the paths together, which must fit on a command line.
 const MAX_PATHS_BYTES: usize = 64 << 10;
-/// The format that `git apply` takes, whatever the repository's settings say.
-const ARGUMENTS: [&str; 7] = [
+/// These options give the format that `git apply` takes, whatever the repository's settings say.
+const DIFF_ARGUMENTS: [&str; 7] = [
     "diff",
     "--no-color",
     "--no-ext-diff",
@@ -27,50 +27,61 @@ const ARGUMENTS: [&str; 7] = [
     "--dst-prefix=b/",
 ];
 
-pub struct Comparison {
-    directory: Location,
+/// A client's request for a diff, checked and turned into git's arguments.
+pub struct DiffRequest {
+    directory: WorkspacePath,
     arguments: Vec<OsString>,
 }
 
-impl Comparison {
+impl DiffRequest {
     pub fn new(
-        directory: Location,
+        directory: WorkspacePath,
         staged: bool,
         revision: Option<String>,
-        paths: &[Location],
+        paths: &[WorkspacePath],
     ) -> Result<Self> {
         let size = paths.iter().map(|path| path.path().as_os_str().len() + 1).sum();
         ApiError::check_limit("the size of the paths in bytes", size, MAX_PATHS_BYTES)?;
-        if let Some(wrong) = revision.as_ref().filter(|it| it.starts_with('-') || it.contains('\0'))
-        {
-            let message = format!("{wrong:?} is not a revision");
-            return Err(ApiError::invalid(
-                message,
-                "Give a commit, or a range such as main..HEAD.",
-            ));
+
+        let mut arguments = Vec::from(DIFF_ARGUMENTS.map(OsString::from));
+        if staged {
+            arguments.push("--cached".into());
         }
-        let options = ARGUMENTS.into_iter().chain(staged.then_some("--cached"));
-        let words = options.chain(revision.as_deref()).chain(["--"]).map(OsString::from);
-        let arguments = words.chain(paths.iter().map(|path| path.path().into())).collect();
+        if let Some(revision) = revision {
+            if revision.starts_with('-') || revision.contains('\0') {
+                let message = format!("{revision:?} is not a revision");
+                let fix = "Give a commit, or a range such as main..HEAD.";
+                return Err(ApiError::invalid(message, fix));
+            }
+            arguments.push(revision.into());
+        }
+        arguments.push("--".into());
+        arguments.extend(paths.iter().map(|path| path.path().into()));
         Ok(Self { directory, arguments })
     }
 
-    /// Git writes only as fast as the stream is read.
-    pub async fn run(self, site: &Site<'_>) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
-        let Self { directory, arguments } = self;
-        let git = patiently(async {
-            // Outside a repository, `git diff` would compare two paths with each other.
-            let check = vec!["rev-parse".into(), "--git-dir".into()];
-            Git::look(site, &directory, check).await?.finish(&directory).await?;
-            Git::look(site, &directory, arguments).await
-        });
-        Ok(stream::try_unfold((git.await?, directory), |(mut git, directory)| {
-            patiently(async move {
-                let mut piece = BytesMut::with_capacity(PIECE_BYTES);
-                if git.stdout.read_buf(&mut piece).await.map_err(unreadable)? == 0 {
-                    return git.finish(&directory).await.map(|()| None);
+    /// Starts git and returns the patch. Git writes only as fast as the stream is read.
+    pub async fn run(
+        self,
+        context: &ExecContext<'_>,
+    ) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
+        let diff = with_query_timeout(async {
+            // Outside a repository `git diff` would compare two paths with each other, so check
+            // first that there is one.
+            let find_repository = vec!["rev-parse".into(), "--git-dir".into()];
+            GitQuery::start(context, &self.directory, find_repository).await?.finish().await?;
+            GitQuery::start(context, &self.directory, self.arguments).await
+        })
+        .await?;
+        Ok(stream::try_unfold(diff, |mut diff| {
+            with_query_timeout(async move {
+                let mut chunk = BytesMut::with_capacity(CHUNK_BYTES);
+                let length = diff.stdout().read_buf(&mut chunk).await.map_err(stdout_read_error)?;
+                if length == 0 {
+                    diff.finish().await?;
+                    return Ok(None);
                 }
-                Ok(Some((piece.freeze(), (git, directory))))
+                Ok(Some((chunk.freeze(), diff)))
             })
         }))
     }

@@ -1,17 +1,22 @@
-//! Git in a session's sandbox. It is never run outside one: a repository's settings can name programs.
+//! Runs git in a session's sandbox: clone, status and diff.
+//!
+//! Git never runs outside a sandbox, because a repository's settings can name programs to execute.
 
 mod clone;
+mod clone_request;
 mod diff;
-mod location;
+mod process;
+mod query;
 mod remote;
-mod run;
 mod status;
+mod stderr;
+mod workspace_path;
 
 pub use self::{
-    clone::{CLONE_TIMEOUT, Cloning},
-    diff::Comparison,
-    location::Location,
-    remote::{Remote, variable},
-    run::last_words,
-    status::{Change, Entry, Status},
+    clone::run_clone,
+    clone_request::CloneRequest,
+    diff::DiffRequest,
+    remote::{Remote, env_value},
+    status::{FileChange, GitStatus, StatusEntry},
+    workspace_path::WorkspacePath,
 };

@@ -1,24 +1,25 @@
-//! A repository to clone: its URL, its token, and why a clone of it failed.
+//! A repository to clone: its URL, its branch, and how git authenticates to it.
 
 use std::{ffi::OsString, path::Path};
 
-use agentd_types::{ApiError, ErrorCode, Result};
+use agentd_types::{ApiError, Result};
 use base64::{Engine, engine::general_purpose::STANDARD};
 
-use super::run::cause;
-
 const MAX_URL_BYTES: usize = 4096;
-/// The first is for any host, the others only for the daemon's git host.
-const TOKEN_VARIABLES: [&str; 3] = ["AGENTD_GIT_TOKEN", "GITHUB_TOKEN", "GH_TOKEN"];
+/// The variable whose token is sent to any host.
+const TOKEN_VARIABLE: &str = "AGENTD_GIT_TOKEN";
+/// The variables whose tokens are sent only to the daemon's `--git-host`.
+const GIT_HOST_TOKEN_VARIABLES: [&str; 2] = ["GITHUB_TOKEN", "GH_TOKEN"];
 
 pub struct Remote {
     url: String,
     branch: Option<String>,
-    /// It is on the daemon's git host.
-    is_at_home: bool,
+    /// The repository is on the daemon's `--git-host`.
+    is_on_git_host: bool,
 }
 
 impl Remote {
+    /// `given` is a URL, a path, or `OWNER/NAME` for a repository on `git_host`.
     pub fn new(given: &str, branch: Option<String>, git_host: &str) -> Result<Self> {
         ApiError::check_limit("the length of the repository's URL", given.len(), MAX_URL_BYTES)?;
         let has_control = |text: &str| text.contains(char::is_control);
@@ -26,87 +27,97 @@ impl Remote {
             let message = "the repository is empty, or it or the branch holds a control character";
             return Err(ApiError::invalid(message, "Give a URL, a path or OWNER/NAME."));
         }
-        let authority = given.split_once("://").and_then(|(_, rest)| rest.split('/').next());
-        let is_http = given.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("http"));
-        let user = authority.and_then(|authority| Some(authority.rsplit_once('@')?.0));
-        if user.is_some_and(|user| is_http || user.contains(':')) {
+        if has_credentials(given) {
             let message =
                 "the repository's URL holds credentials, which git would store in the workspace";
             return Err(ApiError::invalid(message, "Take them out, and set AGENTD_GIT_TOKEN."));
         }
         let scheme = if git_host.contains("://") { "" } else { "https://" };
-        let home = format!("{scheme}{}/", git_host.trim_end_matches('/'));
-        let is_short =
+        let git_host_url = format!("{scheme}{}/", git_host.trim_end_matches('/'));
+        let is_owner_and_name =
             !given.contains(':') && !given.starts_with(['/', '.']) && given.contains('/');
-        let url = if is_short { format!("{home}{given}") } else { given.to_owned() };
-        Ok(Self { is_at_home: url.starts_with(&home), url, branch })
+        let url =
+            if is_owner_and_name { format!("{git_host_url}{given}") } else { given.to_owned() };
+        Ok(Self { is_on_git_host: url.starts_with(&git_host_url), url, branch })
     }
 
-    /// Its directory, if it is on this machine.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The branch or tag to check out. None stands for the repository's default branch.
+    pub fn branch(&self) -> Option<&str> {
+        self.branch.as_deref()
+    }
+
+    /// The repository's directory, if it is given as an absolute path on this machine.
     pub fn local_path(&self) -> Option<&Path> {
-        Some(Path::new(self.url.strip_prefix("file://").unwrap_or(&self.url)))
-            .filter(|path| path.is_absolute())
+        let path = Path::new(self.url.strip_prefix("file://").unwrap_or(&self.url));
+        path.is_absolute().then_some(path)
     }
 
-    /// The name that git would give its directory.
-    pub fn name(&self) -> &str {
+    /// The name that git would give the directory of a clone.
+    pub fn directory_name(&self) -> &str {
         let path = self.url.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
         path.rsplit(['/', ':']).next().unwrap_or(path)
     }
 
-    /// The arguments of git that clone it into `directory`.
-    pub fn arguments(&self, depth: Option<u32>, directory: &str) -> Vec<OsString> {
-        let options = ["clone", "--quiet", "--no-hardlinks"].map(String::from).into_iter();
-        let options = options
-            .chain(self.branch.iter().map(|branch| format!("--branch={branch}")))
-            // Git ignores the depth when it copies a local repository's files.
-            .chain(depth.into_iter().flat_map(|n| [format!("--depth={n}"), "--no-local".into()]));
-        let operands = ["--", &self.url, directory].map(String::from);
-        options.chain(operands).map(OsString::from).collect()
+    /// Returns the arguments that make git clone the repository into `directory`.
+    pub fn clone_arguments(&self, depth: Option<u32>, directory: &str) -> Vec<OsString> {
+        let mut arguments = Vec::from(["clone", "--quiet", "--no-hardlinks"].map(OsString::from));
+        if let Some(branch) = &self.branch {
+            arguments.push(format!("--branch={branch}").into());
+        }
+        if let Some(depth) = depth {
+            arguments.push(format!("--depth={depth}").into());
+            // Git would otherwise copy a local repository's files, and ignore the depth.
+            arguments.push("--no-local".into());
+        }
+        arguments.extend(["--", &self.url, directory].map(OsString::from));
+        arguments
     }
 
-    /// The first token that `lookup` has for this host.
+    /// Returns the first token that may be sent to this host. `lookup` gives a variable's value.
     pub fn find_token(&self, lookup: impl Fn(&str) -> Option<String>) -> Option<String> {
-        let names = &TOKEN_VARIABLES[..if self.is_at_home { 3 } else { 1 }];
-        names.iter().find_map(|name| lookup(name).filter(|token| !token.is_empty()))
+        let mut names = vec![TOKEN_VARIABLE];
+        if self.is_on_git_host {
+            names.extend(GIT_HOST_TOKEN_VARIABLES);
+        }
+        names.into_iter().filter_map(lookup).find(|token| !token.is_empty())
     }
 
-    /// Sets up git's environment. The token goes in a variable, as a header for this URL alone, so
-    /// that no file or argument has it.
+    /// Adds to `env` the variables that make git use `token` and never prompt. The token becomes an
+    /// HTTP header for this URL only. It is passed in a variable, so no file or argument holds it.
     pub fn authorize(&self, env: &mut Vec<(OsString, OsString)>, token: Option<String>) {
-        // The session may have settings of its own in such variables.
-        let count = variable(env, "GIT_CONFIG_COUNT").and_then(|count| count.parse::<u16>().ok());
+        // The session may already pass git settings of its own in `GIT_CONFIG_*`, so add to those.
+        let count = env_value(env, "GIT_CONFIG_COUNT").and_then(|count| count.parse::<u16>().ok());
         let index = u32::from(count.unwrap_or(0));
         let mut set = |name: &str, value: &str| env.push((name.into(), value.into()));
         set("GIT_TERMINAL_PROMPT", "0");
         set("LC_ALL", "C");
         if let Some(token) = token {
             let credentials = STANDARD.encode(format!("x-access-token:{}", token.trim()));
+            let header = format!("Authorization: Basic {credentials}");
             set("GIT_CONFIG_COUNT", &(index + 1).to_string());
             set(&format!("GIT_CONFIG_KEY_{index}"), &format!("http.{}.extraHeader", self.url));
-            set(
-                &format!("GIT_CONFIG_VALUE_{index}"),
-                &format!("Authorization: Basic {credentials}"),
-            );
+            set(&format!("GIT_CONFIG_VALUE_{index}"), &header);
         }
-    }
-
-    pub fn explain(&self, stderr: &str) -> ApiError {
-        let url = &self.url;
-        if let Some(branch) = self.branch.as_ref().filter(|_| stderr.contains("Remote branch")) {
-            let message = format!("{url} has no branch {branch:?}");
-            let fix = "Check --branch, or leave it out for the default one.";
-            return ApiError::new(ErrorCode::BranchNotFound, message, fix);
-        }
-        let message = format!("cannot clone {url}: {}", cause(stderr));
-        let fix = "Check its name, and for a private one set AGENTD_GIT_TOKEN.";
-        ApiError::new(ErrorCode::RepositoryInaccessible, message, fix)
     }
 }
 
-/// The value that `name` has in a command's environment.
-pub fn variable(env: &[(OsString, OsString)], name: &str) -> Option<String> {
-    env.iter().rfind(|(set, _)| set == name)?.1.to_str().map(String::from)
+/// Whether `url` holds a password, or an HTTP user name, which is often a token.
+fn has_credentials(url: &str) -> bool {
+    let Some((_, after_scheme)) = url.split_once("://") else { return false };
+    let authority = after_scheme.split('/').next().unwrap_or_default();
+    let Some((user_info, _)) = authority.rsplit_once('@') else { return false };
+    let is_http = url.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("http"));
+    is_http || user_info.contains(':')
+}
+
+/// Returns the value of the variable `name` in a process's environment. The last entry wins.
+pub fn env_value(env: &[(OsString, OsString)], name: &str) -> Option<String> {
+    let (_, value) = env.iter().rfind(|(entry_name, _)| entry_name == name)?;
+    value.to_str().map(String::from)
 }
 
 #[cfg(test)]
@@ -114,10 +125,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_url_gives_a_name_and_holds_no_password() {
+    fn a_url_gives_a_directory_name_and_may_hold_no_password() {
         let remote = |url| Remote::new(url, None, "example.com");
         for url in ["o/n", "https://h/o/n.git/", "git@h:n.git", "ssh://git@h/n", "/srv/n/.git"] {
-            assert_eq!(remote(url).unwrap().name(), "n", "{url}");
+            assert_eq!(remote(url).unwrap().directory_name(), "n", "{url}");
         }
         for url in ["https://token@h/n", "HTTP://u:p@h/n", "ftp://u:p@h/n", "", "a\nb"] {
             assert!(remote(url).is_err(), "{url}");

@@ -1,4 +1,4 @@
-//! The state of a repository, from `git status --porcelain=v2`.
+//! Reads the state of a repository from `git status --porcelain=v2`.
 
 use std::ffi::OsString;
 
@@ -6,16 +6,16 @@ use agentd_types::Result;
 use tokio::io::AsyncReadExt;
 
 use super::{
-    Location,
-    run::{Git, patiently, unreadable},
+    query::{GitQuery, stdout_read_error, with_query_timeout},
+    workspace_path::WorkspacePath,
 };
-use crate::exec::Site;
+use crate::exec::ExecContext;
 
 const MAX_ENTRIES: usize = 10_000;
-/// How much of git's output is read. It keeps the reply within one message.
+/// How much of git's output is read. This keeps the reply within one gRPC message.
 const MAX_OUTPUT_BYTES: usize = 2 << 20;
-/// Each option overrides a setting that would change the answer.
-const ARGUMENTS: [&str; 7] = [
+/// The last three options override repository settings that would change the answer.
+const STATUS_ARGUMENTS: [&str; 7] = [
     "status",
     "--porcelain=v2",
     "-z",
@@ -26,30 +26,38 @@ const ARGUMENTS: [&str; 7] = [
 ];
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Status {
+pub struct GitStatus {
+    /// None if `HEAD` is detached.
     pub branch: Option<String>,
+    /// None before the first commit.
     pub commit: Option<String>,
     pub upstream: Option<String>,
+    /// How many commits the branch has that its upstream lacks.
     pub ahead: u32,
+    /// How many commits the upstream has that the branch lacks.
     pub behind: u32,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<StatusEntry>,
+    /// Some entries were left out because of a limit.
     pub truncated: bool,
 }
 
+/// A path that is changed or untracked.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Entry {
+pub struct StatusEntry {
     pub path: Vec<u8>,
+    /// The path that the file was renamed or copied from.
     pub original_path: Option<Vec<u8>>,
-    /// In a conflict, what our side did.
-    pub staged: Option<Change>,
-    /// In a conflict, what their side did.
-    pub unstaged: Option<Change>,
+    /// The change in the index. In a conflict, this is what our side did.
+    pub staged: Option<FileChange>,
+    /// The change in the working tree. In a conflict, this is what their side did.
+    pub unstaged: Option<FileChange>,
     pub conflicted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Change {
+pub enum FileChange {
     Modified,
+    /// A file became a link or a submodule, or the reverse.
     TypeChanged,
     Added,
     Deleted,
@@ -58,89 +66,112 @@ pub enum Change {
     Untracked,
 }
 
-impl Status {
-    pub async fn of(site: &Site<'_>, directory: &Location) -> Result<Self> {
-        patiently(async {
-            let mut git = Git::look(site, directory, ARGUMENTS.map(OsString::from).into()).await?;
+impl GitStatus {
+    /// Returns the status of the repository that holds `directory`.
+    pub async fn read(context: &ExecContext<'_>, directory: &WorkspacePath) -> Result<Self> {
+        with_query_timeout(async {
+            let arguments = STATUS_ARGUMENTS.map(OsString::from).into();
+            let mut query = GitQuery::start(context, directory, arguments).await?;
             let mut output = Vec::new();
-            let mut stdout = (&mut git.stdout).take(MAX_OUTPUT_BYTES as u64 + 1);
-            stdout.read_to_end(&mut output).await.map_err(unreadable)?;
-            let is_cut = output.len() > MAX_OUTPUT_BYTES;
-            if !is_cut {
-                git.finish(directory).await?;
+            let mut stdout = query.stdout().take(MAX_OUTPUT_BYTES as u64 + 1);
+            stdout.read_to_end(&mut output).await.map_err(stdout_read_error)?;
+            let is_output_truncated = output.len() > MAX_OUTPUT_BYTES;
+            if !is_output_truncated {
+                query.finish().await?;
             }
-            let status = Self::parse(&output);
-            Ok(Self { truncated: status.truncated || is_cut, ..status })
+            let mut status = Self::parse(&output);
+            status.truncated |= is_output_truncated;
+            Ok(status)
         })
         .await
     }
 
-    /// Skips a record that is cut short or of an unknown kind.
+    /// Each record ends with a NUL. An incomplete record, or one of an unknown kind, is skipped.
     fn parse(output: &[u8]) -> Self {
         let mut status = Self::default();
         let records = output.split_inclusive(|&byte| byte == 0);
         let mut records = records.filter_map(|record| record.strip_suffix(b"\0"));
         while let Some(record) = records.next() {
             if let Some(header) = record.strip_prefix(b"# branch.") {
-                status.read_header(&String::from_utf8_lossy(header));
+                status.apply_branch_header(&String::from_utf8_lossy(header));
             } else if status.entries.len() < MAX_ENTRIES {
-                status.entries.extend(Entry::parse(record, &mut records));
+                status.entries.extend(StatusEntry::parse(record, &mut records));
             } else {
-                return Self { truncated: true, ..status };
+                status.truncated = true;
+                break;
             }
         }
         status
     }
 
-    fn read_header(&mut self, header: &str) {
+    fn apply_branch_header(&mut self, header: &str) {
         match header.split_once(' ') {
             Some(("oid", "(initial)") | ("head", "(detached)")) => {}
             Some(("oid", id)) => self.commit = Some(id.into()),
             Some(("head", name)) => self.branch = Some(name.into()),
             Some(("upstream", name)) => self.upstream = Some(name.into()),
             Some(("ab", counts)) => {
+                // The counts have the form `+AHEAD -BEHIND`.
                 let (ahead, behind) = counts.split_once(" -").unwrap_or_default();
-                [self.ahead, self.behind] = [ahead, behind].map(|count| count.parse().unwrap_or(0));
+                self.ahead = ahead.parse().unwrap_or(0);
+                self.behind = behind.parse().unwrap_or(0);
             }
             _ => {}
         }
     }
 }
 
-impl Entry {
-    /// A rename's other path is the next of the records.
-    fn parse<'a>(record: &[u8], records: &mut impl Iterator<Item = &'a [u8]>) -> Option<Self> {
-        let (fields_before_path, [staged, unstaged]) = match *record {
-            [b'?', ..] => (1, [b'.', b'?']),
-            [b'1', _, x, y, ..] => (8, [x, y]),
-            [b'2', _, x, y, ..] => (9, [x, y]),
-            [b'u', _, x, y, ..] => (10, [x, y]),
+impl StatusEntry {
+    /// Parses `record`. A rename or a copy also takes its original path from `later_records`.
+    fn parse<'a>(
+        record: &[u8],
+        later_records: &mut impl Iterator<Item = &'a [u8]>,
+    ) -> Option<Self> {
+        const UNTRACKED: u8 = b'?';
+        const CHANGED: u8 = b'1';
+        const RENAMED_OR_COPIED: u8 = b'2';
+        const UNMERGED: u8 = b'u';
+
+        let record_type = *record.first()?;
+        let fields_before_path = match record_type {
+            UNTRACKED => 1,
+            CHANGED => 8,
+            RENAMED_OR_COPIED => 9,
+            UNMERGED => 10,
             _ => return None,
         };
-        let path =
-            record.splitn(fields_before_path + 1, |&it| it == b' ').nth(fields_before_path)?;
-        Some(Self {
-            path: path.into(),
-            original_path: if record[0] == b'2' { Some(records.next()?.into()) } else { None },
-            staged: Change::parse(staged),
-            unstaged: Change::parse(unstaged),
-            conflicted: record[0] == b'u',
-        })
+        let mut fields = record.splitn(fields_before_path + 1, |&byte| byte == b' ');
+        let mut entry = Self {
+            path: fields.nth(fields_before_path)?.into(),
+            conflicted: record_type == UNMERGED,
+            ..Self::default()
+        };
+        if record_type == UNTRACKED {
+            entry.unstaged = Some(FileChange::Untracked);
+        } else {
+            // The second field has one letter for the index and one for the working tree.
+            entry.staged = FileChange::from_letter(*record.get(2)?);
+            entry.unstaged = FileChange::from_letter(*record.get(3)?);
+        }
+        if record_type == RENAMED_OR_COPIED {
+            entry.original_path = Some(later_records.next()?.into());
+        }
+        Some(entry)
     }
 }
 
-impl Change {
-    fn parse(letter: u8) -> Option<Self> {
-        Some(match letter {
-            b'M' | b'U' => Self::Modified,
-            b'T' => Self::TypeChanged,
-            b'A' => Self::Added,
-            b'D' => Self::Deleted,
-            b'R' => Self::Renamed,
-            b'C' => Self::Copied,
-            b'?' => Self::Untracked,
-            _ => return None,
-        })
+impl FileChange {
+    /// Returns None for `.`, which means that there is no change.
+    fn from_letter(letter: u8) -> Option<Self> {
+        match letter {
+            b'M' | b'U' => Some(Self::Modified),
+            b'T' => Some(Self::TypeChanged),
+            b'A' => Some(Self::Added),
+            b'D' => Some(Self::Deleted),
+            b'R' => Some(Self::Renamed),
+            b'C' => Some(Self::Copied),
+            _ => None,
+        }
     }
 }
 
@@ -149,23 +180,26 @@ mod tests {
     use super::*;
 
     #[test]
-    fn output_that_is_cut_anywhere_gives_only_whole_entries() {
+    fn output_that_is_truncated_anywhere_gives_only_whole_entries() {
         let output = b"# branch.oid (initial)\0# branch.head (detached)\0\
             2 R. N... 1 1 1 a a R100 new name\0? old\0? # branch.head x\0";
-        let whole = Status::parse(output);
-        assert_eq!((&whole.branch, &whole.commit, whole.entries.len()), (&None, &None, 2));
+        let whole = GitStatus::parse(output);
+        assert_eq!(whole.branch, None);
+        assert_eq!(whole.commit, None);
+        assert_eq!(whole.entries.len(), 2);
         assert_eq!(whole.entries[0].path, b"new name");
         assert_eq!(whole.entries[0].original_path.as_deref(), Some(&b"? old"[..]));
         for length in 0..output.len() {
-            assert!(whole.entries.starts_with(&Status::parse(&output[..length]).entries));
+            assert!(whole.entries.starts_with(&GitStatus::parse(&output[..length]).entries));
         }
     }
 
     #[test]
-    fn entries_past_the_limit_are_left_out_and_that_is_said() {
-        let parse = |count| Status::parse(&b"? a\0".repeat(count));
+    fn entries_past_the_limit_are_left_out_and_the_status_is_marked_truncated() {
+        let parse = |count| GitStatus::parse(&b"? a\0".repeat(count));
         assert!(!parse(MAX_ENTRIES).truncated);
-        let over = parse(MAX_ENTRIES + 1);
-        assert!(over.truncated && over.entries.len() == MAX_ENTRIES);
+        let over_limit = parse(MAX_ENTRIES + 1);
+        assert!(over_limit.truncated);
+        assert_eq!(over_limit.entries.len(), MAX_ENTRIES);
     }
 }

@@ -56,7 +56,7 @@ pub fn run(config: Config) -> Result<()> {
     let state = StateDir::lock(&config.state_dir)?;
     let tokens = Tokens::open(&config)?;
     let tls = Tls::open(&config.args)?;
-    let profiles = Profiles::load(config.args.profiles_dir.as_deref())?;
+    let profiles = crate::profiles::load(config.args.profiles_dir.as_deref())?;
     let key = config.key_file.as_ref().map(EncryptionKey::from_file).transpose()?;
     let runtime = tokio::runtime::Runtime::new().map_err(internal("start the async runtime"))?;
     let served = runtime.block_on(serve(config, state, tokens, tls, profiles, key));

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Status, error::Error, tenure::Tenure};
 use crate::{
-    exec::{Exec, Execs, Site},
+    exec::{Exec, ExecContext, ExecTable},
     process::{self, Sandbox, Terminal},
 };
 
@@ -29,7 +29,7 @@ pub struct Live {
     pub owner: Option<(u32, u32)>,
     /// The policy's `--write` paths.
     pub writable: Vec<PathBuf>,
-    pub execs: Execs,
+    pub execs: ExecTable,
     /// Cancelled just before the sandbox is swept.
     pub ended: CancellationToken,
     /// The agent's own, whose variables and directory other processes start from.
@@ -60,7 +60,7 @@ impl Live {
             private: tenure.places.private.clone(),
             owner: sandbox.owner(),
             writable: tenure.spec.policy.write.clone(),
-            execs: Execs::default(),
+            execs: ExecTable::default(),
             ended: CancellationToken::new(),
             knows_since: tenure.swept_by,
             status: tenure.status.clone(),
@@ -72,9 +72,9 @@ impl Live {
         }
     }
 
-    pub fn site(&self) -> Site<'_> {
+    pub fn site(&self) -> ExecContext<'_> {
         let Self { sandbox, agent, workspace, home, private, ended, .. } = self;
-        Site { sandbox, agent, workspace, home, private, ended }
+        ExecContext { sandbox, agent, workspace, home, private_dir: private, sandbox_ended: ended }
     }
 
     /// A service that ends by itself is not started again.

@@ -1,31 +1,37 @@
-//! Values taken from an agent's output and kept with each checkpoint. The private home's path may
-//! differ at every wake, so a path inside it is stored without it.
+//! Stores and reads captures, the values that rules save from an agent's output.
+//!
+//! The private home may be at another path after each wake, so a path inside it is stored relative
+//! to it.
 
 use std::{ffi::OsString, path::Path};
 
 use agentd_types::ResumeState;
 
-/// The longest value that is kept: any path fits.
+/// The longest value that is stored. Any path fits.
 const MAX_CAPTURE_BYTES: usize = 16 * 1024;
-const IN_HOME: &str = "{home}/";
+/// Stands for the private home at the start of a stored path.
+const HOME_PREFIX: &str = "{home}/";
 
-/// Keeps `value`. One that is empty or too long leaves the name unset.
-pub(super) fn store(captures: &mut ResumeState, name: &str, value: String, home: &Path) {
+/// Stores `value` under `name`. A value that is empty or too long unsets the name.
+pub fn set(captures: &mut ResumeState, name: &str, value: String, home: &Path) {
     if value.is_empty() || value.len() > MAX_CAPTURE_BYTES {
         captures.remove(name);
         return;
     }
     let portable = match Path::new(&value).strip_prefix(home) {
-        Ok(relative) => format!("{IN_HOME}{}", relative.display()),
+        Ok(relative) => format!("{HOME_PREFIX}{}", relative.display()),
         Err(_) => value,
     };
     captures.insert(name.to_owned(), portable);
 }
 
-/// The value as an agent that lives in `home` knows it.
-pub(super) fn recall(captures: &ResumeState, name: &str, home: &Path) -> Option<OsString> {
+/// Returns the value of `name` for an agent whose private home is `home`.
+pub fn get(captures: &ResumeState, name: &str, home: &Path) -> Option<OsString> {
     let value = captures.get(name)?;
-    Some(value.strip_prefix(IN_HOME).map_or_else(|| value.into(), |rest| home.join(rest).into()))
+    match value.strip_prefix(HOME_PREFIX) {
+        Some(relative) => Some(home.join(relative).into()),
+        None => Some(value.into()),
+    }
 }
 
 #[cfg(test)]
@@ -36,7 +42,7 @@ mod tests {
     fn a_value_past_the_limit_unsets_its_name() {
         let mut captures = ResumeState::new();
         for (length, is_kept) in [(MAX_CAPTURE_BYTES, true), (MAX_CAPTURE_BYTES + 1, false)] {
-            store(&mut captures, "name", "x".repeat(length), Path::new("/home"));
+            set(&mut captures, "name", "x".repeat(length), Path::new("/home"));
             assert_eq!(captures.contains_key("name"), is_kept);
         }
     }

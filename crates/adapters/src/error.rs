@@ -1,14 +1,10 @@
 //! Why a profile could not be loaded or used.
 
-use std::{io, path::PathBuf};
+use agentd_types::{ApiError, ErrorCode, Mode};
 
-use agentd_types::{ApiError, Mode};
-
-/// A failure to load a profile, or to start an agent with it.
+/// A failure to load a profile, or to build a command line with it.
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot read {path:?}: {source}")]
-    Unreadable { path: PathBuf, source: io::Error },
+pub enum ProfileError {
     #[error("the profile {profile:?} is invalid: {reason}")]
     Invalid { profile: String, reason: String },
     #[error("there is no profile {name:?}; the profiles are {}", known.join(", "))]
@@ -24,29 +20,29 @@ pub enum Error {
     #[error("the profile {profile:?} needs a command to run")]
     CommandMissing { profile: String },
     #[error("the profile {profile:?} runs its own program and takes no command")]
-    CommandRefused { profile: String },
-    #[error("{program:?} is version {found}, and the profile needs {needed} or later")]
-    TooOld { program: PathBuf, found: String, needed: String, advice: String },
+    CommandNotAllowed { profile: String },
     #[error("the profile {profile:?} needs the value {name:?}, which the agent never reported")]
     CaptureMissing { profile: String, name: String },
-    #[error("cannot write {path:?} in the session's home, where links are not followed: {source}")]
-    Unwritable { path: PathBuf, source: io::Error },
 }
 
-impl Error {
-    /// The stable code that clients see.
-    pub fn code(&self) -> &'static str {
+impl ProfileError {
+    /// Makes an [`Invalid`](Self::Invalid) error whose reason fits on one line.
+    pub fn invalid(profile: &str, reason: &str) -> Self {
+        let reason = reason.trim_end().replace(char::is_control, " ");
+        Self::Invalid { profile: profile.to_owned(), reason }
+    }
+
+    fn code(&self) -> ErrorCode {
         match self {
-            Self::ValueTooLong { .. } => "LIMIT_EXCEEDED",
-            Self::CaptureMissing { .. } | Self::Unwritable { .. } => "RESUME_FAILED",
-            _ => "INVALID_ARGUMENT",
+            Self::ValueTooLong { .. } => ErrorCode::LimitExceeded,
+            Self::CaptureMissing { .. } => ErrorCode::ResumeFailed,
+            _ => ErrorCode::InvalidArgument,
         }
     }
 
-    /// What the user can do about it.
-    pub fn fix(&self) -> String {
+    /// What the user can do about the error.
+    fn fix(&self) -> String {
         match self {
-            Self::Unreadable { .. } => "Make it readable by the daemon, or remove it.".into(),
             Self::Invalid { .. } => {
                 "Correct the file; docs/reference/profiles.md gives the format.".into()
             }
@@ -58,18 +54,16 @@ impl Error {
             Self::ValueTooLong { .. } => "Shorten it, or put the text in the workspace.".into(),
             Self::ValueWithNul { option } => format!("Give --{option} plain text."),
             Self::CommandMissing { .. } => "Put the command after `--`.".into(),
-            Self::CommandRefused { .. } => "Leave out the command, or use --profile plain.".into(),
-            Self::TooOld { advice, .. } => advice.clone(),
-            Self::CaptureMissing { .. } => "Check the profile's rule that captures it.".into(),
-            Self::Unwritable { .. } => {
-                "Free some disk space, or restore a checkpoint with no link on that path.".into()
+            Self::CommandNotAllowed { .. } => {
+                "Leave out the command, or use --profile plain.".into()
             }
+            Self::CaptureMissing { .. } => "Check the profile's rule that captures it.".into(),
         }
     }
 }
 
-impl From<Error> for ApiError {
-    fn from(error: Error) -> Self {
-        Self::from_library(error.code(), &error, error.fix())
+impl From<ProfileError> for ApiError {
+    fn from(error: ProfileError) -> Self {
+        Self::new(error.code(), &error, error.fix())
     }
 }

@@ -1,46 +1,49 @@
-//! Puts lines back together from the pieces in which they arrive.
+//! Reassembles lines from a byte stream whose reads may end anywhere.
 
-use std::borrow::Cow;
-use std::mem;
+use std::{borrow::Cow, mem};
 
-/// The longest line that rules see.
-pub(super) const MAX_LINE_BYTES: usize = 64 * 1024 * 1024;
+/// The longest line that an adapter interprets.
+pub const MAX_LINE_BYTES: usize = 64 * 1024 * 1024;
 
-/// Cuts `bytes` after each LF. Only the last piece can lack one.
-pub(super) fn pieces(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+/// Splits `bytes` after each LF. Only the last fragment can lack one.
+pub fn fragments(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
-        let end = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |at| at + 1);
-        bytes.split_off(..end).filter(|piece| !piece.is_empty())
+        let end = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |index| index + 1);
+        bytes.split_off(..end).filter(|fragment| !fragment.is_empty())
     })
 }
 
-/// The line that is still arriving.
+/// Holds the start of a line until its end arrives.
 #[derive(Debug, Default)]
-pub(super) struct Line {
-    start: Vec<u8>,
-    too_long: bool,
+pub struct LineBuffer {
+    partial: Vec<u8>,
+    is_too_long: bool,
 }
 
-impl Line {
-    /// Adds one of [`pieces`], and returns the line if that ends it. One over the limit is empty.
-    pub fn push<'a>(&mut self, piece: &'a [u8]) -> Option<Cow<'a, [u8]>> {
-        let end = piece.strip_suffix(b"\n");
-        let text = end.unwrap_or(piece);
-        if self.too_long || self.start.len() + text.len() > MAX_LINE_BYTES {
-            *self = Self { start: Vec::new(), too_long: true };
-        } else if end.is_some() && self.start.is_empty() {
+impl LineBuffer {
+    /// Adds one of the [`fragments`]. If that completes the line, returns the line without its LF.
+    /// A line longer than [`MAX_LINE_BYTES`] is returned as an empty one.
+    pub fn push<'a>(&mut self, fragment: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+        let ends_line = fragment.ends_with(b"\n");
+        let text = fragment.strip_suffix(b"\n").unwrap_or(fragment);
+        if self.is_too_long || self.partial.len() + text.len() > MAX_LINE_BYTES {
+            self.partial = Vec::new();
+            self.is_too_long = true;
+        } else if ends_line && self.partial.is_empty() {
             return Some(text.into());
         } else {
-            self.start.extend_from_slice(text);
+            self.partial.extend_from_slice(text);
         }
-        end.map(|_| mem::take(self).start.into())
+        if ends_line { Some(mem::take(self).partial.into()) } else { None }
     }
 
-    pub fn has_begun(&self) -> bool {
-        self.too_long || !self.start.is_empty()
+    /// Whether a line has begun and not yet ended.
+    pub fn is_mid_line(&self) -> bool {
+        self.is_too_long || !self.partial.is_empty()
     }
 
+    /// Whether the current line has passed [`MAX_LINE_BYTES`].
     pub fn is_too_long(&self) -> bool {
-        self.too_long
+        self.is_too_long
     }
 }

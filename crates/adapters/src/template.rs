@@ -1,5 +1,7 @@
-//! Text with `{placeholders}`. A template fills one argument or one JSON value, so nothing that is
-//! substituted can become syntax, and nothing is substituted twice.
+//! Text with `{placeholders}`.
+//!
+//! A template fills exactly one argument or one JSON value. A substituted value therefore never
+//! becomes syntax, and is never substituted again.
 
 use std::{ffi::OsString, path::Path};
 
@@ -7,32 +9,39 @@ use agentd_types::ResumeState;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
+use crate::{
     captures,
-    record::{Pointer, Record},
+    json_line::{JsonLine, JsonPointer},
 };
 
-/// What a placeholder stands for.
-#[derive(Debug, PartialEq)]
-pub(super) enum Slot {
+/// A name in braces, and what it stands for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Placeholder {
+    /// `{home}` is the path of the private home.
     Home,
+    /// `{workspace}` is the path of the workspace.
     Workspace,
-    Value,
-    Text,
+    /// `{value}` is the value of a run option.
+    OptionValue,
+    /// `{text}` is the text of a message.
+    MessageText,
+    /// `{serial}` is a number that differs for each line that is sent.
     Serial,
+    /// `{capture.NAME}` is a captured value.
     Capture(String),
-    Field(Pointer),
+    /// `{/a/b}` is a field of the line that a rule matched.
+    Field(JsonPointer),
 }
 
-impl Slot {
+impl Placeholder {
     fn parse(name: &str) -> Result<Self, String> {
         Ok(match name {
             "home" => Self::Home,
             "workspace" => Self::Workspace,
-            "value" => Self::Value,
-            "text" => Self::Text,
+            "value" => Self::OptionValue,
+            "text" => Self::MessageText,
             "serial" => Self::Serial,
-            _ if name.starts_with('/') => Self::Field(Pointer::parse(name)?),
+            _ if name.starts_with('/') => Self::Field(JsonPointer::parse(name)?),
             _ => match name.strip_prefix("capture.") {
                 Some(capture) => Self::Capture(capture.to_owned()),
                 None => return Err(format!("there is no placeholder {{{name}}}")),
@@ -41,76 +50,95 @@ impl Slot {
     }
 }
 
-/// The values of the placeholders. Loading a profile checks that a template uses only those that
-/// exist where it stands.
+/// The values of the placeholders. When a profile is loaded, each of its templates is checked to
+/// use only the placeholders that will have a value.
 #[derive(Clone, Copy)]
-pub(super) struct Scope<'a> {
+pub struct TemplateValues<'a> {
     pub home: &'a Path,
     pub captures: &'a ResumeState,
     pub workspace: Option<&'a Path>,
-    pub record: Option<&'a Record<'a>>,
-    /// An option's `{value}`, or a message's `{text}`.
-    pub given: &'a str,
+    pub matched_line: Option<&'a JsonLine<'a>>,
+    pub option_value: &'a str,
+    pub message_text: &'a str,
     pub serial: u64,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> TemplateValues<'a> {
+    /// Sets the two values that every template may use, and leaves the others empty.
     pub fn new(home: &'a Path, captures: &'a ResumeState) -> Self {
-        Self { home, captures, workspace: None, record: None, given: "", serial: 0 }
+        Self {
+            home,
+            captures,
+            workspace: None,
+            matched_line: None,
+            option_value: "",
+            message_text: "",
+            serial: 0,
+        }
     }
 
-    fn fill(&self, slot: &Slot) -> Option<OsString> {
-        match slot {
-            Slot::Home => Some(self.home.into()),
-            Slot::Workspace => self.workspace.map(Into::into),
-            Slot::Value | Slot::Text => Some(self.given.into()),
-            Slot::Serial => Some(self.serial.to_string().into()),
-            Slot::Capture(name) => captures::recall(self.captures, name, self.home),
-            Slot::Field(pointer) => self.record.map(|record| record.text(pointer).into()),
+    fn get(&self, placeholder: &Placeholder) -> Option<OsString> {
+        match placeholder {
+            Placeholder::Home => Some(self.home.into()),
+            Placeholder::Workspace => self.workspace.map(Into::into),
+            Placeholder::OptionValue => Some(self.option_value.into()),
+            Placeholder::MessageText => Some(self.message_text.into()),
+            Placeholder::Serial => Some(self.serial.to_string().into()),
+            Placeholder::Capture(name) => captures::get(self.captures, name, self.home),
+            Placeholder::Field(pointer) => self.matched_line.map(|line| line.text(pointer).into()),
         }
     }
 }
 
-#[derive(Debug)]
-enum Part {
+#[derive(Clone, Debug)]
+enum TemplatePart {
     Literal(String),
-    Slot(Slot),
+    Placeholder(Placeholder),
 }
 
 /// The template of one string.
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct Template(Vec<Part>);
+pub struct Template {
+    parts: Vec<TemplatePart>,
+}
 
 impl Template {
-    pub fn slots(&self) -> impl Iterator<Item = &Slot> {
-        self.0.iter().filter_map(|part| match part {
-            Part::Slot(slot) => Some(slot),
-            Part::Literal(_) => None,
+    pub fn placeholders(&self) -> impl Iterator<Item = &Placeholder> {
+        self.parts.iter().filter_map(|part| match part {
+            TemplatePart::Placeholder(placeholder) => Some(placeholder),
+            TemplatePart::Literal(_) => None,
         })
     }
 
-    pub fn argument(&self, scope: &Scope) -> OsString {
-        let mut filled = OsString::new();
-        for part in &self.0 {
+    /// Renders an argument or a variable. A path in it keeps its bytes, even if they are not UTF-8.
+    pub fn render_argument(&self, values: &TemplateValues) -> OsString {
+        let mut rendered = OsString::new();
+        for part in &self.parts {
             match part {
-                Part::Literal(text) => filled.push(text),
-                Part::Slot(slot) => filled.extend(scope.fill(slot)),
+                TemplatePart::Literal(text) => rendered.push(text),
+                TemplatePart::Placeholder(placeholder) => rendered.extend(values.get(placeholder)),
             }
         }
-        filled
+        rendered
     }
 
-    pub fn text(&self, scope: &Scope) -> String {
-        self.argument(scope).into_string().unwrap_or_else(|raw| raw.to_string_lossy().into_owned())
+    pub fn render_text(&self, values: &TemplateValues) -> String {
+        match self.render_argument(values).into_string() {
+            Ok(text) => text,
+            Err(not_utf8) => not_utf8.to_string_lossy().into_owned(),
+        }
     }
 
-    /// A field or a serial number that stands alone keeps its JSON type, as request ids must.
-    fn value(&self, scope: &Scope) -> Value {
-        match (self.0.as_slice(), scope.record) {
-            ([Part::Slot(Slot::Field(pointer))], Some(record)) => record.value(pointer),
-            ([Part::Slot(Slot::Serial)], _) => scope.serial.into(),
-            _ => self.text(scope).into(),
+    /// A field or a serial number that is the whole template keeps its JSON type, because a reply
+    /// must repeat a request's id exactly. Any other template renders as a string.
+    fn render_json(&self, values: &TemplateValues) -> Value {
+        match (self.parts.as_slice(), values.matched_line) {
+            ([TemplatePart::Placeholder(Placeholder::Field(pointer))], Some(line)) => {
+                line.value(pointer)
+            }
+            ([TemplatePart::Placeholder(Placeholder::Serial)], _) => values.serial.into(),
+            _ => self.render_text(values).into(),
         }
     }
 }
@@ -122,29 +150,31 @@ impl TryFrom<String> for Template {
         let mut parts = Vec::new();
         let mut rest = text.as_str();
         while !rest.is_empty() {
-            let (part, after) = if rest.starts_with("{{") || rest.starts_with("}}") {
-                (Part::Literal(rest[..1].to_owned()), &rest[2..])
-            } else if let Some((name, after)) =
-                rest.strip_prefix('{').and_then(|open| open.split_once('}'))
+            if rest.starts_with("{{") || rest.starts_with("}}") {
+                parts.push(TemplatePart::Literal(rest[..1].to_owned()));
+                rest = &rest[2..];
+            } else if let Some(after_brace) = rest.strip_prefix('{')
+                && let Some((name, after)) = after_brace.split_once('}')
             {
-                (Part::Slot(Slot::parse(name)?), after)
+                parts.push(TemplatePart::Placeholder(Placeholder::parse(name)?));
+                rest = after;
             } else if rest.starts_with(['{', '}']) {
                 return Err(format!("{text:?} has a lone brace; double it to keep it"));
             } else {
-                let (literal, after) = rest.split_at(rest.find(['{', '}']).unwrap_or(rest.len()));
-                (Part::Literal(literal.to_owned()), after)
-            };
-            parts.push(part);
-            rest = after;
+                let length = rest.find(['{', '}']).unwrap_or(rest.len());
+                parts.push(TemplatePart::Literal(rest[..length].to_owned()));
+                rest = &rest[length..];
+            }
         }
-        Ok(Self(parts))
+        Ok(Self { parts })
     }
 }
 
-/// The template of a JSON value: every string in it is a [`Template`].
-#[derive(Debug, Deserialize)]
+/// The template of a JSON value. Every string in it is a [`Template`].
+#[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Value")]
-pub(super) enum JsonTemplate {
+pub enum JsonTemplate {
+    /// A number or a boolean.
     Constant(Value),
     String(Template),
     Array(Vec<JsonTemplate>),
@@ -152,26 +182,30 @@ pub(super) enum JsonTemplate {
 }
 
 impl JsonTemplate {
-    pub fn slots(&self) -> Vec<&Slot> {
+    pub fn placeholders(&self) -> Vec<&Placeholder> {
         match self {
             Self::Constant(_) => Vec::new(),
-            Self::String(template) => template.slots().collect(),
-            Self::Array(items) => items.iter().flat_map(Self::slots).collect(),
-            Self::Object(fields) => fields.iter().flat_map(|(_, field)| field.slots()).collect(),
+            Self::String(template) => template.placeholders().collect(),
+            Self::Array(items) => items.iter().flat_map(Self::placeholders).collect(),
+            Self::Object(fields) => {
+                fields.iter().flat_map(|(_, field)| field.placeholders()).collect()
+            }
         }
     }
 
-    /// The value as one line, LF included.
-    pub fn line(&self, scope: &Scope) -> String {
-        format!("{}\n", self.value(scope))
+    /// Renders the value as one line, with its LF.
+    pub fn render_line(&self, values: &TemplateValues) -> String {
+        format!("{}\n", self.render(values))
     }
 
-    fn value(&self, scope: &Scope) -> Value {
+    fn render(&self, values: &TemplateValues) -> Value {
         match self {
             Self::Constant(value) => value.clone(),
-            Self::String(template) => template.value(scope),
-            Self::Array(items) => items.iter().map(|item| item.value(scope)).collect(),
-            Self::Object(fields) => fields.iter().map(|(key, it)| (key, it.value(scope))).collect(),
+            Self::String(template) => template.render_json(values),
+            Self::Array(items) => items.iter().map(|item| item.render(values)).collect(),
+            Self::Object(fields) => {
+                fields.iter().map(|(key, field)| (key, field.render(values))).collect()
+            }
         }
     }
 }
@@ -186,7 +220,7 @@ impl TryFrom<Value> for JsonTemplate {
                 Self::Array(items.into_iter().map(Self::try_from).collect::<Result<_, _>>()?)
             }
             Value::Object(fields) => {
-                let fields = fields.into_iter().map(|(key, it)| Ok((key, it.try_into()?)));
+                let fields = fields.into_iter().map(|(key, field)| Ok((key, field.try_into()?)));
                 Self::Object(fields.collect::<Result<_, String>>()?)
             }
             constant => Self::Constant(constant),

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use crate::{
     api::inbound::{self, MAX_SETTINGS_BYTES},
-    exec::{Ended, Piece, Snapshot, Stream, ports::Port},
+    exec::{ExecExit, ExecInfo, OutputEvent, OutputStream, ports::ListeningPort},
     session::Variables,
 };
 
@@ -64,8 +64,10 @@ fn id(chosen: String) -> Result<String> {
     }
 }
 
-impl From<Snapshot> for v1::Exec {
-    fn from(Snapshot { order, process, log_path, ended, output_bytes }: Snapshot) -> Self {
+impl From<ExecInfo> for v1::Exec {
+    fn from(
+        ExecInfo { spec: order, pid, started_at, log_path, exit, output_bytes }: ExecInfo,
+    ) -> Self {
         let (shell, words) = match order.program {
             Program::Shell(line) => (true, vec![line]),
             Program::Direct { program, args } => {
@@ -85,34 +87,34 @@ impl From<Snapshot> for v1::Exec {
             shell,
             background: order.background,
             terminal: order.terminal.is_some(),
-            pid: process.map(|(pid, _)| pid),
-            started_at: process.map(|(_, started_at)| started_at.into()),
+            pid,
+            started_at: started_at.map(Into::into),
             log_path: log_path.unwrap_or_default().into_os_string().into_vec().into(),
-            exit: ended.map(Into::into),
+            exit: exit.map(Into::into),
             output_bytes,
         }
     }
 }
 
-impl From<Ended> for v1::ExecExit {
-    fn from(Ended { exit_code, signal, timed_out, cause }: Ended) -> Self {
+impl From<ExecExit> for v1::ExecExit {
+    fn from(ExecExit { exit_code, signal, timed_out, cause }: ExecExit) -> Self {
         Self { exit_code, signal, timed_out, cause }
     }
 }
 
-impl From<Piece> for Kind {
-    fn from(piece: Piece) -> Self {
+impl From<OutputEvent> for Kind {
+    fn from(piece: OutputEvent) -> Self {
         match piece {
-            Piece::Bytes(Stream::Stdout, bytes) => Self::Stdout(bytes),
-            Piece::Bytes(Stream::Stderr, bytes) => Self::Stderr(bytes),
-            Piece::Gap(bytes) => Self::Gap(bytes),
-            Piece::Ended(ended) => Self::Ended(ended.into()),
+            OutputEvent::Bytes(OutputStream::Stdout, bytes) => Self::Stdout(bytes),
+            OutputEvent::Bytes(OutputStream::Stderr, bytes) => Self::Stderr(bytes),
+            OutputEvent::Gap(bytes) => Self::Gap(bytes),
+            OutputEvent::Exited(ended) => Self::Ended(ended.into()),
         }
     }
 }
 
-impl From<Port> for v1::Port {
-    fn from(Port { address, pid, program }: Port) -> Self {
+impl From<ListeningPort> for v1::Port {
+    fn from(ListeningPort { address, pid, program }: ListeningPort) -> Self {
         Self { port: address.port().into(), address: address.ip().to_string(), pid, program }
     }
 }

@@ -1,134 +1,124 @@
-//! Reads a command's output from a cursor.
+//! Reads a command's output from an offset.
 
 use std::{collections::VecDeque, io};
 
 use bytes::Bytes;
 use tokio::sync::watch;
 
-use super::{Batch, Chunk, Ended, Kept, Output, Stream};
+use super::{
+    buffer::{Lookup, OutputBuffer, OwnerId},
+    chunk::{OutputChunk, OutputStream},
+    exit::ExecExit,
+};
 use crate::disk::unblock;
 
-/// How much stays after it was sent, since it may be lost in flight. Above a client's HTTP/2 window.
-const REWIND_BYTES: u64 = 8 << 20;
-
-pub enum Piece {
-    Bytes(Stream, Bytes),
-    /// This many bytes are gone.
+/// One item that a reader yields.
+pub enum OutputEvent {
+    Bytes(OutputStream, Bytes),
+    /// This many bytes were discarded before the reader came to them.
     Gap(u64),
-    Ended(Ended),
+    /// The command has exited. This is the last event.
+    Exited(ExecExit),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reading {
-    /// Up to what has been written by now.
+pub enum ReadMode {
+    /// Reads what the command has written so far, and stops.
     Once,
+    /// Follows the output until the command exits. The command does not wait for this reader.
     Observer,
+    /// Follows the output, and makes the command wait whenever this reader falls behind. It
+    /// replaces any earlier owner, which goes on as an observer.
     Owner,
 }
 
-impl Output {
-    pub fn read(&self, offset: u64, reading: Reading) -> Reader {
-        let (mut owner, mut cursor, mut until) = (None, offset, None);
-        self.0.send_modify(|kept| {
-            cursor = offset.min(kept.end);
-            until = Some(kept.end).filter(|_| reading == Reading::Once);
-            if reading == Reading::Owner && !kept.is_service {
-                owner = Some(kept.owner.1 + 1);
-                (kept.owner, kept.sent) = ((owner, kept.owner.1 + 1), cursor);
-            }
-        });
-        let (output, changes) = (self.clone(), self.0.subscribe());
-        Reader { output, changes, cursor, until, owner, loaded: VecDeque::new(), is_over: false }
-    }
+pub struct OutputReader {
+    buffer: watch::Sender<OutputBuffer>,
+    changes: watch::Receiver<OutputBuffer>,
+    /// The offset of the next byte to yield.
+    cursor: u64,
+    /// The offset at which [`ReadMode::Once`] stops.
+    stop_at: Option<u64>,
+    /// Set if this reader is the owner, or was until another replaced it.
+    owner_id: Option<OwnerId>,
+    /// The unread chunks of the last batch that was loaded from disk.
+    loaded_chunks: VecDeque<OutputChunk>,
+    has_yielded_exit: bool,
 }
 
-impl Kept {
-    fn find(&self, cursor: u64) -> Found {
-        let start = self.batches.front().map_or(self.memory_start, |batch| batch.start);
-        let batch = self.batches.get(self.batches.partition_point(|batch| batch.end <= cursor));
-        let chunk = self.chunks.get(self.chunks.partition_point(|chunk| chunk.end <= cursor));
-        match (batch, chunk) {
-            _ if cursor < start => Found::Gap(start),
-            (Some(batch), _) => Found::OnDisk(batch.clone()),
-            (None, Some(chunk)) => Found::Chunk(chunk.clone()),
-            (None, None) => Found::End(self.ended.clone()),
+impl OutputReader {
+    pub fn new(buffer: watch::Sender<OutputBuffer>, offset: u64, mode: ReadMode) -> Self {
+        let end = buffer.borrow().end();
+        let cursor = offset.min(end);
+        let mut owner_id = None;
+        if mode == ReadMode::Owner {
+            buffer.send_modify(|buffer| owner_id = buffer.claim_ownership(cursor));
+        }
+        Self {
+            changes: buffer.subscribe(),
+            buffer,
+            cursor,
+            stop_at: (mode == ReadMode::Once).then_some(end),
+            owner_id,
+            loaded_chunks: VecDeque::new(),
+            has_yielded_exit: false,
         }
     }
-}
 
-/// What lies at a cursor.
-enum Found {
-    /// Nothing is kept before this offset.
-    Gap(u64),
-    OnDisk(Batch),
-    Chunk(Chunk),
-    End(Option<Ended>),
-}
-
-pub struct Reader {
-    output: Output,
-    changes: watch::Receiver<Kept>,
-    cursor: u64,
-    until: Option<u64>,
-    /// Its number, if it is or was the owner.
-    owner: Option<u64>,
-    /// What is left of a batch from the disk.
-    loaded: VecDeque<Chunk>,
-    is_over: bool,
-}
-
-impl Reader {
+    /// The offset from which another reader would continue where this one is.
     pub fn cursor(&self) -> u64 {
         self.cursor
     }
 
-    pub async fn next(&mut self) -> io::Result<Option<Piece>> {
-        while !self.is_over {
-            let found = match self.loaded.pop_front() {
-                Some(chunk) => Found::Chunk(chunk),
-                None => self.changes.borrow_and_update().find(self.cursor),
+    /// Returns the next event, or None at the end. It fails if output cannot be read from disk.
+    pub async fn next(&mut self) -> io::Result<Option<OutputEvent>> {
+        while !self.has_yielded_exit {
+            let lookup = match self.loaded_chunks.pop_front() {
+                Some(chunk) => Lookup::InMemory(chunk),
+                None => self.changes.borrow_and_update().lookup(self.cursor),
             };
-            match found {
-                Found::End(Some(ended)) => {
-                    self.is_over = true;
-                    return Ok(Some(Piece::Ended(ended)));
+            match lookup {
+                Lookup::Exited(exit) => {
+                    self.has_yielded_exit = true;
+                    return Ok(Some(OutputEvent::Exited(exit)));
                 }
-                _ if self.until.is_some_and(|until| self.cursor >= until) => break,
-                Found::End(None) => drop(self.changes.changed().await),
-                Found::Gap(start) => return Ok(Some(Piece::Gap(self.advance(start)))),
-                Found::OnDisk(batch) => {
-                    self.loaded = unblock(move || batch.read()).await?.into();
-                    self.loaded.retain(|chunk| chunk.end > self.cursor);
+                _ if self.stop_at.is_some_and(|stop_at| self.cursor >= stop_at) => break,
+                Lookup::NotWrittenYet => {
+                    self.changes.changed().await.ok();
                 }
-                Found::Chunk(Chunk { stream, bytes, end }) => {
-                    let unread = self.advance(end) as usize;
-                    return Ok(Some(Piece::Bytes(stream, bytes.slice(bytes.len() - unread..))));
+                Lookup::Discarded { resumes_at } => {
+                    let lost_bytes = resumes_at - self.cursor;
+                    self.advance_to(resumes_at);
+                    return Ok(Some(OutputEvent::Gap(lost_bytes)));
+                }
+                Lookup::OnDisk(batch) => {
+                    self.loaded_chunks = unblock(move || batch.read()).await?.into();
+                    self.loaded_chunks.retain(|chunk| chunk.end > self.cursor);
+                }
+                Lookup::InMemory(OutputChunk { stream, bytes, end }) => {
+                    // The cursor may be in the middle of the chunk.
+                    let unread_length = (end - self.cursor) as usize;
+                    let unread = bytes.slice(bytes.len() - unread_length..);
+                    self.advance_to(end);
+                    return Ok(Some(OutputEvent::Bytes(stream, unread)));
                 }
             }
         }
         Ok(None)
     }
 
-    /// Returns how far that was.
-    fn advance(&mut self, to: u64) -> u64 {
-        self.as_owner(|kept| {
-            kept.sent = to;
-            kept.drop_before(to.saturating_sub(REWIND_BYTES));
-        });
-        to - std::mem::replace(&mut self.cursor, to)
-    }
-
-    fn as_owner(&self, change: impl FnOnce(&mut Kept)) {
-        if self.owner.is_some() {
-            self.output.0.send_if_modified(|kept| {
-                (kept.owner.0 == self.owner).then(|| change(kept)).is_some()
-            });
+    fn advance_to(&mut self, cursor: u64) {
+        self.cursor = cursor;
+        if let Some(id) = self.owner_id {
+            self.buffer.send_if_modified(|buffer| buffer.advance_owner(id, cursor));
         }
     }
 }
 
-impl Drop for Reader {
+impl Drop for OutputReader {
     fn drop(&mut self) {
-        self.as_owner(|kept| kept.owner.0 = None);
+        if let Some(id) = self.owner_id {
+            self.buffer.send_if_modified(|buffer| buffer.release_ownership(id));
+        }
     }
 }

@@ -24,6 +24,7 @@ use super::{
 use crate::{
     disk::unblock,
     process::{ProcessSpec, Sandbox, SpawnedProcess},
+    profiles,
     state_dir::create_private,
 };
 
@@ -99,7 +100,7 @@ impl Setting {
             start: *start,
             command: &spec.command,
             options: &spec.options,
-            captures: &self.captures,
+            resume_state: &self.captures,
             home: &places.home,
             workspace,
         })?;
@@ -115,7 +116,7 @@ impl Setting {
                 ApiError::invalid(message, profile.install_advice())
             })?
         };
-        profile.check_release(&program)?;
+        profiles::check_installed_version(&profile, &program)?;
 
         let mut plan = SandboxPlan::new(spec.policy.clone(), workspace.clone());
         (plan.home, plan.tmp) = (Some(places.home.clone()), Some(places.tmp.clone()));
@@ -138,7 +139,7 @@ impl Setting {
                 .settings
                 .real_home
                 .as_ref()
-                .is_some_and(|home| profile.has_provider_file(home));
+                .is_some_and(|home| profiles::has_provider_file(&profile, home));
         let command = ProcessSpec {
             program,
             args: launch.args,
@@ -240,11 +241,13 @@ impl Launch {
                 self.host.state.hand_over(directory, owner)?;
             }
         }
-        if let Some(real_home) = &self.host.settings.real_home {
-            self.profile.furnish(real_home, home)?;
-        }
-        self.profile.write_options(&self.options, home)?;
-        self.command.args.extend(self.profile.arguments_for_files(&self.plan.workspace, home)?);
+        let real_home = self.host.settings.real_home.as_deref();
+        profiles::prepare_home(&self.profile, &self.options, real_home, home)?;
+        self.command.args.extend(self.profile.arguments_for_files(
+            &self.plan.workspace,
+            home,
+            Path::is_file,
+        )?);
         let mut caches = self.plan.prepare_home()?;
         caches.retain(|(name, _)| self.command.env.iter().all(|(set, _)| set != name));
         self.command.env.extend(caches);

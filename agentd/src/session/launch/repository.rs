@@ -2,14 +2,10 @@
 
 use std::{env, iter};
 
-use agentd_types::{ApiError, Mode, Options, Result};
-use tokio::time::timeout;
+use agentd_types::{Mode, Options, Result};
 
 use super::Setting;
-use crate::{
-    git::{CLONE_TIMEOUT, Remote, last_words, variable},
-    process::{ProcessExit, SpawnedProcess},
-};
+use crate::git::{Remote, env_value, run_clone};
 
 pub struct Repository(Remote);
 
@@ -24,7 +20,7 @@ impl Repository {
         let mut setting = agent.clone();
         let spec = &mut setting.spec;
         (spec.mode, spec.profile, spec.options) = (Mode::Print, "plain".into(), Options::new());
-        spec.command = iter::once("git".into()).chain(remote.arguments(None, ".")).collect();
+        spec.command = iter::once("git".into()).chain(remote.clone_arguments(None, ".")).collect();
         // The caller chose this host, whatever the agent may reach later.
         (spec.policy.network, spec.policy.allow_hosts) = (None, Vec::new());
         if let Some(local) = remote.local_path()
@@ -35,29 +31,14 @@ impl Repository {
 
         let mut launch = setting.check().await?;
         let token = remote.find_token(|name| {
-            variable(&launch.command.env, name)
+            env_value(&launch.command.env, name)
                 .or_else(|| agent.variables.ambient.get(name).cloned())
                 .or_else(|| env::var(name).ok())
         });
         remote.authorize(&mut launch.command.env, token);
         let (launch, sandbox) = launch.start_sandbox().await?;
-        let cloned = timeout(CLONE_TIMEOUT, async {
-            Ok::<_, ApiError>(finish(sandbox.spawn(launch.command).await?).await)
-        })
-        .await;
+        let cloned = run_clone(&sandbox, remote, launch.command).await;
         sandbox.kill_all().await;
-        match cloned.unwrap_or_else(|_| Ok(Some(format!("it took over {CLONE_TIMEOUT:?}"))))? {
-            None => Ok(()),
-            Some(stderr) => Err(remote.explain(&stderr)),
-        }
+        cloned
     }
-}
-
-/// Git's stderr, if it failed.
-async fn finish(
-    SpawnedProcess { stdin, stderr, process, stdout: _open, .. }: SpawnedProcess,
-) -> Option<String> {
-    drop(stdin);
-    let said = last_words(stderr, process.clone()).await;
-    (process.wait().await != ProcessExit::Code(0)).then_some(said)
 }

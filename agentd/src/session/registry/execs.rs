@@ -7,7 +7,7 @@ use agentd_types::{ApiError, ExecSpec, Result, SessionRef};
 use super::Registry;
 use crate::{
     detached::detached,
-    exec::{self, Exec, Snapshot},
+    exec::{self, Exec, ExecInfo},
     session::{
         Command, Variables, Visit,
         error::Error,
@@ -62,10 +62,10 @@ impl Registry {
         let exec = visit.start_service(order).await?;
         let started = exec.clone();
         let add = Box::new(move |Summary { services, .. }: &mut Summary| {
-            if !started.has_ended() && services.iter().all(|it| it.id != started.order.id) {
+            if !started.has_ended() && services.iter().all(|it| it.id != started.spec().id) {
                 // Another may have started meanwhile.
-                check_room(services, &started.order)?;
-                services.push(started.order.clone());
+                check_room(services, started.spec())?;
+                services.push(started.spec().clone());
             }
             Ok(())
         });
@@ -88,34 +88,35 @@ impl Registry {
     }
 
     /// Oldest first. Services that wait for a wake are among them.
-    pub async fn execs(&self, reference: &SessionRef) -> Result<Vec<Snapshot>> {
+    pub async fn execs(&self, reference: &SessionRef) -> Result<Vec<ExecInfo>> {
         let (listed, mut waiting) = match self.live(reference) {
             Some(live) => (live.execs.list(), live.status.borrow().summary.services.clone()),
             None => (Vec::new(), self.at_rest(reference).await?.services),
         };
-        let running: Vec<_> = listed.iter().map(|exec| exec.snapshot()).collect();
-        waiting.retain(|service| running.iter().all(|exec| exec.order.id != service.id));
+        let running: Vec<_> = listed.iter().map(|exec| exec.info()).collect();
+        waiting.retain(|service| running.iter().all(|exec| exec.spec.id != service.id));
         let home = self.host().places(reference).home;
-        let waiting = waiting.into_iter().map(|order| Snapshot {
-            log_path: Some(exec::log_path(&home, &order.id)),
-            order,
-            process: None,
-            ended: None,
+        let waiting = waiting.into_iter().map(|order| ExecInfo {
+            log_path: Some(exec::service_log_path(&home, &order.id)),
+            spec: order,
+            pid: None,
+            started_at: None,
+            exit: None,
             output_bytes: 0,
         });
         Ok(waiting.chain(running).collect())
     }
 
     /// A caller who gives up must not leave a service forgotten, yet running.
-    pub async fn stop_exec(&self, reference: &SessionRef, id: &str) -> Result<Snapshot> {
+    pub async fn stop_exec(&self, reference: &SessionRef, id: &str) -> Result<ExecInfo> {
         let (registry, reference, id) = (self.clone(), reference.clone(), id.to_owned());
         detached(async move { registry.forget_and_stop(&reference, &id).await }).await
     }
 
-    async fn forget_and_stop(&self, reference: &SessionRef, id: &str) -> Result<Snapshot> {
-        let found = self.execs(reference).await?.into_iter().find(|exec| exec.order.id == id);
+    async fn forget_and_stop(&self, reference: &SessionRef, id: &str) -> Result<ExecInfo> {
+        let found = self.execs(reference).await?.into_iter().find(|exec| exec.spec.id == id);
         let found = found.ok_or_else(|| exec::not_found(id))?;
-        if found.order.background {
+        if found.spec.background {
             let id = id.to_owned();
             let remove = Box::new(move |summary: &mut Summary| {
                 summary.services.retain(|service| service.id != id);
@@ -126,7 +127,7 @@ impl Registry {
         let running = self.live(reference).and_then(|live| live.execs.get(id).ok());
         let Some(exec) = running else { return Ok(found) };
         exec.stop().await;
-        Ok(exec.snapshot())
+        Ok(exec.info())
     }
 }
 

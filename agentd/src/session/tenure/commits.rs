@@ -24,7 +24,7 @@ impl Tenure {
         let workspace = self.status.borrow().summary.workspace.path.clone();
         Ok(vec![
             Root::new(WORKSPACE, workspace).exclude(&self.spec.exclude)?,
-            Root::new(HOME, &self.places.home).exclude(self.profile()?.unsaved())?,
+            Root::new(HOME, &self.places.home).exclude(self.profile()?.unsaved_globs())?,
         ])
     }
 

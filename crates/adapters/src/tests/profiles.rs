@@ -1,10 +1,10 @@
-//! Loading profiles, and the command lines that they make.
+//! Tests how profiles are loaded, and the command lines that they build.
 
 use std::{ffi::OsString, path::Path};
 
-use agentd_types::Mode;
+use agentd_types::{ApiError, Mode};
 
-use super::{built_in, load, map};
+use super::fixtures::{built_in, load, map};
 use crate::{Invocation, Profile, Start};
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
@@ -15,7 +15,7 @@ fn command_line(profile: &Profile, start: Start, options: Pairs, captures: Pairs
         start,
         command: &[],
         options: &map(options),
-        captures: &map(captures),
+        resume_state: &map(captures),
         home: Path::new("/h"),
         workspace: Path::new("/w"),
     };
@@ -42,16 +42,17 @@ fn pi_resumes_a_conversation_only_once_it_has_begun() {
 #[test]
 fn a_run_that_the_profile_cannot_carry_out_is_refused() {
     let command = [OsString::from("true")];
-    let refusal = |name, options: Pairs, command| {
+    let error_text = |name, options: Pairs, command| {
         let error = built_in(name).check(Mode::Print, &map(options), command).unwrap_err();
-        format!("{} {error} {}", error.code(), error.fix())
+        let error = ApiError::from(error);
+        format!("{} {} {}", error.code, error.message, error.fix)
     };
-    assert!(refusal("pi", &[("prime", "")], &[]).contains("no option --prime"));
-    assert!(refusal("plain", &[("model", "m")], &command).contains("no option --model"));
-    assert!(refusal("pi", &[], &command).contains("takes no command"));
-    assert!(refusal("plain", &[], &[]).contains("needs a command"));
-    assert!(refusal("pi", &[("model", "a\0")], &[]).contains("NUL"));
-    assert!(refusal("pi", &[("model", &"m".repeat(1 << 17))], &[]).contains("LIMIT_EXCEEDED"));
+    assert!(error_text("pi", &[("prime", "")], &[]).contains("no option --prime"));
+    assert!(error_text("plain", &[("model", "m")], &command).contains("no option --model"));
+    assert!(error_text("pi", &[], &command).contains("takes no command"));
+    assert!(error_text("plain", &[], &[]).contains("needs a command"));
+    assert!(error_text("pi", &[("model", "a\0")], &[]).contains("NUL"));
+    assert!(error_text("pi", &[("model", &"m".repeat(1 << 17))], &[]).contains("LIMIT_EXCEEDED"));
     built_in("plain").check(Mode::Print, &map(&[]), &command).unwrap();
     built_in("helix").check(Mode::Print, &map(&[("prime", "")]), &[]).unwrap();
 }
@@ -59,9 +60,8 @@ fn a_run_that_the_profile_cannot_carry_out_is_refused() {
 #[test]
 fn files_extend_and_adjust_other_profiles() {
     let profiles = load(&[
-        ("pi.toml", "\u{feff}extends = 'pi'\r\n\r\nargs = ['{{{workspace}}}']\r\n"),
-        ("mine.toml", "extends = 'helix'\noptions.model.args = ['-m{value}']"),
-        (".#mine.toml", "not TOML"),
+        ("pi", "\u{feff}extends = 'pi'\r\n\r\nargs = ['{{{workspace}}}']\r\n"),
+        ("mine", "extends = 'helix'\noptions.model.args = ['-m{value}']"),
     ])
     .unwrap();
     let mine = profiles.get("mine").unwrap();
@@ -92,25 +92,34 @@ fn a_mistake_in_a_profile_is_named_in_one_line() {
         ("pass-env = ['A=b']", "A=b"),
         ("program = ", "line 2"),
     ] {
-        let error =
-            load(&[("a.toml", &format!("extends = 'pi'\n{text}"))]).unwrap_err().to_string();
+        let error = load(&[("a", &format!("extends = 'pi'\n{text}"))]).unwrap_err().to_string();
         assert!(error.contains(cause) && !error.contains('\n'), "{text}: {error}");
     }
     let error = |files| load(files).unwrap_err().to_string();
-    assert!(error(&[("a.toml", "extends = 'b'")]).contains("no profile \"b\""));
-    assert!(error(&[("a.toml", "extends = 'b'"), ("b.toml", "extends = 'a'")]).contains("circle"));
+    assert!(error(&[("a", "extends = 'b'")]).contains("no profile \"b\""));
+    assert!(error(&[("a", "extends = 'b'"), ("b", "extends = 'a'")]).contains("circle"));
 }
 
 #[test]
-fn a_files_ending_may_be_in_any_case() {
-    let (upper, lower) = (("a.TOML", "extends = 'pi'"), ("a.toml", "extends = 'pi'"));
-    assert!(load(&[upper]).unwrap().get("a").unwrap().has_turns());
-    assert!(load(&[upper, lower]).unwrap_err().to_string().contains("two files"));
+fn secrets_and_option_files_stay_out_of_checkpoints() {
+    assert_eq!(
+        built_in("pi").unsaved_globs(),
+        [
+            ".pi/agent/**/*.lock",
+            ".pi/agent/mcp-auth.json",
+            ".pi/agent/auth.json",
+            ".pi/agent/models.json",
+            ".agentd/more.md",
+            ".agentd/approve.js",
+            ".agentd/prompt.md",
+        ]
+    );
 }
 
 #[test]
 fn a_variable_that_only_an_extension_reads_gives_pi_no_model() {
-    let (pi, name) = (built_in("pi"), "OLLAMA_HOST".to_owned());
+    let pi = built_in("pi");
+    let name = "OLLAMA_HOST".to_owned();
     assert!(pi.passed_variables().contains(&name));
     assert!(!pi.provider_variables().unwrap().contains(&name));
 }

@@ -1,0 +1,21 @@
+//! What a command needs to know about the session that it runs in.
+
+use std::path::Path;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::process::{ProcessSpec, Sandbox};
+
+/// The sandbox and the directories in which a command starts.
+pub struct ExecContext<'a> {
+    pub sandbox: &'a Sandbox,
+    /// The agent's own process. A command inherits its variables and its working directory.
+    pub agent: &'a ProcessSpec,
+    pub workspace: &'a Path,
+    /// The session's private home.
+    pub home: &'a Path,
+    /// A directory that the session cannot reach, for output that does not fit in memory.
+    pub private_dir: &'a Path,
+    /// Cancelled just before all of the sandbox's processes are killed.
+    pub sandbox_ended: &'a CancellationToken,
+}

@@ -1,0 +1,18 @@
+//! The unit in which a command's output is stored.
+
+use bytes::Bytes;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutputStream {
+    Stdout,
+    Stderr,
+}
+
+/// Consecutive bytes from one stream.
+#[derive(Clone)]
+pub struct OutputChunk {
+    pub stream: OutputStream,
+    pub bytes: Bytes,
+    /// The offset just after the chunk's last byte.
+    pub end: u64,
+}

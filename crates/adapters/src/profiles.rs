@@ -1,0 +1,129 @@
+//! The set of all profiles. It combines the built-in ones with the user's, and resolves `extends`.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use agentd_types::text;
+use toml::{Table, Value};
+
+use crate::{error::ProfileError, profile::Profile};
+
+struct BuiltInProfile {
+    name: &'static str,
+    toml: &'static str,
+}
+
+const BUILT_IN: [BuiltInProfile; 3] = [
+    BuiltInProfile { name: "helix", toml: include_str!("../profiles/helix.toml") },
+    BuiltInProfile { name: "pi", toml: include_str!("../profiles/pi.toml") },
+    BuiltInProfile { name: "plain", toml: include_str!("../profiles/plain.toml") },
+];
+
+/// The longest chain of `extends`.
+const MAX_ANCESTORS: usize = 16;
+/// The most rules in one profile. Every line of output is tested against each of them.
+const MAX_RULES: usize = 256;
+
+/// Every profile that the daemon knows.
+#[derive(Clone, Debug)]
+pub struct Profiles {
+    by_name: BTreeMap<String, Arc<Profile>>,
+}
+
+impl Profiles {
+    /// Returns only the built-in profiles.
+    pub fn built_in() -> Result<Self, ProfileError> {
+        Self::with_user_files(&BTreeMap::new())
+    }
+
+    /// Returns the built-in profiles and the user's. `files` maps a profile's name to the contents
+    /// of its file. A user's profile replaces a built-in one of the same name.
+    pub fn with_user_files(files: &BTreeMap<String, Vec<u8>>) -> Result<Self, ProfileError> {
+        let mut tables = ProfileTables::default();
+        for BuiltInProfile { name, toml } in BUILT_IN {
+            tables.built_in.insert(name.to_owned(), parse(name, toml.as_bytes())?);
+        }
+        for (name, contents) in files {
+            tables.user.insert(name.clone(), parse(name, contents)?);
+        }
+        let mut by_name = BTreeMap::new();
+        for name in tables.user.keys().chain(tables.built_in.keys()) {
+            let profile = tables.build(name).map_err(|why| ProfileError::invalid(name, &why))?;
+            by_name.insert(name.clone(), Arc::new(profile));
+        }
+        Ok(Self { by_name })
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Profile> {
+        self.by_name.values().map(Arc::as_ref)
+    }
+
+    /// Returns the profile called `name`.
+    pub fn get(&self, name: &str) -> Result<Arc<Profile>, ProfileError> {
+        self.by_name.get(name).cloned().ok_or_else(|| ProfileError::Unknown {
+            name: name.to_owned(),
+            known: self.by_name.keys().cloned().collect(),
+        })
+    }
+}
+
+/// The parsed files by name, before `extends` is resolved.
+#[derive(Default)]
+struct ProfileTables {
+    built_in: BTreeMap<String, Table>,
+    user: BTreeMap<String, Table>,
+}
+
+impl ProfileTables {
+    fn build(&self, name: &str) -> Result<Profile, String> {
+        let mut merged = Table::new();
+        for table in self.inheritance_chain(name)?.into_iter().rev() {
+            merge_into(&mut merged, table);
+        }
+        merged.remove("extends");
+        let rules = merged.get("rules").and_then(Value::as_table).map_or(0, Table::len);
+        if rules > MAX_RULES {
+            return Err(format!("it has {rules} rules, over the limit of {MAX_RULES}"));
+        }
+        Profile::from_table(name, merged)
+    }
+
+    /// Returns the table of the profile `name`, then that of its parent, and so on.
+    fn inheritance_chain<'a>(&'a self, mut name: &'a str) -> Result<Vec<&'a Table>, String> {
+        let mut chain = Vec::new();
+        let mut extends_own_name = false;
+        for _ in 0..=MAX_ANCESTORS {
+            // A user's file that extends its own name adjusts the built-in profile that it replaces.
+            let table = match self.user.get(name) {
+                Some(table) if !extends_own_name => Some(table),
+                _ => self.built_in.get(name),
+            };
+            let table = table.ok_or_else(|| format!("there is no profile {name:?} to extend"))?;
+            chain.push(table);
+            let Some(parent) = table.get("extends") else { return Ok(chain) };
+            let parent = parent.as_str().ok_or("`extends` is not the name of a profile")?;
+            extends_own_name = parent == name;
+            name = parent;
+        }
+        Err(format!("`extends` goes in a circle, or through more than {MAX_ANCESTORS} profiles"))
+    }
+}
+
+/// Tables merge key by key. Any other value of `child` replaces the one in `merged`.
+fn merge_into(merged: &mut Table, child: &Table) {
+    for (key, value) in child {
+        if let Value::Table(child_table) = value
+            && let Some(Value::Table(merged_table)) = merged.get_mut(key)
+        {
+            merge_into(merged_table, child_table);
+        } else {
+            merged.insert(key.clone(), value.clone());
+        }
+    }
+}
+
+fn parse(name: &str, contents: &[u8]) -> Result<Table, ProfileError> {
+    let Ok(contents) = str::from_utf8(contents) else {
+        return Err(ProfileError::invalid(name, "it is not UTF-8"));
+    };
+    text::parse_toml(&text::clean(contents)).map_err(|cause| ProfileError::invalid(name, &cause))
+}

@@ -1,0 +1,54 @@
+//! Everything that a profile says about its agent's protocol.
+
+use serde::Deserialize;
+
+use super::{
+    pattern::Pattern,
+    rule::{Direction, Rule},
+};
+use crate::{start::Start, template::JsonTemplate};
+
+#[derive(Clone, Debug)]
+pub struct RuleSet {
+    pub handshake: Vec<HandshakeStep>,
+    /// The line that starts a turn.
+    pub message: JsonTemplate,
+    /// The lines that abort a turn.
+    pub interrupt: Vec<JsonTemplate>,
+    /// The rules in the order of their names, which is the order in which they apply.
+    pub rules: Vec<Rule>,
+    /// The captures that the handshake must leave unchanged after a [`Start::Resume`].
+    pub kept_on_resume: Vec<String>,
+    /// The captures that the handshake must leave unchanged after a [`Start::Moved`].
+    pub kept_on_move: Vec<String>,
+}
+
+/// One line of the handshake, and the reply to wait for.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HandshakeStep {
+    pub send: JsonTemplate,
+    pub reply: Option<Pattern>,
+    /// Restricts the step to these kinds of start.
+    pub only: Option<Vec<Start>>,
+}
+
+impl RuleSet {
+    /// The captures that identify the conversation which `start` continues.
+    pub fn kept_captures(&self, start: Start) -> &[String] {
+        match start {
+            Start::Fresh => &[],
+            Start::Resume => &self.kept_on_resume,
+            Start::Moved => &self.kept_on_move,
+        }
+    }
+
+    /// Returns a copy for an agent that does not read the protocol. It has no handshake, which the
+    /// agent would never answer, and no rules on input, since no line of the protocol is written.
+    pub fn for_output_only(&self) -> Self {
+        let mut copy = self.clone();
+        copy.handshake.clear();
+        copy.rules.retain(|rule| rule.on == Direction::Output);
+        copy
+    }
+}
