@@ -4,7 +4,7 @@ use agentd_client::Error;
 use bollard::{
     Docker,
     container::AttachContainerResults,
-    errors::Error as ApiError,
+    errors::Error as BollardError,
     models::ContainerCreateBody,
     query_parameters::{
         AttachContainerOptions, ContainerArchiveInfoOptions, CreateContainerOptions,
@@ -34,8 +34,8 @@ pub struct EngineClient {
 pub enum CreateError {
     /// Another container has the name.
     NameInUse(Error),
-    /// Another container may have the name. Podman before 2026 reports that with status 500, which
-    /// it also uses for most other failures.
+    /// Another container may have the name. Most versions of Podman report that with status 500,
+    /// which they also use for most other failures.
     NamePossiblyInUse(Error),
     Other(Error),
 }
@@ -50,8 +50,20 @@ impl From<CreateError> for Error {
     }
 }
 
-/// The stderr of a container. It is None if the engine would not attach to it.
-pub struct StderrStream(Option<AttachContainerResults>);
+/// What a container writes on stderr.
+pub struct StderrStream(AttachContainerResults);
+
+impl StderrStream {
+    /// Reads the stream to its end, and returns the last part.
+    pub async fn read_tail(mut self) -> Vec<u8> {
+        let mut tail = Vec::new();
+        while let Some(Ok(chunk)) = self.0.output.next().await {
+            tail.extend_from_slice(&chunk.into_bytes());
+            tail.drain(..tail.len().saturating_sub(LOG_TAIL_BYTES as usize));
+        }
+        tail
+    }
+}
 
 impl EngineClient {
     pub async fn connect(engine: Engine) -> Result<Self> {
@@ -81,27 +93,21 @@ impl EngineClient {
         })
     }
 
-    /// Starts a container. Its stderr is attached first, because the engine removes a container
-    /// with its log as soon as it exits. That output only explains failures, so it is optional.
-    pub async fn start(&self, id: &str) -> Result<StderrStream> {
+    /// Attaches to the stderr of a container that has not started. Asking for its output later
+    /// would be too late, because the engine removes a container as soon as it exits.
+    pub async fn attach_stderr(&self, id: &str) -> Option<StderrStream> {
         let options = AttachContainerOptions { stream: true, stderr: true, ..Default::default() };
-        let stderr = StderrStream(self.api.attach_container(id, Some(options)).await.ok());
-        self.api.start_container(id, None).await.map_err(|cause| self.failed(cause))?;
-        Ok(stderr)
+        self.api.attach_container(id, Some(options)).await.ok().map(StderrStream)
     }
 
-    /// Waits until a container exits, and returns the end of what it wrote on stderr.
-    pub async fn wait_for_exit(&self, id: &str, stderr: StderrStream) -> String {
-        let mut tail = Vec::new();
-        if let Some(mut attached) = stderr.0 {
-            while let Some(Ok(chunk)) = attached.output.next().await {
-                tail.extend_from_slice(&chunk.into_bytes());
-                tail.drain(..tail.len().saturating_sub(LOG_TAIL_BYTES as usize));
-            }
-        }
+    pub async fn start(&self, id: &str) -> Result<()> {
+        self.api.start_container(id, None).await.map_err(|cause| self.failed(cause))?;
+        Ok(())
+    }
+
+    pub async fn wait_for_exit(&self, id: &str) {
         // Any answer means that it has exited, including an error that it no longer exists.
         self.api.wait_container(id, None).next().await;
-        String::from_utf8_lossy(&tail).into_owned()
     }
 
     /// Kills a container and removes it with its volumes. It is not an error if the container does
@@ -146,17 +152,17 @@ impl EngineClient {
         true
     }
 
-    fn failed(&self, cause: ApiError) -> Error {
+    fn failed(&self, cause: BollardError) -> Error {
         match cause {
-            ApiError::DockerResponseServerError { message, .. } => self.engine.failed(message),
+            BollardError::DockerResponseServerError { message, .. } => self.engine.failed(message),
             cause => self.engine.failed(cause),
         }
     }
 }
 
-fn status(error: &ApiError) -> Option<StatusCode> {
+fn status(error: &BollardError) -> Option<StatusCode> {
     match error {
-        ApiError::DockerResponseServerError { status_code, .. } => {
+        BollardError::DockerResponseServerError { status_code, .. } => {
             StatusCode::from_u16(*status_code).ok()
         }
         _ => None,

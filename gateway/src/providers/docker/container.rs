@@ -143,22 +143,33 @@ impl SessionContainer {
         started
     }
 
+    /// The daemon writes to the log once it has read its settings. If it exits before that, only
+    /// the container's stderr has the cause. Attaching to that would slow every wake, so it is done
+    /// in a second attempt.
     async fn start(&self, client: &EngineClient, name: &str, preset: &Preset) -> Result<()> {
-        let id = self.create_replacing_previous(client, name, preset).await?;
-        let stderr = match client.start(&id).await {
-            Ok(stderr) => stderr,
-            Err(error) => {
+        for attach_stderr in [false, true] {
+            let id = self.create_replacing_previous(client, name, preset).await?;
+            let stderr = if attach_stderr { client.attach_stderr(&id).await } else { None };
+            if let Err(error) = client.start(&id).await {
                 let probe = format!("{name}-probe");
                 let is_absent = client.image_lacks_program(&preset.image, ENTRYPOINT, &probe).await;
                 client.remove(&probe).await.ok();
                 return Err(if is_absent { image_lacks_agentd(&preset.image) } else { error });
             }
-        };
-        let address = self.address();
-        tokio::select! {
-            () = startup::wait_until_listening(&address) => Ok(()),
-            stderr_tail = client.wait_for_exit(&id, stderr) => Err(self.explain_exit(stderr_tail).await),
+            let address = self.address();
+            tokio::select! {
+                () = startup::wait_until_listening(&address) => return Ok(()),
+                () = client.wait_for_exit(&id) => {}
+            }
+            if let Some(stderr) = stderr {
+                let tail = stderr.read_tail().await;
+                self.run_blocking(move |this| append(&this.directory.log(), &tail)).await.ok();
+            }
+            if let Some(error) = self.error_in_log().await {
+                return Err(error);
+            }
         }
+        Err(self.engine.failed("it ended"))
     }
 
     /// Creates the container and returns its id. The previous container may still have the name,
@@ -205,16 +216,15 @@ impl SessionContainer {
         Ok(spec)
     }
 
-    /// Explains why the container exited before its daemon listened, and keeps its output in the log.
-    async fn explain_exit(&self, stderr_tail: String) -> Error {
-        let error = match stderr_tail.lines().rev().find_map(ErrorLine::parse) {
+    /// Reads from the log why the container exited. Returns None if the log is empty.
+    async fn error_in_log(&self) -> Option<Error> {
+        let tail = startup::log_tail(&self.directory.log(), 0).await.ok()?;
+        match tail.lines().rev().find_map(ErrorLine::parse) {
             Some(ErrorLine { code, text }) => {
-                Error::new(code, format!("the container's daemon did not start: {text}"), "")
+                Some(Error::new(code, format!("the container's daemon did not start: {text}"), ""))
             }
-            None => self.engine.failed(startup::last_line(&stderr_tail).unwrap_or("it ended")),
-        };
-        self.run_blocking(move |this| replace_log(&this.directory.log(), &stderr_tail)).await.ok();
-        error
+            None => Some(self.engine.failed(startup::last_line(&tail)?)),
+        }
     }
 
     /// Keeps other commands from starting or removing the container until the file is dropped.
@@ -252,6 +262,6 @@ impl SessionContainer {
     }
 }
 
-fn replace_log(log: &Path, text: &str) -> io::Result<()> {
-    create_private_file(log)?.write_all(text.as_bytes())
+fn append(file: &Path, bytes: &[u8]) -> io::Result<()> {
+    File::options().append(true).open(file)?.write_all(bytes)
 }

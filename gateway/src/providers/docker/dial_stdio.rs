@@ -3,7 +3,7 @@
 
 use std::{io, process::Stdio, sync::Arc};
 
-use bollard::{API_DEFAULT_VERSION, BollardRequest, Docker, errors::Error as ApiError};
+use bollard::{API_DEFAULT_VERSION, BollardRequest, Docker, errors::Error as BollardError};
 use hyper::{
     Response, Uri,
     body::Incoming,
@@ -32,7 +32,7 @@ pub async fn connect(engine: Engine) -> Result<Docker> {
     // A client with a custom transport always names an API version, which the engine must know.
     match api.map_err(|cause| engine.failed(cause))?.negotiate_version().await {
         Ok(api) => Ok(api),
-        Err(ApiError::IOError { err }) if err.raw_os_error().is_some() => {
+        Err(BollardError::IOError { err }) if err.raw_os_error().is_some() => {
             Err(engine.not_installed(&err))
         }
         Err(cause) => Err(engine.failed(cause)),
@@ -51,7 +51,7 @@ impl StdioTransport {
     async fn send(
         self: Arc<Self>,
         request: BollardRequest,
-    ) -> Result<Response<Incoming>, ApiError> {
+    ) -> Result<Response<Incoming>, BollardError> {
         let mut command = Command::new(self.engine.name());
         command.args(["system", "dial-stdio"]).kill_on_drop(true);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -77,7 +77,7 @@ impl StdioTransport {
 async fn exchange(
     process: &mut Child,
     mut request: BollardRequest,
-) -> Result<Response<Incoming>, ApiError> {
+) -> Result<Response<Incoming>, BollardError> {
     let (Some(stdout), Some(stdin)) = (process.stdout.take(), process.stdin.take()) else {
         return Err(io::Error::other("the process has no pipes").into());
     };

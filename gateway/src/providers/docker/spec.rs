@@ -104,13 +104,11 @@ impl SpecBuilder {
         self.write_file("state/token", read_or_create_secret(&directory.token_file())?.as_bytes())?;
         self.add_path_flag("--state-dir", "state");
 
-        // The daemon appends to `state/daemon.log`. The second link to that file is outside the
-        // mount, so the container cannot replace it with a symbolic link. A file system without
-        // hard links only loses the second name.
+        // The daemon sends its stderr to `state/daemon.log`. It is read through a hard link outside
+        // the mount, which the container cannot replace with a symbolic link.
         self.write_file("state/daemon.log", b"")?;
         fs::remove_file(directory.log()).ok();
-        fs::hard_link(self.run_dir.join("state/daemon.log"), directory.log()).ok();
-        Ok(())
+        fs::hard_link(self.run_dir.join("state/daemon.log"), directory.log())
     }
 
     /// Returns the variables that the daemon needs to open the store. If the store is a directory,

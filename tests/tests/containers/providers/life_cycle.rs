@@ -1,13 +1,13 @@
-//! A container exists while its session is awake, and the reference alone finds it.
+//! A container exists only while its session is awake, and commands find it by the reference alone.
 
 use agentd_tests::{Engine, eventually, model};
 use serde_json::json;
 
-use super::User;
+use super::user::User;
 
 on_both_engines!(
     pi_sleeps_with_its_container_and_a_message_brings_a_new_one,
-    commands_need_only_the_reference_and_looking_starts_nothing,
+    commands_need_only_the_reference_and_reads_start_no_container,
     a_killed_container_is_replaced_at_once_and_only_once,
 );
 
@@ -28,14 +28,16 @@ fn pi_sleeps_with_its_container_and_a_message_brings_a_new_one(engine: Engine) {
     assert_eq!(events.until("messageRetired")["answer"], model::answer("Still there?", 1));
     user.world.directory("workspace");
     assert_ne!(user.container(&session), first);
-    user.on("exec", &session, "-- git diff --name-only").output().prints("README.md\n");
+    user.session_command("exec", &session, "-- git diff --name-only")
+        .output()
+        .prints("README.md\n");
 
     assert!(
         user.inspect(&session)["Mounts"]
             .as_array()
             .expect("a list")
             .iter()
-            .all(|it| it["Type"] == "bind")
+            .all(|mount| mount["Type"] == "bind")
     );
     session.call("destroy");
     assert_eq!(user.containers(&session.reference), [""; 0]);
@@ -43,7 +45,7 @@ fn pi_sleeps_with_its_container_and_a_message_brings_a_new_one(engine: Engine) {
     session.command("inspect --json").output().is_refused_with(1, "SESSION_NOT_FOUND");
 }
 
-fn commands_need_only_the_reference_and_looking_starts_nothing(engine: Engine) {
+fn commands_need_only_the_reference_and_reads_start_no_container(engine: Engine) {
     let user = User::new(engine);
     user.configure("[presets.tiny]\ncpus = 0.5\nmemory = '300m'");
     let script =
@@ -52,20 +54,21 @@ fn commands_need_only_the_reference_and_looking_starts_nothing(engine: Engine) {
     let attach = session.attach();
     attach.until_stdout("ready\n");
     let limits = &user.inspect(&session)["HostConfig"];
-    assert_eq!((&limits["Memory"], &limits["NanoCpus"]), (&json!(300 << 20), &json!(500_000_000)));
+    assert_eq!(limits["Memory"], json!(300 << 20));
+    assert_eq!(limits["NanoCpus"], json!(500_000_000));
     let listed = &user.world.agentd("session list --json").output().json()[0];
     assert_eq!(listed["sandbox"], json!({ "provider": engine.name(), "preset": "tiny" }));
     assert!(listed["workspace"] == "/workspace/repo" && listed["pid"].is_u64(), "{listed}");
     session.call("signal USR1");
     attach.until_stdout("signalled\n");
-    user.on("exec", &session, "").sh("echo work > made").output().succeeds();
+    user.session_command("exec", &session, "").sh("echo work > made").output().succeeds();
     let fork = session.call("fork")["ref"].as_str().expect("a reference").to_owned();
     session.call("checkpoint --label kept");
     session.call("hibernate --force");
     user.until_no_container(&session.reference);
 
     let out = user.world.directory("out");
-    user.on("fs get", &session, "made").arg(out.join("made")).output().succeeds();
+    user.session_command("fs get", &session, "made").arg(out.join("made")).output().succeeds();
     assert_eq!(user.world.read(out.join("made")), "work\n");
     session.command("export -o").arg(out.join("all.tar")).output().succeeds();
     assert_eq!(user.world.shell("tar -xOf ../out/all.tar --wildcards '*made'"), "work\n");
@@ -74,13 +77,14 @@ fn commands_need_only_the_reference_and_looking_starts_nothing(engine: Engine) {
     assert_eq!(session.state(), "hibernated");
     assert_eq!(user.containers(&session.reference), [""; 0]);
 
-    // Another daemon of the store must not run it on the host.
-    let (state, store) = (user.world.directory("other"), user.state_dir().join("store"));
+    // Another daemon that shares the store must not run the session outside a container.
+    let state = user.world.directory("other");
+    let store = user.state_dir().join("store");
     let address = format!("unix:{}", state.join("agentd.sock").display());
     let other =
         user.world.agentd("serve --state-dir").arg(&state).arg("--store").arg(store).spawn();
     let on_other = |command| {
-        user.on(command, &session, "--json --addr")
+        user.session_command(command, &session, "--json --addr")
             .arg(&address)
             .arg("--token-file")
             .arg(state.join("token"))
@@ -89,7 +93,7 @@ fn commands_need_only_the_reference_and_looking_starts_nothing(engine: Engine) {
     on_other("session send").arg("hello").output().is_refused_with(1, "SANDBOX_REQUIRED");
     drop(other);
 
-    user.on("fs mkdir", &session, "new").output().succeeds();
+    user.session_command("fs mkdir", &session, "new").output().succeeds();
     session.send("after the wake");
     attach.until_stdout("after the wake\n");
     let in_fork = user.world.agentd("exec").arg(&fork).sh("pwd; cat made");
@@ -106,29 +110,33 @@ fn commands_need_only_the_reference_and_looking_starts_nothing(engine: Engine) {
         .output()
         .is_refused_with(1, "INVALID_ARGUMENT");
     session.call("restore");
-    user.on("exec", &session, "-- ls -d new").output().prints("new\n");
+    user.session_command("exec", &session, "-- ls -d new").output().prints("new\n");
 }
 
 fn a_killed_container_is_replaced_at_once_and_only_once(engine: Engine) {
     let user = User::new(engine);
-    // The containers take the local daemon's lease, which no test could wait out.
+    // Containers use the local daemon's lease. With one this long, a wake that waited for it would fail.
     let serve = user.world.agentd("serve --lease 1h").spawn();
     eventually("the local daemon runs", || user.world.on_demand_daemon().is_some());
     let session = user.run("--mode rpc -- cat").detach();
-    user.on("exec", &session, "").sh("echo saved > file").output().succeeds();
+    user.session_command("exec", &session, "").sh("echo saved > file").output().succeeds();
     session.call("checkpoint");
     let kill = || {
-        user.ask_engine(&format!("kill {}", user.container(&session)));
+        user.engine_output(&format!("kill {}", user.container(&session)));
         eventually("the loss shows", || session.state() == "failed");
     };
     kill();
-    user.on("fs cat", &session, "file").output().prints("saved\n");
+    user.session_command("fs cat", &session, "file").output().prints("saved\n");
 
-    let name = || user.on("exec", &session, "").sh("cat file; readlink /proc/self/ns/uts").spawn();
-    let [one, two, three] = [name(), name(), name()].map(|it| it.finish().succeeds().text());
+    let exec = || {
+        user.session_command("exec", &session, "")
+            .sh("cat file; readlink /proc/self/ns/uts")
+            .spawn()
+    };
+    let [one, two, three] = [exec(), exec(), exec()].map(|exec| exec.finish().succeeds().text());
     assert!(one.starts_with("saved\n") && one == two && two == three, "{one} {two} {three}");
 
-    user.ask_engine(&format!("stop {}", user.container(&session)));
+    user.engine_output(&format!("stop {}", user.container(&session)));
     assert_eq!(session.state(), "hibernated");
     session.call("restore");
     kill();

@@ -1,8 +1,8 @@
-//! `run` in the foreground, whose container goes away under it.
+//! A foreground `run` keeps working when its container exits or is replaced.
 
 use agentd_tests::Engine;
 
-use super::User;
+use super::user::User;
 
 on_both_engines!(
     a_one_shot_run_gets_its_output_and_status_and_leaves_its_work_in_the_store,

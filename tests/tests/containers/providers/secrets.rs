@@ -1,14 +1,15 @@
-//! What a container is given, and what the engine can tell of it.
+//! A container gets only the secrets and files that it needs, and the engine can show none of them.
 
 use agentd_tests::{Engine, World};
 
-use super::User;
+use super::user::User;
 
 on_both_engines!(secrets_reach_the_session_and_not_the_engine);
 
 fn secrets_reach_the_session_and_not_the_engine(engine: Engine) {
-    let user = User::of(World::on_s3(), engine);
-    let (world, key) = (&user.world, "the-key-of-the-store-0123456789abcdef");
+    let user = User::in_world(World::on_s3(), engine);
+    let world = &user.world;
+    let key = "the-key-of-the-store-0123456789abcdef";
     let key_file = world.home.join("key");
     world.write(&key_file, key);
     world.write(world.home.join(".config/agentd/env/prod.env"), "NAMED=named-secret\n");
@@ -21,28 +22,28 @@ fn secrets_reach_the_session_and_not_the_engine(engine: Engine) {
     let session = with_secrets(run).detach();
     session.call("hibernate --force");
     user.until_no_container(&session.reference);
-    let echo = with_secrets(user.on("exec", &session, "")).sh("echo $NAMED $PASSED");
+    let echo = with_secrets(user.session_command("exec", &session, "")).sh("echo $NAMED $PASSED");
     echo.output().prints("named-secret passed-secret\n");
 
     let directory = user.state_dir().join("sandboxes").join(&session.reference);
     let token = world.read(directory.join("token"));
     let variables = world.minio().variables();
-    let (_, s3) =
+    let (_, s3_secret) =
         variables.iter().find(|(name, _)| name == "AWS_SECRET_ACCESS_KEY").expect("a key");
     let described = user.inspect(&session).to_string();
     assert!(described.contains(&session.reference));
-    for secret in ["named-secret", "passed-secret", "ambient-secret", key, s3, &token] {
+    for secret in ["named-secret", "passed-secret", "ambient-secret", key, s3_secret, &token] {
         assert!(!described.contains(secret), "{secret} is in {described}");
     }
     let is_on_disk = |text: &str| {
         world.program("grep").arg("-rqF").arg(text).arg(&directory).output().is_success()
     };
-    assert!(is_on_disk(&token) && !is_on_disk(s3) && !is_on_disk(key));
+    assert!(is_on_disk(&token) && !is_on_disk(s3_secret) && !is_on_disk(key));
     let container = user.container(&session);
-    let environments = user.ask_engine(&format!("exec {container} grep -rh = /agentd/env"));
+    let environments = user.engine_output(&format!("exec {container} grep -rh = /agentd/env"));
     assert_eq!(environments, "NAMED=named-secret\n");
-    assert_eq!(user.ask_engine(&format!("exec {container} cat /agentd/key")), key);
-    with_secrets(user.on("exec", &session, "-- cat /agentd/key")).output().exits(1);
+    assert_eq!(user.engine_output(&format!("exec {container} cat /agentd/key")), key);
+    with_secrets(user.session_command("exec", &session, "-- cat /agentd/key")).output().exits(1);
 }
 
 #[test]
