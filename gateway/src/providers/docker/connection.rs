@@ -9,6 +9,9 @@ use super::{dial_stdio, engine::Engine, podman_service::PodmanService};
 use crate::{error::Result, providers::startup};
 
 const DEFAULT_DOCKER_HOST: &str = "unix:///var/run/docker.sock";
+/// Any of these means that the engine's program may use TLS for a `tcp://` host.
+const TLS_VARIABLES: [&str; 4] =
+    ["DOCKER_TLS", "DOCKER_TLS_VERIFY", "CONTAINER_TLS_CA", "CONTAINER_TLS_CERT"];
 
 pub struct EngineConnection {
     pub api: Docker,
@@ -16,7 +19,7 @@ pub struct EngineConnection {
     pub service: Option<PodmanService>,
 }
 
-/// A Unix socket that accepts connections is used directly. Everything else goes through the
+/// A Unix or plain TCP socket that listens is used directly. Everything else goes through the
 /// engine's own program, which knows the user's TLS and SSH settings and explains a failure best.
 pub async fn connect(engine: Engine) -> Result<EngineConnection> {
     let mut service = None;
@@ -29,7 +32,7 @@ pub async fn connect(engine: Engine) -> Result<EngineConnection> {
         },
     };
     let api = match host {
-        Some(host) if is_listening_socket(&host).await => {
+        Some(host) if can_connect_directly(engine, &host).await => {
             // This client names no API version, so the engine uses its own.
             Docker::connect_with_host(&host).map_err(|cause| engine.failed(cause))?
         }
@@ -44,9 +47,17 @@ async fn docker_host() -> Option<String> {
     resolved.await.unwrap_or_default()
 }
 
-async fn is_listening_socket(host: &str) -> bool {
-    match host.strip_prefix("unix://") {
-        Some(path) => startup::is_listening(&Address::Unix(path.into())).await,
-        None => false,
+async fn can_connect_directly(engine: Engine, host: &str) -> bool {
+    if let Some(path) = host.strip_prefix("unix://") {
+        return startup::is_listening(&Address::Unix(path.into())).await;
+    }
+    // A Docker context keeps its TLS settings in files, so no variable would show them.
+    let is_from_context = engine == Engine::Docker && env_variable("DOCKER_HOST").is_none();
+    if is_from_context || TLS_VARIABLES.iter().any(|name| env_variable(name).is_some()) {
+        return false;
+    }
+    match host.strip_prefix("tcp://").map(str::parse::<Address>) {
+        Some(Ok(address)) => startup::is_listening(&address).await,
+        _ => false,
     }
 }
