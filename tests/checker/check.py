@@ -11,13 +11,13 @@ from pathlib import Path
 import checkpoints
 import confinement
 import events
-import exercise
 import leftovers
 import memory
 import messages
 import output
 import secrecy
 import sleep
+import soak_health
 import writers
 from history import History, Violations, read
 
@@ -33,30 +33,34 @@ CHECKS: dict[str, Callable[[History], Violations]] = {
     "8 nothing is left": leftovers.check,
     "9 secrets stay out": secrecy.check,
     "memory is flat": memory.check,
-    "nothing hangs or dies": exercise.check_health,
-    "the run did enough": exercise.check_effort,
+    "nothing hangs or dies": soak_health.check_health,
+    "the run did enough": soak_health.check_coverage,
 }
 
 
-def tally(counts: Counter[str]) -> str:
+def format_counts(counts: Counter[str]) -> str:
     return ", ".join(f"{count} {kind}" for kind, count in sorted(counts.items()))
 
 
 def summary(history: History) -> dict[str, object]:
     sessions = history.sessions
-    outcomes = Counter(turn.retired["outcome"] for it in sessions for turn in it.turns)
-    logged = [event["id"] in it.restored for it in sessions for event in it.events("checkpoint")]
+    outcomes = Counter(turn.retired["outcome"] for session in sessions for turn in session.turns)
+    logged = [
+        event["id"] in session.restored
+        for session in sessions
+        for event in session.events("checkpoint")
+    ]
     read = Counter(event["type"] for fact in history.all("read") for event in fact["events"])
     seconds = max(fact["at"] for fact in history.all("end") + [history.start]) - history.start["at"]
     return {
         "run": f"seed {history.start['seed']}, {seconds:.0f} s",
-        "sessions": tally(Counter(fact["agent"] for fact in history.all("created"))),
-        "cycles": sum(map(exercise.cycles, sessions)),
+        "sessions": format_counts(Counter(fact["agent"] for fact in history.all("created"))),
+        "cycles": sum(map(soak_health.cycles, sessions)),
         "takeovers": sum(map(writers.takeovers, sessions)),
-        "messages": tally(outcomes),
+        "messages": format_counts(outcomes),
         "events": f"{read.total()} read, {read['rewind']} rewinds",
         "checkpoints": f"{sum(logged)} of {len(logged)} restored",
-        "faults": tally(exercise.faults(history)),
+        "faults": format_counts(soak_health.faults(history)),
         "memory": memory.trend(history),
     }
 

@@ -5,43 +5,51 @@ from history import History, Session, Violations
 
 
 def check_wakes(session: Session) -> Violations:
-    """Each answer has a digest of the workspace and the home, which wakes have brought back."""
+    """Each answer has a digest of the workspace and the home, so it shows what a wake restored."""
     for turn in session.done:
-        if turn.name in session.ledger:
-            ledger = session.ledger[: session.ledger.index(turn.name) + 1]
-            if f"{turn.name} {predict.digest(session, ledger)} " not in turn.retired["answer"]:
+        if turn.name in session.worklog:
+            worklog = session.worklog[: session.worklog.index(turn.name) + 1]
+            if f"{turn.name} {predict.digest(session, worklog)} " not in turn.retired["answer"]:
                 yield f"{turn.name} found other files than the turns before it left"
 
 
 def check_contents(session: Session) -> Violations:
-    """Walks the log, which says what each checkpoint must hold."""
+    """Compares each checkpoint with what the events before it say that it must hold."""
     names = {turn.retired["messageId"]: turn.name for turn in session.turns}
     listed = (entry for call in session.replies("checkpoints") for entry in call["reply"])
-    # These hold whatever a crash left in a sandbox.
-    rescues = {entry["id"] for entry in listed if entry["label"]}
-    entered = set(session.ledger)
-    ledger: list[str] = []
-    running, is_tidy = None, True
+    # A labelled checkpoint holds whatever a crash left in a sandbox, which cannot be predicted.
+    after_crash = {entry["id"] for entry in listed if entry["label"]}
+    entered = set(session.worklog)
+    worklog: list[str] = []
+    running = None
+    # A turn that was interrupted may have left files that the next one would have deleted.
+    last_turn_finished = True
     for event, after in zip(session.log, session.log[1:], strict=False):
         if event["type"] == "messageDelivered":
             running = names.get(event["messageId"])
         if after["type"] == "messageRetired":
-            running, name = None, names.get(after["messageId"], "")
-            ledger += [name] if name in entered else []
-            is_tidy = {"done": True, "interrupted": False}.get(after["outcome"], is_tidy)
+            running = None
+            name = names.get(after["messageId"], "")
+            worklog += [name] if name in entered else []
+            last_turn_finished = {"done": True, "interrupted": False}.get(
+                after["outcome"], last_turn_finished
+            )
         restored = session.restored.get(event["id"]) if event["type"] == "checkpoint" else None
-        if not restored or "files" not in restored or event["id"] in rescues:
+        if not restored or "files" not in restored or event["id"] in after_crash:
             continue
-        found, files = restored["ledger"].split(), restored["files"]
+        found = restored["worklog"].split()
+        files = restored["files"]
         wanted = predict.files(session, found)
-        if found not in (ledger, [*ledger, running]):
-            yield f"checkpoint {event['id']} has the ledger of another moment"
-        elif not wanted.items() <= files.items() or (is_tidy and not running and files != wanted):
+        if found not in (worklog, [*worklog, running]):
+            yield f"checkpoint {event['id']} has the worklog of another moment"
+        elif not wanted.items() <= files.items() or (
+            last_turn_finished and not running and files != wanted
+        ):
             yield f"checkpoint {event['id']} has other files than the agent wrote"
 
 
 def check_all_restored(session: Session, kept: int) -> Violations:
-    """Only retention excuses a checkpoint: a listing showed enough newer ones."""
+    """Each checkpoint was restored, unless a listing shows that retention had deleted it."""
     announced = [event["id"] for event in session.events("checkpoint")]
     for call in session.replies("hibernate") + session.replies("checkpoint"):
         if call["reply"]["id"] not in announced:
@@ -62,13 +70,17 @@ def check_all_restored(session: Session, kept: int) -> Violations:
 def check_damage(session: Session) -> Violations:
     if not session.replies("verify"):
         yield "it was never verified"
-    told = [
+    causes = [
         call["cause"]
         for call in session.all("call")
         if "CORRUPT" in f"{call['code']} {call['cause']}"
     ]
-    told += [it["message"] for it in session.events("error") if it["code"] == "CHECKPOINT_CORRUPT"]
-    for cause in sorted(set(told)):
+    causes += [
+        error["message"]
+        for error in session.events("error")
+        if error["code"] == "CHECKPOINT_CORRUPT"
+    ]
+    for cause in sorted(set(causes)):
         yield f"damage: {cause}"
 
 

@@ -11,8 +11,12 @@ def follows(last: int, event: Event) -> bool:
     return bool(event["seq"] == last + 1)
 
 
+def describe(event: Event | None) -> str:
+    return f"{event['type']} {event['seq']}" if event else "nothing"
+
+
 def check_reader(session: Session) -> Violations:
-    """Keeps what a reader would, and compares that with the final log."""
+    """Applies the reader's events and rewinds, and compares the result with the final log."""
     kept: list[Event] = []
     cursor = 0
     for event in (event for read in session.all("read") for event in read["events"]):
@@ -25,8 +29,7 @@ def check_reader(session: Session) -> Violations:
             kept.append(event)
     for got, logged in zip_longest(kept, session.log):
         if not got or not logged or got["digest"] != logged["digest"]:
-            got, logged = (it and f"{it['type']} {it['seq']}" for it in (got, logged))
-            yield f"a reader has {got} where the log has {logged}"
+            yield f"a reader has {describe(got)} where the log has {describe(logged)}"
             break
 
 

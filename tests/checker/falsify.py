@@ -1,4 +1,4 @@
-"""Tests the checker: spoils a sound history in one way at a time, and expects the right verdict.
+"""Tests the checker: corrupts a good history in one way at a time, and expects the right verdict.
 
 Usage: falsify.py HISTORY
 """
@@ -11,20 +11,23 @@ from pathlib import Path
 from check import CHECKS
 from history import Fact, History, Session, read
 
-Spoiler = Callable[[History], None]
-# Each with the start of the check's name, and words that the check must then say.
-SPOILERS: list[tuple[Spoiler, str, str]] = []
+Corruption = Callable[[History], None]
+# Each entry also has the start of a check's name, and words that this check must then report.
+CORRUPTIONS: list[tuple[Corruption, str, str]] = []
 
 
-def expect(check: str, words: str) -> Callable[[Spoiler], None]:
-    return lambda spoiler: SPOILERS.append((spoiler, check, words))
+def expect(check: str, words: str) -> Callable[[Corruption], None]:
+    return lambda corruption: CORRUPTIONS.append((corruption, check, words))
 
 
 def shell_session(history: History) -> Session:
-    return max((it for it in history.sessions if not it.is_pi), key=lambda it: len(it.done))
+    return max(
+        (session for session in history.sessions if not session.is_pi),
+        key=lambda session: len(session.done),
+    )
 
 
-def last_base(session: Session) -> Fact:
+def resume_checkpoint(session: Session) -> Fact:
     listed = session.replies("checkpoints")[-1]["reply"]
     return next(session.restored[entry["id"]] for entry in listed if entry["base"])
 
@@ -34,14 +37,18 @@ def longest_read(history: History) -> list[Fact]:
     session = shell_session(history)
     logged = {event["digest"] for event in session.log}
     for attachment in session.all("read"):
-        attachment["events"] = [it for it in attachment["events"] if it["digest"] in logged]
-    events: list[Fact] = max((it["events"] for it in session.all("read")), key=len)
+        attachment["events"] = [
+            event for event in attachment["events"] if event["digest"] in logged
+        ]
+    events: list[Fact] = max((read["events"] for read in session.all("read")), key=len)
     return events
 
 
 @expect("1", "other bytes than the agent printed")
 def a_byte_of_a_turn_changes(history: History) -> None:
-    event = next(it for it in shell_session(history).done[-1].events if it["type"] == "stdout")
+    event = next(
+        event for event in shell_session(history).done[-1].events if event["type"] == "stdout"
+    )
     event["data"] = event.get("data", "").replace("\n", "\r\n", 1)
 
 
@@ -74,8 +81,8 @@ def the_log_loses_an_event(history: History) -> None:
 @expect("3", "is lost: it is done")
 def the_work_of_a_message_is_lost(history: History) -> None:
     session = shell_session(history)
-    base = last_base(session)
-    base["ledger"] = base["ledger"].replace(session.done[0].name, "")
+    checkpoint = resume_checkpoint(session)
+    checkpoint["worklog"] = checkpoint["worklog"].replace(session.done[0].name, "")
 
 
 @expect("3", "is lost: it was acknowledged")
@@ -83,10 +90,10 @@ def an_acknowledged_message_never_runs(history: History) -> None:
     shell_session(history).replies("send")[0]["text"] = "run: soak-turn forgotten 0 1"
 
 
-@expect("3", "doubled in the ledger")
+@expect("3", "doubled in the worklog")
 def a_message_runs_twice(history: History) -> None:
     session = shell_session(history)
-    last_base(session)["ledger"] += session.done[-1].name
+    resume_checkpoint(session)["worklog"] += session.done[-1].name
 
 
 @expect("3", "lost from the conversation")
@@ -96,21 +103,23 @@ def pi_forgets_a_message(history: History) -> None:
 
 @expect("4", "cut short")
 def a_session_sleeps_in_a_turn(history: History) -> None:
-    event = next(it for it in shell_session(history).done[-1].events if it["type"] == "stdout")
+    event = next(
+        event for event in shell_session(history).done[-1].events if event["type"] == "stdout"
+    )
     event.update(type="state", state="hibernating")
 
 
 @expect("5", "other files than the agent wrote")
 def a_restored_file_differs(history: History) -> None:
-    files = last_base(shell_session(history))["files"]
+    files = resume_checkpoint(shell_session(history))["files"]
     files[min(files)] = "0" * 64
 
 
-@expect("5", "the ledger of another moment")
+@expect("5", "the worklog of another moment")
 def a_checkpoint_is_stale(history: History) -> None:
     session = shell_session(history)
-    retiring = session.done[-1].events[-1]["id"]
-    session.restored[retiring]["ledger"] = session.done[0].name
+    acknowledging = session.done[-1].events[-1]["id"]
+    session.restored[acknowledging]["worklog"] = session.done[0].name
 
 
 @expect("5", "never restored")
@@ -127,7 +136,7 @@ def a_wake_brings_other_files(history: History) -> None:
 
 @expect("6", "without a claim")
 def the_other_daemon_commits(history: History) -> None:
-    record = next(it for it in history.all("record") if it["kind"] == "message")
+    record = next(record for record in history.all("record") if record["kind"] == "message")
     record["daemon"] = {"a": "b", "b": "a"}[record["daemon"]]
 
 
@@ -149,22 +158,24 @@ def the_control_cannot_write_either(history: History) -> None:
 
 @expect("8", "a zombie")
 def a_zombie_stays(history: History) -> None:
-    history.all("census")[1]["processes"].append({"pid": 7, "command": ""})
+    history.all("inventory")[1]["processes"].append({"pid": 7, "command": ""})
 
 
 @expect("8", "more of pipe open")
 def descriptors_stay(history: History) -> None:
-    history.all("census")[1]["sandboxes"][1]["descriptors"].append("pipe:[7]")
+    history.all("inventory")[1]["sandboxes"][1]["descriptors"].append("pipe:[7]")
 
 
 @expect("8", "has left sessions/hs1_soak0000/tmp")
 def a_temporary_file_stays(history: History) -> None:
-    history.all("census")[1]["sandboxes"][0]["paths"].append("sessions/hs1_soak0000/tmp/litter")
+    history.all("inventory")[1]["sandboxes"][0]["paths"].append(
+        "sessions/hs1_soak0000/tmp/leftover"
+    )
 
 
 @expect("9", "the secret is in frames")
 def the_secret_is_stored(history: History) -> None:
-    next(it for it in history.all("search") if it["place"] == "frames")["secret"] = 1
+    next(scan for scan in history.all("search") if scan["place"] == "frames")["secret"] = 1
 
 
 @expect("memory", "memory grows")
@@ -185,13 +196,14 @@ def a_fault_is_left_out(history: History) -> None:
 
 
 def main(path: str) -> int:
-    sound, missed = json.dumps(read(Path(path))), 0
-    for spoil, prefix, words in SPOILERS:
+    good = json.dumps(read(Path(path)))
+    missed = 0
+    for corrupt, prefix, words in CORRUPTIONS:
         check = next(check for name, check in CHECKS.items() if name.startswith(prefix))
-        facts = json.loads(sound)
-        spoil(History(facts))
+        facts = json.loads(good)
+        corrupt(History(facts))
         is_caught = any(words in violation for violation in check(History(facts)))
-        print(f"{'caught' if is_caught else 'MISSED':8}{spoil.__name__.replace('_', ' ')}")
+        print(f"{'caught' if is_caught else 'MISSED':8}{corrupt.__name__.replace('_', ' ')}")
         missed += not is_caught
     return int(missed > 0)
 

@@ -44,7 +44,7 @@ class Facts:
 
 @dataclass
 class Turn:
-    """A message as the final log tells it. `events` run from its last delivery to its end."""
+    """One message in the final log. `events` are those from its last delivery to its end."""
 
     name: str
     id: int
@@ -84,22 +84,24 @@ class Session(Facts):
         return {fact["checkpoint"]: fact for fact in self.all("restored")}
 
     @cached_property
-    def ledger(self) -> list[str]:
-        """The names that the agent entered, from the files of the session's last base."""
+    def worklog(self) -> list[str]:
+        """The names that the agent wrote in its worklog, as the resume checkpoint has them."""
         listed = [entry for call in self.replies("checkpoints")[-1:] for entry in call["reply"]]
-        bases = [self.restored.get(entry["id"], {}) for entry in listed if entry["base"]]
-        return [name for base in bases for name in base.get("ledger", "").split()]
+        resumable = [self.restored.get(entry["id"], {}) for entry in listed if entry["base"]]
+        return [name for restored in resumable for name in restored.get("worklog", "").split()]
 
     @cached_property
     def turns(self) -> list[Turn]:
         accepted = {event["messageId"]: event for event in self.events("messageAccepted")}
-        turns, start = [], None
+        turns = []
+        start = None
         for at, event in enumerate(self.log):
             if event["type"] == "messageDelivered":
                 start = at
             elif event["type"] == "messageRetired" and (first := accepted.get(event["messageId"])):
                 events = [] if start is None else self.log[start:at]
-                name, number = name_in(first["text"]), int(event["messageId"].removeprefix("msg_"))
+                name = name_in(first["text"])
+                number = int(event["messageId"].removeprefix("msg_"))
                 turns.append(Turn(name, number, first, events, event))
                 start = None
         return turns
@@ -120,5 +122,7 @@ class History(Facts):
         self.sessions = [Session(name, by_session[name]) for name in sorted(by_session)]
 
     def faults_during(self, begin: float, end: float) -> set[str]:
-        overlapping = (it for it in self.all("fault") if it["began"] <= end and begin <= it["at"])
+        overlapping = (
+            fault for fault in self.all("fault") if fault["began"] <= end and begin <= fault["at"]
+        )
         return {fault["kind"] for fault in overlapping}

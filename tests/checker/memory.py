@@ -6,7 +6,7 @@ from statistics import median
 
 from history import Fact, History, Violations
 
-# The allocator's pools fill in steps, each with a burst of work, during a daemon's first minutes.
+# During a daemon's first minutes, each burst of work makes the allocator's pools grow by a step.
 WARM_SECONDS = 600
 ALLOWED_MIB = {"warm": 4, "young": 32}
 ALLOWED_SHARE = 0.1
@@ -25,15 +25,15 @@ class Trend:
 
 
 def trend(history: History) -> Trend | None:
-    lives: dict[int, list[Fact]] = defaultdict(list)
+    by_process: dict[int, list[Fact]] = defaultdict(list)
     for sample in history.all("memory"):
-        lives[sample["pid"]].append(sample)
-    life = max(lives.values(), key=len, default=[])
-    if len(life) < 4:
+        by_process[sample["pid"]].append(sample)
+    samples = max(by_process.values(), key=len, default=[])
+    if len(samples) < 4:
         return None
-    parts = (life[len(life) * n // 4 : len(life) * (n + 1) // 4] for n in range(4))
+    parts = (samples[len(samples) * n // 4 : len(samples) * (n + 1) // 4] for n in range(4))
     quarters = [median(sample["kib"] for sample in part) / 1024 for part in parts]
-    return Trend(life[0]["daemon"], life[-1]["at"] - life[0]["at"], quarters)
+    return Trend(samples[0]["daemon"], samples[-1]["at"] - samples[0]["at"], quarters)
 
 
 def check(history: History) -> Violations:

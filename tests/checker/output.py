@@ -9,7 +9,8 @@ from history import Event, History, Violations
 def stdout(events: list[Event]) -> bytes:
     pieces = (event for event in events if event["type"] == "stdout")
     return b"".join(
-        it["data"].encode() if "data" in it else base64.b64decode(it["dataBase64"]) for it in pieces
+        piece["data"].encode() if "data" in piece else base64.b64decode(piece["dataBase64"])
+        for piece in pieces
     )
 
 

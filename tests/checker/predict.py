@@ -5,7 +5,7 @@ from functools import cache
 
 from history import Session, name_in
 
-# For how many of the ledger's last names a turn keeps the files.
+# A turn keeps the files of this many names, counted from the end of the worklog.
 KEPT_FILES = 3
 
 
@@ -22,18 +22,18 @@ def file_hash(text: str) -> str:
     return sha256(b"0" * 64 + b"\n" + numbered(f"{name_in(text)} ", int(text.split()[4])))
 
 
-def files(session: Session, ledger: list[str]) -> dict[str, str]:
-    """The hashes of the workspace's files, apart from the ledger, once a turn is done."""
-    known = (name for name in ledger[-KEPT_FILES:] if name in session.texts)
+def files(session: Session, worklog: list[str]) -> dict[str, str]:
+    """The hashes of the workspace's files, apart from the worklog, once a turn is done."""
+    known = (name for name in worklog[-KEPT_FILES:] if name in session.texts)
     return {f"data/{name}": file_hash(session.texts[name]) for name in sorted(known)}
 
 
-def digest(session: Session, ledger: list[str]) -> str:
-    """What a turn that leaves this ledger computes from the workspace and the home."""
-    entries = "".join(f"{name}\n" for name in ledger).encode()
-    hashes = {"ledger": sha256(entries)} | files(session, ledger)
+def digest(session: Session, worklog: list[str]) -> str:
+    """What a turn that leaves this worklog computes from the workspace and the home."""
+    entries = "".join(f"{name}\n" for name in worklog).encode()
+    hashes = {"worklog": sha256(entries)} | files(session, worklog)
     listing = "".join(f"{hashed}  {path}\n" for path, hashed in hashes.items())
-    notes = "".join(f"{name}\n" for name in sorted(ledger[-KEPT_FILES:]))
+    notes = "".join(f"{name}\n" for name in sorted(worklog[-KEPT_FILES:]))
     return sha256((listing + notes).encode())
 
 

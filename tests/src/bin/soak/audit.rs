@@ -1,79 +1,104 @@
-//! Takes a session's checkpoints, its log and its conversation out of the system, to be judged.
+//! Copies each session's checkpoints, events and conversation into the history, for the checker.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::io::{self, Read};
 
 use serde_json::{Value, json};
 
-use crate::caller::{CALL_LIMIT, Caller, finish};
+use crate::client::{CALL_LIMIT, SessionClient, finish};
+use crate::context::{Context, Session};
 use crate::history::{now, sha256};
 use crate::reader;
-use crate::rig::{Rig, Session};
+use crate::secret_scanner::Matches;
 
-/// No retry mends these.
-const FINAL_CODES: [&str; 2] = ["CHECKPOINT_CORRUPT", "CHECKPOINT_NOT_FOUND"];
+/// The errors that a retry cannot fix.
+const PERMANENT_ERRORS: [&str; 2] = ["CHECKPOINT_CORRUPT", "CHECKPOINT_NOT_FOUND"];
 
 /// Records the files of each listed checkpoint that is not in `restored`.
-pub fn restore_new(caller: &mut Caller, restored: &mut BTreeSet<String>) -> Option<()> {
-    let listed = ask(caller, "checkpoints")?;
+pub fn restore_new(client: &mut SessionClient, restored: &mut BTreeSet<String>) -> Option<()> {
+    let listed = call_with_retries(client, "checkpoints")?;
     for id in listed.as_array()?.iter().filter_map(|checkpoint| checkpoint["id"].as_str()) {
         if restored.insert(id.to_owned()) {
-            caller.insist(&format!("export {id}"), |caller| export(caller, id))?;
+            client.retry(&format!("export {id}"), |client| export(client, id))?;
         }
     }
     Some(())
 }
 
-/// The last look at a session that is asleep for good. Its reader has got as far as `cursor`.
-pub fn conclude(rig: &Rig, session: &Session, cursor: u64) -> Option<()> {
-    let mut caller = Caller::new(rig, session, session.number as usize % 2);
-    ask(&mut caller, "verify")?;
-    reader::catch_up(&mut caller, cursor)?;
-    caller.side ^= 1;
-    reader::read_all(&mut caller)?;
+/// Records the final state of a session that will not wake again. Its reader has read as far as
+/// `cursor`.
+pub fn record_final_state(context: &Context, session: &Session, cursor: u64) -> Option<()> {
+    let mut client = SessionClient::new(context, session, session.number as usize % 2);
+    call_with_retries(&mut client, "verify")?;
+    reader::catch_up(&mut client, cursor)?;
+    client.switch_daemon();
+    reader::read_all(&mut client)?;
     if session.is_pi() {
         let mark = format!(" s{:04}-", session.number);
-        let mut requests = rig.world.model.requests().into_iter();
+        let mut requests = context.world.model.requests().into_iter();
         let mut last = requests.rfind(|request| request.message.contains(&mark))?;
         last.earlier.push(last.message);
         let conversation = json!({"session": session.reference, "texts": last.earlier});
-        rig.history.record("conversation", conversation);
+        context.history.record("conversation", conversation);
     }
     Some(())
 }
 
-fn ask(caller: &mut Caller, words: &str) -> Option<Value> {
-    caller.insist(words, |caller| match caller.call(words) {
+/// Scans the daemons' logs, and records the results of all scans and the contents of the canary.
+pub fn record_logs_and_secrets(context: &Context) {
+    for sandbox in &context.sandboxes {
+        let log = fs::read(&sandbox.log).expect("read a log");
+        context.scanner.scan("logs", &log, "hs1_soak");
+        let text = String::from_utf8_lossy(&log);
+        for line in text.lines().filter(|line| line.contains("panicked")) {
+            context.history.record("panic", json!({"daemon": sandbox.name, "line": line}));
+        }
+    }
+    for (place, Matches { secret, control }) in context.scanner.counts() {
+        context
+            .history
+            .record("search", json!({"place": place, "secret": secret, "control": control}));
+    }
+    context.history.record("canary", json!({"holds": context.world.read(&context.world.canary)}));
+}
+
+/// The reply, or `None` after a permanent error or at the time limit.
+fn call_with_retries(client: &mut SessionClient, words: &str) -> Option<Value> {
+    client.retry(words, |client| match client.call(words) {
         Ok(reply) => Some(Some(reply)),
-        Err(code) => FINAL_CODES.contains(&code.as_str()).then_some(None),
+        Err(code) => PERMANENT_ERRORS.contains(&code.as_str()).then_some(None),
     })?
 }
 
-fn export(caller: &Caller, id: &str) -> Option<()> {
-    let (words, began) = (format!("export --checkpoint {id} -o -"), now());
-    let output = finish(caller.command(&words).spawn(), CALL_LIMIT);
+fn export(client: &SessionClient, id: &str) -> Option<()> {
+    let words = format!("export --checkpoint {id} -o -");
+    let began = now();
+    let output = finish(client.command(&words).spawn(), CALL_LIMIT);
     if !output.is_success() {
         let stderr = String::from_utf8_lossy(&output.stderr);
-        drop(caller.record(&words, began, None, &output));
-        return FINAL_CODES.iter().any(|code| stderr.contains(code)).then_some(());
+        drop(client.record(&words, began, None, &output));
+        return PERMANENT_ERRORS.iter().any(|code| stderr.contains(code)).then_some(());
     }
-    let mut restored = json!({"session": caller.session.reference, "checkpoint": id});
+    let mut restored = json!({"session": client.session.reference, "checkpoint": id});
     match unpack(&output.stdout) {
         Ok(mut files) => {
-            let ledger = files.remove("ledger").unwrap_or_default();
-            restored["ledger"] = json!(String::from_utf8_lossy(&ledger));
-            restored["files"] = files.into_iter().map(|(name, it)| (name, sha256(&it))).collect();
+            let worklog = files.remove("worklog").unwrap_or_default();
+            restored["worklog"] = json!(String::from_utf8_lossy(&worklog));
+            restored["files"] =
+                files.into_iter().map(|(name, bytes)| (name, sha256(&bytes))).collect();
         }
         Err(error) => restored["unreadable"] = json!(error.to_string()),
     }
-    caller.rig.history.record("restored", restored);
+    client.context.history.record("restored", restored);
     Some(())
 }
 
 fn unpack(archive: &[u8]) -> io::Result<BTreeMap<String, Vec<u8>>> {
     let mut files = BTreeMap::new();
     for entry in tar::Archive::new(archive).entries()? {
-        let (mut entry, mut contents) = (entry?, Vec::new());
+        let mut entry = entry?;
+        let mut contents = Vec::new();
         if !entry.header().entry_type().is_dir() {
             entry.read_to_end(&mut contents)?;
             let name = entry.path()?.to_string_lossy().trim_start_matches("./").to_owned();

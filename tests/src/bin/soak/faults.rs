@@ -1,4 +1,5 @@
-//! Deals faults from two shuffled decks at once: one for the sandboxes and one for the store.
+//! Injects faults from two lists at once, one for the sandboxes and one for the store. Each list is
+//! gone through in a random order, again and again.
 
 use std::sync::atomic::Ordering;
 use std::thread;
@@ -7,23 +8,30 @@ use std::time::{Duration, Instant};
 use agentd_tests::{SeededRng, Signal, children};
 use nix::sys::signal::kill;
 
-use crate::caller::{Caller, Message};
+use crate::client::{Message, SessionClient};
+use crate::context::Context;
 use crate::history::now;
-use crate::job;
-use crate::rig::{Rig, millis, within};
 use crate::sandbox::Sandbox;
-use crate::store::Condition;
+use crate::stalled_run;
+use crate::store::StoreCondition;
+use crate::wait::{millis, wait_up_to};
 
 #[derive(Clone, Copy)]
 enum Fault {
     KillDaemon,
+    /// Kills a daemon and deletes its state directory.
     LoseSandbox,
     TerminateDaemon,
+    /// Stops a daemon until the other one has taken over one of its sessions.
     PausePastTakeover,
-    KillKeeper,
+    KillSupervisor,
     FillDisk,
+    /// Stops an `agentd run` while its command prints.
     StallOwner,
-    Store(&'static str, Condition),
+    Store {
+        name: &'static str,
+        condition: StoreCondition,
+    },
 }
 
 const SANDBOX_FAULTS: [Fault; 9] = [
@@ -31,143 +39,157 @@ const SANDBOX_FAULTS: [Fault; 9] = [
     Fault::LoseSandbox,
     Fault::TerminateDaemon,
     Fault::PausePastTakeover,
-    Fault::KillKeeper,
-    Fault::KillKeeper,
-    Fault::KillKeeper,
+    Fault::KillSupervisor,
+    Fault::KillSupervisor,
+    Fault::KillSupervisor,
     Fault::FillDisk,
     Fault::StallOwner,
 ];
 const STORE_FAULTS: [Fault; 3] = [
-    Fault::Store("cut-store", Condition::Cut),
-    Fault::Store("slow-store", Condition::Slow),
-    Fault::Store("lose-answers", Condition::Lossy),
+    Fault::Store { name: "cut-store", condition: StoreCondition::Cut },
+    Fault::Store { name: "slow-store", condition: StoreCondition::Slow },
+    Fault::Store { name: "lose-answers", condition: StoreCondition::Lossy },
 ];
 
-struct Dealer<'a> {
-    rig: &'a Rig,
+struct FaultInjector<'a> {
+    context: &'a Context,
     rng: SeededRng,
     start: Instant,
     length: Duration,
 }
 
-/// Returns when the time is up, each fault has had its turn and all is mended.
-pub fn inflict(rig: &Rig) {
-    // A create that a fault makes fail uses up its reference.
-    let all_exist = || rig.sessions.iter().all(|session| session.exists.load(Ordering::Relaxed));
-    rig.insist("create the sessions", || all_exist().then_some(()));
-    let (start, length) = (Instant::now(), Duration::from_secs(rig.options.seconds.into()));
-    if !rig.options.sabotage.is_empty() {
+/// Returns when the time is up, each kind of fault has happened, and every fault is over.
+pub fn inject_all(context: &Context) {
+    // Faults start once all sessions exist, because a create call that fails uses up its reference.
+    let all_exist =
+        || context.sessions.iter().all(|session| session.exists.load(Ordering::Relaxed));
+    context.retry("create the sessions", || all_exist().then_some(()));
+    let start = Instant::now();
+    let length = Duration::from_secs(context.options.seconds.into());
+    if !context.options.sabotage.is_empty() {
         return thread::sleep(length);
     }
-    // A short run has no time for calm, and a long one needs it for its cycles.
-    let gap = (rig.options.seconds * 20).clamp(3_000, 10_000);
-    let dealer = |purpose| Dealer { rig, rng: rig.rng(purpose, 0), start, length };
+    // A short soak has no time for long gaps between faults. A long one needs them to get through
+    // its cycles of sleep and wake.
+    let gap = (context.options.seconds * 20).clamp(3_000, 10_000);
+    let injector = |purpose| FaultInjector { context, rng: context.rng(purpose, 0), start, length };
     thread::scope(|scope| {
-        scope.spawn(|| dealer("sandbox faults").deal(&SANDBOX_FAULTS, gap));
-        scope.spawn(|| dealer("store faults").deal(&STORE_FAULTS, gap * 5));
+        scope.spawn(|| injector("sandbox faults").inject_repeatedly(&SANDBOX_FAULTS, gap));
+        scope.spawn(|| injector("store faults").inject_repeatedly(&STORE_FAULTS, gap * 5));
     });
 }
 
-impl Dealer<'_> {
-    fn deal(&mut self, faults: &[Fault], longest_gap: u32) {
+impl FaultInjector<'_> {
+    fn inject_repeatedly(&mut self, faults: &[Fault], longest_gap: u32) {
         for round in 0.. {
-            let mut deck = faults.to_vec();
-            while !deck.is_empty() {
+            let mut remaining = faults.to_vec();
+            while !remaining.is_empty() {
                 let left = self.length.saturating_sub(self.start.elapsed());
                 thread::sleep(millis(self.rng.below(longest_gap)).min(left));
                 if round > 0 && self.start.elapsed() >= self.length {
                     return;
                 }
-                let card = self.rng.below(deck.len() as u32) as usize;
-                self.play(deck.swap_remove(card));
+                let index = self.rng.below(remaining.len() as u32) as usize;
+                self.inject(remaining.swap_remove(index));
             }
         }
     }
 
-    fn play(&mut self, fault: Fault) {
-        let (rig, side) = (self.rig, self.rng.below(2) as usize);
-        let sandbox = &rig.sandboxes[side];
-        // The second daemon then lives long enough to show a trend in its memory.
-        let mortal =
-            if self.start.elapsed() < self.length / 5 { sandbox } else { &rig.sandboxes[0] };
-        let (time, began) = (millis(2000 + self.rng.below(5000)), now());
+    fn inject(&mut self, fault: Fault) {
+        let context = self.context;
+        let daemon_index = self.rng.below(2) as usize;
+        let sandbox = &context.sandboxes[daemon_index];
+        // After the first fifth of the soak, only the first daemon is ended. The second then lives
+        // long enough to show a trend in its memory.
+        let victim =
+            if self.start.elapsed() < self.length / 5 { sandbox } else { &context.sandboxes[0] };
+        let time = millis(2000 + self.rng.below(5000));
+        let began = now();
         match fault {
-            Fault::KillDaemon => self.restart(mortal, "kill-daemon", Signal::SIGKILL, |_| {}),
+            Fault::KillDaemon => self.restart(victim, "kill-daemon", Signal::SIGKILL, |_| {}),
             Fault::LoseSandbox => {
-                self.restart(mortal, "lose-sandbox", Signal::SIGKILL, Sandbox::wipe)
+                self.restart(victim, "lose-sandbox", Signal::SIGKILL, Sandbox::delete_state)
             }
             Fault::TerminateDaemon => {
-                self.restart(mortal, "terminate-daemon", Signal::SIGTERM, |_| {})
+                self.restart(victim, "terminate-daemon", Signal::SIGTERM, |_| {})
             }
             Fault::PausePastTakeover => {
-                rig.insist("a takeover", || self.pause_past_takeover());
+                context.retry("a takeover", || self.pause_past_takeover());
             }
-            Fault::KillKeeper => {
-                rig.insist("a keeper to kill", || self.kill_keeper());
+            Fault::KillSupervisor => {
+                context.retry("a supervisor to kill", || self.kill_supervisor());
             }
             Fault::FillDisk => {
-                self.until_at_work(sandbox);
+                self.until_it_owns_a_session(sandbox);
                 sandbox.fill_disk(time);
-                rig.fault("fill-disk", sandbox.name, began);
+                context.record_fault("fill-disk", sandbox.name, began);
             }
-            Fault::StallOwner => job::stall_owner(rig, sandbox, &mut self.rng),
-            Fault::Store(kind, condition) => {
+            Fault::StallOwner => stalled_run::stall_owner(context, sandbox, &mut self.rng),
+            Fault::Store { name, condition } => {
                 let (target, sandboxes) = match self.rng.below(2) {
-                    0 => ("both", &rig.sandboxes[..]),
-                    _ => (sandbox.name, &rig.sandboxes[side..=side]),
+                    0 => ("both", &context.sandboxes[..]),
+                    _ => (sandbox.name, &context.sandboxes[daemon_index..=daemon_index]),
                 };
-                sandboxes.iter().for_each(|sandbox| sandbox.link.set(condition));
+                sandboxes.iter().for_each(|sandbox| sandbox.store_proxy.set_condition(condition));
                 thread::sleep(time);
-                sandboxes.iter().for_each(|sandbox| sandbox.link.set(Condition::Sound));
-                rig.fault(kind, target, began);
+                sandboxes
+                    .iter()
+                    .for_each(|sandbox| sandbox.store_proxy.set_condition(StoreCondition::Healthy));
+                context.record_fault(name, target, began);
             }
         }
     }
 
-    /// A fault in an empty sandbox shows little.
-    fn until_at_work(&self, sandbox: &Sandbox) {
-        within(millis(3000), || !self.rig.tap.held_by(sandbox.name).is_empty());
+    /// Waits briefly for the daemon to own a session, because a fault in an empty sandbox shows
+    /// little.
+    fn until_it_owns_a_session(&self, sandbox: &Sandbox) {
+        wait_up_to(millis(3000), || !self.context.observer.owned_by(sandbox.name).is_empty());
     }
 
-    fn restart(&mut self, sandbox: &Sandbox, kind: &str, signal: Signal, meanwhile: fn(&Sandbox)) {
-        self.until_at_work(sandbox);
+    fn restart(&mut self, sandbox: &Sandbox, kind: &str, signal: Signal, while_down: fn(&Sandbox)) {
+        self.until_it_owns_a_session(sandbox);
         let began = now();
         sandbox.end(signal);
-        meanwhile(sandbox);
-        // At once, it races with the old one's keepers. Later, with the other daemon.
+        while_down(sandbox);
+        // An immediate restart races with the old daemon's supervisors. A delayed one races with
+        // the other daemon.
         thread::sleep(millis(self.rng.below(2) * self.rng.below(6000)));
         sandbox.start();
-        self.rig.fault(kind, sandbox.name, began);
+        self.context.record_fault(kind, sandbox.name, began);
     }
 
-    fn kill_keeper(&mut self) -> Option<()> {
-        let (sandbox, began) = (&self.rig.sandboxes[self.rng.below(2) as usize], now());
-        let keepers = children(sandbox.pid()?);
-        kill(*self.pick(&keepers)?, Signal::SIGKILL).ok()?;
-        self.rig.fault("kill-keeper", sandbox.name, began);
+    fn kill_supervisor(&mut self) -> Option<()> {
+        let sandbox = &self.context.sandboxes[self.rng.below(2) as usize];
+        let began = now();
+        let supervisors = children(sandbox.pid()?);
+        kill(*self.pick(&supervisors)?, Signal::SIGKILL).ok()?;
+        self.context.record_fault("kill-supervisor", sandbox.name, began);
         Some(())
     }
 
     /// Stops a daemon until the other has claimed one of its sessions and been sent a message.
     fn pause_past_takeover(&mut self) -> Option<()> {
-        let (rig, side, began) = (self.rig, self.rng.below(2) as usize, now());
-        let paused = &rig.sandboxes[side];
-        let held = rig.tap.held_by(paused.name);
-        let held: Vec<_> = rig.sessions.iter().filter(|it| held.contains(&it.reference)).collect();
+        let context = self.context;
+        let daemon_index = self.rng.below(2) as usize;
+        let began = now();
+        let paused = &context.sandboxes[daemon_index];
+        let held = context.observer.owned_by(paused.name);
+        let held: Vec<_> =
+            context.sessions.iter().filter(|session| held.contains(&session.reference)).collect();
         let session = *self.pick(&held)?;
-        let before = rig.tap.takeovers(&session.reference);
+        let before = context.observer.takeovers(&session.reference);
 
         paused.signal(Signal::SIGSTOP);
-        let caller = Caller::new(rig, session, 1 - side);
+        let client = SessionClient::new(context, session, 1 - daemon_index);
         let restore = ["restore", "restore --take-over"][self.rng.below(2) as usize];
         let message = Message::new(session, false, &mut self.rng);
-        let was_taken = within(Duration::from_secs(30), || caller.call(restore).is_ok())
-            && rig.tap.takeovers(&session.reference) > before;
-        drop(caller.send(&message, true, Duration::from_secs(10)));
+        let was_taken = wait_up_to(Duration::from_secs(30), || client.call(restore).is_ok())
+            && context.observer.takeovers(&session.reference) > before;
+        drop(client.send(&message, true, Duration::from_secs(10)));
         paused.signal(Signal::SIGCONT);
         let kind = if was_taken { "pause-past-takeover" } else { "pause-daemon" };
-        rig.fault(kind, paused.name, began);
-        Caller::new(rig, session, side).deliver(&message, true);
+        context.record_fault(kind, paused.name, began);
+        SessionClient::new(context, session, daemon_index).deliver(&message, true);
         was_taken.then_some(())
     }
 

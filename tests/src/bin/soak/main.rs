@@ -1,23 +1,24 @@
-//! Drives sessions on two daemons through faults, and writes down what it sees. It judges nothing:
-//! `tests/checker` does. `scripts/soak` runs it in namespaces of its own; see `docs/internals/soak.md`.
+//! Drives sessions on two daemons through faults, and records what it sees. `tests/checker` judges
+//! that history. `scripts/soak` runs this in namespaces of its own; see `docs/internals/soak.md`.
 
 #![forbid(unsafe_code)]
 
 mod audit;
-mod caller;
-mod census;
+mod client;
+mod context;
 mod faults;
 mod history;
-mod job;
-mod life;
+mod inventory;
+mod options;
 mod reader;
-mod rig;
 mod sabotage;
 mod sandbox;
-mod search;
+mod secret_scanner;
+mod stalled_run;
 mod store;
+mod wait;
+mod workload;
 
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ScopedJoinHandle};
 use std::{fs, process};
@@ -26,86 +27,67 @@ use agentd_tests::Signal;
 use clap::Parser;
 use serde_json::json;
 
-use self::rig::Rig;
-use self::sabotage::Sabotage;
-
-#[derive(Parser)]
-#[command(name = "scripts/soak")]
-struct Options {
-    /// How long faults go on. A run lasts until each kind has had its turn
-    #[arg(long, default_value_t = 1200)]
-    seconds: u32,
-    /// How many sessions there are. Every fifth is `pi`
-    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=200))]
-    sessions: u32,
-    /// Fixes every choice, but not the scheduling
-    #[arg(long, default_value_t = 1)]
-    seed: u32,
-    /// Where to keep the history and the daemons' logs
-    #[arg(long, value_name = "DIR")]
-    out: PathBuf,
-    /// Break these promises on purpose, in place of the faults
-    #[arg(long, value_delimiter = ',')]
-    sabotage: Vec<Sabotage>,
-}
+use self::context::Context;
+use self::options::Options;
 
 fn main() {
     let options = Options::parse();
-    // It takes every process that it can see for its own.
+    // The soak treats every process that it can see as its own, so it must have a PID namespace to
+    // itself.
     let init = fs::read_to_string("/proc/1/cmdline").unwrap_or_default();
     if !init.contains("soak-init") {
         eprintln!("soak: this is not the soak's own PID namespace: run scripts/soak");
         process::exit(1);
     }
-    let rig = &Rig::new(options);
-    let descriptors = census::take(rig, "unborn", &[]);
-    rig.try_the_canary_unconfined();
+    let context = &Context::new(options);
+    let descriptors = inventory::take(context, "uncreated", &[]);
+    context.try_the_canary_unconfined();
     let is_over = &AtomicBool::new(false);
     thread::scope(|scope| {
-        scope.spawn(|| census::watch(rig, is_over));
-        let lives = scope.spawn(|| live(rig)).join();
+        scope.spawn(|| inventory::sample_until(context, is_over));
+        let sessions = scope.spawn(|| run_sessions(context)).join();
         is_over.store(true, Ordering::Relaxed);
-        lives.expect("the sessions' threads end");
+        sessions.expect("the sessions' threads end");
     });
-    take_down(rig, &descriptors);
+    tear_down(context, &descriptors);
 }
 
-/// Runs the sessions until the faults are over, and leaves them asleep and read to their ends.
-fn live(rig: &Rig) {
-    let is_calm = &AtomicBool::new(false);
+/// Runs the sessions until the faults are over. It leaves them asleep, with all their events read.
+fn run_sessions(context: &Context) {
+    let faults_ended = &AtomicBool::new(false);
     let mut cursors = Vec::new();
     thread::scope(|scope| {
         let mut readers = Vec::new();
-        for session in &rig.sessions {
-            scope.spawn(move || life::live(rig, session, is_calm));
-            readers.push(scope.spawn(move || reader::follow(rig, session, is_calm)));
+        for session in &context.sessions {
+            scope.spawn(move || workload::run(context, session, faults_ended));
+            readers.push(scope.spawn(move || reader::follow(context, session, faults_ended)));
         }
-        let faults = scope.spawn(|| faults::inflict(rig)).join();
-        is_calm.store(true, Ordering::Relaxed);
+        let faults = scope.spawn(|| faults::inject_all(context)).join();
+        faults_ended.store(true, Ordering::Relaxed);
         faults.expect("the faults' threads end");
         cursors.extend(readers.into_iter().flat_map(ScopedJoinHandle::join));
     });
-    for sabotage in &rig.options.sabotage {
-        sabotage.commit(rig);
+    for &sabotage in &context.options.sabotage {
+        sabotage::apply(context, sabotage);
     }
     thread::scope(|scope| {
-        for (session, cursor) in rig.sessions.iter().zip(cursors) {
-            scope.spawn(move || audit::conclude(rig, session, cursor));
+        for (session, cursor) in context.sessions.iter().zip(cursors) {
+            scope.spawn(move || audit::record_final_state(context, session, cursor));
         }
     });
 }
 
-fn take_down(rig: &Rig, descriptors: &[usize]) {
-    census::take(rig, "asleep", descriptors);
+fn tear_down(context: &Context, descriptors: &[usize]) {
+    inventory::take(context, "asleep", descriptors);
     thread::scope(|scope| {
-        for session in &rig.sessions {
-            scope.spawn(move || life::destroy(rig, session));
+        for session in &context.sessions {
+            scope.spawn(move || workload::destroy(context, session));
         }
     });
-    census::take(rig, "destroyed", descriptors);
-    for sandbox in &rig.sandboxes {
+    inventory::take(context, "destroyed", descriptors);
+    for sandbox in &context.sandboxes {
         sandbox.end(Signal::SIGTERM);
     }
-    search::conclude(rig);
-    rig.history.record("end", json!({}));
+    audit::record_logs_and_secrets(context);
+    context.history.record("end", json!({}));
 }

@@ -1,78 +1,82 @@
-//! A client that follows a session's events. It is stalled and killed, and comes back by cursor.
+//! A client that follows a session's events. It is stalled and killed, and then resumes from its
+//! cursor.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use agentd_tests::{Output, Signal};
 use serde_json::{Value, json};
 
-use crate::caller::{CALL_LIMIT, Caller, finish};
+use crate::client::{CALL_LIMIT, SessionClient, finish};
+use crate::context::{Context, Session};
 use crate::history::{now, sha256};
-use crate::rig::{Rig, Session, millis, within};
+use crate::wait::{millis, wait_up_to};
 
-/// Goes on until `is_calm`, and returns its cursor.
-pub fn follow(rig: &Rig, session: &Session, is_calm: &AtomicBool) -> u64 {
-    let (mut rng, mut cursor) = (rig.rng("reader", session.number), 0);
-    let is_calm = || is_calm.load(Ordering::Relaxed);
-    while !is_calm() && !within(millis(1000), || session.exists.load(Ordering::Relaxed)) {}
-    while !is_calm() {
-        let caller = Caller::new(rig, session, rng.below(2) as usize);
-        let attach = caller.command(&format!("attach --events --from {}", cursor + 1)).spawn();
-        let is_over = || is_calm() || attach.has_exited();
-        within(millis(rng.below(6000)), is_over);
+/// Follows the session until `faults_ended` is set, and returns its cursor.
+pub fn follow(context: &Context, session: &Session, faults_ended: &AtomicBool) -> u64 {
+    let mut rng = context.rng("reader", session.number);
+    let mut cursor = 0;
+    let faults_ended = || faults_ended.load(Ordering::Relaxed);
+    while !faults_ended() && !wait_up_to(millis(1000), || session.exists.load(Ordering::Relaxed)) {}
+    while !faults_ended() {
+        let client = SessionClient::new(context, session, rng.below(2) as usize);
+        let attach = client.command(&format!("attach --events --from {}", cursor + 1)).spawn();
+        let is_over = || faults_ended() || attach.has_exited();
+        wait_up_to(millis(rng.below(6000)), is_over);
         if (rng.below(3) == 0 || cursor == 0) && !is_over() {
             let began = now();
             attach.signal(Signal::SIGSTOP);
-            within(millis(rng.below(8000)), is_calm);
+            wait_up_to(millis(rng.below(8000)), faults_ended);
             attach.signal(Signal::SIGCONT);
-            rig.fault("stall-reader", &session.reference, began);
+            context.record_fault("stall-reader", &session.reference, began);
         }
-        within(millis(rng.below(6000)), is_over);
-        let (began, output) = (now(), finish(attach, millis(0)));
+        wait_up_to(millis(rng.below(6000)), is_over);
+        let began = now();
+        let output = finish(attach, millis(0));
         if output.code().is_none() {
-            rig.fault("kill-reader", &session.reference, began);
+            context.record_fault("kill-reader", &session.reference, began);
         }
-        cursor = record_read(&caller, &output).unwrap_or(cursor);
-        within(millis(200 + rng.below(rig.options.sessions * 300)), is_calm);
+        cursor = record_read(&client, &output).unwrap_or(cursor);
+        wait_up_to(millis(200 + rng.below(context.options.sessions * 300)), faults_ended);
     }
     cursor
 }
 
 /// Reads from `cursor` to the present.
-pub fn catch_up(caller: &mut Caller, mut cursor: u64) -> Option<()> {
-    caller.insist("catch up", |caller| {
+pub fn catch_up(client: &mut SessionClient, mut cursor: u64) -> Option<()> {
+    client.retry("catch up", |client| {
         let words = format!("attach --events --no-follow --from {}", cursor + 1);
-        let output = finish(caller.command(&words).spawn(), CALL_LIMIT);
-        cursor = record_read(caller, &output).unwrap_or(cursor);
+        let output = finish(client.command(&words).spawn(), CALL_LIMIT);
+        cursor = record_read(client, &output).unwrap_or(cursor);
         output.is_success().then_some(())
     })
 }
 
-/// Records the whole log, as a newcomer gets it.
-pub fn read_all(caller: &mut Caller) -> Option<()> {
-    caller.insist("read the log", |caller| {
-        let output = finish(caller.command("attach --events --no-follow").spawn(), CALL_LIMIT);
-        let log = json!({"session": caller.session.reference, "events": events(&output)});
-        output.is_success().then(|| caller.rig.history.record("log", log))
+/// Records the whole event log, as a new client gets it.
+pub fn read_all(client: &mut SessionClient) -> Option<()> {
+    client.retry("read the log", |client| {
+        let output = finish(client.command("attach --events --no-follow").spawn(), CALL_LIMIT);
+        let log = json!({"session": client.session.reference, "events": events(&output)});
+        output.is_success().then(|| client.context.history.record("log", log))
     })
 }
 
 /// Records an outline of each event, and returns the last one's number.
-fn record_read(caller: &Caller, output: &Output) -> Option<u64> {
+fn record_read(client: &SessionClient, output: &Output) -> Option<u64> {
     let mut events = events(output);
     for event in events.iter_mut().filter_map(Value::as_object_mut) {
         event.retain(|name, _| ["seq", "type", "after", "lastSaved", "digest"].contains(&&**name));
     }
     let read = json!({
-        "session": caller.session.reference,
-        "daemon": caller.sandbox().name,
+        "session": client.session.reference,
+        "daemon": client.sandbox().name,
         "events": events,
         "stderr": String::from_utf8_lossy(&output.stderr),
     });
-    caller.rig.history.record("read", read);
+    client.context.history.record("read", read);
     events.last()?["seq"].as_u64()
 }
 
-/// The whole lines, each with a digest of itself.
+/// The events on the complete lines of `output`, each with a digest of its line.
 fn events(output: &Output) -> Vec<Value> {
     let lines = output.stdout.split_inclusive(|&byte| byte == b'\n');
     let parse = |line| {

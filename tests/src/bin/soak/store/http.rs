@@ -14,14 +14,15 @@ pub struct Request {
     head: String,
 }
 
-pub struct Answer {
+pub struct Response {
     pub status: u16,
     pub bytes: Vec<u8>,
 }
 
 impl Request {
     pub fn read(client: &mut impl BufRead) -> io::Result<Self> {
-        let (mut head, mut length) = (String::new(), 0);
+        let mut head = String::new();
+        let mut length = 0;
         loop {
             let mut line = String::new();
             if client.read_line(&mut line)? == 0 {
@@ -40,8 +41,8 @@ impl Request {
         Ok(Self { method, target, body, head })
     }
 
-    /// Uses a connection of its own, so that the answer ends where the connection does.
-    pub fn send_to(&self, server: SocketAddr) -> io::Result<Answer> {
+    /// Sends the request on a new connection, so that the response ends when the connection does.
+    pub fn send_to(&self, server: SocketAddr) -> io::Result<Response> {
         let mut server = TcpStream::connect(server)?;
         server
             .write_all(&[self.head.as_bytes(), CLOSE.as_bytes(), b"\r\n", &self.body].concat())?;
@@ -53,6 +54,6 @@ impl Request {
         if let Some(at) = bytes.windows(CLOSE.len()).position(|line| line == CLOSE.as_bytes()) {
             bytes.drain(at..at + CLOSE.len());
         }
-        Ok(Answer { status, bytes })
+        Ok(Response { status, bytes })
     }
 }

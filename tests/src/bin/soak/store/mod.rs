@@ -1,8 +1,8 @@
-//! What lies between the daemons and MinIO.
+//! The proxies between the daemons and MinIO, which inject faults and observe writes.
 
 mod http;
-mod link;
-mod tap;
+mod observer;
+mod proxy;
 
-pub use self::link::{Condition, Link};
-pub use self::tap::Tap;
+pub use self::observer::JournalObserver;
+pub use self::proxy::{StoreCondition, StoreProxy};

@@ -1,4 +1,4 @@
-"""The run itself: it did enough to mean something, and nothing hung or died unasked."""
+"""The soak itself: it covered enough to mean something, and nothing hung or died by itself."""
 
 from collections import Counter
 
@@ -11,7 +11,7 @@ FAULTS = (
     "lose-sandbox",
     "terminate-daemon",
     "pause-past-takeover",
-    "kill-keeper",
+    "kill-supervisor",
     "kill-sender",
     "kill-reader",
     "stall-reader",
@@ -25,12 +25,15 @@ FAULTS = (
 
 def cycles(session: Session) -> int:
     """How often a running agent was put to sleep, and then woken until it was ready."""
-    count, last_steady, slept = 0, "", False
+    count = 0
+    previous = ""
+    slept = False
     for state in (event["state"] for event in session.events("state")):
         if state in ("idle", "busy"):
-            count, slept = count + slept, False
-        slept = slept or (state == "hibernated" and last_steady == "hibernating")
-        last_steady = state
+            count += slept
+            slept = False
+        slept = slept or (state == "hibernated" and previous == "hibernating")
+        previous = state
     return count
 
 
@@ -38,14 +41,14 @@ def faults(history: History) -> Counter[str]:
     return Counter(fault["kind"] for fault in history.all("fault"))
 
 
-def check_effort(history: History) -> Violations:
+def check_coverage(history: History) -> Violations:
     if not history.all("end"):
         yield "the history has no end"
     if sum(bool(session.done) for session in history.sessions) != history.start["sessions"]:
         yield "a session never finished a turn"
-    least = FULL_CYCLES if history.start["seconds"] >= FULL_SECONDS else 1
-    if (count := sum(map(cycles, history.sessions))) < least:
-        yield f"{count} cycles are fewer than {least}"
+    minimum = FULL_CYCLES if history.start["seconds"] >= FULL_SECONDS else 1
+    if (count := sum(map(cycles, history.sessions))) < minimum:
+        yield f"{count} cycles are fewer than {minimum}"
     for kind in FAULTS:
         if not faults(history)[kind]:
             yield f"the fault {kind} never happened"

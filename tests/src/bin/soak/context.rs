@@ -1,4 +1,4 @@
-//! What all the threads of a run share.
+//! The state that all the threads of a soak share.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -10,13 +10,12 @@ use std::time::{Duration, Instant};
 use agentd_tests::{SeededRng, World};
 use serde_json::json;
 
-use crate::Options;
 use crate::history::{History, now, sha256};
+use crate::options::Options;
 use crate::sandbox::{KEPT_CHECKPOINTS, Sandbox};
-use crate::search::Search;
-use crate::store::{Link, Tap};
-
-pub const SECRET_NAME: &str = "SOAK_SECRET";
+use crate::secret_scanner::SecretScanner;
+use crate::store::{JournalObserver, StoreProxy};
+use crate::wait::millis;
 
 const PROGRAMS: [(&str, &str); 3] = [
     ("soak-agent", include_str!("agent/soak-agent")),
@@ -24,13 +23,13 @@ const PROGRAMS: [(&str, &str); 3] = [
     ("soak-probe", include_str!("agent/soak-probe")),
 ];
 
-pub struct Rig {
+pub struct Context {
     pub options: Options,
     pub history: History,
     pub sessions: Vec<Session>,
     pub sandboxes: [Sandbox; 2],
-    pub tap: Arc<Tap>,
-    pub search: Arc<Search>,
+    pub observer: Arc<JournalObserver>,
+    pub scanner: Arc<SecretScanner>,
     pub secret: String,
     pub world: World,
 }
@@ -38,11 +37,12 @@ pub struct Rig {
 pub struct Session {
     pub number: u32,
     pub reference: String,
+    /// Whether it has been created yet.
     pub exists: AtomicBool,
-    messages: AtomicU32,
+    message_count: AtomicU32,
 }
 
-impl Rig {
+impl Context {
     /// Starts MinIO, the model and both daemons.
     pub fn new(options: Options) -> Self {
         let Options { seed, seconds, sessions, .. } = options;
@@ -54,33 +54,35 @@ impl Rig {
         let world = World::on_s3();
         install_agent(&world);
         let secret = sha256(format!("the secret of seed {seed}").as_bytes());
-        let search = Arc::new(Search::new(&secret));
-        let tap = Arc::new(Tap::new(history.clone(), search.clone()));
+        let scanner = Arc::new(SecretScanner::new(&secret));
+        let observer = Arc::new(JournalObserver::new(history.clone(), scanner.clone()));
         let sandboxes = ["a", "b"].map(|name| {
-            let link = Link::open(name, world.minio(), tap.clone(), seed);
-            Sandbox::new(name, &world, link, &history, &options.out)
+            let store_proxy = StoreProxy::start(name, world.minio(), observer.clone(), seed);
+            Sandbox::new(name, &world, store_proxy, &history, &options.out)
         });
         let sessions = (0..sessions).map(Session::new).collect();
-        Self { options, history, sessions, sandboxes, tap, search, secret, world }
+        Self { options, history, sessions, sandboxes, observer, scanner, secret, world }
     }
 
-    /// SeededRng of its own for each thread, so that none changes what another rolls.
+    /// A generator for one thread alone, so that no thread changes the numbers that another gets.
     pub fn rng(&self, purpose: &str, number: u32) -> SeededRng {
         let hash = blake3::hash(format!("{} {purpose} {number}", self.options.seed).as_bytes());
         SeededRng::new(u64::from_le_bytes(*hash.as_bytes().first_chunk().expect("32 bytes")))
     }
 
     /// Records a fault that lasted from `began` until now.
-    pub fn fault(&self, kind: &str, target: &str, began: f64) {
+    pub fn record_fault(&self, kind: &str, target: &str, began: f64) {
         self.history.record("fault", json!({"kind": kind, "target": target, "began": began}));
     }
 
-    /// Repeats `attempt` until it gives something. Giving up is a fact like any other.
-    pub fn insist<T>(&self, what: &str, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
-        // Far beyond any fault and the daemon's longest pause between tries.
-        let patience = Duration::from_secs(if self.options.sabotage.is_empty() { 180 } else { 60 });
-        let (start, began) = (Instant::now(), now());
-        while start.elapsed() < patience {
+    /// Repeats `attempt` until it returns something. If it never does, that is recorded for the
+    /// checker.
+    pub fn retry<T>(&self, what: &str, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+        // This is much longer than any fault, and than the daemon's longest back-off.
+        let limit = Duration::from_secs(if self.options.sabotage.is_empty() { 180 } else { 60 });
+        let start = Instant::now();
+        let began = now();
+        while start.elapsed() < limit {
             if let Some(result) = attempt() {
                 return Some(result);
             }
@@ -90,7 +92,8 @@ impl Rig {
         None
     }
 
-    /// The control for what each turn tries.
+    /// Writes the canary with no confinement. This is the control for the write that each turn
+    /// attempts.
     pub fn try_the_canary_unconfined(&self) {
         let run = self.sandboxes[0].agentd("run -p --no-session --no-sandbox -- soak-probe");
         let answer = run.dir(&self.world.workspace).output().text();
@@ -102,37 +105,25 @@ impl Rig {
 
 impl Session {
     fn new(number: u32) -> Self {
-        let (exists, messages) = Default::default();
-        Self { number, reference: format!("hs1_soak{number:04}"), exists, messages }
+        let exists = AtomicBool::new(false);
+        let message_count = AtomicU32::new(0);
+        Self { number, reference: format!("hs1_soak{number:04}"), exists, message_count }
     }
 
     pub fn is_pi(&self) -> bool {
         self.number % 5 == 4
     }
 
-    /// Only a session without one can be woken by a daemon that restarts.
+    /// Whether the session is given the secret. A daemon that restarts can wake only the sessions
+    /// that are not, because secrets are never stored.
     pub fn has_secret(&self) -> bool {
         self.number.is_multiple_of(3)
     }
 
     /// A name of 15 bytes that no other message has.
     pub fn next_name(&self) -> String {
-        format!("s{:04}-m{:08}", self.number, self.messages.fetch_add(1, Ordering::Relaxed))
+        format!("s{:04}-m{:08}", self.number, self.message_count.fetch_add(1, Ordering::Relaxed))
     }
-}
-
-pub fn millis(count: u32) -> Duration {
-    Duration::from_millis(count.into())
-}
-
-/// Waits until `holds` is true, but no longer than `limit`. Says whether it became so.
-pub fn within(limit: Duration, mut holds: impl FnMut() -> bool) -> bool {
-    let start = Instant::now();
-    while !holds() {
-        let Some(left) = limit.checked_sub(start.elapsed()) else { return false };
-        thread::sleep((start.elapsed() / 8).clamp(millis(5), millis(250)).min(left));
-    }
-    true
 }
 
 fn install_agent(world: &World) {

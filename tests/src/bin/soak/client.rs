@@ -1,22 +1,25 @@
-//! Calls about one session through the command line, as a control plane with two daemons would.
+//! Makes the calls about one session through the command line, as a control plane with two daemons
+//! would.
 
 use std::time::Duration;
 
 use agentd_tests::{Invocation, Output, Process, SeededRng, Signal};
 use serde_json::{Value, json};
 
+use crate::context::{Context, Session};
 use crate::history::now;
-use crate::rig::{Rig, SECRET_NAME, Session, within};
 use crate::sandbox::Sandbox;
+use crate::secret_scanner::SECRET_NAME;
+use crate::wait::wait_up_to;
 
 /// A call that takes longer is killed and made again.
 pub const CALL_LIMIT: Duration = Duration::from_secs(45);
 
-pub struct Caller<'a> {
-    pub rig: &'a Rig,
+pub struct SessionClient<'a> {
+    pub context: &'a Context,
     pub session: &'a Session,
-    /// Which daemon gets the next call.
-    pub side: usize,
+    /// The index of the daemon that gets the next call.
+    pub daemon_index: usize,
 }
 
 /// One message. Its name is its idempotency key too.
@@ -30,28 +33,33 @@ pub struct Message {
 pub type Reply = Result<Value, String>;
 
 impl Message {
-    /// A turn that is `quiet` says nothing for longer than the idle timeout.
+    /// If `quiet` is set, the message's turn prints nothing for longer than the idle timeout.
     pub fn new(session: &Session, quiet: bool, rng: &mut SeededRng) -> Self {
-        let (name, lines) = (session.next_name(), 1 + rng.below(6000));
+        let name = session.next_name();
+        let lines = 1 + rng.below(6000);
         let seconds = if quiet { "2.5" } else { "0" };
         Self { text: format!("run: soak-turn {name} {seconds} {lines}"), name }
     }
 }
 
-impl<'a> Caller<'a> {
-    pub fn new(rig: &'a Rig, session: &'a Session, side: usize) -> Self {
-        Self { rig, session, side }
+impl<'a> SessionClient<'a> {
+    pub fn new(context: &'a Context, session: &'a Session, daemon_index: usize) -> Self {
+        Self { context, session, daemon_index }
     }
 
     pub fn sandbox(&self) -> &'a Sandbox {
-        &self.rig.sandboxes[self.side]
+        &self.context.sandboxes[self.daemon_index]
+    }
+
+    pub fn switch_daemon(&mut self) {
+        self.daemon_index = 1 - self.daemon_index;
     }
 
     /// `agentd session VERB REF REST`, from `"VERB REST"`.
     pub fn command(&self, words: &str) -> Invocation {
         let (verb, rest) = words.split_once(' ').unwrap_or((words, ""));
         let command = self.sandbox().agentd("session").arg(verb).arg(&self.session.reference);
-        command.words(rest).env(SECRET_NAME, &self.rig.secret)
+        command.words(rest).env(SECRET_NAME, &self.context.secret)
     }
 
     pub fn call(&self, words: &str) -> Reply {
@@ -62,29 +70,32 @@ impl<'a> Caller<'a> {
 
     /// Sends a message once. The client is killed if it lasts longer than `limit`.
     pub fn send(&self, message: &Message, wait: bool, limit: Duration) -> Reply {
-        let (words, began) = (if wait { "send --wait" } else { "send" }, now());
+        let words = if wait { "send --wait" } else { "send" };
+        let began = now();
         let send = self.command(words).words("--json --idempotency-key").arg(&message.name);
         let output = finish(send.arg(&message.text).spawn(), limit);
         if output.code().is_none() {
-            self.rig.fault("kill-sender", &self.session.reference, began);
+            self.context.record_fault("kill-sender", &self.session.reference, began);
         }
         self.record(words, began, Some(message), &output)
     }
 
     /// Sends a message until it is acknowledged or, with `wait`, has had its turn.
     pub fn deliver(&mut self, message: &Message, wait: bool) -> Option<Value> {
-        self.insist(&message.text, |caller| caller.send(message, wait, CALL_LIMIT).ok())
+        self.retry(&message.text, |client| client.send(message, wait, CALL_LIMIT).ok())
     }
 
-    /// Tries the daemons in turn until `attempt` gives something.
-    pub fn insist<T>(
+    /// Tries the daemons in turn until `attempt` returns something.
+    pub fn retry<T>(
         &mut self,
         what: &str,
         mut attempt: impl FnMut(&Self) -> Option<T>,
     ) -> Option<T> {
-        self.rig.insist(&format!("{}: {what}", self.session.reference), || {
+        self.context.retry(&format!("{}: {what}", self.session.reference), || {
             let result = attempt(self);
-            self.side ^= usize::from(result.is_none());
+            if result.is_none() {
+                self.switch_daemon();
+            }
             result
         })
     }
@@ -102,7 +113,8 @@ impl<'a> Caller<'a> {
             // The rest of a session's description would be most of the history.
             session.retain(|name, _| !["confinement", "processes"].contains(&name.as_str()));
         }
-        let (code, cause) = refusal(output).filter(|_| reply.is_null()).unzip();
+        let failure = if reply.is_null() { failure_of(output) } else { None };
+        let (code, cause) = failure.unzip();
         let call = json!({
             "session": self.session.reference,
             "daemon": self.sandbox().name,
@@ -114,23 +126,23 @@ impl<'a> Caller<'a> {
             "code": code,
             "cause": cause,
         });
-        self.rig.history.record("call", call);
+        self.context.history.record("call", call);
         code.map_or(Ok(reply), Err)
     }
 }
 
 /// Waits for a client to end, and kills it after `limit`.
 pub fn finish(client: Process, limit: Duration) -> Output {
-    if !within(limit, || client.has_exited()) {
+    if !wait_up_to(limit, || client.has_exited()) {
         client.signal(Signal::SIGKILL);
     }
     client.finish()
 }
 
 /// The code and the cause, unless the command succeeded.
-fn refusal(output: &Output) -> Option<(String, String)> {
+fn failure_of(output: &Output) -> Option<(String, String)> {
     let stderr = String::from_utf8_lossy(&output.stderr);
-    let last: Value = stderr.lines().last().and_then(|it| it.parse().ok()).unwrap_or_default();
+    let last: Value = stderr.lines().last().and_then(|line| line.parse().ok()).unwrap_or_default();
     match (output.code(), last["code"].as_str().zip(last["error"].as_str())) {
         (Some(0), _) => None,
         (None, _) => Some(("KILLED".into(), String::new())),

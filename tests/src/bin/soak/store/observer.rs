@@ -1,51 +1,53 @@
-//! Records who writes each journal, as the store sees it and whatever the daemons believe.
+//! Records which daemon writes each journal. It goes by what the store accepts, not by what the
+//! daemons report.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::http::Request;
-use crate::history::{History, lock};
-use crate::search::Search;
+use crate::history::History;
+use crate::secret_scanner::SecretScanner;
 
-pub struct Tap {
+pub struct JournalObserver {
     history: History,
-    search: Arc<Search>,
-    heads: Mutex<BTreeMap<String, Head>>,
+    scanner: Arc<SecretScanner>,
+    heads: Mutex<BTreeMap<String, JournalHead>>,
 }
 
 /// The highest record of a journal.
 #[derive(Default)]
-struct Head {
+struct JournalHead {
     number: u64,
-    holder: Option<&'static str>,
+    owner: Option<&'static str>,
     /// How often the session was claimed from the other daemon without a release.
     takeovers: u32,
 }
 
-impl Tap {
-    pub fn new(history: History, search: Arc<Search>) -> Self {
-        Self { history, search, heads: Mutex::default() }
+impl JournalObserver {
+    pub fn new(history: History, scanner: Arc<SecretScanner>) -> Self {
+        Self { history, scanner, heads: Mutex::default() }
     }
 
     /// The sessions that this daemon has written last and not released.
-    pub fn held_by(&self, daemon: &str) -> Vec<String> {
-        let heads = lock(&self.heads);
-        let held = heads.iter().filter(|(_, head)| head.holder == Some(daemon));
+    pub fn owned_by(&self, daemon: &str) -> Vec<String> {
+        let heads = self.heads.lock();
+        let held = heads.iter().filter(|(_, head)| head.owner == Some(daemon));
         held.map(|(session, _)| session.clone()).collect()
     }
 
     pub fn takeovers(&self, session: &str) -> u32 {
-        lock(&self.heads).get(session).map_or(0, |head| head.takeovers)
+        self.heads.lock().get(session).map_or(0, |head| head.takeovers)
     }
 
-    pub(super) fn see_request(&self, request: &Request) {
+    pub(super) fn observe_request(&self, request: &Request) {
         let body = String::from_utf8_lossy(&request.body);
         let deleted: Vec<_> = match request.method.as_str() {
-            "PUT" => return self.search.look_in_object(&request.body),
+            "PUT" => return self.scanner.scan_object(&request.body),
             "DELETE" => vec![request.target.as_str()],
-            "POST" => body.split("<Key>").filter_map(|it| Some(it.split_once('<')?.0)).collect(),
+            "POST" => body.split("<Key>").filter_map(|key| Some(key.split_once('<')?.0)).collect(),
             _ => return,
         };
         let records: Vec<_> = deleted.into_iter().filter_map(record_at).collect();
@@ -55,7 +57,7 @@ impl Tap {
         }
     }
 
-    pub(super) fn see_answer(&self, daemon: &'static str, request: &Request, status: u16) {
+    pub(super) fn observe_response(&self, daemon: &'static str, request: &Request, status: u16) {
         let is_written = request.method == "PUT" && status == 200;
         let Some((session, number)) = record_at(&request.target).filter(|_| is_written) else {
             return;
@@ -64,12 +66,13 @@ impl Tap {
         let record = json!({"session": session, "number": number, "kind": kind, "daemon": daemon});
         self.history.record("record", record);
 
-        let mut heads = lock(&self.heads);
+        let mut heads = self.heads.lock();
         let head = heads.entry(session.to_owned()).or_default();
         if number > head.number {
-            head.takeovers += u32::from(head.holder.is_some_and(|holder| holder != daemon));
-            let holds = !["release", "tombstone"].contains(&kind.as_str());
-            (head.number, head.holder) = (number, holds.then_some(daemon));
+            head.takeovers += u32::from(head.owner.is_some_and(|owner| owner != daemon));
+            let is_owner = !["release", "tombstone"].contains(&kind.as_str());
+            head.number = number;
+            head.owner = is_owner.then_some(daemon);
         }
     }
 }

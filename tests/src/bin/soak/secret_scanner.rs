@@ -1,0 +1,57 @@
+//! Counts the secret in places where it must not be. Each scan also counts a control: a text that
+//! must be there, which shows that the scan works.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use parking_lot::Mutex;
+
+/// The variable in which some sessions get the secret.
+pub const SECRET_NAME: &str = "SOAK_SECRET";
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+
+/// How often each of the two texts was found in one place.
+#[derive(Clone, Default)]
+pub struct Matches {
+    pub secret: usize,
+    pub control: usize,
+}
+
+pub struct SecretScanner {
+    secret: String,
+    /// The counts for each place that was scanned.
+    counts: Mutex<BTreeMap<&'static str, Matches>>,
+}
+
+impl SecretScanner {
+    pub fn new(secret: &str) -> Self {
+        Self { secret: secret.to_owned(), counts: Mutex::default() }
+    }
+
+    pub fn scan(&self, place: &'static str, bytes: &[u8], control: &str) {
+        let text = String::from_utf8_lossy(bytes);
+        let secrets = text.matches(&self.secret).count();
+        let controls = text.matches(control).count();
+        let mut counts = self.counts.lock();
+        let matches = counts.entry(place).or_default();
+        matches.secret += secrets;
+        matches.control += controls;
+    }
+
+    /// The counts so far, by place.
+    pub fn counts(&self) -> BTreeMap<&'static str, Matches> {
+        self.counts.lock().clone()
+    }
+
+    /// Scans an object on its way to the store, and each compressed frame in it.
+    pub fn scan_object(&self, object: &[u8]) {
+        self.scan("objects", object, SECRET_NAME);
+        for at in (0..object.len()).filter(|&at| object[at..].starts_with(&ZSTD_MAGIC)) {
+            let mut contents = Vec::new();
+            let frame = zstd::Decoder::with_buffer(&object[at..]).expect("make a decoder");
+            // The magic number also occurs by chance, so a frame may not decode.
+            let _ = frame.single_frame().read_to_end(&mut contents);
+            self.scan("frames", &contents, "soak-turn");
+        }
+    }
+}
