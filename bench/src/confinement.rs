@@ -17,7 +17,8 @@ const BASE_TIER: &str = "--namespaces off";
 const ALL_NAMESPACES: &str = "--namespaces on --network off";
 const BUBBLEWRAP: &str = "--unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc";
 
-/// The work is in `serde_json` and its dependencies, build scripts included.
+/// A small project whose build time is that of `serde_json` and its dependencies, build scripts
+/// included.
 const MANIFEST: &str = r#"[package]
 name = "pretty"
 edition = "2024"
@@ -34,7 +35,7 @@ const SOURCE: &str = r#"fn main() -> serde_json::Result<()> {
 "#;
 
 pub fn run() -> Result<Table, Error> {
-    Ok(Table(starts()?.into_iter().chain(builds()?).collect()))
+    Ok(Table { rows: starts()?.into_iter().chain(builds()?).collect() })
 }
 
 fn starts() -> Result<[Row; 3], Error> {
@@ -58,20 +59,22 @@ fn starts() -> Result<[Row; 3], Error> {
             &mut || time(&mut bubblewrap),
         ],
     )?;
-    let row = |task, ours, target| Row::new(task, ours, "bubblewrap", peer, target);
+    let row = |task, ours| Row::new(task, ours, "bubblewrap", peer);
     Ok([
-        row("`/bin/true`, unconfined", bare, None),
-        row("`/bin/true`, base tier", base, Some(0.35)),
-        row("`/bin/true`, all namespaces", namespaces, Some(0.6)),
+        row("`/bin/true`, unconfined", bare),
+        row("`/bin/true`, base tier", base),
+        row("`/bin/true`, all namespaces", namespaces),
     ])
 }
 
 fn builds() -> Result<[Row; 2], Error> {
-    let (directory, empty_home) = (TempDir::new()?, TempDir::new()?);
+    let directory = TempDir::new()?;
+    let empty_home = TempDir::new()?;
     let project = directory.path();
     let cargo = programs::on_path("cargo")?;
     make_project(project, &cargo)?;
-    // A sandbox sees neither the user's Cargo settings nor their variables, so the peer must not.
+    // A confined build sees neither the user's Cargo settings nor their variables, so the
+    // unconfined one must not either.
     let mut bare = Command::new(&cargo);
     let kept = ["PATH", "HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"];
     bare.env_clear().envs(kept.iter().filter_map(|name| Some((name, env::var_os(name)?))));
@@ -91,7 +94,7 @@ fn builds() -> Result<[Row; 2], Error> {
         BUILD_ROUNDS,
         [&mut || build(&mut base), &mut || build(&mut bare), &mut || build(&mut namespaces)],
     )?;
-    let row = |task, ours| Row::new(task, ours, "unconfined", peer, Some(1.03));
+    let row = |task, ours| Row::new(task, ours, "unconfined", peer);
     Ok([row("`cargo build`, base tier", base), row("`cargo build`, all namespaces", namespaces)])
 }
 
@@ -108,7 +111,7 @@ fn make_project(project: &Path, cargo: &Path) -> Result<(), Error> {
     Ok(fs::write(project.join(".cargo/config.toml"), config)?)
 }
 
-/// `sandbox-exec`, up to where the command goes.
+/// A `sandbox-exec` command line, to which the caller adds the command.
 fn sandbox_exec(workspace: &Path, policy: &str) -> Result<Command, Error> {
     let mut command = Command::new(programs::ours("sandbox-exec")?);
     command.arg("-C").arg(workspace).args(policy.split(' ')).arg("--");

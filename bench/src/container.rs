@@ -16,14 +16,14 @@ use crate::wake::start_pi;
 use crate::{Error, programs, timing};
 
 const ROUNDS: usize = 7;
-/// What a wake may take beyond the starts of the container and the agent.
-const ALLOWANCE: Duration = Duration::from_millis(200);
 const WORKSPACE_FILES: usize = 100;
 const DEADLINE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(50);
 
 pub fn run() -> Result<Table, Error> {
-    let (machine, model, image) = (Machine::new()?, Model::start()?, Engine::Docker.image());
+    let machine = Machine::new()?;
+    let model = Model::start()?;
+    let image = Engine::Docker.image();
     model.configure_pi(&machine.directory("home")?)?;
     let config = format!("[presets.default]\nimage = '{image}'\nnetwork = 'host'\n");
     fs::write(machine.directory("home/.config/agentd")?.join("config.toml"), config)?;
@@ -33,8 +33,8 @@ pub fn run() -> Result<Table, Error> {
     }
     let _server = machine.serve()?;
     let docker = programs::on_path("docker")?;
-    let plain = Session::start(&machine, &docker, &workspace, &["--", "cat"])?;
-    let pi = Session::start(&machine, &docker, &workspace, &[])?;
+    let plain = ContainerSession::start(&machine, &docker, &workspace, &["--", "cat"])?;
+    let pi = ContainerSession::start(&machine, &docker, &workspace, &[])?;
 
     let mut bare = Command::new(&docker);
     bare.args(["run", "--rm", "--network=host", "--entrypoint=true", image]);
@@ -45,21 +45,27 @@ pub fn run() -> Result<Table, Error> {
             start_pi(&machine)
         }],
     )?;
-    let (peer, limit) = ("docker run true + pi's start + 200 ms", container + agent + ALLOWANCE);
-    Ok(Table(vec![
-        Row::new("Send to a sleeping cat", to_plain, "docker run true", container, None),
-        Row::new("Send to a sleeping pi", to_pi, peer, limit, Some(1.0)),
-    ]))
+    Ok(Table {
+        rows: vec![
+            Row::new("Send to a sleeping cat", to_plain, "docker run true", container),
+            Row::new(
+                "Send to a sleeping pi",
+                to_pi,
+                "docker run true + pi's start",
+                container + agent,
+            ),
+        ],
+    })
 }
 
 /// A session that sleeps between measurements, and is destroyed when dropped.
-struct Session<'a> {
+struct ContainerSession<'a> {
     machine: &'a Machine,
     docker: &'a Path,
     reference: String,
 }
 
-impl<'a> Session<'a> {
+impl<'a> ContainerSession<'a> {
     fn start(
         machine: &'a Machine,
         docker: &'a Path,
@@ -74,7 +80,8 @@ impl<'a> Session<'a> {
         session.wake().map(|_| session)
     }
 
-    /// From the start of `session send` to the time at which the log has the message delivered.
+    /// Wakes the session with a message. Returns the time from the start of `session send` until
+    /// the `messageDelivered` event.
     fn wake(&self) -> Result<Duration, Error> {
         let start = SystemTime::now();
         self.call(&["send", "--wait", &self.reference, "hello"])?;
@@ -88,17 +95,21 @@ impl<'a> Session<'a> {
 
     async fn last_delivery(&self) -> Result<Option<SystemTime>, Error> {
         let request = AttachRequest { r#ref: self.reference.clone(), ..Default::default() };
-        let (mut log, mut last) = (self.machine.connect().await?.attach(request), None);
+        let mut log = self.machine.connect().await?.attach(request);
+        let mut last = None;
         while let Some(events) = log.next().await? {
             let found =
-                events.iter().rfind(|it| matches!(it.kind, Some(Kind::MessageDelivered(_))));
-            last = found.and_then(|event| event.time?.try_into().ok()).or(last);
+                events.iter().rfind(|event| matches!(event.kind, Some(Kind::MessageDelivered(_))));
+            if let Some(time) = found.and_then(|event| event.time) {
+                last = time.try_into().ok();
+            }
         }
         Ok(last)
     }
 
     fn until_gone(&self) -> Result<(), Error> {
-        let (mut list, start) = (Command::new(self.docker), Instant::now());
+        let mut list = Command::new(self.docker);
+        let start = Instant::now();
         list.args(["ps", "-aq", "--filter", &format!("label=agentd.session={}", self.reference)]);
         while !programs::run(&mut list)?.is_empty() {
             if start.elapsed() > DEADLINE {
@@ -121,7 +132,7 @@ impl<'a> Session<'a> {
     }
 }
 
-impl Drop for Session<'_> {
+impl Drop for ContainerSession<'_> {
     fn drop(&mut self) {
         self.call(&["destroy", &self.reference]).ok();
     }

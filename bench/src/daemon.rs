@@ -10,31 +10,31 @@ use agentd_client::{Client, Token};
 use serde::Deserialize;
 use tempfile::TempDir;
 
-use crate::programs::{self, Server};
+use crate::programs::{self, BackgroundProcess};
 use crate::{Error, timing};
 
 /// What `--store` takes, and the variables that go with it.
-pub struct Store {
+pub struct StoreOptions {
     pub location: String,
     pub variables: Vec<(&'static str, String)>,
 }
 
-impl Store {
+impl StoreOptions {
     pub fn directory(path: &Path) -> Self {
         Self { location: path.display().to_string(), variables: Vec::new() }
     }
 }
 
-/// What a checkpoint cost, by the daemon's account.
+/// What a checkpoint cost, as the daemon reports it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Taken {
+pub struct CheckpointStats {
     pub uploaded_bytes: u64,
     duration_ms: u64,
     frozen_ms: u64,
 }
 
-impl Taken {
+impl CheckpointStats {
     pub fn duration(&self) -> Duration {
         Duration::from_millis(self.duration_ms)
     }
@@ -45,12 +45,12 @@ impl Taken {
 }
 
 pub struct Daemon {
-    server: Server,
+    server: BackgroundProcess,
     state: TempDir,
 }
 
 impl Daemon {
-    pub fn start(store: &Store) -> Result<Self, Error> {
+    pub fn start(store: &StoreOptions) -> Result<Self, Error> {
         let mut daemon = Self::spawn(store)?;
         let mut health = daemon.client(&["health"])?;
         daemon.server.wait_until(|| programs::run(&mut health).is_ok())?;
@@ -58,7 +58,7 @@ impl Daemon {
     }
 
     /// How long a daemon takes from its start to its first answer.
-    pub fn time_start(store: &Store) -> Result<Duration, Error> {
+    pub fn time_start(store: &StoreOptions) -> Result<Duration, Error> {
         let start = Instant::now();
         let daemon = Self::spawn(store)?;
         programs::when_ready(|| UnixStream::connect(daemon.socket()))?;
@@ -66,15 +66,16 @@ impl Daemon {
         Ok(start.elapsed())
     }
 
-    fn spawn(store: &Store) -> Result<Self, Error> {
+    fn spawn(store: &StoreOptions) -> Result<Self, Error> {
         let state = TempDir::new()?;
         let mut serve = agentd(state.path())?;
         serve.args(["serve", "--store", &store.location]).envs(store.variables.clone());
-        Ok(Self { server: Server::start(&mut serve)?, state })
+        Ok(Self { server: BackgroundProcess::start(&mut serve)?, state })
     }
 
-    /// Starts an idle session in a new directory, and returns its reference. The checkpoint that
-    /// it takes by itself is over by then, so the next one is the first to see what is moved in.
+    /// Starts an idle session in a new directory, and returns its reference. Its automatic first
+    /// checkpoint is over by then, so the caller's next checkpoint is the first to see any new
+    /// files.
     pub fn run(&self, workspace: &Path) -> Result<String, Error> {
         fs::create_dir(workspace)?;
         let mut run = self.client(&["run", "--mode", "rpc", "--detach", "-C"])?;
@@ -83,13 +84,13 @@ impl Daemon {
         self.checkpoint(&session).map(|_| session)
     }
 
-    pub fn checkpoint(&self, session: &str) -> Result<Taken, Error> {
+    pub fn checkpoint(&self, session: &str) -> Result<CheckpointStats, Error> {
         let mut checkpoint = self.client(&["session", "checkpoint", "--json", session])?;
         Ok(serde_json::from_slice(&programs::run(&mut checkpoint)?)?)
     }
 
-    /// How long the first checkpoint in this daemon took. A session takes one by itself when it
-    /// wakes, and only the log tells of that one.
+    /// How long the first checkpoint in this daemon took. A session takes one automatically when it
+    /// wakes, and only the daemon's log reports that one.
     pub fn first_checkpoint(&self, session: &str) -> Result<Duration, Error> {
         self.checkpoint(session)?;
         logged_duration(&self.server.stderr()?).ok_or(Error::NoFigure("a checkpoint in the log"))
@@ -106,7 +107,7 @@ impl Daemon {
 
     /// The most bytes that it has ever had resident.
     pub fn peak_memory(&self) -> Result<u64, Error> {
-        self.server.memory("VmHWM")
+        self.server.memory(|status| status.vmhwm)
     }
 
     /// A connection of the client library.
@@ -130,14 +131,14 @@ impl Daemon {
 fn logged_duration(log: &str) -> Option<Duration> {
     let (_, fields) = log.split_once("checkpoint taken")?;
     let text = fields.split_whitespace().find_map(|field| field.strip_prefix("duration="))?;
-    let (number, unit) = text
-        .strip_suffix("ms")
-        .map(|number| (number, 1e-3))
-        .or_else(|| Some((text.strip_suffix('s')?, 1.0)))?;
-    Duration::try_from_secs_f64(number.parse::<f64>().ok()? * unit).ok()
+    let seconds = match text.strip_suffix("ms") {
+        Some(milliseconds) => milliseconds.parse::<f64>().ok()? / 1000.0,
+        None => text.strip_suffix('s')?.parse().ok()?,
+    };
+    Duration::try_from_secs_f64(seconds).ok()
 }
 
-/// None of the user's settings or credentials reach it.
+/// An `agentd` command that gets none of the user's settings or credentials.
 fn agentd(state: &Path) -> Result<Command, Error> {
     let mut command = Command::new(programs::ours("agentd")?);
     command.env_clear().env("PATH", "/usr/bin:/bin").env("AGENTD_STATE_DIR", state);

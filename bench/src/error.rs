@@ -15,7 +15,7 @@ pub enum Error {
     Start { command: String, cause: io::Error },
     #[error("{command} ended with {status}:\n{stderr}")]
     Failed { command: String, status: ExitStatus, stderr: String },
-    #[error("{command} did not come to serve; it wrote:\n{stderr}")]
+    #[error("{command} did not start serving; it wrote:\n{stderr}")]
     NotServing { command: String, stderr: String },
     #[error("AGENTD_BENCH_TREE is not set; use scripts/bench, which makes the tree")]
     NoTree,
@@ -26,7 +26,9 @@ pub enum Error {
     #[error("cannot find {0}; check that the daemon runs, and was built by scripts/bench")]
     NoFigure(&'static str),
     #[error("{0} gave a wrong result")]
-    Wrong(&'static str),
+    WrongResult(&'static str),
+    #[error("cannot read /proc: {0}")]
+    Proc(#[from] procfs::ProcError),
     #[error("a call of the daemon failed: {0}")]
     Call(#[from] agentd_client::Error),
     #[error("cannot append to a journal: {0}; check TMPDIR")]

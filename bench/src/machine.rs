@@ -8,19 +8,21 @@ use agentd_client::{Client, Token};
 use tempfile::TempDir;
 
 use crate::Error;
-use crate::programs::{self, Server};
+use crate::programs::{self, BackgroundProcess};
 
 /// One directory for the user's home, the daemon's state and store, and the workspaces.
-pub struct Machine(TempDir);
+pub struct Machine {
+    root: TempDir,
+}
 
 impl Machine {
     pub fn new() -> Result<Self, Error> {
-        Ok(Self(TempDir::new()?))
+        Ok(Self { root: TempDir::new()? })
     }
 
     /// Starts the daemon, and returns once it answers.
-    pub fn serve(&self) -> Result<Server, Error> {
-        let mut server = Server::start(self.agentd()?.arg("serve"))?;
+    pub fn serve(&self) -> Result<BackgroundProcess, Error> {
+        let mut server = BackgroundProcess::start(self.agentd()?.arg("serve"))?;
         let mut list = self.agentd()?;
         list.args(["session", "list", "--addr", &self.address()]);
         server.wait_until(|| programs::run(&mut list).is_ok())?;
@@ -33,7 +35,7 @@ impl Machine {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.root.path().join(name)
     }
 
     pub fn directory(&self, name: &str) -> Result<PathBuf, Error> {
@@ -58,7 +60,7 @@ impl Machine {
         Ok(agentd)
     }
 
-    /// Unconfined, with the variables that its profile sets.
+    /// An unconfined `pi`, with the variables that its profile sets.
     pub fn pi(&self) -> Result<Command, Error> {
         let mut pi = self.command(Path::new("pi"))?;
         pi.env("PI_SKIP_VERSION_CHECK", "1").env("PI_TELEMETRY", "0");
@@ -66,7 +68,7 @@ impl Machine {
         Ok(pi)
     }
 
-    /// None of the user's settings or credentials reach it.
+    /// A command that gets none of the user's settings or credentials.
     pub fn command(&self, program: &Path) -> Result<Command, Error> {
         let tools = programs::repository().join(".tools/bin").canonicalize()?;
         let mut command = Command::new(program);

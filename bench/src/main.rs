@@ -23,15 +23,18 @@ use std::process::ExitCode;
 use crate::error::Error;
 use crate::table::Table;
 
-type Benchmark = (&'static str, fn() -> Result<Table, Error>);
+struct Benchmark {
+    name: &'static str,
+    run: fn() -> Result<Table, Error>,
+}
 
 const BENCHMARKS: &[Benchmark] = &[
-    ("confinement", confinement::run),
-    ("exec", exec::run),
-    ("checkpoint", checkpoint::run),
-    ("scale", scale::run),
-    ("wake", wake::run),
-    ("container", container::run),
+    Benchmark { name: "confinement", run: confinement::run },
+    Benchmark { name: "exec", run: exec::run },
+    Benchmark { name: "checkpoint", run: checkpoint::run },
+    Benchmark { name: "scale", run: scale::run },
+    Benchmark { name: "wake", run: wake::run },
+    Benchmark { name: "container", run: container::run },
 ];
 
 fn main() -> ExitCode {
@@ -46,23 +49,23 @@ fn main() -> ExitCode {
 
 /// Runs the named benchmarks, or all of them. `--chart` draws the tables on stdin instead.
 fn run(names: &[String]) -> Result<(), Error> {
-    let chosen = match names {
+    let chosen: Vec<_> = match names {
         [only] if only == "--chart" => {
             print!("{}", chart::draw(&std::io::read_to_string(std::io::stdin())?));
             return Ok(());
         }
-        [] => BENCHMARKS.to_vec(),
+        [] => BENCHMARKS.iter().collect(),
         names => names.iter().map(|name| find(name)).collect::<Result<_, _>>()?,
     };
-    for (name, benchmark) in chosen {
-        println!("## {name}\n\n{}", benchmark()?);
+    for Benchmark { name, run } in chosen {
+        println!("## {name}\n\n{}", run()?);
     }
     Ok(())
 }
 
-fn find(name: &str) -> Result<Benchmark, Error> {
-    BENCHMARKS.iter().copied().find(|(known, _)| *known == name).ok_or_else(|| {
-        let known: Vec<&str> = BENCHMARKS.iter().map(|(known, _)| *known).collect();
+fn find(name: &str) -> Result<&'static Benchmark, Error> {
+    BENCHMARKS.iter().find(|benchmark| benchmark.name == name).ok_or_else(|| {
+        let known: Vec<&str> = BENCHMARKS.iter().map(|benchmark| benchmark.name).collect();
         Error::UnknownBenchmark { name: name.into(), known: known.join(", ") }
     })
 }

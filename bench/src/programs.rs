@@ -1,10 +1,11 @@
-//! Finding and running our binaries and their peers.
+//! Finds and runs our binaries and their peers.
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
+use procfs::process::{Process, Status};
 use tempfile::NamedTempFile;
 
 use crate::Error;
@@ -22,14 +23,15 @@ pub fn ours(name: &str) -> Result<PathBuf, Error> {
     Ok(env::current_exe()?.with_file_name(name))
 }
 
-/// Another's program. It is looked up once, so that the search is not timed.
+/// Finds a peer's program. It is looked up once, so that the search is not timed.
 pub fn on_path(name: &'static str) -> Result<PathBuf, Error> {
     let path = env::var_os("PATH").unwrap_or_default();
     let mut candidates = env::split_paths(&path).map(|directory| directory.join(name));
     candidates.find(|file| file.is_file()).ok_or(Error::NotOnPath(name))
 }
 
-/// Runs a command to its end and returns its stdout. A failure must never pass for a quick run.
+/// Runs a command to its end and returns its stdout. A failure is an error, so that it is never
+/// mistaken for a quick run.
 pub fn run(command: &mut Command) -> Result<Vec<u8>, Error> {
     let output = (command.stdin(Stdio::null()).output())
         .map_err(|cause| Error::Start { command: format!("{command:?}"), cause })?;
@@ -41,13 +43,13 @@ pub fn run(command: &mut Command) -> Result<Vec<u8>, Error> {
 }
 
 /// A program that runs until this is dropped.
-pub struct Server {
+pub struct BackgroundProcess {
     child: Child,
     command: String,
     stderr: NamedTempFile,
 }
 
-impl Server {
+impl BackgroundProcess {
     pub fn start(command: &mut Command) -> Result<Self, Error> {
         let stderr = NamedTempFile::new()?;
         let child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr.reopen()?);
@@ -58,20 +60,25 @@ impl Server {
     }
 
     /// One of the sizes in its `/proc/PID/status`, in bytes.
-    pub fn memory(&self, field: &str) -> Result<u64, Error> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        Ok(figure(&status, field)? << 10)
+    pub fn memory(&self, size: fn(&Status) -> Option<u64>) -> Result<u64, Error> {
+        let kib = size(&self.process()?.status()?);
+        Ok(kib.ok_or(Error::NoFigure("a process's memory in /proc"))? << 10)
     }
 
-    /// How often its threads have gone to sleep, and so how often they were woken.
-    pub fn wakes(&self) -> Result<u64, Error> {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id()))?;
-        let statuses =
-            threads.filter_map(|it| fs::read_to_string(it.ok()?.path().join("status")).ok());
-        statuses.map(|status| figure(&status, "voluntary_ctxt_switches")).sum()
+    /// How often its threads have gone to sleep, and so how often they were woken up.
+    pub fn wakeups(&self) -> Result<u64, Error> {
+        let threads = self.process()?.tasks()?;
+        // A thread may end while the threads are listed.
+        let statuses = threads.filter_map(|thread| thread.ok()?.status().ok());
+        let switches = statuses.map(|status| status.voluntary_ctxt_switches);
+        switches.sum::<Option<u64>>().ok_or(Error::NoFigure("a thread's switches in /proc"))
     }
 
-    /// What it has written there so far.
+    fn process(&self) -> Result<Process, Error> {
+        Ok(Process::new(self.child.id().cast_signed())?)
+    }
+
+    /// What it has written to stderr so far.
     pub fn stderr(&self) -> Result<String, Error> {
         Ok(fs::read_to_string(&self.stderr)?)
     }
@@ -89,19 +96,13 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for BackgroundProcess {
     fn drop(&mut self) {
         self.child.kill().and_then(|()| self.child.wait()).ok();
     }
 }
 
-fn figure(status: &str, field: &str) -> Result<u64, Error> {
-    let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
-    let number = line.and_then(|line| line.split_whitespace().next()?.parse().ok());
-    number.ok_or(Error::NoFigure("a process's figures in /proc"))
-}
-
-/// Connects to a server that is starting, finely enough to time that start.
+/// Connects to a server that is starting. It polls often enough to time that start.
 pub fn when_ready<T>(mut connect: impl FnMut() -> std::io::Result<T>) -> Result<T, Error> {
     let start = Instant::now();
     loop {

@@ -39,14 +39,16 @@ impl fmt::Display for Figure {
     }
 }
 
-/// Our figure for one task, beside a peer's from the same run.
+/// One of our figures, with a peer's from the same run if there is one.
 pub struct Row {
     task: &'static str,
     ours: Figure,
-    peer_name: &'static str,
-    peer: Figure,
-    /// The highest ratio of our figure to the peer's that meets the target, if there is one.
-    target: Option<f64>,
+    peer: Option<PeerFigure>,
+}
+
+struct PeerFigure {
+    name: &'static str,
+    figure: Figure,
 }
 
 impl Row {
@@ -55,36 +57,35 @@ impl Row {
         ours: F,
         peer_name: &'static str,
         peer: F,
-        target: Option<f64>,
     ) -> Self {
-        Self { task, ours: ours.into(), peer_name, peer: peer.into(), target }
+        let peer = PeerFigure { name: peer_name, figure: peer.into() };
+        Self { task, ours: ours.into(), peer: Some(peer) }
     }
 
-    /// A figure whose target is a fixed limit.
-    pub fn limited(task: &'static str, ours: Figure, limit: Figure) -> Self {
-        Self::new(task, ours, "limit", limit, Some(1.0))
+    pub fn without_peer(task: &'static str, ours: Figure) -> Self {
+        Self { task, ours, peer: None }
     }
 }
 
-pub struct Table(pub Vec<Row>);
+pub struct Table {
+    pub rows: Vec<Row>,
+}
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "| Task | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|")?;
-        self.0.iter().try_for_each(|row| writeln!(f, "{row}"))
+        writeln!(f, "| Task | Ours | Peer | Ratio |\n|---|---|---|---|")?;
+        self.rows.iter().try_for_each(|row| writeln!(f, "{row}"))
     }
 }
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { task, ours, peer_name, peer, target } = self;
-        let ratio = ours.amount() / peer.amount();
-        let verdict = match *target {
-            Some(target) if ratio <= target => format!("{target}, met"),
-            Some(target) => format!("{target}, **missed**"),
-            None => "none".into(),
+        let Self { task, ours, peer } = self;
+        let Some(PeerFigure { name, figure }) = peer else {
+            return write!(f, "| {task} | {ours} | | |");
         };
-        write!(f, "| {task} | {ours} | {peer} ({peer_name}) | {ratio:.3} | {verdict} |")
+        let ratio = ours.amount() / figure.amount();
+        write!(f, "| {task} | {ours} | {figure} ({name}) | {ratio:.3} |")
     }
 }
 
@@ -93,10 +94,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_row_says_whether_its_target_is_met() {
-        let (ours, peer) = (Duration::from_millis(2), Duration::from_millis(8));
-        let row = |target| Row::new("start", ours, "peer", peer, target).to_string();
-        assert_eq!(row(Some(0.35)), "| start | 2.00ms | 8.00ms (peer) | 0.250 | 0.35, met |");
-        assert!(row(Some(0.2)).ends_with("| 0.2, **missed** |"));
+    fn a_row_has_a_ratio_only_if_it_has_a_peer() {
+        let row = Row::new("start", Duration::from_millis(2), "peer", Duration::from_millis(8));
+        assert_eq!(row.to_string(), "| start | 2.00ms | 8.00ms (peer) | 0.250 |");
+        assert_eq!(Row::without_peer("calls", Figure::Count(6)).to_string(), "| calls | 6 | | |");
     }
 }

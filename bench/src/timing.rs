@@ -1,4 +1,4 @@
-//! Times contenders in turn, so that a change in the machine's load falls on all of them alike.
+//! Times several programs in turn, so that a change in the machine's load affects them all alike.
 
 use std::env;
 use std::num::NonZeroUsize;
@@ -7,19 +7,19 @@ use std::time::{Duration, Instant};
 
 use crate::{Error, programs};
 
-/// Does its work once, and returns the time of the part that counts.
-pub type Contender<'a> = &'a mut dyn FnMut() -> Result<Duration, Error>;
+/// Does its work once, and returns how long the measured part took.
+pub type TimedTask<'a> = &'a mut dyn FnMut() -> Result<Duration, Error>;
 
-/// The median time of each contender, after one round that only warms the caches.
+/// The median time of each task. The first round only warms the caches, and is not counted.
 pub fn medians<const N: usize>(
     rounds: usize,
-    contenders: [Contender; N],
+    tasks: [TimedTask; N],
 ) -> Result<[Duration; N], Error> {
     let rounds = self::rounds(rounds)?;
     let mut samples = [const { Vec::new() }; N];
     for round in 0..=rounds {
         for index in order(round, N) {
-            let time = contenders[index]()?;
+            let time = tasks[index]()?;
             if round > 0 {
                 samples[index].push(time);
             }
@@ -43,8 +43,8 @@ pub fn time(command: &mut Command) -> Result<Duration, Error> {
     Ok(start.elapsed())
 }
 
-/// Every other round runs backwards. The kernel clears up after some contenders in the background,
-/// and no one rival should always pay for that.
+/// The order of the tasks in a round. Every other round runs backwards, because the kernel cleans
+/// up after some tasks in the background, and the same neighbour should not always pay for that.
 fn order(round: usize, count: usize) -> impl Iterator<Item = usize> {
     (0..count).map(move |turn| if round.is_multiple_of(2) { turn } else { count - 1 - turn })
 }

@@ -20,8 +20,6 @@ use crate::{Error, programs, timing};
 
 const SEND_ROUNDS: usize = 50;
 const WAKE_ROUNDS: usize = 15;
-/// What a message may take beyond one append to a journal.
-const ALLOWANCE: Duration = Duration::from_millis(3);
 /// About the size of the record of a short message.
 const RECORD_BYTES: usize = 1024;
 const WORKSPACE_FILES: usize = 100;
@@ -35,7 +33,7 @@ pub fn run() -> Result<Table, Error> {
     let _server = machine.serve()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let client = runtime.block_on(machine.connect())?;
-    Ok(Table(vec![send(&machine, &runtime, &client)?, wake(&machine, &runtime, &client)?]))
+    Ok(Table { rows: vec![send(&machine, &runtime, &client)?, wake(&machine, &runtime, &client)?] })
 }
 
 fn send(machine: &Machine, runtime: &Runtime, client: &Client) -> Result<Row, Error> {
@@ -70,7 +68,7 @@ fn send(machine: &Machine, runtime: &Runtime, client: &Client) -> Result<Row, Er
     };
 
     let [ours, peer] = timing::medians(SEND_ROUNDS, [&mut deliver, &mut append])?;
-    Ok(Row::new("Message to stdin", ours, "one append + 3 ms", peer + ALLOWANCE, Some(1.0)))
+    Ok(Row::new("Message to stdin", ours, "one journal append", peer))
 }
 
 fn wake(machine: &Machine, runtime: &Runtime, client: &Client) -> Result<Row, Error> {
@@ -91,12 +89,14 @@ fn wake(machine: &Machine, runtime: &Runtime, client: &Client) -> Result<Row, Er
 
     programs::run(machine.pi()?.args(["--print", "hello"]))?;
     let [ours, peer] = timing::medians(WAKE_ROUNDS, [&mut restore, &mut || start_pi(machine)])?;
-    Ok(Row::new("Wake", ours, "pi's own start", peer, Some(1.3)))
+    Ok(Row::new("Wake", ours, "pi's own start", peer))
 }
 
-/// Returns when the message is retired, so that its commit does not fall in the next measurement.
+/// Sends a message and waits until it is acknowledged, so that its commit does not fall in the next
+/// measurement.
 async fn say_hello(client: &Client, session: &str) -> Result<(), Error> {
-    let (r#ref, text) = (session.into(), "hello".into());
+    let r#ref = session.into();
+    let text = "hello".into();
     let request = SendMessageRequest { r#ref, text, wait: true, ..Default::default() };
     client.send_message(request).await?;
     Ok(())

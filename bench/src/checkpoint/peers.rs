@@ -7,17 +7,17 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::tree::Tree;
+use super::workspace::SampleWorkspace;
 use crate::timing::time;
 use crate::{Error, programs};
 
-pub struct Tar {
+pub struct TarFigures {
     pub pack: Duration,
     pub unpack: Duration,
     pub size: u64,
 }
 
-pub struct Restic {
+pub struct ResticFigures {
     pub first: Duration,
     pub unchanged: Duration,
     pub edited: Duration,
@@ -25,19 +25,21 @@ pub struct Restic {
     pub size: u64,
 }
 
-/// Writes out what earlier steps left in the page cache, so that the next does not pay for it.
+/// Flushes what earlier steps left in the page cache, so that the next step does not pay for it.
 pub fn sync(directory: &Path) -> Result<(), Error> {
     programs::run(Command::new("sync").arg("--file-system").arg(directory)).map(drop)
 }
 
-/// The test makes `find` stat every entry, and prints next to nothing.
-pub fn stat_walk(tree: &Tree) -> Result<Duration, Error> {
+/// Times `find`. Its `-size` test makes it stat every entry, and it prints almost nothing.
+pub fn stat_walk(tree: &SampleWorkspace) -> Result<Duration, Error> {
     time(Command::new("find").arg(tree.path()).args(["-size", "+1G"]))
 }
 
-/// The archive is made durable, as a checkpoint is. Neither side syncs what it restores.
-pub fn tar(tree: &Tree, directory: &Path) -> Result<Tar, Error> {
-    let (archive, copy) = (directory.join("tree.tar.zst"), directory.join("untarred"));
+/// Times `tar` with `zstd`. The archive is synced to disk, as a checkpoint is. Neither tar nor
+/// agentd syncs the files that it restores.
+pub fn tar(tree: &SampleWorkspace, directory: &Path) -> Result<TarFigures, Error> {
+    let archive = directory.join("tree.tar.zst");
+    let copy = directory.join("untarred");
     let pipeline = |script: &str, tree: &Path| {
         sync(directory)?;
         let mut bash = Command::new("bash");
@@ -46,11 +48,11 @@ pub fn tar(tree: &Tree, directory: &Path) -> Result<Tar, Error> {
     fs::create_dir(&copy)?;
     let pack = pipeline(r#"tar -cC "$1" . | zstd -3 -T0 > "$2" && sync "$2""#, tree.path())?;
     let unpack = pipeline(r#"zstd -dc "$2" | tar -xC "$1""#, &copy)?;
-    Ok(Tar { pack, unpack, size: archive.metadata()?.len() })
+    Ok(TarFigures { pack, unpack, size: archive.metadata()?.len() })
 }
 
-/// Each step runs once, because restic is slow and no target depends on it.
-pub fn restic(tree: &Tree, directory: &Path) -> Result<Restic, Error> {
+/// Each step runs only once, because restic is slow.
+pub fn restic(tree: &SampleWorkspace, directory: &Path) -> Result<ResticFigures, Error> {
     #[derive(Deserialize)]
     struct Stats {
         total_size: u64,
@@ -73,5 +75,5 @@ pub fn restic(tree: &Tree, directory: &Path) -> Result<Restic, Error> {
     tree.edit()?;
     let edited = backup()?;
     let restore = time(restic("restore --quiet latest --target").arg(directory.join("restored")))?;
-    Ok(Restic { first, unchanged, edited, restore, size })
+    Ok(ResticFigures { first, unchanged, edited, restore, size })
 }

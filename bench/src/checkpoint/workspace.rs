@@ -22,31 +22,33 @@ const EDITED: [&str; 10] = [
     "venv/pyvenv.cfg",
 ];
 
-pub struct Tree(PathBuf);
+pub struct SampleWorkspace {
+    path: PathBuf,
+}
 
-impl Tree {
+impl SampleWorkspace {
     pub fn copy_into(directory: &Path) -> Result<Self, Error> {
         let original = env::var_os("AGENTD_BENCH_TREE").ok_or(Error::NoTree)?;
         let path = directory.join("tree");
         programs::run(Command::new("cp").arg("-a").arg(original).arg(&path))?;
-        Ok(Self(path))
+        Ok(Self { path })
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     pub fn move_into(&mut self, directory: &Path) -> Result<(), Error> {
         let path = directory.join("tree");
-        fs::rename(&self.0, &path)?;
-        self.0 = path;
+        fs::rename(&self.path, &path)?;
+        self.path = path;
         Ok(())
     }
 
     /// Adds a line to ten files.
     pub fn edit(&self) -> Result<(), Error> {
         for name in EDITED {
-            writeln!(File::options().append(true).open(self.0.join(name))?, "edited")?;
+            writeln!(File::options().append(true).open(self.path.join(name))?, "edited")?;
         }
         Ok(())
     }

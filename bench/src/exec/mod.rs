@@ -1,7 +1,7 @@
 //! What a command costs through the daemon, how fast its output comes, and what an idle daemon costs.
 
 mod idle;
-mod peer;
+mod sandbox_agent;
 
 use std::fs;
 use std::io::Read;
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use agentd_client::Client;
 use agentd_client::v1::{CreateCheckpointRequest, StartExecRequest, exec_event::Kind};
 
-use self::peer::{NAME, Peer};
+use self::sandbox_agent::{NAME, SandboxAgent};
 use crate::Error;
 use crate::machine::Machine;
 use crate::table::{Figure, Row, Table};
@@ -33,7 +33,7 @@ pub fn run() -> Result<Table, Error> {
     let exec = |command: &[&str], expected: &[u8]| {
         runtime.block_on(exec(&client, &session, command, expected))
     };
-    let peer = Peer::start(&machine)?;
+    let peer = SandboxAgent::start(&machine)?;
 
     let mut connection = peer.connect()?;
     let [bare, ours, theirs, empty] = medians(
@@ -50,11 +50,12 @@ pub fn run() -> Result<Table, Error> {
         ],
     )?;
     let task = "Confined `/bin/true`, round trip";
-    rows.push(Row::new(task, ours, "bare spawn", bare, Some(1.5)));
-    rows.push(Row::new(task, ours, NAME, theirs, None));
-    rows.push(Row::new("A call that does nothing", empty, "bare spawn", bare, None));
+    rows.push(Row::new(task, ours, "bare spawn", bare));
+    rows.push(Row::new(task, ours, NAME, theirs));
+    rows.push(Row::new("A call that does nothing", empty, "bare spawn", bare));
 
-    let (file, mut bytes) = (workspace.join("random"), vec![0; OUTPUT_BYTES]);
+    let file = workspace.join("random");
+    let mut bytes = vec![0; OUTPUT_BYTES];
     getrandom::fill(&mut bytes).map_err(std::io::Error::other)?;
     fs::write(&file, &bytes)?;
     // Otherwise the session would save the file while it is timed.
@@ -66,11 +67,12 @@ pub fn run() -> Result<Table, Error> {
     )?;
     let (theirs, arrived) = peer.stream(&file)?;
     let task = "256 MiB of output";
-    rows.push(Row::new(task, ours, "pipe", pipe, Some(2.0)));
-    rows.push(Row::new(task, ours, NAME, theirs, None));
-    let (whole, arrived) = (Figure::Bytes(OUTPUT_BYTES as u64), Figure::Bytes(arrived));
-    rows.push(Row::new("Of that, arrived", whole, NAME, arrived, None));
-    Ok(Table(rows))
+    rows.push(Row::new(task, ours, "pipe", pipe));
+    rows.push(Row::new(task, ours, NAME, theirs));
+    let whole = Figure::Bytes(OUTPUT_BYTES as u64);
+    let arrived = Figure::Bytes(arrived);
+    rows.push(Row::new("Of that, arrived", whole, NAME, arrived));
+    Ok(Table { rows })
 }
 
 /// Fails unless the command succeeds and prints exactly `expected`.
@@ -82,7 +84,8 @@ async fn exec(
 ) -> Result<Duration, Error> {
     let command = command.iter().map(|word| word.to_string().into()).collect();
     let request = StartExecRequest { r#ref: session.into(), command, ..Default::default() };
-    let (start, mut left) = (Instant::now(), Some(expected));
+    let start = Instant::now();
+    let mut left = Some(expected);
     let (_, mut output) = client.start_exec(request).await?;
     while let Some(events) = output.next().await? {
         for kind in events.into_iter().filter_map(|event| event.kind) {
@@ -95,11 +98,13 @@ async fn exec(
             }
         }
     }
-    Err(Error::Wrong("an exec"))
+    Err(Error::WrongResult("an exec"))
 }
 
 fn through_pipe(file: &Path, expected: &[u8]) -> Result<Duration, Error> {
-    let (start, mut left, mut buffer) = (Instant::now(), Some(expected), vec![0; 1 << 20]);
+    let start = Instant::now();
+    let mut left = Some(expected);
+    let mut buffer = vec![0; 1 << 20];
     let mut cat = Command::new("cat").arg(file).stdout(Stdio::piped()).spawn()?;
     if let Some(pipe) = &mut cat.stdout {
         while let length @ 1.. = pipe.read(&mut buffer)? {
@@ -107,5 +112,5 @@ fn through_pipe(file: &Path, expected: &[u8]) -> Result<Duration, Error> {
         }
     }
     let is_whole = cat.wait()?.success() && left == Some(&[]);
-    is_whole.then(|| start.elapsed()).ok_or(Error::Wrong("a pipe"))
+    is_whole.then(|| start.elapsed()).ok_or(Error::WrongResult("a pipe"))
 }

@@ -9,8 +9,8 @@ use agentd_client::v1::{AttachRequest, SendMessageRequest, event::Kind};
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
-use super::{GROWTH, compare};
-use crate::daemon::{Daemon, Store};
+use super::growth::{GROWTH, compare};
+use crate::daemon::{Daemon, StoreOptions};
 use crate::table::{Figure, Row};
 use crate::timing::{self, median};
 use crate::{Error, programs};
@@ -27,8 +27,8 @@ pub fn run(scratch: &Path) -> Result<Vec<Row>, Error> {
 }
 
 fn measure(directory: &Path, count: usize) -> Result<[Figure; 2], Error> {
-    let (daemon, workspace) =
-        (Daemon::start(&Store::directory(&directory.join("store")))?, directory.join("a"));
+    let daemon = Daemon::start(&StoreOptions::directory(&directory.join("store")))?;
+    let workspace = directory.join("a");
     fs::create_dir(&workspace)?;
     let mut run = daemon.client(&["run", "--mode", "rpc", "--detach", "-C"])?;
     let printed = programs::run(run.arg(&workspace).args(["--", "sh"]))?;
@@ -47,11 +47,13 @@ async fn broadcast(daemon: &Daemon, session: &str, count: usize) -> Result<Vec<D
         attachment.next().await?;
         attachments.push(attachment);
     }
-    let (sender, mut times) = (daemon.connect().await?, Vec::new());
+    let sender = daemon.connect().await?;
+    let mut times = Vec::new();
     for _ in 0..timing::rounds(ROUNDS)? {
         let start = Instant::now();
         let readers: JoinSet<_> = attachments.into_iter().map(read_output).collect();
-        let (r#ref, text) = (session.into(), format!("head -c {OUTPUT_BYTES} /dev/zero"));
+        let r#ref = session.into();
+        let text = format!("head -c {OUTPUT_BYTES} /dev/zero");
         sender.send_message(SendMessageRequest { r#ref, text, ..Default::default() }).await?;
         attachments = readers.join_all().await.into_iter().collect::<Result<_, _>>()?;
         times.push(start.elapsed());
@@ -62,7 +64,7 @@ async fn broadcast(daemon: &Daemon, session: &str, count: usize) -> Result<Vec<D
 async fn read_output(mut attachment: Attachment) -> Result<Attachment, Error> {
     let mut received = 0;
     while received < OUTPUT_BYTES {
-        for event in attachment.next().await?.ok_or(Error::Wrong("an attachment"))? {
+        for event in attachment.next().await?.ok_or(Error::WrongResult("an attachment"))? {
             if let Some(Kind::Stdout(bytes)) = event.kind {
                 received += bytes.len();
             }

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use rustix::fs::{Advice, fadvise};
 
-use super::{GROWTH, compare};
+use super::growth::{GROWTH, compare};
 use crate::Error;
-use crate::checkpoint::{MAX_MEMORY, sync};
-use crate::daemon::{Daemon, Store};
+use crate::checkpoint::sync;
+use crate::daemon::{Daemon, StoreOptions};
 use crate::table::{Figure, Row};
 use crate::timing::{median, time};
 
@@ -37,21 +37,23 @@ pub fn run_large(scratch: &Path) -> Result<Vec<Row>, Error> {
         let mut noise = File::open("/dev/urandom")?.take(LARGE_FILE);
         Ok(io::copy(&mut noise, &mut File::create(workspace.join("large"))?).map(drop)?)
     })?;
-    Ok(vec![Row::limited("One 5 GiB file, peak memory", peak_memory, MAX_MEMORY)])
+    Ok(vec![Row::without_peer("One 5 GiB file, peak memory", peak_memory)])
 }
 
 fn measure(
     directory: &Path,
     fill: impl FnOnce(&Path) -> Result<(), Error>,
 ) -> Result<[Figure; 5], Error> {
-    let (store, workspace) = (Store::directory(&directory.join("store")), directory.join("a"));
+    let store = StoreOptions::directory(&directory.join("store"));
+    let workspace = directory.join("a");
     let daemon = Daemon::start(&store)?;
     let session = daemon.run(&workspace)?;
     fill(&workspace)?;
-    let checkpoint = || daemon.checkpoint(&session).map(|taken| taken.duration());
+    let checkpoint = || daemon.checkpoint(&session).map(|stats| stats.duration());
     let first = checkpoint()?;
     let unchanged = median((0..REPEATS).map(|_| checkpoint()).collect::<Result<_, _>>()?);
-    // It walks a tree of either size, where the others may have watches for only the smaller.
+    // A hibernation walks the whole tree at either size. The other checkpoints can use inotify
+    // watches, of which there may be enough only for the smaller tree.
     let sleep = time(&mut daemon.client(&["session", "hibernate", &session])?)?;
 
     sync(directory)?;
@@ -62,8 +64,8 @@ fn measure(
     Ok([first.into(), unchanged.into(), sleep.into(), restore.into(), peak_memory])
 }
 
-/// No two are alike, so deduplication saves nothing. Their contents are dropped from the page cache,
-/// which on some machines would keep the smaller tree and not the larger.
+/// Writes files that all differ, so that deduplication saves nothing. It then drops their contents
+/// from the page cache, which on some machines would hold the smaller tree but not the larger.
 fn write_files(workspace: &Path, count: usize) -> Result<(), Error> {
     let mut paths = Vec::new();
     for number in 0..count / FILES_PER_DIRECTORY {

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{GROWTH, compare};
-use crate::daemon::{Daemon, Store};
+use super::growth::{GROWTH, compare};
+use crate::daemon::{Daemon, StoreOptions};
 use crate::table::{Figure, Row};
 use crate::timing::{self, median};
 use crate::{Error, programs};
@@ -16,7 +16,8 @@ use crate::{Error, programs};
 const LINE_BYTES: usize = 3_000_000;
 const ROUNDS: usize = 5;
 
-/// Speaks as much of `pi`'s protocol as one turn needs, and answers with the file `line`.
+/// An agent that speaks just enough of `pi`'s protocol for one turn. It answers with the file
+/// `line`.
 const AGENT: &str = r#"while read -r request; do case $request in
 *get_state*) echo '{"id":"agentd-handshake","type":"response","command":"get_state","success":true,"data":{"sessionId":"one","sessionFile":"/none"}}' ;;
 *) echo '{"type":"response","command":"prompt","success":true,"data":{"disposition":"started"}}'
@@ -37,25 +38,32 @@ pub fn run(scratch: &Path) -> Result<Vec<Row>, Error> {
 }
 
 fn measure(directory: &Path, length: usize) -> Result<[Figure; 5], Error> {
-    let (agent, line) = (directory.join("agent"), answer(length));
+    let agent = directory.join("agent");
+    let line = answer(length);
     fs::create_dir_all(&agent)?;
     fs::write(agent.join("line"), &line)?;
     fs::write(agent.join("script"), AGENT)?;
     let profile = format!("extends = 'pi'\nprogram = 'sh'\nargs = [{:?}]", agent.join("script"));
     fs::write(agent.join("pi.toml"), profile)?;
 
-    let (mut times, mut peak_memory) = ([const { Vec::new() }; 4], 0);
+    let mut times = [const { Vec::new() }; 4];
+    let mut peak_memory = 0;
     for round in 0..timing::rounds(ROUNDS)? {
-        let (taken, memory) = follow(&directory.join(round.to_string()), &agent, &line)?;
-        times.iter_mut().zip(taken).for_each(|(all, time)| all.push(time));
+        let (measured, memory) = measure_round(&directory.join(round.to_string()), &agent, &line)?;
+        times.iter_mut().zip(measured).for_each(|(all, time)| all.push(time));
         peak_memory = peak_memory.max(memory);
     }
     let [turn, attach, logs, wake] = times.map(|all| median(all).into());
     Ok([turn, attach, logs, wake, Figure::Bytes(peak_memory)])
 }
 
-fn follow(directory: &Path, agent: &Path, line: &str) -> Result<([Duration; 4], u64), Error> {
-    let (mut store, workspace) = (Store::directory(&directory.join("store")), directory.join("a"));
+fn measure_round(
+    directory: &Path,
+    agent: &Path,
+    line: &str,
+) -> Result<([Duration; 4], u64), Error> {
+    let mut store = StoreOptions::directory(&directory.join("store"));
+    let workspace = directory.join("a");
     store.variables.push(("AGENTD_PROFILES_DIR", agent.display().to_string()));
     store.variables.push(("OPENAI_API_KEY", "unused".into()));
     let daemon = Daemon::start(&store)?;
@@ -73,7 +81,7 @@ fn follow(directory: &Path, agent: &Path, line: &str) -> Result<([Duration; 4], 
         programs::run(&mut next.client(&["session", "attach", "--no-follow", &session])?)?;
     let attach = start.elapsed();
     if !output.split_inclusive(|byte| *byte == b'\n').any(|found| found == line.as_bytes()) {
-        return Err(Error::Wrong("`session attach`"));
+        return Err(Error::WrongResult("`session attach`"));
     }
     let logs = timing::time(&mut next.client(&["session", "logs", &session])?)?;
     let wake = next.restore(&session, &directory.join("b"))?;

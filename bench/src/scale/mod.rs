@@ -2,6 +2,7 @@
 
 mod clients;
 mod files;
+mod growth;
 mod line;
 mod sessions;
 
@@ -11,45 +12,41 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use crate::Error;
-use crate::table::{Figure, Row, Table};
+use crate::table::{Row, Table};
 
-const GROWTH: usize = 10;
+/// One job, which `AGENTD_BENCH_PART` can select by its name.
+struct Part {
+    name: &'static str,
+    /// Runs the job in this directory.
+    run: fn(&Path) -> Result<Vec<Row>, Error>,
+}
 
-/// Works in the directory that it is given.
-type Part = fn(&Path) -> Result<Vec<Row>, Error>;
-
-/// Those that leave the disk busy come last.
-const PARTS: [(&str, Part); 5] = [
-    ("line", line::run),
-    ("clients", clients::run),
-    ("sessions", sessions::run),
-    ("files", files::run),
-    ("large", files::run_large),
+/// The parts that leave the disk busy come last.
+const PARTS: [Part; 5] = [
+    Part { name: "line", run: line::run },
+    Part { name: "clients", run: clients::run },
+    Part { name: "sessions", run: sessions::run },
+    Part { name: "files", run: files::run },
+    Part { name: "large", run: files::run_large },
 ];
 
 pub fn run() -> Result<Table, Error> {
     let chosen = env::var("AGENTD_BENCH_PART").ok();
-    let parts = PARTS.iter().filter(|(name, _)| chosen.as_ref().is_none_or(|it| it == name));
-    // Nothing is deleted before the end, since a file system is slow for a while after that.
-    let (mut rows, mut scratch) = (Vec::new(), Vec::new());
-    for (_, part) in parts {
+    let parts = PARTS.iter().filter(|part| chosen.as_ref().is_none_or(|name| name == part.name));
+    // Nothing is deleted until the end, because a file system is slow for a while after a large
+    // deletion.
+    let mut rows = Vec::new();
+    let mut scratch = Vec::new();
+    for part in parts {
         let directory = TempDir::new()?;
-        rows.extend(part(directory.path())?);
+        rows.extend((part.run)(directory.path())?);
         scratch.push(directory);
     }
     if let Some(name) = chosen.filter(|_| rows.is_empty()) {
-        return Err(Error::UnknownBenchmark { name, known: PARTS.map(|it| it.0).join(", ") });
+        return Err(Error::UnknownBenchmark {
+            name,
+            known: PARTS.map(|part| part.name).join(", "),
+        });
     }
-    Ok(Table(rows))
-}
-
-/// A row for each task, with the cost of the large job over that of the usual one.
-fn compare<const N: usize>(
-    tasks: [&'static str; N],
-    large: [Figure; N],
-    usual_name: &'static str,
-    usual: [Figure; N],
-) -> Vec<Row> {
-    let row = |n: usize| Row::new(tasks[n], large[n], usual_name, usual[n], Some(GROWTH as f64));
-    (0..N).map(row).collect()
+    Ok(Table { rows })
 }

@@ -5,30 +5,31 @@ use std::path::Path;
 use agentd_client::v1::ForkSessionRequest;
 use tokio::task::JoinSet;
 
-use super::{GROWTH, compare};
+use super::growth::{GROWTH, compare};
 use crate::checkpoint::sync;
-use crate::daemon::{Daemon, Store};
+use crate::daemon::{Daemon, StoreOptions};
 use crate::table::{Figure, Row};
 use crate::{Error, programs, timing};
 
 const SESSIONS: usize = 1000;
 const FORKS_AT_ONCE: usize = 20;
 const ROUNDS: usize = 5;
-/// Enough of a reference to be unique, and less than all of it.
+/// The length of a prefix that is unique, but shorter than a whole reference.
 const PREFIX_LENGTH: usize = 16;
 
 pub fn run(scratch: &Path) -> Result<Vec<Row>, Error> {
-    let store = Store::directory(&scratch.join("store"));
-    let maker = Daemon::start(&store)?;
-    let first = maker.run(&scratch.join("a"))?;
-    maker.hibernate(&first)?;
+    let store = StoreOptions::directory(&scratch.join("store"));
+    let daemon = Daemon::start(&store)?;
+    let first = daemon.run(&scratch.join("a"))?;
+    daemon.hibernate(&first)?;
     let mut present = 1;
     let mut grow_to = |count: usize| {
-        fork(&maker, &first, count - std::mem::replace(&mut present, count))?;
+        fork(&daemon, &first, count - std::mem::replace(&mut present, count))?;
         sync(scratch)?;
         measure(&store, &first, count)
     };
-    let (few, many) = (grow_to(SESSIONS)?, grow_to(GROWTH * SESSIONS)?);
+    let few = grow_to(SESSIONS)?;
+    let many = grow_to(GROWTH * SESSIONS)?;
     let tasks = [
         "10,000 sessions, daemon's start",
         "10,000 sessions, `list`",
@@ -42,7 +43,8 @@ pub fn run(scratch: &Path) -> Result<Vec<Row>, Error> {
 
 fn fork(daemon: &Daemon, session: &str, count: usize) -> Result<(), Error> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let (client, mut workers) = (daemon.connect().await?, JoinSet::new());
+        let client = daemon.connect().await?;
+        let mut workers = JoinSet::new();
         for worker in 0..FORKS_AT_ONCE {
             let request = ForkSessionRequest { r#ref: session.into(), ..Default::default() };
             let client = client.clone();
@@ -57,11 +59,11 @@ fn fork(daemon: &Daemon, session: &str, count: usize) -> Result<(), Error> {
     })
 }
 
-fn measure(store: &Store, session: &str, count: usize) -> Result<[Figure; 6], Error> {
+fn measure(store: &StoreOptions, session: &str, count: usize) -> Result<[Figure; 6], Error> {
     let daemon = Daemon::start(store)?;
     let listed = programs::run(&mut daemon.client(&["session", "list", "--json"])?)?;
     if serde_json::from_slice::<Vec<serde::de::IgnoredAny>>(&listed)?.len() != count {
-        return Err(Error::Wrong("`session list`"));
+        return Err(Error::WrongResult("`session list`"));
     }
     let time = |arguments: &[&str]| timing::time(daemon.client(&["session"])?.args(arguments));
     let times = timing::medians(
