@@ -1,4 +1,6 @@
-//! The daemon: it runs sessions, and serves the gRPC API that drives them.
+//! The daemon, which runs sessions and serves the gRPC API that controls them.
+//!
+//! [`Config::load`] reads its settings, and [`serve`] runs it.
 //!
 //! This crate is a part of the `agentd` binary, and any of its items may change in any release.
 //! Programs use `agentd-client`.
@@ -14,7 +16,6 @@ mod events;
 mod exec;
 mod files;
 mod git;
-
 mod metrics;
 mod process;
 mod profiles;
@@ -24,4 +25,4 @@ mod state_dir;
 mod workspace;
 
 pub use config::{Config, ServeArgs, configured_paths};
-pub use server::run as serve;
+pub use server::serve;

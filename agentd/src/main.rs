@@ -1,4 +1,4 @@
-//! The `agentd` binary: the daemon, its command line, and the confinement that it runs itself as.
+//! The `agentd` binary: it parses the command line, and runs the daemon or a CLI command.
 
 mod manual;
 
@@ -6,6 +6,8 @@ use std::process::ExitCode;
 
 use agentd::{Config, ServeArgs};
 use agentd_cli::{CliError, Globals};
+use agentd_types::Result;
+use clap::CommandFactory;
 
 /// Runs an AI agent confined, puts it to sleep when idle, and wakes it in a fresh sandbox.
 #[derive(clap::Parser)]
@@ -29,25 +31,34 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // The daemon runs this same binary as each session's supervisor.
     if let Some(code) = agentd_sandbox::dispatch() {
         return code;
     }
-    match agentd_cli::parse() {
-        Err(code) => code,
-        Ok(Arguments { command: Command::Client(command), globals }) => {
+    let Arguments { command, globals } = match agentd_cli::parse() {
+        Ok(arguments) => arguments,
+        Err(code) => return code,
+    };
+    match command {
+        Command::Serve(args) => exit_code(serve(&args, &globals)),
+        Command::Client(command) => {
             agentd_cli::run(globals.over(agentd::configured_paths()), *command)
         }
-        Ok(Arguments { command: Command::Manual(manual), .. }) => {
-            let written = manual.write(<Arguments as clap::CommandFactory>::command());
-            written.map_or_else(|failure| CliError::from(failure).report(), |()| ExitCode::SUCCESS)
-        }
-        Ok(Arguments { command: Command::Serve(args), globals }) => {
-            // The parsed arguments do not say which of them were given.
-            let given = <Arguments as clap::CommandFactory>::command().get_matches();
-            let given = given.subcommand_matches("serve").unwrap_or(&given);
-            let served = Config::new(args.config.as_deref(), given, globals.locations().flags)
-                .and_then(agentd::serve);
-            served.map_or_else(|error| CliError::from(error).report(), |()| ExitCode::SUCCESS)
-        }
+        Command::Manual(manual) => exit_code(manual.write(Arguments::command())),
+    }
+}
+
+fn serve(args: &ServeArgs, globals: &Globals) -> Result<()> {
+    // `args` does not say which flags were given and which are defaults, so parse them again.
+    let matches = Arguments::command().get_matches();
+    let matches = matches.subcommand_matches("serve").unwrap_or(&matches);
+    agentd::serve(Config::load(args, matches, globals.locations().flags)?)
+}
+
+/// Prints the error, if there is one.
+fn exit_code(result: Result<()>) -> ExitCode {
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => CliError::from(error).report(),
     }
 }

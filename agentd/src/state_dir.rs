@@ -1,13 +1,13 @@
-//! The daemon's own directory: its lock, its identity, and each awake session's private files.
+//! The daemon's state directory, which holds its lock, its id and each awake session's private files.
 
 use std::{
-    fs::{self, DirBuilder, File, Metadata, Permissions, TryLockError},
-    io::{self, Write},
+    fs::{self, DirBuilder, File, Permissions, TryLockError},
+    io,
     os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, lchown},
     path::{Path, PathBuf},
 };
 
-use agentd_types::{ApiError, ErrorCode, Result, cannot, random_hex};
+use agentd_types::{ApiError, ErrorCode, Result, cannot, read_or_create_random};
 
 use crate::workspace::storable;
 
@@ -20,7 +20,7 @@ pub struct StateDir {
 }
 
 impl StateDir {
-    /// Creates the directory if need be, and locks it until the process ends.
+    /// Creates the directory if it is missing, and locks it until the process ends.
     pub fn lock(path: &Path) -> Result<Self> {
         create_private(&path.join("sessions"))?;
         let path = storable(path.canonicalize().map_err(cannot("resolve", path))?)?;
@@ -35,7 +35,7 @@ impl StateDir {
             ),
             TryLockError::Error(error) => cannot("lock", &lock_path)(error),
         })?;
-        let id = read_or_invent(&path.join("id"))?;
+        let id = read_or_create_random(&path.join("id"))?;
         Ok(Self { path, id, _lock: lock })
     }
 
@@ -43,55 +43,40 @@ impl StateDir {
         &self.path
     }
 
-    /// Stays the same across restarts. Whoever holds the lock knows that an earlier daemon with this
-    /// id is dead, and need not wait for its leases.
+    /// Returns the directory's id, which stays the same across restarts. The daemon that holds the
+    /// lock knows that any earlier daemon with this id is dead, so it need not wait for its leases.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// The parent of the sessions' private directories.
+    /// Returns the parent of the sessions' private directories.
     pub fn sessions(&self) -> PathBuf {
         self.path.join("sessions")
     }
 
-    /// The parent of the managed workspaces.
+    /// Returns the parent of the managed workspaces.
     pub fn workspaces(&self) -> PathBuf {
         self.path.join("workspaces")
     }
 
-    /// Gives a directory in here to another user, and lets anyone pass through those above it. They
-    /// still cannot be listed, and all else in them is private.
+    /// Makes another user the owner of a directory under this one, and lets every user traverse the
+    /// directories above it. Those still cannot be listed, and everything else in them is private.
     pub fn hand_over(&self, directory: &Path, (user, group): (u32, u32)) -> Result<()> {
         lchown(directory, Some(user), Some(group)).map_err(cannot("give away", directory))?;
-        for above in directory.ancestors().skip(1).take_while(|path| path.starts_with(&self.path)) {
-            let open = |found: Metadata| Permissions::from_mode(found.permissions().mode() | 0o011);
-            let opened = above.metadata().and_then(|found| fs::set_permissions(above, open(found)));
-            opened.map_err(cannot("open up", above))?;
+        let parents = directory.ancestors().skip(1);
+        for parent in parents.take_while(|parent| parent.starts_with(&self.path)) {
+            allow_traversal(parent).map_err(cannot("open up", parent))?;
         }
         Ok(())
     }
 }
 
-/// Creates a directory and its missing parents, for their owner alone.
+fn allow_traversal(directory: &Path) -> io::Result<()> {
+    let mode = directory.metadata()?.permissions().mode();
+    fs::set_permissions(directory, Permissions::from_mode(mode | 0o011))
+}
+
+/// Creates a directory and its missing parents, with mode 0700.
 pub fn create_private(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(cannot("create", path))
-}
-
-/// Reads a one-line file. If there is none, makes one with 256 random bits and mode 0600.
-pub fn read_or_invent(path: &Path) -> Result<String> {
-    match fs::read_to_string(path) {
-        Ok(text) => Ok(text.trim_start_matches('\u{feff}').trim().to_owned()),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            invent(path).map_err(cannot("create", path))
-        }
-        Err(error) => Err(cannot("read", path)(error)),
-    }
-}
-
-fn invent(path: &Path) -> io::Result<String> {
-    let value = random_hex::<32>()?;
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    writeln!(file, "{value}")?;
-    file.persist_noclobber(path)?;
-    Ok(value)
 }

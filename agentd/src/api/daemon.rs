@@ -8,7 +8,7 @@ use tonic::Request;
 use super::{Api, Reply, inbound, outbound};
 use crate::{
     detached::detached,
-    metrics::{self, Held},
+    metrics::{self, SessionSample as Held},
     session::{Check, Diagnosis, Registry, diagnose},
 };
 

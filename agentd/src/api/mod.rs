@@ -1,6 +1,5 @@
 //! The gRPC services. Each call is validated, converted and handed to `session`.
 
-mod access;
 mod agents;
 mod checkpoints;
 mod creation;
@@ -11,7 +10,6 @@ mod git;
 mod inbound;
 mod observation;
 mod outbound;
-mod presence;
 mod sessions;
 
 use std::sync::Arc;
@@ -26,8 +24,9 @@ use agentd_proto::{
         session_service_server::SessionServiceServer,
     },
 };
+use agentd_transport::{Access, ActiveClients as Presence};
 
-pub use self::{access::Access, daemon::metrics_text, presence::Presence};
+pub use self::daemon::metrics_text;
 use crate::session::Registry;
 
 type Reply<T> = Result<tonic::Response<T>, tonic::Status>;

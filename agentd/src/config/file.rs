@@ -1,4 +1,4 @@
-//! The config file: its keys with their lines, and their values as a command line would give them.
+//! Reads the config file, and gives its values in the form that they would have on a command line.
 
 use std::{
     collections::BTreeMap,
@@ -10,92 +10,117 @@ use std::{
 use agentd_types::{ApiError, Locations, Result, text};
 use toml::{Spanned, Value};
 
-use crate::catalog::read_text;
+/// The size limit of the config file.
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
-pub struct File {
+pub struct ConfigFile {
     path: PathBuf,
-    /// Each key's line and value.
-    entries: BTreeMap<String, (usize, Value)>,
+    settings: BTreeMap<String, Setting>,
 }
 
-/// What a setting's values are, as far as the file cares.
+struct Setting {
+    line: usize,
+    value: Value,
+}
+
+/// The kind of value that a setting takes. It decides whether a relative path is resolved.
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub enum ValueKind {
+    /// The path of a file or directory.
     Path,
     /// A directory or a URL.
     Store,
+    /// `unix:PATH` or `HOST:PORT`.
     Address,
+    /// Anything that contains no path. Only this kind may be written as a number or a boolean.
     Other,
 }
 
-impl File {
-    /// Reads the file of `--config` or `AGENTD_CONFIG`, or else the usual one if it exists.
-    pub fn find(flag: Option<&Path>) -> Result<Self> {
+impl ConfigFile {
+    /// Reads the file that `--config` or `AGENTD_CONFIG` names, or else the default file if it exists.
+    /// With no file at all, the result has no settings.
+    pub fn load(flag: Option<&Path>) -> Result<Self> {
         let Some(path) = flag.map(PathBuf::from).or_else(Locations::config_file) else {
             return Ok(Self::default());
         };
-        let text = read_text(&path)?;
+        let text = text::read_text(&path, MAX_FILE_BYTES).map_err(|error| {
+            let message = format!("cannot read {}: {error}", path.display());
+            ApiError::invalid(message, "Save it as UTF-8 text of at most 1 MiB.")
+        })?;
         let table: BTreeMap<Spanned<String>, Value> = text::parse_toml(&text).map_err(|cause| {
             ApiError::invalid(format!("{}, {cause}", path.display()), "Correct that line.")
         })?;
-        let entries = table.into_iter().map(|(key, value)| {
+        let mut settings = BTreeMap::new();
+        for (key, value) in table {
             let line = text::line_at(&text, key.span().start);
-            (key.into_inner(), (line, value))
-        });
-        Ok(Self { entries: entries.collect(), path: path::absolute(&path).unwrap_or(path) })
+            settings.insert(key.into_inner(), Setting { line, value });
+        }
+        Ok(Self { settings, path: path::absolute(&path).unwrap_or(path) })
     }
 
-    /// Refuses the first key that is not one of `known`.
+    /// Fails on the file's first key that is not one of `known`, and suggests the most similar one.
     pub fn check_keys(&self, known: &[&str]) -> Result<()> {
-        let unknown = self.entries.iter().filter(|(key, _)| !known.contains(&key.as_str()));
-        let Some((key, _)) = unknown.min_by_key(|(_, (line, _))| line) else { return Ok(()) };
-        let likeness = |other: &str| strsim::jaro_winkler(&key.to_lowercase(), other);
-        let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        let unknown = self.settings.iter().filter(|(key, _)| !known.contains(&key.as_str()));
+        let Some((key, _)) = unknown.min_by_key(|(_, setting)| setting.line) else { return Ok(()) };
+        let similarity = |other: &str| strsim::jaro_winkler(&key.to_lowercase(), other);
+        let nearest = known.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
         Err(ApiError::invalid(
-            format!("{}: there is no setting `{key}`", self.place(key)),
+            format!("{}: there is no setting `{key}`", self.location_of(key)),
             format!("The nearest is `{}`.", nearest.unwrap_or(&"")),
         ))
     }
 
-    /// Where `key` is, for an error.
-    pub fn place(&self, key: &str) -> String {
-        let line = self.entries.get(key).map_or(1, |(line, _)| *line);
+    /// Returns the file's path and the line of `key`, for an error message.
+    pub fn location_of(&self, key: &str) -> String {
+        let line = self.settings.get(key).map_or(1, |setting| setting.line);
         format!("{}, line {line}", self.path.display())
     }
 
-    /// None if the key is missing or empty.
-    pub fn values(&self, key: &str, kind: Kind, is_list: bool) -> Result<Vec<OsString>> {
-        let values = match self.entries.get(key) {
-            None => &[],
-            Some((_, Value::Array(values))) if is_list => values.as_slice(),
-            Some((_, value)) => std::slice::from_ref(value),
+    /// Returns the values of `key`. There are none if the key is missing or is an empty string.
+    pub fn values(&self, key: &str, kind: ValueKind, is_list: bool) -> Result<Vec<OsString>> {
+        let Some(setting) = self.settings.get(key) else { return Ok(Vec::new()) };
+        let values = match &setting.value {
+            Value::Array(values) if is_list => values.as_slice(),
+            value => std::slice::from_ref(value),
         };
         let values = values.iter().filter(|value| value.as_str() != Some(""));
         let texts = values.map(|value| match (value, kind) {
-            (Value::String(text), _) => Ok(self.anchor(text, kind)),
-            (Value::Integer(number), Kind::Other) => Ok(number.to_string().into()),
-            (Value::Boolean(truth), Kind::Other) => Ok(truth.to_string().into()),
+            (Value::String(text), _) => Ok(self.resolve_paths(text, kind)),
+            (Value::Integer(number), ValueKind::Other) => Ok(number.to_string().into()),
+            (Value::Boolean(boolean), ValueKind::Other) => Ok(boolean.to_string().into()),
             _ => Err(ApiError::invalid(
-                format!("{}: `{key}` takes no {}", self.place(key), value.type_str()),
+                format!("{}: `{key}` takes no {}", self.location_of(key), value.type_str()),
                 "Write the value as its flag takes it, in quotes.",
             )),
         });
         texts.collect()
     }
 
-    /// Makes a path in `text` independent of the current directory.
-    fn anchor(&self, text: &str, kind: Kind) -> OsString {
-        let (mut anchored, path) = match (kind, text.strip_prefix("unix:")) {
-            (Kind::Path, _) => (OsString::new(), text),
-            (Kind::Store, _) if !text.contains("://") => (OsString::new(), text),
-            (Kind::Address, Some(path)) if !path.is_empty() => ("unix:".into(), path),
-            _ => return text.into(),
-        };
-        anchored.push(match path.strip_prefix("~/").zip(env::home_dir()) {
-            Some((rest, home)) => home.join(rest),
-            None => self.path.with_file_name("").join(path),
-        });
-        anchored
+    /// If the value contains a path, makes that path independent of the current directory.
+    fn resolve_paths(&self, text: &str, kind: ValueKind) -> OsString {
+        match kind {
+            ValueKind::Path => self.absolute(text).into(),
+            ValueKind::Store if !text.contains("://") => self.absolute(text).into(),
+            ValueKind::Address => match text.strip_prefix("unix:") {
+                Some(path) if !path.is_empty() => {
+                    let mut address = OsString::from("unix:");
+                    address.push(self.absolute(path));
+                    address
+                }
+                _ => text.into(),
+            },
+            ValueKind::Store | ValueKind::Other => text.into(),
+        }
+    }
+
+    /// `~/` starts at the home directory, and any other relative path at this file's directory.
+    fn absolute(&self, path: &str) -> PathBuf {
+        if let Some(rest) = path.strip_prefix("~/")
+            && let Some(home) = env::home_dir()
+        {
+            return home.join(rest);
+        }
+        self.path.with_file_name("").join(path)
     }
 }

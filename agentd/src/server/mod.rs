@@ -1,96 +1,132 @@
-//! Starts the daemon, serves its listeners, and takes it down.
+//! Starts the daemon and shuts it down. The `agentd-transport` crate does the serving in between.
 
-mod audit;
-mod auth;
-mod connection;
-mod cutoff;
-mod gate;
-mod listen;
-mod lobby;
+mod hidden_paths;
+mod listeners;
 mod logging;
-mod methods;
-mod quota;
-mod reflection;
-mod reload;
-mod scrape;
-mod secrets;
 mod shutdown;
-mod tap;
-mod tls;
 
-use std::{env, sync::Arc, time::Duration};
+use std::{env, io, time::Duration};
 
 use agentd_adapters::Profiles;
 use agentd_checkpoint::{EncryptionKey, Store};
-use agentd_types::{ApiError, ErrorCode, Result};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tonic::service::Routes;
-use tonic_health::server::{HealthReporter, health_reporter};
-
-use self::{
-    auth::Tokens, gate::Gate, listen::Listener, scrape::Endpoint, shutdown::Triggers, tls::Tls,
+use agentd_transport::{
+    ActiveClients, Middleware, MiddlewareConfig, Tls, Tokens, health_and_reflection,
 };
+use agentd_types::{ApiError, ErrorCode, Result};
+use tokio::{runtime::Runtime, time::timeout};
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+use tonic_health::ServingStatus;
+
+use self::{hidden_paths::paths_to_hide, listeners::Listeners, shutdown::ExitSignals};
 use crate::{
-    api::{Api, Presence},
+    api::{Api, metrics_text},
     config::Config,
-    process,
+    metrics, process, profiles,
     session::{Containment, Host, Registry, Settings},
     state_dir::StateDir,
 };
 
-/// How long the last replies get to reach their clients.
+/// How long the last responses get to reach their clients before the daemon exits.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
-/// The longest health request. It needs no token.
-const MAX_HEALTH_REQUEST_BYTES: usize = 1 << 10;
 
-/// Runs the daemon until it is told to exit or has nothing left to do.
-pub fn run(config: Config) -> Result<()> {
+/// What the daemon loads from local files before it starts the async runtime.
+struct StartupFiles {
+    state: StateDir,
+    tokens: Tokens,
+    tls: Option<Tls>,
+    profiles: Profiles,
+    encryption_key: Option<EncryptionKey>,
+}
+
+/// Runs the daemon until a signal tells it to exit, or its settings let it exit when idle.
+pub fn serve(config: Config) -> Result<()> {
     if config.args.on_demand {
         process::init::close_inherited();
     }
     process::init::fork_if_pid_one()?;
     process::become_subreaper()?;
     process::init::tune_allocator();
-    logging::start(&config);
+    logging::init(&config);
 
-    let state = StateDir::lock(&config.state_dir)?;
-    let tokens = Tokens::open(&config)?;
-    let tls = Tls::open(&config.args)?;
-    let profiles = crate::profiles::load(config.args.profiles_dir.as_deref())?;
-    let key = config.key_file.as_ref().map(EncryptionKey::from_file).transpose()?;
-    let runtime = tokio::runtime::Runtime::new().map_err(internal("start the async runtime"))?;
-    let served = runtime.block_on(serve(config, state, tokens, tls, profiles, key));
+    let files = StartupFiles {
+        state: StateDir::lock(&config.state_dir)?,
+        tokens: Tokens::open(config.tokens())?,
+        tls: config.tls()?.map(Tls::open).transpose()?,
+        profiles: profiles::load(config.args.profiles_dir.as_deref())?,
+        encryption_key: config.key_file.as_ref().map(EncryptionKey::from_file).transpose()?,
+    };
+    let runtime = Runtime::new().map_err(|error| cannot_start("start the async runtime", error))?;
+    let result = runtime.block_on(run(config, files));
     runtime.shutdown_background();
-    served
+    result
 }
 
-async fn serve(
-    config: Config,
-    state: StateDir,
-    tokens: Tokens,
-    tls: Option<Tls>,
-    profiles: Profiles,
-    key: Option<EncryptionKey>,
-) -> Result<()> {
-    let triggers = Triggers::install().map_err(internal("handle signals"))?;
+async fn run(config: Config, files: StartupFiles) -> Result<()> {
+    let StartupFiles { state, tokens, tls, profiles, encryption_key } = files;
+    let args = &config.args;
+    let mut signals =
+        ExitSignals::install().map_err(|error| cannot_start("handle signals", error))?;
     tokens.check_distinct().await?;
-    let containment = Containment::new(&config)?;
-    let store = key.into_iter().fold(containment.open_store(&config.store).await?, Store::with_key);
-    agentd_checkpoint::check_encryption_key(&store).await?;
-    let endpoint = match &config.args.metrics_listen {
-        Some(address) => Some(Endpoint::bind(address).await?),
-        None => None,
-    };
-    let metrics_address = endpoint.as_ref().map(|endpoint| endpoint.address.clone());
-    let probe = match &config.args.health_listen {
-        Some(address) => Some(Listener::bind_health(address).await?),
-        None => None,
-    };
-    let health_address = probe.as_ref().map(|probe| probe.address().to_string());
-    let listeners = Listener::bind_all(&config, tls.map(Arc::new)).await?;
-    let addresses: Vec<_> =
-        listeners.iter().map(|listener| listener.address().to_string()).collect();
 
+    let containment = Containment::new(&config)?;
+    let mut store = containment.open_store(&config.store).await?;
+    if let Some(key) = encryption_key {
+        store = store.with_key(key);
+    }
+    agentd_checkpoint::check_encryption_key(&store).await?;
+    let listeners = Listeners::bind(&config, tls).await?;
+
+    let settings = session_settings(&config, &listeners, containment, &state, &store);
+    let registry =
+        Registry::new(Host::new(settings, state, store, profiles, config.catalog.clone()));
+    registry.recover().await?;
+
+    let clients = ActiveClients::default();
+    let addresses = listeners.api_addresses();
+    let api = Api::new(registry.clone(), clients.clone(), addresses.clone(), config.store.clone());
+    let (routes, health) = health_and_reflection();
+    let middleware = MiddlewareConfig {
+        tokens,
+        max_calls: args.limits.max_streams as usize,
+        clients: clients.clone(),
+        count_call: metrics::rpc,
+    };
+    let service = Middleware::new(add_api_routes(routes, &api), middleware);
+    let render_metrics = {
+        let registry = registry.clone();
+        move || metrics_text(&registry)
+    };
+
+    tracing::info!(
+        listen = %addresses.join(" "),
+        metrics = listeners.metrics_address(),
+        health = listeners.health_address(),
+        store = %config.store,
+        "serving"
+    );
+    let stop = CancellationToken::new();
+    let servers = listeners.spawn(&service, config.connection_limits(), render_metrics, &stop);
+
+    let reason = tokio::select! {
+        signal = signals.received() => signal,
+        () = shutdown::wait_until_idle(args, &registry, &clients) => "nothing left to do",
+    };
+    tracing::info!(reason, "exiting");
+    health.set_service_status("", ServingStatus::NotServing).await;
+    let released = shutdown::release_sessions(&registry, args.grace_period).await;
+    stop.cancel();
+    timeout(DRAIN_TIMEOUT, servers.wait()).await.ok();
+    released
+}
+
+fn session_settings(
+    config: &Config,
+    listeners: &Listeners,
+    containment: Containment,
+    state: &StateDir,
+    store: &Store,
+) -> Settings {
     let own_files = [
         Some(state.path()),
         store.directory(),
@@ -100,9 +136,9 @@ async fn serve(
         config.key_file.as_deref(),
         config.catalog.env_dir.as_deref(),
     ];
-    let settings = Settings {
-        address: listeners.last().map(|it| it.public_address().to_string()).unwrap_or_default(),
-        metrics_address: metrics_address.clone(),
+    Settings {
+        address: listeners.public_address(),
+        metrics_address: listeners.metrics_address(),
         idle_timeout: config.args.idle_timeout,
         approval_timeout: config.args.approval_timeout,
         lease: config.args.lease,
@@ -111,56 +147,22 @@ async fn serve(
         is_encrypted: config.key_file.is_some(),
         containment,
         real_home: env::home_dir(),
-        hidden: own_files.into_iter().flatten().flat_map(secrets::hiding_places).collect(),
-    };
-    let registry =
-        Registry::new(Host::new(settings, state, store, profiles, config.catalog.clone()));
-    registry.recover().await?;
-
-    let presence = Presence::default();
-    let api = Api::new(registry.clone(), presence.clone(), addresses.clone(), config.store.clone());
-    let (limits, (health, routes)) = (config.args.limits, routes(api));
-    let gate = Gate::new(routes, tokens, presence.clone(), limits.max_streams as usize);
-    let (servers, stop) = (TaskTracker::new(), CancellationToken::new());
-    for listener in listeners {
-        servers.spawn(listener.serve(gate.clone(), limits, stop.clone()));
+        hidden: own_files.into_iter().flatten().flat_map(paths_to_hide).collect(),
     }
-    if let Some(probe) = probe {
-        servers.spawn(probe.serve(gate.health_only(), limits, stop.clone()));
-    }
-    if let Some(endpoint) = endpoint {
-        tokio::spawn(endpoint.serve(registry.clone()));
-    }
-    tracing::info!(listen = %addresses.join(" "), metrics = metrics_address, health = health_address, store = %config.store, "serving");
-
-    let saved = triggers.wind_down(&config.args, &registry, &presence, &health).await;
-    stop.cancel();
-    servers.close();
-    tokio::time::timeout(DRAIN_TIMEOUT, servers.wait()).await.ok();
-    saved
 }
 
-fn routes(api: Api) -> (HealthReporter, Routes) {
-    let (reporter, health) = health_reporter();
-    let routes = Routes::new(health.max_decoding_message_size(MAX_HEALTH_REQUEST_BYTES))
-        .add_service(reflection::v1())
-        .add_service(reflection::v1alpha())
+fn add_api_routes(routes: Routes, api: &Api) -> Routes {
+    routes
         .add_service(api.sessions())
         .add_service(api.checkpoints())
         .add_service(api.exec())
         .add_service(api.files())
         .add_service(api.agents())
         .add_service(api.git())
-        .add_service(api.daemon());
-    (reporter, routes)
+        .add_service(api.daemon())
 }
 
-fn internal<E: std::fmt::Display>(action: &'static str) -> impl FnOnce(E) -> ApiError {
-    move |error| {
-        ApiError::new(
-            ErrorCode::Internal,
-            format!("cannot {action}: {error}"),
-            "Check the process's limits.",
-        )
-    }
+fn cannot_start(action: &str, error: io::Error) -> ApiError {
+    let message = format!("cannot {action}: {error}");
+    ApiError::new(ErrorCode::Internal, message, "Check the process's limits.")
 }

@@ -1,25 +1,26 @@
-//! Decides when the daemon exits, and saves its sessions first.
+//! Decides when the daemon exits, and saves its sessions before it does.
 
 use std::{future::pending, io, time::Duration};
 
+use agentd_transport::ActiveClients;
 use agentd_types::{ApiError, ErrorCode, Result};
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     time::timeout,
 };
-use tonic_health::{ServingStatus, server::HealthReporter};
 
-use crate::{api::Presence, config::ServeArgs, session::Registry};
+use crate::{config::ServeArgs, session::Registry};
 
-/// How long a daemon that the CLI started waits for more to do.
-const ON_DEMAND_LINGER: Duration = Duration::from_secs(2);
+/// How long a daemon that the CLI started waits for another call before it exits.
+const ON_DEMAND_IDLE_TIME: Duration = Duration::from_secs(2);
 
-pub struct Triggers {
+/// The handlers of the signals that tell the daemon to exit.
+pub struct ExitSignals {
     terminate: Signal,
     interrupt: Signal,
 }
 
-impl Triggers {
+impl ExitSignals {
     pub fn install() -> io::Result<Self> {
         Ok(Self {
             terminate: signal(SignalKind::terminate())?,
@@ -27,34 +28,18 @@ impl Triggers {
         })
     }
 
-    /// Waits for a reason to exit, then for every session to be released.
-    pub async fn wind_down(
-        mut self,
-        args: &ServeArgs,
-        registry: &Registry,
-        presence: &Presence,
-        health: &HealthReporter,
-    ) -> Result<()> {
-        let reason = tokio::select! {
+    /// Waits for one of the signals, and returns its name.
+    pub async fn received(&mut self) -> &'static str {
+        tokio::select! {
             _ = self.terminate.recv() => "SIGTERM",
             _ = self.interrupt.recv() => "SIGINT",
-            () = out_of_work(args, registry, presence) => "nothing left to do",
-        };
-        tracing::info!(reason, "exiting");
-        health.set_service_status("", ServingStatus::NotServing).await;
-        registry.close();
-        timeout(args.grace_period, registry.emptied()).await.map_err(|_| {
-            ApiError::new(
-                ErrorCode::StoreUnavailable,
-                format!("not every session was saved within {:?}", args.grace_period),
-                "Start a daemon on the same state directory, which recovers them.",
-            )
-        })
+        }
     }
 }
 
-/// Returns, with the registry closed, when the flags say that the daemon is no longer needed.
-async fn out_of_work(args: &ServeArgs, registry: &Registry, presence: &Presence) {
+/// Waits until `--exit-when-idle` or `--on-demand` lets the daemon exit, and closes the registry.
+/// Without either flag, it never returns.
+pub async fn wait_until_idle(args: &ServeArgs, registry: &Registry, clients: &ActiveClients) {
     if args.exit_when_idle {
         timeout(args.idle_timeout, registry.first_session()).await.ok();
     } else if !args.on_demand {
@@ -62,11 +47,23 @@ async fn out_of_work(args: &ServeArgs, registry: &Registry, presence: &Presence)
     }
     loop {
         registry.emptied().await;
-        if args.on_demand && !presence.stays_empty(ON_DEMAND_LINGER).await {
+        if args.on_demand && !clients.stays_idle(ON_DEMAND_IDLE_TIME).await {
             continue;
         }
         if registry.close_if_empty() {
             return;
         }
     }
+}
+
+/// Closes the registry, and waits for every session to be saved and released.
+pub async fn release_sessions(registry: &Registry, grace_period: Duration) -> Result<()> {
+    registry.close();
+    timeout(grace_period, registry.emptied()).await.map_err(|_| {
+        ApiError::new(
+            ErrorCode::StoreUnavailable,
+            format!("not every session was saved within {grace_period:?}"),
+            "Start a daemon on the same state directory, which recovers them.",
+        )
+    })
 }

@@ -1,76 +1,57 @@
 //! Writes the daemon's log to stderr, one line for each event.
 
-mod line;
+mod fields;
+mod format;
 mod rotation;
 
-use std::{
-    env,
-    io::{self, IsTerminal, Write},
-};
+use std::io::{self, IsTerminal};
 
-use tracing::{Event, Level, Subscriber, span};
+use agentd_types::env_variable;
+use tracing::Level;
 use tracing_subscriber::{
-    Layer,
-    filter::Targets,
-    layer::{Context, SubscriberExt},
-    registry::LookupSpan,
+    filter::{Targets, filter_fn},
+    fmt,
+    layer::SubscriberExt,
     util::SubscriberInitExt,
 };
 
-use self::line::Fields;
-use crate::config::{Config, LogFormat};
+use self::{
+    fields::FieldFormat,
+    format::{LineFormat, SESSION_SPAN},
+};
+use crate::config::Config;
 
-pub fn start(config: &Config) {
+/// Installs the process's global subscriber.
+pub fn init(config: &Config) {
     let args = &config.args;
-    let logger = Logger {
-        format: args.log_format,
-        has_colour: io::stderr().is_terminal()
-            && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
-        file: args.on_demand.then(|| config.state_dir.join("daemon.log")),
+
+    // The CLI sends its daemon's stderr to this file, and nothing else limits the file's size.
+    let log_file = args.on_demand.then(|| config.state_dir.join("daemon.log"));
+    let make_writer = move || {
+        // Holding the lock keeps other threads from writing during a rotation.
+        let stderr = io::stderr().lock();
+        if let Some(file) = &log_file {
+            rotation::rotate_if_full(file).ok();
+        }
+        stderr
     };
-    // Below `info` the HTTP libraries describe what is on the wire, where the secrets are.
+    let has_colour = io::stderr().is_terminal() && env_variable("NO_COLOR").is_none();
+    let layer = fmt::layer()
+        // There is nowhere to report that the log cannot be written.
+        .log_internal_errors(false)
+        .fmt_fields(FieldFormat::new(args.log_format))
+        .event_format(LineFormat::new(args.log_format, has_colour))
+        .with_writer(make_writer);
+
+    // Other crates log nothing below `info`. At those levels the HTTP libraries describe the traffic,
+    // which contains secrets. The target `agentd` is a prefix, so it covers all of our crates.
     let levels = Targets::new()
         .with_default(args.log_level.min(Level::INFO))
         .with_target("agentd", args.log_level);
-    // A warning needs its session's span, which is at `info`.
-    let levels = tracing_subscriber::filter::filter_fn(move |it| {
-        (it.is_span() && it.name() == "session") || levels.would_enable(it.target(), it.level())
+    // A session's span is at `info`, but it is always enabled so that a warning can name its session.
+    let filter = filter_fn(move |metadata| {
+        let is_session_span = metadata.is_span() && metadata.name() == SESSION_SPAN;
+        is_session_span || levels.would_enable(metadata.target(), metadata.level())
     });
-    tracing_subscriber::registry().with(logger).with(levels).init();
-}
-
-struct Logger {
-    format: LogFormat,
-    has_colour: bool,
-    /// The file that stderr is, if nobody else looks after its size.
-    file: Option<std::path::PathBuf>,
-}
-
-impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Logger {
-    fn on_new_span(&self, attributes: &span::Attributes, id: &span::Id, context: Context<S>) {
-        let mut fields = Fields::default();
-        attributes.record(&mut fields);
-        if let Some(span) = context.span(id) {
-            span.extensions_mut().insert(fields);
-        }
-    }
-
-    fn on_event(&self, event: &Event, context: Context<S>) {
-        let mut fields = Fields::default();
-        for span in context.event_scope(event).into_iter().flat_map(|scope| scope.from_root()) {
-            span.extensions().get().into_iter().for_each(|outer| fields.inherit(outer));
-        }
-        event.record(&mut fields);
-        let level = *event.metadata().level();
-        let line = match self.format {
-            LogFormat::Text => fields.text(level, self.has_colour),
-            LogFormat::Json => fields.json(level),
-        };
-        // There is nowhere to report that the log cannot be written.
-        let mut stderr = io::stderr().lock();
-        if let Some(file) = &self.file {
-            rotation::make_room(file).ok();
-        }
-        stderr.write_all(line.as_bytes()).ok();
-    }
+    tracing_subscriber::registry().with(layer).with(filter).init();
 }

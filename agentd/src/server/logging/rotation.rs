@@ -1,17 +1,18 @@
-//! Keeps the log file of a daemon that the CLI started within a limit.
+//! Limits the size of the log file of a daemon that the CLI started.
 
 use std::{fs, io, path::Path};
 
-/// The size at which the log moves to `daemon.log.1`, in place of the one before.
+/// The size at which `daemon.log` is moved to `daemon.log.1`, replacing the previous one.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
-/// Copies and truncates, since a rename would leave stderr, and the lock that the CLI takes to
-/// start a daemon, on the old file.
-pub fn make_room(file: &Path) -> io::Result<()> {
+/// Rotates the file by copying and truncating it. After a rename, stderr would still write to the old
+/// file, and the lock that the CLI takes to start a daemon would be on the old file too.
+pub fn rotate_if_full(file: &Path) -> io::Result<()> {
     if fs::metadata(file)?.len() < MAX_FILE_BYTES {
         return Ok(());
     }
-    // On a full disk the copy fails, and room matters more than history.
+    // On a full disk the copy fails. The file is truncated anyway, because free space matters more
+    // than old lines.
     let copied = fs::copy(file, file.with_added_extension("1"));
     fs::File::options().write(true).open(file)?.set_len(0)?;
     copied.map(drop)
