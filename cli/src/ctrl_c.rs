@@ -1,4 +1,5 @@
-//! Hears Ctrl-C, whatever this process inherited for SIGINT, and decides what each press does.
+//! Catches Ctrl-C, even if this process inherited SIGINT as ignored or blocked, and decides what
+//! each press does.
 
 use std::{future::pending, process::ExitCode, time::Duration};
 
@@ -15,13 +16,22 @@ use crate::{
     stdio,
 };
 
-/// How long a start that is given up tries to stop what it may have started.
+/// How long to spend stopping what an abandoned start may have started.
 const ABANDON_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long the rest of the output may take after a stop. Its reader may never come back.
+/// How long to wait for the remaining output after a stop. Whoever reads it may never read again.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The presses of Ctrl-C since it was made.
-pub struct CtrlC(unix::Signal);
+/// Receives each press of Ctrl-C from the moment that it is created.
+pub struct CtrlC {
+    presses: unix::Signal,
+}
+
+/// The result of a start that Ctrl-C did not abandon.
+pub struct Started<T> {
+    pub value: T,
+    /// Whether Ctrl-C was pressed once during the start, and is yet to be passed on.
+    pub interrupted: bool,
+}
 
 impl CtrlC {
     pub fn listen() -> Result<Self, CliError> {
@@ -29,46 +39,46 @@ impl CtrlC {
         SigSet::from(Signal::SIGINT)
             .thread_unblock()
             .map_err(|cause| CliError::system("unblock SIGINT", cause))?;
-        Ok(Self(presses))
+        Ok(Self { presses })
     }
 
-    /// Runs a command that Ctrl-C simply ends.
-    pub async fn ends(
+    /// Runs a command. Ctrl-C cancels it, and the exit code is then [`INTERRUPTED`].
+    pub async fn cancel_on_press(
         command: impl Future<Output = Result<ExitCode, CliError>>,
     ) -> Result<ExitCode, CliError> {
-        Self::listen()?.or(command).await.unwrap_or(Ok(INTERRUPTED.into()))
+        Self::listen()?.unless_pressed(command).await.unwrap_or(Ok(INTERRUPTED.into()))
     }
 
-    /// Does `work`, or gives `None` if Ctrl-C comes first.
-    pub async fn or<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+    /// Runs `work`, or returns `None` if Ctrl-C is pressed first.
+    pub async fn unless_pressed<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
             done = work => Some(done),
-            _ = self.0.recv() => None,
+            _ = self.presses.recv() => None,
         }
     }
 
-    /// Waits for `start`, and says whether Ctrl-C was pressed meanwhile. A second press gives it
-    /// up, tries to `stop` it, and gives `None`.
-    pub async fn start<T>(
+    /// Waits for `start`. The first press is only recorded. A second press abandons the start, runs
+    /// `stop`, and returns `None`.
+    pub async fn wait_for_start<T>(
         &mut self,
         start: impl Future<Output = Result<T, Error>>,
         stop: impl Future,
-    ) -> Result<Option<(T, bool)>, CliError> {
+    ) -> Result<Option<Started<T>>, CliError> {
         let mut start = Box::pin(start);
         for interrupted in [false, true] {
-            if let Some(started) = self.or(&mut start).await {
-                return Ok(Some((started?, interrupted)));
+            if let Some(started) = self.unless_pressed(&mut start).await {
+                return Ok(Some(Started { value: started?, interrupted }));
             }
         }
         drop(start);
-        // There may be nothing to stop, so a failure here says nothing.
-        self.or(timeout(ABANDON_TIMEOUT, stop)).await;
+        // There may be nothing to stop, so a failure here is ignored.
+        self.unless_pressed(timeout(ABANDON_TIMEOUT, stop)).await;
         Ok(None)
     }
 
-    /// The first press sends `signal`, the second sends `stop`, and a third only leaves. `stop`
-    /// gives the status of what it stopped.
+    /// Handles Ctrl-C while a program runs. The first press runs `signal`, the second runs `stop`,
+    /// and a third exits at once. `stop` returns the exit code of what it stopped.
     pub async fn escalate(
         mut self,
         pressed_already: bool,
@@ -76,7 +86,7 @@ impl CtrlC {
         stop: impl Future<Output = Result<Option<ExitCode>, Error>>,
     ) -> Result<ExitCode, CliError> {
         if !pressed_already {
-            self.0.recv().await;
+            self.presses.recv().await;
         }
         let signal = async {
             if let Err(error) = signal.await {
@@ -84,12 +94,15 @@ impl CtrlC {
             }
             pending::<Result<(), CliError>>().await
         };
-        self.or(signal).await.transpose()?;
+        self.unless_pressed(signal).await.transpose()?;
         let stop = async {
             let stopped = stop.await;
             sleep(DRAIN_TIMEOUT).await;
             stopped
         };
-        Ok(self.or(stop).await.transpose()?.flatten().unwrap_or(INTERRUPTED.into()))
+        match self.unless_pressed(stop).await.transpose()? {
+            Some(Some(status)) => Ok(status),
+            Some(None) | None => Ok(INTERRUPTED.into()),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! How a command fails: one line on stderr, and an exit code that follows from its code.
+//! The error of a command. It is printed as one line on stderr, and its code decides the exit code.
 
 use std::{
     env,
@@ -9,10 +9,9 @@ use std::{
 };
 
 use agentd_client::v1::Failure;
-use agentd_types::ApiError;
-use serde_json::{Value, json};
+use agentd_types::{ApiError, error_json};
 
-use crate::output::text::{self, one_line};
+use crate::output::text::{self, escape_line};
 
 /// Why a command did not do its work, and what to do about it.
 #[derive(Clone, Debug)]
@@ -37,7 +36,7 @@ impl CliError {
     /// the exit code.
     pub fn report(&self) -> ExitCode {
         // There is nowhere to report a failure to write to stderr.
-        let _ = io::stderr().write_all(self.line().as_bytes());
+        let _ = io::stderr().write_all(self.format_line().as_bytes());
         ExitCode::from(self.exit_code())
     }
 
@@ -45,32 +44,23 @@ impl CliError {
         Self::new("INVALID_ARGUMENT", message, fix)
     }
 
-    /// The operating system refused to let this process `action`.
+    /// Makes the error for an `action` that the operating system refused.
     pub(crate) fn system(action: &str, cause: impl fmt::Display) -> Self {
         Self::new("IO_ERROR", format!("cannot {action}: {cause}"), "Remove that cause and retry.")
     }
 
+    /// Adds a sentence that is printed after the fix.
     pub(crate) fn with_note(mut self, note: String) -> Self {
         self.notes.push(note);
         self
     }
 
-    fn line(&self) -> String {
+    fn format_line(&self) -> String {
         if wants_json(env::args_os().skip(1)) {
-            text::json(&self.json()) + "\n"
+            text::json_string(&error_json(&self.code, &self.message, &self.fix, &self.notes)) + "\n"
         } else {
             format!("agentd: {self}\n")
         }
-    }
-
-    fn json(&self) -> Value {
-        json!({
-            "success": false,
-            "code": self.code,
-            "error": self.message,
-            "suggestedAction": self.fix,
-            "_agentGuidance": { "fix": [self.fix], "notes": self.notes, "escalate": false },
-        })
     }
 
     fn exit_code(&self) -> u8 {
@@ -84,11 +74,11 @@ impl CliError {
 
 impl fmt::Display for CliError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:", one_line(&self.code))?;
+        write!(f, "{}:", escape_line(&self.code))?;
         let sentences = [&self.message, &self.fix].into_iter().chain(&self.notes);
         for sentence in sentences.map(|text| text.trim()).filter(|text| !text.is_empty()) {
-            let stop = if sentence.ends_with(['.', '?', '!']) { "" } else { "." };
-            write!(f, " {}{stop}", one_line(sentence))?;
+            let full_stop = if sentence.ends_with(['.', '?', '!']) { "" } else { "." };
+            write!(f, " {}{full_stop}", escape_line(sentence))?;
         }
         Ok(())
     }
@@ -106,12 +96,15 @@ impl From<Failure> for CliError {
     }
 }
 
-/// Looks at the raw arguments, because a usage error must honour them too.
+/// Whether errors should be printed as JSON. It reads the raw arguments, because a usage error must
+/// follow them too.
 fn wants_json(arguments: impl Iterator<Item = OsString>) -> bool {
-    let ours: Vec<_> = arguments.take_while(|argument| argument != "--").collect();
-    let alone = ["--json", "--rpc", "--mode=json", "--mode=rpc"];
-    ours.iter().any(|argument| alone.iter().any(|flag| argument == flag))
-        || ours.windows(2).any(|pair| pair == ["--mode", "json"] || pair == ["--mode", "rpc"])
+    let own_arguments: Vec<_> = arguments.take_while(|argument| argument != "--").collect();
+    let json_flags = ["--json", "--rpc", "--mode=json", "--mode=rpc"];
+    own_arguments.iter().any(|argument| json_flags.iter().any(|flag| argument == flag))
+        || own_arguments
+            .windows(2)
+            .any(|pair| pair == ["--mode", "json"] || pair == ["--mode", "rpc"])
 }
 
 impl From<ApiError> for CliError {

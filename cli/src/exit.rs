@@ -1,4 +1,4 @@
-//! How a command ends when a signal, a closed pipe or another process decides it.
+//! The exit codes that come from a signal, a closed pipe or another process.
 
 use std::process::ExitCode;
 
@@ -8,31 +8,34 @@ use tokio::signal::unix::{self, SignalKind};
 
 use crate::CliError;
 
-/// That of a process that Ctrl-C ended.
+/// The exit code of a process that Ctrl-C ended.
 pub const INTERRUPTED: u8 = 130;
-/// That of a process that a closed pipe ended.
+/// The exit code of a process that a closed pipe ended.
 pub const BROKEN_PIPE: u8 = 141;
 
-/// Passes on the status of an agent or a command.
-pub fn like(code: i32) -> ExitCode {
+/// Converts the exit status of an agent or a command to this process's exit code.
+pub fn from_status(code: i32) -> ExitCode {
     u8::try_from(code).map_or(ExitCode::FAILURE, ExitCode::from)
 }
 
-/// Catches, from now on, the signals that would end this process with its terminal still raw.
-/// Gives the status of a process that the first of them ended.
+/// Starts catching the signals that would otherwise end this process with its terminal in raw mode.
+/// The future resolves at the first one, to the exit code that it would have caused.
 pub fn on_signal() -> Result<impl Future<Output = ExitCode>, CliError> {
     let mut waits = Vec::new();
     for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
-        let mut arrivals = listen(signal)?;
+        let mut receiver = listen(signal)?;
         waits.push(Box::pin(async move {
-            arrivals.recv().await;
+            receiver.recv().await;
             ExitCode::from(128 + signal as u8)
         }));
     }
-    Ok(async { select_all(waits).await.0 })
+    Ok(async {
+        let (code, ..) = select_all(waits).await;
+        code
+    })
 }
 
-/// Catches a signal from now on.
+/// Starts catching a signal.
 pub fn listen(signal: Signal) -> Result<unix::Signal, CliError> {
     unix::signal(SignalKind::from_raw(signal as i32))
         .map_err(|cause| CliError::system(&format!("handle {signal}"), cause))

@@ -3,8 +3,8 @@
 //! This crate is a part of the `agentd` binary, and any of its items may change in any release.
 //! Programs use `agentd-client`.
 //!
-//! `commands` has one module for each, and `output` formats what they print. `agentd-gateway` finds
-//! or starts their daemon.
+//! `commands` has one module for each command, and `output` formats what they print.
+//! `agentd-gateway` finds or starts the daemon that they call.
 
 #![doc(hidden)]
 #![forbid(unsafe_code)]
@@ -25,13 +25,13 @@ mod usage;
 use std::process::ExitCode;
 
 pub use agentd_client::{Address, TokenEntry};
-use agentd_gateway::{self as route, variables};
+
 pub use commands::Command;
 pub use error::CliError;
 pub use globals::Globals;
 pub use usage::parse;
 
-/// Runs a command to its end on a runtime of its own, and reports its failure.
+/// Runs a command on a runtime of its own, prints its error if it fails, and returns the exit code.
 pub fn run(globals: Globals, command: Command) -> ExitCode {
     let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => runtime,
@@ -40,5 +40,5 @@ pub fn run(globals: Globals, command: Command) -> ExitCode {
     let outcome = runtime.block_on(command.run(&globals));
     // A thread may still be blocked on stdin or stdout, and must not keep the process alive.
     runtime.shutdown_background();
-    outcome.unwrap_or_else(|refusal| refusal.report())
+    outcome.unwrap_or_else(|error| error.report())
 }

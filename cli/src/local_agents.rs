@@ -7,13 +7,13 @@ use agentd_types::Locations;
 
 use crate::{CliError, text_file};
 
-/// The project's agents, then the user's.
+/// The directories to search: the project's, and then the user's.
 fn directories() -> impl Iterator<Item = PathBuf> {
-    let of_user = Locations::config_dir().map(|dir| dir.join("agents"));
-    [PathBuf::from(".agentd/agents")].into_iter().chain(of_user)
+    let user_directory = Locations::config_dir().map(|dir| dir.join("agents"));
+    [PathBuf::from(".agentd/agents")].into_iter().chain(user_directory)
 }
 
-/// The first `NAME/agent.md` or `NAME.md`.
+/// Reads the first `NAME/agent.md` or `NAME.md` that exists.
 pub fn find(name: &str) -> Result<Option<LocalAgent>, CliError> {
     if name.starts_with('.') || name.contains('/') {
         return Ok(None);
@@ -24,7 +24,7 @@ pub fn find(name: &str) -> Result<Option<LocalAgent>, CliError> {
     Ok(text.map(|text| LocalAgent { name: name.to_owned(), text, by_name: true }))
 }
 
-/// Every agent that `find` would find, by name.
+/// Reads every agent that [`find`] would find, sorted by name.
 pub fn all() -> Result<Vec<LocalAgent>, CliError> {
     let entries = directories().flat_map(fs::read_dir).flatten().flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());

@@ -11,42 +11,43 @@ use agentd_client::{Client, v1::WatchProgressResponse};
 use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use tokio::time::sleep;
 
-use crate::output::text::one_line;
+use crate::output::text::escape_line;
 
-/// Work that ends sooner shows no bar, which would only flicker.
-const DELAY: Duration = Duration::from_millis(200);
-const MEASURED: &str = "{operation} [{wide_bar}] {bytes}/{total_bytes}";
-const UNMEASURED: &str = "{operation} {elapsed}";
+/// The bar appears only after this long, since for quick work it would only flicker.
+const SHOW_AFTER: Duration = Duration::from_millis(200);
+const TEMPLATE_WITH_TOTAL: &str = "{operation} [{wide_bar}] {bytes}/{total_bytes}";
+const TEMPLATE_WITHOUT_TOTAL: &str = "{operation} {elapsed}";
 
-pub struct Bar<'a> {
+/// A progress bar for the daemon's long operations on one session.
+pub struct SessionProgress<'a> {
     client: &'a Client,
     reference: String,
     only: Option<&'static str>,
 }
 
-impl<'a> Bar<'a> {
+impl<'a> SessionProgress<'a> {
     pub fn new(client: &'a Client, reference: &str) -> Self {
         Self { client, reference: reference.to_owned(), only: None }
     }
 
-    /// Leaves out the session's other operations.
+    /// Shows only this operation, and not the session's others.
     pub fn only(self, operation: &'static str) -> Self {
         Self { only: Some(operation), ..self }
     }
 
-    /// Does `work`, and clears the bar before it returns.
+    /// Shows the bar while `work` runs, and clears it before returning.
     pub async fn during<T>(self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         tokio::select! {
             biased;
             done = &mut work => done,
-            // The work goes on without a bar if its progress cannot be had.
+            // If the progress cannot be read, the work continues without a bar.
             _ = self.follow(), if io::stderr().is_terminal() => work.await,
         }
     }
 
     async fn follow(&self) -> Result<(), agentd_client::Error> {
-        sleep(DELAY).await;
+        sleep(SHOW_AFTER).await;
         let mut reports = self.client.watch_progress(&self.reference).await?;
         let mut shown = None;
         while let Some(report) = reports.next().await? {
@@ -63,9 +64,10 @@ impl<'a> Bar<'a> {
 }
 
 fn draw(bar: &ProgressBar, report: &WatchProgressResponse) {
-    let template = if report.total_bytes == 0 { UNMEASURED } else { MEASURED };
+    let template =
+        if report.total_bytes == 0 { TEMPLATE_WITHOUT_TOTAL } else { TEMPLATE_WITH_TOTAL };
     // Setting a message would draw the bar once more, before it has its numbers.
-    let operation = one_line(&report.operation);
+    let operation = escape_line(&report.operation);
     let name =
         move |_: &ProgressState, out: &mut dyn fmt::Write| out.write_str(&operation).unwrap_or(());
     if let Ok(style) = ProgressStyle::with_template(template) {

@@ -1,5 +1,5 @@
-//! Unbuffered stdin, stdout and stderr. They block a thread of their own, never the runtime, so
-//! signals and keep-alives go on while a pipe is full.
+//! Unbuffered stdin, stdout and stderr. Each call blocks a thread other than the runtime's, so that
+//! signals and keep-alives are still handled while a pipe is full.
 
 use std::{
     fmt::Display,
@@ -20,78 +20,85 @@ use crate::{CliError, output::text};
 
 const READ_BYTES: usize = 256 << 10;
 
-/// Bytes, and where they go.
+/// Some bytes for stdout or stderr.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Piece {
+pub enum OutputChunk {
     Stdout(Bytes),
     Stderr(Bytes),
 }
 
-impl Piece {
-    /// A line of our own for stderr.
+impl OutputChunk {
+    /// Makes a line for stderr that starts with the program's name.
     pub fn notice(text: impl Display) -> Self {
         Self::Stderr(format!("agentd: {text}\n").into())
     }
 }
 
-/// Whether anyone still reads stdout.
+/// Whether stdout still has a reader. It is closed after a broken pipe.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reader {
-    Present,
-    Gone,
+pub enum StdoutState {
+    Open,
+    Closed,
 }
 
-/// Writes the pieces in order. What stderr does not take is dropped.
-pub async fn write(pieces: Vec<Piece>) -> Result<Reader, CliError> {
-    if pieces.is_empty() {
-        return Ok(Reader::Present);
+/// Writes the chunks in order. A failure to write to stderr is ignored.
+pub async fn write(chunks: Vec<OutputChunk>) -> Result<StdoutState, CliError> {
+    if chunks.is_empty() {
+        return Ok(StdoutState::Open);
     }
-    let written = off_runtime(move || {
-        pieces.iter().try_for_each(|piece| match piece {
-            Piece::Stdout(data) => write_all(io::stdout().as_fd(), data),
-            Piece::Stderr(data) => write_all(io::stderr().as_fd(), data).or(Ok(())),
+    let written = run_blocking(move || {
+        chunks.iter().try_for_each(|chunk| match chunk {
+            OutputChunk::Stdout(data) => write_all(io::stdout().as_fd(), data),
+            OutputChunk::Stderr(data) => write_all(io::stderr().as_fd(), data).or(Ok(())),
         })
     });
     match written.await {
-        Ok(()) => Ok(Reader::Present),
-        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(Reader::Gone),
+        Ok(()) => Ok(StdoutState::Open),
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(StdoutState::Closed),
         Err(cause) => Err(CliError::system("write to stdout", cause)),
     }
 }
 
-/// Prints a command's result and a newline. It takes no [`Value`], so none can go unescaped.
-pub async fn print(line: impl Into<String>) -> Result<(), CliError> {
-    write(vec![Piece::Stdout((line.into() + "\n").into())]).await.map(drop)
+/// Writes bytes to stdout.
+pub async fn write_stdout(data: impl Into<Bytes>) -> Result<StdoutState, CliError> {
+    write(vec![OutputChunk::Stdout(data.into())]).await
 }
 
-/// Prints a command's result as one line of JSON, which cannot steer a terminal.
+/// Prints a command's result and a newline. It does not accept a [`Value`], so that JSON cannot be
+/// printed unescaped by mistake.
+pub async fn print(line: impl Into<String>) -> Result<(), CliError> {
+    write_stdout(line.into() + "\n").await.map(drop)
+}
+
+/// Prints a command's result as one line of JSON, with control characters escaped.
 pub async fn print_json(value: Value) -> Result<(), CliError> {
-    print(text::json(&value)).await
+    print(text::json_string(&value)).await
 }
 
 /// Prints a line on stderr as it is.
-pub async fn remark(line: impl Display) -> Result<(), CliError> {
-    write(vec![Piece::Stderr(format!("{line}\n").into())]).await.map(drop)
+pub async fn print_stderr(line: impl Display) -> Result<(), CliError> {
+    write(vec![OutputChunk::Stderr(format!("{line}\n").into())]).await.map(drop)
 }
 
 /// Prints a line on stderr, after the program's name.
 pub async fn notice(text: impl Display) -> Result<(), CliError> {
-    write(vec![Piece::notice(text)]).await.map(drop)
+    write(vec![OutputChunk::notice(text)]).await.map(drop)
 }
 
-/// Reads what stdin has next, or `None` at its end.
+/// Reads the next bytes from stdin, or returns `None` at its end.
 pub async fn read() -> Result<Option<Bytes>, CliError> {
-    let data = off_runtime(|| {
-        let (stdin, mut buffer) = (io::stdin(), vec![0; READ_BYTES]);
+    let data = run_blocking(|| {
+        let stdin = io::stdin();
+        let mut buffer = vec![0; READ_BYTES];
         let fd = stdin.as_fd();
-        let length = when_ready(fd, PollFlags::POLLIN, || unistd::read(fd, &mut buffer))?;
+        let length = retry_when_ready(fd, PollFlags::POLLIN, || unistd::read(fd, &mut buffer))?;
         buffer.truncate(length);
         Ok((length > 0).then(|| buffer.into()))
     });
     data.await.map_err(|cause| CliError::system("read stdin", cause))
 }
 
-async fn off_runtime<T: Send + 'static>(
+async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
     spawn_blocking(work).await?
@@ -99,13 +106,14 @@ async fn off_runtime<T: Send + 'static>(
 
 fn write_all(fd: BorrowedFd, mut data: &[u8]) -> io::Result<()> {
     while !data.is_empty() {
-        data = &data[when_ready(fd, PollFlags::POLLOUT, || unistd::write(fd, data))?..];
+        data = &data[retry_when_ready(fd, PollFlags::POLLOUT, || unistd::write(fd, data))?..];
     }
     Ok(())
 }
 
-/// Blocks even on a descriptor that the parent left non-blocking.
-fn when_ready(
+/// Repeats `transfer` until it succeeds, even on a descriptor that the parent process left
+/// non-blocking.
+fn retry_when_ready(
     fd: BorrowedFd,
     ready: PollFlags,
     mut transfer: impl FnMut() -> nix::Result<usize>,

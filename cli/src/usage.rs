@@ -1,4 +1,4 @@
-//! Parses the command line, and turns clap's errors into refusals.
+//! Parses the command line, and turns clap's errors into [`CliError`]s.
 
 use std::{env, ffi::OsStr, process::ExitCode};
 
@@ -12,8 +12,8 @@ pub fn parse<T: clap::Parser>() -> Result<T, ExitCode> {
     T::try_parse().map_err(|error| {
         if error.use_stderr() {
             let first = env::args_os().nth(1).unwrap_or_default();
-            let nested = without_its_parent(&error, &T::command(), &first);
-            return nested.unwrap_or_else(|| refusal(&error)).report();
+            let suggestion = suggest_parent_command(&error, &T::command(), &first);
+            return suggestion.unwrap_or_else(|| usage_error(&error)).report();
         }
         // A reader that has seen enough of the help may close the pipe.
         let _ = error.print();
@@ -21,20 +21,25 @@ pub fn parse<T: clap::Parser>() -> Result<T, ExitCode> {
     })
 }
 
-/// Explains `agentd send`, which clap cannot: it suggests only commands of the same level.
-fn without_its_parent(error: &clap::Error, top: &clap::Command, word: &OsStr) -> Option<CliError> {
-    if error.kind() != ErrorKind::InvalidSubcommand || top.find_subcommand(word).is_some() {
+/// Suggests the full command when its parent is missing, as in `agentd send`. Clap only suggests
+/// commands of the same level.
+fn suggest_parent_command(
+    error: &clap::Error,
+    root: &clap::Command,
+    word: &OsStr,
+) -> Option<CliError> {
+    if error.kind() != ErrorKind::InvalidSubcommand || root.find_subcommand(word).is_some() {
         return None;
     }
-    let parent = top.get_subcommands().find(|parent| parent.find_subcommand(word).is_some())?;
+    let parent = root.get_subcommands().find(|parent| parent.find_subcommand(word).is_some())?;
     let word = word.display();
     Some(CliError::invalid(
         format!("there is no command '{word}'"),
-        format!("Try `{} {} {word}`.", top.get_name(), parent.get_name()),
+        format!("Try `{} {} {word}`.", root.get_name(), parent.get_name()),
     ))
 }
 
-fn refusal(error: &clap::Error) -> CliError {
+fn usage_error(error: &clap::Error) -> CliError {
     const SEE_HELP: &str = "Add --help to see the usage.";
     if error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
         return CliError::invalid("a command is missing", SEE_HELP);
@@ -57,17 +62,17 @@ mod tests {
 
     use super::*;
 
-    fn refused(line: &str) -> String {
+    fn error_for(line: &str) -> String {
         let command = crate::Command::augment_subcommands(clap::Command::new("agentd"));
-        refusal(&command.try_get_matches_from(line.split(' ')).unwrap_err()).to_string()
+        usage_error(&command.try_get_matches_from(line.split(' ')).unwrap_err()).to_string()
     }
 
     #[test]
     fn a_usage_error_names_its_cause_on_one_line() {
-        assert!(refused("agentd session send hs1_a").contains("provided: <MESSAGE>. Add --help"));
-        assert!(refused("agentd session lisst").contains("'list'"));
-        assert!(refused("agentd run --mode xml").contains("json, rpc"));
-        assert!(refused("agentd session").contains("a command is missing"));
-        assert!(!refused("agentd run --bogus").contains("Tip"));
+        assert!(error_for("agentd session send hs1_a").contains("provided: <MESSAGE>. Add --help"));
+        assert!(error_for("agentd session lisst").contains("'list'"));
+        assert!(error_for("agentd run --mode xml").contains("json, rpc"));
+        assert!(error_for("agentd session").contains("a command is missing"));
+        assert!(!error_for("agentd run --bogus").contains("Tip"));
     }
 }

@@ -9,8 +9,7 @@ use tonic::{Response, Status};
 use crate::{
     Error,
     backoff::Backoff,
-    connection::Connection,
-    connection::Retry,
+    connection::{Connection, Retry},
     error::FailureStage,
     id,
     v1::{AttachExecRequest, Exec, ExecEvent, StartExecRequest, exec_event::Kind},
@@ -71,6 +70,7 @@ impl ExecOutput {
         let id = request.id.clone();
         let follow = !request.background;
         let resume = AttachExecRequest { r#ref, id, offset: 0, follow, owner: follow };
+        // When the first attempt was sent that the daemon may have acted on.
         let first_try = &OnceLock::<Instant>::new();
         let send = |mut request: StartExecRequest| async move {
             let sent = Instant::now();
@@ -89,7 +89,8 @@ impl ExecOutput {
                 }
             })
         };
-        Self::new(connection, connection.call(Retry::Idempotent, request, send).await?, resume)
+        let (exec, events) = connection.call(Retry::Idempotent, request, send).await?;
+        Ok((connection.required(exec)?, Self::new(connection, events, resume)))
     }
 
     /// Attaches to a command, and returns it with its output.
@@ -98,27 +99,19 @@ impl ExecOutput {
         request: AttachExecRequest,
     ) -> Result<(Exec, Self), Error> {
         let send = |request| async { read_started(open_stream(connection, request).await?).await };
-        Self::new(
-            connection,
-            connection.call(Retry::Idempotent, request.clone(), send).await?,
-            request,
-        )
+        let (exec, events) = connection.call(Retry::Idempotent, request.clone(), send).await?;
+        Ok((connection.required(exec)?, Self::new(connection, events, request)))
     }
 
-    fn new(
-        connection: &Connection,
-        (exec, events): (Option<Exec>, EventStream),
-        request: AttachExecRequest,
-    ) -> Result<(Exec, Self), Error> {
-        let output = Self {
+    fn new(connection: &Connection, events: EventStream, request: AttachExecRequest) -> Self {
+        Self {
             connection: connection.clone(),
             request,
             events: Some(events),
             ended: false,
             opened_at: Instant::now(),
             backoff: connection.backoff(),
-        };
-        Ok((connection.required(exec)?, output))
+        }
     }
 
     /// Waits for the next events, or returns `None` at the end. Cancelling it loses no event.

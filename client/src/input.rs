@@ -7,8 +7,7 @@ use bytes::Bytes;
 
 use crate::{
     Error,
-    connection::Connection,
-    connection::Retry,
+    connection::{Connection, Retry},
     id,
     v1::{WriteExecInputRequest, WriteInputRequest},
 };

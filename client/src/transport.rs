@@ -3,7 +3,6 @@
 use std::{io, time::Duration};
 
 use hyper_util::rt::TokioIo;
-
 use tonic::transport::{Channel, Endpoint};
 
 use crate::{

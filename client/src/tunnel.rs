@@ -12,8 +12,7 @@ use tonic::Response;
 
 use crate::{
     Error, Replies,
-    connection::Connection,
-    connection::Retry,
+    connection::{Connection, Retry},
     v1::{ForwardPortRequest, ForwardPortResponse},
 };
 

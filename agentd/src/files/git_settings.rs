@@ -17,7 +17,8 @@ use super::tree::{FileTree, LastLink};
 /// How much is read of a file that names a Git directory.
 const MAX_POINTER_BYTES: u64 = 4096;
 
-/// Returns the absolute paths of the settings, whether or not they exist, except those in `writable`.
+/// Returns the absolute paths of the settings, whether or not they exist, except those in
+/// `writable`.
 pub fn find_git_settings(tree: &FileTree, writable: &[PathBuf]) -> Vec<PathBuf> {
     let resolve = |path: &Path| Some(tree.resolve(path, LastLink::Follow).ok()?.path);
     let dot_git = Path::new(".git");

@@ -1,7 +1,7 @@
 //! Reads and changes a workspace on behalf of clients.
 //!
-//! The daemon is not confined, so it never passes the kernel a path that a client or an agent chose.
-//! Everything here is built on two parts:
+//! The daemon is not confined, so it never passes the kernel a path that a client or an agent
+//! chose. Everything here is built on two parts:
 //!
 //! - A `Directory` is an open directory, on disk or in a checkpoint. It accepts one name at a time
 //!   and never follows a symbolic link.

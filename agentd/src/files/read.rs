@@ -3,7 +3,6 @@
 use std::{io::Read, path::Path};
 
 use agentd_types::{ApiError, Result};
-
 use globset::GlobBuilder;
 
 use super::{

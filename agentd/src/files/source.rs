@@ -7,7 +7,6 @@ use std::{io, path::PathBuf, sync::Arc, thread};
 
 use agentd_checkpoint::{CheckpointId, StoredFile};
 use agentd_types::{ApiError, ErrorCode, Result};
-
 use futures_util::{StreamExt, stream};
 use rustix::{
     process::{Gid, Uid, geteuid},

@@ -1,8 +1,10 @@
-//! What the binary says of itself: examples in `--help`, shell completions and man pages.
+//! Generates the binary's own documentation: the examples in `--help`, shell completions and man
+//! pages.
 
 use std::{
     fs,
     io::{self, Write},
+    iter,
     path::PathBuf,
 };
 
@@ -10,7 +12,8 @@ use agentd_types::{ApiError, Result, cannot};
 use clap::Command;
 use clap_complete::Shell;
 
-/// Each is a comment and a command line, and is shown with the command that it runs.
+/// Each example is two lines: a comment and a command line. It is shown in the help of the command
+/// that it runs.
 const EXAMPLES: &str = include_str!("examples.txt");
 
 pub const FIRST_STEPS: &str = r#"Examples:
@@ -54,27 +57,35 @@ impl Manual {
     }
 }
 
-/// Gives one of agentd's commands, and those below it, their examples.
+/// Adds the examples to one of agentd's commands, and to its subcommands.
 pub fn with_examples(command: Command) -> Command {
-    below("agentd", command)
+    add_examples("agentd", command)
 }
 
-fn below(parent: &str, command: Command) -> Command {
+fn add_examples(parent: &str, command: Command) -> Command {
     let path = format!("{parent} {}", command.get_name());
-    let is_own = |(_, line): &(&str, &str)| {
+    let is_own = |Example { line, .. }: &Example| {
         let Some(rest) = line.strip_prefix(&path).and_then(|rest| rest.strip_prefix(' ')) else {
             return false;
         };
         rest.split(' ').next().is_none_or(|word| command.find_subcommand(word).is_none())
     };
-    let own: String =
-        examples().filter(is_own).map(|(what, line)| format!("\n  {what}\n  {line}")).collect();
-    let command = command.mut_subcommands(|subcommand| below(&path, subcommand));
+    let own: String = examples()
+        .filter(is_own)
+        .map(|Example { comment, line }| format!("\n  {comment}\n  {line}"))
+        .collect();
+    let command = command.mut_subcommands(|subcommand| add_examples(&path, subcommand));
     if own.is_empty() { command } else { command.after_help(format!("Examples:{own}")) }
 }
 
-fn examples() -> impl Iterator<Item = (&'static str, &'static str)> {
-    EXAMPLES.lines().step_by(2).zip(EXAMPLES.lines().skip(1).step_by(2))
+struct Example {
+    comment: &'static str,
+    line: &'static str,
+}
+
+fn examples() -> impl Iterator<Item = Example> {
+    let mut lines = EXAMPLES.lines();
+    iter::from_fn(move || Some(Example { comment: lines.next()?, line: lines.next()? }))
 }
 
 #[cfg(test)]
@@ -86,17 +97,20 @@ mod tests {
     #[test]
     fn every_example_parses_and_is_in_the_help_of_its_command() {
         let agentd = crate::Arguments::command();
-        for (what, line) in examples() {
-            assert!(what.starts_with("# "), "{what}");
+        for Example { comment, line } in examples() {
+            assert!(comment.starts_with("# "), "{comment}");
             let call = line.split(['<', '>']).next().unwrap();
-            let words = call.split('"').enumerate().flat_map(|(at, part)| match at % 2 {
+            let words = call.split('"').enumerate().flat_map(|(index, part)| match index % 2 {
                 0 => part.split_whitespace().collect(),
                 _ => vec![part],
             });
             let matches = agentd.clone().try_get_matches_from(words);
-            let (mut command, mut matches) = (&agentd, &matches.unwrap_or_else(|e| panic!("{e}")));
+            let matches = matches.unwrap_or_else(|error| panic!("{error}"));
+            let mut matches = &matches;
+            let mut command = &agentd;
             while let Some((name, inner)) = matches.subcommand() {
-                (command, matches) = (command.find_subcommand(name).unwrap(), inner);
+                command = command.find_subcommand(name).unwrap();
+                matches = inner;
             }
             assert!(command.get_after_help().unwrap().to_string().contains(line), "{line}");
         }

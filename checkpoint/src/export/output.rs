@@ -12,7 +12,6 @@ use tokio::sync::mpsc::Sender;
 
 use crate::chunks::{Reader, Wanted};
 use crate::format::pack::Chunk;
-
 use crate::{Error, Progress, Result};
 
 const WINDOW_BYTES: usize = 16 << 20;

@@ -1,16 +1,16 @@
-//! `agentd doctor`: what a session would get from the daemon.
+//! `agentd doctor`: checks what a session would get from the daemon.
 
 use std::process::ExitCode;
 
 use agentd_client::v1::{Check, DiagnoseRequest, DiagnoseResponse, GetDaemonResponse};
+use agentd_gateway::{Daemon, variables};
 use serde_json::{Value, json};
 
 use super::policy::PolicyFlags;
 use crate::{
     CliError, Globals,
-    output::{confinement, failure_json, present, text::table},
-    route::Daemon,
-    stdio, variables,
+    output::{confinement, failure_json, non_empty, text::table},
+    stdio,
 };
 
 #[derive(Debug, clap::Args)]
@@ -25,17 +25,24 @@ impl Doctor {
         let policy = Some(self.policy.policy()?);
         let Daemon { client, locality, .. } = Daemon::connect(globals).await?;
         let ambient_variables = variables::ambient(locality, &client.daemon().ambient_variables);
-        let found = client.diagnose(DiagnoseRequest { policy, ambient_variables }).await?;
-        let is_ready = !found.checks.iter().any(|check| check.required && check.failure.is_some());
+        let diagnosis = client.diagnose(DiagnoseRequest { policy, ambient_variables }).await?;
+        let is_ready =
+            !diagnosis.checks.iter().any(|check| check.required && check.failure.is_some());
         let GetDaemonResponse { version, pid, .. } = client.daemon();
         if globals.json {
-            let checks: Value = found.checks.iter().map(check_json).collect();
-            let confinement = found.confinement.as_ref().map(confinement::json);
-            let all = json!({ "version": version, "pid": pid, "ready": is_ready, "checks": checks, "confinement": confinement });
-            stdio::print_json(all).await?;
+            let checks: Value = diagnosis.checks.iter().map(check_json).collect();
+            let confinement = diagnosis.confinement.as_ref().map(confinement::json);
+            let report = json!({
+                "version": version,
+                "pid": pid,
+                "ready": is_ready,
+                "checks": checks,
+                "confinement": confinement,
+            });
+            stdio::print_json(report).await?;
         } else {
             let daemon = format!("agentd {version}, process {pid}, at {}", client.address());
-            stdio::print(text(&daemon, &found)).await?;
+            stdio::print(text(&daemon, &diagnosis)).await?;
         }
         Ok(if is_ready { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
@@ -45,25 +52,26 @@ fn check_json(check: &Check) -> Value {
     json!({
         "name": check.name,
         "required": check.required,
-        "detail": present(&check.detail),
+        "detail": non_empty(&check.detail),
         "failure": check.failure.as_ref().map(failure_json),
     })
 }
 
-fn text(daemon: &str, found: &DiagnoseResponse) -> String {
+fn text(daemon: &str, diagnosis: &DiagnoseResponse) -> String {
     let row = |check: &Check| match check.failure.clone() {
         None => [check.name.clone(), "ok".to_owned(), check.detail.clone()],
         Some(failure) => {
-            let verdict = if check.required { "failed" } else { "warning" };
-            [check.name.clone(), verdict.to_owned(), CliError::from(failure).to_string()]
+            let result = if check.required { "failed" } else { "warning" };
+            [check.name.clone(), result.to_owned(), CliError::from(failure).to_string()]
         }
     };
     let first = ["daemon", "ok", daemon].map(String::from);
-    let checks = table([first].into_iter().chain(found.checks.iter().map(row)));
-    match &found.confinement {
+    let checks = table([first].into_iter().chain(diagnosis.checks.iter().map(row)));
+    match &diagnosis.confinement {
         None => checks,
         Some(report) => {
-            let (tier, guarantees) = (confinement::tier(report), confinement::guarantees(report));
+            let tier = confinement::tier(report);
+            let guarantees = confinement::guarantees(report);
             format!("{checks}\n\nConfinement: {tier}\n{guarantees}")
         }
     }

@@ -1,4 +1,4 @@
-//! `agentd health`: whether a daemon serves. It is the image's health check.
+//! `agentd health`: checks whether a daemon is serving. It is the container image's health check.
 
 use std::process::ExitCode;
 

@@ -1,10 +1,11 @@
-//! `agentd metrics`: what a Prometheus scrape of the daemon would get.
+//! `agentd metrics`: prints what a Prometheus scrape of the daemon would get.
 
 use std::process::ExitCode;
 
+use agentd_gateway::Daemon;
 use serde_json::{Map, Value, json};
 
-use crate::{CliError, Globals, output::text, route::Daemon, stdio};
+use crate::{CliError, Globals, output::text, stdio};
 
 #[derive(Debug, clap::Args)]
 pub struct Metrics {}
@@ -13,16 +14,17 @@ impl Metrics {
     pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let metrics = Daemon::connect(globals).await?.client.get_metrics().await?;
         if globals.json {
-            stdio::print_json(metrics.lines().filter_map(sample).collect::<Value>()).await?;
+            stdio::print_json(metrics.lines().filter_map(parse_sample).collect::<Value>()).await?;
         } else {
-            stdio::print(text::lines(metrics.trim_end())).await?;
+            stdio::print(text::escape_lines(metrics.trim_end())).await?;
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
-/// Reads `name{label="value",...} number`. No label of the daemon's has a comma or a quote in it.
-fn sample(line: &str) -> Option<Value> {
+/// Parses `name{label="value",...} number`. None of the daemon's labels contains a comma or a
+/// quote.
+fn parse_sample(line: &str) -> Option<Value> {
     let (series, value) = line.rsplit_once(' ').filter(|_| !line.starts_with('#'))?;
     let (name, labels) = series.trim_end_matches('}').split_once('{').unwrap_or((series, ""));
     let labels = labels.split(',').filter_map(|label| label.split_once('='));

@@ -6,19 +6,18 @@ mod exec;
 mod fs;
 mod health;
 mod metrics;
+mod paths;
 mod policy;
+mod print;
 mod run;
 mod session;
+mod session_arg;
 mod top;
 mod values;
 
-use std::{os::unix::ffi::OsStringExt, path::Path, process::ExitCode};
+use std::process::ExitCode;
 
-use agentd_types::absolute;
-use bytes::Bytes;
-use serde_json::Value;
-
-use crate::{CliError, Globals, stdio};
+use crate::{CliError, Globals};
 
 #[allow(missing_docs, reason = "clap would show a doc comment as the program's description")]
 #[derive(Debug, clap::Subcommand)]
@@ -47,7 +46,7 @@ pub enum Command {
 impl Command {
     pub(crate) async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         match self {
-            Self::Run(command) => command.run(globals).await,
+            Self::Run(arguments) => run::run(*arguments, globals).await,
             Self::Session(command) => command.run(globals).await,
             Self::Exec(command) => command.run(globals).await,
             Self::Fs(command) => command.run(globals).await,
@@ -58,14 +57,4 @@ impl Command {
             Self::Health(command) => command.run(globals).await,
         }
     }
-}
-
-/// A path as the API takes it: absolute, and in bytes.
-fn api_path(path: &Path) -> Result<Bytes, CliError> {
-    Ok(absolute(path)?.into_os_string().into_vec().into())
-}
-
-/// Prints the result of a command that, without `--json`, says nothing when it succeeds.
-async fn confirm(result: Value, globals: &Globals) -> Result<(), CliError> {
-    if globals.json { stdio::print_json(result).await } else { Ok(()) }
 }

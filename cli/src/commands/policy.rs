@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use agentd_client::v1::{Limits, Namespaces, Network, Policy};
 
-use crate::{CliError, commands::api_path, text_file};
+use crate::{CliError, commands::paths::host_path, text_file};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Policy")]
@@ -77,8 +77,8 @@ impl PolicyFlags {
             Some(NamespacesFlag::Off) => Namespaces::Off,
         };
         Ok(Policy {
-            read: self.read.iter().map(|path| api_path(path)).collect::<Result<_, _>>()?,
-            write: self.write.iter().map(|path| api_path(path)).collect::<Result<_, _>>()?,
+            read: self.read.iter().map(|path| host_path(path)).collect::<Result<_, _>>()?,
+            write: self.write.iter().map(|path| host_path(path)).collect::<Result<_, _>>()?,
             network: network.into(),
             allow_hosts: self.allow_host.clone(),
             namespaces: namespaces.into(),

@@ -1,4 +1,4 @@
-//! The values of the flags and arguments that several commands take.
+//! Parses the values of the flags and arguments that several commands take.
 
 use agentd_client::v1::ApprovalRule;
 use nix::sys::signal::Signal;
@@ -25,27 +25,31 @@ impl From<ApproveFlag> for ApprovalRule {
     }
 }
 
-/// Reads `90s`, `15m` and the like.
+/// Parses a duration such as `90s` or `15m`.
 pub fn duration(text: &str) -> Result<prost_types::Duration, String> {
     let duration = humantime::parse_duration(text).map_err(|cause| cause.to_string())?;
     duration.try_into().map_err(|_| "it is too long".to_owned())
 }
 
+/// Parses `KEY=VALUE`.
 pub fn label(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("a label is KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
 }
 
+/// Parses a signal's number, or its name in any case and with or without `SIG`.
 pub fn signal(text: &str) -> Result<i32, String> {
     let name = text.to_ascii_uppercase();
     let named = format!("SIG{}", name.strip_prefix("SIG").unwrap_or(&name)).parse::<Signal>();
-    (named.ok().map(|signal| signal as i32))
-        .or_else(|| text.parse().ok().filter(|number| (1..=MAX_SIGNAL).contains(number)))
-        .ok_or_else(|| {
-            format!(
-                "a signal is a name such as INT, TERM or KILL, or a number from 1 to {MAX_SIGNAL}"
-            )
-        })
+    if let Ok(signal) = named {
+        return Ok(signal as i32);
+    }
+    match text.parse() {
+        Ok(number @ 1..=MAX_SIGNAL) => Ok(number),
+        _ => Err(format!(
+            "a signal is a name such as INT, TERM or KILL, or a number from 1 to {MAX_SIGNAL}"
+        )),
+    }
 }
 
 #[cfg(test)]

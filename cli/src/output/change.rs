@@ -3,7 +3,7 @@
 use agentd_client::v1::Change;
 use serde_json::{Value, json};
 
-use super::{name, text::one_line, value::with_bytes};
+use super::{enum_name, text::escape_line, value::with_bytes};
 
 pub fn json(change: &Change) -> Value {
     let value = json!({ "kind": kind(change), "directory": change.directory, "size": change.size });
@@ -11,12 +11,12 @@ pub fn json(change: &Change) -> Value {
 }
 
 pub fn text(change: &Change) -> String {
-    let path = super::file::escaped(&change.path, one_line);
+    let path = super::file::escaped(&change.path, escape_line);
     format!("{:8}  {path}{}", kind(change), if change.directory { "/" } else { "" })
 }
 
 fn kind(change: &Change) -> String {
-    name(change.kind().as_str_name().trim_start_matches("CHANGE_"))
+    enum_name(change.kind().as_str_name().trim_start_matches("CHANGE_"))
 }
 
 #[cfg(test)]
@@ -26,8 +26,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn any_name_is_shown_safely_and_can_be_recovered() {
-        let (path, kind) = (b"a\n\x1b\xff"[..].into(), ChangeKind::Added.into());
+    fn any_path_is_escaped_in_text_and_exact_in_json() {
+        let path = b"a\n\x1b\xff"[..].into();
+        let kind = ChangeKind::Added.into();
         let change = Change { path, kind, directory: true, size: 0 };
         assert_eq!(text(&change), r"added     a\n\u{1b}\xff/");
         assert_eq!(json(&change)["pathBase64"], "YQob/w==");

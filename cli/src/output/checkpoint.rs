@@ -4,13 +4,14 @@ use agentd_client::v1::{Checkpoint, ListCheckpointsResponse};
 use serde_json::{Value, json};
 
 use super::{
-    text::{one_line, table},
-    value::{milliseconds, present, rfc3339, size},
+    text::{escape_line, table},
+    value::{format_size, milliseconds, non_empty, rfc3339},
 };
 
+/// Describes a checkpoint that has just been taken.
 pub fn json(checkpoint: &Checkpoint) -> Value {
     let skipped = checkpoint.skipped.iter().map(|path| String::from_utf8_lossy(path));
-    let mut value = kept_json(checkpoint);
+    let mut value = stored_json(checkpoint);
     value["uploadedBytes"] = json!(checkpoint.uploaded_bytes);
     value["durationMs"] = json!(milliseconds(checkpoint.duration));
     value["frozenMs"] = json!(milliseconds(checkpoint.frozen));
@@ -21,25 +22,26 @@ pub fn json(checkpoint: &Checkpoint) -> Value {
 pub fn text(checkpoint: &Checkpoint) -> String {
     let mut text = format!(
         "{}  {} files, {}; stored {} in {} ms, frozen for {} ms",
-        one_line(&checkpoint.id),
+        escape_line(&checkpoint.id),
         checkpoint.files,
-        size(checkpoint.bytes),
-        size(checkpoint.uploaded_bytes),
+        format_size(checkpoint.bytes),
+        format_size(checkpoint.uploaded_bytes),
         milliseconds(checkpoint.duration),
         milliseconds(checkpoint.frozen),
     );
     for path in &checkpoint.skipped {
-        text += &format!("\nskipped {}", one_line(&String::from_utf8_lossy(path)));
+        text += &format!("\nskipped {}", escape_line(&String::from_utf8_lossy(path)));
     }
     text
 }
 
-/// What only the taking of a checkpoint knows, such as its duration, is left out.
-pub fn kept_json(checkpoint: &Checkpoint) -> Value {
+/// Describes a stored checkpoint. This leaves out what is known only while it is taken, such as the
+/// duration.
+pub fn stored_json(checkpoint: &Checkpoint) -> Value {
     json!({
         "id": checkpoint.id,
         "createdAt": rfc3339(checkpoint.created_at),
-        "label": present(&checkpoint.label),
+        "label": non_empty(&checkpoint.label),
         "files": checkpoint.files,
         "bytes": checkpoint.bytes,
     })
@@ -47,7 +49,7 @@ pub fn kept_json(checkpoint: &Checkpoint) -> Value {
 
 pub fn list_json(list: &ListCheckpointsResponse) -> Value {
     let entry = |checkpoint: &Checkpoint| {
-        let mut entry = kept_json(checkpoint);
+        let mut entry = stored_json(checkpoint);
         entry["base"] = json!(checkpoint.id == list.base);
         entry
     };
@@ -60,7 +62,7 @@ pub fn list(list: &ListCheckpointsResponse) -> String {
             checkpoint.id.clone(),
             rfc3339(checkpoint.created_at).unwrap_or_default(),
             checkpoint.files.to_string(),
-            size(checkpoint.bytes),
+            format_size(checkpoint.bytes),
             if checkpoint.id == list.base { "*" } else { "" }.to_owned(),
             checkpoint.label.clone(),
         ]

@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 
 use super::{
     text::table,
-    value::{name, present},
+    value::{enum_name, non_empty},
 };
 
 pub fn json(report: &ConfinementReport) -> Value {
     let guarantee = |guarantee: &Guarantee| {
         json!({
             "name": guarantee.name,
-            "status": name(guarantee.status().as_str_name()),
+            "status": enum_name(guarantee.status().as_str_name()),
             "reason": guarantee.reason,
             "fix": guarantee.fix,
         })
@@ -31,15 +31,15 @@ pub fn tier(report: &ConfinementReport) -> String {
     }
 }
 
-/// One indented row for each guarantee.
+/// Formats one indented row for each guarantee.
 pub fn guarantees(report: &ConfinementReport) -> String {
     table(report.guarantees.iter().map(guarantee_row))
 }
 
 fn guarantee_row(guarantee: &Guarantee) -> [String; 3] {
-    let why = match present(&guarantee.fix) {
+    let explanation = match non_empty(&guarantee.fix) {
         Some(fix) => format!("{} (fix: {fix})", guarantee.reason),
         None => guarantee.reason.clone(),
     };
-    [format!("  {}", guarantee.name), name(guarantee.status().as_str_name()), why]
+    [format!("  {}", guarantee.name), enum_name(guarantee.status().as_str_name()), explanation]
 }

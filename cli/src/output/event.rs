@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     session::approval_json,
-    value::{failure_json, name, present, rfc3339},
+    value::{enum_name, failure_json, non_empty, rfc3339},
 };
 
 pub fn json(event: &Event) -> Value {
@@ -19,19 +19,19 @@ pub fn json(event: &Event) -> Value {
 
 fn fields(kind: &Kind) -> (&'static str, Value) {
     match kind {
-        Kind::Stdout(bytes) => ("stdout", data(bytes)),
-        Kind::Stderr(bytes) => ("stderr", data(bytes)),
+        Kind::Stdout(bytes) => ("stdout", output_json(bytes)),
+        Kind::Stderr(bytes) => ("stderr", output_json(bytes)),
         Kind::State(state) => {
             let state = State::try_from(*state).unwrap_or_default();
-            ("state", json!({ "state": name(state.as_str_name()) }))
+            ("state", json!({ "state": enum_name(state.as_str_name()) }))
         }
         Kind::Exited(exited) => (
             "exited",
             json!({
                 "exitCode": exited.exit_code,
                 "signal": (exited.signal != 0).then_some(exited.signal),
-                "cause": present(&exited.cause),
-                "lastStderr": present(&exited.last_stderr),
+                "cause": non_empty(&exited.cause),
+                "lastStderr": non_empty(&exited.last_stderr),
             }),
         ),
         Kind::MessageAccepted(message) => {
@@ -45,29 +45,30 @@ fn fields(kind: &Kind) -> (&'static str, Value) {
             "messageRetired",
             json!({
                 "messageId": message.message_id,
-                "outcome": name(message.outcome().as_str_name()),
+                "outcome": enum_name(message.outcome().as_str_name()),
                 "answer": message.answer,
-                "error": present(&message.error),
+                "error": non_empty(&message.error),
             }),
         ),
         Kind::Text(text) => ("text", json!({ "text": text })),
         Kind::ToolCall(call) => {
             ("toolCall", json!({ "name": call.name, "arguments": call.arguments }))
         }
-        Kind::Approval(ask) => ("approval", approval_json(ask)),
+        Kind::Approval(approval) => ("approval", approval_json(approval)),
         Kind::Checkpoint(id) => ("checkpoint", json!({ "id": id })),
         Kind::Error(failure) => ("error", failure_json(failure)),
         Kind::Notice(text) => ("notice", json!({ "text": text })),
         Kind::Recovered(recovered) => ("recovered", json!({ "lastSaved": recovered.last_saved })),
-        Kind::HostRefused(it) => {
-            ("hostRefused", json!({ "host": it.host, "port": it.port, "reason": it.reason }))
-        }
+        Kind::HostRefused(refused) => (
+            "hostRefused",
+            json!({ "host": refused.host, "port": refused.port, "reason": refused.reason }),
+        ),
         Kind::Rewind(after) => ("rewind", json!({ "after": after })),
         Kind::Gap(after) => ("gap", json!({ "after": after })),
     }
 }
 
-fn data(bytes: &[u8]) -> Value {
+fn output_json(bytes: &[u8]) -> Value {
     match str::from_utf8(bytes) {
         Ok(text) => json!({ "data": text }),
         Err(_) => json!({ "dataBase64": STANDARD.encode(bytes) }),

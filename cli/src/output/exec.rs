@@ -6,12 +6,12 @@ use agentd_client::v1::{Exec, Port};
 use serde_json::{Value, json};
 
 use super::{
-    text::table,
-    value::{present, rfc3339},
+    text::{table, truncate_with},
+    value::{non_empty, rfc3339},
 };
 
 /// How much of a command a row of the list shows.
-const MAX_COMMAND_CHARS: usize = 120;
+const MAX_COMMAND_COLUMNS: usize = 120;
 
 pub fn json(exec: &Exec) -> Value {
     let exit = exec.exit.as_ref();
@@ -24,30 +24,32 @@ pub fn json(exec: &Exec) -> Value {
         "terminal": exec.terminal,
         "pid": exec.pid,
         "startedAt": rfc3339(exec.started_at),
-        "logPath": present(&String::from_utf8_lossy(&exec.log_path)),
+        "logPath": non_empty(&String::from_utf8_lossy(&exec.log_path)),
         "outputBytes": exec.output_bytes,
         "exitCode": exit.map(|exit| exit.exit_code),
         "signal": exit.map(|exit| exit.signal).filter(|signal| *signal != 0),
         "timedOut": exit.is_some_and(|exit| exit.timed_out),
-        "cause": exit.and_then(|exit| present(&exit.cause)),
+        "cause": exit.and_then(|exit| non_empty(&exit.cause)),
     })
 }
 
-/// What the caller needs to know of a service that has just started.
+/// Describes a service that has just started.
 pub fn receipt(exec: &Exec) -> String {
     let log = String::from_utf8_lossy(&exec.log_path).into_owned();
     let fields = [("ID", exec.id.clone()), ("PID", pid(exec)), ("Log", log)];
     table(fields.map(|(label, value)| [label.to_owned(), value]))
 }
 
-/// One row for each command.
+/// Formats one row for each command.
 pub fn list(execs: &[Exec]) -> String {
     let header = ["ID", "KIND", "STATE", "PID", "COMMAND"].map(String::from);
     let rows = execs.iter().map(|exec| {
-        let kind = match (exec.background, exec.terminal) {
-            (true, _) => "service",
-            (false, true) => "terminal",
-            (false, false) => "command",
+        let kind = if exec.background {
+            "service"
+        } else if exec.terminal {
+            "terminal"
+        } else {
+            "command"
         };
         let state = match &exec.exit {
             Some(exit) if exit.timed_out => "timed out".to_owned(),
@@ -63,7 +65,7 @@ pub fn port_json(port: &Port) -> Value {
     json!({ "port": port.port, "address": port.address, "pid": port.pid, "program": port.program })
 }
 
-/// One row for each listening socket.
+/// Formats one row for each listening socket.
 pub fn ports(ports: &[Port]) -> String {
     let header = ["PORT", "ADDRESS", "PID", "PROGRAM"].map(String::from);
     let rows = ports.iter().map(|Port { port, address, pid, program }| {
@@ -88,17 +90,14 @@ fn words(exec: &Exec) -> impl Iterator<Item = Cow<'_, str>> {
     exec.command.iter().map(|word| String::from_utf8_lossy(word))
 }
 
-/// Quotes show where an argument ends.
+/// Joins a command's arguments. One that is empty or contains white space is quoted.
 fn command_line(exec: &Exec) -> String {
     let quoted = words(exec).map(|word| {
         let is_plain = exec.shell || !(word.is_empty() || word.contains(char::is_whitespace));
         if is_plain { word.into_owned() } else { format!("'{word}'") }
     });
     let line = quoted.collect::<Vec<_>>().join(" ");
-    match line.char_indices().nth(MAX_COMMAND_CHARS) {
-        Some((end, _)) => format!("{}…", &line[..end]),
-        None => line,
-    }
+    truncate_with(&line, MAX_COMMAND_COLUMNS, "…")
 }
 
 #[cfg(test)]
@@ -106,7 +105,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_row_shows_where_arguments_end_and_cannot_steer_the_terminal() {
+    fn a_row_quotes_arguments_and_escapes_control_characters() {
         let command = vec!["echo".into(), "a b".into(), "\x1b[2J".into()];
         let listed = list(&[Exec { id: "x".into(), command, pid: Some(7), ..Default::default() }]);
         assert!(listed.ends_with(r"running  7    echo 'a b' \u{1b}[2J"), "{listed}");

@@ -1,31 +1,36 @@
-//! Files, found lines and changes, as text and as JSON.
+//! Files, the lines that `fs grep` finds and the events of `fs watch`, as text and as JSON.
 
 use agentd_client::v1::{FileEvent, FileInfo, FileKind, FoundLine};
 use serde_json::{Value, json};
 
 use super::{
-    name, text,
+    enum_name, text,
     value::{rfc3339, with_bytes},
 };
 
-/// Any bytes, with what is not text or would steer a terminal made visible by `escape`.
+/// Formats arbitrary bytes. Valid text goes through `escape`, and other bytes are shown as `\xNN`.
 pub fn escaped(bytes: &[u8], escape: fn(&str) -> String) -> String {
-    let pieces = bytes.utf8_chunks();
-    pieces.map(|it| format!("{}{}", escape(it.valid()), it.invalid().escape_ascii())).collect()
+    let chunks = bytes.utf8_chunks();
+    chunks
+        .map(|chunk| format!("{}{}", escape(chunk.valid()), chunk.invalid().escape_ascii()))
+        .collect()
 }
 
+/// Escapes a path in the workspace. A directory ends with a slash, and the workspace itself is `.`.
 pub fn path(path: &[u8], is_directory: bool) -> String {
-    match escaped(path, text::one_line) {
+    match escaped(path, text::escape_line) {
         path if path.is_empty() => ".".into(),
         path if is_directory => path + "/",
         path => path,
     }
 }
 
+/// Formats an entry as `ls` does.
 pub fn short(file: &FileInfo) -> String {
     path(&file.path, file.kind() == FileKind::Directory)
 }
 
+/// Formats an entry as `ls -l` does.
 pub fn long(file: &FileInfo) -> String {
     let (kind, target) = match file.kind() {
         FileKind::File => ('-', String::new()),
@@ -33,15 +38,16 @@ pub fn long(file: &FileInfo) -> String {
         FileKind::Symlink => ('l', format!(" -> {}", path(&file.link_target, false))),
         _ => ('?', String::new()),
     };
-    let allows = |(bit, letter)| if file.mode & (0o400_u32 >> bit) == 0 { '-' } else { letter };
-    let mode: String = "rwxrwxrwx".char_indices().map(allows).collect();
+    let permission_letter =
+        |(bit, letter)| if file.mode & (0o400_u32 >> bit) == 0 { '-' } else { letter };
+    let mode: String = "rwxrwxrwx".char_indices().map(permission_letter).collect();
     let time = rfc3339(file.modified_at).unwrap_or_else(|| "-".into());
     format!("{kind}{mode} {:>11}  {time:24}  {}{target}", file.size, short(file))
 }
 
 pub fn json(file: &FileInfo) -> Value {
     let mut value = json!({
-        "kind": name(file.kind().as_str_name().trim_start_matches("FILE_")),
+        "kind": enum_name(file.kind().as_str_name().trim_start_matches("FILE_")),
         "size": file.size,
         "mode": format!("{:04o}", file.mode),
         "modifiedAt": rfc3339(file.modified_at),
@@ -53,10 +59,11 @@ pub fn json(file: &FileInfo) -> Value {
 }
 
 pub fn line_text(line: &FoundLine) -> String {
-    let mark = if line.context { '-' } else { ':' };
+    let separator = if line.context { '-' } else { ':' };
     let text = line.text.strip_suffix(b"\r").unwrap_or(&line.text);
-    let (text, cut) = (escaped(text, text::lines), if line.partial { " [...]" } else { "" });
-    format!("{}{mark}{}{mark}{text}{cut}", path(&line.path, false), line.number)
+    let text = escaped(text, text::escape_lines);
+    let ellipsis = if line.partial { " [...]" } else { "" };
+    format!("{}{separator}{}{separator}{text}{ellipsis}", path(&line.path, false), line.number)
 }
 
 pub fn line_json(line: &FoundLine) -> Value {
@@ -74,5 +81,5 @@ pub fn event_json(event: &FileEvent) -> Value {
 }
 
 fn event_kind(event: &FileEvent) -> String {
-    name(event.kind().as_str_name().trim_start_matches("FILE_EVENT_"))
+    enum_name(event.kind().as_str_name().trim_start_matches("FILE_EVENT_"))
 }

@@ -3,13 +3,13 @@
 use agentd_client::v1::{GitChange, GitEntry, GitStatusResponse};
 use serde_json::{Value, json};
 
-use super::{present, text::one_line, value::with_bytes};
+use super::{non_empty, text::escape_line, value::with_bytes};
 
 pub fn json(status: &GitStatusResponse) -> Value {
     json!({
-        "branch": present(&status.branch),
-        "commit": present(&status.commit),
-        "upstream": present(&status.upstream),
+        "branch": non_empty(&status.branch),
+        "commit": non_empty(&status.commit),
+        "upstream": non_empty(&status.upstream),
         "ahead": status.ahead,
         "behind": status.behind,
         "entries": status.entries.iter().map(entry_json).collect::<Value>(),
@@ -18,10 +18,10 @@ pub fn json(status: &GitStatusResponse) -> Value {
 }
 
 fn entry_json(entry: &GitEntry) -> Value {
-    let name = |change| describe(change).map(|(_, name)| name);
+    let change_name = |change| describe(change).map(|(_, name)| name);
     let mut value = json!({
-        "staged": name(entry.staged()),
-        "unstaged": name(entry.unstaged()),
+        "staged": change_name(entry.staged()),
+        "unstaged": change_name(entry.unstaged()),
         "conflicted": entry.conflicted,
         "originalPath": null,
     });
@@ -31,7 +31,7 @@ fn entry_json(entry: &GitEntry) -> Value {
     with_bytes(value, "path", &entry.path)
 }
 
-/// Like `git status --short --branch`.
+/// Formats the status as `git status --short --branch` does.
 pub fn text(status: &GitStatusResponse) -> String {
     let entries = status.entries.iter().map(|entry| format!("{} {}", letters(entry), paths(entry)));
     let lines = [format!("## {}", heading(status))].into_iter().chain(entries);
@@ -39,21 +39,29 @@ pub fn text(status: &GitStatusResponse) -> String {
     lines.chain(more).collect::<Vec<_>>().join("\n")
 }
 
-/// The branch, and how far it is from its upstream.
+/// Formats the branch, and how far it is from its upstream.
 pub fn heading(status: &GitStatusResponse) -> String {
-    let mut text = match present(&status.branch) {
+    let mut text = match non_empty(&status.branch) {
         Some(branch) => branch.to_owned(),
         None => format!("detached at {}", status.commit.get(..7).unwrap_or_default()),
     };
-    text.extend(present(&status.upstream).map(|upstream| format!("...{upstream}")));
-    let counts = [("ahead", status.ahead), ("behind", status.behind)].into_iter();
-    let counts: Vec<_> =
-        counts.filter(|it| it.1 > 0).map(|(way, n)| format!("{way} {n}")).collect();
-    text.extend((!counts.is_empty()).then(|| format!(" [{}]", counts.join(", "))));
-    one_line(&text)
+    if !status.upstream.is_empty() {
+        text += &format!("...{}", status.upstream);
+    }
+    let mut counts = Vec::new();
+    if status.ahead > 0 {
+        counts.push(format!("ahead {}", status.ahead));
+    }
+    if status.behind > 0 {
+        counts.push(format!("behind {}", status.behind));
+    }
+    if !counts.is_empty() {
+        text += &format!(" [{}]", counts.join(", "));
+    }
+    escape_line(&text)
 }
 
-/// Git's two letters for the index and the file.
+/// Returns Git's two status letters: for the index, and for the working tree.
 pub fn letters(entry: &GitEntry) -> String {
     let letter = |change| match describe(change) {
         _ if entry.unstaged() == GitChange::Untracked => '?',
@@ -65,10 +73,11 @@ pub fn letters(entry: &GitEntry) -> String {
 
 pub fn paths(entry: &GitEntry) -> String {
     let [from, to] =
-        [&entry.original_path, &entry.path].map(|path| one_line(&String::from_utf8_lossy(path)));
+        [&entry.original_path, &entry.path].map(|path| escape_line(&String::from_utf8_lossy(path)));
     if from.is_empty() { to } else { format!("{from} -> {to}") }
 }
 
+/// Returns the status letter of a change, and its name in JSON.
 fn describe(change: GitChange) -> Option<(char, &'static str)> {
     Some(match change {
         GitChange::Unspecified => return None,

@@ -1,18 +1,20 @@
-//! Turns the daemon's messages into what is printed. Nothing here does I/O.
+//! Formats the daemon's messages as text and as JSON. Nothing here does I/O.
 
+pub mod agent_output;
 pub mod change;
 pub mod checkpoint;
 pub mod confinement;
 pub mod event;
+pub mod event_log;
 pub mod exec;
 pub mod file;
 pub mod git;
 pub mod inspection;
-pub mod narrative;
 pub mod session;
-pub mod sighting;
 pub mod text;
-pub mod transcript;
 mod value;
+pub mod watch_event;
 
-pub use value::{age, duration, failure_json, name, present, size, system_time};
+pub use value::{
+    duration, enum_name, failure_json, format_age, format_size, non_empty, system_time,
+};

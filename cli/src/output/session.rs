@@ -7,26 +7,28 @@ use serde_json::{Value, json};
 
 use super::{
     confinement,
-    text::{clip, one_line, table},
-    value::{age, failure_json, name, present, rfc3339, system_time},
+    text::{escape_line, table, truncate},
+    value::{enum_name, failure_json, format_age, non_empty, rfc3339, system_time},
 };
 
 /// How much of its labels a session's row shows.
-const MAX_LABEL_CHARS: usize = 80;
+const MAX_LABEL_COLUMNS: usize = 80;
 
 pub fn json(session: &Session) -> Value {
     json!({
         "ref": session.r#ref,
-        "state": name(session.state().as_str_name()),
+        "state": enum_name(session.state().as_str_name()),
         "stateSince": rfc3339(session.state_since),
-        "mode": name(session.mode().as_str_name()),
+        "mode": enum_name(session.mode().as_str_name()),
         "agent": session.agent,
-        "user": present(&session.user),
+        "user": non_empty(&session.user),
         "labels": session.labels,
         "lastSeq": session.last_seq,
-        "workspace": present(&String::from_utf8_lossy(&session.workspace)),
-        "owner": present(&session.owner),
-        "sandbox": session.sandbox.as_ref().map(|it| json!({ "provider": it.provider, "preset": it.preset })),
+        "workspace": non_empty(&String::from_utf8_lossy(&session.workspace)),
+        "owner": non_empty(&session.owner),
+        "sandbox": session.sandbox.as_ref().map(|sandbox| {
+            json!({ "provider": sandbox.provider, "preset": sandbox.preset })
+        }),
         "pendingMessages": session.pending_messages,
         "approvals": session.approvals.iter().map(approval_json).collect::<Value>(),
         "createdAt": rfc3339(session.created_at),
@@ -42,12 +44,12 @@ pub fn approval_json(approval: &Approval) -> Value {
     json!({ "id": approval.id, "title": approval.title, "detail": approval.detail })
 }
 
-/// Each label as `KEY=VALUE`.
+/// Formats each label as `KEY=VALUE`.
 pub fn labels(session: &Session) -> impl Iterator<Item = String> {
     session.labels.iter().map(|(key, value)| format!("{key}={value}"))
 }
 
-/// One row for each session.
+/// Formats one row for each session.
 pub fn list(sessions: &[Session], now: SystemTime) -> String {
     let header = [
         "REF",
@@ -65,25 +67,26 @@ pub fn list(sessions: &[Session], now: SystemTime) -> String {
         let active = system_time(session.last_activity_at.or(session.created_at));
         [
             session.r#ref.clone(),
-            name(session.state().as_str_name()),
-            system_time(session.state_since).map_or_else(|| "-".into(), |time| age(time, now)),
-            name(session.mode().as_str_name()),
+            enum_name(session.state().as_str_name()),
+            system_time(session.state_since)
+                .map_or_else(|| "-".into(), |time| format_age(time, now)),
+            enum_name(session.mode().as_str_name()),
             session.agent.clone(),
-            present(&session.user).unwrap_or("-").to_owned(),
+            non_empty(&session.user).unwrap_or("-").to_owned(),
             session.pending_messages.to_string(),
-            active.map_or_else(|| "-".into(), |time| age(time, now) + " ago"),
+            active.map_or_else(|| "-".into(), |time| format_age(time, now) + " ago"),
             String::from_utf8_lossy(&session.workspace).into_owned(),
-            clip(&labels(session).collect::<Vec<_>>().join(","), MAX_LABEL_CHARS),
+            truncate(&labels(session).collect::<Vec<_>>().join(","), MAX_LABEL_COLUMNS),
         ]
     });
     table([header.map(String::from)].into_iter().chain(rows))
 }
 
-/// Where a session is and what it is doing, on one line.
+/// Says on one line where a session is and what it is doing.
 pub fn summary(session: &Session) -> String {
-    let state = name(session.state().as_str_name());
+    let state = enum_name(session.state().as_str_name());
     let workspace = String::from_utf8_lossy(&session.workspace);
-    one_line(&format!("{} is {state} in {workspace}", session.r#ref))
+    escape_line(&format!("{} is {state} in {workspace}", session.r#ref))
 }
 
 #[cfg(test)]
@@ -116,7 +119,7 @@ mod tests {
     }
 
     #[test]
-    fn text_cannot_steer_the_terminal() {
+    fn control_characters_are_escaped() {
         let listed = list(&[asleep()], UNIX_EPOCH + Duration::from_secs(150));
         assert!(listed.ends_with(r"2m ago  /w\u{1b}[2J"), "{listed}");
     }

@@ -1,4 +1,4 @@
-//! The small values that several messages share.
+//! Formats and converts the small values that several messages share.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -8,25 +8,25 @@ use prost_types::Timestamp;
 use serde_json::{Value, json};
 
 /// The start of the year 10000, which RFC 3339 cannot write.
-const END_OF_TIME: Duration = Duration::from_secs(253_402_300_800);
+const YEAR_10000: Duration = Duration::from_secs(253_402_300_800);
 
-/// The printed name of an enum's value: `STATE_IDLE` is `idle`.
-pub fn name(proto_name: &str) -> String {
+/// Returns the printed name of an enum's value. `STATE_IDLE` becomes `idle`.
+pub fn enum_name(proto_name: &str) -> String {
     match proto_name.split_once('_') {
         None | Some((_, "UNSPECIFIED")) => "unknown".to_owned(),
         Some((_, name)) => name.to_ascii_lowercase(),
     }
 }
 
-/// A string field, which is absent when it is empty.
-pub fn present(text: &str) -> Option<&str> {
+/// Returns `None` for an empty string, which is how protobuf represents an absent one.
+pub fn non_empty(text: &str) -> Option<&str> {
     (!text.is_empty()).then_some(text)
 }
 
 pub fn system_time(time: Option<Timestamp>) -> Option<SystemTime> {
     SystemTime::try_from(time?)
         .ok()
-        .filter(|time| (UNIX_EPOCH..UNIX_EPOCH + END_OF_TIME).contains(time))
+        .filter(|time| (UNIX_EPOCH..UNIX_EPOCH + YEAR_10000).contains(time))
 }
 
 pub fn rfc3339(time: Option<Timestamp>) -> Option<String> {
@@ -41,8 +41,8 @@ pub fn milliseconds(time: Option<prost_types::Duration>) -> u64 {
     duration(time).as_millis().try_into().unwrap_or(u64::MAX)
 }
 
-/// The time from one moment to another, in one unit: `42s`, `5m`, `2d`.
-pub fn age(from: SystemTime, to: SystemTime) -> String {
+/// Formats the time between two moments in one unit: `42s`, `5m`, `2d`.
+pub fn format_age(from: SystemTime, to: SystemTime) -> String {
     match to.duration_since(from).unwrap_or_default().as_secs() {
         seconds @ ..60 => format!("{seconds}s"),
         seconds @ 60..3600 => format!("{}m", seconds / 60),
@@ -51,8 +51,8 @@ pub fn age(from: SystemTime, to: SystemTime) -> String {
     }
 }
 
-/// A length of time in two units at most: `0.3s`, `42s`, `5m07s`, `2d03h`.
-pub fn span(time: Duration) -> String {
+/// Formats a duration in at most two units: `0.3s`, `42s`, `5m07s`, `2d03h`.
+pub fn format_duration(time: Duration) -> String {
     match time.as_secs() {
         ..10 => format!("{:.1}s", time.as_secs_f64()),
         seconds @ 10..60 => format!("{seconds}s"),
@@ -63,10 +63,10 @@ pub fn span(time: Duration) -> String {
 }
 
 pub fn failure_json(failure: &Failure) -> Value {
-    json!({ "code": failure.code, "message": failure.message, "fix": present(&failure.fix) })
+    json!({ "code": failure.code, "message": failure.message, "fix": non_empty(&failure.fix) })
 }
 
-pub fn size(bytes: u64) -> String {
+pub fn format_size(bytes: u64) -> String {
     let units = [("TiB", 1_u64 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
     match units.into_iter().find(|(_, scale)| bytes >= *scale) {
         Some((unit, scale)) => format!("{:.1} {unit}", bytes as f64 / scale as f64),
@@ -74,7 +74,8 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-/// Bytes that are not UTF-8 are also given exactly, in a second field.
+/// Sets `field` to `bytes` as text. If they are not UTF-8, the field `{field}Base64` also gets
+/// their exact value.
 pub fn with_bytes(mut value: Value, field: &str, bytes: &[u8]) -> Value {
     value[field] = String::from_utf8_lossy(bytes).into();
     if str::from_utf8(bytes).is_err() {

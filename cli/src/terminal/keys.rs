@@ -1,7 +1,7 @@
-//! Finds the detach key, Ctrl-], among what is typed.
+//! Finds the detach key, Ctrl-], in the keyboard's input.
 
-/// The key as terminals send it: plainly, and after a program has asked for xterm's or kitty's way.
-/// Kitty's adds 64 for Caps Lock and 128 for Num Lock.
+/// The ways in which terminals send the key: as a control character, and in xterm's or kitty's
+/// encoding if a program has asked for one. Kitty's adds 64 for Caps Lock and 128 for Num Lock.
 const ENCODINGS: [&[u8]; 7] = [
     b"\x1d",
     b"\x1b[27;5;93~",
@@ -12,9 +12,9 @@ const ENCODINGS: [&[u8]; 7] = [
     b"\x1b[93;197u",
 ];
 
-/// How many bytes come before the detach key, if it is there.
-pub fn before_detach(typed: &[u8]) -> Option<usize> {
-    (0..typed.len()).find(|&at| ENCODINGS.iter().any(|key| typed[at..].starts_with(key)))
+/// Returns the offset of the detach key, if it was typed.
+pub fn find_detach_key(typed: &[u8]) -> Option<usize> {
+    (0..typed.len()).find(|&offset| ENCODINGS.iter().any(|key| typed[offset..].starts_with(key)))
 }
 
 #[cfg(test)]
@@ -23,8 +23,8 @@ mod tests {
 
     #[test]
     fn the_key_is_found_in_each_encoding_and_no_other_is() {
-        assert_eq!(before_detach(b"ls\r\x1dmore"), Some(3));
-        assert_eq!(before_detach(b"a\x1b[93;5u"), Some(1));
-        assert_eq!(before_detach(b"]\x03\x1b[93u\x1b[99;5u"), None);
+        assert_eq!(find_detach_key(b"ls\r\x1dmore"), Some(3));
+        assert_eq!(find_detach_key(b"a\x1b[93;5u"), Some(1));
+        assert_eq!(find_detach_key(b"]\x03\x1b[93u\x1b[99;5u"), None);
     }
 }

@@ -1,4 +1,5 @@
-//! Passes keys and sizes one way and output the other, until the program ends or the user leaves.
+//! Sends keys and window sizes to a remote terminal and shows its output, until the program ends or
+//! the user detaches.
 
 use std::{convert::Infallible, future::pending, pin::pin, process::ExitCode, time::Duration};
 
@@ -12,89 +13,95 @@ use tokio::{
 
 use super::{
     Screen, keys,
-    raw::Raw,
-    remote::{Remote, Resizer},
-    size,
+    raw_mode::RawMode,
+    remote::{RemoteTerminal, Resizer},
+    window_size,
 };
 use crate::{
     CliError, exit,
-    stdio::{self, Piece},
+    stdio::{self, OutputChunk},
 };
 
-/// How many reads of the keyboard may wait for a daemon that is slow to take them.
+/// How many reads from the keyboard may be queued while the daemon is slow to accept them.
 const MAX_QUEUED_READS: usize = 256;
 /// How long the keys that came before the detach key may take to reach the daemon.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub enum Ending {
+/// Why the relay stopped.
+pub enum RelayEnd {
     /// The program has ended.
     Ended,
-    /// The program goes on, and this process should exit with this code.
-    Left(ExitCode),
+    /// The user detached or a signal arrived. The program keeps running, and this process should
+    /// exit with this code.
+    Detached(ExitCode),
 }
 
-/// Relays in raw mode. A `past` screen is painted first.
+/// Runs the relay in raw mode. If there is a `past` screen, it is drawn first.
 pub async fn relay(
-    remote: &mut impl Remote,
+    remote: &mut impl RemoteTerminal,
     input: Input,
     past: Option<Screen>,
-) -> Result<Ending, CliError> {
-    // Before raw mode, so that no signal can end the process with the terminal left in it.
+) -> Result<RelayEnd, CliError> {
+    // Catch signals before entering raw mode, so that none can end the process with the terminal
+    // still raw.
     let signalled = exit::on_signal()?;
-    let (resizer, stale_size) = (remote.resizer(), Notify::new());
-    let mut leaving = pin!(async {
+    let resizer = remote.resizer();
+    let resend_size = Notify::new();
+    let mut detached = pin!(async {
         tokio::select! {
             code = signalled => Ok(code),
             typed = relay_keys(input) => typed.map(|()| ExitCode::SUCCESS),
-            Err(refusal) = relay_size(&resizer, &stale_size) => Err(refusal),
+            Err(error) = relay_size(&resizer, &resend_size) => Err(error),
         }
     });
     let mut output = Vec::new();
     let screen = match past {
         Some(mut screen) => {
-            screen.resize(size());
-            output.push(screen.paint().into());
+            screen.resize(window_size());
+            output.push(screen.redraw_sequence().into());
             screen
         }
-        None => Screen::new(size()),
+        None => Screen::new(window_size()),
     };
-    let mut raw = Raw::enter(screen)?;
+    let mut raw = RawMode::enter(screen)?;
     loop {
-        let mut write = pin!(stdio::write(output.into_iter().map(Piece::Stdout).collect()));
+        let mut write = pin!(stdio::write(output.into_iter().map(OutputChunk::Stdout).collect()));
         tokio::select! {
             written = &mut write => drop(written?),
-            left = &mut leaving => {
-                // Or it could reach the terminal after that has been put back.
+            status = &mut detached => {
+                // Let the write finish, or it could reach the terminal after that has been
+                // restored.
                 let _ = timeout(FLUSH_TIMEOUT, write).await;
-                return left.map(Ending::Left);
+                return status.map(RelayEnd::Detached);
             }
         }
         let update = tokio::select! {
             update = remote.next() => update?,
-            left = &mut leaving => return left.map(Ending::Left),
+            status = &mut detached => return status.map(RelayEnd::Detached),
         };
-        let Some(update) = update else { return Ok(Ending::Ended) };
+        let Some(update) = update else { return Ok(RelayEnd::Ended) };
         if update.restarted {
-            stale_size.notify_one();
+            resend_size.notify_one();
         }
-        raw.screen.resize(size());
         output = update.output;
-        output.iter().for_each(|data| raw.screen.feed(data));
+        raw.record(&output);
     }
 }
 
-/// Returns at the detach key. Reading does not wait for sending, so the key works in an outage too.
+/// Sends keys until the detach key. Reading does not wait for sending, so that key also works
+/// during an outage.
 async fn relay_keys(mut input: Input) -> Result<(), CliError> {
     let (queue, mut queued) = mpsc::channel::<Bytes>(MAX_QUEUED_READS);
     let mut send = pin!(async {
         while let Some(typed) = queued.recv().await {
-            // The output says why: the program has ended, its wake failed or the daemon is gone.
+            // The output reports any failure: the program ended, its wake failed, or the daemon is
+            // gone.
             let _ = input.write(typed).await;
         }
     });
     let read = async move {
         while let Some(typed) = stdio::read().await? {
-            let detach = keys::before_detach(&typed);
+            let detach = keys::find_detach_key(&typed);
             let queued = queue.send(typed.slice(..detach.unwrap_or(typed.len()))).await;
             if detach.is_some() || queued.is_err() {
                 break;
@@ -112,14 +119,14 @@ async fn relay_keys(mut input: Input) -> Result<(), CliError> {
     }
 }
 
-async fn relay_size(resizer: &Resizer, stale: &Notify) -> Result<Infallible, CliError> {
+async fn relay_size(resizer: &Resizer, resend: &Notify) -> Result<Infallible, CliError> {
     let mut changes = exit::listen(SIGWINCH)?;
     loop {
         // A program that sleeps or has ended has no terminal to resize.
-        let _ = resizer.resize(size()).await;
+        let _ = resizer.resize(window_size()).await;
         tokio::select! {
             _ = changes.recv() => {}
-            () = stale.notified() => {}
+            () = resend.notified() => {}
         }
     }
 }

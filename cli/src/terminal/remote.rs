@@ -1,43 +1,43 @@
-//! The two kinds of terminal in a session, behind one interface.
+//! One interface to the two kinds of terminal in a session.
 
 use agentd_client::{
     Client, Error, ExecOutput,
     v1::{ExecExit, State, TerminalSize, event, exec_event},
 };
+use agentd_gateway::Events;
 use bytes::Bytes;
 
 use crate::{
     CliError,
-    output::{text::one_line, transcript::Transcript},
-    route::Events,
-    stdio::{self, Piece},
+    output::{agent_output::AgentOutput, text::escape_line},
+    stdio::{self, OutputChunk},
 };
 
-/// What a terminal in a session did next.
+/// The next output of a remote terminal.
 #[derive(Default)]
-pub struct Update {
+pub struct TerminalUpdate {
     pub output: Vec<Bytes>,
     /// The program has started again, on a terminal that may have another size.
     pub restarted: bool,
 }
 
-pub trait Remote {
-    /// Waits for the next update, or gives `None` at the end. Cancelling it loses nothing.
-    async fn next(&mut self) -> Result<Option<Update>, CliError>;
+pub trait RemoteTerminal {
+    /// Waits for the next update, or returns `None` at the end. Cancelling it loses nothing.
+    async fn next(&mut self) -> Result<Option<TerminalUpdate>, CliError>;
 
-    /// Something that resizes the terminal while [`Self::next`] waits.
+    /// Returns a handle that can resize the terminal while [`Self::next`] is waiting.
     fn resizer(&self) -> Resizer;
 }
 
 pub struct Resizer {
     client: Client,
     reference: String,
-    exec: Option<String>,
+    exec_id: Option<String>,
 }
 
 impl Resizer {
     pub async fn resize(&self, size: TerminalSize) -> Result<(), Error> {
-        match &self.exec {
+        match &self.exec_id {
             Some(id) => self.client.resize_exec(&self.reference, id, size).await,
             None => self.client.resize_session(&self.reference, size).await,
         }
@@ -49,25 +49,31 @@ pub struct AgentTerminal {
     client: Client,
     reference: String,
     events: Events,
-    /// Whether a wake may be under way, as it may be at first.
+    /// Whether the session may be waking. It is true at first, when the state is unknown.
     is_waking: bool,
-    pub transcript: Transcript,
+    agent_output: AgentOutput,
 }
 
 impl AgentTerminal {
     pub fn new(client: &Client, reference: &str, events: Events) -> Self {
-        let (client, reference) = (client.clone(), reference.to_owned());
-        Self { client, reference, events, is_waking: true, transcript: Transcript::default() }
+        let client = client.clone();
+        let reference = reference.to_owned();
+        Self { client, reference, events, is_waking: true, agent_output: AgentOutput::default() }
     }
 
-    pub async fn say_how_to_join(&self) -> Result<(), CliError> {
-        let reference = one_line(&self.reference);
+    /// Returns the agent's exit status, once the relay has ended.
+    pub fn exit_code(self) -> Result<i32, CliError> {
+        self.agent_output.exit_code()
+    }
+
+    pub async fn print_attach_hint(&self) -> Result<(), CliError> {
+        let reference = escape_line(&self.reference);
         stdio::notice(format!("detached. Join again with: agentd session attach {reference}")).await
     }
 }
 
-impl Remote for AgentTerminal {
-    async fn next(&mut self) -> Result<Option<Update>, CliError> {
+impl RemoteTerminal for AgentTerminal {
+    async fn next(&mut self) -> Result<Option<TerminalUpdate>, CliError> {
         let Some(events) = self.events.next().await? else { return Ok(None) };
         let mut restarted = false;
         for event in &events {
@@ -76,16 +82,18 @@ impl Remote for AgentTerminal {
                 self.is_waking = state == i32::from(State::Waking);
             }
         }
-        let output = self.transcript.take(events).into_iter().map(|piece| match piece {
-            Piece::Stdout(data) => data,
-            // Raw mode does not return the carriage.
-            Piece::Stderr(notice) => String::from_utf8_lossy(&notice).replace('\n', "\r\n").into(),
+        let output = self.agent_output.push(events).into_iter().map(|chunk| match chunk {
+            OutputChunk::Stdout(data) => data,
+            // In raw mode a newline does not return the cursor to the first column.
+            OutputChunk::Stderr(notice) => {
+                String::from_utf8_lossy(&notice).replace('\n', "\r\n").into()
+            }
         });
-        Ok(Some(Update { output: output.collect(), restarted }))
+        Ok(Some(TerminalUpdate { output: output.collect(), restarted }))
     }
 
     fn resizer(&self) -> Resizer {
-        Resizer { client: self.client.clone(), reference: self.reference.clone(), exec: None }
+        Resizer { client: self.client.clone(), reference: self.reference.clone(), exec_id: None }
     }
 }
 
@@ -95,20 +103,27 @@ pub struct CommandTerminal {
     reference: String,
     id: String,
     output: ExecOutput,
-    pub exit: Option<ExecExit>,
+    exit: Option<ExecExit>,
 }
 
 impl CommandTerminal {
     pub fn new(client: &Client, reference: &str, id: &str, output: ExecOutput) -> Self {
-        let (client, reference, id) = (client.clone(), reference.to_owned(), id.to_owned());
+        let client = client.clone();
+        let reference = reference.to_owned();
+        let id = id.to_owned();
         Self { client, reference, id, output, exit: None }
+    }
+
+    /// Returns how the command ended, once the relay has ended.
+    pub fn into_exit(self) -> Option<ExecExit> {
+        self.exit
     }
 }
 
-impl Remote for CommandTerminal {
-    async fn next(&mut self) -> Result<Option<Update>, CliError> {
+impl RemoteTerminal for CommandTerminal {
+    async fn next(&mut self) -> Result<Option<TerminalUpdate>, CliError> {
         let Some(events) = self.output.next().await? else { return Ok(None) };
-        let mut update = Update::default();
+        let mut update = TerminalUpdate::default();
         for kind in events.into_iter().filter_map(|event| event.kind) {
             match kind {
                 exec_event::Kind::Stdout(data) => update.output.push(data),
@@ -120,7 +135,8 @@ impl Remote for CommandTerminal {
     }
 
     fn resizer(&self) -> Resizer {
-        let (client, reference) = (self.client.clone(), self.reference.clone());
-        Resizer { client, reference, exec: Some(self.id.clone()) }
+        let client = self.client.clone();
+        let reference = self.reference.clone();
+        Resizer { client, reference, exec_id: Some(self.id.clone()) }
     }
 }

@@ -70,7 +70,7 @@ async fn a_repeated_message_keeps_its_key_and_the_next_gets_another() {
 }
 
 #[tokio::test]
-async fn input_is_split_and_a_repeated_piece_keeps_its_number() {
+async fn input_is_split_and_a_retried_chunk_keeps_its_number() {
     let (client, daemon, _dir) = connected([Fault::Disconnect]).await;
     let mut input = client.input("hs1_a").unwrap();
     input.write(vec![0; (1 << 20) + 5].into()).await.unwrap();

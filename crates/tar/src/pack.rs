@@ -13,7 +13,8 @@ use tar::{Builder, EntryType, Header};
 /// The largest chunk of an archive that is sent at once.
 const CHUNK_BYTES: usize = 256 << 10;
 
-/// What the archive records about a member, besides its name and contents. The owner is always root.
+/// What the archive records about a member, besides its name and contents. The owner is always
+/// root.
 #[derive(Clone, Copy)]
 pub struct MemberMetadata {
     /// Only the permission bits are kept.

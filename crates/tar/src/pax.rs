@@ -69,7 +69,8 @@ impl FileLayout {
         Self { size, regions }
     }
 
-    /// The regions to write. Each covers whole blocks, as GNU tar requires, except where the file ends.
+    /// The regions to write. Each covers whole blocks, as GNU tar requires, except where the file
+    /// ends.
     pub fn regions(&self) -> &[Range<u64>] {
         &self.regions
     }

@@ -9,6 +9,7 @@
 mod checkpoint_id;
 mod container_config;
 mod error;
+mod error_json;
 mod event;
 mod exec_spec;
 #[cfg(feature = "grpc")]
@@ -26,6 +27,7 @@ pub mod text;
 pub use checkpoint_id::CheckpointId;
 pub use container_config::ContainerConfig;
 pub use error::{ApiError, ERROR_DOMAIN, ErrorCode, Result, cannot};
+pub use error_json::error_json;
 pub use event::{Approval, Entry, Event, MessageId, Outcome, Retired, Seq, State, clip};
 pub use exec_spec::{ExecSpec, Program};
 pub use locations::{Locations, PathSettings, absolute, env_variable};

@@ -1,4 +1,4 @@
-//! `agent chat`: its arguments, the session that they name, and how it ends.
+//! `agent chat`: its arguments, the session that it creates or continues, and its exit code.
 
 use std::{
     path::{Path, PathBuf},
@@ -9,18 +9,18 @@ use agentd_client::{
     Client,
     v1::{ApprovalRule, CreateSessionRequest, Mode, Session, create_session_request::Definition},
 };
+use agentd_gateway::{Daemon, variables};
 use clap::builder::NonEmptyStringValueParser;
 
-use super::{conversation::Conversation, keyboard::Keyboard, list::HOW_TO_ADD};
+use super::{abort::ChatAbort, conversation::Conversation, input::ChatInput, list::HOW_TO_ADD};
 use crate::{
     CliError, Globals,
-    commands::{api_path, values::ApproveFlag},
+    commands::{paths::host_path, values::ApproveFlag},
     ctrl_c::CtrlC,
     exit::INTERRUPTED,
     local_agents,
-    output::text::one_line,
-    route::Daemon,
-    stdio, variables,
+    output::text::escape_line,
+    stdio,
 };
 
 #[derive(Debug, clap::Args)]
@@ -28,7 +28,7 @@ pub struct Chat {
     /// The agent, as `agent list` shows it
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     name: String,
-    /// Continue this session, waking it if need be
+    /// Continue this session, and wake it if it is asleep
     #[arg(long, value_name = "REF", conflicts_with_all = ["dir", "approve"])]
     session: Option<String>,
     /// Who the session is for
@@ -42,36 +42,26 @@ pub struct Chat {
     approve: ApproveFlag,
 }
 
-/// What cuts a chat short.
-pub enum Stop {
-    CtrlC,
-    Failed(CliError),
-}
-
-impl<E: Into<CliError>> From<E> for Stop {
-    fn from(error: E) -> Self {
-        Self::Failed(error.into())
-    }
-}
-
 impl Chat {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let mut ctrl_c = CtrlC::listen()?;
-        let Some((daemon, session)) = ctrl_c.or(self.open(globals)).await.transpose()? else {
+        let Some((daemon, session)) =
+            ctrl_c.unless_pressed(self.open(globals)).await.transpose()?
+        else {
             return Ok(INTERRUPTED.into());
         };
-        let mut conversation = Conversation::new(&daemon, &session, Keyboard::open()?);
-        match ctrl_c.or(conversation.hold()).await.unwrap_or(Err(Stop::CtrlC)) {
+        let mut conversation = Conversation::new(&daemon, &session, ChatInput::open()?);
+        match ctrl_c.unless_pressed(conversation.run()).await.unwrap_or(Err(ChatAbort::CtrlC)) {
             Ok(()) => {
-                stdio::print(format!("Session: {}", one_line(&session.r#ref))).await?;
+                stdio::print(format!("Session: {}", escape_line(&session.r#ref))).await?;
                 Ok(ExitCode::SUCCESS)
             }
-            Err(Stop::CtrlC) => {
-                ctrl_c.or(conversation.interrupt()).await;
+            Err(ChatAbort::CtrlC) => {
+                ctrl_c.unless_pressed(conversation.interrupt()).await;
                 Ok(INTERRUPTED.into())
             }
-            Err(Stop::Failed(refusal)) => {
-                Err(refusal.with_note(format!("The session is {}", session.r#ref)))
+            Err(ChatAbort::Failed(error)) => {
+                Err(error.with_note(format!("The session is {}", session.r#ref)))
             }
         }
     }
@@ -83,11 +73,11 @@ impl Chat {
             return Ok((daemon, session));
         };
         let (daemon, session) = Daemon::reach_to_wake(globals, given).await?;
-        Ok((daemon, self.check(session)?))
+        Ok((daemon, self.check_session(session)?))
     }
 
     /// Refuses to continue another agent's or another user's conversation by mistake.
-    fn check(&self, session: Session) -> Result<Session, CliError> {
+    fn check_session(&self, session: Session) -> Result<Session, CliError> {
         let Session { r#ref: reference, agent, user, .. } = &session;
         let without_revision = agent.split_once(':').map(|(slug, _)| slug);
         if *agent != self.name && without_revision != Some(&self.name) {
@@ -115,7 +105,7 @@ impl Chat {
         let wanted = &client.daemon().ambient_variables;
         let request = CreateSessionRequest {
             mode: Mode::Rpc.into(),
-            workspace: api_path(self.dir.as_deref().unwrap_or(Path::new(".")))?,
+            workspace: host_path(self.dir.as_deref().unwrap_or(Path::new(".")))?,
             ambient_variables: variables::ambient(daemon.locality, wanted),
             definition: Some(definition),
             approve: approve.into(),
@@ -124,8 +114,8 @@ impl Chat {
         };
         match client.create_session(request).await {
             Err(error) if error.code() == "AGENT_NOT_FOUND" => {
-                // The daemon's own list lacks the agents of this machine.
-                let Ok(fix) = choices(client).await else { return Err(error.into()) };
+                // The daemon's error lists only its own agents, and not this machine's.
+                let Ok(fix) = suggest_agents(client).await else { return Err(error.into()) };
                 Err(CliError::new(error.code(), format!("there is no agent {:?}", self.name), fix))
             }
             created => Ok(created?),
@@ -133,7 +123,8 @@ impl Chat {
     }
 }
 
-async fn choices(client: &Client) -> Result<String, CliError> {
+/// Returns advice that lists the agents to choose from.
+async fn suggest_agents(client: &Client) -> Result<String, CliError> {
     let agents = client.list_agents(local_agents::all()?).await?;
     let names: Vec<_> = agents.into_iter().map(|agent| agent.name).collect();
     Ok(if names.is_empty() {

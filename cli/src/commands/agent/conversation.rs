@@ -1,35 +1,33 @@
-//! The turns of a chat: sends each message, follows its events, and settles approvals.
+//! Runs the turns of a chat: sends each message, shows its events, and answers approvals.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use agentd_client::v1::{Approval, AttachRequest, SendMessageRequest, Session, State, event::Kind};
+use agentd_gateway::{Daemon, Events};
 use tokio::time::timeout;
 
 use super::{
-    chat::Stop,
-    keyboard::{Choice, Keyboard},
-    screen::Screen,
+    abort::ChatAbort,
+    input::{ApprovalChoice, ChatInput},
+    printer::ChatPrinter,
 };
-use crate::{
-    CliError,
-    route::{Daemon, Events},
-};
+use crate::CliError;
 
-/// How long a turn may wait or sleep without an event before the daemon is asked why.
-const PAUSE_TIMEOUT: Duration = Duration::from_secs(2);
-/// How long Ctrl-C waits for the daemon to take the interruption.
+/// How long a session may wait or sleep without an event before the daemon is asked why.
+const STALL_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long Ctrl-C waits for the daemon to accept the interruption.
 const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The turn that is being followed.
 enum Turn {
-    /// That of the message with this id.
+    /// The turn of the message with this id, which this chat sent.
     Own(String),
-    /// One that another client began, and that waits for an approval.
+    /// A turn that another client began, and that is waiting for an approval.
     Joined,
 }
 
 impl Turn {
-    fn ends_with(&self, event: &Kind) -> bool {
+    fn is_ended_by(&self, event: &Kind) -> bool {
         match (self, event) {
             (Self::Own(id), Kind::MessageRetired(retired)) => retired.message_id == *id,
             (Self::Joined, Kind::MessageRetired(_)) => true,
@@ -42,35 +40,36 @@ impl Turn {
 pub struct Conversation<'a> {
     daemon: &'a Daemon,
     session: &'a Session,
-    keyboard: Keyboard,
-    screen: Screen,
+    input: ChatInput,
+    printer: ChatPrinter,
     /// The `seq` of the last event that was shown or skipped.
     cursor: u64,
     in_turn: bool,
     /// The tools that the user has allowed for the rest of the chat.
-    always: BTreeSet<String>,
-    /// The approvals last taken from the session's description, whose events may still come.
-    described: Vec<Approval>,
+    allowed_tools: BTreeSet<String>,
+    /// The approvals that were last answered from `get_session`. Their events may still arrive, and
+    /// must not prompt again.
+    answered_approvals: Vec<Approval>,
 }
 
 impl<'a> Conversation<'a> {
-    pub fn new(daemon: &'a Daemon, session: &'a Session, keyboard: Keyboard) -> Self {
+    pub fn new(daemon: &'a Daemon, session: &'a Session, input: ChatInput) -> Self {
         Self {
             daemon,
             session,
-            keyboard,
-            screen: Screen::default(),
+            input,
+            printer: ChatPrinter::default(),
             cursor: 0,
             in_turn: false,
-            always: BTreeSet::new(),
-            described: Vec::new(),
+            allowed_tools: BTreeSet::new(),
+            answered_approvals: Vec::new(),
         }
     }
 
-    /// Takes turns until the user has nothing more to say.
-    pub async fn hold(&mut self) -> Result<(), Stop> {
+    /// Runs turns until the user enters an empty line or the input ends.
+    pub async fn run(&mut self) -> Result<(), ChatAbort> {
         self.catch_up().await?;
-        while let Some(text) = self.keyboard.message().await? {
+        while let Some(text) = self.input.message().await? {
             self.catch_up().await?;
             self.in_turn = true;
             let id = self.send(text).await?;
@@ -83,17 +82,18 @@ impl<'a> Conversation<'a> {
     pub async fn interrupt(&self) {
         if self.in_turn {
             let interruption = self.daemon.client.interrupt_session(&self.session.r#ref);
-            // Ctrl-C ends a chat silently, whatever has become of the daemon.
+            // Ctrl-C ends a chat without a message, even if the daemon is gone.
             let _ = timeout(INTERRUPT_TIMEOUT, interruption).await;
         }
     }
 
-    /// Skips what happened outside this chat, and sees a turn through that waits for the user.
-    async fn catch_up(&mut self) -> Result<(), Stop> {
+    /// Skips the events from outside this chat. If a turn is waiting for an approval, follows that
+    /// turn to its end.
+    async fn catch_up(&mut self) -> Result<(), ChatAbort> {
         let mut session = self.daemon.client.get_session(&self.session.r#ref).await?;
         self.cursor = session.last_seq;
         if self.cursor == 0 {
-            // The daemon that saved the session last did not note where its log ends.
+            // The daemon that last saved the session did not record where its event log ends.
             let mut past = self.attach(false);
             while past.next().await?.is_some() {}
             self.cursor = past.cursor();
@@ -101,7 +101,7 @@ impl<'a> Conversation<'a> {
         }
         if session.state() == State::Waiting {
             self.in_turn = true;
-            self.settle_all(session.approvals).await?;
+            self.answer_approvals(session.approvals).await?;
             self.follow(Turn::Joined, State::Waiting).await?;
         }
         Ok(())
@@ -131,39 +131,39 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    async fn follow(&mut self, turn: Turn, state: State) -> Result<(), Stop> {
-        let ending = self.show_events(turn, state).await;
-        self.screen.end_line().await?;
-        self.in_turn = ending.is_err();
-        ending
+    async fn follow(&mut self, turn: Turn, state: State) -> Result<(), ChatAbort> {
+        let outcome = self.show_events(turn, state).await;
+        self.printer.end_line().await?;
+        self.in_turn = outcome.is_err();
+        outcome
     }
 
-    async fn show_events(&mut self, turn: Turn, mut state: State) -> Result<(), Stop> {
+    async fn show_events(&mut self, turn: Turn, mut state: State) -> Result<(), ChatAbort> {
         let mut attachment = self.attach(true);
         let mut cause = String::new();
         loop {
             let is_paused = matches!(state, State::Waiting | State::Hibernated);
             let next = if is_paused {
-                timeout(PAUSE_TIMEOUT, attachment.next()).await
+                timeout(STALL_TIMEOUT, attachment.next()).await
             } else {
                 Ok(attachment.next().await)
             };
             let Ok(events) = next else {
-                self.look_into_pause().await?;
+                self.check_stalled_turn().await?;
                 continue;
             };
-            for event in events?.ok_or_else(|| cut_short("ended", &cause))? {
+            for event in events?.ok_or_else(|| unfinished_turn("ended", &cause))? {
                 self.cursor = event.seq;
                 let Some(kind) = event.kind else { continue };
-                self.screen.show(&kind).await?;
-                if turn.ends_with(&kind) {
+                self.printer.show(&kind).await?;
+                if turn.is_ended_by(&kind) {
                     return Ok(());
                 }
                 match kind {
                     Kind::State(next) => state = State::try_from(next).unwrap_or_default(),
                     Kind::Exited(exited) => cause = exited.cause,
-                    Kind::Approval(approval) if !self.described.contains(&approval) => {
-                        self.settle(&approval).await?;
+                    Kind::Approval(approval) if !self.answered_approvals.contains(&approval) => {
+                        self.answer_approval(&approval).await?;
                     }
                     _ => {}
                 }
@@ -171,8 +171,9 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// Fails if the turn cannot go on.
-    async fn look_into_pause(&mut self) -> Result<(), Stop> {
+    /// Finds out why no events arrive. Answers any open approvals, or fails if the turn cannot
+    /// continue.
+    async fn check_stalled_turn(&mut self) -> Result<(), ChatAbort> {
         let session = self.daemon.client.get_session(&self.session.r#ref).await?;
         match session.state() {
             State::Waiting if session.approvals.is_empty() => Err(CliError::new(
@@ -180,44 +181,45 @@ impl<'a> Conversation<'a> {
                 "the session is waiting, but has nothing to approve",
                 "Chat through the daemon that holds it, or use `agentd session interrupt`.",
             ))?,
-            State::Waiting => self.settle_all(session.approvals).await,
+            State::Waiting => self.answer_approvals(session.approvals).await,
             State::Hibernated => Err(match session.last_failure {
                 Some(failure) => failure.into(),
-                None => cut_short("went to sleep", "").into(),
+                None => unfinished_turn("went to sleep", "").into(),
             }),
             _ => Ok(()),
         }
     }
 
-    async fn settle_all(&mut self, approvals: Vec<Approval>) -> Result<(), Stop> {
+    async fn answer_approvals(&mut self, approvals: Vec<Approval>) -> Result<(), ChatAbort> {
         for approval in &approvals {
-            self.settle(approval).await?;
+            self.answer_approval(approval).await?;
         }
-        self.described = approvals;
+        self.answered_approvals = approvals;
         Ok(())
     }
 
-    async fn settle(&mut self, approval: &Approval) -> Result<(), Stop> {
-        let choice = if self.always.contains(&approval.title) {
-            Choice::Yes
+    async fn answer_approval(&mut self, approval: &Approval) -> Result<(), ChatAbort> {
+        let choice = if self.allowed_tools.contains(&approval.title) {
+            ApprovalChoice::Yes
         } else {
-            self.screen.ask(approval).await?;
-            self.keyboard.choice().await?
+            self.printer.ask(approval).await?;
+            self.input.choice().await?
         };
-        if choice == Choice::Always {
-            self.always.insert(approval.title.clone());
+        if choice == ApprovalChoice::Always {
+            self.allowed_tools.insert(approval.title.clone());
         }
-        let (client, allow) = (&self.daemon.client, choice != Choice::No);
+        let client = &self.daemon.client;
+        let allow = choice != ApprovalChoice::No;
         match client.answer_approval(&self.session.r#ref, &approval.id, allow).await {
             Err(error) if error.code() == "NO_PENDING_APPROVAL" => {
-                Ok(self.screen.remark("That approval was no longer open.").await?)
+                Ok(self.printer.print_note("That approval was no longer open.").await?)
             }
             answered => Ok(answered.map(drop)?),
         }
     }
 }
 
-fn cut_short(how: &str, cause: &str) -> CliError {
+fn unfinished_turn(how: &str, cause: &str) -> CliError {
     let separator = if cause.is_empty() { "" } else { ": " };
     CliError::new(
         "SESSION_ENDED",

@@ -1,12 +1,12 @@
 //! `agent list` and `agent models`.
 
 use agentd_client::v1::{Agent, ListModelsResponse, Mode};
+use agentd_gateway::Daemon;
 use serde_json::{Value, json};
 
 use crate::{
     CliError, Globals, local_agents,
-    output::{name, present, text},
-    route::Daemon,
+    output::{enum_name, non_empty, text},
     stdio,
 };
 
@@ -29,32 +29,34 @@ pub async fn agents(globals: &Globals) -> Result<(), CliError> {
 fn agent_json(agent: &Agent) -> Value {
     json!({
         "name": agent.name,
-        "description": present(&agent.description),
-        "model": present(&agent.model),
-        "mode": (agent.mode() != Mode::Unspecified).then(|| name(agent.mode().as_str_name())),
-        "profile": present(&agent.profile),
+        "description": non_empty(&agent.description),
+        "model": non_empty(&agent.model),
+        "mode": (agent.mode() != Mode::Unspecified).then(|| enum_name(agent.mode().as_str_name())),
+        "profile": non_empty(&agent.profile),
         "requiresUser": agent.requires_user,
         "revisions": agent.revisions,
-        "problem": present(&agent.problem),
+        "problem": non_empty(&agent.problem),
     })
 }
 
 fn row(agent: Agent) -> [String; 3] {
-    match present(&agent.problem) {
+    match non_empty(&agent.problem) {
         Some(problem) => [agent.name, "-".into(), format!("Cannot be used: {problem}")],
-        None => [agent.name, present(&agent.model).unwrap_or("default").into(), agent.description],
+        None => {
+            [agent.name, non_empty(&agent.model).unwrap_or("default").into(), agent.description]
+        }
     }
 }
 
 pub async fn models(globals: &Globals) -> Result<(), CliError> {
     let ListModelsResponse { models, default_model } =
         Daemon::connect(globals).await?.client.list_models().await?;
-    let default = present(&default_model);
+    let default = non_empty(&default_model);
     if globals.json {
         return stdio::print_json(json!({ "models": models, "defaultModel": default })).await;
     }
     if models.is_empty() {
-        let default = default.map_or("the agent's own".into(), text::one_line);
+        let default = default.map_or("the agent's own".into(), text::escape_line);
         return stdio::print(format!("Any model is allowed. The default is {default}.")).await;
     }
     let rows = models.into_iter().map(|model| {

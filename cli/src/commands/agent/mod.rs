@@ -1,10 +1,11 @@
 //! `agentd agent`: lists the named agents and the models, and chats with an agent.
 
+mod abort;
 mod chat;
 mod conversation;
-mod keyboard;
+mod input;
 mod list;
-mod screen;
+mod printer;
 
 use std::process::ExitCode;
 
@@ -13,11 +14,11 @@ use crate::{CliError, Globals, stdio};
 #[derive(Debug, clap::Args)]
 pub struct Agent {
     #[command(subcommand)]
-    action: Action,
+    action: AgentCommand,
 }
 
 #[derive(Debug, clap::Subcommand)]
-enum Action {
+enum AgentCommand {
     /// List the named agents, yours and the daemon's
     List,
     /// List the models that the daemon allows
@@ -30,13 +31,13 @@ impl Agent {
     pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let succeed = |()| ExitCode::SUCCESS;
         let (verb, outcome) = match self.action {
-            Action::Models => return list::models(globals).await.map(succeed),
-            Action::List => ("list", list::agents(globals).await.map(succeed)),
-            Action::Chat(chat) => ("chat", chat.run(globals).await),
+            AgentCommand::Models => return list::models(globals).await.map(succeed),
+            AgentCommand::List => ("list", list::agents(globals).await.map(succeed)),
+            AgentCommand::Chat(chat) => ("chat", chat.run(globals).await),
         };
         match outcome {
-            Err(refusal) if !globals.json => {
-                stdio::remark(format!("Agent {verb} failed: {refusal}")).await?;
+            Err(error) if !globals.json => {
+                stdio::print_stderr(format!("Agent {verb} failed: {error}")).await?;
                 Ok(ExitCode::FAILURE)
             }
             outcome => outcome,

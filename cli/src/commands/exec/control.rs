@@ -3,18 +3,18 @@
 use std::process::ExitCode;
 
 use agentd_client::v1::{AttachExecRequest, exec_event::Kind};
+use agentd_gateway::Daemon;
 use serde_json::{Value, json};
 
 use super::{
-    Target,
-    foreground::{Copied, Foreground, copy, report},
+    foreground::{CopyEnd, ForegroundCommand, copy_output, report_exit},
+    target::CommandArg,
 };
 use crate::{
     CliError, Globals,
-    commands::confirm,
+    commands::print::print_if_json,
     ctrl_c::CtrlC,
     output::exec,
-    route::Daemon,
     stdio,
     terminal::{self, Screen},
 };
@@ -28,16 +28,17 @@ pub async fn list(given: &str, globals: &Globals) -> Result<(), CliError> {
     stdio::print(exec::list(&execs)).await
 }
 
-pub async fn attach(target: Target, globals: &Globals) -> Result<ExitCode, CliError> {
-    CtrlC::ends(async {
+pub async fn attach(target: CommandArg, globals: &Globals) -> Result<ExitCode, CliError> {
+    CtrlC::cancel_on_press(async {
         let (Daemon { client, .. }, reference) = Daemon::reach(globals, &target.reference).await?;
-        let command = Foreground { client: &client, reference: &reference, id: &target.id };
-        let (r#ref, id) = (reference.clone(), target.id.clone());
+        let command = ForegroundCommand { client: &client, reference: &reference, id: &target.id };
+        let r#ref = reference.clone();
+        let id = target.id.clone();
         let past = AttachExecRequest { r#ref, id, offset: 0, follow: false, owner: false };
         let live = AttachExecRequest { follow: true, owner: true, ..past.clone() };
-        let (found, mut output) = client.attach_exec(past).await?;
-        if found.terminal && terminal::is_present() {
-            let mut screen = Screen::new(terminal::size());
+        let (info, mut output) = client.attach_exec(past).await?;
+        if info.terminal && terminal::is_interactive() {
+            let mut screen = Screen::new(terminal::window_size());
             while let Some(events) = output.next().await? {
                 for event in events {
                     if let Some(Kind::Stdout(data)) = event.kind {
@@ -46,41 +47,48 @@ pub async fn attach(target: Target, globals: &Globals) -> Result<ExitCode, CliEr
                 }
             }
             let live = AttachExecRequest { offset: output.offset(), ..live };
-            return command.on_terminal(client.attach_exec(live).await?.1, Some(screen)).await;
+            let (_, output) = client.attach_exec(live).await?;
+            return command.relay_terminal(output, Some(screen)).await;
         }
         drop(output);
         let (_, output) = client.attach_exec(live).await?;
-        if !found.background {
-            return Ok(command.on_pipes(output).await?.unwrap_or(ExitCode::SUCCESS));
+        if !info.background {
+            return Ok(command.relay_pipes(output).await?.unwrap_or(ExitCode::SUCCESS));
         }
-        match copy(output).await? {
-            Copied::Ended(exit) => report(Some(exit)).await,
-            Copied::UpToNow | Copied::ReaderGone => Ok(ExitCode::SUCCESS),
+        match copy_output(output).await? {
+            CopyEnd::Ended(exit) => report_exit(Some(exit)).await,
+            CopyEnd::CaughtUp | CopyEnd::StdoutClosed => Ok(ExitCode::SUCCESS),
         }
     })
     .await
 }
 
-pub async fn logs(target: Target, follow: bool, globals: &Globals) -> Result<ExitCode, CliError> {
-    CtrlC::ends(async {
+pub async fn logs(
+    target: CommandArg,
+    follow: bool,
+    globals: &Globals,
+) -> Result<ExitCode, CliError> {
+    CtrlC::cancel_on_press(async {
         let (daemon, r#ref) = Daemon::reach(globals, &target.reference).await?;
         let request = AttachExecRequest { r#ref, id: target.id, offset: 0, follow, owner: false };
-        let copied = copy(daemon.client.attach_exec(request).await?.1).await?;
-        if let (Copied::Ended(exit), true) = (copied, follow) {
-            report(Some(exit)).await?;
+        let (_, output) = daemon.client.attach_exec(request).await?;
+        let copied = copy_output(output).await?;
+        if follow && let CopyEnd::Ended(exit) = copied {
+            report_exit(Some(exit)).await?;
         }
         Ok(ExitCode::SUCCESS)
     })
     .await
 }
 
-pub async fn signal(target: Target, signal: i32, globals: &Globals) -> Result<(), CliError> {
+pub async fn signal(target: CommandArg, signal: i32, globals: &Globals) -> Result<(), CliError> {
     let (daemon, reference) = Daemon::reach(globals, &target.reference).await?;
     daemon.client.signal_exec(&reference, &target.id, signal).await?;
-    confirm(json!({ "id": target.id, "signal": signal }), globals).await
+    print_if_json(json!({ "id": target.id, "signal": signal }), globals).await
 }
 
-pub async fn stop(target: Target, globals: &Globals) -> Result<(), CliError> {
+pub async fn stop(target: CommandArg, globals: &Globals) -> Result<(), CliError> {
     let (daemon, reference) = Daemon::reach(globals, &target.reference).await?;
-    confirm(exec::json(&daemon.client.stop_exec(&reference, &target.id).await?), globals).await
+    print_if_json(exec::json(&daemon.client.stop_exec(&reference, &target.id).await?), globals)
+        .await
 }

@@ -1,4 +1,4 @@
-//! Joins this process's stdin, stdout, stderr and exit status to a command's.
+//! Connects this process's stdin, stdout, stderr and exit status to a command's.
 
 use std::process::ExitCode;
 
@@ -9,44 +9,48 @@ use agentd_client::{
 
 use crate::{
     CliError, exit,
-    output::text::one_line,
-    stdio::{self, Piece, Reader},
-    terminal::{self, CommandTerminal, Ending, Screen},
+    output::text::escape_line,
+    stdio::{self, OutputChunk, StdoutState},
+    terminal::{self, CommandTerminal, RelayEnd, Screen},
 };
 
 /// The exit status after a time-out, as with `timeout(1)`.
 const TIMED_OUT: u8 = 124;
 
-pub struct Foreground<'a> {
+/// A command that this process stands in for.
+pub struct ForegroundCommand<'a> {
     pub client: &'a Client,
     pub reference: &'a str,
     pub id: &'a str,
 }
 
-/// Why the output stopped.
-pub enum Copied {
+/// Why [`copy`] returned.
+pub enum CopyEnd {
+    /// The command ended.
     Ended(ExecExit),
-    /// It was not followed, or the command is a service that waits for a wake.
-    UpToNow,
-    ReaderGone,
+    /// All output so far was copied. Either it was not being followed, or the command is a service
+    /// that is waiting for a wake.
+    CaughtUp,
+    /// Nothing reads stdout any more.
+    StdoutClosed,
 }
 
-impl Foreground<'_> {
-    /// Passes input and output until the command ends. Gives `None` if nobody reads stdout any more.
-    pub async fn on_pipes(&self, output: ExecOutput) -> Result<Option<ExitCode>, CliError> {
+impl ForegroundCommand<'_> {
+    /// Relays input and output until the command ends. Returns `None` if stdout is closed first.
+    pub async fn relay_pipes(&self, output: ExecOutput) -> Result<Option<ExitCode>, CliError> {
         let copied = tokio::select! {
-            copied = copy(output) => copied?,
-            Err(refusal) = self.relay_input() => return Err(refusal),
+            copied = copy_output(output) => copied?,
+            Err(error) = self.relay_input() => return Err(error),
         };
         match copied {
-            Copied::Ended(exit) => report(Some(exit)).await.map(Some),
-            Copied::UpToNow => report(None).await.map(Some),
-            Copied::ReaderGone => Ok(None),
+            CopyEnd::Ended(exit) => report_exit(Some(exit)).await.map(Some),
+            CopyEnd::CaughtUp => report_exit(None).await.map(Some),
+            CopyEnd::StdoutClosed => Ok(None),
         }
     }
 
-    /// Joins the command's terminal until it ends or the user leaves.
-    pub async fn on_terminal(
+    /// Connects to the command's terminal until it ends or the user detaches.
+    pub async fn relay_terminal(
         &self,
         output: ExecOutput,
         past: Option<Screen>,
@@ -54,10 +58,10 @@ impl Foreground<'_> {
         let Self { client, reference, id } = *self;
         let mut remote = CommandTerminal::new(client, reference, id, output);
         match terminal::relay(&mut remote, client.exec_input(reference, id)?, past).await? {
-            Ending::Ended => report(remote.exit).await,
-            Ending::Left(status) => {
-                let again = one_line(&format!("agentd exec attach {reference} {id}"));
-                stdio::notice(format!("detached. Join again with: {again}")).await?;
+            RelayEnd::Ended => report_exit(remote.into_exit()).await,
+            RelayEnd::Detached(status) => {
+                let attach_command = escape_line(&format!("agentd exec attach {reference} {id}"));
+                stdio::notice(format!("detached. Join again with: {attach_command}")).await?;
                 Ok(status)
             }
         }
@@ -65,7 +69,7 @@ impl Foreground<'_> {
 
     async fn relay_input(&self) -> Result<(), CliError> {
         let mut input = self.client.exec_input(self.reference, self.id)?;
-        let passed = loop {
+        let relayed = loop {
             match stdio::read().await {
                 Ok(Some(data)) => {
                     if let Err(error) = input.write(data).await {
@@ -73,14 +77,15 @@ impl Foreground<'_> {
                     }
                 }
                 Ok(None) => break input.close().await,
-                Err(refusal) => {
-                    // `nohup` leaves such a stdin. The command must still see its input end.
-                    stdio::notice(refusal).await?;
+                Err(error) => {
+                    // `nohup` leaves a stdin that cannot be read. The command must still see its
+                    // input end.
+                    stdio::notice(error).await?;
                     break input.close().await;
                 }
             }
         };
-        match passed {
+        match relayed {
             Err(error) if error.is_retryable() => Err(error.into()),
             // As in a pipeline, a command need not read all of its input.
             _ => Ok(()),
@@ -89,30 +94,30 @@ impl Foreground<'_> {
 }
 
 /// Writes a command's output to this process's.
-pub async fn copy(mut output: ExecOutput) -> Result<Copied, CliError> {
-    let mut copied = Copied::UpToNow;
+pub async fn copy_output(mut output: ExecOutput) -> Result<CopyEnd, CliError> {
+    let mut copied = CopyEnd::CaughtUp;
     while let Some(events) = output.next().await? {
-        let pieces = events.into_iter().filter_map(|event| match event.kind? {
-            Kind::Stdout(data) => Some(Piece::Stdout(data)),
-            Kind::Stderr(data) => Some(Piece::Stderr(data)),
-            Kind::Gap(bytes) => {
-                Some(Piece::notice(format!("output is missing: {bytes} bytes are no longer kept")))
-            }
+        let chunks = events.into_iter().filter_map(|event| match event.kind? {
+            Kind::Stdout(data) => Some(OutputChunk::Stdout(data)),
+            Kind::Stderr(data) => Some(OutputChunk::Stderr(data)),
+            Kind::Gap(bytes) => Some(OutputChunk::notice(format!(
+                "output is missing: {bytes} bytes are no longer kept"
+            ))),
             Kind::Ended(exit) => {
-                copied = Copied::Ended(exit);
+                copied = CopyEnd::Ended(exit);
                 None
             }
             _ => None,
         });
-        if stdio::write(pieces.collect()).await? == Reader::Gone {
-            return Ok(Copied::ReaderGone);
+        if stdio::write(chunks.collect()).await? == StdoutState::Closed {
+            return Ok(CopyEnd::StdoutClosed);
         }
     }
     Ok(copied)
 }
 
-/// Says why the command ended, unless it did so by itself.
-pub async fn report(exit: Option<ExecExit>) -> Result<ExitCode, CliError> {
+/// Prints why the command ended, unless it exited by itself, and returns the exit code.
+pub async fn report_exit(exit: Option<ExecExit>) -> Result<ExitCode, CliError> {
     let Some(exit) = exit else {
         return Err(CliError::new(
             "SESSION_ENDED",
@@ -123,7 +128,7 @@ pub async fn report(exit: Option<ExecExit>) -> Result<ExitCode, CliError> {
     if exit.timed_out {
         stdio::notice("the command timed out, and was killed with all that it started").await?;
     } else if !exit.cause.is_empty() {
-        stdio::notice(format!("the command was ended: {}", one_line(&exit.cause))).await?;
+        stdio::notice(format!("the command was ended: {}", escape_line(&exit.cause))).await?;
     }
     Ok(exit_status(&exit))
 }
@@ -132,5 +137,5 @@ pub fn exit_status(exit: &ExecExit) -> ExitCode {
     if exit.timed_out {
         return TIMED_OUT.into();
     }
-    exit::like(exit.exit_code)
+    exit::from_status(exit.exit_code)
 }

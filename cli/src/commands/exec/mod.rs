@@ -1,14 +1,14 @@
-//! `agentd exec`: runs a command in a session's sandbox, and looks after those that run.
+//! `agentd exec`: runs a command in a session's sandbox, and controls those that are running.
 
 mod control;
 mod foreground;
 mod request;
 mod start;
+mod target;
 
 use std::process::ExitCode;
 
-use clap::builder::NonEmptyStringValueParser;
-
+use self::target::CommandArg;
 use super::values;
 use crate::{CliError, Globals};
 
@@ -23,25 +23,25 @@ use crate::{CliError, Globals};
 )]
 pub struct Exec {
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<ExecCommand>,
     #[command(flatten)]
-    start: request::Start,
+    start: request::StartArgs,
 }
 
 #[derive(Debug, clap::Subcommand)]
-enum Action {
+enum ExecCommand {
     /// List a session's commands and services
     List {
         /// The session's reference
         #[arg(value_name = "REF")]
         reference: String,
     },
-    /// Take up a command's input, output and exit status again
-    Attach(Target),
-    /// Print the output that is kept of a command or service
+    /// Reconnect to a command's input, output and exit status
+    Attach(CommandArg),
+    /// Print the stored output of a command or service
     Logs {
         #[command(flatten)]
-        target: Target,
+        target: CommandArg,
         /// Wait for more until it ends
         #[arg(short, long)]
         follow: bool,
@@ -49,40 +49,34 @@ enum Action {
     /// Send a signal to a command's process group
     Signal {
         #[command(flatten)]
-        target: Target,
+        target: CommandArg,
         /// A name or a number: INT, SIGINT, int or 2
         #[arg(value_parser = values::signal)]
         signal: i32,
     },
     /// End a command or service, and all that it started
-    Stop(Target),
-}
-
-#[derive(Debug, clap::Args)]
-struct Target {
-    /// The session's reference
-    #[arg(value_name = "REF")]
-    reference: String,
-    /// The command's id, as `exec list` shows it
-    #[arg(value_parser = NonEmptyStringValueParser::new())]
-    id: String,
+    Stop(CommandArg),
 }
 
 impl Exec {
     pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let Some(action) = self.action else { return self.start.run(globals).await };
-        if self.start != request::Start::default() {
+        let Some(action) = self.action else { return start::run(self.start, globals).await };
+        if self.start != request::StartArgs::default() {
             return Err(CliError::invalid(
                 "an action takes none of the arguments that start a command",
                 "Put the action first, as in `agentd exec list REF`, or put a command after `--`.",
             ));
         }
         match action {
-            Action::Attach(target) => return control::attach(target, globals).await,
-            Action::Logs { target, follow } => return control::logs(target, follow, globals).await,
-            Action::List { reference } => control::list(&reference, globals).await?,
-            Action::Signal { target, signal } => control::signal(target, signal, globals).await?,
-            Action::Stop(target) => control::stop(target, globals).await?,
+            ExecCommand::Attach(target) => return control::attach(target, globals).await,
+            ExecCommand::Logs { target, follow } => {
+                return control::logs(target, follow, globals).await;
+            }
+            ExecCommand::List { reference } => control::list(&reference, globals).await?,
+            ExecCommand::Signal { target, signal } => {
+                control::signal(target, signal, globals).await?
+            }
+            ExecCommand::Stop(target) => control::stop(target, globals).await?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -1,17 +1,18 @@
-//! The arguments that start a command, and the request that they amount to.
+//! The arguments that start a command, and the request that is built from them.
 
 use std::{ffi::OsString, os::unix::ffi::OsStringExt};
 
 use agentd_client::v1::StartExecRequest;
+use agentd_gateway::variables;
 use bytes::Bytes;
 
-use crate::{CliError, commands::values, terminal, variables};
+use crate::{CliError, commands::values, terminal};
 
 #[derive(Debug, Default, PartialEq, clap::Args)]
-pub struct Start {
+pub struct StartArgs {
     /// The session's reference
     #[arg(value_name = "REF", required = true)]
-    pub(super) reference: Option<String>,
+    pub reference: Option<String>,
     /// Where the command starts: absolute, or relative to the workspace
     #[arg(long, value_name = "DIR")]
     cwd: Option<OsString>,
@@ -33,7 +34,7 @@ pub struct Start {
     /// Run a line of shell, in the directory in which the last one ended
     #[arg(long, value_name = "LINE", conflicts_with = "command", allow_hyphen_values = true)]
     shell: Option<OsString>,
-    /// A command that lacks its `--`, taken so that the refusal can say so
+    /// A command without its `--`. It is accepted here so that the error can say what is missing
     #[arg(hide = true)]
     stray: Vec<OsString>,
     /// The program and its arguments, which no shell reads
@@ -41,8 +42,8 @@ pub struct Start {
     command: Vec<OsString>,
 }
 
-impl Start {
-    /// All of the request that does not depend on the daemon.
+impl StartArgs {
+    /// Builds the part of the request that does not depend on the daemon.
     pub(super) fn request(&self) -> Result<StartExecRequest, CliError> {
         if !self.stray.is_empty() {
             return Err(CliError::invalid(
@@ -65,10 +66,12 @@ impl Start {
                 "Give the secret to the session with `run --pass-env`, which its services inherit.",
             ));
         }
-        let mut env: variables::Variables = self.tty.then(terminal::kind).into_iter().collect();
+        let mut env: variables::Variables =
+            self.tty.then(terminal::term_variable).into_iter().collect();
         env.extend(variables::passed(&self.pass_env)?);
         for setting in &self.env {
-            let Some((name, value)) = setting.split_once('=').filter(|it| !it.0.is_empty()) else {
+            let Some((name, value)) = setting.split_once('=').filter(|(name, _)| !name.is_empty())
+            else {
                 return Err(CliError::invalid(
                     "--env takes NAME=VALUE",
                     "Give both, or pass on a variable of yours with --pass-env NAME.",
@@ -84,7 +87,7 @@ impl Start {
             env,
             timeout: self.timeout,
             open_input: !self.background,
-            terminal: self.tty.then(terminal::size),
+            terminal: self.tty.then(terminal::window_size),
             background: self.background,
             ..Default::default()
         })

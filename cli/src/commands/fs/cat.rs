@@ -1,4 +1,4 @@
-//! `fs cat`: a file's bytes as they are, except on a terminal.
+//! `fs cat`: prints a file's bytes. They are escaped only on a terminal.
 
 use std::{
     io::{self, IsTerminal},
@@ -9,21 +9,21 @@ use std::{
 use agentd_client::{Client, v1::ReadFileRequest};
 use bytes::Bytes;
 
-use super::{Target, remote};
 use crate::{
     CliError, Globals,
+    commands::{paths::workspace_path, session_arg::SessionArg},
     exit::BROKEN_PIPE,
     output::{
         file::escaped,
-        text::{self, Characters},
+        text::{self, Utf8Buffer},
     },
-    stdio::{self, Piece, Reader},
+    stdio::{self, StdoutState},
 };
 
 #[derive(Debug, clap::Args)]
 pub struct Cat {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// The file
     path: PathBuf,
     /// Skip this many bytes
@@ -36,31 +36,33 @@ pub struct Cat {
 
 impl Cat {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (client, r#ref) = self.target.reach(globals).await?;
+        let (client, r#ref) = self.target.client(globals).await?;
         let Self { offset, length, .. } = self;
-        print(&client, ReadFileRequest { r#ref, path: remote(&self.path), offset, length }).await
+        print(&client, ReadFileRequest { r#ref, path: workspace_path(&self.path), offset, length })
+            .await
     }
 }
 
 pub async fn print(client: &Client, request: ReadFileRequest) -> Result<ExitCode, CliError> {
     let mut replies = client.read_file(request).await?;
-    let mut screen = io::stdout().is_terminal().then(Characters::default);
+    let mut buffer = io::stdout().is_terminal().then(Utf8Buffer::default);
     while let Some(reply) = replies.next().await? {
-        let data = match &mut screen {
-            Some(screen) => show(screen, &reply.data),
+        let data = match &mut buffer {
+            Some(buffer) => escape_chunk(buffer, &reply.data),
             None => reply.data,
         };
-        if stdio::write(vec![Piece::Stdout(data)]).await? == Reader::Gone {
+        if stdio::write_stdout(data).await? == StdoutState::Closed {
             return Ok(BROKEN_PIPE.into());
         }
     }
-    let rest = screen.map(|screen| Piece::Stdout(escaped(&screen.held, text::lines).into()));
-    stdio::write(rest.into_iter().collect()).await?;
+    if let Some(buffer) = buffer {
+        stdio::write_stdout(escaped(&buffer.finish(), text::escape_lines)).await?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 
-fn show(screen: &mut Characters, data: &[u8]) -> Bytes {
-    escaped(&screen.whole(data), text::lines).into()
+fn escape_chunk(buffer: &mut Utf8Buffer, data: &[u8]) -> Bytes {
+    escaped(&buffer.push(data), text::escape_lines).into()
 }
 
 #[cfg(test)]
@@ -68,9 +70,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_character_may_span_pieces_and_an_escape_is_only_shown() {
-        let mut screen = Characters::default();
-        let shown = [&b"a\n\xc3"[..], b"\xa9\xff\x1b[2J"].map(|piece| show(&mut screen, piece));
+    fn a_character_may_span_chunks_and_control_characters_are_escaped() {
+        let mut buffer = Utf8Buffer::default();
+        let shown =
+            [&b"a\n\xc3"[..], b"\xa9\xff\x1b[2J"].map(|chunk| escape_chunk(&mut buffer, chunk));
         assert_eq!(shown.concat(), "a\né\\xff\\u{1b}[2J".as_bytes());
     }
 }

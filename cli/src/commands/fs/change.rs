@@ -1,17 +1,24 @@
-//! `fs edit`, `mkdir`, `mv` and `rm`. They print nothing, unless it is JSON.
+//! `fs edit`, `mkdir`, `mv` and `rm`. They print nothing without `--json`.
 
 use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf, process::ExitCode};
 
 use agentd_client::v1;
 use serde_json::json;
 
-use super::{Target, done, remote};
-use crate::{CliError, Globals, output::file};
+use crate::{
+    CliError, Globals,
+    commands::{
+        paths::workspace_path,
+        print::succeed,
+        session_arg::{SessionArg, WakingCall},
+    },
+    output::file,
+};
 
 #[derive(Debug, clap::Args)]
 pub struct Edit {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// The file
     path: PathBuf,
     /// The exact text, which must be in the file once
@@ -25,7 +32,7 @@ pub struct Edit {
 #[derive(Debug, clap::Args)]
 pub struct MakeDirectory {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// The directory
     path: PathBuf,
     /// Also make the directories above it, and accept one that exists
@@ -36,7 +43,7 @@ pub struct MakeDirectory {
 #[derive(Debug, clap::Args)]
 pub struct Move {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// What to move
     from: PathBuf,
     /// Its new path
@@ -49,7 +56,7 @@ pub struct Move {
 #[derive(Debug, clap::Args)]
 pub struct Remove {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// What to remove
     path: PathBuf,
     /// Also remove a directory that is not empty
@@ -62,32 +69,36 @@ pub struct Remove {
 
 impl Edit {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (client, r#ref, variables, ambient_variables) =
-            self.target.reach_to_change(globals).await?;
-        let (old_text, new_text) = (self.old.into_vec().into(), self.new.into_vec().into());
-        let path = remote(&self.path);
+        let WakingCall { client, r#ref, variables, ambient_variables } =
+            self.target.reach_to_wake(globals).await?;
+        let old_text = self.old.into_vec().into();
+        let new_text = self.new.into_vec().into();
+        let path = workspace_path(&self.path);
         let request =
             v1::EditFileRequest { r#ref, path, old_text, new_text, variables, ambient_variables };
-        done(file::json(&client.edit_file(request).await?), globals).await
+        succeed(file::json(&client.edit_file(request).await?), globals).await
     }
 }
 
 impl MakeDirectory {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (client, r#ref, variables, ambient_variables) =
-            self.target.reach_to_change(globals).await?;
-        let (path, parents) = (remote(&self.path), self.parents);
+        let WakingCall { client, r#ref, variables, ambient_variables } =
+            self.target.reach_to_wake(globals).await?;
+        let path = workspace_path(&self.path);
+        let parents = self.parents;
         let request =
             v1::MakeDirectoryRequest { r#ref, path, parents, variables, ambient_variables };
-        done(file::json(&client.make_directory(request).await?), globals).await
+        succeed(file::json(&client.make_directory(request).await?), globals).await
     }
 }
 
 impl Move {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (client, r#ref, variables, ambient_variables) =
-            self.target.reach_to_change(globals).await?;
-        let (path, destination, overwrite) = (remote(&self.from), remote(&self.to), self.overwrite);
+        let WakingCall { client, r#ref, variables, ambient_variables } =
+            self.target.reach_to_wake(globals).await?;
+        let path = workspace_path(&self.from);
+        let destination = workspace_path(&self.to);
+        let overwrite = self.overwrite;
         let request = v1::MoveFileRequest {
             r#ref,
             path,
@@ -96,15 +107,17 @@ impl Move {
             variables,
             ambient_variables,
         };
-        done(file::json(&client.move_file(request).await?), globals).await
+        succeed(file::json(&client.move_file(request).await?), globals).await
     }
 }
 
 impl Remove {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (client, r#ref, variables, ambient_variables) =
-            self.target.reach_to_change(globals).await?;
-        let (path, recursive, missing_ok) = (remote(&self.path), self.recursive, self.force);
+        let WakingCall { client, r#ref, variables, ambient_variables } =
+            self.target.reach_to_wake(globals).await?;
+        let path = workspace_path(&self.path);
+        let recursive = self.recursive;
+        let missing_ok = self.force;
         let request = v1::RemoveFileRequest {
             r#ref,
             path,
@@ -114,6 +127,6 @@ impl Remove {
             ambient_variables,
         };
         client.remove_file(request).await?;
-        done(json!({ "path": self.path.to_string_lossy() }), globals).await
+        succeed(json!({ "path": self.path.to_string_lossy() }), globals).await
     }
 }

@@ -6,18 +6,18 @@ use agentd_client::{Replies, v1};
 use clap::value_parser;
 use serde_json::{Value, json};
 
-use super::{Target, remote};
 use crate::{
     CliError, Globals,
+    commands::{paths::workspace_path, session_arg::SessionArg},
     exit::BROKEN_PIPE,
-    output::{file, present, text},
-    stdio::{self, Piece, Reader},
+    output::{file, non_empty, text},
+    stdio::{self, StdoutState},
 };
 
 #[derive(Debug, clap::Args)]
 pub struct List {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// The directory
     #[arg(default_value = ".")]
     path: PathBuf,
@@ -31,13 +31,13 @@ pub struct List {
     #[arg(long)]
     skip_ignored: bool,
     #[command(flatten)]
-    limit: Limit,
+    limit: LimitFlag,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Stat {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// The path in the workspace
     path: PathBuf,
     /// Describe what a link leads to
@@ -48,7 +48,7 @@ pub struct Stat {
 #[derive(Debug, clap::Args)]
 pub struct Glob {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// Such as '**/*.rs'
     pattern: String,
     /// The directory to search
@@ -58,13 +58,13 @@ pub struct Glob {
     #[arg(long)]
     include_ignored: bool,
     #[command(flatten)]
-    limit: Limit,
+    limit: LimitFlag,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Grep {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// A regular expression, as ripgrep takes it
     pattern: String,
     /// The file or directory to search
@@ -86,11 +86,11 @@ pub struct Grep {
     #[arg(long)]
     include_ignored: bool,
     #[command(flatten)]
-    limit: Limit,
+    limit: LimitFlag,
 }
 
 #[derive(Debug, clap::Args)]
-struct Limit {
+struct LimitFlag {
     /// Stop after this many results [default: 10000]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     limit: Option<u32>,
@@ -98,26 +98,29 @@ struct Limit {
 
 impl List {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (client, r#ref) = self.target.reach(globals).await?;
-        let (path, limit) = (remote(&self.path), self.limit.limit.unwrap_or(0));
+        let (client, r#ref) = self.target.client(globals).await?;
+        let path = workspace_path(&self.path);
+        let limit = self.limit.limit.unwrap_or(0);
         let Self { depth, skip_ignored, .. } = self;
         let request = v1::ListFilesRequest { r#ref, path, depth, limit, skip_ignored };
         let text = if self.long { file::long } else { file::short };
-        let results = Results { field: "entries", text, json: file::json };
-        let open = |it: v1::ListFilesResponse| (it.checkpoint, it.entries, it.truncated);
-        results.print(client.list_files(request).await?, open, globals).await
+        let printer = ResultPrinter { field: "entries", text, json: file::json };
+        let split =
+            |reply: v1::ListFilesResponse| (reply.checkpoint, reply.entries, reply.truncated);
+        printer.print(client.list_files(request).await?, split, globals).await
     }
 }
 
 impl Stat {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (client, r#ref) = self.target.reach(globals).await?;
-        let request = v1::StatFileRequest { r#ref, path: remote(&self.path), follow: self.follow };
+        let (client, r#ref) = self.target.client(globals).await?;
+        let request =
+            v1::StatFileRequest { r#ref, path: workspace_path(&self.path), follow: self.follow };
         let reply = client.stat_file(request).await?;
         let found = reply.file.unwrap_or_default();
         if globals.json {
             let mut value = file::json(&found);
-            value["checkpoint"] = present(&reply.checkpoint).into();
+            value["checkpoint"] = non_empty(&reply.checkpoint).into();
             stdio::print_json(value).await?;
         } else {
             stdio::print(file::long(&found)).await?;
@@ -128,22 +131,24 @@ impl Stat {
 
 impl Glob {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (client, r#ref) = self.target.reach(globals).await?;
-        let (path, limit) = (remote(&self.path), self.limit.limit.unwrap_or(0));
+        let (client, r#ref) = self.target.client(globals).await?;
+        let path = workspace_path(&self.path);
+        let limit = self.limit.limit.unwrap_or(0);
         let Self { pattern, include_ignored, .. } = self;
         let request = v1::GlobFilesRequest { r#ref, path, pattern, include_ignored, limit };
-        let results = Results { field: "entries", text: file::short, json: file::json };
-        let open = |it: v1::GlobFilesResponse| (it.checkpoint, it.entries, it.truncated);
-        results.print(client.glob_files(request).await?, open, globals).await
+        let printer = ResultPrinter { field: "entries", text: file::short, json: file::json };
+        let split =
+            |reply: v1::GlobFilesResponse| (reply.checkpoint, reply.entries, reply.truncated);
+        printer.print(client.glob_files(request).await?, split, globals).await
     }
 }
 
 impl Grep {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (client, r#ref) = self.target.reach(globals).await?;
+        let (client, r#ref) = self.target.client(globals).await?;
         let request = v1::GrepFilesRequest {
             r#ref,
-            path: remote(&self.path),
+            path: workspace_path(&self.path),
             pattern: self.pattern,
             literal: self.fixed_strings,
             ignore_case: self.ignore_case,
@@ -152,45 +157,50 @@ impl Grep {
             context: self.context,
             limit: self.limit.limit.unwrap_or(0),
         };
-        let results = Results { field: "lines", text: file::line_text, json: file::line_json };
-        let open = |it: v1::GrepFilesResponse| (it.checkpoint, it.lines, it.truncated);
-        results.print(client.grep_files(request).await?, open, globals).await
+        let printer =
+            ResultPrinter { field: "lines", text: file::line_text, json: file::line_json };
+        let split = |reply: v1::GrepFilesResponse| (reply.checkpoint, reply.lines, reply.truncated);
+        printer.print(client.grep_files(request).await?, split, globals).await
     }
 }
 
-/// How to print a stream of results: a line each, or one JSON object that is written as they come.
-struct Results<T> {
+/// Prints a stream of results as they arrive: one line each, or together as one JSON object.
+struct ResultPrinter<T> {
     field: &'static str,
     text: fn(&T) -> String,
     json: fn(&T) -> Value,
 }
 
-impl<T> Results<T> {
-    /// `open` gives a reply's checkpoint, its results, and whether more were left out.
+impl<T> ResultPrinter<T> {
+    /// `split` returns a reply's checkpoint, its results, and whether more were left out.
     async fn print<R>(
         &self,
         mut replies: Replies<R>,
-        open: impl Fn(R) -> (String, Vec<T>, bool),
+        split: impl Fn(R) -> (String, Vec<T>, bool),
         globals: &Globals,
     ) -> Result<ExitCode, CliError> {
-        let (mut is_first, mut separator, mut is_truncated) = (true, "", false);
-        while let Some((checkpoint, results, truncated)) = replies.next().await?.map(&open) {
+        let mut is_first = true;
+        let mut separator = "";
+        let mut is_truncated = false;
+        while let Some((checkpoint, results, truncated)) = replies.next().await?.map(&split) {
             let mut text = String::new();
             if globals.json && is_first {
-                let checkpoint = json!(present(&checkpoint));
+                let checkpoint = json!(non_empty(&checkpoint));
                 text = format!(r#"{{"checkpoint":{checkpoint},"{}":["#, self.field);
             }
             for result in &results {
-                text += &match globals.json {
-                    true => format!("{separator}{}", text::json(&(self.json)(result))),
-                    false => (self.text)(result) + "\n",
+                text += &if globals.json {
+                    format!("{separator}{}", text::json_string(&(self.json)(result)))
+                } else {
+                    (self.text)(result) + "\n"
                 };
                 separator = ",";
             }
-            if stdio::write(vec![Piece::Stdout(text.into())]).await? == Reader::Gone {
+            if stdio::write_stdout(text).await? == StdoutState::Closed {
                 return Ok(BROKEN_PIPE.into());
             }
-            (is_first, is_truncated) = (false, truncated);
+            is_first = false;
+            is_truncated = truncated;
         }
         if globals.json {
             stdio::print(format!(r#"],"truncated":{is_truncated}}}"#)).await?;

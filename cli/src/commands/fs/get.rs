@@ -1,7 +1,7 @@
 //! `fs get`: downloads a file or a directory.
 
 use std::{
-    io::{self, IsTerminal, Read},
+    io::{self, Read},
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -15,24 +15,27 @@ use tokio::{sync::mpsc, task::spawn_blocking};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::{
-    Target, cat, done,
+    cat,
     local_write::{write_directory, write_file},
-    remote,
 };
 use crate::{
     CliError, Globals,
+    commands::{
+        paths::workspace_path,
+        print::{check_stdout_takes_archive, print_archive, succeed},
+        session_arg::SessionArg,
+    },
     ctrl_c::CtrlC,
-    exit::{BROKEN_PIPE, INTERRUPTED},
-    output::present,
-    stdio::{self, Piece, Reader},
+    exit::INTERRUPTED,
+    output::non_empty,
 };
 
-const PIECES_AHEAD: usize = 4;
+const QUEUED_CHUNKS: usize = 4;
 
 #[derive(Debug, clap::Args)]
 pub struct Get {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// A file or a directory in the workspace
     path: PathBuf,
     /// Where to put it, or - for stdout, where a directory is a tar [default: its name]
@@ -45,22 +48,27 @@ pub struct Get {
 impl Get {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let name = self.path.file_name().map(PathBuf::from);
-        let mut local = (self.local.or_else(|| Some(Path::new(".").join(name.as_ref()?))))
-            .ok_or_else(|| CliError::invalid("it has no name", "Give LOCAL too."))?;
+        let mut local = match (self.local, &name) {
+            (Some(local), _) => local,
+            (None, Some(name)) => Path::new(".").join(name),
+            (None, None) => return Err(CliError::invalid("it has no name", "Give LOCAL too.")),
+        };
         let is_stdout = local == Path::new("-");
         if is_stdout && globals.json {
             let fix = "Drop --json, or name a file.";
             return Err(CliError::invalid("stdout cannot carry both a file and JSON", fix));
         }
-        let ((client, r#ref), path) = (self.target.reach(globals).await?, remote(&self.path));
+        let (client, r#ref) = self.target.client(globals).await?;
+        let path = workspace_path(&self.path);
         let stat = v1::StatFileRequest { r#ref: r#ref.clone(), path: path.clone(), follow: true };
         let v1::StatFileResponse { checkpoint, file } = client.stat_file(stat).await?;
-        let found = file.unwrap_or_default();
-        let saved = if found.kind() == v1::FileKind::Directory {
+        let info = file.unwrap_or_default();
+        let saved = if info.kind() == v1::FileKind::Directory {
             let request = v1::DownloadTreeRequest { r#ref, path, skip_ignored: self.skip_ignored };
             let replies = client.download_tree(request).await?;
             if is_stdout {
-                return print_archive(replies).await;
+                check_stdout_takes_archive("Pipe or redirect stdout, or name a directory.")?;
+                return print_archive(replies, |reply| reply.data).await;
             }
             save(replies, |reply| reply.data, local, |path, tar| write_directory(path, tar)).await?
         } else {
@@ -69,57 +77,48 @@ impl Get {
                 return cat::print(&client, request).await;
             }
             let is_directory = local.as_os_str().as_encoded_bytes().ends_with(b"/")
-                || tokio::fs::metadata(&local).await.is_ok_and(|it| it.is_dir());
-            local.extend(name.filter(|_| is_directory));
+                || tokio::fs::metadata(&local).await.is_ok_and(|metadata| metadata.is_dir());
+            if is_directory && let Some(name) = name {
+                local.push(name);
+            }
             let write =
-                move |path: &_, contents: &mut dyn Read| write_file(path, found.mode, contents);
+                move |path: &_, contents: &mut dyn Read| write_file(path, info.mode, contents);
             save(client.read_file(request).await?, |reply| reply.data, local, write).await?
         };
         let Some(UnpackTotals { files, bytes }) = saved else { return Ok(INTERRUPTED.into()) };
-        let checkpoint = present(&checkpoint);
-        done(json!({ "checkpoint": checkpoint, "files": files, "bytes": bytes }), globals).await
+        let checkpoint = non_empty(&checkpoint);
+        succeed(json!({ "checkpoint": checkpoint, "files": files, "bytes": bytes }), globals).await
     }
 }
 
-async fn print_archive(
-    mut replies: Replies<v1::DownloadTreeResponse>,
-) -> Result<ExitCode, CliError> {
-    if io::stdout().is_terminal() {
-        let fix = "Pipe or redirect stdout, or name a directory.";
-        return Err(CliError::invalid("an archive cannot be written to a terminal", fix));
-    }
-    while let Some(reply) = replies.next().await? {
-        if stdio::write(vec![Piece::Stdout(reply.data)]).await? == Reader::Gone {
-            return Ok(BROKEN_PIPE.into());
-        }
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-/// Has `write` read the replies on a thread. It always gets to clean up, after Ctrl-C too, which
-/// gives None.
+/// Runs `write` on a thread, with the replies' data as its input. Returns `None` after Ctrl-C. Even
+/// then it waits for `write`, so that a partial file is removed.
 async fn save<R>(
     mut replies: Replies<R>,
     data: fn(R) -> Bytes,
     path: PathBuf,
     write: impl FnOnce(&Path, &mut dyn Read) -> io::Result<UnpackTotals> + Send + 'static,
 ) -> Result<Option<UnpackTotals>, CliError> {
-    let (mut ctrl_c, action) = (CtrlC::listen()?, format!("write {}", path.display()));
-    let (sender, mut pieces) = mpsc::channel::<io::Result<Bytes>>(PIECES_AHEAD);
-    let pieces = stream::poll_fn(move |context| pieces.poll_recv(context));
-    let mut contents = SyncIoBridge::new(StreamReader::new(pieces));
+    let mut ctrl_c = CtrlC::listen()?;
+    let action = format!("write {}", path.display());
+    let (sender, mut chunks) = mpsc::channel::<io::Result<Bytes>>(QUEUED_CHUNKS);
+    let chunks = stream::poll_fn(move |context| chunks.poll_recv(context));
+    let mut contents = SyncIoBridge::new(StreamReader::new(chunks));
     let writer = spawn_blocking(move || write(&path, &mut contents));
-    let feed = async {
+    let download = async {
         while let Some(reply) = replies.next().await?
             && sender.send(Ok(data(reply))).await.is_ok()
         {}
         Ok::<_, CliError>(())
     };
-    let fed = ctrl_c.or(feed).await;
-    if !matches!(fed, Some(Ok(()))) {
+    let downloaded = ctrl_c.unless_pressed(download).await;
+    if !matches!(downloaded, Some(Ok(()))) {
         sender.send(Err(io::ErrorKind::UnexpectedEof.into())).await.ok();
     }
     drop(sender);
     let written = writer.await.unwrap_or_else(|panic| Err(panic.into()));
-    fed.transpose()?.map(|()| written.map_err(|cause| CliError::system(&action, cause))).transpose()
+    if downloaded.transpose()?.is_none() {
+        return Ok(None);
+    }
+    written.map(Some).map_err(|cause| CliError::system(&action, cause))
 }

@@ -7,16 +7,15 @@ use std::{
 };
 
 use agentd_client::v1;
+use agentd_gateway::{Daemon, Locality};
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
-use super::remote;
 use crate::{
     CliError, Globals,
-    commands::values,
+    commands::{paths::workspace_path, values},
     output::{git, text},
-    route::{Daemon, Locality},
-    stdio::{self, Piece, Reader},
+    stdio::{self, StdoutState},
 };
 
 const TOKEN_VARIABLE: &str = "AGENTD_GIT_TOKEN";
@@ -28,7 +27,7 @@ pub enum Git {
     /// Print a repository's changes as a patch
     Diff(Diff),
     /// Clone a git repository into the workspace
-    Clone(Cloning),
+    Clone(CloneRepository),
 }
 
 impl Git {
@@ -71,7 +70,8 @@ impl Status {
         let (daemon, session) = reach(globals, &self.reference, self.no_wake).await?;
         let r#ref = session.r#ref.clone();
         let (variables, ambient_variables) = daemon.wake_variables(&session);
-        let (directory, no_wake) = (remote(&self.dir.unwrap_or_default()), self.no_wake);
+        let directory = workspace_path(&self.dir.unwrap_or_default());
+        let no_wake = self.no_wake;
         let request =
             v1::GitStatusRequest { r#ref, directory, no_wake, variables, ambient_variables };
         let status = daemon.client.git_status(request).await?;
@@ -99,7 +99,7 @@ pub struct Diff {
 }
 
 impl Diff {
-    /// Prints the patch as it comes, in JSON too. Only a pipe or a file gets its bytes as they are.
+    /// Prints the patch as it arrives, even as JSON. On a terminal it is escaped.
     async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let Status { reference, dir, no_wake } = self.repository;
         let (daemon, session) = reach(globals, &reference, no_wake).await?;
@@ -107,38 +107,38 @@ impl Diff {
         let (variables, ambient_variables) = daemon.wake_variables(&session);
         let request = v1::GitDiffRequest {
             r#ref,
-            directory: remote(&dir.unwrap_or_default()),
+            directory: workspace_path(&dir.unwrap_or_default()),
             staged: self.staged,
             revision: self.revision.unwrap_or_default(),
-            paths: self.paths.iter().map(|path| remote(path)).collect(),
+            paths: self.paths.iter().map(|path| workspace_path(path)).collect(),
             no_wake,
             variables,
             ambient_variables,
         };
         let mut replies = daemon.client.git_diff(request).await?;
-        let (mut opening, mut characters) = (r#"{"patch":""#, text::Characters::default());
-        let mut decode =
-            |data: &[u8]| String::from_utf8_lossy(&characters.whole(data)).into_owned();
+        let mut json_prefix = r#"{"patch":""#;
+        let mut buffer = text::Utf8Buffer::default();
+        let mut decode = |data: &[u8]| String::from_utf8_lossy(&buffer.push(data)).into_owned();
         let is_terminal = io::stdout().is_terminal();
         while let Some(v1::GitDiffResponse { data }) = replies.next().await? {
-            let piece = if globals.json {
-                let quoted = text::json(&json!(decode(&data)));
-                [std::mem::take(&mut opening), &quoted[1..quoted.len() - 1]].concat().into()
+            let chunk = if globals.json {
+                let quoted = text::json_string(&json!(decode(&data)));
+                [std::mem::take(&mut json_prefix), &quoted[1..quoted.len() - 1]].concat().into()
             } else if is_terminal {
-                text::lines(&decode(&data)).into()
+                text::escape_lines(&decode(&data)).into()
             } else {
                 data
             };
-            if stdio::write(vec![Piece::Stdout(piece)]).await? == Reader::Gone {
+            if stdio::write_stdout(chunk).await? == StdoutState::Closed {
                 return Ok(());
             }
         }
-        if globals.json { stdio::print(format!("{opening}\"}}")).await } else { Ok(()) }
+        if globals.json { stdio::print(format!("{json_prefix}\"}}")).await } else { Ok(()) }
     }
 }
 
 #[derive(Debug, clap::Args)]
-pub struct Cloning {
+pub struct CloneRepository {
     /// The session's reference
     #[arg(value_name = "REF")]
     reference: String,
@@ -161,20 +161,24 @@ pub struct Cloning {
     token_env: Option<String>,
 }
 
-impl Cloning {
+impl CloneRepository {
     async fn run(self, globals: &Globals) -> Result<(), CliError> {
-        // The message leaves the name out, in case it is the token itself.
+        // The message leaves out the variable's name, in case the user gave the token itself by
+        // mistake.
         let unset = |_| CliError::invalid("the variable of --token-env is not set", "Export it.");
-        let named = self.token_env.map(env::var).transpose().map_err(unset)?;
+        let named_token = self.token_env.map(env::var).transpose().map_err(unset)?;
         let (daemon, session) = Daemon::reach_to_wake(globals, &self.reference).await?;
         let r#ref = session.r#ref.clone();
         let (variables, ambient_variables) = daemon.wake_variables(&session);
-        let is_near = !matches!(daemon.locality, Locality::Remote);
-        let token = named.or_else(|| env::var(TOKEN_VARIABLE).ok().filter(|_| is_near));
+        let is_local = !matches!(daemon.locality, Locality::Remote);
+        let mut token = named_token;
+        if token.is_none() && is_local {
+            token = env::var(TOKEN_VARIABLE).ok();
+        }
         let request = v1::GitCloneRequest {
             r#ref,
             repository: self.repository,
-            directory: remote(&self.dir.unwrap_or_default()),
+            directory: workspace_path(&self.dir.unwrap_or_default()),
             branch: self.branch.unwrap_or_default(),
             depth: self.depth.unwrap_or_default(),
             token: token.unwrap_or_default(),
@@ -187,7 +191,7 @@ impl Cloning {
         if globals.json {
             stdio::print_json(json!({ "directory": directory })).await
         } else {
-            stdio::print(text::one_line(&directory)).await
+            stdio::print(text::escape_line(&directory)).await
         }
     }
 }

@@ -1,6 +1,7 @@
 //! `fs put`: uploads a file, stdin, a directory or an archive.
 
 use std::{
+    fs::Metadata,
     io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
@@ -13,18 +14,28 @@ use serde_json::json;
 use tokio::{fs::File, io::AsyncRead};
 use tokio_util::io::StreamReader;
 
-use super::{Target, done, local_read::read_directory, remote};
-use crate::{CliError, Globals, output::file, stdio};
+use super::local_read::read_directory;
+use crate::{
+    CliError, Globals,
+    commands::{
+        paths::workspace_path,
+        print::succeed,
+        session_arg::{SessionArg, WakingCall},
+    },
+    output::file,
+    stdio,
+};
 
 #[derive(Debug, clap::Args)]
 pub struct Put {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// A file, a directory, or - for stdin
     local: PathBuf,
     /// Its path in the workspace [default: its name]
     path: Option<PathBuf>,
-    /// The file's permissions, in octal [default: those that it has there, or else here]
+    /// The file's permissions, in octal [default: those of the file that it replaces, or else
+    /// LOCAL's]
     #[arg(long, value_parser = |text: &str| u32::from_str_radix(text, 8), conflicts_with = "tar")]
     mode: Option<u32>,
     /// Unpack LOCAL, an uncompressed tar, into PATH [default: the workspace]
@@ -43,33 +54,33 @@ impl Put {
             (None, Some(name)) => name.into(),
             (None, None) => return Err(CliError::invalid("it has no name", "Give PATH too.")),
         };
-        let (contents, found): (Box<dyn AsyncRead + Unpin>, _) = if is_stdin {
+        let (contents, metadata): (Box<dyn AsyncRead + Unpin>, _) = if is_stdin {
             (Box::new(stdin()), None)
         } else {
             let file = File::open(&self.local).await.map_err(unreadable)?;
-            let found = file.metadata().await.map_err(unreadable)?;
-            (Box::new(file), Some(found))
+            let metadata = file.metadata().await.map_err(unreadable)?;
+            (Box::new(file), Some(metadata))
         };
-        let is_tree = found.as_ref().is_some_and(|found| found.is_dir());
+        let is_tree = metadata.as_ref().is_some_and(|metadata| metadata.is_dir());
         if is_tree && (self.tar || self.mode.is_some()) {
             return Err(CliError::invalid(
                 "--tar and --mode are not for a directory",
                 "Drop them.",
             ));
         }
-        let (client, r#ref, variables, ambient_variables) =
-            self.target.reach_to_change(globals).await?;
+        let WakingCall { client, r#ref, variables, ambient_variables } =
+            self.target.reach_to_wake(globals).await?;
         if is_tree || self.tar {
             let tar = if is_tree { Box::new(read_directory(self.local.clone())) } else { contents };
             let request = v1::UploadTreeRequest {
                 r#ref,
-                path: remote(&path),
+                path: workspace_path(&path),
                 variables,
                 ambient_variables,
                 ..Default::default()
             };
             let reply = client.upload_tree(request, tar).await?;
-            return done(json!({ "files": reply.files, "bytes": reply.bytes }), globals).await;
+            return succeed(json!({ "files": reply.files, "bytes": reply.bytes }), globals).await;
         }
         if let Some(name) = name.filter(|_| self.path.is_some())
             && is_directory(&client, &r#ref, &path).await
@@ -78,28 +89,36 @@ impl Put {
         }
         let request = v1::WriteFileRequest {
             r#ref,
-            path: remote(&path),
+            path: workspace_path(&path),
             mode: self.mode,
-            default_mode: found.filter(|it| it.is_file()).map(|it| it.permissions().mode() & 0o777),
+            default_mode: metadata
+                .filter(Metadata::is_file)
+                .map(|file| file.permissions().mode() & 0o777),
             variables,
             ambient_variables,
             ..Default::default()
         };
-        done(file::json(&client.write_file(request, contents).await?), globals).await
+        succeed(file::json(&client.write_file(request, contents).await?), globals).await
     }
 }
 
+/// Whether `path` ends with a slash, or is a directory in the workspace.
 async fn is_directory(client: &Client, reference: &str, path: &Path) -> bool {
-    let request = v1::StatFileRequest { r#ref: reference.into(), path: remote(path), follow: true };
-    request.path.ends_with(b"/")
-        || (client.stat_file(request).await.ok().and_then(|reply| reply.file))
-            .is_some_and(|found| found.kind() == v1::FileKind::Directory)
+    let request =
+        v1::StatFileRequest { r#ref: reference.into(), path: workspace_path(path), follow: true };
+    if request.path.ends_with(b"/") {
+        return true;
+    }
+    match client.stat_file(request).await {
+        Ok(v1::StatFileResponse { file: Some(file), .. }) => file.kind() == v1::FileKind::Directory,
+        _ => false,
+    }
 }
 
 fn stdin() -> impl AsyncRead + Unpin {
-    let pieces = stream::unfold((), |()| async {
-        let piece = stdio::read().await.map_err(|refusal| io::Error::other(refusal.to_string()));
-        Some((piece.transpose()?, ()))
+    let chunks = stream::unfold((), |()| async {
+        let chunk = stdio::read().await.map_err(|error| io::Error::other(error.to_string()));
+        Some((chunk.transpose()?, ()))
     });
-    StreamReader::new(pieces.boxed())
+    StreamReader::new(chunks.boxed())
 }

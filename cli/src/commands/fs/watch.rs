@@ -5,21 +5,21 @@ use std::{path::PathBuf, process::ExitCode};
 use agentd_client::v1::{FileEvent, WatchFilesRequest};
 use serde_json::json;
 
-use super::{Target, remote};
 use crate::{
     CliError, Globals,
+    commands::{paths::workspace_path, session_arg::SessionArg},
     exit::BROKEN_PIPE,
     output::{
         file::{event_json, event_text},
         text,
     },
-    stdio::{self, Piece, Reader},
+    stdio::{self, StdoutState},
 };
 
 #[derive(Debug, clap::Args)]
 pub struct Watch {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// The directory
     #[arg(default_value = ".")]
     path: PathBuf,
@@ -33,22 +33,27 @@ pub struct Watch {
 
 impl Watch {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (client, r#ref) = self.target.reach(globals).await?;
-        let (path, depth) = (remote(&self.path), self.depth.unwrap_or(0));
+        let (client, r#ref) = self.target.client(globals).await?;
+        let path = workspace_path(&self.path);
+        let depth = self.depth.unwrap_or(0);
         let request =
             WatchFilesRequest { r#ref, path, depth, include_ignored: self.include_ignored };
         let mut replies = client.watch_files(request).await?;
-        match globals.json {
-            true => stdio::print_json(json!({ "kind": "ready" })).await?,
-            false => stdio::notice("watching").await?,
+        if globals.json {
+            stdio::print_json(json!({ "kind": "ready" })).await?
+        } else {
+            stdio::notice("watching").await?
         }
-        let line = |event: &FileEvent| match globals.json {
-            true => text::json(&event_json(event)) + "\n",
-            false => event_text(event) + "\n",
+        let line = |event: &FileEvent| {
+            if globals.json {
+                text::json_string(&event_json(event)) + "\n"
+            } else {
+                event_text(event) + "\n"
+            }
         };
         while let Some(reply) = replies.next().await? {
             let lines: String = reply.events.iter().map(line).collect();
-            if stdio::write(vec![Piece::Stdout(lines.into())]).await? == Reader::Gone {
+            if stdio::write_stdout(lines).await? == StdoutState::Closed {
                 return Ok(BROKEN_PIPE.into());
             }
         }

@@ -1,4 +1,4 @@
-//! The flags that give `run` a named agent.
+//! The flags that give `run` an agent definition.
 
 use std::path::{Path, PathBuf};
 
@@ -23,27 +23,37 @@ pub struct DefinitionFlags {
 }
 
 impl DefinitionFlags {
-    /// The flag that was given.
+    /// Returns the name of the flag that was given, if any.
     pub fn given(&self) -> Option<&'static str> {
-        let prompt = self.prompt.as_ref().and(Some("--prompt"));
-        prompt.or(self.file.as_ref().and(Some("--file"))).or(self.name.as_ref().and(Some("--name")))
+        if self.prompt.is_some() {
+            Some("--prompt")
+        } else if self.file.is_some() {
+            Some("--file")
+        } else if self.name.is_some() {
+            Some("--name")
+        } else {
+            None
+        }
     }
 
     pub fn definition(&self) -> Result<Option<Definition>, CliError> {
         if let Some(file) = &self.file {
-            let (name, text) = (name_of(file), text_file::read(file)?);
+            let name = agent_name(file);
+            let text = text_file::read(file)?;
             return Ok(Some(Definition::LocalAgent(LocalAgent { name, text, by_name: false })));
         }
         if let Some(name) = &self.name {
-            let local = local_agents::find(name)?.map(Definition::LocalAgent);
-            return Ok(local.or_else(|| Some(Definition::AgentName(name.clone()))));
+            return Ok(Some(match local_agents::find(name)? {
+                Some(agent) => Definition::LocalAgent(agent),
+                None => Definition::AgentName(name.clone()),
+            }));
         }
         Ok(self.prompt.clone().map(Definition::Prompt))
     }
 }
 
-/// The NAME of `NAME/agent.md` or `NAME.md`.
-fn name_of(file: &Path) -> String {
+/// Returns the NAME in `NAME/agent.md` or `NAME.md`.
+fn agent_name(file: &Path) -> String {
     let directory = file.parent().and_then(Path::file_name).filter(|_| file.ends_with("agent.md"));
     directory.or(file.file_stem()).unwrap_or_default().to_string_lossy().into_owned()
 }

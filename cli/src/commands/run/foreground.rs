@@ -1,4 +1,4 @@
-//! Joins this process's stdin, stdout, stderr, Ctrl-C and exit status to a session's agent.
+//! Connects this process's stdin, stdout, stderr, Ctrl-C and exit status to a session's agent.
 
 use std::{process::ExitCode, time::Duration};
 
@@ -6,6 +6,7 @@ use agentd_client::{
     Client, Error, Input,
     v1::{AttachRequest, CreateSessionRequest, Mode, Session, State},
 };
+use agentd_gateway::{Daemon, Events};
 use nix::sys::signal::Signal::SIGINT;
 use tokio::{sync::Notify, time::sleep};
 
@@ -13,58 +14,66 @@ use crate::{
     CliError,
     ctrl_c::CtrlC,
     exit::{self, BROKEN_PIPE},
-    output::transcript::Transcript,
-    route::{Daemon, Events},
-    stdio::{self, Reader},
-    terminal::{self, AgentTerminal, Ending},
+    output::agent_output::AgentOutput,
+    stdio::{self, StdoutState},
+    terminal::{self, AgentTerminal, RelayEnd},
 };
 
-/// How long an agent that takes no more input is given to turn out to have ended.
-const ENDING_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long to wait, after an agent has refused input, before checking whether it has exited.
+const EXIT_GRACE_PERIOD: Duration = Duration::from_secs(1);
 
-pub struct Foreground<'a> {
+/// An agent that this process stands in for.
+pub struct ForegroundAgent<'a> {
     pub daemon: &'a Daemon,
     pub session: &'a Session,
     pub request: &'a CreateSessionRequest,
 }
 
-impl Foreground<'_> {
-    /// Passes input and output until the agent ends, even if stdin is still open then.
+impl ForegroundAgent<'_> {
+    /// Relays input and output until the agent exits, even if stdin is still open then.
     pub async fn relay(&self) -> Result<ExitCode, CliError> {
-        let task_retired = Notify::new();
+        let task_done = Notify::new();
         let takes_input = self.request.open_input || self.session.mode() == Mode::Rpc;
         tokio::select! {
-            ending = self.relay_output(&task_retired) => ending,
-            Err(refusal) = self.relay_input(&task_retired), if takes_input => Err(refusal),
+            status = self.relay_output(&task_done) => status,
+            Err(error) = self.relay_input(&task_done), if takes_input => Err(error),
         }
     }
 
-    /// Joins the agent's terminal until the agent ends or the user leaves.
-    pub async fn on_terminal(&self) -> Result<ExitCode, CliError> {
+    /// Connects to the agent's terminal until the agent exits or the user detaches.
+    pub async fn relay_terminal(&self) -> Result<ExitCode, CliError> {
         let mut remote =
             AgentTerminal::new(&self.daemon.client, &self.session.r#ref, self.attach());
         match terminal::relay(&mut remote, self.input()?, None).await? {
-            Ending::Ended => remote.transcript.exit_code().map(exit::like),
-            Ending::Left(status) => remote.say_how_to_join().await.map(|()| status),
+            RelayEnd::Ended => remote.exit_code().map(exit::from_status),
+            RelayEnd::Detached(status) => remote.print_attach_hint().await.map(|()| status),
         }
     }
 
-    /// Ctrl-C signals the agent, and then stops the session.
+    /// The first press of Ctrl-C signals the agent, and the second stops the session.
     pub async fn forward_ctrl_c(
         &self,
         ctrl_c: CtrlC,
         pressed_already: bool,
     ) -> Result<ExitCode, CliError> {
         let reference = &self.session.r#ref;
-        let signal = async { self.holder().await.signal_session(reference, SIGINT as i32).await };
+        let signal =
+            async { self.current_client().await.signal_session(reference, SIGINT as i32).await };
         let stop = async {
-            Ok(self.holder().await.stop_session(reference).await?.exit_code.map(exit::like))
+            Ok(self
+                .current_client()
+                .await
+                .stop_session(reference)
+                .await?
+                .exit_code
+                .map(exit::from_status))
         };
         ctrl_c.escalate(pressed_already, signal, stop).await
     }
 
-    /// Unlike the client that takes input, this one starts no container.
-    async fn holder(&self) -> Client {
+    /// Returns a client of the daemon that holds the session. Unlike the client that sends input,
+    /// it never starts a container.
+    async fn current_client(&self) -> Client {
         self.daemon.holder(&self.session.r#ref).await.client
     }
 
@@ -79,51 +88,63 @@ impl Foreground<'_> {
         Ok(self.daemon.client.input(&self.session.r#ref)?.with_variables(variables, ambient))
     }
 
-    async fn relay_output(&self, task_retired: &Notify) -> Result<ExitCode, CliError> {
+    async fn relay_output(&self, task_done: &Notify) -> Result<ExitCode, CliError> {
         let mut attachment = self.attach();
-        let mut transcript = Transcript::default();
+        let mut agent_output = AgentOutput::default();
         while let Some(events) = attachment.next().await? {
-            if stdio::write(transcript.take(events)).await? == Reader::Gone {
+            if stdio::write(agent_output.push(events)).await? == StdoutState::Closed {
                 return Ok(BROKEN_PIPE.into());
             }
-            if transcript.first_message_retired() {
-                task_retired.notify_one();
+            if agent_output.has_first_turn_ended() {
+                task_done.notify_one();
             }
         }
-        transcript.exit_code().map(exit::like)
+        agent_output.exit_code().map(exit::from_status)
     }
 
-    async fn relay_input(&self, task_retired: &Notify) -> Result<(), CliError> {
+    async fn relay_input(&self, task_done: &Notify) -> Result<(), CliError> {
         let mut input = self.input()?;
         loop {
             match stdio::read().await {
                 Ok(Some(data)) => {
                     if let Err(error) = input.write(data).await {
-                        return self.input_refused(error.into()).await;
+                        return self.handle_input_error(error.into()).await;
                     }
                 }
                 Ok(None) => break,
-                // `nohup` leaves such a stdin. The agent must still see its input end.
-                Err(refusal) => break stdio::notice(refusal).await?,
+                // `nohup` leaves a stdin that cannot be read. The agent must still see its input
+                // end.
+                Err(error) => {
+                    stdio::notice(error).await?;
+                    break;
+                }
             }
         }
         if self.request.task.is_some() {
-            // An agent quits at the end of its input, and would leave the task undone.
-            task_retired.notified().await;
+            // An agent exits at the end of its input, so closing that early would leave the task
+            // undone.
+            task_done.notified().await;
         }
         match input.close().await {
             Ok(()) => Ok(()),
-            Err(error) => self.input_refused(error.into()).await,
+            Err(error) => self.handle_input_error(error.into()).await,
         }
     }
 
-    /// Input that an ended agent did not take is no failure. Input that could not wake it is.
-    async fn input_refused(&self, refusal: CliError) -> Result<(), CliError> {
-        sleep(ENDING_TIMEOUT).await;
-        match self.holder().await.get_session(&self.session.r#ref).await.map(|it| it.state()) {
+    /// Decides what a failure to send input means. It is ignored if the agent has exited, and is an
+    /// error if the input could not wake the session.
+    async fn handle_input_error(&self, error: CliError) -> Result<(), CliError> {
+        sleep(EXIT_GRACE_PERIOD).await;
+        match self
+            .current_client()
+            .await
+            .get_session(&self.session.r#ref)
+            .await
+            .map(|session| session.state())
+        {
             Ok(State::Exited | State::Failed) | Err(_) => Ok(()),
-            Ok(State::Hibernated) => Err(refusal),
-            Ok(_) => stdio::notice(refusal).await,
+            Ok(State::Hibernated) => Err(error),
+            Ok(_) => stdio::notice(error).await,
         }
     }
 }

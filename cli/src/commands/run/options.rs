@@ -46,7 +46,8 @@ pub struct AgentOptions {
 }
 
 impl AgentOptions {
-    /// The options that were given, with files read. A switch has an empty value.
+    /// Returns the options that were given, with their files read. A flag without a value has an
+    /// empty one.
     pub fn by_name(&self) -> Result<BTreeMap<String, String>, CliError> {
         let options = [
             ("provider", self.provider.clone()),
@@ -56,18 +57,20 @@ impl AgentOptions {
             ("exclude-tools", self.exclude_tools.clone()),
             ("no-tools", self.no_tools.then(String::new)),
             ("prime", self.prime.then(String::new)),
-            ("system-prompt", self.replacement()?),
-            ("append-system-prompt", self.additions()?),
+            ("system-prompt", self.replaced_system_prompt()?),
+            ("append-system-prompt", self.appended_system_prompt()?),
         ];
         Ok(options.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect())
     }
 
-    fn replacement(&self) -> Result<Option<String>, CliError> {
-        let file = self.system_prompt_file.as_deref().map(text_file::read);
-        file.or_else(|| self.system_prompt.as_deref().map(text_or_file)).transpose()
+    fn replaced_system_prompt(&self) -> Result<Option<String>, CliError> {
+        match &self.system_prompt_file {
+            Some(file) => text_file::read(file).map(Some),
+            None => self.system_prompt.as_deref().map(text_or_file).transpose(),
+        }
     }
 
-    fn additions(&self) -> Result<Option<String>, CliError> {
+    fn appended_system_prompt(&self) -> Result<Option<String>, CliError> {
         let texts = self.append_system_prompt.iter().map(|value| text_or_file(value));
         let attachments = self.attach.iter().map(|file| attachment(file));
         let parts = texts.chain(attachments).collect::<Result<Vec<_>, _>>()?;
@@ -77,7 +80,7 @@ impl AgentOptions {
 
 fn text_or_file(value: &str) -> Result<String, CliError> {
     let path = Path::new(value);
-    // Not `is_file`, which would miss the pipe of a shell's `<(...)`.
+    // `is_file` would miss the pipe that a shell makes for `<(...)`.
     if path.exists() && !path.is_dir() { text_file::read(path) } else { Ok(value.to_owned()) }
 }
 

@@ -1,4 +1,4 @@
-//! The arguments of `run`, and the request that they amount to.
+//! The arguments of `run`, and the request that is built from them.
 
 use std::{
     ffi::OsString,
@@ -9,27 +9,28 @@ use std::{
 use agentd_client::v1::{
     ApprovalRule, CreateSessionRequest, Mode, create_session_request::Definition,
 };
+use agentd_gateway::variables;
 use bytes::Bytes;
 use clap::builder::NonEmptyStringValueParser;
 
 use super::{
     definition::DefinitionFlags, options::AgentOptions, sandbox::SandboxFlags, task::TaskFlags,
-    unsupported::Unsupported,
+    unsupported::UnsupportedFlags,
 };
 use crate::{
     CliError,
     commands::{
-        api_path,
+        paths::host_path,
         policy::PolicyFlags,
         values::{self, ApproveFlag},
     },
-    terminal, variables,
+    terminal,
 };
 
 #[derive(Debug, clap::Args)]
 pub struct Run {
     #[command(flatten)]
-    pub(super) task: TaskFlags,
+    pub task: TaskFlags,
     /// The workspace [default: the current directory]
     #[arg(short = 'C', long)]
     dir: Option<PathBuf>,
@@ -59,7 +60,7 @@ pub struct Run {
     label: Vec<(String, String)>,
     /// Print the session's reference and leave it running
     #[arg(long)]
-    pub(super) detach: bool,
+    pub detach: bool,
     /// The kind of agent [default: the daemon's, or plain with a COMMAND]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
@@ -76,7 +77,7 @@ pub struct Run {
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     env: Option<String>,
     #[command(flatten)]
-    unsupported: Unsupported,
+    unsupported: UnsupportedFlags,
     #[command(flatten)]
     options: AgentOptions,
     #[command(flatten)]
@@ -84,19 +85,19 @@ pub struct Run {
     #[command(flatten)]
     policy: PolicyFlags,
     #[command(flatten)]
-    pub(super) sandbox: SandboxFlags,
+    pub sandbox: SandboxFlags,
 }
 
 impl Run {
-    /// All of the request that does not depend on the daemon.
+    /// Builds the part of the request that does not depend on the daemon.
     pub(super) fn request(
         &self,
         stdin_is_terminal: bool,
     ) -> Result<CreateSessionRequest, CliError> {
         self.unsupported.check()?;
-        let (managed, task) = self.task.managed_agent_and_task()?;
-        let definition = match managed {
-            Some(agent) => Some(self.managed(agent)?),
+        let (versioned_agent, task) = self.task.versioned_agent_and_task()?;
+        let definition = match versioned_agent {
+            Some(agent) => Some(self.versioned_definition(agent)?),
             None => self.definition.definition()?,
         };
         let mode = self.task.mode(definition.is_some())?;
@@ -109,7 +110,7 @@ impl Run {
             workspace: self.workspace()?,
             cwd: self.cwd.as_ref().map(bytes).unwrap_or_default(),
             open_input: !self.detach && (mode == Mode::Rpc || task.is_none()),
-            terminal: self.task.tty.then(terminal::size),
+            terminal: self.task.tty.then(terminal::window_size),
             task,
             options: self.options.by_name()?,
             policy: Some(self.policy.policy()?),
@@ -135,17 +136,22 @@ impl Run {
                 "--branch needs --repository",
                 "Add --repository, or check the branch out in the workspace.",
             )),
-            (None, None) => api_path(self.dir.as_deref().unwrap_or(Path::new("."))),
+            (None, None) => host_path(self.dir.as_deref().unwrap_or(Path::new("."))),
         }
     }
 
     fn approval_rule(&self) -> ApprovalRule {
-        self.approve.or(self.auto.then_some(ApproveFlag::Auto)).map(Into::into).unwrap_or_default()
+        match self.approve {
+            Some(flag) => flag.into(),
+            None if self.auto => ApprovalRule::Auto,
+            None => ApprovalRule::Unspecified,
+        }
     }
 
-    fn managed(&self, agent: &str) -> Result<Definition, CliError> {
+    /// Selects a versioned agent, and refuses the arguments that its definition decides.
+    fn versioned_definition(&self, agent: &str) -> Result<Definition, CliError> {
         let option = self.options.by_name()?.into_keys().next().map(|name| format!("--{name}"));
-        let others = [
+        let conflicts = [
             option.as_deref(),
             self.definition.given(),
             self.profile.as_ref().and(Some("--profile")),
@@ -153,9 +159,9 @@ impl Run {
             self.repository.as_ref().and(Some("--repository")),
             self.task.command.first().and(Some("a COMMAND")),
         ];
-        match others.into_iter().flatten().next() {
-            Some(other) => Err(CliError::invalid(
-                format!("the managed agent @{agent} cannot be run with {other}"),
+        match conflicts.into_iter().flatten().next() {
+            Some(conflict) => Err(CliError::invalid(
+                format!("the managed agent @{agent} cannot be run with {conflict}"),
                 "Leave that out, or run a definition of your own with --file or --name.",
             )),
             None => Ok(Definition::ManagedAgent(agent.to_owned())),

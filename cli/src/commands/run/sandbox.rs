@@ -18,20 +18,21 @@ pub struct SandboxFlags {
 }
 
 impl SandboxFlags {
-    /// None for the provider `local`.
+    /// Returns the container to run in, or `None` for the sandbox provider `local`.
     pub fn sandbox(&self, request: &CreateSessionRequest) -> Result<Option<Sandbox>, CliError> {
         Ok(choose_sandbox(&self.sandbox_provider, self.preset.as_deref(), request)?)
     }
 }
 
-/// Adds why a path of the policy that exists on this machine may not have been found.
-pub fn explain(refusal: CliError, request: &CreateSessionRequest) -> CliError {
-    let text = refusal.to_string();
-    let mut paths = request.policy.iter().flat_map(|it| it.read.iter().chain(&it.write));
-    match paths.any(|path| text.contains(&*String::from_utf8_lossy(path))) {
-        true => {
-            refusal.with_note("With a container, --read and --write name paths of the image".into())
-        }
-        false => refusal,
+/// Adds a hint to an error that mentions a path of the policy, since that path may exist on this
+/// machine and be missing from the container's image.
+pub fn add_container_note(error: CliError, request: &CreateSessionRequest) -> CliError {
+    let text = error.to_string();
+    let mut paths =
+        request.policy.iter().flat_map(|policy| policy.read.iter().chain(&policy.write));
+    if paths.any(|path| text.contains(&*String::from_utf8_lossy(path))) {
+        error.with_note("With a container, --read and --write name paths of the image".into())
+    } else {
+        error
     }
 }

@@ -9,7 +9,7 @@ use crate::CliError;
 
 #[derive(Debug, clap::Args)]
 pub struct TaskFlags {
-    /// Print the final answer and exit. Beside --mode, only carries the task
+    /// Print the final answer and exit. With --mode, it only gives the task
     #[arg(short, long, value_name = "TASK")]
     print: Option<Option<String>>,
     /// How the agent is driven
@@ -21,8 +21,8 @@ pub struct TaskFlags {
     /// Run COMMAND on a terminal, which Ctrl-] leaves and `session attach` joins
     #[arg(long)]
     pub tty: bool,
-    /// What the agent should do [default: read from stdin]. @SLUG, @SLUG:vN or @SLUG:latest before
-    /// it runs a managed agent
+    /// What the agent should do [default: read from stdin]. Put @SLUG, @SLUG:vN or @SLUG:latest
+    /// before it to run a versioned agent
     #[arg(value_name = "TASK")]
     words: Vec<String>,
     /// A command to run in place of an agent
@@ -39,7 +39,7 @@ enum ModeFlag {
 }
 
 impl TaskFlags {
-    /// Refuses a one-task mode whose task can come neither from an argument nor from stdin.
+    /// Fails if the mode needs a task, and neither an argument nor stdin can supply one.
     pub fn check(&self, mode: Mode, has_task: bool, can_read_stdin: bool) -> Result<(), CliError> {
         let needs_stdin =
             matches!(mode, Mode::Print | Mode::Json) && !has_task && self.command.is_empty();
@@ -69,20 +69,21 @@ impl TaskFlags {
         }
     }
 
-    /// `-p` takes the word after it, so either of the two may be its value.
-    pub fn managed_agent_and_task(&self) -> Result<(Option<&str>, Option<String>), CliError> {
+    /// Separates `@SLUG` from the task. `-p` takes the word that follows it, so either of the two
+    /// may be its value.
+    pub fn versioned_agent_and_task(&self) -> Result<(Option<&str>, Option<String>), CliError> {
         if self.tty && self.command.is_empty() {
             return Err(CliError::invalid(
                 "--tty needs a command",
                 "Name the program after `--`, as in `agentd run --tty -- pi`.",
             ));
         }
-        let flagged = self.print.iter().flatten();
-        let mut words: Vec<_> = flagged.chain(&self.words).map(String::as_str).collect();
+        let print_value = self.print.iter().flatten();
+        let mut words: Vec<_> = print_value.chain(&self.words).map(String::as_str).collect();
         words.iter().copied().try_for_each(check_not_a_file)?;
         let is_agent = |word: &&str| {
             word.strip_prefix('@')
-                .is_some_and(|it| !it.is_empty() && !it.contains(char::is_whitespace))
+                .is_some_and(|slug| !slug.is_empty() && !slug.contains(char::is_whitespace))
         };
         let agent = words.iter().position(is_agent).map(|index| &words.remove(index)[1..]);
         match words[..] {

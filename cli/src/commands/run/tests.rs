@@ -1,4 +1,4 @@
-//! From the command line of `run` to its request.
+//! Tests of the request that `run` builds from its command line.
 
 use std::{ffi::OsString, os::unix::ffi::OsStringExt};
 
@@ -8,17 +8,17 @@ use clap::Parser;
 use super::Run;
 
 #[derive(Parser)]
-struct Line {
+struct CommandLine {
     #[command(flatten)]
     run: Run,
 }
 
 fn request(line: &str, terminal: bool) -> Result<CreateSessionRequest, String> {
-    let line = Line::try_parse_from(["run"].into_iter().chain(line.split(' ')));
+    let line = CommandLine::try_parse_from(["run"].into_iter().chain(line.split(' ')));
     line.map_err(|error| error.to_string())?
         .run
         .request(terminal)
-        .map_err(|refusal| refusal.to_string())
+        .map_err(|error| error.to_string())
 }
 
 #[test]
@@ -40,9 +40,9 @@ fn the_flags_decide_the_mode_the_task_and_stdin() {
         ("-p -- cat", Mode::Print, None, true),
         ("-p --detach -- cat", Mode::Print, None, false),
     ] {
-        let made = request(line, false).unwrap();
-        let made = (made.mode(), made.task.as_deref(), made.open_input);
-        assert_eq!(made, (mode, task, open_input), "{line}");
+        let built = request(line, false).unwrap();
+        let built = (built.mode(), built.task.as_deref(), built.open_input);
+        assert_eq!(built, (mode, task, open_input), "{line}");
     }
 }
 
@@ -81,24 +81,24 @@ fn what_makes_no_sense_is_refused() {
 #[test]
 fn a_key_on_the_command_line_is_refused_and_not_repeated() {
     for line in ["--api-key hunter2", "-p x --api-key=hunter2", "--api-key -hunter2 a b"] {
-        let refusal = request(line, false).unwrap_err();
-        assert!(refusal.contains("--pass-env") && !refusal.contains("hunter2"), "{refusal}");
+        let error = request(line, false).unwrap_err();
+        assert!(error.contains("--pass-env") && !error.contains("hunter2"), "{error}");
     }
 }
 
 #[test]
 fn options_go_by_name_and_paths_are_absolute() {
-    let made = request("-p x --no-tools --model m --read data --network off", false).unwrap();
-    let options: Vec<_> = made.options.iter().map(|(k, v)| (k.as_str(), v.as_str())).collect();
+    let built = request("-p x --no-tools --model m --read data --network off", false).unwrap();
+    let options: Vec<_> = built.options.iter().map(|(k, v)| (k.as_str(), v.as_str())).collect();
     assert_eq!(options, [("model", "m"), ("no-tools", "")]);
-    let policy = made.policy.unwrap();
-    assert_eq!(policy.read, [[&made.workspace[..], b"/data"].concat()]);
+    let policy = built.policy.unwrap();
+    assert_eq!(policy.read, [[&built.workspace[..], b"/data"].concat()]);
     assert_eq!(policy.network(), Network::Off);
 }
 
 #[test]
 fn a_command_keeps_bytes_that_are_not_utf8() {
     let line = [&b"run"[..], b"-p", b"--", b"\xff"].map(|arg| OsString::from_vec(arg.into()));
-    let made = Line::try_parse_from(line).unwrap().run.request(true).unwrap();
-    assert_eq!(made.command, [&b"\xff"[..]]);
+    let built = CommandLine::try_parse_from(line).unwrap().run.request(true).unwrap();
+    assert_eq!(built.command, [&b"\xff"[..]]);
 }

@@ -1,12 +1,14 @@
-//! The agent's own arguments that `run` does not pass on, each with what to do instead.
+//! The flags of agents that `run` does not support. Each is refused with advice on what to do
+//! instead.
 
 use std::{ffi::OsString, path::Path};
 
 use crate::CliError;
 
-/// Each takes whatever follows it, so that no usage error comes first and repeats a key.
+// Each flag accepts any value. Otherwise clap would report a usage error first, and that error
+// would repeat an API key.
 #[derive(Debug, clap::Args)]
-pub struct Unsupported {
+pub struct UnsupportedFlags {
     #[arg(long, hide = true, num_args = 0..=1, allow_hyphen_values = true)]
     api_key: Option<Vec<OsString>>,
     #[arg(short, long, hide = true, num_args = 0..=1)]
@@ -21,7 +23,7 @@ pub struct Unsupported {
     resume: Option<Vec<OsString>>,
 }
 
-impl Unsupported {
+impl UnsupportedFlags {
     pub fn check(&self) -> Result<(), CliError> {
         const SEND: &str = "Find the session with `agentd session list`, and go on with \
                             `agentd session send REF MESSAGE`.";
@@ -53,7 +55,8 @@ impl Unsupported {
     }
 }
 
-/// Refuses `@FILE`. A slug has no dot or slash, and a sentence that starts with `@` is a task.
+/// Refuses `@FILE`. An agent's slug has no dot or slash, and a sentence that starts with `@` is a
+/// task.
 pub fn check_not_a_file(word: &str) -> Result<(), CliError> {
     let Some(name) = word.strip_prefix('@') else { return Ok(()) };
     let looks_like_a_path = name.contains(['.', '/']) && !name.contains(char::is_whitespace);

@@ -1,30 +1,30 @@
-//! `session attach`: replays a session's output or events and follows them, or joins its terminal.
+//! `session attach`: replays and follows a session's output or events, or connects to its terminal.
 
 use std::process::ExitCode;
 
 use agentd_client::v1::{AttachRequest, Event, Session, TerminalSize, event::Kind};
+use agentd_gateway::Daemon;
 
-use super::Target;
 use crate::{
     CliError, Globals,
+    commands::session_arg::SessionArg,
     ctrl_c::CtrlC,
-    output::{event, text, transcript::Transcript},
-    route::Daemon,
-    stdio::{self, Piece, Reader},
-    terminal::{self, AgentTerminal, Ending, Screen},
+    output::{agent_output::AgentOutput, event, text},
+    stdio::{self, OutputChunk, StdoutState},
+    terminal::{self, AgentTerminal, RelayEnd, Screen},
 };
 
-/// From how many of the latest events a terminal's screen is worked out.
+/// How many of the latest events are replayed to reconstruct a terminal's screen.
 const SCREEN_EVENTS: u64 = 50_000;
 
 #[derive(Debug, clap::Args)]
 pub struct Attach {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// Start at this event [default: the first]
     #[arg(long, value_name = "SEQ")]
     from: Option<u64>,
-    /// Stop at the present
+    /// Print what has happened so far, and do not wait for more
     #[arg(long)]
     no_follow: bool,
     /// Print one JSON object for each event, in place of the agent's output
@@ -34,15 +34,15 @@ pub struct Attach {
 
 impl Attach {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        CtrlC::ends(self.attach(globals)).await
+        CtrlC::cancel_on_press(self.attach(globals)).await
     }
 
     async fn attach(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let (daemon, r#ref) = Daemon::reach(globals, &self.target.reference).await?;
-        if self.from.is_none() && !self.no_follow && !self.events && terminal::is_present() {
+        if self.from.is_none() && !self.no_follow && !self.events && terminal::is_interactive() {
             let session = daemon.client.get_session(&r#ref).await?;
             if let Some(size) = session.terminal {
-                return join(&daemon.waker(&r#ref).await?, &session, size).await;
+                return attach_terminal(&daemon.waker(&r#ref).await?, &session, size).await;
             }
         }
         let mut attachment = daemon.attach(AttachRequest {
@@ -51,10 +51,10 @@ impl Attach {
             follow: !self.no_follow,
             owner: false,
         });
-        let mut transcript = Transcript::default();
+        let mut agent_output = AgentOutput::default();
         while let Some(events) = attachment.next().await? {
-            let pieces = if self.events { json_lines(&events) } else { transcript.take(events) };
-            if stdio::write(pieces).await? == Reader::Gone {
+            let chunks = if self.events { json_lines(&events) } else { agent_output.push(events) };
+            if stdio::write(chunks).await? == StdoutState::Closed {
                 break;
             }
         }
@@ -62,12 +62,13 @@ impl Attach {
     }
 }
 
-async fn join(
+async fn attach_terminal(
     daemon: &Daemon,
     session: &Session,
     size: TerminalSize,
 ) -> Result<ExitCode, CliError> {
-    let (client, r#ref) = (&daemon.client, &session.r#ref);
+    let client = &daemon.client;
+    let r#ref = &session.r#ref;
     let request =
         |after, follow| AttachRequest { r#ref: r#ref.clone(), after, follow, owner: false };
     let mut past = daemon.attach(request(session.last_seq.saturating_sub(SCREEN_EVENTS), false));
@@ -80,16 +81,17 @@ async fn join(
         }
     }
     let (variables, mut ambient) = daemon.wake_variables(session);
-    ambient.extend([terminal::kind()]);
+    ambient.extend([terminal::term_variable()]);
     let input = client.input(r#ref)?.with_variables(variables, ambient);
     let mut remote = AgentTerminal::new(client, r#ref, daemon.attach(request(past.cursor(), true)));
     match terminal::relay(&mut remote, input, Some(screen)).await? {
-        Ending::Ended => stdio::notice("the session has ended").await.map(|()| ExitCode::SUCCESS),
-        Ending::Left(status) => remote.say_how_to_join().await.map(|()| status),
+        RelayEnd::Ended => stdio::notice("the session has ended").await.map(|()| ExitCode::SUCCESS),
+        RelayEnd::Detached(status) => remote.print_attach_hint().await.map(|()| status),
     }
 }
 
-fn json_lines(events: &[Event]) -> Vec<Piece> {
-    let lines: String = events.iter().map(|one| text::json(&event::json(one)) + "\n").collect();
-    vec![Piece::Stdout(lines.into())]
+fn json_lines(events: &[Event]) -> Vec<OutputChunk> {
+    let lines: String =
+        events.iter().map(|event| text::json_string(&event::json(event)) + "\n").collect();
+    vec![OutputChunk::Stdout(lines.into())]
 }

@@ -1,34 +1,35 @@
 //! `session export`: writes a checkpoint's workspace to a file or a pipe.
 
 use std::{
-    fs,
-    io::{self, IsTerminal},
+    fs, io,
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use agentd_client::{Client, v1::ExportCheckpointRequest};
+use agentd_gateway::Daemon;
 use agentd_types::absolute;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 use tempfile::TempPath;
 use tokio::{fs::File, io::AsyncWriteExt, task::spawn_blocking};
 
-use super::Target;
 use crate::{
     CliError, Globals,
+    commands::{
+        print::{check_stdout_takes_archive, print_archive},
+        session_arg::SessionArg,
+    },
     ctrl_c::CtrlC,
-    exit::BROKEN_PIPE,
-    output::{size, text::one_line},
-    progress::Bar,
-    route::Daemon,
-    stdio::{self, Piece, Reader},
+    output::{format_size, text::escape_line},
+    progress::SessionProgress,
+    stdio,
 };
 
 #[derive(Debug, clap::Args)]
 pub struct Export {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// Export this checkpoint [default: the session as it is]
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     checkpoint: Option<String>,
@@ -50,8 +51,9 @@ impl Export {
                 to_file(request, &absolute(&self.output)?, globals).await
             }
         };
-        // Dropping the work removes a partial file, which death by the signal would leave.
-        CtrlC::ends(exported).await
+        // Ctrl-C drops the future, which removes a partial file. If the signal killed the process,
+        // that file would be left behind.
+        CtrlC::cancel_on_press(exported).await
     }
 }
 
@@ -59,25 +61,16 @@ async fn to_stdout(
     request: ExportCheckpointRequest,
     globals: &Globals,
 ) -> Result<ExitCode, CliError> {
-    if io::stdout().is_terminal() {
-        let fix = "Pipe or redirect stdout, or name a file with -o.";
-        return Err(CliError::invalid("an archive cannot be written to a terminal", fix));
-    }
+    check_stdout_takes_archive("Pipe or redirect stdout, or name a file with -o.")?;
     if globals.json {
         let fix = "Drop --json, or name a file with -o.";
         return Err(CliError::invalid("stdout cannot carry both an archive and JSON", fix));
     }
     let (Daemon { client, .. }, r#ref) = Daemon::reach(globals, &request.r#ref).await?;
     let request = ExportCheckpointRequest { r#ref, ..request };
-    let bar = Bar::new(&client, &request.r#ref);
+    let bar = SessionProgress::new(&client, &request.r#ref);
     bar.during(async {
-        let mut replies = client.export_checkpoint(request).await?;
-        while let Some(reply) = replies.next().await? {
-            if stdio::write(vec![Piece::Stdout(reply.data)]).await? == Reader::Gone {
-                return Ok(BROKEN_PIPE.into());
-            }
-        }
-        Ok(ExitCode::SUCCESS)
+        print_archive(client.export_checkpoint(request).await?, |reply| reply.data).await
     })
     .await
 }
@@ -87,17 +80,18 @@ async fn to_file(
     path: &Path,
     globals: &Globals,
 ) -> Result<ExitCode, CliError> {
-    let archive = Archive::create(path).await.map_err(|cause| unwritable(path, cause))?;
+    let archive = ArchiveFile::create(path).await.map_err(|cause| write_error(path, cause))?;
     let (Daemon { client, .. }, r#ref) = Daemon::reach(globals, &request.r#ref).await?;
     let request = ExportCheckpointRequest { r#ref, ..request };
-    let bar = Bar::new(&client, &request.r#ref);
+    let bar = SessionProgress::new(&client, &request.r#ref);
     let (checkpoint, bytes) = bar.during(download(&client, request, archive)).await?;
     let file = path.to_string_lossy();
     if globals.json {
         stdio::print_json(json!({ "checkpoint": checkpoint, "file": file, "bytes": bytes }))
             .await?;
     } else {
-        stdio::print(one_line(&format!("{checkpoint}  wrote {} to {file}", size(bytes)))).await?;
+        stdio::print(escape_line(&format!("{checkpoint}  wrote {} to {file}", format_size(bytes))))
+            .await?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -106,37 +100,38 @@ async fn to_file(
 async fn download(
     client: &Client,
     request: ExportCheckpointRequest,
-    mut archive: Archive,
+    mut archive: ArchiveFile,
 ) -> Result<(String, u64), CliError> {
-    let path = archive.path.clone();
-    let (mut checkpoint, mut bytes) = (None, 0);
+    let path = archive.path().to_owned();
+    let mut checkpoint = None;
+    let mut bytes = 0;
     let mut replies = client.export_checkpoint(request).await?;
     while let Some(reply) = replies.next().await? {
-        archive.file.write_all(&reply.data).await.map_err(|cause| unwritable(&path, cause))?;
+        archive.write(&reply.data).await.map_err(|cause| write_error(&path, cause))?;
         checkpoint.get_or_insert(reply.checkpoint);
         bytes += reply.data.len() as u64;
     }
-    archive.publish().await.map_err(|cause| unwritable(&path, cause))?;
+    archive.publish().await.map_err(|cause| write_error(&path, cause))?;
     Ok((checkpoint.unwrap_or_default(), bytes))
 }
 
-fn unwritable(path: &Path, cause: io::Error) -> CliError {
+fn write_error(path: &Path, cause: io::Error) -> CliError {
     CliError::system(&format!("write {}", path.display()), cause)
 }
 
-/// A file that gets its name only when it is whole.
-struct Archive {
+/// An output file that gets its name only when it is complete.
+struct ArchiveFile {
     file: File,
     partial: TempPath,
     path: PathBuf,
 }
 
-impl Archive {
+impl ArchiveFile {
     async fn create(path: &Path) -> io::Result<Self> {
         let path = path.to_owned();
         spawn_blocking(move || {
             // A rename would replace a link, a device or a pipe, and not write to it.
-            if path.metadata().is_ok_and(|found| !found.is_file()) {
+            if path.metadata().is_ok_and(|existing| !existing.is_file()) {
                 return Err(io::Error::other("it is not a regular file (-o - writes to stdout)"));
             }
             let path = fs::canonicalize(&path).unwrap_or(path);
@@ -148,6 +143,15 @@ impl Archive {
         .await?
     }
 
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    async fn write(&mut self, data: &[u8]) -> io::Result<()> {
+        self.file.write_all(data).await
+    }
+
+    /// Makes the file durable, and gives it its name.
     async fn publish(mut self) -> io::Result<()> {
         self.file.flush().await?;
         self.file.sync_all().await?;

@@ -1,33 +1,49 @@
-//! `session ports` and `session forward`: what a session listens on, and a way to it from here.
+//! `session ports` lists the ports that a session listens on, and `session forward` makes one
+//! reachable from this machine.
 
 use std::{net::Ipv4Addr, num::NonZeroU16, process::ExitCode};
 
 use agentd_client::{Client, v1::ForwardPortRequest};
+use agentd_gateway::Daemon;
 use serde_json::{Value, json};
 use tokio::{
     net::{TcpListener, TcpStream},
     task::JoinSet,
 };
 
-use super::Target;
-use crate::{CliError, Globals, ctrl_c::CtrlC, output::exec, route::Daemon, stdio};
+use crate::{
+    CliError, Globals,
+    commands::session_arg::{SessionArg, WakingCall},
+    ctrl_c::CtrlC,
+    output::exec,
+    stdio,
+};
 
-/// How many connections are carried at once. More wait until one has ended.
+/// How many connections are forwarded at once. Further ones wait until one has ended.
 const MAX_CONNECTIONS: usize = 128;
 
 #[derive(Debug, clap::Args)]
 pub struct Forward {
     #[command(flatten)]
-    target: Target,
-    /// The session's port, after the one to listen on here [default: the same; 0 picks a free one]
+    target: SessionArg,
+    /// The session's port. LOCAL is the port to listen on here [default: the same; 0 picks a free
+    /// one]
     #[arg(value_name = "[LOCAL:]PORT", value_parser = parse_ports)]
-    ports: (u16, NonZeroU16),
+    ports: PortPair,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct PortPair {
+    /// The port to listen on. 0 picks a free one.
+    local: u16,
+    /// The port in the session.
+    remote: NonZeroU16,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Ports {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
 }
 
 impl Ports {
@@ -45,14 +61,14 @@ impl Ports {
 
 impl Forward {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        CtrlC::ends(self.serve(globals)).await
+        CtrlC::cancel_on_press(self.serve(globals)).await
     }
 
     async fn serve(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (local, port) = (self.ports.0, self.ports.1.get());
-        let (daemon, session) = Daemon::reach_to_wake(globals, &self.target.reference).await?;
-        let r#ref = session.r#ref.clone();
-        let (variables, ambient_variables) = daemon.wake_variables(&session);
+        let local = self.ports.local;
+        let port = self.ports.remote.get();
+        let WakingCall { client, r#ref, variables, ambient_variables } =
+            self.target.reach_to_wake(globals).await?;
         let request = ForwardPortRequest {
             r#ref,
             port: port.into(),
@@ -84,7 +100,7 @@ impl Forward {
                 accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
                     let (socket, _) =
                         accepted.map_err(|cause| CliError::system("accept a connection", cause))?;
-                    connections.spawn(carry(daemon.client.clone(), request.clone(), socket));
+                    connections.spawn(forward_connection(client.clone(), request.clone(), socket));
                 }
                 Some(ended) = connections.join_next() => match ended {
                     Ok(Err(error)) if error.code() == "SESSION_NOT_FOUND" => return Err(error.into()),
@@ -96,27 +112,30 @@ impl Forward {
     }
 }
 
-/// Fails if the connection cannot be made. One that breaks later is only its two ends' concern.
-async fn carry(
+/// Fails only if the connection cannot be made. If it breaks later, its two ends see that
+/// themselves.
+async fn forward_connection(
     client: Client,
     request: ForwardPortRequest,
     mut socket: TcpStream,
 ) -> Result<(), agentd_client::Error> {
-    // Both options only fail on a socket that is already broken.
+    // Setting an option, here and below, fails only on a socket that is already broken.
     let _ = socket.set_nodelay(true);
     let tunnel = client.forward_port(request).await?;
     let (reader, writer) = socket.split();
     if tunnel.carry(reader, writer).await.is_err() {
-        // A reset, so that the caller does not take half a reply for a whole one.
+        // Reset the connection, so that the caller does not mistake half a reply for a whole one.
         let _ = socket.set_zero_linger();
     }
     Ok(())
 }
 
-fn parse_ports(text: &str) -> Result<(u16, NonZeroU16), &'static str> {
-    let (local, port) = text.split_once(':').unwrap_or((text, text));
-    (local.parse().ok().zip(port.parse().ok()))
-        .ok_or("a port is a number from 1 to 65535, as in 3000 or 8080:3000")
+fn parse_ports(text: &str) -> Result<PortPair, &'static str> {
+    let (local, remote) = text.split_once(':').unwrap_or((text, text));
+    match (local.parse(), remote.parse()) {
+        (Ok(local), Ok(remote)) => Ok(PortPair { local, remote }),
+        _ => Err("a port is a number from 1 to 65535, as in 3000 or 8080:3000"),
+    }
 }
 
 #[cfg(test)]
@@ -125,7 +144,7 @@ mod tests {
 
     #[test]
     fn the_local_port_is_optional_and_only_it_may_be_zero() {
-        let parse = |text| parse_ports(text).ok().map(|(local, port)| (local, port.get()));
+        let parse = |text| parse_ports(text).ok().map(|ports| (ports.local, ports.remote.get()));
         assert_eq!(["80", "0:80"].map(parse), [Some((80, 80)), Some((0, 80))]);
         assert_eq!(["0", "80:0", ":80", "65536", "0.0.0.0:80:80"].map(parse), [None; 5]);
     }

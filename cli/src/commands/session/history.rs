@@ -1,25 +1,24 @@
 //! `session checkpoints`, `fork`, `diff` and `verify`.
 
-use std::{mem, path::PathBuf};
+use std::path::PathBuf;
 
 use agentd_client::v1;
+use agentd_gateway::Daemon;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
-use super::Target;
 use crate::{
     CliError, Globals,
-    commands::api_path,
+    commands::{paths::host_path, session_arg::SessionArg},
     output::{
-        change, checkpoint, session, size,
-        text::{self, one_line},
+        change, checkpoint, format_size, session,
+        text::{self, escape_line},
     },
-    progress::Bar,
-    route::Daemon,
-    stdio::{self, Piece, Reader},
+    progress::SessionProgress,
+    stdio::{self, StdoutState},
 };
 
-pub async fn list(target: Target, globals: &Globals) -> Result<(), CliError> {
+pub async fn list(target: SessionArg, globals: &Globals) -> Result<(), CliError> {
     let (daemon, reference) = target.reach(globals).await?;
     let list = daemon.client.list_checkpoints(&reference).await?;
     if globals.json {
@@ -29,15 +28,20 @@ pub async fn list(target: Target, globals: &Globals) -> Result<(), CliError> {
     }
 }
 
-pub async fn verify(target: Target, globals: &Globals) -> Result<(), CliError> {
+pub async fn verify(target: SessionArg, globals: &Globals) -> Result<(), CliError> {
     let (Daemon { client, .. }, reference) = target.reach(globals).await?;
     let v1::VerifySessionResponse { checkpoints, objects, bytes } =
-        Bar::new(&client, &reference).during(client.verify_session(&reference)).await?;
+        SessionProgress::new(&client, &reference).during(client.verify_session(&reference)).await?;
     if globals.json {
-        let result = json!({ "ref": reference, "checkpoints": checkpoints, "objects": objects, "bytes": bytes });
+        let result = json!({
+            "ref": reference,
+            "checkpoints": checkpoints,
+            "objects": objects,
+            "bytes": bytes,
+        });
         stdio::print_json(result).await
     } else {
-        let size = size(bytes);
+        let size = format_size(bytes);
         stdio::print(format!("intact: {checkpoints} checkpoints in {objects} objects, {size}"))
             .await
     }
@@ -46,7 +50,7 @@ pub async fn verify(target: Target, globals: &Globals) -> Result<(), CliError> {
 #[derive(Debug, clap::Args)]
 pub struct Fork {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// Start from this checkpoint [default: the session as it is, or was before its current turn]
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     checkpoint: Option<String>,
@@ -63,13 +67,15 @@ impl Fork {
         let request = v1::ForkSessionRequest {
             r#ref,
             checkpoint: self.checkpoint.unwrap_or_default(),
-            workspace: self.dir.as_deref().map(api_path).transpose()?.unwrap_or_default(),
+            workspace: self.dir.as_deref().map(host_path).transpose()?.unwrap_or_default(),
         };
-        let fork = Bar::new(&client, &request.r#ref).during(client.fork_session(request)).await?;
+        let fork = SessionProgress::new(&client, &request.r#ref)
+            .during(client.fork_session(request))
+            .await?;
         if globals.json {
             stdio::print_json(session::json(&fork)).await
         } else {
-            stdio::print(one_line(&fork.r#ref)).await
+            stdio::print(escape_line(&fork.r#ref)).await
         }
     }
 }
@@ -77,7 +83,7 @@ impl Fork {
 #[derive(Debug, clap::Args)]
 pub struct Diff {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// The older checkpoint [default: the last one before TO whose files differ]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     from: Option<String>,
@@ -87,7 +93,7 @@ pub struct Diff {
 }
 
 impl Diff {
-    /// Prints the changes as they come, in JSON too, since there may be millions.
+    /// Prints the changes as they arrive, even as JSON, since there may be millions.
     pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let (Daemon { client, .. }, r#ref) = self.target.reach(globals).await?;
         let request = v1::DiffCheckpointsRequest {
@@ -101,9 +107,9 @@ impl Diff {
             let text = if globals.json {
                 document.add(&reply)
             } else {
-                reply.changes.iter().map(|it| change::text(it) + "\n").collect()
+                reply.changes.iter().map(|change| change::text(change) + "\n").collect()
             };
-            if stdio::write(vec![Piece::Stdout(text.into())]).await? == Reader::Gone {
+            if stdio::write_stdout(text).await? == StdoutState::Closed {
                 return Ok(());
             }
         }
@@ -111,6 +117,7 @@ impl Diff {
     }
 }
 
+/// Writes one JSON object in parts.
 #[derive(Default)]
 struct JsonDiff {
     is_open: bool,
@@ -120,13 +127,17 @@ struct JsonDiff {
 impl JsonDiff {
     fn add(&mut self, reply: &v1::DiffCheckpointsResponse) -> String {
         let mut text = String::new();
-        if !mem::replace(&mut self.is_open, true) {
+        if !self.is_open {
+            self.is_open = true;
             text =
                 format!(r#"{{"from":{},"to":{},"changes":["#, json!(reply.from), json!(reply.to));
         }
         for change in &reply.changes {
-            text.extend(mem::replace(&mut self.has_changes, true).then_some(','));
-            text += &text::json(&change::json(change));
+            if self.has_changes {
+                text.push(',');
+            }
+            self.has_changes = true;
+            text += &text::json_string(&change::json(change));
         }
         text
     }

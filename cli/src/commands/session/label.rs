@@ -3,20 +3,19 @@
 use std::process::ExitCode;
 
 use agentd_client::v1::LabelSessionRequest;
+use agentd_gateway::Daemon;
 
-use super::Target;
 use crate::{
     CliError, Globals,
-    commands::values,
+    commands::{session_arg::SessionArg, values},
     output::{session, text},
-    route::Daemon,
     stdio,
 };
 
 #[derive(Debug, clap::Args)]
 pub struct Label {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// Labels to add or replace
     #[arg(value_name = "KEY=VALUE", value_parser = values::label)]
     set: Vec<(String, String)>,

@@ -1,31 +1,31 @@
-//! `session logs`: tells what happened in a session, and may follow it.
+//! `session logs`: prints what happened in a session, and can follow it.
 
 use std::{collections::VecDeque, mem, process::ExitCode, time::Duration};
 
 use agentd_client::v1::{AttachRequest, Session, event::Kind};
+use agentd_gateway::{Daemon, Events};
 use tokio::time::timeout;
 
-use super::Target;
 use crate::{
     CliError, Globals,
+    commands::session_arg::SessionArg,
     ctrl_c::CtrlC,
     output::{
-        narrative::{Line, Narrative},
+        event_log::{EventFormatter, LogLine},
         text,
     },
-    route::{Daemon, Events},
-    stdio::{self, Piece, Reader},
+    stdio::{self, StdoutState},
 };
 
 /// The most lines that `--tail` holds in memory.
 const MAX_TAIL: i64 = 100_000;
-/// How long a line without an end is held back while following.
+/// How long an incomplete line is held back while following.
 const PARTIAL_LINE_WAIT: Duration = Duration::from_millis(500);
 
 #[derive(Debug, clap::Args)]
 pub struct Logs {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// Wait for more, through sleeps and wakes, until the session has ended
     #[arg(short, long)]
     follow: bool,
@@ -36,16 +36,18 @@ pub struct Logs {
 
 impl Logs {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        CtrlC::ends(async { self.tell(globals).await.map(|_| ExitCode::SUCCESS) }).await
+        CtrlC::cancel_on_press(async { self.print(globals).await.map(|_| ExitCode::SUCCESS) }).await
     }
 
-    async fn tell(self, globals: &Globals) -> Result<Reader, CliError> {
+    async fn print(self, globals: &Globals) -> Result<StdoutState, CliError> {
         let (daemon, reference) = self.target.reach(globals).await?;
         let session = daemon.client.get_session(&reference).await?;
-        let mut printer = match (globals.json, self.follow) {
-            (false, _) => Printer::Text,
-            (true, true) => Printer::JsonLines,
-            (true, false) => Printer::JsonArray { is_open: false },
+        let mut printer = if !globals.json {
+            LinePrinter::Text
+        } else if self.follow {
+            LinePrinter::JsonLines
+        } else {
+            LinePrinter::JsonArray { is_open: false }
         };
         let (mut lines, cursor) = match self.tail {
             Some(count) => tail(&daemon, &session, count as usize).await?,
@@ -53,22 +55,24 @@ impl Logs {
         };
         if self.follow || self.tail.is_none() {
             let mut attachment = attach(&daemon, &session, cursor, self.follow);
-            let mut narrative = Narrative::new(&session);
+            let mut formatter = EventFormatter::new(&session);
             loop {
-                if printer.print(&lines).await? == Reader::Gone {
-                    return Ok(Reader::Gone);
+                if printer.print(&lines).await? == StdoutState::Closed {
+                    return Ok(StdoutState::Closed);
                 }
-                let next = match self.follow && narrative.is_mid_line() {
-                    true => timeout(PARTIAL_LINE_WAIT, attachment.next()).await.ok(),
-                    false => Some(attachment.next().await),
+                let next = if self.follow && formatter.is_mid_line() {
+                    timeout(PARTIAL_LINE_WAIT, attachment.next()).await
+                } else {
+                    Ok(attachment.next().await)
                 };
-                lines = match next.transpose()? {
-                    Some(Some(events)) => narrative.take(events),
-                    Some(None) => break,
-                    None => narrative.finish(),
+                let Ok(events) = next else {
+                    lines = formatter.finish();
+                    continue;
                 };
+                let Some(events) = events? else { break };
+                lines = formatter.push(events);
             }
-            lines = narrative.finish();
+            lines = formatter.finish();
         }
         printer.print(&lines).await?;
         printer.close().await
@@ -84,61 +88,65 @@ fn attach(daemon: &Daemon, session: &Session, after: u64, follow: bool) -> Event
     })
 }
 
-/// The last `count` lines, and the cursor after them. It reads from ever further back, until it has
-/// a line to spare, since the first may have lost its start.
+/// Returns the last `count` lines, and the cursor after them.
+///
+/// It starts further back each time, until it has read more than `count` lines, because the first
+/// line that it reads may be incomplete.
 async fn tail(
     daemon: &Daemon,
     session: &Session,
     count: usize,
-) -> Result<(Vec<Line>, u64), CliError> {
-    let mut span = 64 + 4 * count as u64;
+) -> Result<(Vec<LogLine>, u64), CliError> {
+    let mut lookback = 64 + 4 * count as u64;
     loop {
-        let after = session.last_seq.saturating_sub(span);
-        let (mut attachment, mut narrative) =
-            (attach(daemon, session, after, false), Narrative::new(session));
-        let (mut kept, mut has_spare) = (VecDeque::new(), false);
-        let mut keep = |lines: Vec<Line>| {
+        let after = session.last_seq.saturating_sub(lookback);
+        let mut attachment = attach(daemon, session, after, false);
+        let mut formatter = EventFormatter::new(session);
+        let mut kept = VecDeque::new();
+        let mut has_enough = false;
+        let mut keep = |lines: Vec<LogLine>| {
             kept.extend(lines);
-            has_spare |= kept.len() > count;
+            has_enough |= kept.len() > count;
             kept.drain(..kept.len().saturating_sub(count));
         };
         while let Some(mut events) = attachment.next().await? {
-            // It only says that the guessed cursor fell among numbers that a crash skipped.
+            // Here a rewind only means that the guessed cursor is among the numbers that a crash
+            // skipped.
             events.retain(|event| !matches!(event.kind, Some(Kind::Rewind(_))));
-            keep(narrative.take(events));
+            keep(formatter.push(events));
         }
-        keep(narrative.finish());
-        if has_spare || after == 0 {
+        keep(formatter.finish());
+        if has_enough || after == 0 {
             return Ok((kept.into(), attachment.cursor()));
         }
-        span = span.saturating_mul(16);
+        lookback = lookback.saturating_mul(16);
     }
 }
 
-enum Printer {
+enum LinePrinter {
     Text,
     JsonLines,
     JsonArray { is_open: bool },
 }
 
-impl Printer {
-    async fn print(&mut self, lines: &[Line]) -> Result<Reader, CliError> {
+impl LinePrinter {
+    async fn print(&mut self, lines: &[LogLine]) -> Result<StdoutState, CliError> {
         let mut printed = String::new();
         for line in lines {
             printed += &match self {
                 Self::Text => format!("{line}\n"),
-                Self::JsonLines => text::json(&line.json()) + "\n",
+                Self::JsonLines => text::json_string(&line.json()) + "\n",
                 Self::JsonArray { is_open } => {
                     let separator = if mem::replace(is_open, true) { ',' } else { '[' };
-                    format!("{separator}{}", text::json(&line.json()))
+                    format!("{separator}{}", text::json_string(&line.json()))
                 }
             };
         }
-        stdio::write(vec![Piece::Stdout(printed.into())]).await
+        stdio::write_stdout(printed).await
     }
 
-    async fn close(self) -> Result<Reader, CliError> {
-        let Self::JsonArray { is_open } = self else { return Ok(Reader::Present) };
-        stdio::write(vec![Piece::Stdout(if is_open { "]\n" } else { "[]\n" }.into())]).await
+    async fn close(self) -> Result<StdoutState, CliError> {
+        let Self::JsonArray { is_open } = self else { return Ok(StdoutState::Open) };
+        stdio::write_stdout(if is_open { "]\n" } else { "[]\n" }).await
     }
 }

@@ -3,22 +3,21 @@
 use std::path::PathBuf;
 
 use agentd_client::v1;
+use agentd_gateway::{Daemon, variables};
 use clap::builder::NonEmptyStringValueParser;
 
-use super::Target;
 use crate::{
     CliError, Globals,
-    commands::api_path,
+    commands::{paths::host_path, session_arg::SessionArg},
     output::{checkpoint, session},
-    progress::Bar,
-    route::Daemon,
-    stdio, variables,
+    progress::SessionProgress,
+    stdio,
 };
 
 #[derive(Debug, clap::Args)]
 pub struct Checkpoint {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// Name the checkpoint, and keep it until the session is destroyed
     #[arg(long, value_name = "TEXT")]
     label: Option<String>,
@@ -29,7 +28,7 @@ impl Checkpoint {
         let (daemon, r#ref) = self.target.reach(globals).await?;
         let label = self.label.unwrap_or_default();
         let request = v1::CreateCheckpointRequest { r#ref, label };
-        let bar = Bar::new(&daemon.client, &request.r#ref);
+        let bar = SessionProgress::new(&daemon.client, &request.r#ref);
         print(&bar.during(daemon.client.create_checkpoint(request)).await?, globals).await
     }
 }
@@ -37,7 +36,7 @@ impl Checkpoint {
 #[derive(Debug, clap::Args)]
 pub struct Hibernate {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// Interrupt a turn, keeping its work so far
     #[arg(long)]
     force: bool,
@@ -47,23 +46,23 @@ impl Hibernate {
     pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let (daemon, r#ref) = self.target.reach(globals).await?;
         let request = v1::HibernateSessionRequest { r#ref, force: self.force };
-        let bar = Bar::new(&daemon.client, &request.r#ref);
+        let bar = SessionProgress::new(&daemon.client, &request.r#ref);
         print(&bar.during(daemon.client.hibernate_session(request)).await?, globals).await
     }
 }
 
-async fn print(taken: &v1::Checkpoint, globals: &Globals) -> Result<(), CliError> {
+async fn print(saved: &v1::Checkpoint, globals: &Globals) -> Result<(), CliError> {
     if globals.json {
-        stdio::print_json(checkpoint::json(taken)).await
+        stdio::print_json(checkpoint::json(saved)).await
     } else {
-        stdio::print(checkpoint::text(taken)).await
+        stdio::print(checkpoint::text(saved)).await
     }
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Restore {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// Roll the files and the conversation back, after saving them as a labelled checkpoint
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     checkpoint: Option<String>,
@@ -79,7 +78,8 @@ pub struct Restore {
     /// Take the session from a daemon that still holds it
     #[arg(long)]
     take_over: bool,
-    /// Supply this variable for a wake. A daemon on this host gets the session's without it
+    /// Supply this variable for a wake. A daemon on this host gets the session's own variables
+    /// without this flag
     #[arg(long, value_name = "VAR")]
     pass_env: Vec<String>,
 }
@@ -87,7 +87,7 @@ pub struct Restore {
 impl Restore {
     pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let passed = variables::passed(&self.pass_env)?;
-        let workspace = self.dir.as_deref().map(api_path).transpose()?.unwrap_or_default();
+        let workspace = self.dir.as_deref().map(host_path).transpose()?.unwrap_or_default();
         let (daemon, asleep) = Daemon::reach_to_restore(globals, &self.target.reference).await?;
         let r#ref = asleep.r#ref.clone();
         let (mut variables, ambient_variables) = daemon.wake_variables(&asleep);
@@ -102,7 +102,7 @@ impl Restore {
             checkpoint: self.checkpoint.unwrap_or_default(),
             new_conversation: self.new_conversation,
         };
-        let bar = Bar::new(&daemon.client, &request.r#ref);
+        let bar = SessionProgress::new(&daemon.client, &request.r#ref);
         let awake = bar.during(daemon.client.restore_session(request)).await?;
         if globals.json {
             stdio::print_json(session::json(&awake)).await

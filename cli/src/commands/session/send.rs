@@ -1,4 +1,4 @@
-//! `session send`: puts a message in a session's inbox, and may wait for the answer.
+//! `session send`: adds a message to a session's queue, and can wait for the answer.
 
 use std::{
     io::{self, IsTerminal},
@@ -6,16 +6,17 @@ use std::{
 };
 
 use agentd_client::v1::{Outcome, SendMessageRequest, SendMessageResponse};
+use agentd_gateway::variables;
+use agentd_types::text::without_bom;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
-use super::Target;
 use crate::{
     CliError, Globals,
-    output::{failure_json, name, present, text},
-    progress::Bar,
-    route::Daemon,
-    stdio, variables,
+    commands::session_arg::{SessionArg, WakingCall},
+    output::{enum_name, failure_json, non_empty, text},
+    progress::SessionProgress,
+    stdio,
 };
 
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -23,7 +24,7 @@ const MAX_MESSAGE_BYTES: usize = 1 << 20;
 #[derive(Debug, clap::Args)]
 pub struct SendMessage {
     #[command(flatten)]
-    target: Target,
+    target: SessionArg,
     /// What to say, or - to read it from stdin
     message: String,
     /// Wait for the message's turn to end, and print the answer
@@ -32,7 +33,8 @@ pub struct SendMessage {
     /// Sending again with the same key does not deliver the message twice
     #[arg(long, value_name = "KEY", value_parser = NonEmptyStringValueParser::new())]
     idempotency_key: Option<String>,
-    /// Supply this variable for a wake. A daemon on this host gets the session's without it
+    /// Supply this variable for a wake. A daemon on this host gets the session's own variables
+    /// without this flag
     #[arg(long, value_name = "VAR")]
     pass_env: Vec<String>,
 }
@@ -41,9 +43,8 @@ impl SendMessage {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let passed = variables::passed(&self.pass_env)?;
         let text = if self.message == "-" { read_message().await? } else { self.message };
-        let (daemon, session) = Daemon::reach_to_wake(globals, &self.target.reference).await?;
-        let r#ref = session.r#ref.clone();
-        let (mut variables, ambient_variables) = daemon.wake_variables(&session);
+        let WakingCall { client, r#ref, mut variables, ambient_variables } =
+            self.target.reach_to_wake(globals).await?;
         variables.extend(passed);
         let request = SendMessageRequest {
             r#ref,
@@ -53,8 +54,8 @@ impl SendMessage {
             variables,
             ambient_variables,
         };
-        let bar = Bar::new(&daemon.client, &request.r#ref).only("restore");
-        let reply = bar.during(daemon.client.send_message(request)).await?;
+        let bar = SessionProgress::new(&client, &request.r#ref).only("restore");
+        let reply = bar.during(client.send_message(request)).await?;
         if self.wait {
             print_answer(&reply, globals).await
         } else {
@@ -64,11 +65,11 @@ impl SendMessage {
 }
 
 async fn print_receipt(reply: &SendMessageResponse, globals: &Globals) -> Result<(), CliError> {
-    if let Some(refusal) = wake_refusal(reply) {
-        stdio::notice(refusal).await?;
+    if let Some(error) = wake_error(reply) {
+        stdio::notice(error).await?;
     }
     if !globals.json {
-        return stdio::print(text::one_line(&reply.message_id)).await;
+        return stdio::print(text::escape_line(&reply.message_id)).await;
     }
     let mut receipt = json!({ "messageId": reply.message_id });
     if let Some(failure) = &reply.wake_failure {
@@ -77,45 +78,49 @@ async fn print_receipt(reply: &SendMessageResponse, globals: &Globals) -> Result
     stdio::print_json(receipt).await
 }
 
-/// Exporting a better key and sending again would fail in the same way.
-const AFTER_A_FAILED_TURN: &str = "`agentd session logs` has more. To change the provider's key, \
+/// The running agent keeps the API key that it started with, so exporting another key and sending
+/// again would fail in the same way.
+const FAILED_TURN_ADVICE: &str = "`agentd session logs` has more. To change the provider's key, \
     export it and run `agentd session hibernate` before you send again.";
 
 async fn print_answer(
     reply: &SendMessageResponse,
     globals: &Globals,
 ) -> Result<ExitCode, CliError> {
-    if let Some(refusal) = wake_refusal(reply) {
-        return Err(refusal);
+    if let Some(error) = wake_error(reply) {
+        return Err(error);
     }
-    let outcome = name(reply.outcome().as_str_name());
+    let outcome = enum_name(reply.outcome().as_str_name());
     if globals.json {
         let result = json!({
             "messageId": reply.message_id,
             "outcome": outcome,
             "answer": reply.answer,
-            "error": present(&reply.error),
+            "error": non_empty(&reply.error),
         });
         stdio::print_json(result).await?;
     } else {
-        match present(reply.answer.strip_suffix('\n').unwrap_or(&reply.answer)) {
-            Some(answer) if io::stdout().is_terminal() => stdio::print(text::lines(answer)).await?,
+        match non_empty(reply.answer.strip_suffix('\n').unwrap_or(&reply.answer)) {
+            Some(answer) if io::stdout().is_terminal() => {
+                stdio::print(text::escape_lines(answer)).await?
+            }
             Some(answer) => stdio::print(answer).await?,
             None => {}
         }
         if reply.outcome() != Outcome::Done {
-            let cause = present(&reply.error).map(|it| format!(": {}", text::one_line(it)));
+            let cause =
+                non_empty(&reply.error).map(|error| format!(": {}", text::escape_line(error)));
             stdio::notice(format!("the turn ended as {outcome}{}", cause.unwrap_or_default()))
                 .await?;
         }
         if reply.outcome() == Outcome::Failed {
-            stdio::notice(AFTER_A_FAILED_TURN).await?;
+            stdio::notice(FAILED_TURN_ADVICE).await?;
         }
     }
     Ok(if reply.outcome() == Outcome::Failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-fn wake_refusal(reply: &SendMessageResponse) -> Option<CliError> {
+fn wake_error(reply: &SendMessageResponse) -> Option<CliError> {
     let id = &reply.message_id;
     let note = format!("Message {id} is queued for the next wake; do not send it again.");
     Some(CliError::from(reply.wake_failure.clone()?).with_note(note))
@@ -136,12 +141,13 @@ async fn read_message() -> Result<String, CliError> {
     decode(&message).map(str::to_owned)
 }
 
-/// Drops the BOM and the final line ending, which belong to the file and not to the message.
+/// Removes the byte-order mark and the final line ending, which belong to the file and not to the
+/// message.
 fn decode(message: &[u8]) -> Result<&str, CliError> {
     let text = str::from_utf8(message).map_err(|cause| {
         CliError::invalid(format!("the message on stdin is not text: {cause}"), "Send it as UTF-8.")
     })?;
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let text = without_bom(text);
     Ok(text.strip_suffix("\r\n").or_else(|| text.strip_suffix('\n')).unwrap_or(text))
 }
 
@@ -150,7 +156,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_message_from_stdin_is_text_without_its_files_framing() {
+    fn a_message_from_stdin_loses_its_byte_order_mark_and_final_line_ending() {
         assert_eq!(decode("\u{feff}a\nb\r\n".as_bytes()).unwrap(), "a\nb");
         assert!(decode(b"\xff").is_err());
     }

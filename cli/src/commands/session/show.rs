@@ -2,18 +2,19 @@
 
 use std::time::SystemTime;
 
+use agentd_gateway::Daemon;
 use serde_json::Value;
 
-use super::{Target, selection::Selection};
+use super::filter::FilterFlags;
 use crate::{
     CliError, Globals,
+    commands::session_arg::SessionArg,
     output::{inspection, session},
-    route::Daemon,
     stdio,
 };
 
-pub async fn list(selection: Selection, globals: &Globals) -> Result<(), CliError> {
-    let filter = selection.filter()?;
+pub async fn list(flags: FilterFlags, globals: &Globals) -> Result<(), CliError> {
+    let filter = flags.filter()?;
     let mut sessions = Daemon::connect(globals).await?.sessions(filter).await?;
     sessions.sort_by_key(|session| session.created_at.map(|time| (time.seconds, time.nanos)));
     if globals.json {
@@ -23,13 +24,13 @@ pub async fn list(selection: Selection, globals: &Globals) -> Result<(), CliErro
     }
 }
 
-pub async fn inspect(target: Target, globals: &Globals) -> Result<(), CliError> {
+pub async fn inspect(target: SessionArg, globals: &Globals) -> Result<(), CliError> {
     let (daemon, reference) = target.reach(globals).await?;
-    let mut found = daemon.client.inspect_session(&reference).await?;
-    let session = found.session.take().unwrap_or_default();
+    let mut inspection = daemon.client.inspect_session(&reference).await?;
+    let session = inspection.session.take().unwrap_or_default();
     if globals.json {
-        stdio::print_json(inspection::json(&found, &session)).await
+        stdio::print_json(inspection::json(&inspection, &session)).await
     } else {
-        stdio::print(inspection::text(&found, &session)).await
+        stdio::print(inspection::text(&inspection, &session)).await
     }
 }

@@ -2,36 +2,39 @@
 
 use std::{process::ExitCode, time::SystemTime};
 
-use super::selection::Selection;
+use agentd_gateway::Daemon;
+
+use super::filter::FilterFlags;
 use crate::{
     CliError, Globals,
     ctrl_c::CtrlC,
-    output::{sighting, text},
-    route::Daemon,
-    stdio::{self, Piece, Reader},
+    output::{text, watch_event},
+    stdio::{self, StdoutState},
 };
 
 #[derive(Debug, clap::Args)]
 pub struct Watch {
     #[command(flatten)]
-    selection: Selection,
+    flags: FilterFlags,
 }
 
 impl Watch {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        CtrlC::ends(self.follow(globals)).await
+        CtrlC::cancel_on_press(self.follow(globals)).await
     }
 
     async fn follow(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let filter = self.selection.filter()?;
+        let filter = self.flags.filter()?;
         let mut watch = Daemon::connect(globals).await?.client.watch_sessions(filter);
         loop {
-            let (entry, now) = (watch.next().await?, SystemTime::now());
-            let line = match globals.json {
-                true => text::json(&sighting::json(&entry, now)),
-                false => sighting::text(&entry, now),
+            let entry = watch.next().await?;
+            let now = SystemTime::now();
+            let line = if globals.json {
+                text::json_string(&watch_event::json(&entry, now))
+            } else {
+                watch_event::text(&entry, now)
             };
-            if stdio::write(vec![Piece::Stdout((line + "\n").into())]).await? == Reader::Gone {
+            if stdio::write_stdout(line + "\n").await? == StdoutState::Closed {
                 return Ok(ExitCode::SUCCESS);
             }
         }

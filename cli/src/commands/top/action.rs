@@ -1,37 +1,38 @@
-//! What a key can do to the selected session.
+//! The actions that a key performs on the selected session.
 
 use agentd_client::{Client, v1};
 
 use crate::{
     CliError,
-    output::{size, text::one_line},
+    output::{format_size, text::escape_line},
 };
 
-/// A line for the operator: a result, or a refusal.
-pub type Note = Result<String, String>;
+/// The text of the status line: the result of an action, or its error.
+pub type StatusMessage = Result<String, String>;
 
 #[derive(Clone, Copy)]
-pub enum Action {
+pub enum SessionAction {
     Interrupt,
     Checkpoint,
     Hibernate,
 }
 
-impl Action {
-    pub fn announce(self, reference: &str) -> String {
-        let doing = match self {
+impl SessionAction {
+    /// Returns the status to show while the action runs.
+    pub fn progress_message(self, reference: &str) -> String {
+        let verb = match self {
             Self::Interrupt => "Interrupting",
             Self::Checkpoint => "Checkpointing",
             Self::Hibernate => "Hibernating",
         };
-        one_line(&format!("{doing} {reference}…"))
+        escape_line(&format!("{verb} {reference}…"))
     }
 
-    pub async fn perform(self, client: Client, reference: String) -> Note {
+    pub async fn perform(self, client: Client, reference: String) -> StatusMessage {
         let r#ref = reference.clone();
-        let saved = |done: &str, taken: v1::Checkpoint| {
-            let size = size(taken.bytes);
-            format!("{done} {reference}: {} files, {size}, in {}", taken.files, taken.id)
+        let describe = |verb: &str, checkpoint: v1::Checkpoint| {
+            let size = format_size(checkpoint.bytes);
+            format!("{verb} {reference}: {} files, {size}, in {}", checkpoint.files, checkpoint.id)
         };
         let outcome = match self {
             Self::Interrupt => {
@@ -39,13 +40,19 @@ impl Action {
             }
             Self::Checkpoint => {
                 let request = v1::CreateCheckpointRequest { r#ref, ..Default::default() };
-                client.create_checkpoint(request).await.map(|taken| saved("Checkpointed", taken))
+                client
+                    .create_checkpoint(request)
+                    .await
+                    .map(|checkpoint| describe("Checkpointed", checkpoint))
             }
             Self::Hibernate => {
                 let request = v1::HibernateSessionRequest { r#ref, ..Default::default() };
-                client.hibernate_session(request).await.map(|taken| saved("Hibernated", taken))
+                client
+                    .hibernate_session(request)
+                    .await
+                    .map(|checkpoint| describe("Hibernated", checkpoint))
             }
         };
-        outcome.map(|text| one_line(&text)).map_err(|error| CliError::from(error).to_string())
+        outcome.map(|text| escape_line(&text)).map_err(|error| CliError::from(error).to_string())
     }
 }

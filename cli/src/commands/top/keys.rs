@@ -1,94 +1,103 @@
-//! What the keys do.
+//! Handles the keyboard.
 
 use std::process::ExitCode;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::{
-    action::Action,
-    board::{Board, Zoom},
-    screen::Event,
+    action::SessionAction,
+    dashboard::{Dashboard, Zoom},
+    screen::InputEvent,
 };
 
-const MAX_FILTER_BYTES: usize = 100;
 /// How far a page key scrolls a zoomed pane.
 const PAGE_LINES: isize = 10;
 
-/// What a key asks for beyond the board.
-pub enum Wish {
-    Leave(ExitCode),
+/// What the main loop must do for a key, besides redrawing.
+pub enum KeyCommand {
+    /// Exits with this code.
+    Quit(ExitCode),
+    /// Loads the files and the Git status again.
     Refresh,
-    Act(Action, String),
+    /// Performs an action on the session with this reference.
+    Perform(SessionAction, String),
 }
 
-pub fn interpret(event: Event, board: &mut Board) -> Option<Wish> {
+pub fn handle_event(event: InputEvent, dashboard: &mut Dashboard) -> Option<KeyCommand> {
     let KeyEvent { code, modifiers, .. } = match event {
-        Event::Key(key) => key,
-        Event::Resized => return None,
-        Event::Signalled(status) => return Some(Wish::Leave(status)),
+        InputEvent::Key(key) => key,
+        InputEvent::Resized => return None,
+        InputEvent::Signalled(status) => return Some(KeyCommand::Quit(status)),
     };
     if modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) {
         let is_ctrl_c = (modifiers, code) == (KeyModifiers::CONTROL, KeyCode::Char('c'));
-        return is_ctrl_c.then_some(Wish::Leave(ExitCode::SUCCESS));
+        return is_ctrl_c.then_some(KeyCommand::Quit(ExitCode::SUCCESS));
     }
-    if board.is_typing {
-        edit_filter(code, board);
+    if dashboard.is_editing_filter {
+        edit_filter(code, dashboard);
         return None;
     }
-    board.note = None;
+    dashboard.status_message = None;
     match code {
-        KeyCode::Char('q') => return Some(Wish::Leave(ExitCode::SUCCESS)),
-        KeyCode::Char('r') => return Some(Wish::Refresh),
-        KeyCode::Char('i') => return act(Action::Interrupt, board),
-        KeyCode::Char('c') => return act(Action::Checkpoint, board),
-        KeyCode::Char('h') => return act(Action::Hibernate, board),
-        KeyCode::Char('/') => board.is_typing = true,
-        KeyCode::Up | KeyCode::Char('k') => board.move_cursor(-1),
-        KeyCode::Down | KeyCode::Char('j') => board.move_cursor(1),
-        KeyCode::Home | KeyCode::Char('g') => board.move_cursor(isize::MIN),
-        KeyCode::End | KeyCode::Char('G') => board.move_cursor(isize::MAX),
-        KeyCode::PageUp => turn_page(board, -1),
-        KeyCode::PageDown => turn_page(board, 1),
+        KeyCode::Char('q') => return Some(KeyCommand::Quit(ExitCode::SUCCESS)),
+        KeyCode::Char('r') => return Some(KeyCommand::Refresh),
+        KeyCode::Char('i') => return request_action(SessionAction::Interrupt, dashboard),
+        KeyCode::Char('c') => return request_action(SessionAction::Checkpoint, dashboard),
+        KeyCode::Char('h') => return request_action(SessionAction::Hibernate, dashboard),
+        KeyCode::Char('/') => dashboard.is_editing_filter = true,
+        KeyCode::Up | KeyCode::Char('k') => dashboard.sessions.move_cursor(-1),
+        KeyCode::Down | KeyCode::Char('j') => dashboard.sessions.move_cursor(1),
+        KeyCode::Home | KeyCode::Char('g') => dashboard.sessions.move_cursor(isize::MIN),
+        KeyCode::End | KeyCode::Char('G') => dashboard.sessions.move_cursor(isize::MAX),
+        KeyCode::PageUp => scroll_page(dashboard, -1),
+        KeyCode::PageDown => scroll_page(dashboard, 1),
         KeyCode::Tab => {
-            board.scroll = 0;
-            board.zoom = match board.zoom {
+            dashboard.scroll = 0;
+            dashboard.zoom = match dashboard.zoom {
                 Zoom::None => Zoom::Output,
                 Zoom::Output => Zoom::Files,
                 Zoom::Files => Zoom::Git,
                 Zoom::Git => Zoom::None,
             };
         }
-        KeyCode::Esc if board.zoom != Zoom::None => (board.zoom, board.scroll) = (Zoom::None, 0),
-        KeyCode::Esc => edit_filter(code, board),
+        KeyCode::Esc if dashboard.zoom != Zoom::None => {
+            dashboard.zoom = Zoom::None;
+            dashboard.scroll = 0;
+        }
+        KeyCode::Esc => edit_filter(code, dashboard),
         _ => {}
     }
     None
 }
 
-/// In an outage the call would be retried, and might act long after the key was pressed.
-fn act(action: Action, board: &Board) -> Option<Wish> {
-    let session = board.selected().filter(|_| board.outage.is_none())?;
-    Some(Wish::Act(action, session.r#ref.clone()))
+/// Does nothing during an outage, when the call would be retried and might take effect long after
+/// the key was pressed.
+fn request_action(action: SessionAction, dashboard: &Dashboard) -> Option<KeyCommand> {
+    if dashboard.outage.is_some() {
+        return None;
+    }
+    let session = dashboard.sessions.selected()?;
+    Some(KeyCommand::Perform(action, session.r#ref.clone()))
 }
 
-fn turn_page(board: &mut Board, direction: isize) {
-    let lines = match board.zoom {
-        Zoom::None => return board.move_cursor(direction * board.visible.len().cast_signed()),
+fn scroll_page(dashboard: &mut Dashboard, direction: isize) {
+    let lines = match dashboard.zoom {
+        Zoom::None => return dashboard.sessions.move_cursor_by_pages(direction),
         Zoom::Output => -direction * PAGE_LINES,
         Zoom::Files | Zoom::Git => direction * PAGE_LINES,
     };
-    board.scroll = board.scroll.saturating_add_signed(lines);
+    dashboard.scroll = dashboard.scroll.saturating_add_signed(lines);
 }
 
-fn edit_filter(code: KeyCode, board: &mut Board) {
+fn edit_filter(code: KeyCode, dashboard: &mut Dashboard) {
     match code {
-        KeyCode::Char(c) if board.filter.len() < MAX_FILTER_BYTES => board.filter.push(c),
-        KeyCode::Backspace => drop(board.filter.pop()),
-        KeyCode::Enter => board.is_typing = false,
-        KeyCode::Esc => (board.is_typing, board.filter) = Default::default(),
+        KeyCode::Char(c) => dashboard.sessions.push_filter(c),
+        KeyCode::Backspace => dashboard.sessions.pop_filter(),
+        KeyCode::Enter => dashboard.is_editing_filter = false,
+        KeyCode::Esc => {
+            dashboard.is_editing_filter = false;
+            dashboard.sessions.clear_filter();
+        }
         _ => {}
     }
-    // At once, so that the next key acts on a session that the filter selects.
-    board.needs_arranging = true;
-    board.arrange();
 }

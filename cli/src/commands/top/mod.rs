@@ -1,16 +1,18 @@
-//! `top`: every session at a glance, and the inside of one.
+//! `agentd top`: a full-screen table of all sessions, with the details of the selected one.
 //!
-//! `feeds` and `focus` ask the daemon, `board` holds what they learn, and `view` draws it.
+//! `polling` and `pane_loader` call the daemon, `dashboard` holds what they learn, and `view` draws
+//! it.
 
 mod action;
-mod board;
-mod feeds;
-mod focus;
+mod dashboard;
 mod keys;
-mod log;
+mod line_buffer;
 mod output;
+mod pane_loader;
 mod panes;
+mod polling;
 mod screen;
+mod session_list;
 mod table;
 mod usage;
 mod view;
@@ -18,6 +20,7 @@ mod view;
 use std::{process::ExitCode, time::Duration};
 
 use agentd_client::Client;
+use agentd_gateway::Daemon;
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
@@ -25,15 +28,16 @@ use tokio::{
 };
 
 use self::{
-    board::Board,
-    focus::Focus,
-    keys::Wish,
-    screen::{Input, Screen},
+    dashboard::Dashboard,
+    keys::KeyCommand,
+    pane_loader::PaneLoader,
+    polling::PollUpdate,
+    screen::{Screen, TerminalInput},
 };
-use crate::{CliError, Globals, route::Daemon};
+use crate::{CliError, Globals};
 
 /// The shortest time between two frames.
-const FRAME: Duration = Duration::from_millis(50);
+const FRAME_INTERVAL: Duration = Duration::from_millis(50);
 /// How many updates may wait for the next frame.
 const MAX_UPDATES: usize = 256;
 /// How many actions may be under way at once.
@@ -50,47 +54,62 @@ impl Top {
             return Err(CliError::invalid("top draws on a terminal", fix));
         }
         let client = Daemon::connect(globals).await?.client;
-        let input = Input::listen()?;
-        show(&client, Screen::enter()?, input).await
+        let input = TerminalInput::listen()?;
+        main_loop(&client, Screen::enter()?, input).await
     }
 }
 
-async fn show(client: &Client, mut screen: Screen, mut input: Input) -> Result<ExitCode, CliError> {
+async fn main_loop(
+    client: &Client,
+    mut screen: Screen,
+    mut input: TerminalInput,
+) -> Result<ExitCode, CliError> {
     let (sender, mut updates) = mpsc::channel(MAX_UPDATES);
     let to_sample = watch::Sender::new(Vec::new());
-    let mut feeds = JoinSet::new();
-    feeds.spawn(feeds::sessions(client.clone(), sender.clone()));
-    feeds.spawn(feeds::pulse(client.clone(), sender.clone()));
-    feeds.spawn(feeds::usage(client.clone(), to_sample.subscribe(), sender));
-    let (mut board, mut focus, mut actions) = (Board::default(), Focus::default(), JoinSet::new());
-    let (mut next_frame, mut is_stale) = (Instant::now(), true);
+    let mut pollers = JoinSet::new();
+    pollers.spawn(polling::watch_sessions(client.clone(), sender.clone()));
+    pollers.spawn(polling::heartbeat(client.clone(), sender.clone()));
+    pollers.spawn(polling::sample_usage(client.clone(), to_sample.subscribe(), sender));
+    let mut dashboard = Dashboard::default();
+    let mut loader = PaneLoader::default();
+    let mut actions = JoinSet::new();
+    let mut next_frame = Instant::now();
+    let mut needs_redraw = true;
     loop {
         tokio::select! {
             biased;
-            event = input.next() => match keys::interpret(event?, &mut board) {
-                Some(Wish::Leave(status)) => return Ok(status),
-                Some(Wish::Refresh) => focus.refresh(),
-                Some(Wish::Act(action, reference)) if actions.len() < MAX_ACTIONS => {
-                    board.note = Some(Ok(action.announce(&reference)));
+            event = input.next() => match keys::handle_event(event?, &mut dashboard) {
+                Some(KeyCommand::Quit(status)) => return Ok(status),
+                Some(KeyCommand::Refresh) => loader.refresh(),
+                Some(KeyCommand::Perform(action, reference)) if actions.len() < MAX_ACTIONS => {
+                    dashboard.status_message = Some(Ok(action.progress_message(&reference)));
                     actions.spawn(action.perform(client.clone(), reference));
                 }
-                Some(Wish::Act(..)) => board.note = Some(Err("Too many actions are under way.".into())),
+                Some(KeyCommand::Perform(..)) => {
+                    dashboard.status_message = Some(Err("Too many actions are under way.".into()));
+                }
                 None => {}
             },
-            () = sleep_until(next_frame), if is_stale => {
-                board.arrange();
-                if focus.follow(client, board.selected()) {
-                    (board.panes, board.scroll) = Default::default();
+            () = sleep_until(next_frame), if needs_redraw => {
+                dashboard.sessions.sort();
+                if loader.follow(client, dashboard.sessions.selected()) {
+                    dashboard.panes = Default::default();
+                    dashboard.scroll = 0;
                 }
-                (screen, board) = screen.draw(board).await?;
-                to_sample.send_replace(board.visible_and_running());
-                (next_frame, is_stale) = (Instant::now() + FRAME, false);
+                // Both move to the drawing thread and back.
+                (screen, dashboard) = screen.draw(dashboard).await?;
+                to_sample.send_replace(dashboard.sessions.visible_and_running());
+                next_frame = Instant::now() + FRAME_INTERVAL;
+                needs_redraw = false;
                 continue;
             }
-            Some(Ok(outcome)) = actions.join_next() => board.note = Some(outcome),
-            Some(update) = updates.recv() => board.apply(update),
-            Some(pane) = focus.next() => board.panes.set(pane),
+            Some(Ok(outcome)) = actions.join_next() => dashboard.status_message = Some(outcome),
+            Some(update) = updates.recv() => match update {
+                PollUpdate::Sessions(update) => dashboard.sessions.apply(update),
+                PollUpdate::Heartbeat(outcome) => dashboard.outage = outcome.err(),
+            },
+            Some(pane) = loader.next() => dashboard.panes.set(pane),
         }
-        is_stale = true;
+        needs_redraw = true;
     }
 }

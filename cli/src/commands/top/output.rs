@@ -8,36 +8,37 @@ use ratatui::{
     text::{Line, Span},
 };
 
-use super::{log::Log, panes::Content};
-use crate::output::{name, text::one_line};
+use super::{line_buffer::LineBuffer, panes::PaneContent};
+use crate::output::{enum_name, text::escape_line};
 
 /// The most rows or columns of an agent's terminal that are emulated.
 const MAX_TERMINAL_SIDE: u32 = 500;
 
-pub enum Output {
+pub enum OutputPane {
     /// The agent has a terminal, which is emulated.
     Terminal(Box<vt100::Parser>),
-    Lines {
-        log: Log,
-        speaks_protocol: bool,
-    },
+    /// The agent has pipes. If it speaks a protocol, its stdout is not shown.
+    Lines { buffer: LineBuffer, speaks_protocol: bool },
 }
 
-impl Output {
+impl OutputPane {
     pub fn new(session: &Session) -> Self {
-        let side = |length: u32| {
+        let clamp_size = |length: u32| {
             NonZero::new(length.clamp(2, MAX_TERMINAL_SIDE) as u16).unwrap_or(NonZero::<u16>::MIN)
         };
         match session.terminal {
-            Some(size) => {
-                Self::Terminal(vt100::Parser::new(side(size.rows), side(size.columns), 0).into())
-            }
-            None => Self::Lines { log: Log::default(), speaks_protocol: session.speaks_protocol },
+            Some(size) => Self::Terminal(
+                vt100::Parser::new(clamp_size(size.rows), clamp_size(size.columns), 0).into(),
+            ),
+            None => Self::Lines {
+                buffer: LineBuffer::default(),
+                speaks_protocol: session.speaks_protocol,
+            },
         }
     }
 
-    /// Takes the next events, and says how many bytes of output they had.
-    pub fn take(&mut self, events: Vec<Event>) -> usize {
+    /// Adds the next events, and returns how many bytes of output they had.
+    pub fn push(&mut self, events: Vec<Event>) -> usize {
         let mut count = 0;
         for kind in events.into_iter().filter_map(|event| event.kind) {
             let (style, data) = match (kind, &mut *self) {
@@ -45,8 +46,10 @@ impl Output {
                 (Kind::Stdout(data), _) => (Style::new(), data),
                 (Kind::Stderr(data), _) => (Style::new().red(), data),
                 (Kind::Text(text), _) => (Style::new(), text.into()),
-                (other, Self::Lines { log, .. }) => {
-                    remark(other).into_iter().for_each(|(style, text)| log.add_line(style, &text));
+                (other, Self::Lines { buffer, .. }) => {
+                    if let Some((style, text)) = describe_event(other) {
+                        buffer.add_line(style, &text);
+                    }
                     continue;
                 }
                 _ => continue,
@@ -54,51 +57,61 @@ impl Output {
             count += data.len();
             match self {
                 Self::Terminal(parser) => parser.process(&data),
-                Self::Lines { log, .. } => log.add(style, &data),
+                Self::Lines { buffer, .. } => buffer.add(style, &data),
             }
         }
         count
     }
 
-    pub fn content(&self) -> Content {
+    pub fn content(&self) -> PaneContent {
         match self {
             Self::Terminal(parser) => {
-                Content { lines: rows(parser.screen()), ..Content::default() }
+                PaneContent { lines: rows(parser.screen()), ..PaneContent::default() }
             }
-            Self::Lines { log, .. } => Content { lines: log.lines(), wraps: true, remark: None },
+            Self::Lines { buffer, .. } => {
+                PaneContent { lines: buffer.lines(), wraps: true, subtitle: None }
+            }
         }
     }
 }
 
-fn remark(kind: Kind) -> Option<(Style, String)> {
+/// Returns the line that an event other than output is shown as, if it is shown.
+fn describe_event(kind: Kind) -> Option<(Style, String)> {
     let style = Style::new();
     Some(match kind {
         Kind::MessageAccepted(message) => (style.cyan().bold(), format!("> {}", message.text)),
         Kind::ToolCall(call) => (style.yellow(), format!("{} {}", call.name, call.arguments)),
-        Kind::Approval(ask) => (style.magenta(), format!("asks: {} {}", ask.title, ask.detail)),
-        Kind::MessageRetired(turn) if turn.outcome() != Outcome::Done => {
-            (style.red(), format!("turn {} {}", name(turn.outcome().as_str_name()), turn.error))
+        Kind::Approval(approval) => {
+            (style.magenta(), format!("asks: {} {}", approval.title, approval.detail))
         }
+        Kind::MessageRetired(turn) if turn.outcome() != Outcome::Done => (
+            style.red(),
+            format!("turn {} {}", enum_name(turn.outcome().as_str_name()), turn.error),
+        ),
         Kind::Error(failure) => (style.red(), format!("{}: {}", failure.code, failure.message)),
-        Kind::HostRefused(it) => (style.red(), format!("refused {}:{}", it.host, it.port)),
+        Kind::HostRefused(refused) => {
+            (style.red(), format!("refused {}:{}", refused.host, refused.port))
+        }
         Kind::Notice(text) => (style.dim(), text),
         Kind::Exited(exited) => (style.dim(), format!("exited with {}", exited.exit_code)),
         _ => return None,
     })
 }
 
-/// The screen down to its last row with text.
+/// Returns the screen's rows, down to the last one that has text.
 fn rows(screen: &vt100::Screen) -> Vec<Line<'static>> {
-    let (height, width) = (screen.size().0.get(), screen.size().1.get());
+    let (height, width) = screen.size();
+    let height = height.get();
+    let width = width.get();
     let row = |row| {
         let cells = (0..width).filter_map(|column| screen.cell(row, column));
-        cells.filter(|cell| !cell.is_wide_continuation()).map(span).collect()
+        cells.filter(|cell| !cell.is_wide_continuation()).map(cell_span).collect()
     };
     let used = screen.rows(0, width).zip(1..=height).filter(|(text, _)| !text.trim().is_empty());
     (0..used.last().map_or(0, |(_, count)| count)).map(row).collect()
 }
 
-fn span(cell: &vt100::Cell) -> Span<'static> {
+fn cell_span(cell: &vt100::Cell) -> Span<'static> {
     let colour = |colour| match colour {
         vt100::Color::Default => Color::Reset,
         vt100::Color::Idx(index) => Color::Indexed(index),
@@ -107,5 +120,5 @@ fn span(cell: &vt100::Cell) -> Span<'static> {
     let mut style = Style::new().fg(colour(cell.fgcolor())).bg(colour(cell.bgcolor()));
     style.add_modifier.set(Modifier::BOLD, cell.bold());
     style.add_modifier.set(Modifier::REVERSED, cell.inverse());
-    Span::styled(if cell.has_contents() { one_line(cell.contents()) } else { " ".into() }, style)
+    Span::styled(if cell.has_contents() { escape_line(cell.contents()) } else { " ".into() }, style)
 }

@@ -12,51 +12,52 @@ use ratatui::{
     widgets::{Block, Paragraph},
 };
 
-use crate::output::{git, text::one_line};
+use crate::output::{git, text::escape_line};
 
-/// Lines that are safe to show.
+/// The lines of a pane. They are already escaped.
 #[derive(Default)]
-pub struct Content {
+pub struct PaneContent {
     pub lines: Vec<Line<'static>>,
-    /// Long lines go on in the next row. They must have one style each.
+    /// Whether long lines wrap. Each line must then have a single style.
     pub wraps: bool,
-    /// For the title.
-    pub remark: Option<&'static str>,
+    /// Text to add to the title.
+    pub subtitle: Option<&'static str>,
 }
 
-pub enum Pane {
-    Output(Content),
-    Files(Content),
-    Git(Content),
+/// New content for one of the panes.
+pub enum PaneUpdate {
+    Output(PaneContent),
+    Files(PaneContent),
+    Git(PaneContent),
 }
 
 #[derive(Default)]
 pub struct Panes {
-    pub output: Content,
-    pub files: Content,
-    pub git: Content,
+    pub output: PaneContent,
+    pub files: PaneContent,
+    pub git: PaneContent,
 }
 
 impl Panes {
-    pub fn set(&mut self, pane: Pane) {
+    pub fn set(&mut self, pane: PaneUpdate) {
         match pane {
-            Pane::Output(content) => self.output = content,
-            Pane::Files(content) => self.files = content,
-            Pane::Git(content) => self.git = content,
+            PaneUpdate::Output(content) => self.output = content,
+            PaneUpdate::Files(content) => self.files = content,
+            PaneUpdate::Git(content) => self.git = content,
         }
     }
 }
 
-pub fn trouble(error: &Error) -> Content {
-    sentence(&one_line(error.message()))
+pub fn error_content(error: &Error) -> PaneContent {
+    message_content(&escape_line(error.message()))
 }
 
-fn sentence(text: &str) -> Content {
-    Content { lines: vec![Line::from(text.to_owned()).dim()], wraps: true, remark: None }
+fn message_content(text: &str) -> PaneContent {
+    PaneContent { lines: vec![Line::from(text.to_owned()).dim()], wraps: true, subtitle: None }
 }
 
-pub fn tree(listing: &ListFilesResponse) -> Content {
-    let text = |bytes: &[u8]| one_line(&String::from_utf8_lossy(bytes));
+pub fn tree(listing: &ListFilesResponse) -> PaneContent {
+    let text = |bytes: &[u8]| escape_line(&String::from_utf8_lossy(bytes));
     let lines = listing.entries.iter().map(|entry| {
         let mut names = entry.path.rsplit(|&byte| byte == b'/');
         let name = text(names.next().unwrap_or_default());
@@ -69,15 +70,21 @@ pub fn tree(listing: &ListFilesResponse) -> Content {
             _ => Line::from(indent + &name),
         }
     });
-    let remark = (!listing.checkpoint.is_empty()).then_some("from its checkpoint");
-    Content { lines: lines.chain(more(listing.truncated)).collect(), wraps: false, remark }
+    let subtitle = (!listing.checkpoint.is_empty()).then_some("from its checkpoint");
+    PaneContent {
+        lines: lines.chain(ellipsis(listing.truncated)).collect(),
+        wraps: false,
+        subtitle,
+    }
 }
 
-pub fn git(status: Result<GitStatusResponse, Error>) -> Content {
+pub fn git(status: Result<GitStatusResponse, Error>) -> PaneContent {
     let status = match status {
         Ok(status) => status,
-        Err(error) if error.code() == "SESSION_NOT_RUNNING" => return sentence("Not awake here."),
-        Err(error) => return trouble(&error),
+        Err(error) if error.code() == "SESSION_NOT_RUNNING" => {
+            return message_content("Not awake here.");
+        }
+        Err(error) => return error_content(&error),
     };
     let entries = status.entries.iter().map(|entry| {
         let letters = Span::from(git::letters(entry));
@@ -87,22 +94,25 @@ pub fn git(status: Result<GitStatusResponse, Error>) -> Content {
     });
     let clean = status.entries.is_empty().then(|| Line::from("No changes.").dim());
     let lines = [Line::from(git::heading(&status)).bold()].into_iter().chain(entries).chain(clean);
-    Content { lines: lines.chain(more(status.truncated)).collect(), ..Content::default() }
+    PaneContent {
+        lines: lines.chain(ellipsis(status.truncated)).collect(),
+        ..PaneContent::default()
+    }
 }
 
-fn more(is_truncated: bool) -> Option<Line<'static>> {
+fn ellipsis(is_truncated: bool) -> Option<Line<'static>> {
     is_truncated.then(|| Line::from("…").dim())
 }
 
-/// Which end of a pane's lines shows when it is not scrolled.
+/// Which end of a pane's lines is shown when it is not scrolled.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Anchor {
     Top,
     Bottom,
 }
 
-impl Content {
-    /// Returns how far it could really be scrolled.
+impl PaneContent {
+    /// Draws the pane, and returns `scroll` limited to the number of hidden lines.
     pub fn draw(
         &self,
         frame: &mut Frame,
@@ -111,11 +121,12 @@ impl Content {
         anchor: Anchor,
         scroll: usize,
     ) -> usize {
-        let remark = self.remark.map(|remark| format!(", {remark}")).unwrap_or_default();
-        let title = Line::from(format!(" {title}{remark} ")).not_dim().bold();
+        let subtitle = self.subtitle.map(|subtitle| format!(", {subtitle}")).unwrap_or_default();
+        let title = Line::from(format!(" {title}{subtitle} ")).not_dim().bold();
         let block = Block::bordered().border_style(Style::new().dim()).title(title);
         let inner = block.inner(area);
-        let (width, height) = (usize::from(inner.width), usize::from(inner.height));
+        let width = usize::from(inner.width);
+        let height = usize::from(inner.height);
         let wrapped: Vec<_>;
         let mut lines = &self.lines;
         if self.wraps {
@@ -135,7 +146,9 @@ fn wrap(line: &Line<'static>, width: usize) -> Vec<Line<'static>> {
     if line.width() <= width {
         return vec![line.clone()];
     }
-    let (mut rows, mut row, mut used) = (Vec::new(), String::new(), 0);
+    let mut rows = Vec::new();
+    let mut row = String::new();
+    let mut used = 0;
     for grapheme in line.styled_graphemes(Style::new()) {
         let cells = Span::from(grapheme.symbol).width();
         if used + cells > width {

@@ -1,4 +1,4 @@
-//! The operator's terminal: taken over, drawn on, listened to, and put back as it was.
+//! Takes over the user's terminal, draws on it, reads its keys, and restores it.
 
 use std::{
     env,
@@ -20,16 +20,17 @@ use futures_util::{FutureExt, future::BoxFuture};
 use ratatui::{Terminal, backend::CrosstermBackend, style::Color};
 use tokio::{sync::mpsc, task::spawn_blocking};
 
-use super::{board::Board, view};
+use super::{dashboard::Dashboard, view};
 use crate::{CliError, exit};
 
 const MAX_WAITING_KEYS: usize = 64;
 
-/// A panic's message, which would be lost with the alternate screen.
+/// The message of a panic. It is printed after leaving the alternate screen, where it would be
+/// lost.
 static PANIC: OnceLock<String> = OnceLock::new();
 
 pub struct Screen {
-    /// Its own `drop` panics on a terminal that has hung up.
+    /// This is never dropped, because its `drop` panics on a terminal that has hung up.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     has_colour: bool,
 }
@@ -37,7 +38,7 @@ pub struct Screen {
 impl Screen {
     pub fn is_available() -> bool {
         let is_dumb = env::var_os("TERM").is_some_and(|term| term == "dumb");
-        crate::terminal::is_present() && !is_dumb
+        crate::terminal::is_interactive() && !is_dumb
     }
 
     pub fn enter() -> Result<Self, CliError> {
@@ -54,16 +55,18 @@ impl Screen {
     }
 
     /// Draws on another thread, since a slow terminal blocks.
-    pub async fn draw(mut self, mut board: Board) -> Result<(Self, Board), CliError> {
+    pub async fn draw(mut self, mut dashboard: Dashboard) -> Result<(Self, Dashboard), CliError> {
         let drawn = spawn_blocking(move || {
             self.terminal.draw(|frame| {
-                view::draw(frame, &mut board);
+                view::draw(frame, &mut dashboard);
                 if !self.has_colour {
-                    let cells = frame.buffer_mut().content.iter_mut();
-                    cells.for_each(|cell| (cell.fg, cell.bg) = (Color::Reset, Color::Reset));
+                    for cell in &mut frame.buffer_mut().content {
+                        cell.fg = Color::Reset;
+                        cell.bg = Color::Reset;
+                    }
                 }
             })?;
-            Ok::<_, io::Error>((self, board))
+            Ok::<_, io::Error>((self, dashboard))
         });
         let drawn = drawn.await.map_err(io::Error::from).flatten();
         drawn.map_err(|cause| CliError::system("draw on the terminal", cause))
@@ -81,19 +84,21 @@ impl Drop for Screen {
     }
 }
 
-pub enum Event {
+pub enum InputEvent {
     Key(KeyEvent),
     Resized,
+    /// A signal asked this process to end, with this exit code.
     Signalled(ExitCode),
 }
 
-/// Keys, and the signals that would otherwise end the process with the terminal still raw.
-pub struct Input {
+/// Receives keys, and the signals that would otherwise end the process with the terminal in raw
+/// mode.
+pub struct TerminalInput {
     events: mpsc::Receiver<io::Result<event::Event>>,
     signalled: BoxFuture<'static, ExitCode>,
 }
 
-impl Input {
+impl TerminalInput {
     pub fn listen() -> Result<Self, CliError> {
         let signalled = exit::on_signal()?.boxed();
         let (sender, events) = mpsc::channel(MAX_WAITING_KEYS);
@@ -103,14 +108,14 @@ impl Input {
         Ok(Self { events, signalled })
     }
 
-    /// Cancel-safe.
-    pub async fn next(&mut self) -> Result<Event, CliError> {
+    /// Waits for the next event. Cancelling it loses none.
+    pub async fn next(&mut self) -> Result<InputEvent, CliError> {
         tokio::select! {
             biased;
-            status = &mut self.signalled => Ok(Event::Signalled(status)),
+            status = &mut self.signalled => Ok(InputEvent::Signalled(status)),
             Some(event) = self.events.recv() => match event {
-                Ok(event::Event::Key(key)) => Ok(Event::Key(key)),
-                Ok(_) => Ok(Event::Resized),
+                Ok(event::Event::Key(key)) => Ok(InputEvent::Key(key)),
+                Ok(_) => Ok(InputEvent::Resized),
                 Err(cause) => Err(CliError::system("read the terminal", cause)),
             },
         }

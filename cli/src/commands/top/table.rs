@@ -12,81 +12,77 @@ use ratatui::{
 };
 
 use super::{
-    board::Board,
+    session_list::{SessionList, VisibleRow},
     usage::{HISTORY, Usage, sparkline},
 };
-use crate::output::{age, name, size, system_time, text::one_line};
+use crate::output::{enum_name, format_age, format_size, system_time, text::escape_line};
 
 const HEADINGS: [&str; 7] = ["  REF", "STATE", "CPU", "MEMORY", "AGE", "AGENT", "DOING"];
-/// A sparkline gets one column in this many of the terminal's.
+/// The width of a sparkline is the terminal's divided by this.
 const SPARKLINE_RATIO: u16 = 11;
 
-pub fn draw(frame: &mut Frame, area: Rect, board: &mut Board) {
+pub fn draw(frame: &mut Frame, area: Rect, sessions: &mut SessionList) {
     let has_heading = area.height > 1;
     let height = usize::from(area.height) - usize::from(has_heading);
-    let first = board.visible.start.min(board.order.len().saturating_sub(height));
-    let first = first.min(board.cursor).max((board.cursor + 1).saturating_sub(height.max(1)));
-    board.visible = first..(first + height).min(board.order.len());
+    sessions.scroll_to_cursor(height);
 
-    let spark = (area.width / SPARKLINE_RATIO).min(HISTORY as u16);
-    // A prefix of a reference works in every command.
+    let sparkline_width = (area.width / SPARKLINE_RATIO).min(HISTORY as u16);
+    // A narrow terminal shows only a prefix of each reference, which every command accepts.
     let reference = if area.width < 120 { 14 } else { 26 };
     let mut widths = Vec::new();
-    let mut room = area.width;
-    for width in [reference, 11, spark + 5, spark + 11, 4, 10, u16::MAX] {
-        widths.push(Constraint::Length(width.min(room)));
-        room = room.saturating_sub(width).saturating_sub(2);
-        if room == 0 {
+    let mut remaining = area.width;
+    for width in [reference, 11, sparkline_width + 5, sparkline_width + 11, 4, 10, u16::MAX] {
+        widths.push(Constraint::Length(width.min(remaining)));
+        remaining = remaining.saturating_sub(width).saturating_sub(2);
+        if remaining == 0 {
             break;
         }
     }
     let now = SystemTime::now();
-    let rows = board.visible.clone().filter_map(|place| {
-        let session = board.sessions.get(&board.order[place])?;
-        let usage = board.usage.get(&session.r#ref);
-        Some(row(session, usage, place == board.cursor, spark.into(), now))
-    });
+    let rows = sessions.visible_rows().map(|visible| row(visible, sparkline_width.into(), now));
     let table = Table::new(rows, widths).column_spacing(2);
     let heading = Row::new(HEADINGS).dim();
     frame.render_widget(if has_heading { table.header(heading) } else { table }, area);
 }
 
-fn row(
-    session: &Session,
-    usage: Option<&Usage>,
-    is_selected: bool,
-    spark: usize,
-    now: SystemTime,
-) -> Row<'static> {
-    let meter = |series: Option<&VecDeque<u64>>, least_top, figure: fn(u64) -> String| {
-        let Some((series, last)) = series.and_then(|series| Some((series, *series.back()?))) else {
-            return Line::default();
-        };
-        Line::from(format!("{}{}", sparkline(series, least_top, spark), figure(last)))
+fn row(visible: VisibleRow, sparkline_width: usize, now: SystemTime) -> Row<'static> {
+    let VisibleRow { session, usage, is_selected } = visible;
+    let meter = |series: Option<&VecDeque<u64>>, min_scale, format_value: fn(u64) -> String| {
+        let Some(series) = series else { return Line::default() };
+        let Some(&last) = series.back() else { return Line::default() };
+        Line::from(format!(
+            "{}{}",
+            sparkline(series, min_scale, sparkline_width),
+            format_value(last)
+        ))
     };
-    let reference = one_line(&session.r#ref);
+    let reference = escape_line(&session.r#ref);
     let created = system_time(session.created_at);
     Row::new([
-        match is_selected {
-            true => Line::from(format!("> {reference}")).reversed().bold(),
-            false => Line::from(format!("  {reference}")),
+        if is_selected {
+            Line::from(format!("> {reference}")).reversed().bold()
+        } else {
+            Line::from(format!("  {reference}"))
         },
-        Line::styled(name(session.state().as_str_name()), state_style(session.state())),
-        meter(usage.map(|it| &it.cpu), 100, |percent| format!("{percent:>4}%")).green(),
-        meter(usage.map(|it| &it.memory), 0, |bytes| format!("{:>11}", size(bytes))).cyan(),
-        Line::from(created.map(|created| age(created, now)).unwrap_or_default()),
-        Line::from(one_line(&session.agent)),
-        Line::from(one_line(&doing(session, usage, now))),
+        Line::styled(enum_name(session.state().as_str_name()), state_style(session.state())),
+        meter(usage.map(Usage::cpu), 100, |percent| format!("{percent:>4}%")).green(),
+        meter(usage.map(Usage::memory), 0, |bytes| format!("{:>11}", format_size(bytes))).cyan(),
+        Line::from(created.map(|created| format_age(created, now)).unwrap_or_default()),
+        Line::from(escape_line(&session.agent)),
+        Line::from(escape_line(&activity(session, usage, now))),
     ])
 }
 
-fn doing(session: &Session, usage: Option<&Usage>, now: SystemTime) -> String {
-    match (usage, &session.last_failure, session.exit_code) {
-        (_, Some(failure), _) => format!("{}: {}", failure.code, failure.message),
-        (Some(Usage { sleeps_at: Some(at), .. }), ..) => format!("sleeps in {}", age(now, *at)),
-        (Some(usage), ..) => usage.awake_for.clone(),
-        (.., Some(code)) => format!("exit status {code}"),
-        _ => String::new(),
+fn activity(session: &Session, usage: Option<&Usage>, now: SystemTime) -> String {
+    if let Some(failure) = &session.last_failure {
+        return format!("{}: {}", failure.code, failure.message);
+    }
+    let Some(usage) = usage else {
+        return session.exit_code.map(|code| format!("exit status {code}")).unwrap_or_default();
+    };
+    match usage.sleeps_at() {
+        Some(time) => format!("sleeps in {}", format_age(now, time)),
+        None => usage.awake_for().to_owned(),
     }
 }
 

@@ -16,39 +16,62 @@ const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█']
 #[derive(Default)]
 pub struct Usage {
     /// In percent of one core, oldest first.
-    pub cpu: VecDeque<u64>,
+    cpu: VecDeque<u64>,
     /// In resident bytes, oldest first.
-    pub memory: VecDeque<u64>,
+    memory: VecDeque<u64>,
     /// What keeps the session awake.
-    pub awake_for: String,
-    pub sleeps_at: Option<SystemTime>,
+    awake_for: String,
+    sleeps_at: Option<SystemTime>,
     sampled_at: Option<SystemTime>,
     /// Each process's CPU time at the last sample.
-    used: HashMap<u32, Duration>,
+    cpu_times: HashMap<u32, Duration>,
 }
 
 impl Usage {
+    pub fn cpu(&self) -> &VecDeque<u64> {
+        &self.cpu
+    }
+
+    pub fn memory(&self) -> &VecDeque<u64> {
+        &self.memory
+    }
+
+    pub fn awake_for(&self) -> &str {
+        &self.awake_for
+    }
+
+    pub fn sleeps_at(&self) -> Option<SystemTime> {
+        self.sleeps_at
+    }
+
     pub fn add(&mut self, sample: &InspectSessionResponse) {
-        (self.awake_for, self.sleeps_at) =
-            (sample.awake_for.clone(), system_time(sample.sleeps_at));
-        // It is starting, or it runs under another daemon.
+        self.awake_for = sample.awake_for.clone();
+        self.sleeps_at = system_time(sample.sleeps_at);
+        // The session is starting, or it runs under another daemon.
         if sample.processes.is_empty() {
             return;
         }
-        let used = sample.processes.iter().map(|process| (process.pid, duration(process.cpu_time)));
-        let (used, now): (HashMap<_, Duration>, _) =
-            (used.collect(), system_time(sample.sampled_at));
-        let span = now.zip(self.sampled_at).and_then(|(now, then)| now.duration_since(then).ok());
-        if let Some(span) = span.filter(|span| !span.is_zero()) {
-            // Process by process, or one that ended would cancel out the work of the others.
-            let before = |pid| self.used.get(pid).copied().unwrap_or_default();
-            let spent = used.iter().map(|(pid, it)| it.saturating_sub(before(pid)).as_secs_f64());
-            let percent = 100.0 * spent.sum::<f64>() / span.as_secs_f64();
+        let cpu_times =
+            sample.processes.iter().map(|process| (process.pid, duration(process.cpu_time)));
+        let cpu_times: HashMap<_, _> = cpu_times.collect();
+        let now = system_time(sample.sampled_at);
+        if let Some(now) = now
+            && let Some(previous) = self.sampled_at
+            && let Ok(elapsed) = now.duration_since(previous)
+            && !elapsed.is_zero()
+        {
+            // Subtract for each process. With totals, a process that has ended would cancel out the
+            // work of the others.
+            let before = |pid| self.cpu_times.get(pid).copied().unwrap_or_default();
+            let spent =
+                cpu_times.iter().map(|(pid, time)| time.saturating_sub(before(pid)).as_secs_f64());
+            let percent = 100.0 * spent.sum::<f64>() / elapsed.as_secs_f64();
             push(&mut self.cpu, percent.round() as u64);
         }
         let resident = sample.processes.iter().map(|process| process.resident_bytes);
         push(&mut self.memory, resident.fold(0, u64::saturating_add));
-        (self.used, self.sampled_at) = (used, now);
+        self.cpu_times = cpu_times;
+        self.sampled_at = now;
     }
 }
 
@@ -59,11 +82,13 @@ fn push(series: &mut VecDeque<u64>, value: u64) {
     series.push_back(value);
 }
 
-/// The last `width` values, flush right. A full bar is the highest of them, or `least_top`.
-pub fn sparkline(series: &VecDeque<u64>, least_top: u64, width: usize) -> String {
+/// Draws the last `width` values, aligned right. A full bar stands for the highest of them, or for
+/// `min_scale` if that is higher.
+pub fn sparkline(series: &VecDeque<u64>, min_scale: u64, width: usize) -> String {
     let shown = || series.iter().skip(series.len().saturating_sub(width));
-    let top = shown().copied().fold(least_top.max(1), u64::max) as f64;
-    let bar = |value: &u64| BARS[(*value as f64 / top * (BARS.len() - 1) as f64).round() as usize];
+    let scale = shown().copied().fold(min_scale.max(1), u64::max) as f64;
+    let bar =
+        |value: &u64| BARS[(*value as f64 / scale * (BARS.len() - 1) as f64).round() as usize];
     format!("{:>width$}", shown().map(bar).collect::<String>())
 }
 

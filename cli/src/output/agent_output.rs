@@ -1,58 +1,58 @@
-//! Follows a session's events as its user sees them: the agent's output, and how it ended.
+//! Extracts the agent's output and its exit status from a session's events.
 
 use agentd_client::v1::{Event, Failure, State, event::Kind};
 
-use crate::{CliError, stdio::Piece};
+use crate::{CliError, stdio::OutputChunk};
 
 #[derive(Default)]
-pub struct Transcript {
+pub struct AgentOutput {
     state: State,
     exit_code: Option<i32>,
     last_error: Option<Failure>,
-    retired_any: bool,
+    first_turn_ended: bool,
 }
 
-impl Transcript {
-    /// Takes the next events, and gives what to write for them.
-    pub fn take(&mut self, events: Vec<Event>) -> Vec<Piece> {
-        events.into_iter().filter_map(|event| self.take_one(event)).collect()
+impl AgentOutput {
+    /// Adds the next events, and returns what to write for them.
+    pub fn push(&mut self, events: Vec<Event>) -> Vec<OutputChunk> {
+        events.into_iter().filter_map(|event| self.push_one(event)).collect()
     }
 
-    fn take_one(&mut self, event: Event) -> Option<Piece> {
+    fn push_one(&mut self, event: Event) -> Option<OutputChunk> {
         match event.kind? {
-            Kind::Stdout(data) => return Some(Piece::Stdout(data)),
-            Kind::Stderr(data) => return Some(Piece::Stderr(data)),
+            Kind::Stdout(data) => return Some(OutputChunk::Stdout(data)),
+            Kind::Stderr(data) => return Some(OutputChunk::Stderr(data)),
             Kind::Gap(after) => {
                 let seq = event.seq;
-                return Some(Piece::notice(format!(
+                return Some(OutputChunk::notice(format!(
                     "output is missing: the events after {after} up to {seq} are no longer kept"
                 )));
             }
             Kind::Rewind(after) => {
-                return Some(Piece::notice(format!(
+                return Some(OutputChunk::notice(format!(
                     "the daemon crashed: the session goes on from event {after}"
                 )));
             }
             Kind::Error(failure) => {
                 self.last_error = Some(failure.clone());
-                // An agent that is running reports its own errors.
-                let of_a_wake = matches!(self.state, State::Waking | State::Hibernated);
-                return of_a_wake.then(|| Piece::notice(CliError::from(failure)));
+                // A running agent prints its own errors, so only those of a wake are shown here.
+                let is_from_wake = matches!(self.state, State::Waking | State::Hibernated);
+                return is_from_wake.then(|| OutputChunk::notice(CliError::from(failure)));
             }
             Kind::State(state) => self.state = State::try_from(state).unwrap_or_default(),
             Kind::Exited(exited) => self.exit_code = Some(exited.exit_code),
-            Kind::MessageRetired(_) => self.retired_any = true,
+            Kind::MessageRetired(_) => self.first_turn_ended = true,
             _ => {}
         }
         None
     }
 
     /// Whether the session's first message has finished its turn.
-    pub fn first_message_retired(&self) -> bool {
-        self.retired_any
+    pub fn has_first_turn_ended(&self) -> bool {
+        self.first_turn_ended
     }
 
-    /// The agent's last exit status, or why there is none.
+    /// Returns the agent's last exit status, or the error that explains why it has none.
     pub fn exit_code(self) -> Result<i32, CliError> {
         match (self.exit_code, self.last_error) {
             (Some(code), _) => Ok(code),
@@ -84,18 +84,18 @@ mod tests {
     fn only_the_errors_of_a_wake_are_shown() {
         let state = |state: State| Kind::State(state.into());
         let kinds = [state(State::Busy), error("MODEL"), state(State::Waking), error("WAKE")];
-        assert_eq!(Transcript::default().take(events(kinds)), [Piece::notice("WAKE: no.")]);
+        assert_eq!(AgentOutput::default().push(events(kinds)), [OutputChunk::notice("WAKE: no.")]);
     }
 
     #[test]
-    fn the_last_exit_decides_and_an_error_stands_in_for_none() {
+    fn the_last_exit_decides_and_without_one_the_last_error_does() {
         let exited = |exit_code| Kind::Exited(Exited { exit_code, ..Default::default() });
-        let ending = |kinds: Vec<Kind>| {
-            let mut transcript = Transcript::default();
-            transcript.take(events(kinds));
-            transcript.exit_code().map_err(|refusal| refusal.to_string())
+        let exit_code_after = |kinds: Vec<Kind>| {
+            let mut agent_output = AgentOutput::default();
+            agent_output.push(events(kinds));
+            agent_output.exit_code().map_err(|error| error.to_string())
         };
-        assert_eq!(ending(vec![exited(137), exited(0), error("A")]), Ok(0));
-        assert_eq!(ending(vec![error("A"), error("B")]), Err("B: no.".to_owned()));
+        assert_eq!(exit_code_after(vec![exited(137), exited(0), error("A")]), Ok(0));
+        assert_eq!(exit_code_after(vec![error("A"), error("B")]), Err("B: no.".to_owned()));
     }
 }

@@ -1,4 +1,4 @@
-//! Follows the selected session's output, files and git status, and never wakes it.
+//! Loads the output, files and Git status of the selected session, without waking it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,17 +16,19 @@ use tokio::{
 };
 
 use super::{
-    board::is_awake,
-    feeds::pause_after,
-    output::Output,
-    panes::{self, Pane},
+    output::OutputPane,
+    panes::{self, PaneUpdate},
+    polling::pause_after,
+    session_list::is_awake,
 };
 
-/// How long a selection must hold before the daemon is asked about it.
-const SETTLE: Duration = Duration::from_millis(80);
-/// How many past events are replayed at first, and after skipping ahead.
-const BACKLOG: (u64, u64) = (2000, 4);
-/// When this much output comes within a [`PERIOD`], the pane skips to the present.
+/// How long a session must stay selected before the daemon is asked about it.
+const DEBOUNCE: Duration = Duration::from_millis(80);
+/// How many past events are replayed at first.
+const BACKLOG_EVENTS: u64 = 2000;
+/// How many past events are replayed after skipping ahead.
+const BACKLOG_AFTER_FLOOD: u64 = 4;
+/// If this much output arrives within one [`PERIOD`], the pane skips ahead to the latest events.
 const FLOOD_BYTES: usize = 1 << 20;
 const FLOOD_PAUSE: Duration = Duration::from_millis(500);
 /// How often the files of an awake session are read, and a failed call is made again.
@@ -35,34 +37,45 @@ const ASLEEP_PERIOD: Duration = Duration::from_secs(30);
 const TREE_DEPTH: u32 = 3;
 const MAX_TREE_ENTRIES: u32 = 2000;
 
+/// The session that is being loaded. If either field changes, loading starts over.
+#[derive(PartialEq)]
+struct LoadedSession {
+    reference: String,
+    terminal: Option<TerminalSize>,
+}
+
 #[derive(Default)]
-pub struct Focus {
-    /// The session, and the size of its terminal.
-    subject: Option<(String, Option<TerminalSize>)>,
+pub struct PaneLoader {
+    loaded: Option<LoadedSession>,
     state: State,
-    /// Dropping them ends their calls.
+    /// Dropping the tasks cancels their calls.
     tasks: JoinSet<()>,
-    panes: Option<Receiver<Pane>>,
+    panes: Option<Receiver<PaneUpdate>>,
     refresh: Arc<Notify>,
 }
 
-impl Focus {
-    /// Turns to `session`, and says whether that is a change.
+impl PaneLoader {
+    /// Starts loading `session`, unless it is already being loaded. Returns whether it is a new
+    /// one.
     pub fn follow(&mut self, client: &Client, session: Option<&Session>) -> bool {
-        let subject = session.map(|session| (session.r#ref.clone(), session.terminal));
+        let loaded = session.map(|session| LoadedSession {
+            reference: session.r#ref.clone(),
+            terminal: session.terminal,
+        });
         let state = session.map(Session::state).unwrap_or_default();
-        if subject == self.subject {
+        if loaded == self.loaded {
             if std::mem::replace(&mut self.state, state) != state {
                 self.refresh();
             }
             return false;
         }
-        *self = Self { subject, state, ..Self::default() };
+        *self = Self { loaded, state, ..Self::default() };
         if let Some(session) = session {
             let (sender, panes) = mpsc::channel(1);
-            let feed = Feed { client: client.clone(), reference: session.r#ref.clone(), sender };
-            self.tasks.spawn(feed.clone().output(Output::new(session)));
-            self.tasks.spawn(feed.workspace(self.refresh.clone()));
+            let task =
+                PaneTask { client: client.clone(), reference: session.r#ref.clone(), sender };
+            self.tasks.spawn(task.clone().follow_output(OutputPane::new(session)));
+            self.tasks.spawn(task.poll_workspace(self.refresh.clone()));
             self.panes = Some(panes);
         }
         true
@@ -72,45 +85,47 @@ impl Focus {
         self.refresh.notify_one();
     }
 
-    pub async fn next(&mut self) -> Option<Pane> {
+    pub async fn next(&mut self) -> Option<PaneUpdate> {
         self.panes.as_mut()?.recv().await
     }
 }
 
+/// What the tasks for one session share.
 #[derive(Clone)]
-struct Feed {
+struct PaneTask {
     client: Client,
     reference: String,
-    sender: Sender<Pane>,
+    sender: Sender<PaneUpdate>,
 }
 
-impl Feed {
-    async fn show(&self, pane: Pane) {
+impl PaneTask {
+    async fn show(&self, pane: PaneUpdate) {
         self.sender.send(pane).await.ok();
     }
 
-    async fn output(self, output: Output) {
-        sleep(SETTLE).await;
-        let (mut output, mut cursor, mut backlog) = (Some(output), 0, BACKLOG.0);
+    async fn follow_output(self, output: OutputPane) {
+        sleep(DEBOUNCE).await;
+        let mut output = Some(output);
+        let mut cursor = 0;
+        let mut backlog = BACKLOG_EVENTS;
         while output.is_some() {
-            let pause = match self.read_output(&mut output, &mut cursor, backlog).await {
-                Ok(true) => FLOOD_PAUSE,
-                // A session that has ended can be restored.
-                Ok(false) => PERIOD,
+            let was_flooded = match self.read_output(&mut output, &mut cursor, backlog).await {
+                Ok(was_flooded) => was_flooded,
                 Err(error) => {
-                    self.show(Pane::Output(panes::trouble(&error))).await;
-                    PERIOD
+                    self.show(PaneUpdate::Output(panes::error_content(&error))).await;
+                    false
                 }
             };
-            backlog = if pause == FLOOD_PAUSE { BACKLOG.1 } else { BACKLOG.0 };
-            sleep(pause).await;
+            // This also repeats after the end of the output, since the session may be restored.
+            backlog = if was_flooded { BACKLOG_AFTER_FLOOD } else { BACKLOG_EVENTS };
+            sleep(if was_flooded { FLOOD_PAUSE } else { PERIOD }).await;
         }
     }
 
-    /// Reads to the end or to a flood, and says whether it was a flood.
+    /// Shows output until it ends or arrives too fast. Returns whether it arrived too fast.
     async fn read_output(
         &self,
-        slot: &mut Option<Output>,
+        slot: &mut Option<OutputPane>,
         cursor: &mut u64,
         backlog: u64,
     ) -> Result<bool, Error> {
@@ -118,20 +133,23 @@ impl Feed {
         let after = last_seq.saturating_sub(backlog).max(*cursor);
         let request = v1::AttachRequest { r#ref, after, follow: true, ..Default::default() };
         let mut attachment = self.client.attach(request);
-        let (mut since, mut bytes) = (Instant::now(), 0);
-        // The first round shows what is known already, in place of an earlier error.
+        let mut since = Instant::now();
+        let mut bytes = 0;
+        // The first iteration shows what is already known, which replaces any earlier error.
         let mut next = Some(Vec::new());
         while let Some(events) = next
             && let Some(mut output) = slot.take()
         {
-            // An agent decides how much work its output is, so it must not hold up the keys.
-            let taken = spawn_blocking(move || (output.take(events), output.content(), output));
-            let Ok((count, content, output)) = taken.await else { break };
+            // An agent can make its output expensive to process, so that happens on another thread
+            // and does not delay the keys.
+            let processed = spawn_blocking(move || (output.push(events), output.content(), output));
+            let Ok((count, content, output)) = processed.await else { break };
             *slot = Some(output);
             *cursor = attachment.cursor();
-            self.show(Pane::Output(content)).await;
+            self.show(PaneUpdate::Output(content)).await;
             if since.elapsed() > PERIOD {
-                (since, bytes) = (Instant::now(), 0);
+                since = Instant::now();
+                bytes = 0;
             }
             bytes += count;
             if bytes > FLOOD_BYTES {
@@ -142,15 +160,15 @@ impl Feed {
         Ok(false)
     }
 
-    async fn workspace(self, refresh: Arc<Notify>) {
-        sleep(SETTLE).await;
+    async fn poll_workspace(self, refresh: Arc<Notify>) {
+        sleep(DEBOUNCE).await;
         loop {
             let started = Instant::now();
             let session = self.client.get_session(&self.reference).await.ok();
             let files = self.files().await;
-            let tree = files.as_ref().map_or_else(panes::trouble, panes::tree);
-            self.show(Pane::Files(tree)).await;
-            self.show(Pane::Git(panes::git(self.git().await))).await;
+            let tree = files.as_ref().map_or_else(panes::error_content, panes::tree);
+            self.show(PaneUpdate::Files(tree)).await;
+            self.show(PaneUpdate::Git(panes::git(self.git().await))).await;
             let period = if session.as_ref().is_none_or(is_awake) { PERIOD } else { ASLEEP_PERIOD };
             timeout(pause_after(started, period), refresh.notified()).await.ok();
         }

@@ -1,4 +1,4 @@
-//! An entry of a watch as text and as JSON.
+//! An entry of `session watch`, as text and as JSON.
 
 use std::time::SystemTime;
 
@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::{
     session,
-    text::one_line,
-    value::{name, present, rfc3339},
+    text::escape_line,
+    value::{enum_name, non_empty, rfc3339},
 };
 
 pub fn json(entry: &WatchSessionsResponse, now: SystemTime) -> Value {
@@ -19,8 +19,9 @@ pub fn json(entry: &WatchSessionsResponse, now: SystemTime) -> Value {
 pub fn text(entry: &WatchSessionsResponse, now: SystemTime) -> String {
     let detail = match (&entry.session, entry.kind()) {
         (Some(session), _) => {
-            let (reference, state) = (&session.r#ref, name(session.state().as_str_name()));
-            let owner = present(&session.owner).unwrap_or("no owner");
+            let reference = &session.r#ref;
+            let state = enum_name(session.state().as_str_name());
+            let owner = non_empty(&session.owner).unwrap_or("no owner");
             let labels = session::labels(session).collect::<Vec<_>>().join(",");
             format!("{reference}  {state:<11}  {}  {owner}  {labels}", session.agent)
         }
@@ -29,9 +30,9 @@ pub fn text(entry: &WatchSessionsResponse, now: SystemTime) -> String {
         (None, _) => String::new(),
     };
     let time = humantime::format_rfc3339_seconds(now);
-    one_line(format!("{time}  {:<9}  {detail}", kind(entry)).trim_end())
+    escape_line(format!("{time}  {:<9}  {detail}", kind(entry)).trim_end())
 }
 
 fn kind(entry: &WatchSessionsResponse) -> String {
-    name(entry.kind().as_str_name().trim_start_matches("WATCH_"))
+    enum_name(entry.kind().as_str_name().trim_start_matches("WATCH_"))
 }

@@ -1,15 +1,17 @@
-//! What the user of a chat types: edited lines on a terminal, and plain ones from a pipe.
+//! Reads what the user of a chat types: with line editing on a terminal, and as plain lines from a
+//! pipe.
 
 use std::io::{self, IsTerminal};
 
+use agentd_types::text::without_bom;
 use bytes::BytesMut;
 use rustyline::{DefaultEditor, error::ReadlineError};
 use tokio::task::spawn_blocking;
 
-use super::chat::Stop;
+use super::abort::ChatAbort;
 use crate::{
     CliError,
-    stdio::{self, Piece},
+    stdio::{self, OutputChunk},
     terminal,
 };
 
@@ -17,13 +19,14 @@ const MAX_LINE_BYTES: usize = 1 << 20;
 
 /// The answer to an approval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Choice {
+pub enum ApprovalChoice {
     Yes,
     No,
+    /// Allows this tool for the rest of the chat.
     Always,
 }
 
-impl Choice {
+impl ApprovalChoice {
     fn parse(line: &str) -> Self {
         match line.trim().to_ascii_lowercase().as_str() {
             "y" | "yes" => Self::Yes,
@@ -33,49 +36,51 @@ impl Choice {
     }
 }
 
-pub struct Keyboard {
-    /// Only on a terminal.
+pub struct ChatInput {
+    /// `None` unless the chat is on a terminal.
     editor: Option<DefaultEditor>,
-    /// What has been read beyond the last plain line.
+    /// The bytes that were read past the end of the last plain line.
     unread: BytesMut,
 }
 
-impl Keyboard {
+impl ChatInput {
     pub fn open() -> Result<Self, CliError> {
-        let editor =
-            terminal::is_present().then(DefaultEditor::new).transpose().map_err(unreadable)?;
+        let editor = terminal::is_interactive()
+            .then(DefaultEditor::new)
+            .transpose()
+            .map_err(terminal_error)?;
         Ok(Self { editor, unread: BytesMut::new() })
     }
 
-    /// The next message, or `None` for an empty one and at the end of input.
-    pub async fn message(&mut self) -> Result<Option<String>, Stop> {
+    /// Reads the next message. Returns `None` for an empty one, and at the end of input.
+    pub async fn message(&mut self) -> Result<Option<String>, ChatAbort> {
         let line = self.line("> ").await?;
         if let Some(editor) = &mut self.editor {
-            editor.add_history_entry(&line).map_err(unreadable)?;
+            editor.add_history_entry(&line).map_err(terminal_error)?;
         }
         Ok((!line.trim().is_empty()).then_some(line))
     }
 
-    pub async fn choice(&mut self) -> Result<Choice, Stop> {
-        Ok(Choice::parse(&self.line("Allow it? [y]es, [N]o, [a]lways: ").await?))
+    pub async fn choice(&mut self) -> Result<ApprovalChoice, ChatAbort> {
+        Ok(ApprovalChoice::parse(&self.line("Allow it? [y]es, [N]o, [a]lways: ").await?))
     }
 
-    /// Empty at the end of input.
-    async fn line(&mut self, prompt: &'static str) -> Result<String, Stop> {
+    /// Reads a line. Returns an empty one at the end of input.
+    async fn line(&mut self, prompt: &'static str) -> Result<String, ChatAbort> {
         let Some(mut editor) = self.editor.take() else {
             if io::stdin().is_terminal() {
-                stdio::write(vec![Piece::Stderr(prompt.into())]).await?;
+                stdio::write(vec![OutputChunk::Stderr(prompt.into())]).await?;
             }
             return Ok(self.plain_line().await?);
         };
         let editing = spawn_blocking(move || (editor.readline(prompt), editor));
-        let (line, editor) = editing.await.map_err(unreadable)?;
+        let (line, editor) = editing.await.map_err(terminal_error)?;
         self.editor = Some(editor);
         match line {
             Ok(line) => Ok(line),
             Err(ReadlineError::Eof) => Ok(String::new()),
-            Err(ReadlineError::Interrupted) => Err(Stop::CtrlC),
-            Err(cause) => Err(unreadable(cause).into()),
+            Err(ReadlineError::Interrupted) => Err(ChatAbort::CtrlC),
+            Err(cause) => Err(terminal_error(cause).into()),
         }
     }
 
@@ -100,11 +105,11 @@ impl Keyboard {
         let line = str::from_utf8(&line).map_err(|cause| {
             CliError::invalid(format!("a line on stdin is not text: {cause}"), "Send it as UTF-8.")
         })?;
-        Ok(line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
+        Ok(without_bom(line).trim_end_matches(['\r', '\n']).to_owned())
     }
 }
 
-fn unreadable(cause: impl std::fmt::Display) -> CliError {
+fn terminal_error(cause: impl std::fmt::Display) -> CliError {
     CliError::system("read from the terminal", cause)
 }
 
@@ -114,8 +119,11 @@ mod tests {
 
     #[test]
     fn only_a_clear_yes_allows() {
-        assert_eq!([" Y ", "yes"].map(Choice::parse), [Choice::Yes; 2]);
-        assert_eq!(["a", "Always"].map(Choice::parse), [Choice::Always; 2]);
-        assert_eq!(["", "n", "yesterday", "ask"].map(Choice::parse), [Choice::No; 4]);
+        assert_eq!([" Y ", "yes"].map(ApprovalChoice::parse), [ApprovalChoice::Yes; 2]);
+        assert_eq!(["a", "Always"].map(ApprovalChoice::parse), [ApprovalChoice::Always; 2]);
+        assert_eq!(
+            ["", "n", "yesterday", "ask"].map(ApprovalChoice::parse),
+            [ApprovalChoice::No; 4]
+        );
     }
 }

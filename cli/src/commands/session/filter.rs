@@ -18,9 +18,9 @@ const STATES: [&str; 9] = [
 ];
 
 #[derive(Debug, clap::Args)]
-pub struct Selection {
+pub struct FilterFlags {
     /// Only sessions in one of these states, separated by commas
-    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(STATES).map(state))]
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(STATES).map(parse_state))]
     state: Vec<State>,
     /// Only sessions with this label. Repeat it to require several
     #[arg(long, value_name = "KEY[=VALUE]")]
@@ -33,7 +33,7 @@ pub struct Selection {
     user: Option<String>,
 }
 
-impl Selection {
+impl FilterFlags {
     pub fn filter(self) -> Result<SessionFilter, CliError> {
         let mut filter = SessionFilter {
             states: self.state.into_iter().map(Into::into).collect(),
@@ -55,6 +55,6 @@ impl Selection {
     }
 }
 
-fn state(name: String) -> State {
+fn parse_state(name: String) -> State {
     State::from_str_name(&format!("STATE_{}", name.to_ascii_uppercase())).unwrap_or_default()
 }

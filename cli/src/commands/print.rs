@@ -1,0 +1,47 @@
+//! Prints the kinds of result that several commands have.
+
+use std::{
+    io::{self, IsTerminal},
+    process::ExitCode,
+};
+
+use agentd_client::Replies;
+use bytes::Bytes;
+use serde_json::Value;
+
+use crate::{
+    CliError, Globals,
+    exit::BROKEN_PIPE,
+    stdio::{self, StdoutState},
+};
+
+/// Prints the result of a command that is silent on success unless it has `--json`.
+pub async fn print_if_json(result: Value, globals: &Globals) -> Result<(), CliError> {
+    if globals.json { stdio::print_json(result).await } else { Ok(()) }
+}
+
+/// Like [`print_if_json`], and returns the exit code for success.
+pub async fn succeed(result: Value, globals: &Globals) -> Result<ExitCode, CliError> {
+    print_if_json(result, globals).await.map(|()| ExitCode::SUCCESS)
+}
+
+/// Fails, with `fix` as the advice, if an archive on stdout would go to a terminal.
+pub fn check_stdout_takes_archive(fix: &str) -> Result<(), CliError> {
+    if io::stdout().is_terminal() {
+        return Err(CliError::invalid("an archive cannot be written to a terminal", fix));
+    }
+    Ok(())
+}
+
+/// Copies an archive to stdout. `data` takes the bytes out of each reply.
+pub async fn print_archive<R>(
+    mut replies: Replies<R>,
+    data: fn(R) -> Bytes,
+) -> Result<ExitCode, CliError> {
+    while let Some(reply) = replies.next().await? {
+        if stdio::write_stdout(data(reply)).await? == StdoutState::Closed {
+            return Ok(BROKEN_PIPE.into());
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
