@@ -19,18 +19,10 @@ pub(super) fn print(
 }
 
 /// Prints an error on one line, and returns the status to exit with.
-///
-/// The JSON is that of the `agentd` binary, with which this one shares no crate.
 pub(super) fn refuse(error: &Error, as_json: bool) -> u8 {
     let fix = error.fix();
     if as_json {
-        let object = json!({
-            "success": false,
-            "code": error.code(),
-            "error": error.to_string(),
-            "suggestedAction": fix,
-            "_agentGuidance": { "fix": [fix], "notes": [], "escalate": false },
-        });
+        let object = agentd_types::error_json(error.code(), &error.to_string(), &fix, &[]);
         // With stderr gone, the status is all that can be said.
         let _ = writeln!(io::stderr(), "{object}");
     } else {
