@@ -4,9 +4,10 @@ use std::{io, path::PathBuf};
 
 use agentd_types::ApiError;
 
-use crate::protocol::StartFailure;
+use crate::start_failure::StartFailure;
 
-/// A refusal or a failure, with a stable [`code`](Self::code) and a [`fix`](Self::fix).
+/// Why a start was refused or failed. Each error has a stable [`code`](Self::code) and a
+/// [`fix`](Self::fix) to suggest.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message says what it means")]
@@ -22,27 +23,27 @@ pub enum Error {
     #[error("{role} {path:?} lies in {hidden:?}, which must stay out of the sandbox's reach")]
     InsideHidden { role: &'static str, path: PathBuf, hidden: PathBuf },
     #[error("AGENTD_LANDLOCK_ABI is {0:?}, which is not a number")]
-    AbiCap(String),
+    InvalidAbiCap(String),
     #[error("Landlock is unavailable: {0}")]
     NoLandlock(String),
     #[error("AGENTD_NAMESPACES is {value:?}, which names no step")]
-    NamespaceFault { value: String, steps: String },
+    UnknownNamespaceStep { value: String, steps: String },
     #[error("{option} cannot be enforced: {reason}")]
     Unenforceable { option: &'static str, reason: String, fix: &'static str },
-    #[error("{0} contradicts {1}")]
-    Contradiction(&'static str, &'static str),
+    #[error("{first} contradicts {second}")]
+    ConflictingOptions { first: &'static str, second: &'static str },
     #[error("{0}")]
-    AllowedHost(String),
+    InvalidAllowedHost(String),
     #[error("a limit of {limit} {name} is too low to run anything")]
-    LimitTooLow { name: &'static str, limit: u64, least: u64 },
+    LimitTooLow { name: &'static str, limit: u64, minimum: u64 },
     #[error("--run-as {spec:?} names an unknown {part}")]
     UnknownUser { spec: String, part: &'static str },
     #[error("--run-as {0:?} needs root, since only root can change user")]
     NotRoot(String),
     #[error("the user {user} cannot enter {path:?}, on the way to the sandbox's directories")]
-    ClosedToUser { user: String, path: PathBuf },
+    UserCannotEnter { user: String, path: PathBuf },
     #[error("the user {user} cannot write {path:?}")]
-    UnwritableByUser { user: String, path: PathBuf },
+    UserCannotWrite { user: String, path: PathBuf },
     #[error("cannot apply {mechanism}: {reason}")]
     Confine { mechanism: String, reason: String },
     #[error("the program {0:?} was not found, or is not executable")]
@@ -60,7 +61,9 @@ impl Error {
             Self::NoLandlock(_) | Self::Unenforceable { .. } | Self::Confine { .. } => {
                 "CONFINEMENT_UNAVAILABLE"
             }
-            Self::Exec { cause, .. } | Self::System { cause, .. } if is_limit(cause) => {
+            Self::Exec { cause, .. } | Self::System { cause, .. }
+                if is_resource_exhausted(cause) =>
+            {
                 "LIMIT_EXCEEDED"
             }
             Self::System { .. } => "INTERNAL",
@@ -78,33 +81,35 @@ impl Error {
                 format!("choose a narrower directory, or move {hidden:?} out of this one")
             }
             Self::InsideHidden { hidden, .. } => format!("choose a path outside {hidden:?}"),
-            Self::AbiCap(_) => "unset it, or set it to 0 or more".into(),
+            Self::InvalidAbiCap(_) => "unset it, or set it to 0 or more".into(),
             Self::NoLandlock(_) | Self::Confine { .. } => {
                 "use Linux 5.13 or newer with Landlock and seccomp enabled, or pass --no-sandbox \
                  to run unconfined"
                     .into()
             }
-            Self::NamespaceFault { steps, .. } => {
+            Self::UnknownNamespaceStep { steps, .. } => {
                 format!("unset it, or set it to fail:STEP with one of {steps}")
             }
             Self::Unenforceable { fix, .. } => (*fix).into(),
-            Self::Contradiction(..) => "leave out one of them".into(),
-            Self::AllowedHost(_) => {
+            Self::ConflictingOptions { .. } => "leave out one of them".into(),
+            Self::InvalidAllowedHost(_) => {
                 "give --allow-host a name, *.SUFFIX or an address, with an optional :PORT".into()
             }
-            Self::LimitTooLow { least, .. } => format!("allow at least {least}"),
+            Self::LimitTooLow { minimum, .. } => format!("allow at least {minimum}"),
             Self::UnknownUser { .. } => "name one that exists, or give UID[:GID]".into(),
             Self::NotRoot(_) => "start as root, or leave out --run-as".into(),
-            Self::ClosedToUser { path, .. } => {
+            Self::UserCannotEnter { path, .. } => {
                 format!("allow it with chmod o+x {path:?}, or use a directory elsewhere")
             }
-            Self::UnwritableByUser { user, path } => {
+            Self::UserCannotWrite { user, path } => {
                 format!("hand it over with chown -R {user} {path:?}, or run as its owner")
             }
             Self::Exec { cause, .. } if cause.kind() == io::ErrorKind::ArgumentListTooLong => {
                 "keep each argument and variable under 128 KiB, or pass the text in a file".into()
             }
-            Self::Exec { cause, .. } | Self::System { cause, .. } if is_limit(cause) => {
+            Self::Exec { cause, .. } | Self::System { cause, .. }
+                if is_resource_exhausted(cause) =>
+            {
                 "free some memory, processes or descriptors, or raise their limits".into()
             }
             Self::ProgramNotFound(_) => "install it, add it to PATH, or give its full path".into(),
@@ -116,6 +121,7 @@ impl Error {
         }
     }
 
+    /// Returns a function for `map_err` whose error reads "cannot ACTION: CAUSE".
     pub(crate) fn system<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
         move |cause| Self::System { action, cause: cause.into() }
     }
@@ -135,14 +141,16 @@ impl From<StartFailure> for Error {
                 fix: "use the namespace tier, or pass --best-effort to accept a partial limit",
             },
             StartFailure::Mechanism { name, reason } => Self::Confine { mechanism: name, reason },
-            StartFailure::User { user, errno } => Self::Unenforceable {
+            StartFailure::ChangeUser { user, errno } => Self::Unenforceable {
                 option: "--run-as",
                 reason: format!("cannot become {user}: {}", io::Error::from_raw_os_error(errno)),
                 fix: "keep CAP_SETUID and CAP_SETGID, and choose a user that exists in this container",
             },
-            StartFailure::Closed { user, path } => Self::ClosedToUser { user, path: path.into() },
-            StartFailure::Unwritable { user, path } => {
-                Self::UnwritableByUser { user, path: path.into() }
+            StartFailure::UserCannotEnter { user, path } => {
+                Self::UserCannotEnter { user, path: path.into() }
+            }
+            StartFailure::UserCannotWrite { user, path } => {
+                Self::UserCannotWrite { user, path: path.into() }
             }
             StartFailure::System { errno } => {
                 Self::system("start the sandbox")(io::Error::from_raw_os_error(errno))
@@ -151,7 +159,7 @@ impl From<StartFailure> for Error {
     }
 }
 
-fn is_limit(cause: &io::Error) -> bool {
+fn is_resource_exhausted(cause: &io::Error) -> bool {
     use libc::{E2BIG, EAGAIN, EMFILE, ENFILE, ENOMEM};
     matches!(cause.raw_os_error(), Some(E2BIG | EAGAIN | EMFILE | ENFILE | ENOMEM))
 }

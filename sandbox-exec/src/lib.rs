@@ -3,27 +3,39 @@
 //! This crate is a part of the `agentd` and `sandbox-exec` binaries, and any of its items may change
 //! in any release. Programs run `sandbox-exec`, or use `agentd-client`.
 //!
-//! A [`Policy`] says what is asked for, a [`SandboxPlan`] applies it to one workspace, and a [`ConfinementReport`]
-//! says what holds. A program that starts sandboxes calls [`dispatch`] first, because the supervisor
-//! of each sandbox is that same program, run again.
+//! - A [`Policy`] says what the user asks for.
+//! - A [`SandboxPlan`] applies a policy to one workspace, and resolves to a [`Confinement`]: the
+//!   exact rules, mounts and limits to give to the kernel.
+//! - A [`ConfinementReport`] says which guarantees hold once a confinement has been applied.
+//!
+//! Each of the daemon's sandboxes has two helper processes. The *supervisor* is not confined, and is
+//! an ancestor of every process in the sandbox. Its child, the *spawner*, is confined, and starts
+//! the agent and other commands. The daemon talks to both with the messages of [`protocol`].
+//!
+//! A supervisor is the daemon's own binary, run again with special arguments. A program that starts
+//! sandboxes must therefore call [`dispatch`] before anything else.
 
 #![doc(hidden)]
 #![allow(unsafe_code, reason = "confining and starting processes takes raw system calls")]
 
+mod children;
 mod confine;
+mod daemon_connection;
 mod egress;
 mod environment;
 mod error;
-mod link;
-mod owner;
+mod host;
+pub mod kill_all;
 mod plan;
-#[allow(missing_docs, reason = "only the daemon speaks this protocol")]
+mod proc;
+#[allow(missing_docs, reason = "a field is documented only where its name is not enough")]
 pub mod protocol;
 mod report;
 mod spawner;
 mod standalone;
+mod start_failure;
 mod supervisor;
-mod tag;
+mod toolchains;
 
 use std::process::ExitCode;
 
@@ -31,28 +43,25 @@ pub use agentd_types::{Limits, Namespaces, Network, Policy};
 pub use confine::Confinement;
 pub use confine::user::resolve_user;
 pub use egress::RefusedConnection;
-pub use environment::{base_environment, find_program};
+pub use environment::base_environment;
 pub use error::Error;
-pub use owner::as_owner_if_denied;
+pub use host::find_program;
 pub use plan::{GIT_SETTINGS, SandboxPlan};
+pub use proc::owner::as_owner_if_denied;
 pub use report::{ConfinementReport, Enforcement, Guarantee, Tier};
-pub use supervisor::kill_all;
 
-/// The first argument that makes a program act as `sandbox-exec`.
-const SANDBOX_EXEC_ARGUMENT: &str = "__sandbox-exec";
-
-/// Acts as a supervisor or `sandbox-exec` if the command line says so, and returns the
-/// status to exit with. Call it first in `main`, while the process has a single thread.
+/// Runs this process as a supervisor or as `sandbox-exec` if its command line asks for that, and
+/// returns the status to exit with. Call it first in `main`, while the process has a single thread.
 pub fn dispatch() -> Option<ExitCode> {
     let args: Vec<_> = std::env::args_os().skip(1).collect();
-    match args.split_first()? {
-        _ if args == protocol::SUPERVISOR_ARGUMENTS => Some(supervisor::main()),
-        (first, rest) if first == SANDBOX_EXEC_ARGUMENT => Some(standalone::main(rest.to_vec())),
-        _ => None,
+    if args == protocol::SUPERVISOR_ARGUMENTS {
+        return Some(supervisor::main());
     }
+    let (first, rest) = args.split_first()?;
+    (first == protocol::SANDBOX_EXEC_ARGUMENT).then(|| standalone::main(rest.to_vec()))
 }
 
-/// The whole of the `sandbox-exec` binary.
+/// The entry point of the `sandbox-exec` binary.
 pub fn main() -> ExitCode {
     dispatch().unwrap_or_else(|| standalone::main(std::env::args_os().skip(1).collect()))
 }

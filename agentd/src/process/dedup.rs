@@ -1,21 +1,36 @@
-//! Recognises a write to a process's stdin that a client has sent before.
+//! Detects a write to a process's stdin that a client has already sent.
 
 use std::collections::VecDeque;
 
-/// How many clients' serial numbers are remembered.
+/// The number of clients whose serial numbers are remembered.
 const MAX_WRITERS: usize = 64;
 
-/// Each writer's highest serial number, the latest writer first.
+/// Remembers the highest serial number that each client has sent. A client numbers its writes in
+/// increasing order, so a write with a number that is not higher is a retry.
 #[derive(Default)]
-pub struct StdinDeduplicator(VecDeque<(String, u64)>);
+pub struct StdinDeduplicator {
+    /// The client that wrote most recently comes first.
+    writers: VecDeque<WriterState>,
+}
+
+struct WriterState {
+    id: String,
+    highest_serial: u64,
+}
 
 impl StdinDeduplicator {
-    /// Also remembers the write.
-    pub fn is_retry(&mut self, (writer, serial): &(String, u64)) -> bool {
-        let known = self.0.iter().position(|(known, _)| known == writer);
-        let last = known.and_then(|at| self.0.remove(at)).map_or(0, |(_, last)| last);
-        self.0.truncate(MAX_WRITERS - 1);
-        self.0.push_front((writer.clone(), last.max(*serial)));
-        *serial <= last
+    /// Records a write, given as its writer's id and its serial number. Returns whether that write
+    /// was recorded before.
+    pub fn is_retry(&mut self, (id, serial): &(String, u64)) -> bool {
+        let position = self.writers.iter().position(|writer| writer.id == *id);
+        let mut writer = match position.and_then(|position| self.writers.remove(position)) {
+            Some(writer) => writer,
+            None => WriterState { id: id.clone(), highest_serial: 0 },
+        };
+        let is_retry = *serial <= writer.highest_serial;
+        writer.highest_serial = writer.highest_serial.max(*serial);
+        self.writers.truncate(MAX_WRITERS - 1);
+        self.writers.push_front(writer);
+        is_retry
     }
 }

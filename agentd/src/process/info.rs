@@ -1,52 +1,67 @@
-//! What some processes are, and how much CPU time and memory they use.
+//! Describes processes for `inspect`: their command lines, and the CPU time and memory they use.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    io::Read,
+    time::{Duration, SystemTime},
+};
 
 use agentd_types::{ApiError, ErrorCode, Result};
-use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+use procfs::{ProcResult, process::Process};
 
-/// How much of a command line is kept.
+/// A command line is cut to this length.
 const MAX_COMMAND_BYTES: usize = 1024;
+/// How much of `/proc/PID/cmdline` is read. It is more, because blanks and padding are dropped.
+const MAX_CMDLINE_READ_BYTES: u64 = 16 << 10;
 
 pub struct ProcessInfo {
     pub pid: u32,
     pub parent: u32,
+    /// The command line, or the process's name in square brackets if it has none.
     pub command: String,
     pub cpu_time: Duration,
     pub resident_bytes: u64,
     pub started_at: SystemTime,
 }
 
-/// Reads `/proc`, for these processes only. Those that have gone are left out.
+/// Reads these processes from `/proc`, and leaves out those that are gone. This call blocks.
 pub fn describe_processes(pids: &[u32]) -> Result<Vec<ProcessInfo>> {
-    let wanted = ProcessRefreshKind::nothing().without_tasks().with_cpu().with_memory();
-    let wanted = wanted.with_cmd(UpdateKind::Always);
-    let mut found = Vec::new();
-    // A `System` holds a descriptor and the whole command line of each process that it has read.
-    for batch in pids.chunks(32) {
-        let mut system = System::new().map_err(|error| {
-            let message = format!("cannot read the process table: {error}");
-            ApiError::new(ErrorCode::Internal, message, "Mount /proc.")
-        })?;
-        let batch: Vec<_> = batch.iter().copied().map(Pid::from_u32).collect();
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&batch), false, wanted);
-        found.extend(batch.iter().filter_map(|pid| system.process(*pid)).map(describe));
+    if pids.is_empty() {
+        return Ok(Vec::new());
     }
-    Ok(found)
+    let boot_seconds = procfs::boot_time_secs().map_err(|error| {
+        let message = format!("cannot read the process table: {error}");
+        ApiError::new(ErrorCode::Internal, message, "Mount /proc.")
+    })?;
+    let booted_at = SystemTime::UNIX_EPOCH + Duration::from_secs(boot_seconds);
+    Ok(pids.iter().filter_map(|&pid| describe(pid, booted_at).ok()).collect())
 }
 
-fn describe(process: &Process) -> ProcessInfo {
-    let words: Vec<_> = process.cmd().iter().map(|word| word.to_string_lossy()).collect();
-    let command = match words.join(" ") {
-        line if line.is_empty() => format!("[{}]", process.name().display()),
-        line => line[..line.floor_char_boundary(MAX_COMMAND_BYTES)].to_owned(),
-    };
-    ProcessInfo {
-        pid: process.pid().as_u32(),
-        parent: process.parent().map_or(0, Pid::as_u32),
-        command,
-        cpu_time: Duration::from_millis(process.accumulated_cpu_time()),
-        resident_bytes: process.memory(),
-        started_at: SystemTime::UNIX_EPOCH + Duration::from_secs(process.start_time()),
+fn describe(pid: u32, booted_at: SystemTime) -> ProcResult<ProcessInfo> {
+    let process = Process::new(pid.cast_signed())?;
+    let stat = process.stat()?;
+    let mut command = command_line(&process)?;
+    if command.is_empty() {
+        command = format!("[{}]", stat.comm);
     }
+    let ticks_per_second = procfs::ticks_per_second();
+    Ok(ProcessInfo {
+        pid,
+        parent: stat.ppid.unsigned_abs(),
+        command,
+        cpu_time: Duration::from_millis((stat.utime + stat.stime) * 1000 / ticks_per_second),
+        resident_bytes: process.statm()?.resident * procfs::page_size(),
+        started_at: booted_at + Duration::from_secs(stat.starttime / ticks_per_second),
+    })
+}
+
+/// `Process::cmdline` is not used, because it reads any length, and fails unless the text is UTF-8.
+fn command_line(process: &Process) -> ProcResult<String> {
+    let mut bytes = Vec::new();
+    process.open_relative("cmdline")?.take(MAX_CMDLINE_READ_BYTES).read_to_end(&mut bytes)?;
+    let text = String::from_utf8_lossy(&bytes);
+    let words: Vec<&str> =
+        text.split('\0').map(str::trim_ascii).filter(|word| !word.is_empty()).collect();
+    let mut line = words.join(" ");
+    line.truncate(line.floor_char_boundary(MAX_COMMAND_BYTES));
+    Ok(line)
 }

@@ -1,5 +1,4 @@
-//! What the daemon does to its own process at the start. As PID 1 it forks a minimal init, because
-//! reaping in the daemon itself would take the exit statuses of its own children from it.
+//! Prepares the daemon's own process, before it starts any thread.
 
 #![allow(unsafe_code, reason = "fork, close_range and mallopt have no safe form")]
 
@@ -10,8 +9,11 @@ use rustix::process::{WaitOptions, wait};
 
 use super::Error;
 
-/// As PID 1, forks and returns in the child alone; the parent reaps orphans, forwards signals and
-/// exits with the child's status. Call it before any thread is started.
+/// If this process is PID 1, forks, and returns only in the child. The parent stays behind as a
+/// minimal init: it reaps orphans, forwards signals, and exits with the child's status.
+///
+/// The daemon cannot reap orphans itself, because that would also take the exit statuses that it is
+/// waiting for from its own children. Call this before any thread is started.
 pub fn fork_if_pid_one() -> Result<(), Error> {
     if std::process::id() != 1 {
         return Ok(());
@@ -22,17 +24,17 @@ pub fn fork_if_pid_one() -> Result<(), Error> {
 fn fork_init() -> nix::Result<()> {
     // SAFETY: the default disposition runs no handler. An ignored SIGCHLD would discard statuses.
     unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
-    let former_mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let previous_mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     // SAFETY: the process has one thread, so the child can do all that its parent could.
     match unsafe { fork() }? {
-        ForkResult::Child => former_mask.thread_set_mask(),
-        ForkResult::Parent { child } => std::process::exit(watch(child)?),
+        ForkResult::Child => previous_mask.thread_set_mask(),
+        ForkResult::Parent { child } => std::process::exit(run_init(child)?),
     }
 }
 
-/// Returns the daemon's status as a shell would give it.
-fn watch(daemon: Pid) -> nix::Result<i32> {
-    // The daemon's environment, with its token, is in this process too.
+/// Runs until the daemon exits, and returns its status as a shell would give it.
+fn run_init(daemon: Pid) -> nix::Result<i32> {
+    // This process has a copy of the daemon's environment, which may hold its token.
     nix::sys::prctl::set_dumpable(false)?;
     let signals = SignalFd::new(&SigSet::all())?;
     loop {
@@ -40,37 +42,39 @@ fn watch(daemon: Pid) -> nix::Result<i32> {
         let from_terminal = received.ssi_code == nix::libc::SI_KERNEL;
         match Signal::try_from(received.ssi_signo.cast_signed()) {
             Ok(Signal::SIGCHLD) | Err(_) => {}
-            // The terminal sends these to the whole group, so the daemon has had its own.
+            // The terminal sends these to the whole process group, so the daemon already has them.
             Ok(Signal::SIGINT | Signal::SIGQUIT) if from_terminal => {}
             Ok(signal) => kill(daemon, signal)?,
         }
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
             if pid.as_raw_pid() == daemon.as_raw() {
-                let killed = status.terminating_signal().map(|signal| 128 + signal);
-                return Ok(status.exit_status().or(killed).unwrap_or(1));
+                let signal_status = status.terminating_signal().map(|signal| 128 + signal);
+                return Ok(status.exit_status().or(signal_status).unwrap_or(1));
             }
         }
     }
 }
 
-/// Closes every descriptor but the standard streams, so that a daemon in the background holds none
-/// of its starter's pipes or locks. Call it before any file is opened.
+/// Closes every descriptor but the standard streams, so that a daemon in the background does not
+/// hold the pipes or locks of the process that started it. Call this before any file is opened.
 pub fn close_inherited() {
     // SAFETY: the call takes no pointer, and nothing in this process owns such a descriptor yet.
     unsafe { nix::libc::syscall(nix::libc::SYS_close_range, 3, u32::MAX, 0) };
 }
 
-/// Has large buffers returned to the system when they are freed. Left to itself, glibc raises this
-/// threshold and keeps them for each thread, which doubles the peak memory of a large checkpoint.
-/// That also fixes how much free memory a heap keeps, at so little that a stream would fault in
-/// every buffer anew. Each heap keeps that much, and glibc would make eight for each core, so that
-/// a daemon grew for as long as its work reached new ones.
+/// Keeps glibc's allocator from holding on to more and more freed memory under load.
 pub fn tune_allocator() {
     // SAFETY: the calls take no pointer, and only change settings of the allocator.
     #[cfg(target_env = "gnu")]
     unsafe {
+        // Return large buffers to the system when they are freed. By default glibc raises this
+        // threshold and keeps them in each heap, which doubles the peak memory of a large checkpoint.
         nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 512 << 10);
+        // The setting above also pins the free memory that a heap keeps at a small default, so that
+        // a stream would take page faults for every new buffer. Let each heap keep more.
         nix::libc::mallopt(nix::libc::M_TRIM_THRESHOLD, 4 << 20);
+        // By default there are up to eight heaps for each core, and each keeps that much. A busy
+        // daemon would then grow for minutes, as its work reached one heap after another.
         nix::libc::mallopt(nix::libc::M_ARENA_MAX, 2);
     }
 }

@@ -1,4 +1,4 @@
-//! One of a process's output pipes.
+//! Reads a process's stdout or stderr.
 
 use std::future::pending;
 
@@ -8,10 +8,10 @@ use tokio::{io::AsyncReadExt, net::unix::pipe};
 
 const READ_BYTES: usize = 256 << 10;
 /// The most that a pipe can hold, unless an administrator allows more.
-const MAX_LEFT_BYTES: usize = 1 << 20;
+const MAX_DRAIN_BYTES: usize = 1 << 20;
 
 pub struct OutputPipe {
-    /// None after the end of the output.
+    /// This is `None` after the end of the output.
     receiver: Option<pipe::Receiver>,
     buffer: Vec<u8>,
 }
@@ -21,7 +21,8 @@ impl OutputPipe {
         Self { receiver: Some(receiver), buffer: Vec::with_capacity(READ_BYTES) }
     }
 
-    /// The next bytes. Never returns once the pipe is closed, which is not the process's end.
+    /// Waits for the next bytes. Once the pipe is closed this never returns, because a closed pipe
+    /// does not mean that the process has ended.
     pub async fn read(&mut self) -> Bytes {
         if let Some(receiver) = &mut self.receiver {
             self.buffer.clear();
@@ -33,18 +34,19 @@ impl OutputPipe {
         pending().await
     }
 
-    /// What the pipe holds right now. It does not wait for a writer that outlives the process.
+    /// Returns the bytes that are already in the pipe. It does not wait for more, because one of the
+    /// process's children may hold the pipe open for a long time.
     pub fn drain(&mut self) -> Bytes {
         let Some(receiver) = &self.receiver else { return Bytes::new() };
-        let mut left = Vec::new();
-        // A terminal gives 4 KiB at a time.
-        while left.len() < MAX_LEFT_BYTES {
+        let mut drained = Vec::new();
+        // One read is not enough, because a terminal returns only 4 KiB at a time.
+        while drained.len() < MAX_DRAIN_BYTES {
             self.buffer.clear();
             let Ok(1..) = rustix::io::read(receiver, spare_capacity(&mut self.buffer)) else {
                 break;
             };
-            left.extend_from_slice(&self.buffer);
+            drained.extend_from_slice(&self.buffer);
         }
-        left.into()
+        drained.into()
     }
 }

@@ -1,309 +1,284 @@
-//! One sandbox, from the start of its supervisor to the sweep of its last process.
+//! One sandbox, from the start of its supervisor until its last process has been killed.
 
-use std::io;
-use std::net::SocketAddr;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::fchown;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::{
+    io,
+    net::SocketAddr,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::fs::fchown,
+    },
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
-use agentd_sandbox::protocol::{self, Setup, SetupReply};
-use agentd_sandbox::{ConfinementReport, RefusedConnection, SandboxPlan};
-use nix::sys::signal::Signal;
-use tokio::net::unix::pipe;
-use tokio::net::{TcpSocket, TcpStream, UnixDatagram, UnixStream};
-use tokio::sync::oneshot;
+use agentd_sandbox::{
+    ConfinementReport, RefusedConnection, SandboxPlan,
+    protocol::{self, SetupReply, SetupRequest},
+};
+use tokio::net::{TcpSocket, TcpStream, UnixDatagram, UnixStream, unix::pipe};
 use tokio_util::sync::CancellationToken;
 
-use super::reaper::SupervisorProcess;
-use super::spawner::{self, Spawner};
-use super::supervisor::{self, Supervisor};
-use super::{Error, ProcessExit, ProcessHandle, ProcessSpec, SpawnedProcess, Terminal, channel};
+use super::{
+    Error, FreezeGuard, ProcessHandle, ProcessSpec, SandboxActivity, SpawnedProcess, Terminal,
+    monitor, socket,
+    spawner::{self, SpawnerClient},
+    supervisor::{self, SupervisorClient},
+    supervisor_process::SupervisorProcess,
+};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
-/// Well above a host name and a sentence.
-const MAX_REFUSAL_BYTES: usize = 4096;
+/// A [`RefusedConnection`] holds a host name and one sentence, so it is far smaller than this.
+const MAX_REFUSED_CONNECTION_BYTES: usize = 4096;
 
-/// A supervisor, a confined spawner and all that it starts. Dropping the last clone sweeps them.
+/// A supervisor, a confined spawner, and every process that the spawner starts. Dropping the last
+/// clone kills them all.
 #[derive(Clone, Debug)]
-pub struct Sandbox(Arc<Shared>);
+pub struct Sandbox {
+    inner: Arc<SandboxInner>,
+}
 
 #[derive(Debug)]
-struct Shared {
+struct SandboxInner {
     report: ConfinementReport,
+    /// The user id and group id of the processes, if they are not the daemon's.
     owner: Option<(u32, u32)>,
-    next_tag: AtomicU64,
-    refusals: UnixDatagram,
-    supervisor: Supervisor,
-    spawner: Spawner,
-    sweep: CancellationToken,
-    swept: CancellationToken,
-}
-
-/// Keeps a sandbox's processes stopped until it is dropped.
-#[derive(Debug)]
-pub struct FreezeGuard {
-    mapped_writable: Vec<PathBuf>,
-    _thaw: oneshot::Sender<()>,
-}
-
-/// The signs that a sandbox is at work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SandboxActivity {
-    /// The CPU time that the agent and its live descendants have used, in steps of 10 ms.
-    pub cpu: Duration,
-    /// Whether the agent has a live child in its own process group.
-    pub foreground_child: bool,
+    next_spawn_id: AtomicU64,
+    /// The supervisor sends a datagram here for each connection that its proxy refuses.
+    refused_connections: UnixDatagram,
+    supervisor: SupervisorClient,
+    spawner: SpawnerClient,
+    /// Cancelling this tells the monitor task to end the sandbox.
+    kill_requested: CancellationToken,
+    /// The monitor task cancels this when no process is left.
+    ended: CancellationToken,
 }
 
 impl Sandbox {
     /// Returns once the confinement is in force. The plan's directories must exist.
     pub async fn start(plan: SandboxPlan) -> Result<Self, Error> {
-        // In a task, so that a caller who gives up leaves no supervisor unreaped.
-        tokio::spawn(Self::launch(plan)).await.map_err(Error::system("start the sandbox"))?
+        // This runs in a task, so that the supervisor is reaped even if the caller is cancelled.
+        tokio::spawn(Self::start_helpers(plan)).await.map_err(Error::system("start the sandbox"))?
     }
 
-    async fn launch(plan: SandboxPlan) -> Result<Self, Error> {
-        let pair = || channel::pair().map_err(Error::system("make a socket"));
-        let ((mut to_supervisor, supervisor_end), (to_spawner, spawner_end)) = (pair()?, pair()?);
-        let (refusals, refusals_end) =
-            UnixDatagram::pair().map_err(Error::system("make a socket"))?;
+    async fn start_helpers(plan: SandboxPlan) -> Result<Self, Error> {
+        let socket_error = || Error::system::<io::Error>("make a socket");
+        let (mut supervisor_socket, supervisor_end) = socket::pair().map_err(socket_error())?;
+        let (spawner_socket, spawner_end) = socket::pair().map_err(socket_error())?;
+        let (refused_connections, proxy_end) = UnixDatagram::pair().map_err(socket_error())?;
         let started = tokio::task::spawn_blocking(move || {
-            Ok::<_, Error>((
-                plan.prepare()?,
-                SupervisorProcess::start(supervisor_end, spawner_end)?,
-            ))
+            let confinement = plan.prepare()?;
+            let process = SupervisorProcess::start(supervisor_end, spawner_end)?;
+            Ok::<_, Error>((confinement, process))
         });
         let (confinement, process) =
             started.await.map_err(Error::system("start the sandbox"))??;
 
         let owner = confinement.owner();
-        let greeting = greet(&mut to_supervisor, Setup { confinement }, refusals_end);
-        let report = match within(START_TIMEOUT, greeting).await {
+        let setup = send_setup(&mut supervisor_socket, SetupRequest { confinement }, proxy_end);
+        let report = match with_start_timeout(START_TIMEOUT, setup).await {
             Ok(report) => report,
             Err(error) => {
-                drop(to_supervisor);
+                drop(supervisor_socket);
                 process.reap().await;
                 return Err(error);
             }
         };
 
-        let (supervisor, to_supervisor) = supervisor::connect(to_supervisor);
-        let (spawner, to_spawner) = spawner::connect(to_spawner);
-        let (sweep, swept) = (CancellationToken::new(), CancellationToken::new());
-        let (asked, done) = (sweep.clone(), swept.clone().drop_guard());
+        let (supervisor, supervisor_connection) = supervisor::connect(supervisor_socket);
+        let (spawner, spawner_connection) = spawner::connect(spawner_socket);
+        let kill_requested = CancellationToken::new();
+        let ended = CancellationToken::new();
+        let monitor = monitor::run(
+            process,
+            supervisor_connection,
+            spawner_connection,
+            kill_requested.clone(),
+        );
+        let announce_end = ended.clone().drop_guard();
         tokio::spawn(async move {
-            supervise(process, to_supervisor, to_spawner, asked).await;
-            drop(done);
+            monitor.await;
+            drop(announce_end);
         });
-        let next_tag = AtomicU64::new(0);
-        Ok(Self(Arc::new(Shared {
+        let inner = SandboxInner {
             report,
             owner,
-            next_tag,
-            refusals,
+            next_spawn_id: AtomicU64::new(0),
+            refused_connections,
             supervisor,
             spawner,
-            sweep,
-            swept,
-        })))
+            kill_requested,
+            ended,
+        };
+        Ok(Self { inner: Arc::new(inner) })
     }
 
     /// What the confinement enforces.
     pub fn report(&self) -> &ConfinementReport {
-        &self.0.report
+        &self.inner.report
     }
 
-    /// The next connection that the proxy refuses. With no proxy this never returns. Cancel-safe.
-    /// The socket's buffer is the queue, and what does not fit is dropped.
+    /// Waits for the proxy to refuse a connection. If the sandbox has no proxy, this never returns.
+    /// It is cancel-safe.
+    ///
+    /// Refusals queue in the socket's buffer, and those that do not fit there are dropped.
     pub async fn next_refused_connection(&self) -> RefusedConnection {
-        let mut body = vec![0; MAX_REFUSAL_BYTES];
-        while let Ok(length) = self.0.refusals.recv(&mut body).await {
-            if let Ok(refusal) = protocol::decode(&body[..length]) {
-                return refusal;
+        let mut body = vec![0; MAX_REFUSED_CONNECTION_BYTES];
+        while let Ok(length) = self.inner.refused_connections.recv(&mut body).await {
+            if let Ok(refused) = protocol::decode(&body[..length]) {
+                return refused;
             }
         }
         std::future::pending().await
     }
 
-    /// Starts a process in a group of its own. In a frozen sandbox this waits for the thaw.
-    pub async fn spawn(&self, command: ProcessSpec) -> Result<SpawnedProcess, Error> {
-        if command.terminal.is_some() {
-            return self.spawn_on_terminal(command).await;
+    /// Starts a process in a new process group. If the sandbox is frozen, this waits for the thaw.
+    pub async fn spawn(&self, spec: ProcessSpec) -> Result<SpawnedProcess, Error> {
+        if spec.terminal.is_some() {
+            self.spawn_on_terminal(spec).await
+        } else {
+            self.spawn_on_pipes(spec).await
         }
-        let pipes = || -> io::Result<_> {
-            let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
-            let unblocked = |end: OwnedFd| rustix::io::ioctl_fionbio(&end, true).map(|()| end);
-            let ours = (
-                pipe::Sender::from_owned_fd_unchecked(unblocked(stdin.1.into())?)?,
-                pipe::Receiver::from_owned_fd_unchecked(unblocked(stdout.0.into())?)?,
-                pipe::Receiver::from_owned_fd_unchecked(unblocked(stderr.0.into())?)?,
-            );
-            let theirs: Vec<OwnedFd> = vec![stdin.0.into(), stdout.1.into(), stderr.1.into()];
-            // Only its owner can open a pipe anew, as `> /dev/stderr` does.
-            if let Some((uid, gid)) = self.0.owner {
-                theirs.iter().try_for_each(|pipe| fchown(pipe, Some(uid), Some(gid)))?;
-            }
-            Ok((ours, theirs))
-        };
-        let ((stdin, stdout, stderr), theirs) = pipes().map_err(Error::system("make a pipe"))?;
-        let process = self.start_process(command, theirs).await?;
+    }
+
+    async fn spawn_on_pipes(&self, spec: ProcessSpec) -> Result<SpawnedProcess, Error> {
+        let StdioPipes { stdin, stdout, stderr, child_ends } =
+            StdioPipes::new(self.owner()).map_err(Error::system("make a pipe"))?;
+        let process = self.start_process(spec, child_ends).await?;
         Ok(SpawnedProcess { stdin, stdout, stderr, terminal: None, process })
     }
 
-    async fn spawn_on_terminal(&self, mut command: ProcessSpec) -> Result<SpawnedProcess, Error> {
+    async fn spawn_on_terminal(&self, mut spec: ProcessSpec) -> Result<SpawnedProcess, Error> {
         let failed = || Error::system::<io::Error>("open a terminal");
-        // The command's own comes later, and so counts if it has one.
-        command.env.insert(0, ("TERM".into(), "xterm-256color".into()));
-        let (ours, theirs) = channel::pair().map_err(failed())?;
+        // This is only a default. If the spec sets `TERM` too, its value comes later and wins.
+        spec.env.insert(0, ("TERM".into(), "xterm-256color".into()));
+        let (daemon_end, spawner_end) = socket::pair().map_err(failed())?;
+        // A terminal has no separate stderr, so the caller gets a pipe that is already closed.
         let (_, stderr) = pipe::pipe().map_err(failed())?;
-        let process = self.start_process(command, vec![theirs]).await?;
-        let master = channel::receive_descriptor(ours).await;
-        let (terminal, stdin, stdout) = master.and_then(Terminal::new).map_err(failed())?;
+        let process = self.start_process(spec, vec![spawner_end]).await?;
+        let master = socket::receive_descriptor(daemon_end).await.map_err(failed())?;
+        let terminal = Terminal::new(master).map_err(failed())?;
+        let stdin = terminal.input().map_err(failed())?;
+        let stdout = terminal.output().map_err(failed())?;
         Ok(SpawnedProcess { stdin, stdout, stderr, terminal: Some(terminal), process })
     }
 
     async fn start_process(
         &self,
-        command: ProcessSpec,
-        ends: Vec<OwnedFd>,
+        spec: ProcessSpec,
+        descriptors: Vec<OwnedFd>,
     ) -> Result<ProcessHandle, Error> {
-        let tag = self.0.next_tag.fetch_add(1, Ordering::Relaxed);
-        let (pid, exit) = self.0.spawner.spawn(command, tag, ends).await?;
-        Ok(ProcessHandle { pid, tag, exit, supervisor: self.0.supervisor.clone() })
+        let spawn_id = self.inner.next_spawn_id.fetch_add(1, Ordering::Relaxed);
+        let started = self.inner.spawner.spawn(spec, spawn_id, descriptors).await?;
+        Ok(ProcessHandle::new(started.pid, spawn_id, started.exit, self.inner.supervisor.clone()))
     }
 
-    /// Connects to an address as the sandbox's processes see it.
+    /// Connects to an address from inside the sandbox's network.
     pub async fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
-        let socket = std::net::TcpStream::from(self.0.spawner.socket(address.is_ipv6()).await?);
+        let socket = self.inner.spawner.open_socket(address.is_ipv6()).await?;
+        let socket = std::net::TcpStream::from(socket);
         socket.set_nonblocking(true)?;
         socket.set_nodelay(true)?;
         TcpSocket::from_std_stream(socket).connect(address).await
     }
 
-    /// The ids of its live processes, parents first.
+    /// The ids of the sandbox's live processes, parents first.
     pub async fn processes(&self) -> Result<Vec<u32>, Error> {
-        self.0.supervisor.processes().await
+        self.inner.supervisor.processes().await
     }
 
-    /// The user and group that its processes run as, if they are not the daemon's.
+    /// The user id and group id that the sandbox's processes run as, if they are not the daemon's.
     pub fn owner(&self) -> Option<(u32, u32)> {
-        self.0.owner
+        self.inner.owner
     }
 
-    /// Stops every process. Freezes may overlap; the last to be dropped thaws.
+    /// Stops every process until the guard is dropped. If freezes overlap, the processes continue
+    /// when the last guard is dropped.
     pub async fn freeze(&self) -> Result<FreezeGuard, Error> {
-        let supervisor = self.0.supervisor.clone();
-        let (caller, frozen) = oneshot::channel();
-        // In a task, so that the thaw follows even if the caller gives up half-way.
-        tokio::spawn(async move {
-            let (thaw, dropped) = oneshot::channel();
-            let outcome = supervisor.freeze().await;
-            let is_frozen = outcome.is_ok();
-            drop(
-                caller
-                    .send(outcome.map(|files| FreezeGuard { mapped_writable: files, _thaw: thaw })),
-            );
-            if is_frozen {
-                let _ = dropped.await;
-                // This fails only if the sandbox has ended, which leaves nothing to thaw.
-                let _ = supervisor.thaw().await;
-            }
-        });
-        frozen.await.map_err(|_| Error::Ended)?
+        self.inner.supervisor.freeze().await
     }
 
-    /// The files that the processes have mapped shared and writable. They go on running.
+    /// Lists the files that the processes have mapped shared and writable, without stopping them.
     pub async fn mapped_writable(&self) -> Result<Vec<PathBuf>, Error> {
-        self.0.supervisor.mapped_writable().await
+        self.inner.supervisor.mapped_writable().await
     }
 
-    /// Measures the sandbox in which `agent` runs.
+    /// Measures `agent` and the processes that it started.
     pub async fn activity(&self, agent: &ProcessHandle) -> Result<SandboxActivity, Error> {
-        self.0.supervisor.activity(agent.pid()).await
+        self.inner.supervisor.activity(agent.pid()).await
     }
 
-    /// Kills and reaps every process, frozen or not, and returns when none is left. Those that were
-    /// running end with `SIGKILL`. Safe to repeat.
+    /// Kills and reaps every process, frozen or not, and returns when none is left. A process that
+    /// was still running is reported as ended by `SIGKILL`. It is safe to call this more than once.
     pub async fn kill_all(&self) {
-        self.0.sweep.cancel();
-        self.0.swept.cancelled().await;
+        self.inner.kill_requested.cancel();
+        self.inner.ended.cancelled().await;
     }
 }
 
-impl Drop for Shared {
+impl Drop for SandboxInner {
     fn drop(&mut self) {
-        self.sweep.cancel();
+        self.kill_requested.cancel();
     }
 }
 
-impl FreezeGuard {
-    /// The files that the sandbox's processes have mapped shared and writable at present.
-    pub fn mapped_writable(&self) -> &[PathBuf] {
-        &self.mapped_writable
+/// The pipes for a new process's standard streams.
+struct StdioPipes {
+    stdin: pipe::Sender,
+    stdout: pipe::Receiver,
+    stderr: pipe::Receiver,
+    /// The process's own stdin, stdout and stderr. Unlike the daemon's ends, they block.
+    child_ends: Vec<OwnedFd>,
+}
+
+impl StdioPipes {
+    fn new(owner: Option<(u32, u32)>) -> io::Result<Self> {
+        let (child_stdin, stdin) = io::pipe()?;
+        let (stdout, child_stdout) = io::pipe()?;
+        let (stderr, child_stderr) = io::pipe()?;
+        let child_ends: Vec<OwnedFd> =
+            vec![child_stdin.into(), child_stdout.into(), child_stderr.into()];
+        // Only a pipe's owner can reopen it, as `> /dev/stderr` does in a shell.
+        if let Some((uid, gid)) = owner {
+            for end in &child_ends {
+                fchown(end, Some(uid), Some(gid))?;
+            }
+        }
+        let nonblocking = |end: OwnedFd| rustix::io::ioctl_fionbio(&end, true).map(|()| end);
+        Ok(Self {
+            stdin: pipe::Sender::from_owned_fd_unchecked(nonblocking(stdin.into())?)?,
+            stdout: pipe::Receiver::from_owned_fd_unchecked(nonblocking(stdout.into())?)?,
+            stderr: pipe::Receiver::from_owned_fd_unchecked(nonblocking(stderr.into())?)?,
+            child_ends,
+        })
     }
 }
 
-async fn within(
+async fn with_start_timeout(
     limit: Duration,
-    greeting: impl Future<Output = Result<ConfinementReport, Error>>,
+    setup: impl Future<Output = Result<ConfinementReport, Error>>,
 ) -> Result<ConfinementReport, Error> {
-    tokio::time::timeout(limit, greeting).await.unwrap_or_else(|_| {
+    tokio::time::timeout(limit, setup).await.unwrap_or_else(|_| {
         let reason = format!("it gave no answer in {} s", limit.as_secs());
         Err(Error::Supervisor { action: "start it", reason })
     })
 }
 
-async fn greet(
+/// Tells a new supervisor how to confine its spawner, and waits until it has done so.
+async fn send_setup(
     supervisor: &mut UnixStream,
-    setup: Setup,
-    refusals: UnixDatagram,
+    request: SetupRequest,
+    proxy_end: UnixDatagram,
 ) -> Result<ConfinementReport, Error> {
-    let confine = async {
-        channel::send(supervisor, &protocol::encode(&setup)?, &[refusals.as_fd()]).await?;
-        channel::receive::<SetupReply>(supervisor).await
+    let exchange = async {
+        socket::send(supervisor, &protocol::encode(&request)?, &[proxy_end.as_fd()]).await?;
+        socket::receive::<SetupReply>(supervisor).await
     };
-    let reply = confine.await.map_err(Error::system("reach the supervisor"))?;
+    let reply = exchange.await.map_err(Error::system("reach the supervisor"))?;
     reply.map_err(|failure| Error::Sandbox(failure.into()))
-}
-
-/// Runs a sandbox's connections until it is swept or breaks down. Processes learn of either only
-/// when nothing is left of it.
-async fn supervise(
-    mut process: SupervisorProcess,
-    supervisor: supervisor::Connection,
-    mut spawner: spawner::Connection,
-    sweep: CancellationToken,
-) {
-    let mut reports = Box::pin(spawner.run());
-    let breakdown = tokio::select! {
-        biased;
-        () = sweep.cancelled() => None,
-        Err(error) = &mut reports => Some(breakdown("spawner", &error)),
-        Err(error) = supervisor.run() => Some(breakdown("supervisor", &error)),
-        swept = process.exited() => {
-            // A supervisor leaves of its own accord only when its spawner has.
-            Some(format!("the sandbox's {} died", if swept { "spawner" } else { "supervisor" }))
-        }
-    };
-    process.reap().await;
-    if breakdown.is_none() {
-        // What ended just before the sweep keeps its own status. The spawner is dead, so this ends.
-        let _ = reports.as_mut().await;
-    }
-    drop(reports);
-    spawner
-        .close(&breakdown.map_or(ProcessExit::Signal(Signal::SIGKILL as i32), ProcessExit::Lost));
-}
-
-fn breakdown(part: &str, error: &io::Error) -> String {
-    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-    match error.kind() {
-        BrokenPipe | ConnectionReset | UnexpectedEof => format!("the sandbox's {part} died"),
-        _ => format!("the sandbox's {part} failed: {error}"),
-    }
 }
 
 #[cfg(test)]
@@ -311,8 +286,8 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_start_that_is_late_names_the_supervisor_and_the_limit() {
-        let error = within(Duration::ZERO, std::future::pending()).await.unwrap_err();
+    async fn a_start_that_times_out_names_the_supervisor_and_the_limit() {
+        let error = with_start_timeout(Duration::ZERO, std::future::pending()).await.unwrap_err();
         let expected = "the sandbox's supervisor could not start it: it gave no answer in 0 s";
         assert_eq!(error.to_string(), expected);
     }

@@ -1,137 +1,163 @@
-//! Asks a sandbox's spawner for processes, and follows its reports of how they end.
+//! Asks a sandbox's spawner to start processes, and follows its reports of how they end.
 
-use std::collections::HashMap;
-use std::convert::Infallible;
-use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    io,
+    os::fd::{AsFd, OwnedFd},
+};
 
-use agentd_sandbox::protocol::{self, Spawn, SpawnFailure, SpawnerEvent, SpawnerRequest};
-use tokio::io::{AsyncRead, BufReader};
-use tokio::net::UnixStream;
-use tokio::sync::{mpsc, oneshot, watch};
+use agentd_sandbox::protocol::{self, SpawnFailure, SpawnRequest, SpawnerEvent, SpawnerRequest};
+use tokio::{
+    io::{AsyncRead, BufReader},
+    net::UnixStream,
+    sync::{mpsc, oneshot, watch},
+};
 
-use super::{Error, ProcessExit, ProcessSpec, channel};
+use super::{Error, ProcessExit, ProcessSpec, socket};
 
-const MAX_QUEUED_SPAWNS: usize = 16;
+const MAX_QUEUED_REQUESTS: usize = 16;
 
-/// A process's id, and where its exit will appear.
-type Started = (u32, watch::Receiver<Option<ProcessExit>>);
-type Caller = oneshot::Sender<Result<Started, SpawnFailure>>;
-type Running = HashMap<u32, watch::Sender<Option<ProcessExit>>>;
+pub(super) struct StartedProcess {
+    pub(super) pid: u32,
+    /// This holds `None` until the process ends.
+    pub(super) exit: watch::Receiver<Option<ProcessExit>>,
+}
 
-struct Request {
+type SpawnReplySender = oneshot::Sender<Result<StartedProcess, SpawnFailure>>;
+/// Where to publish the exit of each running process, by its id.
+type ExitSenders = HashMap<u32, watch::Sender<Option<ProcessExit>>>;
+
+struct QueuedRequest {
+    /// An encoded [`SpawnerRequest`].
     frame: Vec<u8>,
     descriptors: Vec<OwnedFd>,
-    /// Only a spawn is answered.
-    caller: Option<Caller>,
+    /// Only a spawn has this. A request for a socket is answered on the descriptor that it sends.
+    reply: Option<SpawnReplySender>,
 }
 
+/// Queues requests for a [`SpawnerConnection`].
 #[derive(Debug)]
-pub(super) struct Spawner(mpsc::Sender<Request>);
+pub(super) struct SpawnerClient {
+    requests: mpsc::Sender<QueuedRequest>,
+}
 
-/// The end of a [`Spawner`] that talks to the process.
-pub(super) struct Connection {
+/// Owns the spawner's socket. It sends the queued requests, and reads the spawner's events.
+pub(super) struct SpawnerConnection {
     socket: UnixStream,
-    requests: mpsc::Receiver<Request>,
-    running: Running,
+    requests: mpsc::Receiver<QueuedRequest>,
+    running: ExitSenders,
 }
 
-pub(super) fn connect(socket: UnixStream) -> (Spawner, Connection) {
-    let (sender, requests) = mpsc::channel(MAX_QUEUED_SPAWNS);
-    (Spawner(sender), Connection { socket, requests, running: Running::new() })
+pub(super) fn connect(socket: UnixStream) -> (SpawnerClient, SpawnerConnection) {
+    let (sender, receiver) = mpsc::channel(MAX_QUEUED_REQUESTS);
+    let connection = SpawnerConnection { socket, requests: receiver, running: ExitSenders::new() };
+    (SpawnerClient { requests: sender }, connection)
 }
 
-impl Spawner {
+impl SpawnerClient {
+    /// `descriptors` are the three standard streams, or the socket on which to receive a terminal.
     pub(super) async fn spawn(
         &self,
-        ProcessSpec { program, args, env, cwd, terminal }: ProcessSpec,
-        tag: u64,
+        spec: ProcessSpec,
+        spawn_id: u64,
         descriptors: Vec<OwnedFd>,
-    ) -> Result<Started, Error> {
-        let spawn = Spawn {
+    ) -> Result<StartedProcess, Error> {
+        let ProcessSpec { program, args, env, cwd, terminal } = spec;
+        let request = SpawnerRequest::Spawn(SpawnRequest {
             program: program.clone().into(),
             args,
             env,
             cwd: cwd.clone().into(),
-            tag,
-            terminal: terminal.map(|size| (size.columns, size.rows)),
-        };
-        let frame = protocol::encode(&SpawnerRequest::Spawn(spawn))
+            spawn_id,
+            terminal,
+        });
+        let frame = protocol::encode(&request)
             .map_err(|cause| agentd_sandbox::Error::Exec { program: program.clone(), cause })?;
-        let (caller, reply) = oneshot::channel();
-        let request = Request { frame, descriptors, caller: Some(caller) };
-        self.0.send(request).await.map_err(|_| Error::Ended)?;
+        let (sender, reply) = oneshot::channel();
+        let queued = QueuedRequest { frame, descriptors, reply: Some(sender) };
+        self.requests.send(queued).await.map_err(|_| Error::Ended)?;
         let started = reply.await.map_err(|_| Error::Ended)?;
-        Ok(started.map_err(|failure| failure.explain(program, cwd))?)
+        Ok(started.map_err(|failure| failure.into_error(program, cwd))?)
     }
 
-    /// A TCP socket in the sandbox's network.
-    pub(super) async fn socket(&self, is_ipv6: bool) -> io::Result<OwnedFd> {
-        let (ours, theirs) = channel::pair()?;
-        let frame = protocol::encode(&SpawnerRequest::Socket { is_ipv6 })?;
-        let request = Request { frame, descriptors: vec![theirs], caller: None };
-        self.0.send(request).await.map_err(|_| io::Error::other(Error::Ended))?;
-        channel::receive_descriptor(ours).await
+    /// Opens a TCP socket in the sandbox's network.
+    pub(super) async fn open_socket(&self, is_ipv6: bool) -> io::Result<OwnedFd> {
+        let (daemon_end, spawner_end) = socket::pair()?;
+        let frame = protocol::encode(&SpawnerRequest::OpenSocket { is_ipv6 })?;
+        let queued = QueuedRequest { frame, descriptors: vec![spawner_end], reply: None };
+        self.requests.send(queued).await.map_err(|_| io::Error::other(Error::Ended))?;
+        socket::receive_descriptor(daemon_end).await
     }
 }
 
-impl Connection {
-    /// Carries requests and reports until the spawner closes its socket or talks nonsense.
+impl SpawnerConnection {
+    /// Runs until the spawner closes its socket or breaks the protocol.
     pub(super) async fn run(&mut self) -> io::Result<Infallible> {
         let (reader, writer) = self.socket.split();
-        let (asked, callers) = mpsc::channel(MAX_QUEUED_SPAWNS);
-        let write = async {
-            while let Some(Request { frame, descriptors, caller }) = self.requests.recv().await {
-                if let Some(caller) = caller
-                    && asked.send(caller).await.is_err()
+        // The spawner answers spawns in order, so this queue matches each answer to its caller.
+        let (add_unanswered, unanswered) = mpsc::channel(MAX_QUEUED_REQUESTS);
+        let send_requests = async {
+            while let Some(QueuedRequest { frame, descriptors, reply }) = self.requests.recv().await
+            {
+                if let Some(reply) = reply
+                    && add_unanswered.send(reply).await.is_err()
                 {
                     break;
                 }
                 let descriptors: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
-                if channel::send(writer.as_ref(), &frame, &descriptors).await.is_err() {
+                if socket::send(writer.as_ref(), &frame, &descriptors).await.is_err() {
                     break;
                 }
             }
-            // Exits that were reported before the spawner went are still to be read.
+            // The reader decides when to stop. It may still have exits to read that the spawner
+            // reported before it died.
             std::future::pending().await
         };
         tokio::select! {
-            never = write => never,
-            failure = read(BufReader::new(reader), callers, &mut self.running) => failure,
+            never = send_requests => never,
+            failure = read_events(BufReader::new(reader), unanswered, &mut self.running) => failure,
         }
     }
 
-    /// Gives `exit` to every process whose own was never reported.
+    /// Publishes `exit` for every process whose real exit the spawner never reported.
     pub(super) fn close(self, exit: &ProcessExit) {
-        for process in self.running.into_values() {
-            process.send_replace(Some(exit.clone()));
+        for sender in self.running.into_values() {
+            sender.send_replace(Some(exit.clone()));
         }
     }
 }
 
-async fn read(
-    mut socket: impl AsyncRead + Unpin,
-    mut callers: mpsc::Receiver<Caller>,
-    running: &mut Running,
+async fn read_events(
+    mut reader: impl AsyncRead + Unpin,
+    mut unanswered: mpsc::Receiver<SpawnReplySender>,
+    running: &mut ExitSenders,
 ) -> io::Result<Infallible> {
     loop {
-        let (pid, exit) = match channel::receive(&mut socket).await? {
-            SpawnerEvent::Exited { pid, code } => (pid, ProcessExit::Code(code)),
-            SpawnerEvent::Killed { pid, signal } => (pid, ProcessExit::Signal(signal)),
+        match socket::receive(&mut reader).await? {
             SpawnerEvent::Spawned(outcome) => {
-                let caller =
-                    callers.try_recv().map_err(|_| io::Error::other("it answered twice"))?;
-                // If the caller has gone away, the process runs on until the sweep.
-                let _ = caller.send(outcome.map(|pid| {
+                let reply =
+                    unanswered.try_recv().map_err(|_| io::Error::other("it answered twice"))?;
+                let started = outcome.map(|pid| {
                     let (sender, exit) = watch::channel(None);
                     running.insert(pid, sender);
-                    (pid, exit)
-                }));
-                continue;
+                    StartedProcess { pid, exit }
+                });
+                // If the caller was cancelled, the process keeps running until the sandbox ends.
+                let _ = reply.send(started);
             }
-        };
-        if let Some(process) = running.remove(&pid) {
-            process.send_replace(Some(exit));
+            SpawnerEvent::Exited { pid, code } => {
+                publish_exit(running, pid, ProcessExit::Code(code))
+            }
+            SpawnerEvent::Killed { pid, signal } => {
+                publish_exit(running, pid, ProcessExit::Signal(signal));
+            }
         }
+    }
+}
+
+fn publish_exit(running: &mut ExitSenders, pid: u32, exit: ProcessExit) {
+    if let Some(sender) = running.remove(&pid) {
+        sender.send_replace(Some(exit));
     }
 }

@@ -9,22 +9,31 @@ use tokio::net::unix::pipe;
 use super::Error;
 
 #[derive(Clone, Debug)]
-pub struct Terminal(Arc<OwnedFd>);
+pub struct Terminal {
+    master: Arc<OwnedFd>,
+}
 
 impl Terminal {
-    /// What a terminal reads as the end of input.
+    /// Ctrl-D, which a terminal treats as the end of input.
     pub const END_OF_INPUT: &[u8] = b"\x04";
 
-    /// Also returns its keyboard and its screen.
-    pub(super) fn new(master: OwnedFd) -> io::Result<(Self, pipe::Sender, pipe::Receiver)> {
+    pub(super) fn new(master: OwnedFd) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&master, true)?;
-        let keys = pipe::Sender::from_owned_fd_unchecked(master.try_clone()?)?;
-        let screen = pipe::Receiver::from_owned_fd_unchecked(master.try_clone()?)?;
-        Ok((Self(Arc::new(master)), keys, screen))
+        Ok(Self { master: Arc::new(master) })
+    }
+
+    /// A writer whose bytes reach the process as typed keys.
+    pub(super) fn input(&self) -> io::Result<pipe::Sender> {
+        pipe::Sender::from_owned_fd_unchecked(self.master.try_clone()?)
+    }
+
+    /// A reader for everything that the process prints.
+    pub(super) fn output(&self) -> io::Result<pipe::Receiver> {
+        pipe::Receiver::from_owned_fd_unchecked(self.master.try_clone()?)
     }
 
     pub fn resize(&self, TerminalSize { columns, rows }: TerminalSize) -> Result<(), Error> {
         let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
-        tcsetwinsize(&self.0, size).map_err(Error::system("resize the terminal"))
+        tcsetwinsize(&self.master, size).map_err(Error::system("resize the terminal"))
     }
 }

@@ -1,29 +1,20 @@
 //! Gives up every capability, and every way to regain one.
 
-use rustix::io::Errno;
-use rustix::thread::{self, CapabilitySet, CapabilitySets};
+use caps::errors::CapsError;
+use caps::{CapSet, Capability};
 
-pub(super) fn forbid_gaining() -> Result<(), Errno> {
-    // This alone stops root regaining capabilities at exec where the bounding set cannot be emptied.
-    thread::set_no_new_privs(true)?;
-    if thread::capabilities(None)?.effective.contains(CapabilitySet::SETPCAP) {
-        for bit in 0..u64::BITS {
-            let capability = CapabilitySet::from_bits_retain(1 << bit);
-            match thread::remove_capability_from_bounding_set(capability) {
-                // Past the last capability that this kernel has.
-                Err(Errno::INVAL) => break,
-                result => result?,
-            }
-        }
+pub(super) fn forbid_gaining() -> Result<(), Box<dyn std::error::Error>> {
+    // This alone stops `exec` from granting a capability, even to root. That matters where the
+    // bounding set cannot be emptied, and for a capability that is too new for `caps` to know.
+    nix::sys::prctl::set_no_new_privs()?;
+    if caps::has_cap(None, CapSet::Effective, Capability::CAP_SETPCAP)? {
+        caps::clear(None, CapSet::Bounding)?;
     }
     Ok(())
 }
 
-pub(super) fn drop_all() -> Result<(), Errno> {
-    // The ambient set cannot outlast the permitted one.
-    let none = CapabilitySet::empty();
-    thread::set_capabilities(
-        None,
-        CapabilitySets { effective: none, permitted: none, inheritable: none },
-    )
+pub(super) fn drop_all() -> Result<(), CapsError> {
+    caps::clear(None, CapSet::Inheritable)?;
+    // The effective and ambient sets are subsets of the permitted set, so this empties them too.
+    caps::clear(None, CapSet::Permitted)
 }

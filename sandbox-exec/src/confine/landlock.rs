@@ -9,30 +9,26 @@ use landlock::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Rule};
+use super::{PathAccess, PathRule};
 use crate::Error;
 
-/// The newest ABI that is used, so that a kernel upgrade does not change what is denied.
-const PINNED_ABI: u32 = 10;
+/// Newer features of Landlock are not used, so that a kernel upgrade does not change what is denied.
+const NEWEST_ABI_USED: u32 = 10;
 const CAP_VARIABLE: &str = "AGENTD_LANDLOCK_ABI";
 const CREATE_RULESET_VERSION: u32 = 1;
 
 /// The version of Landlock to use.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Abi {
-    /// Zero if there is none.
+pub(crate) struct LandlockAbi {
+    /// Zero if Landlock is unavailable.
     pub(crate) version: u32,
-    /// The limit that the environment sets, to imitate an older kernel.
+    /// The highest version that `AGENTD_LANDLOCK_ABI` allows. It is set to imitate an older kernel.
     pub(crate) cap: Option<u32>,
 }
 
-impl Abi {
+impl LandlockAbi {
     pub(crate) fn detect() -> Result<Self, Error> {
-        let cap = std::env::var_os(CAP_VARIABLE)
-            .filter(|value| !value.is_empty())
-            .map(|value| value.to_string_lossy().into_owned())
-            .map(|value| value.trim().parse().map_err(|_| Error::AbiCap(value)))
-            .transpose()?;
+        let cap = read_cap()?;
         let no_rules = std::ptr::null::<libc::c_void>();
         // SAFETY: with this flag the kernel reads no memory and only returns a number.
         let kernel = unsafe {
@@ -43,11 +39,11 @@ impl Abi {
                 CREATE_RULESET_VERSION,
             )
         };
-        let version = u32::try_from(kernel).unwrap_or(0).min(PINNED_ABI);
+        let version = u32::try_from(kernel).unwrap_or(0).min(NEWEST_ABI_USED);
         Ok(Self { version: cap.map_or(version, |cap| version.min(cap)), cap })
     }
 
-    pub(crate) fn why_absent(self) -> String {
+    pub(crate) fn unavailable_reason(self) -> String {
         match self.cap {
             Some(0) => format!("{CAP_VARIABLE}=0 turns Landlock off"),
             _ => "this kernel or container does not offer Landlock".into(),
@@ -55,10 +51,20 @@ impl Abi {
     }
 }
 
-/// With `only_port`, TCP sockets can connect to that port and bind none.
+fn read_cap() -> Result<Option<u32>, Error> {
+    let value = std::env::var_os(CAP_VARIABLE).unwrap_or_default();
+    if value.is_empty() {
+        return Ok(None);
+    }
+    let value = value.to_string_lossy().into_owned();
+    value.trim().parse().map(Some).map_err(|_| Error::InvalidAbiCap(value))
+}
+
+/// Restricts this process to `rules`. If `only_port` is given, its TCP sockets can connect only to
+/// that port, and cannot bind any.
 pub(super) fn restrict<'a>(
     version: u32,
-    rules: impl Iterator<Item = &'a Rule>,
+    rules: impl Iterator<Item = &'a PathRule>,
     only_port: Option<u16>,
 ) -> Result<(), Box<dyn std::error::Error>> {
     let abi = ABI::from(i32::try_from(version)?);
@@ -76,15 +82,16 @@ pub(super) fn restrict<'a>(
         ruleset = ruleset.add_rule(NetPort::new(port, AccessNet::ConnectTcp))?;
     }
     for rule in rules {
-        let file = match File::options().read(true).custom_flags(libc::O_PATH).open(&rule.path) {
+        let file = match File::options().read(true).custom_flags(libc::O_PATH).open(rule.path()) {
             Ok(file) => file,
             Err(_) if !rule.required => continue,
-            Err(error) => return Err(format!("cannot open {:?}: {error}", rule.path).into()),
+            Err(error) => return Err(format!("cannot open {:?}: {error}", rule.path()).into()),
         };
         let is_directory = file.metadata()?.is_dir();
-        let possible =
+        let applicable =
             if is_directory { AccessFs::from_all(abi) } else { AccessFs::from_file(abi) };
-        ruleset = ruleset.add_rule(PathBeneath::new(file, rights(rule.access, abi) & possible))?;
+        ruleset =
+            ruleset.add_rule(PathBeneath::new(file, rights(rule.access, abi) & applicable))?;
     }
     match ruleset.restrict_self()?.ruleset {
         RulesetStatus::FullyEnforced => Ok(()),
@@ -92,13 +99,13 @@ pub(super) fn restrict<'a>(
     }
 }
 
-fn rights(access: Access, abi: ABI) -> BitFlags<AccessFs> {
+fn rights(access: PathAccess, abi: ABI) -> BitFlags<AccessFs> {
     match access {
-        Access::Read => AccessFs::from_read(abi),
-        Access::Write => {
+        PathAccess::Read => AccessFs::from_read(abi),
+        PathAccess::Write => {
             AccessFs::from_all(abi) & !make_bitflags!(AccessFs::{MakeChar | MakeBlock})
         }
-        Access::Device => make_bitflags!(AccessFs::{ReadFile | ReadDir | WriteFile | IoctlDev}),
-        Access::Output => make_bitflags!(AccessFs::{WriteFile | Truncate}),
+        PathAccess::Device => make_bitflags!(AccessFs::{ReadFile | ReadDir | WriteFile | IoctlDev}),
+        PathAccess::WriteOnly => make_bitflags!(AccessFs::{WriteFile | Truncate}),
     }
 }

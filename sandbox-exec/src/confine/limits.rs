@@ -1,103 +1,111 @@
-//! Bounds processes, descriptors and core dumps.
+//! Limits the number of processes, the number of open files and the size of core dumps.
 
 use std::fs;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use procfs::{Current, KernelVersion, LoadAverage};
 
 use super::Confinement;
-use crate::supervisor::numbered_entries;
+use crate::proc::process::all_pids;
 use crate::{Error, Limits};
 
 const DEFAULT_PROCESSES: u64 = 4096;
 const DEFAULT_OPEN_FILES: u64 = 65_536;
-/// The command, and the process that starts it.
+/// One for the command, and one for the process that starts it.
 const MIN_PROCESSES: u64 = 2;
-/// A spawner and a dynamic loader need a few of their own.
+/// The spawner and the dynamic loader each need a few descriptors.
 const MIN_OPEN_FILES: u64 = 16;
-const FIRST_KERNEL_COUNTING_BY_NAMESPACE: (u32, u32) = (5, 14);
+/// From this version, Linux counts a user's processes separately in each user namespace.
+const FIRST_KERNEL_COUNTING_BY_NAMESPACE: KernelVersion =
+    KernelVersion { major: 5, minor: 14, patch: 0 };
 
-/// Whose processes the kernel counts against `RLIMIT_NPROC`.
+/// Which processes the kernel counts against `RLIMIT_NPROC`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Counted {
+pub(crate) enum ProcessLimitScope {
+    /// Only those in the sandbox.
     Sandbox,
     /// All of the user's, in the sandbox or not.
     User,
-    /// Root is exempt.
-    Nobody,
+    /// None, because the limit does not apply to root.
+    Exempt,
 }
 
+/// Refuses limits under which nothing could run.
 pub(crate) fn check(limits: &Limits) -> Result<(), Error> {
-    let floors = [
-        ("processes", limits.processes, MIN_PROCESSES),
-        ("open files", limits.open_files, MIN_OPEN_FILES),
-    ];
-    for (name, limit, least) in floors {
-        if let Some(limit) = limit.filter(|&limit| limit < least) {
-            return Err(Error::LimitTooLow { name, limit, least });
-        }
-    }
-    Ok(())
+    check_minimum("processes", limits.processes, MIN_PROCESSES)?;
+    check_minimum("open files", limits.open_files, MIN_OPEN_FILES)
 }
 
-pub(crate) fn counted(confinement: &Confinement) -> Counted {
-    let counts_by_namespace = || {
-        let system = nix::sys::utsname::uname().ok()?;
-        let mut numbers = system.release().to_str()?.split(['.', '-']).map(str::parse::<u32>);
-        Some((numbers.next()?.ok()?, numbers.next()?.ok()?) >= FIRST_KERNEL_COUNTING_BY_NAMESPACE)
-    };
-    match confinement.uid {
-        0 => Counted::Nobody,
-        _ if confinement.namespaces.is_ok() && counts_by_namespace() == Some(true) => {
-            Counted::Sandbox
-        }
-        _ => Counted::User,
+fn check_minimum(name: &'static str, limit: Option<u64>, minimum: u64) -> Result<(), Error> {
+    match limit {
+        Some(limit) if limit < minimum => Err(Error::LimitTooLow { name, limit, minimum }),
+        _ => Ok(()),
     }
 }
 
-pub(crate) fn processes(limits: &Limits) -> u64 {
-    within_own(Resource::RLIMIT_NPROC, limits.processes.unwrap_or(DEFAULT_PROCESSES))
+pub(crate) fn process_limit_scope(confinement: &Confinement) -> ProcessLimitScope {
+    if confinement.uid == 0 {
+        ProcessLimitScope::Exempt
+    } else if confinement.has_namespaces()
+        && kernel_version().is_some_and(|version| version >= FIRST_KERNEL_COUNTING_BY_NAMESPACE)
+    {
+        ProcessLimitScope::Sandbox
+    } else {
+        ProcessLimitScope::User
+    }
 }
 
-pub(crate) fn open_files(limits: &Limits) -> u64 {
-    within_own(Resource::RLIMIT_NOFILE, limits.open_files.unwrap_or(DEFAULT_OPEN_FILES))
+fn kernel_version() -> Option<KernelVersion> {
+    nix::sys::utsname::uname().ok()?.release().to_str()?.parse().ok()
 }
 
-pub(crate) fn core_bytes(limits: &Limits) -> u64 {
-    within_own(Resource::RLIMIT_CORE, limits.core_bytes.unwrap_or(0))
+pub(crate) fn max_processes(limits: &Limits) -> u64 {
+    cap_at_hard_limit(Resource::RLIMIT_NPROC, limits.processes.unwrap_or(DEFAULT_PROCESSES))
 }
 
-/// A limit is never raised above this process's own.
-fn within_own(resource: Resource, wanted: u64) -> u64 {
+pub(crate) fn max_open_files(limits: &Limits) -> u64 {
+    cap_at_hard_limit(Resource::RLIMIT_NOFILE, limits.open_files.unwrap_or(DEFAULT_OPEN_FILES))
+}
+
+pub(crate) fn max_core_bytes(limits: &Limits) -> u64 {
+    cap_at_hard_limit(Resource::RLIMIT_CORE, limits.core_bytes.unwrap_or(0))
+}
+
+/// A sandbox never gets a higher limit than this process has.
+fn cap_at_hard_limit(resource: Resource, wanted: u64) -> u64 {
     getrlimit(resource).map_or(wanted, |(_, hard)| hard.min(wanted))
 }
 
 pub(super) fn apply(confinement: &Confinement) -> nix::Result<()> {
     let limits = &confinement.limits;
-    let core = core_bytes(limits);
-    setrlimit(Resource::RLIMIT_CORE, core, core)?;
+    let core_bytes = max_core_bytes(limits);
+    setrlimit(Resource::RLIMIT_CORE, core_bytes, core_bytes)?;
 
-    // Unasked, the soft limit is not raised: `select` breaks on descriptors above 1,023.
-    let files = open_files(limits);
-    let soft = limits.open_files.unwrap_or(getrlimit(Resource::RLIMIT_NOFILE)?.0);
-    setrlimit(Resource::RLIMIT_NOFILE, soft.min(files), files)?;
+    // The soft limit is raised only if the policy asks, because `select` breaks on descriptors above
+    // 1,023.
+    let open_files = max_open_files(limits);
+    let (current_soft, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let soft = limits.open_files.unwrap_or(current_soft).min(open_files);
+    setrlimit(Resource::RLIMIT_NOFILE, soft, open_files)?;
 
-    let others = match counted(confinement) {
-        Counted::Nobody => return Ok(()),
-        Counted::Sandbox => 0,
-        Counted::User if limits.processes.is_some() => tasks_of(confinement.uid),
-        // The default need not be tight, which saves a walk of `/proc`.
-        Counted::User => tasks_on_machine().unwrap_or(0),
+    // Threads outside the sandbox that count against the limit are added to it.
+    let outside = match process_limit_scope(confinement) {
+        ProcessLimitScope::Exempt => return Ok(()),
+        ProcessLimitScope::Sandbox => 0,
+        ProcessLimitScope::User if limits.processes.is_some() => threads_of_user(confinement.uid),
+        // The default limit need not be exact, and this estimate saves a walk of `/proc`.
+        ProcessLimitScope::User => LoadAverage::current().map_or(0, |load| load.max.into()),
     };
-    let tasks = within_own(Resource::RLIMIT_NPROC, processes(limits).saturating_add(others));
-    setrlimit(Resource::RLIMIT_NPROC, tasks, tasks)
+    let threads =
+        cap_at_hard_limit(Resource::RLIMIT_NPROC, max_processes(limits).saturating_add(outside));
+    setrlimit(Resource::RLIMIT_NPROC, threads, threads)
 }
 
-fn tasks_on_machine() -> Option<u64> {
-    let load = fs::read_to_string("/proc/loadavg").ok()?;
-    load.split_once('/')?.1.split(' ').next()?.parse().ok()
-}
-
-fn tasks_of(uid: u32) -> u64 {
+/// Counts the threads whose real user id is `uid`.
+///
+/// A start waits for this to read every process on the machine, so it picks out just two fields.
+/// The parser in `procfs` would build all sixty, and rejects a process whose name is not UTF-8.
+fn threads_of_user(uid: u32) -> u64 {
     let threads = |pid| {
         let status = fs::read(format!("/proc/{pid}/status")).ok()?;
         let status = String::from_utf8_lossy(&status);
@@ -105,7 +113,7 @@ fn tasks_of(uid: u32) -> u64 {
             let line = status.lines().find_map(|line| line.strip_prefix(name))?;
             line.split_whitespace().next()?.parse::<u64>().ok()
         };
-        field("Threads:").filter(|_| field("Uid:") == Some(uid.into()))
+        if field("Uid:")? == u64::from(uid) { field("Threads:") } else { None }
     };
-    numbered_entries("/proc".into()).filter_map(threads).sum()
+    all_pids().filter_map(threads).sum()
 }

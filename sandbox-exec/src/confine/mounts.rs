@@ -1,5 +1,5 @@
-//! Rearranges the file system in a new mount namespace: all of it read-only, and a list of mounts
-//! on top.
+//! Rearranges the file system in a new mount namespace. It makes everything read-only, and then
+//! adds a list of mounts on top.
 
 use std::ffi::OsString;
 use std::fs::{DirBuilder, File};
@@ -16,92 +16,120 @@ use rustix::fs::{CWD, FileType};
 use rustix::mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree};
 use serde::{Deserialize, Serialize};
 
-/// A directory that can be passed through, but neither listed nor written.
-const PASSAGE: u32 = 0o111;
+/// The mode of a directory that can be passed through, but neither listed nor written.
+const SEARCH_ONLY_MODE: u32 = 0o111;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Mount {
     pub(crate) path: OsString,
-    pub(crate) kind: Kind,
-    /// Whether it lies in an empty file system, so that its place must be made first.
-    pub(crate) needs_place: bool,
+    pub(crate) kind: MountKind,
+    /// Whether an earlier mount hides the host's `path`, so that the mount point must be created.
+    pub(crate) needs_mount_point: bool,
 }
 
+/// What the sandbox sees at a mount's path.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Kind {
-    /// What was there, writable.
+pub(crate) enum MountKind {
+    /// The host's file or directory, writable.
     Writable,
-    /// What was there, read-only.
-    Readable,
-    /// What was there, read-only although a writable tree holds it.
+    /// The host's file or directory, read-only.
+    ReadOnly,
+    /// The host's file or directory, read-only although it is inside a writable tree.
     Protected,
-    /// A directory that cannot be renamed or removed.
+    /// The host's directory, which cannot be renamed or removed.
     Pinned,
-    /// An empty directory that holds only the way to the mounts below it.
-    Cover,
+    /// A read-only directory that holds nothing but the mount points of the mounts below it.
+    HiddenDirectory,
     /// A file that cannot be opened.
-    Mask,
-    /// The symbolic link that was there, with this target.
-    Link(OsString),
-    /// This directory from elsewhere, writable.
-    Moved(OsString),
+    HiddenFile,
+    /// A copy of the host's symbolic link, which has this target.
+    Symlink(OsString),
+    /// This other directory of the host, writable.
+    MovedFrom(OsString),
     /// An empty, writable directory in memory.
-    Memory,
+    Tmpfs,
     /// A new set of terminals.
-    Terminals,
+    Devpts,
 }
 
-/// `mounts` lists parents before their children.
-pub(super) fn arrange(mounts: &[Mount]) -> io::Result<()> {
+/// The host's file or directory that a bind mount shows.
+struct BindSource<'a> {
+    path: &'a Path,
+    is_writable: bool,
+}
+
+/// Makes the mounts. The list must have parents before their children.
+pub(super) fn apply(mounts: &[Mount]) -> io::Result<()> {
     let root = Path::new("/");
-    set_attributes(CWD, root, libc::AT_RECURSIVE, 0).map_err(at(root))?;
-    // A clone keeps the attributes that its source had at the time.
-    let mut trees: Vec<Option<OwnedFd>> = mounts.iter().map(|_| None).collect();
-    let mut clone_all = |writable| -> io::Result<()> {
-        for (mount, tree) in mounts.iter().zip(&mut trees) {
-            if let Some((source, _)) = mount.source().filter(|source| source.1 == writable) {
-                *tree = clone_if_present(source).map_err(at(source))?;
+    set_attributes(CWD, root, libc::AT_RECURSIVE, 0).map_err(error_at(root))?;
+    // A clone keeps the attributes that its source had at the time. So the writable sources are
+    // cloned before the root becomes read-only, and the others afterwards.
+    let mut clones: Vec<Option<OwnedFd>> = mounts.iter().map(|_| None).collect();
+    let mut clone_sources = |writable| -> io::Result<()> {
+        for (mount, clone) in mounts.iter().zip(&mut clones) {
+            if let Some(source) = mount.bind_source()
+                && source.is_writable == writable
+            {
+                *clone = clone_if_present(source.path).map_err(error_at(source.path))?;
             }
         }
         Ok(())
     };
-    clone_all(true)?;
-    set_attributes(CWD, root, libc::AT_RECURSIVE, libc::MOUNT_ATTR_RDONLY).map_err(at(root))?;
-    clone_all(false)?;
+    clone_sources(true)?;
+    set_attributes(CWD, root, libc::AT_RECURSIVE, libc::MOUNT_ATTR_RDONLY)
+        .map_err(error_at(root))?;
+    clone_sources(false)?;
 
-    // The kernel will not rename what is a mount point anywhere in the namespace. These mounts end
-    // up beneath the writable trees, so they make no boundary at which a move would get EXDEV.
-    let of_kind = |kind| mounts.iter().filter(move |mount| mount.kind == kind).map(Mount::path);
-    for path in of_kind(Kind::Pinned) {
-        clone_tree(path).and_then(|tree| attach(&tree, path)).map_err(at(path))?;
+    // The kernel will not rename a directory that is a mount point anywhere in the namespace. These
+    // mounts are made first, so the writable trees are mounted over them. They therefore add no
+    // mount boundary inside those trees, at which moving a file would fail with EXDEV.
+    let paths_of = |kind| mounts.iter().filter(move |mount| mount.kind == kind).map(Mount::path);
+    for path in paths_of(MountKind::Pinned) {
+        clone_tree(path).and_then(|clone| attach(&clone, path)).map_err(error_at(path))?;
     }
-    let former_mask = umask(Mode::empty());
-    for (mount, tree) in mounts.iter().zip(trees) {
-        mount.make(tree).map_err(at(mount.path()))?;
+    let previous_umask = umask(Mode::empty());
+    for (mount, clone) in mounts.iter().zip(clones) {
+        mount.create(clone).map_err(error_at(mount.path()))?;
     }
-    umask(former_mask);
-    of_kind(Kind::Cover).try_for_each(|path| {
-        set_attributes(CWD, path, 0, libc::MOUNT_ATTR_RDONLY).map_err(at(path))
-    })
+    umask(previous_umask);
+    // These had to stay writable until the mount points in them had been created.
+    for path in paths_of(MountKind::HiddenDirectory) {
+        set_attributes(CWD, path, 0, libc::MOUNT_ATTR_RDONLY).map_err(error_at(path))?;
+    }
+    Ok(())
 }
 
-/// Shows only the processes of this PID namespace.
+/// Mounts a `/proc` that shows only the processes of this PID namespace.
 pub(super) fn replace_proc() -> io::Result<()> {
     let path = Path::new("/proc");
-    mount_new("proc", path, MsFlags::MS_RDONLY | MsFlags::MS_NOEXEC | access_time_flags(path)?, "")
+    let flags = MsFlags::MS_RDONLY | MsFlags::MS_NOEXEC | access_time_flags(path)?;
+    mount_file_system("proc", path, flags, "")
 }
 
-/// In a user namespace, a new `/proc` is refused unless these are the same as the old one's.
+/// In a user namespace, the kernel refuses a new `/proc` unless these flags match the old one's.
 fn access_time_flags(path: &Path) -> io::Result<MsFlags> {
     // The numbers are those of statfs(2).
     const ST_NOATIME: u32 = 0x400;
     const ST_NODIRATIME: u32 = 0x800;
     const ST_RELATIME: u32 = 0x1000;
-    let (present, mut flags) = (rustix::fs::statfs(path)?.f_flags as u32, MsFlags::empty());
-    flags.set(MsFlags::MS_NOATIME, present & ST_NOATIME != 0);
-    flags.set(MsFlags::MS_NODIRATIME, present & ST_NODIRATIME != 0);
-    flags.set(MsFlags::MS_STRICTATIME, present & (ST_NOATIME | ST_RELATIME) == 0);
+    let current = rustix::fs::statfs(path)?.f_flags as u32;
+    let mut flags = MsFlags::empty();
+    flags.set(MsFlags::MS_NOATIME, current & ST_NOATIME != 0);
+    flags.set(MsFlags::MS_NODIRATIME, current & ST_NODIRATIME != 0);
+    flags.set(MsFlags::MS_STRICTATIME, current & (ST_NOATIME | ST_RELATIME) == 0);
     Ok(flags)
+}
+
+impl MountKind {
+    /// Whether the mount is a writable directory of the sandbox's own, in place of the host's.
+    pub(crate) fn is_private_directory(&self) -> bool {
+        matches!(self, Self::MovedFrom(_) | Self::Tmpfs)
+    }
+
+    /// Whether the mount hides whatever the host has below its path.
+    pub(crate) fn hides_host_files(&self) -> bool {
+        self.is_private_directory() || *self == Self::HiddenDirectory
+    }
 }
 
 impl Mount {
@@ -109,39 +137,47 @@ impl Mount {
         self.path.as_ref()
     }
 
-    /// The tree that it shows, and whether that stays writable.
-    fn source(&self) -> Option<(&Path, bool)> {
+    fn bind_source(&self) -> Option<BindSource<'_>> {
+        let writable = |path| Some(BindSource { path, is_writable: true });
+        let read_only = |path| Some(BindSource { path, is_writable: false });
         match &self.kind {
-            Kind::Writable => Some((self.path(), true)),
-            Kind::Moved(source) => Some((source.as_ref(), true)),
-            Kind::Readable | Kind::Protected => Some((self.path(), false)),
-            Kind::Mask => Some(("/dev/null".as_ref(), false)),
+            MountKind::Writable => writable(self.path()),
+            MountKind::MovedFrom(source) => writable(source.as_ref()),
+            MountKind::ReadOnly | MountKind::Protected => read_only(self.path()),
+            MountKind::HiddenFile => read_only(Path::new("/dev/null")),
             _ => None,
         }
     }
 
-    fn make(&self, tree: Option<OwnedFd>) -> io::Result<()> {
+    /// `clone` is the clone of the bind source, if the mount has a source and that exists.
+    fn create(&self, clone: Option<OwnedFd>) -> io::Result<()> {
         let path = self.path();
-        if let Some(tree) = tree {
-            if self.needs_place {
-                make_place(path, FileType::from_raw_mode(rustix::fs::fstat(&tree)?.st_mode))?;
+        if let Some(clone) = clone {
+            if self.needs_mount_point {
+                let file_type = FileType::from_raw_mode(rustix::fs::fstat(&clone)?.st_mode);
+                create_mount_point(path, file_type)?;
             }
-            if self.kind == Kind::Mask {
-                let itself = libc::AT_EMPTY_PATH;
-                set_attributes(tree.as_fd(), "".as_ref(), itself, libc::MOUNT_ATTR_NODEV)?;
+            if self.kind == MountKind::HiddenFile {
+                // The source is `/dev/null`, and a device on a `nodev` mount cannot be opened.
+                let flags = libc::AT_EMPTY_PATH;
+                set_attributes(clone.as_fd(), "".as_ref(), flags, libc::MOUNT_ATTR_NODEV)?;
             }
-            return attach(&tree, path);
+            return attach(&clone, path);
         }
         match &self.kind {
-            Kind::Link(target) => make_parents(path).and_then(|()| symlink(target, path)),
-            Kind::Cover => {
-                if self.needs_place {
-                    make_place(path, FileType::Directory)?;
-                }
-                mount_new("tmpfs", path, MsFlags::empty(), &format!("mode={PASSAGE:o}"))
+            MountKind::Symlink(target) => {
+                create_parents(path)?;
+                symlink(target, path)
             }
-            Kind::Memory => mount_new("tmpfs", path, MsFlags::empty(), "mode=1777"),
-            Kind::Terminals => {
+            MountKind::HiddenDirectory => {
+                if self.needs_mount_point {
+                    create_mount_point(path, FileType::Directory)?;
+                }
+                let options = format!("mode={SEARCH_ONLY_MODE:o}");
+                mount_file_system("tmpfs", path, MsFlags::empty(), &options)
+            }
+            MountKind::Tmpfs => mount_file_system("tmpfs", path, MsFlags::empty(), "mode=1777"),
+            MountKind::Devpts => {
                 let options = Some("newinstance,ptmxmode=666,mode=620");
                 Ok(mount(Some("devpts"), path, Some("devpts"), MsFlags::MS_NOSUID, options)?)
             }
@@ -150,23 +186,24 @@ impl Mount {
     }
 }
 
-fn make_place(path: &Path, kind: FileType) -> io::Result<()> {
-    match kind {
-        FileType::Directory => DirBuilder::new().recursive(true).mode(PASSAGE).create(path),
-        _ => make_parents(path).and_then(|()| File::create_new(path).map(drop)),
+fn create_mount_point(path: &Path, file_type: FileType) -> io::Result<()> {
+    if file_type == FileType::Directory {
+        return DirBuilder::new().recursive(true).mode(SEARCH_ONLY_MODE).create(path);
     }
+    create_parents(path)?;
+    File::create_new(path).map(drop)
 }
 
-fn make_parents(path: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), |parent| make_place(parent, FileType::Directory))
+fn create_parents(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), |parent| create_mount_point(parent, FileType::Directory))
 }
 
-fn mount_new(kind: &str, path: &Path, flags: MsFlags, options: &str) -> io::Result<()> {
+fn mount_file_system(name: &str, path: &Path, flags: MsFlags, options: &str) -> io::Result<()> {
     let flags = flags | MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
-    Ok(mount(Some(kind), path, Some(kind), flags, Some(options))?)
+    Ok(mount(Some(name), path, Some(name), flags, Some(options))?)
 }
 
-/// A copy of the mounts at and below `path`, attached nowhere.
+/// Makes a detached copy of the mounts at and below `path`.
 pub(super) fn clone_tree(path: &Path) -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
@@ -175,23 +212,25 @@ pub(super) fn clone_tree(path: &Path) -> io::Result<OwnedFd> {
     Ok(open_tree(CWD, path, flags)?)
 }
 
-/// Landlock refuses the start afterwards if a path that is missing was required.
+/// A missing path is not an error here. If it was required, its Landlock rule fails the start later.
 fn clone_if_present(path: &Path) -> io::Result<Option<OwnedFd>> {
     match clone_tree(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        tree => tree.map(Some),
+        clone => clone.map(Some),
     }
 }
 
-fn attach(tree: &OwnedFd, path: &Path) -> io::Result<()> {
-    Ok(move_mount(tree, "", CWD, path, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+fn attach(clone: &OwnedFd, path: &Path) -> io::Result<()> {
+    Ok(move_mount(clone, "", CWD, path, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
 }
 
-/// Also cuts the mounts off from the host's, whose later ones would arrive writable.
+/// Sets attributes on mounts, and also makes them private. Otherwise a mount that the host makes
+/// later would appear in the sandbox, and would be writable.
 fn set_attributes(base: BorrowedFd, path: &Path, flags: i32, attr_set: u64) -> io::Result<()> {
     let propagation = libc::MS_PRIVATE;
     let attributes = libc::mount_attr { attr_set, attr_clr: 0, propagation, userns_fd: 0 };
-    let (base, size) = (base.as_raw_fd(), size_of_val(&attributes));
+    let base = base.as_raw_fd();
+    let size = size_of_val(&attributes);
     // SAFETY: both pointers are valid for the call, and `size` is that of the structure.
     let result = path.with_nix_path(|path| unsafe {
         libc::syscall(libc::SYS_mount_setattr, base, path.as_ptr(), flags, &attributes, size)
@@ -199,6 +238,7 @@ fn set_attributes(base: BorrowedFd, path: &Path, flags: i32, attr_set: u64) -> i
     Ok(Errno::result(result).map(drop)?)
 }
 
-fn at(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
+/// Returns a function for `map_err` that puts `path` in the message.
+fn error_at(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
     move |error| io::Error::other(format!("{path:?}: {error}"))
 }

@@ -1,53 +1,64 @@
-//! The steps that put a process in namespaces of its own, any of which a host may refuse.
+//! The steps that put a process in namespaces of its own. A host may refuse any of them.
 
 use std::ffi::OsString;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::{fs, io};
 
+use caps::{CapSet, Capability};
 use nix::errno::Errno;
 use nix::unistd::{Pid, getegid, geteuid};
 use rustix::net::{AddressFamily, SocketType};
-use rustix::thread::{CapabilitySet, capabilities};
 use serde::{Deserialize, Serialize};
 
-use super::mounts::{self, Kind, Mount};
-use super::{Access, HostPids, Rule};
+use super::host_pids::HostPidResolver;
+use super::mounts::{self, Mount, MountKind};
+use super::{PathAccess, PathRule};
 use crate::Error;
 
-const FAULT_VARIABLE: &str = "AGENTD_NAMESPACES";
+const FAILING_STEP_VARIABLE: &str = "AGENTD_NAMESPACES";
 pub(crate) const TMP: &str = "/tmp";
 
 /// What the namespace tier adds to a confinement.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Layout {
+pub(crate) struct NamespaceConfig {
+    /// Parents come before their children.
     pub(crate) mounts: Vec<Mount>,
-    /// The private temporary directory as `TMPDIR` names it, if it moves to `/tmp`.
+    /// The private temporary directory, spelled as in `TMPDIR`, if it is mounted at `/tmp`.
     pub(crate) moved_tmp: Option<OsString>,
+    /// Whether the sandbox has a network namespace.
     pub(crate) own_network: bool,
-    /// Whether the start is refused without them.
+    /// Whether the start is refused if the namespaces cannot be set up.
     pub(crate) required: bool,
-    /// The step that fails on purpose, to imitate a stricter host.
-    pub(crate) fault: Option<Step>,
+    /// A step that is made to fail on purpose, to imitate a stricter host.
+    pub(crate) failing_step: Option<SetupStep>,
 }
 
 /// Why a sandbox has no namespaces.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Absence {
+pub(crate) enum NoNamespacesReason {
+    /// The policy asks for none.
     TurnedOff,
+    /// Setting them up failed with this message.
     Failed(String),
 }
 
+/// The steps of setting up the namespaces, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Step {
+pub(crate) enum SetupStep {
+    /// Fork a child into the new namespaces.
     Create,
+    /// Write the child's user and group id maps.
     MapIds,
+    /// Rearrange the file system.
     Mount,
+    /// Mount a `/proc` for the new PID namespace.
     Proc,
+    /// Bring up the loopback interface of the new network namespace.
     Loopback,
 }
 
-impl Step {
+impl SetupStep {
     const ALL: [Self; 5] = [Self::Create, Self::MapIds, Self::Mount, Self::Proc, Self::Loopback];
 
     fn name(self) -> &'static str {
@@ -60,29 +71,36 @@ impl Step {
         }
     }
 
-    /// The step that `AGENTD_NAMESPACES=fail:STEP` names.
+    /// The step that `AGENTD_NAMESPACES=fail:STEP` names, if that variable is set.
     pub(crate) fn forced_to_fail() -> Result<Option<Self>, Error> {
-        let Some(value) = std::env::var_os(FAULT_VARIABLE).filter(|value| !value.is_empty()) else {
+        let value = std::env::var_os(FAILING_STEP_VARIABLE).unwrap_or_default();
+        if value.is_empty() {
             return Ok(None);
-        };
+        }
         let value = value.to_string_lossy().into_owned();
-        let is_named = |step: &Self| value.trim().strip_prefix("fail:") == Some(step.name());
-        let step = Self::ALL.into_iter().find(is_named);
-        let steps = || Self::ALL.map(Self::name).join(", ");
-        step.map(Some).ok_or_else(|| Error::NamespaceFault { value, steps: steps() })
+        let name = value.trim().strip_prefix("fail:");
+        match Self::ALL.into_iter().find(|step| name == Some(step.name())) {
+            Some(step) => Ok(Some(step)),
+            None => {
+                let steps = Self::ALL.map(Self::name).join(", ");
+                Err(Error::UnknownNamespaceStep { value, steps })
+            }
+        }
     }
 }
 
-impl Layout {
-    /// Runs a step, and names it if it fails.
-    pub(super) fn step<T>(
+impl NamespaceConfig {
+    /// Runs one step. The error is a message that names the step.
+    pub(super) fn run_step<T>(
         &self,
-        step: Step,
+        step: SetupStep,
         run: impl FnOnce() -> io::Result<T>,
     ) -> Result<T, String> {
         let name = step.name();
-        if self.fault == Some(step) {
-            return Err(format!("the step {name} failed, as {FAULT_VARIABLE}=fail:{name} asks"));
+        if self.failing_step == Some(step) {
+            return Err(format!(
+                "the step {name} failed, as {FAILING_STEP_VARIABLE}=fail:{name} asks"
+            ));
         }
         run().map_err(|error| format!("the step {name} failed: {error}"))
     }
@@ -97,64 +115,80 @@ impl Layout {
             | network
     }
 
-    /// The steps of the first process in the namespaces, once its ids are mapped.
-    pub(super) fn furnish(&self, wants_host_pids: bool) -> Result<Option<HostPids>, String> {
-        self.step(Step::Mount, || {
-            mounts::arrange(&self.mounts).and_then(|()| std::env::set_current_dir("/"))
+    /// Runs the remaining steps in the first process of the namespaces, after its ids are mapped.
+    pub(super) fn set_up(&self, needs_host_pids: bool) -> Result<Option<HostPidResolver>, String> {
+        self.run_step(SetupStep::Mount, || {
+            mounts::apply(&self.mounts)?;
+            std::env::set_current_dir("/")
         })?;
-        let host_pids = self.step(Step::Proc, || {
-            let host_pids = wants_host_pids.then(HostPids::open).transpose()?;
-            mounts::replace_proc().map(|()| host_pids)
+        let host_pids = self.run_step(SetupStep::Proc, || {
+            let host_pids = needs_host_pids.then(HostPidResolver::open).transpose()?;
+            mounts::replace_proc()?;
+            Ok(host_pids)
         })?;
-        self.step(Step::Loopback, || if self.own_network { raise_loopback() } else { Ok(()) })?;
+        self.run_step(SetupStep::Loopback, || {
+            if self.own_network { bring_up_loopback() } else { Ok(()) }
+        })?;
         Ok(host_pids)
     }
 
-    /// The rules for the writable directories that exist only in the namespace.
-    pub(super) fn rules(&self) -> impl Iterator<Item = Rule> {
-        (self.mounts.iter())
-            .filter(|mount| matches!(mount.kind, Kind::Moved(_) | Kind::Memory))
-            .map(|mount| Rule::required(mount.path().into(), Access::Write))
+    /// The Landlock rules for the writable directories that exist only in the mount namespace.
+    pub(super) fn private_directory_rules(&self) -> impl Iterator<Item = PathRule> {
+        self.mounts
+            .iter()
+            .filter(|mount| mount.kind.is_private_directory())
+            .map(|mount| PathRule::required(mount.path().into(), PathAccess::Write))
     }
 
-    /// Whether the directory of a rule has left its own path.
-    pub(super) fn moves(&self, rule: &Rule) -> bool {
-        let is_source = |kind: &Kind| matches!(kind, Kind::Moved(source) if *source == rule.path);
-        self.mounts.iter().any(|mount| is_source(&mount.kind))
+    /// Whether `directory` is mounted elsewhere in the sandbox, and so is not at its own path.
+    pub(super) fn moves(&self, directory: &Path) -> bool {
+        self.mounts.iter().any(|mount| match &mount.kind {
+            MountKind::MovedFrom(source) => source == directory.as_os_str(),
+            _ => false,
+        })
     }
 
-    /// Whether `directory` is the sandbox's own, and not the host's.
+    /// Whether the sandbox has its own `directory` in place of the host's.
     pub(crate) fn replaces(&self, directory: &str) -> bool {
         self.mounts.iter().any(|mount| {
             mount.path() == Path::new(directory)
-                && matches!(mount.kind, Kind::Moved(_) | Kind::Memory | Kind::Terminals)
+                && (mount.kind.is_private_directory() || mount.kind == MountKind::Devpts)
         })
     }
 }
 
-/// Gives every id the number that it has outside. Only a privileged parent can map more than its
-/// own, which keeps files' owners visible and lets the child change user.
+/// Maps each user and group id in the child's namespace to the same number outside it.
+///
+/// An unprivileged parent can map only its own ids. A privileged one maps all that it has, which
+/// keeps the owners of files visible and lets the child change user.
 pub(super) fn map_ids(child: Pid) -> io::Result<()> {
     let write = |file: &str, text: &str| fs::write(format!("/proc/{child}/{file}"), text);
-    if capabilities(None)?.effective.contains(CapabilitySet::SETUID | CapabilitySet::SETGID) {
-        return ["uid_map", "gid_map"].into_iter().try_for_each(|file| {
-            write(file, &identity_map(&fs::read_to_string(format!("/proc/self/{file}"))?))
-        });
+    let has =
+        |capability| caps::has_cap(None, CapSet::Effective, capability).map_err(io::Error::other);
+    if has(Capability::CAP_SETUID)? && has(Capability::CAP_SETGID)? {
+        for file in ["uid_map", "gid_map"] {
+            let own_map = fs::read_to_string(format!("/proc/self/{file}"))?;
+            write(file, &identity_map(&own_map))?;
+        }
+        return Ok(());
     }
     write("setgroups", "deny")?;
     write("uid_map", &format!("{0} {0} 1", geteuid()))?;
     write("gid_map", &format!("{0} {0} 1", getegid()))
 }
 
+/// Each line of a map has three numbers: the first id inside, the first id outside, and a count.
 fn identity_map(own_map: &str) -> String {
-    let range = |line: &str| {
+    let map_range = |line: &str| {
         let mut fields = line.split_whitespace();
-        Some(format!("{0} {0} {1}\n", fields.next()?, fields.nth(1)?))
+        let first = fields.next()?;
+        let count = fields.nth(1)?;
+        Some(format!("{first} {first} {count}\n"))
     };
-    own_map.lines().filter_map(range).collect()
+    own_map.lines().filter_map(map_range).collect()
 }
 
-fn raise_loopback() -> io::Result<()> {
+fn bring_up_loopback() -> io::Result<()> {
     let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
     let mut ifr_name = [0; libc::IFNAMSIZ];
     ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));

@@ -1,4 +1,4 @@
-//! Denies the system calls that lead around Landlock, or deep into the kernel.
+//! Denies the system calls that would bypass Landlock, or that expose risky parts of the kernel.
 
 use std::collections::BTreeMap;
 use std::num::TryFromIntError;
@@ -11,12 +11,13 @@ use seccompiler::{
     SeccompRule, sock_filter,
 };
 
-use super::Sockets;
+use super::AllowedSockets;
 
-/// From Linux 6.15, with one number on every architecture.
+/// This call came with Linux 6.15, and has the same number on every architecture.
 const SYS_OPEN_TREE_ATTR: c_long = 467;
 
-const DENIED: &[c_long] = &[
+/// These calls fail with `EPERM`, whatever their arguments are.
+const ALWAYS_DENIED: &[c_long] = &[
     libc::SYS_ptrace,
     libc::SYS_process_vm_readv,
     libc::SYS_process_vm_writev,
@@ -42,15 +43,16 @@ const DENIED: &[c_long] = &[
     libc::SYS_request_key,
 ];
 
-/// Calls whose arguments a filter cannot see. Told that they do not exist, programs fall back.
-const ABSENT: &[c_long] = &[
+/// A filter cannot see the arguments of these calls. They fail with `ENOSYS`, which makes programs
+/// fall back to older calls that it can inspect.
+const REPORTED_MISSING: &[c_long] = &[
     libc::SYS_clone3,
     libc::SYS_io_uring_setup,
     libc::SYS_io_uring_enter,
     libc::SYS_io_uring_register,
 ];
 
-const NEW_NAMESPACES: &[c_int] = &[
+const NEW_NAMESPACE_FLAGS: &[c_int] = &[
     libc::CLONE_NEWUSER,
     libc::CLONE_NEWNS,
     libc::CLONE_NEWPID,
@@ -60,135 +62,226 @@ const NEW_NAMESPACES: &[c_int] = &[
     libc::CLONE_NEWCGROUP,
 ];
 
-/// x32 calls share the architecture of x86-64 and differ by this bit in their number.
+/// x32 calls report the same architecture as x86-64 calls, but have this bit set in their number.
 const X32_BIT: u32 = 0x4000_0000;
-/// The kernel's `O_ACCMODE`. musl's also has `O_PATH`, so a rule made with it would not match.
-const ACCESS_MODE: c_int = libc::O_WRONLY | libc::O_RDWR;
+/// The kernel's `O_ACCMODE`. musl's constant also has `O_PATH`, so a rule that used it would not
+/// match.
+const ACCESS_MODE_MASK: c_int = libc::O_WRONLY | libc::O_RDWR;
+/// The bits of `socket`'s second argument that hold the type. The other bits are flags.
+const SOCKET_TYPE_MASK: c_int = 0xf;
+/// An obsolete socket type. The kernel turns an `AF_INET` socket of this type into a packet socket.
+const SOCK_PACKET: c_int = 10;
 const FIRST_ABI_WITH_TRUNCATE: u32 = 3;
 const FIRST_ABI_WITH_IOCTL: u32 = 5;
 
-/// A call is denied if any of its rules matches, or if it has none.
+/// The rules for each system call. A call is denied if any of its rules matches, or if its list of
+/// rules is empty.
 type Denials = BTreeMap<c_long, Vec<SeccompRule>>;
 
-pub(super) fn install(abi: u32, sockets: Sockets) -> Result<(), Box<dyn std::error::Error>> {
+/// Installs the filter in this process. `abi` is the version of Landlock that is in use.
+pub(super) fn install(abi: u32, sockets: AllowedSockets) -> Result<(), Box<dyn std::error::Error>> {
     let mut denials = general_denials()?;
     denials.extend(socket_denials(sockets)?);
-    let mut absent = ABSENT.to_vec();
+    let mut missing = REPORTED_MISSING.to_vec();
     if abi < FIRST_ABI_WITH_IOCTL {
-        denials.extend(unseen_file_denials(abi)?);
-        absent.push(libc::SYS_openat2);
+        denials.extend(old_landlock_denials(abi)?);
+        missing.push(libc::SYS_openat2);
     }
     let denied = SeccompAction::Errno(libc::EPERM as u32);
     let architecture = std::env::consts::ARCH.try_into()?;
     let filter = SeccompFilter::new(denials, SeccompAction::Allow, denied, architecture)?;
-    let mut program = answer_by_number(&absent)?;
+    let mut program = deny_by_number(&missing)?;
     program.extend(BpfProgram::try_from(filter)?);
     Ok(seccompiler::apply_filter(&program)?)
 }
 
 fn general_denials() -> Result<Denials, BackendError> {
     let mut denials = Denials::new();
-    let namespaces = (NEW_NAMESPACES.iter())
-        .map(|&flag| all_of([(0, MaskedEq(flag as u64), flag)]))
+    let new_namespace = NEW_NAMESPACE_FLAGS
+        .iter()
+        .map(|&flag| all_of([arg(0).has_flag(flag)]))
         .collect::<Result<Vec<_>, _>>()?;
-    denials.insert(libc::SYS_clone, namespaces.clone());
-    denials.insert(libc::SYS_unshare, namespaces);
+    denials.insert(libc::SYS_clone, new_namespace.clone());
+    denials.insert(libc::SYS_unshare, new_namespace);
 
-    let request = |number| all_of([(1, Eq, number as c_int)]);
-    // The first two type into a terminal. The third has the kernel load a line discipline's module.
-    let requests = [libc::TIOCSTI, libc::TIOCLINUX, libc::TIOCSETD].map(request);
+    // The first two requests inject input into a terminal. The third makes the kernel load the
+    // module of a line discipline.
+    let requests = [libc::TIOCSTI, libc::TIOCLINUX, libc::TIOCSETD]
+        .map(|request| all_of([arg(1).is(request as c_int)]));
     denials.insert(libc::SYS_ioctl, requests.into_iter().collect::<Result<_, _>>()?);
 
-    // Lowering another process's limits would end it as surely as a signal.
+    // Lowering another process's limits can end it, just as a signal can.
     let other_process = SeccompCondition::new(0, Dword, Ne, 0)?;
-    let new_limit = SeccompCondition::new(2, Qword, Ne, 0)?;
-    denials.insert(libc::SYS_prlimit64, vec![SeccompRule::new(vec![other_process, new_limit])?]);
+    let sets_limit = SeccompCondition::new(2, Qword, Ne, 0)?;
+    denials.insert(libc::SYS_prlimit64, vec![SeccompRule::new(vec![other_process, sets_limit])?]);
     Ok(denials)
 }
 
-/// Routing netlink stays, because resolvers and runtimes list the interfaces through it.
-fn socket_denials(sockets: Sockets) -> Result<Denials, BackendError> {
+/// The arguments of `socket`.
+const FAMILY: Argument = arg(0);
+const TYPE: Argument = arg(1);
+const PROTOCOL: Argument = arg(2);
+
+fn socket_denials(sockets: AllowedSockets) -> Result<Denials, BackendError> {
     let families: &[c_int] = match sockets {
-        Sockets::None => &[libc::AF_UNIX, libc::AF_NETLINK],
+        AllowedSockets::None => &[libc::AF_UNIX, libc::AF_NETLINK],
         _ => &[libc::AF_UNIX, libc::AF_NETLINK, libc::AF_INET, libc::AF_INET6],
     };
-    let other_family = all_of(families.iter().map(|&family| (0, Ne, family)))?;
-    let other_netlink = all_of([(0, Eq, libc::AF_NETLINK), (2, Ne, libc::NETLINK_ROUTE)])?;
+    let other_family = all_of(families.iter().map(|&family| FAMILY.is_not(family)))?;
+    // Routing netlink is allowed, because resolvers and runtimes list the interfaces through it.
+    let other_netlink =
+        all_of([FAMILY.is(libc::AF_NETLINK), PROTOCOL.is_not(libc::NETLINK_ROUTE)])?;
+    // Raw IP sockets and packet sockets also need `CAP_NET_RAW`, which the process does not have.
+    // The filter denies them too, so that either mechanism is enough.
+    let raw_ip = all_of([
+        FAMILY.is_not(libc::AF_UNIX),
+        FAMILY.is_not(libc::AF_NETLINK),
+        TYPE.masked_is(SOCKET_TYPE_MASK, libc::SOCK_RAW),
+    ])?;
+    let packet = all_of([TYPE.masked_is(SOCKET_TYPE_MASK, SOCK_PACKET)])?;
     let mut denials = Denials::from([
-        (libc::SYS_socket, vec![other_family, other_netlink]),
-        (libc::SYS_socketpair, vec![all_of([(0, Ne, libc::AF_UNIX)])?]),
+        (libc::SYS_socket, vec![other_family, other_netlink, raw_ip, packet]),
+        (libc::SYS_socketpair, vec![all_of([FAMILY.is_not(libc::AF_UNIX)])?]),
     ]);
-    if sockets == Sockets::ProxyPort {
-        close_ways_round_the_port(&mut denials)?;
+    if sockets == AllowedSockets::ProxyPort {
+        deny_port_rule_bypasses(&mut denials)?;
     }
     Ok(denials)
 }
 
-/// Landlock judges only `connect` and `bind`, and only on plain TCP. That leaves other protocols
-/// (MPTCP among them), a send that connects, and a `listen` that binds. A filter cannot tell what
-/// kind of socket is to listen, so none may.
-fn close_ways_round_the_port(denials: &mut Denials) -> Result<(), BackendError> {
-    let has = |argument, bit: c_int| (argument, MaskedEq(bit as u64), bit);
+/// Landlock's port rules check only `connect` and `bind`, and only on plain TCP sockets. This denies
+/// the three ways around them: other protocols (including MPTCP), a send that connects (TCP Fast
+/// Open), and a `listen` that binds.
+fn deny_port_rule_bypasses(denials: &mut Denials) -> Result<(), BackendError> {
     let socket = denials.entry(libc::SYS_socket).or_default();
     for family in [libc::AF_INET, libc::AF_INET6] {
-        socket.push(all_of([(0, Eq, family), (2, Ne, 0), (2, Ne, libc::IPPROTO_TCP)])?);
-        // The type is the low four bits, and every type but SOCK_STREAM has one of these.
+        let other_protocol =
+            [FAMILY.is(family), PROTOCOL.is_not(0), PROTOCOL.is_not(libc::IPPROTO_TCP)];
+        socket.push(all_of(other_protocol)?);
+        // Every socket type except SOCK_STREAM has one of these bits.
         for bit in [2, 4, 8] {
-            socket.push(all_of([(0, Eq, family), has(1, bit)])?);
+            socket.push(all_of([FAMILY.is(family), TYPE.has_flag(bit)])?);
         }
     }
-    for (call, flags) in [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)] {
-        denials.insert(call, vec![all_of([has(flags, libc::MSG_FASTOPEN)])?]);
-    }
+    let fast_open = |flags: Argument| all_of([flags.has_flag(libc::MSG_FASTOPEN)]);
+    denials.insert(libc::SYS_sendto, vec![fast_open(arg(3))?]);
+    denials.insert(libc::SYS_sendmsg, vec![fast_open(arg(2))?]);
+    denials.insert(libc::SYS_sendmmsg, vec![fast_open(arg(3))?]);
+    // A filter cannot tell what kind of socket a descriptor is, so no socket may listen.
     denials.insert(libc::SYS_listen, Vec::new());
     Ok(())
 }
 
-/// What early Landlock does not see: an open for neither reading nor writing, which needs no right
-/// and allows `ioctl` on any device, and the ways to empty a file without opening it for writing.
-fn unseen_file_denials(abi: u32) -> Result<Denials, BackendError> {
-    let mut denials = Denials::new();
-    let mut modes = vec![(ACCESS_MODE, ACCESS_MODE)];
-    if abi < FIRST_ABI_WITH_TRUNCATE {
-        denials.insert(libc::SYS_truncate, Vec::new());
-        modes.push((ACCESS_MODE | libc::O_TRUNC, libc::O_RDONLY | libc::O_TRUNC));
-    }
-    let opens = |flags| {
-        (modes.iter())
-            .map(|&(mask, mode)| all_of([(flags, MaskedEq(mask as u64), mode)]))
-            .collect::<Result<Vec<_>, _>>()
+/// Denies the file operations that old versions of Landlock do not check.
+fn old_landlock_denials(abi: u32) -> Result<Denials, BackendError> {
+    let checks_truncation = abi >= FIRST_ABI_WITH_TRUNCATE;
+    let open_rules = |flags: Argument| -> Result<_, BackendError> {
+        // An open for neither reading nor writing needs no right, yet allows `ioctl` on any device.
+        let mut rules = vec![all_of([flags.masked_is(ACCESS_MODE_MASK, ACCESS_MODE_MASK)])?];
+        if !checks_truncation {
+            // This empties a file without opening it for writing.
+            let mask = ACCESS_MODE_MASK | libc::O_TRUNC;
+            rules.push(all_of([flags.masked_is(mask, libc::O_RDONLY | libc::O_TRUNC)])?);
+        }
+        Ok(rules)
     };
-    denials.insert(libc::SYS_openat, opens(2)?);
+    let mut denials = Denials::new();
+    denials.insert(libc::SYS_openat, open_rules(arg(2))?);
     #[cfg(target_arch = "x86_64")]
-    denials.insert(libc::SYS_open, opens(1)?);
+    denials.insert(libc::SYS_open, open_rules(arg(1))?);
+    if !checks_truncation {
+        denials.insert(libc::SYS_truncate, Vec::new());
+    }
     Ok(denials)
 }
 
-/// A rule on `int` arguments, given by index. The kernel ignores their upper halves, so this must.
-fn all_of(
-    tests: impl IntoIterator<Item = (u8, SeccompCmpOp, c_int)>,
-) -> Result<SeccompRule, BackendError> {
-    let conditions = (tests.into_iter())
-        .map(|(index, test, value)| SeccompCondition::new(index, Dword, test, value as u64));
-    SeccompRule::new(conditions.collect::<Result<_, _>>()?)
+/// An `int` argument of a system call. The kernel ignores the upper 32 bits of such an argument, so
+/// the conditions on it must ignore them too.
+#[derive(Clone, Copy)]
+struct Argument {
+    index: u8,
 }
 
-/// Instructions that answer `ENOSYS` to x32 calls and to `absent`, deny those in [`DENIED`], and
-/// otherwise fall through. `seccompiler` has one answer for each filter and no test for a range, and
-/// spends five instructions on a call, each of which the kernel compiles at every start.
-fn answer_by_number(absent: &[c_long]) -> Result<BpfProgram, TryFromIntError> {
-    let instruction = |code: u32, jt, jf, k| sock_filter { code: code as u16, jt, jf, k };
-    let equals = |&call: &c_long| (libc::BPF_JEQ, call as u32);
-    let absent = absent.iter().map(equals).chain([(libc::BPF_JGE, X32_BIT)]).collect();
-    let denied: Vec<_> = DENIED.iter().map(equals).collect();
-    let mut program = vec![instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0, 0)];
-    for (tests, errno) in [(absent, libc::ENOSYS), (denied, libc::EPERM)] {
-        // A match jumps to the answer after the last test, and a miss of that test jumps over it.
-        for (&(test, number), left) in tests.iter().zip((0..tests.len()).rev()) {
-            let (matched, missed) = (left.try_into()?, u8::from(left == 0));
-            program.push(instruction(libc::BPF_JMP | test, matched, missed, number));
-        }
-        program.push(instruction(libc::BPF_RET, 0, 0, libc::SECCOMP_RET_ERRNO | errno as u32));
+type Condition = Result<SeccompCondition, BackendError>;
+
+const fn arg(index: u8) -> Argument {
+    Argument { index }
+}
+
+impl Argument {
+    fn is(self, value: c_int) -> Condition {
+        self.compare(Eq, value)
     }
+
+    fn is_not(self, value: c_int) -> Condition {
+        self.compare(Ne, value)
+    }
+
+    fn masked_is(self, mask: c_int, value: c_int) -> Condition {
+        self.compare(MaskedEq(mask as u64), value)
+    }
+
+    fn has_flag(self, flag: c_int) -> Condition {
+        self.masked_is(flag, flag)
+    }
+
+    fn compare(self, operator: SeccompCmpOp, value: c_int) -> Condition {
+        SeccompCondition::new(self.index, Dword, operator, value as u64)
+    }
+}
+
+/// A rule that matches if all of its conditions hold.
+fn all_of(conditions: impl IntoIterator<Item = Condition>) -> Result<SeccompRule, BackendError> {
+    SeccompRule::new(conditions.into_iter().collect::<Result<_, _>>()?)
+}
+
+/// A comparison of the system call's number with `number`.
+struct NumberTest {
+    /// A BPF jump operator, such as `BPF_JEQ`.
+    operator: u32,
+    number: u32,
+}
+
+/// Builds the first part of the filter. It returns `ENOSYS` for x32 calls and for `missing`, returns
+/// `EPERM` for [`ALWAYS_DENIED`], and falls through for every other call.
+///
+/// `seccompiler` is not used for this part. It allows only one error number in a filter, and cannot
+/// test for a range of numbers. It also spends five instructions on each call, and the kernel
+/// compiles every instruction at every start.
+fn deny_by_number(missing: &[c_long]) -> Result<BpfProgram, TryFromIntError> {
+    let equals = |&call: &c_long| NumberTest { operator: libc::BPF_JEQ, number: call as u32 };
+    let mut missing: Vec<_> = missing.iter().map(equals).collect();
+    missing.push(NumberTest { operator: libc::BPF_JGE, number: X32_BIT });
+    let denied: Vec<_> = ALWAYS_DENIED.iter().map(equals).collect();
+
+    let load_number = statement(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0);
+    let mut program = vec![load_number];
+    push_denial(&mut program, &missing, libc::ENOSYS)?;
+    push_denial(&mut program, &denied, libc::EPERM)?;
     Ok(program)
+}
+
+/// Appends one instruction for each test, and then one that returns `errno`. A test that matches
+/// jumps to the return. If the last test does not match, it jumps over the return.
+fn push_denial(
+    program: &mut BpfProgram,
+    tests: &[NumberTest],
+    errno: c_int,
+) -> Result<(), TryFromIntError> {
+    for (index, test) in tests.iter().enumerate() {
+        let tests_left = tests.len() - index - 1;
+        program.push(sock_filter {
+            code: (libc::BPF_JMP | test.operator) as u16,
+            jt: tests_left.try_into()?,
+            jf: u8::from(tests_left == 0),
+            k: test.number,
+        });
+    }
+    program.push(statement(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | errno as u32));
+    Ok(())
+}
+
+/// A BPF instruction that is not a jump.
+fn statement(code: u32, operand: u32) -> sock_filter {
+    sock_filter { code: code as u16, jt: 0, jf: 0, k: operand }
 }

@@ -1,4 +1,4 @@
-//! The user that a sandbox runs as in root's place.
+//! The user that a sandbox runs as in place of root, given by `--run-as`.
 
 use std::ffi::OsString;
 use std::os::unix::fs::{MetadataExt, lchown};
@@ -8,102 +8,126 @@ use nix::unistd::{self, AccessFlags, Gid, Group, Uid};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::protocol::StartFailure;
+use crate::start_failure::StartFailure;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct User {
+pub(crate) struct RunAsUser {
     pub(crate) uid: u32,
     pub(crate) gid: u32,
-    /// The number, for a user with no account.
+    /// The account's name, or the user id in decimal if there is no account.
     pub(crate) name: String,
-    /// The workspace and the private directories, which it must be able to write.
+    /// The workspace and the private directories. The user must be able to write them.
     pub(crate) directories: Vec<OsString>,
 }
 
-/// The user and group ids that `USER[:GROUP]` names, each part a name or a number. The group
-/// defaults to the account's, or to the user's number if there is no such account.
+/// Returns the user id and group id that `USER[:GROUP]` stands for. Each part is a name or a number.
+/// The group defaults to the account's, or to the user id if there is no such account.
 pub fn resolve_user(spec: &str) -> Result<(u32, u32), Error> {
-    User::find(spec).map(|user| (user.uid, user.gid))
+    RunAsUser::look_up(spec).map(|user| (user.uid, user.gid))
 }
 
-/// The largest number means "no change" to the kernel, which would leave a process root.
-fn number(text: &str) -> Option<u32> {
+/// Rejects the largest number. The kernel takes that to mean "no change", so the process would stay
+/// root.
+fn parse_id(text: &str) -> Option<u32> {
     text.parse().ok().filter(|&id| id != u32::MAX)
 }
 
-impl User {
-    fn find(spec: &str) -> Result<Self, Error> {
+fn look_up_group(group: &str) -> Option<u32> {
+    parse_id(group).or_else(|| Some(Group::from_name(group).ok().flatten()?.gid.as_raw()))
+}
+
+impl RunAsUser {
+    fn look_up(spec: &str) -> Result<Self, Error> {
         let unknown = |part| Error::UnknownUser { spec: spec.into(), part };
-        let (user, group) = spec.split_once(':').map_or((spec, None), |(u, g)| (u, Some(g)));
-        let account = match number(user) {
+        let Some((user, group)) = spec.split_once(':') else {
+            return Self::look_up_account(spec).ok_or_else(|| unknown("user"));
+        };
+        let user = Self::look_up_account(user).ok_or_else(|| unknown("user"))?;
+        let gid = look_up_group(group).ok_or_else(|| unknown("group"))?;
+        Ok(Self { gid, ..user })
+    }
+
+    /// `user` is a name or a number. A number does not need an account.
+    fn look_up_account(user: &str) -> Option<Self> {
+        let id = parse_id(user);
+        let account = match id {
             Some(uid) => unistd::User::from_uid(Uid::from_raw(uid)),
             None => unistd::User::from_name(user),
         };
-        let (uid, own_group, name) = match (account.ok().flatten(), number(user)) {
-            (Some(account), _) => (account.uid.as_raw(), account.gid.as_raw(), account.name),
-            (None, Some(uid)) => (uid, uid, uid.to_string()),
-            (None, None) => return Err(unknown("user")),
-        };
-        let named = |group| Some(Group::from_name(group).ok()??.gid.as_raw());
-        let gid = group.map_or(Some(own_group), |group| number(group).or_else(|| named(group)));
-        Ok(Self { uid, gid: gid.ok_or_else(|| unknown("group"))?, name, directories: Vec::new() })
-    }
-
-    /// The user to change to, or `None` if an unprivileged process is that user already.
-    pub(crate) fn wanted(spec: &str) -> Result<Option<Self>, Error> {
-        let user = Self::find(spec)?;
-        match (unistd::geteuid().as_raw(), unistd::getegid().as_raw()) {
-            (0, _) => Ok(Some(user)),
-            present if present == (user.uid, user.gid) => Ok(None),
-            _ => Err(Error::NotRoot(spec.into())),
+        let directories = Vec::new();
+        match account {
+            Ok(Some(unistd::User { uid, gid, name, .. })) => {
+                Some(Self { uid: uid.as_raw(), gid: gid.as_raw(), name, directories })
+            }
+            _ => id.map(|uid| Self { uid, gid: uid, name: uid.to_string(), directories }),
         }
     }
 
-    pub(crate) fn take_over(&self, directory: &Path) -> Result<(), Error> {
+    /// The user to change to. Returns `None` if this process is unprivileged and is that user already.
+    pub(crate) fn from_policy(spec: &str) -> Result<Option<Self>, Error> {
+        let user = Self::look_up(spec)?;
+        let own_uid = unistd::geteuid();
+        if own_uid.is_root() {
+            Ok(Some(user))
+        } else if own_uid.as_raw() == user.uid && unistd::getegid().as_raw() == user.gid {
+            Ok(None)
+        } else {
+            Err(Error::NotRoot(spec.into()))
+        }
+    }
+
+    /// Makes this user the owner of `directory`, but not of its contents.
+    pub(crate) fn chown(&self, directory: &Path) -> Result<(), Error> {
         lchown(directory, Some(self.uid), Some(self.gid))
             .map_err(Error::system("give a private directory to the --run-as user"))
     }
 
-    /// Judges by the mode alone.
+    /// Looks only at the directory's owner and mode, and not at access control lists.
     pub(crate) fn can_enter(&self, directory: &Path) -> bool {
-        directory.metadata().map_or(true, |found| {
-            let bit = match (found.uid() == self.uid, found.gid() == self.gid) {
-                (true, _) => libc::S_IXUSR,
-                (_, true) => libc::S_IXGRP,
-                _ => libc::S_IXOTH,
-            };
-            found.mode() & bit != 0
-        })
+        let Ok(metadata) = directory.metadata() else { return true };
+        let search_bit = if metadata.uid() == self.uid {
+            libc::S_IXUSR
+        } else if metadata.gid() == self.gid {
+            libc::S_IXGRP
+        } else {
+            libc::S_IXOTH
+        };
+        metadata.mode() & search_bit != 0
     }
 
-    /// Becomes this user, with no supplementary group.
-    pub(super) fn assume(&self) -> Result<(), StartFailure> {
-        let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
+    /// Changes this process to this user, with no supplementary groups.
+    pub(super) fn switch_to(&self) -> Result<(), StartFailure> {
+        let uid = Uid::from_raw(self.uid);
+        let gid = Gid::from_raw(self.gid);
         unistd::setgroups(&[])
             .and_then(|()| unistd::setresgid(gid, gid, gid))
             .and_then(|()| unistd::setresuid(uid, uid, uid))
-            .map_err(|errno| StartFailure::User { user: self.name.clone(), errno: errno as i32 })
+            .map_err(|errno| StartFailure::ChangeUser {
+                user: self.name.clone(),
+                errno: errno as i32,
+            })
     }
 
-    /// Asks the kernel, so this process must be the user already.
+    /// Checks that the user can reach and write its directories. It asks the kernel, so this process
+    /// must already have switched to the user.
     pub(super) fn check_directories(&self) -> Result<(), StartFailure> {
         let allows = |path: &Path, flags| unistd::access(path, flags).is_ok();
-        for directory in self.directories.iter().map(Path::new).filter(|path| !is_absent(path)) {
+        for directory in self.directories.iter().map(Path::new) {
+            // With namespaces, the temporary directory is at `/tmp` and not at its own path.
+            if matches!(directory.try_exists(), Ok(false)) {
+                continue;
+            }
             let user = self.name.clone();
             let mut parents = directory.ancestors().skip(1);
-            let reached = parents.find(|parent| allows(parent, AccessFlags::F_OK));
-            if let Some(closed) = reached.filter(|parent| !allows(parent, AccessFlags::X_OK)) {
-                return Err(StartFailure::Closed { user, path: closed.into() });
+            if let Some(nearest_visible) = parents.find(|parent| allows(parent, AccessFlags::F_OK))
+                && !allows(nearest_visible, AccessFlags::X_OK)
+            {
+                return Err(StartFailure::UserCannotEnter { user, path: nearest_visible.into() });
             }
             if !allows(directory, AccessFlags::W_OK | AccessFlags::X_OK) {
-                return Err(StartFailure::Unwritable { user, path: directory.into() });
+                return Err(StartFailure::UserCannotWrite { user, path: directory.into() });
             }
         }
         Ok(())
     }
-}
-
-/// With namespaces, the temporary directory is at `/tmp` and not at its own path.
-fn is_absent(path: &Path) -> bool {
-    path.try_exists().is_ok_and(|exists| !exists)
 }

@@ -10,7 +10,7 @@ const MAX_ENTRIES: usize = 4096;
 const MAX_NAME_BYTES: usize = 253;
 const LOCALHOST: &str = "localhost";
 
-/// A name in lower case without a final dot, or an address.
+/// A host name or an address. A name is in lower case, and has no final dot.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Host {
     Name(String),
@@ -50,15 +50,22 @@ impl fmt::Display for Host {
 }
 
 #[derive(Clone, Debug)]
-enum Pattern {
+enum HostPattern {
     Exact(Host),
-    /// Starts with its dot, so `*.example.com` matches neither `example.com` nor `badexample.com`.
+    /// The suffix includes its leading dot, so `*.example.com` matches neither `example.com` nor
+    /// `badexample.com`.
     Suffix(String),
 }
 
-/// Each entry allows one port, or all.
 #[derive(Clone, Debug)]
-pub(crate) struct AllowList(Vec<(Pattern, Option<u16>)>);
+struct AllowedHost {
+    pattern: HostPattern,
+    /// `None` allows every port.
+    port: Option<u16>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct AllowList(Vec<AllowedHost>);
 
 impl AllowList {
     pub(crate) fn parse(entries: &[String]) -> Result<Self, String> {
@@ -68,9 +75,11 @@ impl AllowList {
         let parse = |entry: &String| {
             let wildcard = entry.trim().strip_prefix("*.");
             match (wildcard, Host::parse(wildcard.unwrap_or(entry.trim()))) {
-                (None, Some((host, port))) => Ok((Pattern::Exact(host), port)),
+                (None, Some((host, port))) => {
+                    Ok(AllowedHost { pattern: HostPattern::Exact(host), port })
+                }
                 (Some(_), Some((Host::Name(name), port))) => {
-                    Ok((Pattern::Suffix(format!(".{name}")), port))
+                    Ok(AllowedHost { pattern: HostPattern::Suffix(format!(".{name}")), port })
                 }
                 _ if entry.len() > MAX_NAME_BYTES => {
                     Err(format!("a host's name is over the limit of {MAX_NAME_BYTES} bytes"))
@@ -83,39 +92,45 @@ impl AllowList {
         entries.iter().map(parse).collect::<Result<_, _>>().map(Self)
     }
 
-    pub(super) fn lists(&self, host: &Host, port: u16) -> bool {
+    pub(super) fn allows(&self, host: &Host, port: u16) -> bool {
         let mut on_port =
-            self.0.iter().filter(|(_, listed)| listed.is_none_or(|listed| listed == port));
-        on_port.any(|(pattern, _)| match (pattern, host) {
-            (Pattern::Exact(listed), _) => listed == host,
-            (Pattern::Suffix(suffix), Host::Name(name)) => name.ends_with(suffix),
-            (Pattern::Suffix(_), Host::Address(_)) => false,
+            self.0.iter().filter(|entry| entry.port.is_none_or(|listed| listed == port));
+        on_port.any(|entry| match (&entry.pattern, host) {
+            (HostPattern::Exact(listed), _) => listed == host,
+            (HostPattern::Suffix(suffix), Host::Name(name)) => name.ends_with(suffix),
+            (HostPattern::Suffix(_), Host::Address(_)) => false,
         })
     }
 
-    /// Whoever controls a listed name can point it anywhere, so an address that is not public must
-    /// be listed itself. `localhost` counts as listing loopback.
-    pub(super) fn may_lead_to(&self, host: &Host, address: &SocketAddr) -> bool {
+    /// Whether the proxy may connect to `address`, which the listed `host` resolved to.
+    ///
+    /// Whoever controls a name can point it anywhere, so an address that is not public must be
+    /// listed too. The exception is `localhost`, which may resolve to loopback.
+    pub(super) fn allows_resolved(&self, host: &Host, address: &SocketAddr) -> bool {
         let ip = address.ip().to_canonical();
         is_public(ip)
-            || self.lists(&Host::Address(ip), address.port())
+            || self.allows(&Host::Address(ip), address.port())
             || (ip.is_loopback() && matches!(host, Host::Name(name) if name == LOCALHOST))
     }
 
-    /// The variables that send tools to the proxy at `port`. Loopback is left to the sandbox's own
-    /// servers, under each name that the list does not claim for the machine outside.
-    pub(crate) fn variables(&self, port: u16) -> Vec<(OsString, OsString)> {
+    /// The variables that send tools to the proxy at `port`. Each name for loopback bypasses the
+    /// proxy and reaches the sandbox's own servers, unless the list has that name. It then goes
+    /// through the proxy to the host's loopback.
+    pub(crate) fn proxy_variables(&self, port: u16) -> Vec<(OsString, OsString)> {
         let loopback = [
             Host::Name(LOCALHOST.into()),
             Host::Address(Ipv4Addr::LOCALHOST.into()),
             Host::Address(Ipv6Addr::LOCALHOST.into()),
         ];
         let is_listed = |host: &Host| {
-            self.0.iter().any(|entry| matches!(&entry.0, Pattern::Exact(it) if it == host))
+            self.0
+                .iter()
+                .any(|entry| matches!(&entry.pattern, HostPattern::Exact(listed) if listed == host))
         };
         let direct: Vec<_> =
             loopback.iter().filter(|host| !is_listed(host)).map(Host::to_string).collect();
-        let (url, direct) = (format!("http://127.0.0.1:{port}"), direct.join(","));
+        let direct = direct.join(",");
+        let url = format!("http://127.0.0.1:{port}");
         [("HTTP_PROXY", &url), ("HTTPS_PROXY", &url), ("ALL_PROXY", &url), ("NO_PROXY", &direct)]
             .into_iter()
             .flat_map(|(name, value)| {

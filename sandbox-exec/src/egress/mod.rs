@@ -1,7 +1,8 @@
 //! The HTTP proxy that is the only way out of a sandbox with a list of allowed hosts.
 //!
-//! It runs outside the sandbox. It resolves a name only if the name is listed, so that DNS carries
-//! nothing out, and connects to the very addresses that it has checked.
+//! It runs outside the sandbox. It resolves a name only if the name is listed, so that DNS
+//! queries cannot leak data. It connects to exactly the addresses that it has checked, and does not
+//! resolve the name again.
 
 mod allow_list;
 mod public;
@@ -11,22 +12,23 @@ mod tests;
 
 use std::io::{self, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::allow_list::AllowList;
 use self::allow_list::Host;
-use self::request::Request;
+use self::request::ProxyRequest;
 
 const MAX_CONNECTIONS: usize = 256;
 const MAX_REFUSALS_PER_SECOND: u32 = 100;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The pause after `accept` fails, as it does when descriptors run out.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// A connection that the policy does not allow.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,37 +50,42 @@ impl fmt::Display for RefusedConnection {
 
 type Resolver = fn(&str, u16) -> io::Result<Vec<SocketAddr>>;
 
-/// Serves `listener` on threads of its own until the process ends.
+/// Serves `listener` on new threads until the process ends.
 pub(crate) fn serve(
     listener: TcpListener,
     hosts: AllowList,
-    refused: impl Fn(RefusedConnection) + Send + Sync + 'static,
+    on_refused: impl Fn(RefusedConnection) + Send + Sync + 'static,
 ) -> io::Result<()> {
-    serve_with(listener, hosts, |name, port| Ok((name, port).to_socket_addrs()?.collect()), refused)
+    serve_with_resolver(
+        listener,
+        hosts,
+        |name, port| Ok((name, port).to_socket_addrs()?.collect()),
+        on_refused,
+    )
 }
 
-fn serve_with(
+fn serve_with_resolver(
     listener: TcpListener,
     hosts: AllowList,
     resolve: Resolver,
-    refused: impl Fn(RefusedConnection) + Send + Sync + 'static,
+    on_refused: impl Fn(RefusedConnection) + Send + Sync + 'static,
 ) -> io::Result<()> {
-    let pace = Mutex::new(Pace { second: Instant::now(), reported: 0, unreported: 0 });
-    let proxy = Arc::new(Proxy { hosts, resolve, refused: Box::new(refused), pace });
+    let rate_limiter = Mutex::new(RefusalRateLimiter::new());
+    let proxy = Arc::new(Proxy { hosts, resolve, on_refused: Box::new(on_refused), rate_limiter });
     let accept_all = move || {
         for client in listener.incoming() {
             match client {
                 Ok(client) if Arc::strong_count(&proxy) > MAX_CONNECTIONS => {
                     let text =
                         format!("{MAX_CONNECTIONS} connections are open, which is the limit");
-                    answer(&client, "503 Service Unavailable", &text);
+                    respond(&client, "503 Service Unavailable", &text);
                 }
                 Ok(client) => {
                     let proxy = proxy.clone();
-                    // Without a thread the client is dropped, which is all that can be done for it.
+                    // If no thread can be started, the client's connection is simply closed.
                     drop(thread::Builder::new().spawn(move || proxy.handle(&client)));
                 }
-                Err(_) => thread::sleep(ACCEPT_PAUSE),
+                Err(_) => thread::sleep(ACCEPT_RETRY_DELAY),
             }
         }
     };
@@ -88,35 +95,60 @@ fn serve_with(
 struct Proxy {
     hosts: AllowList,
     resolve: Resolver,
-    refused: Box<dyn Fn(RefusedConnection) + Send + Sync>,
-    pace: Mutex<Pace>,
+    on_refused: Box<dyn Fn(RefusedConnection) + Send + Sync>,
+    rate_limiter: Mutex<RefusalRateLimiter>,
 }
 
 /// Keeps a loop of refused connections from flooding the log.
-struct Pace {
-    second: Instant,
-    reported: u32,
-    unreported: u64,
+struct RefusalRateLimiter {
+    /// The start of the current one-second window.
+    window_start: Instant,
+    reported_in_window: u32,
+    suppressed: u64,
 }
 
-enum NoWay {
+impl RefusalRateLimiter {
+    fn new() -> Self {
+        Self { window_start: Instant::now(), reported_in_window: 0, suppressed: 0 }
+    }
+
+    /// Counts a refusal. Returns `None` if it must be suppressed, and otherwise the number that were
+    /// suppressed since the last one was reported.
+    fn admit(&mut self) -> Option<u64> {
+        if self.window_start.elapsed() >= Duration::from_secs(1) {
+            self.window_start = Instant::now();
+            self.reported_in_window = 0;
+        }
+        if self.reported_in_window >= MAX_REFUSALS_PER_SECOND {
+            self.suppressed += 1;
+            return None;
+        }
+        self.reported_in_window += 1;
+        Some(std::mem::take(&mut self.suppressed))
+    }
+}
+
+enum ConnectError {
+    /// The policy does not allow the connection, for this reason.
     Refused(String),
+    /// The policy allows it, but the name did not resolve or the server did not answer.
     Unreachable(io::Error),
 }
 
 impl Proxy {
     fn handle(&self, mut client: &TcpStream) -> io::Result<()> {
         client.set_read_timeout(Some(REQUEST_TIMEOUT))?;
-        let Request { host, port, is_tunnel, forward } = match Request::read(client) {
+        let ProxyRequest { host, port, is_tunnel, initial_bytes } = match ProxyRequest::read(client)
+        {
             Ok(request) => request,
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 let text =
                     format!("the request paused for {REQUEST_TIMEOUT:?}, which is the limit");
-                answer(client, "408 Request Timeout", &text);
+                respond(client, "408 Request Timeout", &text);
                 return Ok(());
             }
             Err(error) => {
-                answer(client, "400 Bad Request", &error.to_string());
+                respond(client, "400 Bad Request", &error.to_string());
                 return Ok(());
             }
         };
@@ -126,40 +158,40 @@ impl Proxy {
                 if is_tunnel {
                     client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?;
                 }
-                server.write_all(&forward)?;
+                server.write_all(&initial_bytes)?;
                 return relay(client, &server);
             }
-            Err(NoWay::Unreachable(error)) => {
-                answer(client, "502 Bad Gateway", &format!("cannot reach {host}: {error}"));
+            Err(ConnectError::Unreachable(error)) => {
+                respond(client, "502 Bad Gateway", &format!("cannot reach {host}: {error}"));
             }
-            Err(NoWay::Refused(reason)) => {
+            Err(ConnectError::Refused(reason)) => {
                 let refusal = RefusedConnection { host: host.to_string(), port, reason };
                 let text = format!("the sandbox {refusal}");
                 self.report(refusal);
-                answer(client, "403 Forbidden", &text);
+                respond(client, "403 Forbidden", &text);
             }
         }
         Ok(())
     }
 
-    fn connect(&self, host: &Host, port: u16) -> Result<TcpStream, NoWay> {
-        if !self.hosts.lists(host, port) {
-            return Err(NoWay::Refused("it is not an allowed host".into()));
+    fn connect(&self, host: &Host, port: u16) -> Result<TcpStream, ConnectError> {
+        if !self.hosts.allows(host, port) {
+            return Err(ConnectError::Refused("it is not an allowed host".into()));
         }
         let found = match host {
             Host::Address(address) => vec![SocketAddr::new(*address, port)],
-            Host::Name(name) => (self.resolve)(name, port).map_err(NoWay::Unreachable)?,
+            Host::Name(name) => (self.resolve)(name, port).map_err(ConnectError::Unreachable)?,
         };
         let mut outcome = match found.first() {
-            None => Err(NoWay::Unreachable(io::Error::other("it has no address"))),
-            Some(first) => Err(NoWay::Refused(format!(
+            None => Err(ConnectError::Unreachable(io::Error::other("it has no address"))),
+            Some(first) => Err(ConnectError::Refused(format!(
                 "it leads to {}, which is not public and not an allowed host",
                 first.ip()
             ))),
         };
-        for address in found.iter().filter(|address| self.hosts.may_lead_to(host, address)) {
-            outcome =
-                TcpStream::connect_timeout(address, CONNECT_TIMEOUT).map_err(NoWay::Unreachable);
+        for address in found.iter().filter(|address| self.hosts.allows_resolved(host, address)) {
+            outcome = TcpStream::connect_timeout(address, CONNECT_TIMEOUT)
+                .map_err(ConnectError::Unreachable);
             if outcome.is_ok() {
                 break;
             }
@@ -168,24 +200,15 @@ impl Proxy {
     }
 
     fn report(&self, mut refusal: RefusedConnection) {
-        let mut pace = self.pace.lock().unwrap_or_else(PoisonError::into_inner);
-        if pace.second.elapsed() >= Duration::from_secs(1) {
-            (pace.second, pace.reported) = (Instant::now(), 0);
+        let Some(suppressed) = self.rate_limiter.lock().admit() else { return };
+        if suppressed > 0 {
+            refusal.reason += &format!(" ({suppressed} earlier refusals came too fast to report)");
         }
-        if pace.reported >= MAX_REFUSALS_PER_SECOND {
-            pace.unreported += 1;
-            return;
-        }
-        pace.reported += 1;
-        if let count @ 1.. = std::mem::take(&mut pace.unreported) {
-            refusal.reason += &format!(" ({count} earlier refusals came too fast to report)");
-        }
-        drop(pace);
-        (self.refused)(refusal);
+        (self.on_refused)(refusal);
     }
 }
 
-fn answer(mut client: &TcpStream, status: &str, text: &str) {
+fn respond(mut client: &TcpStream, status: &str, text: &str) {
     let length = text.len() + 1;
     let headers =
         format!("Content-Type: text/plain\r\nContent-Length: {length}\r\nConnection: close");
@@ -193,11 +216,11 @@ fn answer(mut client: &TcpStream, status: &str, text: &str) {
     client.write_all(format!("HTTP/1.1 {status}\r\n{headers}\r\n\r\n{text}\n").as_bytes()).ok();
 }
 
-/// Copies both ways until both have ended.
+/// Copies data in both directions until both have ended.
 fn relay(client: &TcpStream, server: &TcpStream) -> io::Result<()> {
     let copy = |mut from: &TcpStream, mut to: &TcpStream| {
         let copied = to.set_nodelay(true).and_then(|()| io::copy(&mut from, &mut to));
-        // An end of input is passed on. A failure also ends the other direction.
+        // The end of the input is passed on. An error also ends the other direction.
         to.shutdown(if copied.is_ok() { Shutdown::Write } else { Shutdown::Both }).ok();
     };
     thread::scope(|scope| {

@@ -1,8 +1,8 @@
-//! Tells the addresses of the public internet from those of this machine and its networks.
+//! Decides whether an address is on the public internet, or on this machine or its private networks.
 
 use std::net::{IpAddr, Ipv4Addr};
 
-/// Follows IANA's registries of special-purpose addresses.
+/// This follows IANA's registries of special-purpose addresses.
 pub(super) fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => !matches!(
@@ -18,7 +18,7 @@ pub(super) fn is_public(address: IpAddr) -> bool {
                 | [203, 0, 113, _]
         ),
         IpAddr::V6(address) => match address.segments() {
-            // NAT64 leads to the IPv4 address in the last 32 bits.
+            // A NAT64 address is translated to the IPv4 address in the last 32 bits.
             [0x64, 0xff9b, 0, 0, 0, 0, ..] => {
                 is_public(Ipv4Addr::from_bits(address.to_bits() as u32).into())
             }

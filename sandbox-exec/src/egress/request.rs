@@ -6,21 +6,23 @@ use super::allow_list::Host;
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const MAX_HEADERS: usize = 256;
-/// These speak to the proxy, or are set by it.
-const NOT_FORWARDED: [&str; 4] = ["host", "connection", "proxy-connection", "proxy-authorization"];
+/// These headers are either meant for the proxy, or set by it.
+const HEADERS_NOT_FORWARDED: [&str; 4] =
+    ["host", "connection", "proxy-connection", "proxy-authorization"];
 
-pub(super) struct Request {
+pub(super) struct ProxyRequest {
     pub host: Host,
     pub port: u16,
     pub is_tunnel: bool,
-    /// What the server gets before the rest of the client's bytes.
-    pub forward: Vec<u8>,
+    /// The bytes to send to the server before the rest of the client's.
+    pub initial_bytes: Vec<u8>,
 }
 
-impl Request {
+impl ProxyRequest {
     pub(super) fn read(mut client: impl Read) -> io::Result<Self> {
-        let (mut bytes, mut length) = (vec![0; MAX_HEAD_BYTES], 0);
-        // A read into a full buffer would wait for the time-out.
+        let mut bytes = vec![0; MAX_HEAD_BYTES];
+        let mut length = 0;
+        // Stop when the buffer is full, because a read into a full buffer waits for the time-out.
         while length < MAX_HEAD_BYTES {
             match client.read(&mut bytes[length..])? {
                 0 => return Err(io::Error::other("the request's head is cut short")),
@@ -34,7 +36,7 @@ impl Request {
                 let mut request = Self::from_head(&head).ok_or_else(|| {
                     io::Error::other("expected CONNECT HOST:PORT or an http:// URL")
                 })?;
-                request.forward.extend_from_slice(&bytes[end..length]);
+                request.initial_bytes.extend_from_slice(&bytes[end..length]);
                 return Ok(request);
             }
         }
@@ -42,25 +44,28 @@ impl Request {
     }
 
     fn from_head(head: &httparse::Request) -> Option<Self> {
-        let (method, target) = (head.method?, head.path?);
+        let method = head.method?;
+        let target = head.path?;
         if method == "CONNECT" {
             let (host, port) = Host::parse(target)?;
-            return Some(Self { host, port: port?, is_tunnel: true, forward: Vec::new() });
+            return Some(Self { host, port: port?, is_tunnel: true, initial_bytes: Vec::new() });
         }
         let url = target.strip_prefix("http://")?;
         let (authority, path) = url.split_at(url.find(['/', '?']).unwrap_or(url.len()));
         let (host, port) = Host::parse(authority)?;
         let slash = if path.starts_with('/') { "" } else { "/" };
         let line = format!("{method} {slash}{path} HTTP/1.{}", head.version?);
-        // The connection is closed after it, or the client might send this server a request for another.
-        let mut forward =
+        // The connection is closed after this request. Otherwise the client might reuse it, and send
+        // this server a request that is meant for another.
+        let mut initial_bytes =
             format!("{line}\r\nHost: {authority}\r\nConnection: close\r\n").into_bytes();
         for header in head.headers.iter() {
-            if !NOT_FORWARDED.iter().any(|name| name.eq_ignore_ascii_case(header.name)) {
-                forward.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
+            if !HEADERS_NOT_FORWARDED.iter().any(|name| name.eq_ignore_ascii_case(header.name)) {
+                initial_bytes
+                    .extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
             }
         }
-        forward.extend_from_slice(b"\r\n");
-        Some(Self { host, port: port.unwrap_or(80), is_tunnel: false, forward })
+        initial_bytes.extend_from_slice(b"\r\n");
+        Some(Self { host, port: port.unwrap_or(80), is_tunnel: false, initial_bytes })
     }
 }

@@ -1,4 +1,4 @@
-//! The proxy against a stub resolver and loopback servers. Other addresses are only classified.
+//! Tests the proxy with a stub resolver and loopback servers. No test connects to any other address.
 
 use std::io::Read;
 use std::sync::mpsc::{Receiver, sync_channel};
@@ -6,35 +6,38 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use super::public::is_public;
 use super::*;
 
-fn list(entries: &[&str]) -> Result<AllowList, String> {
+fn allow_list(entries: &[&str]) -> Result<AllowList, String> {
     AllowList::parse(&entries.iter().map(ToString::to_string).collect::<Vec<_>>())
 }
 
-/// Every name leads to loopback, but one that must never be looked up.
-fn stub(name: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+/// Resolves every name to loopback, and panics on the one name that must never be looked up.
+fn stub_resolver(name: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     assert_ne!(name, "secret.unlisted.test");
     Ok(vec![SocketAddr::from(([127, 0, 0, 1], port))])
 }
 
-fn proxy(entries: &[&str]) -> (SocketAddr, Receiver<RefusedConnection>) {
+fn start_proxy(entries: &[&str]) -> (SocketAddr, Receiver<RefusedConnection>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, (sender, refusals)) = (listener.local_addr().unwrap(), sync_channel(8));
-    serve_with(listener, list(entries).unwrap(), stub, move |it| sender.send(it).unwrap()).unwrap();
+    let address = listener.local_addr().unwrap();
+    let (sender, refusals) = sync_channel(8);
+    let on_refused = move |refused| sender.send(refused).unwrap();
+    serve_with_resolver(listener, allow_list(entries).unwrap(), stub_resolver, on_refused).unwrap();
     (address, refusals)
 }
 
-/// A server that sends back all that it gets.
+/// Starts a server that sends back all that it gets, and returns its port.
 fn echo_server() -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     thread::spawn(move || {
-        listener.incoming().flatten().for_each(|it| drop(io::copy(&mut &it, &mut &it)))
+        listener.incoming().flatten().for_each(|client| drop(io::copy(&mut &client, &mut &client)))
     });
     port
 }
 
-fn ask(proxy: SocketAddr, request: &str) -> String {
-    let (mut stream, mut reply) = (TcpStream::connect(proxy).unwrap(), String::new());
+fn exchange(proxy: SocketAddr, request: &str) -> String {
+    let mut stream = TcpStream::connect(proxy).unwrap();
+    let mut reply = String::new();
     stream.write_all(request.as_bytes()).unwrap();
     stream.shutdown(Shutdown::Write).unwrap();
     stream.read_to_string(&mut reply).unwrap();
@@ -42,34 +45,37 @@ fn ask(proxy: SocketAddr, request: &str) -> String {
 }
 
 #[test]
-fn a_listed_name_cannot_lead_to_a_private_address_unless_that_is_listed_too() {
+fn a_listed_name_cannot_resolve_to_a_private_address_unless_that_is_listed_too() {
     let port = echo_server();
     let request = format!("CONNECT API.example.test:{port} HTTP/1.1\r\n\r\nping");
     for entries in [&["*.example.test"][..], &["*.example.test", "127.0.0.1:1", "localhost"]] {
-        let (strict, refusals) = proxy(entries);
-        assert!(ask(strict, &request).starts_with("HTTP/1.1 403"));
+        let (strict, refusals) = start_proxy(entries);
+        assert!(exchange(strict, &request).starts_with("HTTP/1.1 403"));
         let RefusedConnection { host, reason, .. } = refusals.recv().unwrap();
         assert!(host == "api.example.test" && reason.contains("127.0.0.1"), "{host}: {reason}");
     }
-    let (open, _) = proxy(&["*.example.test", &format!("127.0.0.1:{port}")]);
-    assert_eq!(ask(open, &request), "HTTP/1.1 200 Connection established\r\n\r\nping");
+    let (open, _) = start_proxy(&["*.example.test", &format!("127.0.0.1:{port}")]);
+    assert_eq!(exchange(open, &request), "HTTP/1.1 200 Connection established\r\n\r\nping");
 }
 
 #[test]
 fn a_name_that_is_not_listed_is_not_even_resolved() {
-    let (address, refusals) = proxy(&["example.test", "127.0.0.1"]);
-    let reply =
-        ask(address, "GET http://secret.unlisted.test/ HTTP/1.1\r\nHost: example.test\r\n\r\n");
+    let (address, refusals) = start_proxy(&["example.test", "127.0.0.1"]);
+    let reply = exchange(
+        address,
+        "GET http://secret.unlisted.test/ HTTP/1.1\r\nHost: example.test\r\n\r\n",
+    );
     assert!(reply.starts_with("HTTP/1.1 403") && reply.contains("secret.unlisted.test port 80"));
     assert_eq!(refusals.recv().unwrap().host, "secret.unlisted.test");
 }
 
 #[test]
-fn a_plain_request_reaches_the_host_of_its_url_alone() {
-    let (port, (address, _)) = (echo_server(), proxy(&["localhost"]));
+fn a_plain_request_reaches_only_the_host_in_its_url() {
+    let port = echo_server();
+    let (address, _) = start_proxy(&["localhost"]);
     let headers = "Host: other.test\r\nProxy-Authorization: x\r\nContent-Length: 2\r\n\r\nhi";
     assert_eq!(
-        ask(address, &format!("PUT http://localhost:{port}?q HTTP/1.1\r\n{headers}")),
+        exchange(address, &format!("PUT http://localhost:{port}?q HTTP/1.1\r\n{headers}")),
         format!(
             "PUT /?q HTTP/1.1\r\nHost: localhost:{port}\r\nConnection: close\r\nContent-Length: 2\r\n\r\nhi"
         )
@@ -78,7 +84,7 @@ fn a_plain_request_reaches_the_host_of_its_url_alone() {
         ["GET /", "GET http://localhost@other.test/", "CONNECT localhost", "CONNECT a\u{9b}b:1"]
     {
         assert!(
-            ask(address, &format!("{target} HTTP/1.1\r\n\r\n")).starts_with("HTTP/1.1 400"),
+            exchange(address, &format!("{target} HTTP/1.1\r\n\r\n")).starts_with("HTTP/1.1 400"),
             "{target}"
         );
     }
@@ -86,7 +92,8 @@ fn a_plain_request_reaches_the_host_of_its_url_alone() {
 
 #[test]
 fn entries_match_by_whole_labels_and_port() {
-    let hosts = list(&["Exact.test.", "*.wild.test:443", "[::1]:8", "::ffff:127.0.0.2"]).unwrap();
+    let hosts =
+        allow_list(&["Exact.test.", "*.wild.test:443", "[::1]:8", "::ffff:127.0.0.2"]).unwrap();
     for (asked, is_listed) in [
         ("exact.test:1", true),
         ("sub.exact.test:1", false),
@@ -99,12 +106,12 @@ fn entries_match_by_whole_labels_and_port() {
         ("2130706434:9", false),
     ] {
         let (host, port) = Host::parse(asked).unwrap();
-        assert_eq!(hosts.lists(&host, port.unwrap()), is_listed, "{asked}");
+        assert_eq!(hosts.allows(&host, port.unwrap()), is_listed, "{asked}");
     }
     for entry in
         ["", "*", "*.", "a.*.test", "https://a.test", "a.test/path", "a.test:0", "*.127.0.0.1"]
     {
-        assert!(list(&[entry]).unwrap_err().contains(entry), "{entry}");
+        assert!(allow_list(&[entry]).unwrap_err().contains(entry), "{entry}");
     }
 }
 

@@ -1,124 +1,151 @@
-//! Works out the mounts of the namespace tier: what is writable, private, covered and protected.
+//! Works out the mounts of the namespace tier: which paths are writable, private, hidden or
+//! protected.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::lookup::Lookup;
-use super::{SandboxPlan, git, real_path};
-use crate::confine::mounts::{Kind, Mount};
+use super::git;
+use super::inputs::PlanInputs;
+use super::lookup::PathLookup;
+use crate::confine::mounts::{Mount, MountKind};
 use crate::confine::namespaces::TMP;
-use crate::confine::user::User;
-use crate::confine::{Access, Rule};
+use crate::confine::user::RunAsUser;
+use crate::confine::{PathAccess, PathRule};
 
-/// Ordered by path, so that parents come first.
-type Wanted = BTreeMap<PathBuf, Kind>;
+/// What the sandbox should see at each path. It is ordered by path, so parents come first.
+type Candidates = BTreeMap<PathBuf, MountKind>;
 
+/// Returns the mounts to make, parents first.
 pub(super) fn list(
-    plan: &SandboxPlan,
-    rules: &[Rule],
-    hidden: &[PathBuf],
-    user: Option<&User>,
+    inputs: &PlanInputs,
+    rules: &[PathRule],
+    run_as: Option<&RunAsUser>,
 ) -> Vec<Mount> {
-    let mut wanted = Wanted::new();
+    let mut candidates = Candidates::new();
     for rule in rules {
-        let kind = wanted.entry(rule.path().into()).or_insert(Kind::Readable);
-        if rule.access == Access::Write {
-            *kind = Kind::Writable;
+        let kind = candidates.entry(rule.path().into()).or_insert(MountKind::ReadOnly);
+        if rule.access == PathAccess::Write {
+            *kind = MountKind::Writable;
         }
     }
-    add_private(plan, rules, &mut wanted);
-    for path in hidden {
-        let Ok(found) = path.metadata() else { continue };
-        wanted.insert(path.clone(), if found.is_dir() { Kind::Cover } else { Kind::Mask });
+    add_private_directories(inputs, rules, &mut candidates);
+    for path in &inputs.hidden {
+        let Ok(metadata) = path.metadata() else { continue };
+        let kind =
+            if metadata.is_dir() { MountKind::HiddenDirectory } else { MountKind::HiddenFile };
+        candidates.insert(path.clone(), kind);
     }
-    if let Some(user) = user {
-        add_passages(user, rules, &mut wanted);
+    if let Some(user) = run_as {
+        hide_blocking_parents(user, rules, &mut candidates);
     }
-    add_links(plan, &mut wanted);
-    git::protect_settings(plan, &mut wanted);
-    needed(wanted)
+    add_symlinks(inputs, &mut candidates);
+    protect_git_settings(inputs, &mut candidates);
+    without_redundant(candidates)
 }
 
-/// A directory that the policy names stays the host's.
-fn add_private(plan: &SandboxPlan, rules: &[Rule], wanted: &mut Wanted) {
-    let tmp = plan.tmp.as_deref().map(real_path);
-    let private = [
-        (TMP, tmp.clone().map_or(Kind::Memory, |tmp| Kind::Moved(tmp.into()))),
-        ("/dev/shm", Kind::Memory),
-        ("/dev/pts", Kind::Terminals),
-    ];
-    for (path, kind) in private {
+/// Gives the sandbox its own `/tmp`, `/dev/shm` and `/dev/pts`. It keeps the host's directory if the
+/// caller asked for that path, or for a parent of it.
+fn add_private_directories(inputs: &PlanInputs, rules: &[PathRule], candidates: &mut Candidates) {
+    let mut add = |path: &str, kind| {
         let path = Path::new(path);
-        let is_named = rules.iter().any(|rule| rule.required && path.starts_with(rule.path()));
-        if is_named || !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            continue;
+        let is_requested = rules.iter().any(|rule| rule.required && path.starts_with(rule.path()));
+        if is_requested || !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+            return;
         }
-        if let Kind::Moved(source) = &kind {
-            wanted.remove(Path::new(source));
+        if let MountKind::MovedFrom(source) = &kind {
+            candidates.remove(Path::new(source));
         }
-        wanted.insert(path.into(), kind);
+        candidates.insert(path.into(), kind);
+    };
+    match &inputs.real_tmp {
+        Some(private_tmp) => add(TMP, MountKind::MovedFrom(private_tmp.into())),
+        None => add(TMP, MountKind::Tmpfs),
     }
+    add("/dev/shm", MountKind::Tmpfs);
+    add("/dev/pts", MountKind::Devpts);
 }
 
-/// Covers each directory that would keep the user from a path of the policy, as root's home does.
-fn add_passages(user: &User, rules: &[Rule], wanted: &mut Wanted) {
+/// An allowed path may be below a directory that the `--run-as` user cannot enter, such as root's
+/// home. This replaces each such directory with an empty one that the user can pass through.
+fn hide_blocking_parents(user: &RunAsUser, rules: &[PathRule], candidates: &mut Candidates) {
     for rule in rules {
-        let closed = rule.path().ancestors().skip(1).filter(|parent| !user.can_enter(parent));
-        if let Some(outermost) = closed.last() {
-            wanted.entry(outermost.into()).or_insert(Kind::Cover);
+        let blocking = rule.path().ancestors().skip(1).filter(|parent| !user.can_enter(parent));
+        if let Some(outermost) = blocking.last() {
+            candidates.entry(outermost.into()).or_insert(MountKind::HiddenDirectory);
         }
     }
 }
 
-/// Rules name real paths, but programs come to them by links, which a cover would hide.
-fn add_links(plan: &SandboxPlan, wanted: &mut Wanted) {
-    let searched: Vec<PathBuf> = std::env::split_paths(&plan.search_path).collect();
-    let commands = (searched.iter().filter(|directory| directory.starts_with(TMP)))
-        .flat_map(|directory| directory.read_dir().into_iter().flatten().flatten())
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
-        .map(|entry| entry.path());
-    let named = (plan.policy.read.iter().chain(&plan.policy.write))
-        .chain(plan.programs.iter().chain(&plan.home).chain(&searched))
-        .chain([&plan.workspace])
-        .map(|path| plan.workspace.join(path));
-    let lookups = named.chain(commands).filter_map(|path| Lookup::of(&path));
-    for link in lookups.flat_map(|lookup| lookup.links) {
+/// Rules name real paths, but programs often reach those paths through symbolic links. This keeps
+/// such links visible where a mount would hide them.
+fn add_symlinks(inputs: &PlanInputs, candidates: &mut Candidates) {
+    let search_path: Vec<PathBuf> = std::env::split_paths(inputs.search_path).collect();
+    let policy_paths = inputs.policy.read.iter().chain(&inputs.policy.write);
+    let named = policy_paths.chain(inputs.programs).chain(&search_path).map(PathBuf::as_path);
+    let named = named.chain(inputs.home).chain([inputs.workspace]);
+    let mut paths: Vec<PathBuf> = named.map(|path| inputs.workspace.join(path)).collect();
+    // The private `/tmp` would also hide the commands that are links in a `PATH` directory there.
+    for directory in search_path.iter().filter(|directory| directory.starts_with(TMP)) {
+        for entry in directory.read_dir().into_iter().flatten().flatten() {
+            if entry.file_type().is_ok_and(|file_type| file_type.is_symlink()) {
+                paths.push(entry.path());
+            }
+        }
+    }
+    for link in paths.iter().filter_map(|path| PathLookup::new(path)).flat_map(|found| found.links)
+    {
         if let Ok(target) = link.read_link() {
-            wanted.entry(link).or_insert(Kind::Link(target.into()));
+            candidates.entry(link).or_insert(MountKind::Symlink(target.into()));
         }
     }
 }
 
-/// The mount through which a path is seen. Parents come first in the list.
-pub(super) fn nearest<'a>(mounts: &'a [Mount], path: &Path) -> Option<&'a Mount> {
-    mounts.iter().rfind(|mount| mount.kind != Kind::Pinned && path.starts_with(mount.path()))
+/// Makes git's hooks and settings read-only. Their parent directories are pinned, or the agent could
+/// move one aside and create a new one in its place.
+fn protect_git_settings(inputs: &PlanInputs, candidates: &mut Candidates) {
+    for path in git::paths_to_protect(inputs) {
+        for parent in path.ancestors().skip(1) {
+            let kind = candidates.entry(parent.into()).or_insert(MountKind::Pinned);
+            if *kind == MountKind::Writable {
+                break;
+            }
+        }
+        candidates.insert(path, MountKind::Protected);
+    }
 }
 
-/// Leaves out each mount that would change nothing, given the nearest one above it.
-fn needed(wanted: Wanted) -> Vec<Mount> {
+/// The mount through which `path` is seen. `mounts` must have parents first.
+pub(super) fn enclosing_mount<'a>(mounts: &'a [Mount], path: &Path) -> Option<&'a Mount> {
+    mounts.iter().rfind(|mount| mount.kind != MountKind::Pinned && path.starts_with(mount.path()))
+}
+
+/// Leaves out each candidate that would change nothing, given the mount that encloses it.
+fn without_redundant(candidates: Candidates) -> Vec<Mount> {
     let mut mounts: Vec<Mount> = Vec::new();
-    for (path, kind) in wanted {
-        let above = nearest(&mounts, &path);
-        let in_writable = above.is_some_and(|above| above.kind == Kind::Writable);
-        let in_private = above.filter(|above| matches!(above.kind, Kind::Moved(_) | Kind::Memory));
-        let needs_place =
-            in_private.is_some() || above.is_some_and(|above| above.kind == Kind::Cover);
+    for (path, kind) in candidates {
+        let enclosing = enclosing_mount(&mounts, &path);
+        let is_in_writable = enclosing.is_some_and(|mount| mount.kind == MountKind::Writable);
+        let is_hidden = enclosing.is_some_and(|mount| mount.kind.hides_host_files());
         let is_needed = match kind {
-            Kind::Writable => !in_writable,
-            Kind::Readable | Kind::Link(_) => needs_place,
-            Kind::Protected | Kind::Pinned => in_writable,
-            Kind::Cover | Kind::Mask => !needs_place,
-            Kind::Moved(_) | Kind::Memory | Kind::Terminals => true,
+            MountKind::Writable => !is_in_writable,
+            MountKind::ReadOnly | MountKind::Symlink(_) => is_hidden,
+            MountKind::Protected | MountKind::Pinned => is_in_writable,
+            MountKind::HiddenDirectory | MountKind::HiddenFile => !is_hidden,
+            MountKind::MovedFrom(_) | MountKind::Tmpfs | MountKind::Devpts => true,
         };
         if !is_needed {
             continue;
         }
-        // The way to it is read-only, or a write beside it would seem to work and then be lost.
-        let way = in_private.and_then(|private| {
-            path.ancestors().skip(1).find(|parent| parent.parent() == Some(private.path()))
-        });
-        mounts.extend(way.map(|way| Mount { path: way.into(), kind: Kind::Cover, needs_place }));
-        mounts.push(Mount { path: path.into(), kind, needs_place });
+        // In a private directory, the parents of a mount point are made read-only. Otherwise a write
+        // next to the mount would seem to work, and then be lost with the private directory.
+        if let Some(private) = enclosing.filter(|mount| mount.kind.is_private_directory())
+            && let Some(outermost_parent) =
+                path.ancestors().skip(1).find(|parent| parent.parent() == Some(private.path()))
+        {
+            let kind = MountKind::HiddenDirectory;
+            mounts.push(Mount { path: outermost_parent.into(), kind, needs_mount_point: true });
+        }
+        mounts.push(Mount { path: path.into(), kind, needs_mount_point: is_hidden });
     }
     mounts
 }

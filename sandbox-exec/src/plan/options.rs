@@ -1,29 +1,34 @@
-//! Checks all of a policy but its paths: the network, the namespaces, the user and the limits.
+//! Checks everything in a policy except its paths: the network, the namespaces, the user and the
+//! limits.
 
-use crate::confine::limits::{self, Counted};
-use crate::confine::namespaces::{Absence, Layout, Step};
-use crate::confine::user::User;
-use crate::confine::{Abi, Confinement, Reach};
+use crate::confine::landlock::LandlockAbi;
+use crate::confine::limits::{self, ProcessLimitScope};
+use crate::confine::namespaces::{NamespaceConfig, NoNamespacesReason, SetupStep};
+use crate::confine::user::RunAsUser;
+use crate::confine::{Confinement, NetworkAccess};
 use crate::egress::AllowList;
-use crate::protocol::StartFailure;
+use crate::start_failure::StartFailure;
 use crate::{Error, Namespaces, Network, Policy};
 
-/// A confinement that lacks only its rules and mounts.
-pub(super) fn confinement(policy: &Policy) -> Result<Confinement, Error> {
+/// Returns a confinement that is complete except for its rules and mounts.
+pub(super) fn initial_confinement(policy: &Policy) -> Result<Confinement, Error> {
     let Policy { no_sandbox, best_effort, limits, .. } = *policy;
     limits::check(&limits)?;
-    let reach = reach(policy)?;
-    let user = policy.run_as.as_deref().map(User::wanted).transpose()?.flatten();
+    let network = network_access(policy)?;
+    let run_as = match &policy.run_as {
+        Some(spec) => RunAsUser::from_policy(spec)?,
+        None => None,
+    };
     let confinement = Confinement {
-        abi: Abi::detect()?,
+        abi: LandlockAbi::detect()?,
         no_sandbox,
         best_effort,
         rules: Vec::new(),
-        namespaces: namespaces(policy, &reach)?,
-        reach,
+        namespaces: namespace_config(policy, &network)?.ok_or(NoNamespacesReason::TurnedOff),
+        network,
         limits,
-        uid: user.as_ref().map_or_else(|| nix::unistd::getuid().as_raw(), |user| user.uid),
-        user,
+        uid: run_as.as_ref().map_or_else(|| nix::unistd::getuid().as_raw(), |user| user.uid),
+        run_as,
         foreground: false,
     };
     if !no_sandbox {
@@ -32,41 +37,54 @@ pub(super) fn confinement(policy: &Policy) -> Result<Confinement, Error> {
     Ok(confinement)
 }
 
-fn reach(policy: &Policy) -> Result<Reach, Error> {
+fn network_access(policy: &Policy) -> Result<NetworkAccess, Error> {
     match (policy.network, policy.allow_hosts.as_slice()) {
-        (Some(Network::Off), []) => Ok(Reach::Nothing),
-        (_, []) => Ok(Reach::Everything),
-        (Some(Network::On), _) => Err(Error::Contradiction("--allow-host", "--network on")),
+        (Some(Network::Off), []) => Ok(NetworkAccess::Off),
+        (_, []) => Ok(NetworkAccess::Unrestricted),
+        (Some(Network::On), _) => {
+            Err(Error::ConflictingOptions { first: "--allow-host", second: "--network on" })
+        }
         (_, hosts) => {
-            AllowList::parse(hosts).map_err(Error::AllowedHost)?;
-            Ok(Reach::Hosts(hosts.to_vec()))
+            AllowList::parse(hosts).map_err(Error::InvalidAllowedHost)?;
+            Ok(NetworkAccess::Hosts(hosts.to_vec()))
         }
     }
 }
 
-fn namespaces(policy: &Policy, reach: &Reach) -> Result<Result<Layout, Absence>, Error> {
+/// Returns `None` if the policy turns namespaces off.
+fn namespace_config(
+    policy: &Policy,
+    network: &NetworkAccess,
+) -> Result<Option<NamespaceConfig>, Error> {
     let required = policy.namespaces == Some(Namespaces::On);
     if required && policy.no_sandbox {
-        return Err(Error::Contradiction("--namespaces on", "--no-sandbox"));
+        return Err(Error::ConflictingOptions { first: "--namespaces on", second: "--no-sandbox" });
     }
     if policy.no_sandbox || policy.namespaces == Some(Namespaces::Off) {
-        return Ok(Err(Absence::TurnedOff));
+        return Ok(None);
     }
-    let (own_network, fault) = (*reach != Reach::Everything, Step::forced_to_fail()?);
-    Ok(Ok(Layout { mounts: Vec::new(), moved_tmp: None, own_network, required, fault }))
+    Ok(Some(NamespaceConfig {
+        mounts: Vec::new(),
+        moved_tmp: None,
+        own_network: *network != NetworkAccess::Unrestricted,
+        required,
+        failing_step: SetupStep::forced_to_fail()?,
+    }))
 }
 
 fn check_enforceable(confinement: &Confinement) -> Result<(), Error> {
     if confinement.abi.version == 0 {
-        return Err(Error::NoLandlock(confinement.abi.why_absent()));
+        return Err(Error::NoLandlock(confinement.abi.unavailable_reason()));
     }
     if confinement.best_effort {
         return Ok(());
     }
-    if matches!(confinement.reach, Reach::Hosts(_)) && confinement.namespaces.is_err() {
+    if matches!(confinement.network, NetworkAccess::Hosts(_)) && !confinement.has_namespaces() {
         return Err(StartFailure::HostsNeedNamespaces("the policy turns them off".into()).into());
     }
-    if confinement.limits.processes.is_some() && limits::counted(confinement) == Counted::Nobody {
+    if confinement.limits.processes.is_some()
+        && limits::process_limit_scope(confinement) == ProcessLimitScope::Exempt
+    {
         return Err(Error::Unenforceable {
             option: "the process limit",
             reason: "the kernel does not limit root's processes".into(),

@@ -1,5 +1,5 @@
-//! A message travels on a Unix stream socket as a length and a body. Descriptors go with the first
-//! byte.
+//! Sends and receives messages on a Unix stream socket. Each message is a frame: a header that gives
+//! the body's length, and then the body. Any descriptors are attached to the frame's first byte.
 
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
@@ -13,13 +13,14 @@ use rustix::net::{
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// The largest body. The kernel takes at most 6 MiB of arguments and variables.
+/// The largest body. It is enough for any command, because the kernel accepts at most 6 MiB of
+/// arguments and variables.
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
-/// The size of the length that precedes a body.
+/// The size of a frame's header.
 pub const HEADER_BYTES: usize = 4;
 const MAX_DESCRIPTORS: usize = 3;
 
-/// A message with its header, ready to be written.
+/// Encodes a message as a frame.
 pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut frame =
         postcard::to_extend(message, vec![0; HEADER_BYTES]).map_err(io::Error::other)?;
@@ -39,13 +40,14 @@ pub fn body_length(header: [u8; HEADER_BYTES]) -> io::Result<usize> {
     }
 }
 
-/// The message in a body.
+/// Decodes the body of a frame.
 pub fn decode<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
     postcard::from_bytes(body).map_err(io::Error::other)
 }
 
-/// Writes the start of a frame with its descriptors, and returns how many bytes that was.
-pub fn send_start(
+/// Writes the descriptors and as much of a frame as the socket takes. Returns the number of bytes
+/// that it wrote.
+pub fn send_partial(
     socket: impl AsFd,
     frame: &[u8],
     descriptors: &[BorrowedFd],
@@ -65,11 +67,12 @@ pub fn send(
     descriptors: &[BorrowedFd],
 ) -> io::Result<()> {
     let frame = encode(message)?;
-    let sent = send_start(socket, &frame, descriptors)?;
+    let sent = send_partial(socket, &frame, descriptors)?;
     socket.write_all(&frame[sent..])
 }
 
-/// Reads a message from a blocking socket, or `None` if the other end has closed it.
+/// Reads a message and its descriptors from a blocking socket. Returns `None` if the other end has
+/// closed the socket.
 pub fn receive<T: DeserializeOwned>(
     mut socket: &UnixStream,
 ) -> io::Result<Option<(T, Vec<OwnedFd>)>> {

@@ -1,155 +1,138 @@
-//! The messages that a daemon exchanges with a supervisor and a spawner, which are the same build as it.
+//! The messages that the daemon exchanges with a supervisor and a spawner. All three processes run
+//! the same binary, so the messages need no version.
 
 mod frame;
 
 use std::ffi::OsString;
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
+use agentd_types::TerminalSize;
 use serde::{Deserialize, Serialize};
 
 pub use self::frame::{
-    HEADER_BYTES, MAX_MESSAGE_BYTES, body_length, decode, encode, receive, send, send_start,
+    HEADER_BYTES, MAX_MESSAGE_BYTES, body_length, decode, encode, receive, send, send_partial,
 };
+pub use crate::start_failure::StartFailure;
 use crate::{Confinement, ConfinementReport, Error};
 
-/// The arguments that make a program act as a supervisor. Its stdin must be the supervisor's socket,
-/// and its stdout the spawner's.
-pub const SUPERVISOR_ARGUMENTS: [&str; 2] = [crate::SANDBOX_EXEC_ARGUMENT, "--supervisor"];
+/// The first argument that makes a program act as `sandbox-exec`.
+pub(crate) const SANDBOX_EXEC_ARGUMENT: &str = "__sandbox-exec";
 
-/// Each gets one [`SupervisorReply`]. Closing the socket asks the supervisor to sweep and exit.
-#[derive(Debug, Serialize, Deserialize)]
-pub enum SupervisorRequest {
-    /// Signal the members of a process group that belong to the sandbox.
-    Signal {
-        group: u32,
-        signal: i32,
-    },
-    /// Signal the processes that have a tag or are in a group, and all below them. Signal 0 only
-    /// counts them.
-    SignalTree {
-        tag: u64,
-        group: Option<u32>,
-        signal: i32,
-    },
-    /// List the processes, parents first, without the spawner.
-    ListProcesses,
-    /// Stop every process, until each successful freeze has had its thaw.
-    Freeze,
-    Thaw,
-    /// List the files that are mapped shared and writable, and stop nothing.
-    ListMapped,
-    Activity {
-        agent: u32,
-    },
-}
+/// The arguments that make a program act as a supervisor. Its stdin must be the supervisor's
+/// socket, and its stdout must be the spawner's.
+pub const SUPERVISOR_ARGUMENTS: [&str; 2] = [SANDBOX_EXEC_ARGUMENT, "--supervisor"];
 
+/// The first message to a supervisor. A datagram socket may be attached to it. The supervisor then
+/// sends a [`RefusedConnection`](crate::RefusedConnection) there, without a frame header, each time
+/// that its proxy refuses a connection.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum SupervisorReply {
-    Done,
-    Frozen { mapped_writable: Vec<OsString> },
-    Mapped(Vec<OsString>),
-    Processes(Vec<u32>),
-    Activity { cpu: Duration, foreground_child: bool },
-    Failed(String),
-}
-
-/// The first message to a supervisor. With it may go a datagram socket, on which the supervisor then sends
-/// the body of a [`RefusedConnection`](crate::RefusedConnection) for each that its proxy makes.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Setup {
+pub struct SetupRequest {
     pub confinement: Confinement,
 }
 
-/// The answer to [`Setup`]: what holds for the spawner, or why there is none.
+/// The answer to a [`SetupRequest`]: how the spawner is confined, or why it could not be started.
 pub type SetupReply = Result<ConfinementReport, StartFailure>;
 
-/// Why a process could not be confined. It converts to an [`Error`].
+/// What the daemon can ask of a supervisor after the setup. Each request gets one
+/// [`SupervisorReply`]. When the daemon closes the socket, the supervisor kills every process in the
+/// sandbox and exits.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum StartFailure {
-    NoNamespaces(String),
-    HostsNeedNamespaces(String),
-    Mechanism { name: String, reason: String },
-    User { user: String, errno: i32 },
-    Closed { user: String, path: OsString },
-    Unwritable { user: String, path: OsString },
-    System { errno: i32 },
+pub enum SupervisorRequest {
+    /// Signal those members of a process group that are in the sandbox. The reply is `Done`.
+    SignalGroup { group: u32, signal: i32 },
+    /// Signal the processes that have this spawn id or are in this group, and all their descendants.
+    /// Signal 0 only finds them. The reply is `Processes`.
+    SignalTree { spawn_id: u64, group: Option<u32>, signal: i32 },
+    /// List the live processes other than the spawner, parents first. The reply is `Processes`.
+    ListProcesses,
+    /// Stop every process. They stay stopped until each successful `Freeze` has been followed by a
+    /// `Thaw`. The reply is `MappedFiles`.
+    Freeze,
+    /// Undo one `Freeze`. The reply is `Done`.
+    Thaw,
+    /// List the mapped files without stopping anything. The reply is `MappedFiles`.
+    ListMappedFiles,
+    /// Measure the agent and the processes that it started. The reply is `Activity`.
+    MeasureActivity { agent_pid: u32 },
 }
 
-impl StartFailure {
-    pub(crate) fn of<E: ToString>(mechanism: &str) -> impl FnOnce(E) -> Self {
-        move |error| Self::Mechanism { name: mechanism.into(), reason: error.to_string() }
-    }
-
-    pub(crate) fn system(error: impl Into<io::Error>) -> Self {
-        Self::System { errno: error.into().raw_os_error().unwrap_or(libc::EIO) }
-    }
+/// The answer to a [`SupervisorRequest`].
+#[derive(Debug, Serialize, Deserialize)]
+pub enum SupervisorReply {
+    /// The request succeeded, and has no result.
+    Done,
+    /// The files that the sandbox's processes have mapped shared and writable.
+    MappedFiles(Vec<OsString>),
+    /// The ids of the processes that were listed or signalled.
+    Processes(Vec<u32>),
+    /// The CPU time used so far, and whether the agent has a live child in its own process group.
+    Activity { cpu: Duration, foreground_child: bool },
+    /// The request failed for this reason.
+    Failed(String),
 }
 
-/// What a spawner can be asked for.
+/// What the daemon can ask of a spawner.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum SpawnerRequest {
-    Spawn(Spawn),
-    /// A TCP socket in the sandbox's network. With it goes a socket, which gets an [`Opened`].
-    Socket {
-        is_ipv6: bool,
-    },
+    /// Start a process. The answer is a [`SpawnerEvent::Spawned`].
+    Spawn(SpawnRequest),
+    /// Open a TCP socket in the sandbox's network. A Unix socket is attached to this request, and
+    /// the spawner sends a [`DescriptorReply`] there.
+    OpenSocket { is_ipv6: bool },
 }
 
-/// Carries a descriptor that a spawner opened, or else an errno.
-pub type Opened = Result<(), i32>;
+/// The result of opening a descriptor for the daemon. On success the descriptor is attached to the
+/// message. The error is an errno.
+pub type DescriptorReply = Result<(), i32>;
 
-/// Asks a spawner for a process. Its stdin, stdout and stderr go with the message.
+/// A process for a spawner to start. Its stdin, stdout and stderr are attached to the message.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Spawn {
+pub struct SpawnRequest {
     pub program: OsString,
     pub args: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
     pub cwd: OsString,
-    /// Marks the process and all that it starts.
-    pub tag: u64,
-    /// The columns and rows of a new terminal to run it on. In place of the streams goes one socket,
-    /// which gets the terminal's master in an [`Opened`].
-    pub terminal: Option<(u16, u16)>,
+    /// A number that the process and all its descendants inherit, so that they can be found later.
+    pub spawn_id: u64,
+    /// Run the process on a new terminal of this size. One Unix socket is then attached in place of
+    /// the three streams, and the spawner sends the terminal's master there in a [`DescriptorReply`].
+    pub terminal: Option<TerminalSize>,
 }
 
-/// A spawner shares its sandbox with the agent, so none of this can be trusted.
+/// What a spawner tells the daemon. The spawner shares its sandbox with the agent, so the daemon
+/// cannot trust these events. Process ids are those that the supervisor sees.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum SpawnerEvent {
-    /// Answers the oldest unanswered [`Spawn`] with a process id, as the supervisor sees it.
+    /// The answer to the oldest unanswered [`SpawnRequest`]: the id of the new process.
     Spawned(Result<u32, SpawnFailure>),
-    Exited {
-        pid: u32,
-        code: i32,
-    },
-    Killed {
-        pid: u32,
-        signal: i32,
-    },
+    /// A process that the spawner started has exited.
+    Exited { pid: u32, code: i32 },
+    /// A process that the spawner started was ended by a signal.
+    Killed { pid: u32, signal: i32 },
 }
 
-/// The step of a [`Spawn`] that failed.
+/// Why a [`SpawnRequest`] failed.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum SpawnFailure {
-    Directory {
-        errno: i32,
-    },
-    NotFound,
+    /// The working directory could not be entered.
+    WorkingDirectory { errno: i32 },
+    /// The program does not exist, or is not executable.
+    ProgramNotFound,
     /// An argument or a variable holds a NUL byte.
-    Nul,
-    Terminal {
-        errno: i32,
-    },
-    Exec {
-        errno: i32,
-    },
+    NulByte,
+    /// A terminal could not be opened.
+    Terminal { errno: i32 },
+    /// The process could not be created, or could not run the program.
+    Exec { errno: i32 },
 }
 
 impl SpawnFailure {
-    /// The error to show for a failure to start `program` in `cwd`.
-    pub fn explain(self, program: std::path::PathBuf, cwd: std::path::PathBuf) -> Error {
+    /// The error to show for this failure to start `program` in `cwd`.
+    pub fn into_error(self, program: PathBuf, cwd: PathBuf) -> Error {
         match self {
-            Self::Directory { errno } => {
+            Self::WorkingDirectory { errno } => {
                 let cause = io::Error::from_raw_os_error(errno);
                 Error::Path { role: "the working directory", path: cwd, cause }
             }
@@ -157,8 +140,8 @@ impl SpawnFailure {
                 action: "open a terminal",
                 cause: io::Error::from_raw_os_error(errno),
             },
-            Self::NotFound => Error::ProgramNotFound(program),
-            Self::Nul => {
+            Self::ProgramNotFound => Error::ProgramNotFound(program),
+            Self::NulByte => {
                 let cause = io::Error::other("an argument or a variable holds a NUL byte");
                 Error::Exec { program, cause }
             }

@@ -1,14 +1,16 @@
 //! What a sandbox enforces on this kernel, and what it leaves open.
 
-mod guarantees;
+mod assess;
+mod guarantee;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::guarantee::{Enforcement, Guarantee};
 use crate::Confinement;
 
-/// Every guarantee of a sandbox, and how far it holds.
+/// Every guarantee of a sandbox, and how much of each the kernel enforces.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -30,46 +32,20 @@ pub enum Tier {
     None,
     /// Landlock, seccomp, no capabilities and no new privileges.
     Base,
-    /// The base tier, inside user, mount, PID, IPC, UTS and perhaps network namespaces.
+    /// The base tier, inside user, mount, PID, IPC and UTS namespaces, and a network namespace unless
+    /// the network is unrestricted.
     Namespace,
-}
-
-/// One thing that confined processes should be unable to do.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Guarantee {
-    /// A stable name, such as `file-writes`.
-    pub name: String,
-    /// How far it holds.
-    pub status: Enforcement,
-    /// What holds, or what is left open.
-    pub reason: String,
-    /// How to close what is left open. Empty if it is enforced.
-    pub fix: String,
-}
-
-/// How far a guarantee holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Enforcement {
-    /// The kernel enforces all of it.
-    Enforced,
-    /// The kernel enforces some of it.
-    Partial,
-    /// Nothing enforces it.
-    Unavailable,
 }
 
 impl ConfinementReport {
     /// Describes a confinement that has been applied.
-    pub(crate) fn of(applied: &Confinement) -> Self {
-        let (tier, landlock_abi) = match applied.namespaces {
-            _ if applied.no_sandbox => (Tier::None, 0),
-            Ok(_) => (Tier::Namespace, applied.abi.version),
-            Err(_) => (Tier::Base, applied.abi.version),
-        };
-        Self { tier, landlock_abi, guarantees: guarantees::all(applied) }
+    pub(crate) fn new(applied: &Confinement) -> Self {
+        let guarantees = assess::all(applied);
+        if applied.no_sandbox {
+            return Self { tier: Tier::None, landlock_abi: 0, guarantees };
+        }
+        let tier = if applied.has_namespaces() { Tier::Namespace } else { Tier::Base };
+        Self { tier, landlock_abi: applied.abi.version, guarantees }
     }
 }
 
@@ -92,16 +68,6 @@ impl fmt::Display for Tier {
             Self::None => "none",
             Self::Base => "base",
             Self::Namespace => "namespace",
-        })
-    }
-}
-
-impl fmt::Display for Enforcement {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Enforced => "enforced",
-            Self::Partial => "partial",
-            Self::Unavailable => "unavailable",
         })
     }
 }

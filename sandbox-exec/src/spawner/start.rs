@@ -1,11 +1,12 @@
-//! Starts one process, on the streams that it was sent or on a new terminal.
+//! Starts one process, either on the streams that came with the request or on a new terminal.
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use agentd_types::TerminalSize;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
@@ -15,16 +16,18 @@ use nix::unistd::{Pid, chdir};
 use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 use rustix::termios::{InputModes, OptionalActions, Winsize, tcgetattr, tcsetattr, tcsetwinsize};
 
-use super::hand_back;
-use crate::protocol::{Spawn, SpawnFailure};
-use crate::{find_program, tag};
+use super::reply::send_descriptor;
+use crate::host::find_program;
+use crate::proc::spawn_id;
+use crate::protocol::{SpawnFailure, SpawnRequest};
 
-/// Returns the master and the path of the other end. It is opened here because the namespace tier
-/// has a `/dev/pts` of its own.
-fn open_terminal((columns, rows): (u16, u16)) -> rustix::io::Result<(OwnedFd, CString)> {
+/// Opens a terminal, and returns its master and the path of its other end. The spawner does this,
+/// and not the daemon, because the namespace tier has a `/dev/pts` of its own.
+fn open_terminal(size: TerminalSize) -> rustix::io::Result<(OwnedFd, CString)> {
     let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
     unlockpt(&master)?;
-    tcsetwinsize(&master, Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 })?;
+    let size = Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
+    tcsetwinsize(&master, size)?;
     let mut settings = tcgetattr(&master)?;
     settings.input_modes |= InputModes::IUTF8;
     tcsetattr(&master, OptionalActions::Now, &settings)?;
@@ -32,8 +35,9 @@ fn open_terminal((columns, rows): (u16, u16)) -> rustix::io::Result<(OwnedFd, CS
     Ok((master, path))
 }
 
-/// A process group or a session of its own, no blocked signal and no ignored one.
-fn clean_slate(leads_session: bool) -> nix::Result<PosixSpawnAttr> {
+/// Attributes that give a process a new process group or a new session, and leave no signal blocked
+/// or ignored.
+fn spawn_attributes(new_session: bool) -> nix::Result<PosixSpawnAttr> {
     // SAFETY: a signal set is a plain bit mask. `sigfillset` would leave out the C library's own
     // signals, which `posix_spawn` then sets to be ignored.
     let every_signal = unsafe {
@@ -46,26 +50,29 @@ fn clean_slate(leads_session: bool) -> nix::Result<PosixSpawnAttr> {
     attributes.set_pgroup(Pid::from_raw(0))?;
     attributes.set_sigmask(&SigSet::empty())?;
     attributes.set_sigdefault(&every_signal)?;
-    let leadership = match leads_session {
-        true => PosixSpawnFlags::from_bits_retain(libc::POSIX_SPAWN_SETSID.into()),
-        false => PosixSpawnFlags::POSIX_SPAWN_SETPGROUP,
+    let group_or_session = if new_session {
+        PosixSpawnFlags::from_bits_retain(libc::POSIX_SPAWN_SETSID.into())
+    } else {
+        PosixSpawnFlags::POSIX_SPAWN_SETPGROUP
     };
     attributes.set_flags(
-        leadership
+        group_or_session
             | PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK
             | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF,
     )?;
     Ok(attributes)
 }
 
-pub(super) fn spawn(request: &Spawn, streams: Vec<OwnedFd>) -> Result<u32, SpawnFailure> {
+/// Returns the id of the new process. `streams` are the descriptors that came with the request.
+pub(super) fn spawn(request: &SpawnRequest, streams: Vec<OwnedFd>) -> Result<u32, SpawnFailure> {
     let failed = |errno: Errno| SpawnFailure::Exec { errno: errno as i32 };
     let mut actions = PosixSpawnFileActions::init().map_err(failed)?;
+    // These descriptors must stay open until the process has been started.
     let _open = if let Some(size) = request.terminal {
         let (master, path) = open_terminal(size)
             .map_err(|errno| SpawnFailure::Terminal { errno: errno.raw_os_error() })?;
-        hand_back(streams, Ok(master.as_fd()));
-        // The first terminal that a session's leader opens becomes its controlling one.
+        send_descriptor(streams, Ok(&master));
+        // The first terminal that a session's leader opens becomes its controlling terminal.
         actions.add_open(0, path.as_c_str(), OFlag::O_RDWR, Mode::empty()).map_err(failed)?;
         (1..=2).try_for_each(|number| actions.add_dup2(0, number)).map_err(failed)?;
         vec![master]
@@ -75,12 +82,12 @@ pub(super) fn spawn(request: &Spawn, streams: Vec<OwnedFd>) -> Result<u32, Spawn
         }
         streams
     } else {
-        // The kernel drops the descriptors that do not fit in this process's table.
+        // Streams are missing. The kernel drops those that do not fit in this process's table.
         return Err(failed(Errno::EMFILE));
     };
-    let attributes = clean_slate(request.terminal.is_some()).map_err(failed)?;
+    let attributes = spawn_attributes(request.terminal.is_some()).map_err(failed)?;
 
-    // Of two variables with one name the last counts, as with `std::process::Command`.
+    // If two variables have the same name the last one wins, as with `std::process::Command`.
     let variables: BTreeMap<&OsStr, &OsStr> =
         request.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())).collect();
     let env = c_strings(
@@ -90,14 +97,14 @@ pub(super) fn spawn(request: &Spawn, streams: Vec<OwnedFd>) -> Result<u32, Spawn
     let args = c_strings(args.map(|arg| arg.as_bytes().to_vec()))?;
 
     let cwd = Path::new(&request.cwd);
-    chdir(cwd).map_err(|errno| SpawnFailure::Directory { errno: errno as i32 })?;
+    chdir(cwd).map_err(|errno| SpawnFailure::WorkingDirectory { errno: errno as i32 })?;
     let program = find_program(&request.program, variables.get(OsStr::new("PATH")).copied(), cwd)
-        .ok_or(SpawnFailure::NotFound)?;
-    tag::set(request.tag);
+        .ok_or(SpawnFailure::ProgramNotFound)?;
+    spawn_id::set_for_children(request.spawn_id);
     let pid = posix_spawn(&program, &actions, &attributes, &args, &env).map_err(failed)?;
     Ok(pid.as_raw().unsigned_abs())
 }
 
 fn c_strings(strings: impl Iterator<Item = Vec<u8>>) -> Result<Vec<CString>, SpawnFailure> {
-    strings.map(|bytes| CString::new(bytes).map_err(|_| SpawnFailure::Nul)).collect()
+    strings.map(|bytes| CString::new(bytes).map_err(|_| SpawnFailure::NulByte)).collect()
 }

@@ -1,9 +1,10 @@
 //! The command line of `sandbox-exec`, and the policy that it describes.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::Read;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+
+use agentd_types::text::{parse_toml, read_text};
 
 use crate::{Error, Limits, Namespaces, Network, Policy};
 
@@ -77,19 +78,23 @@ pub(super) struct Arguments {
 }
 
 impl Arguments {
+    /// The policy file, if there is one, with the flags applied on top of it.
     pub(super) fn policy(&self) -> Result<Policy, Error> {
-        let from_file = self.policy.as_ref().map(|path| {
-            read_policy(path).map_err(|reason| Error::PolicyFile { path: path.clone(), reason })
-        });
-        Ok(from_file.transpose()?.unwrap_or_default().merge(self.flags()))
+        let from_file = match &self.policy {
+            Some(path) => read_policy(path)
+                .map_err(|reason| Error::PolicyFile { path: path.clone(), reason })?,
+            None => Policy::default(),
+        };
+        Ok(from_file.merge(self.policy_from_flags()))
     }
 
-    /// A flag's relative path starts here, as in a shell; a file's starts at the workspace.
-    fn flags(&self) -> Policy {
-        let from_here = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
+    /// A relative path in a flag starts at the current directory, as in a shell. It is made absolute
+    /// here, because a relative path in a `Policy` starts at the workspace.
+    fn policy_from_flags(&self) -> Policy {
+        let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
         Policy {
-            read: self.read.iter().map(from_here).collect(),
-            write: self.write.iter().map(from_here).collect(),
+            read: self.read.iter().map(absolute).collect(),
+            write: self.write.iter().map(absolute).collect(),
             network: self.network.as_deref().map(|network| match network {
                 "on" => Network::On,
                 _ => Network::Off,
@@ -114,12 +119,11 @@ impl Arguments {
 }
 
 fn read_policy(path: &Path) -> Result<Policy, String> {
-    let mut text = String::new();
-    let length = File::open(path)
-        .and_then(|file| file.take(MAX_POLICY_BYTES + 1).read_to_string(&mut text))
-        .map_err(|error| error.to_string())?;
-    if length as u64 > MAX_POLICY_BYTES {
-        return Err(format!("it is larger than {MAX_POLICY_BYTES} bytes"));
+    match read_text(path, MAX_POLICY_BYTES) {
+        Ok(text) => parse_toml(&text),
+        Err(error) if error.kind() == ErrorKind::FileTooLarge => {
+            Err(format!("it is larger than {MAX_POLICY_BYTES} bytes"))
+        }
+        Err(error) => Err(error.to_string()),
     }
-    Policy::from_toml(&text)
 }

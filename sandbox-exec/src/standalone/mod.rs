@@ -1,32 +1,29 @@
-//! `sandbox-exec` on its own: one confined command, in the foreground, with no daemon.
+//! The `sandbox-exec` command. It runs one confined program in the foreground, with no daemon.
 
 mod arguments;
+mod foreground;
 mod output;
-mod scratch;
-mod supervise;
+mod private_directories;
+mod streams;
 mod why;
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use clap::Parser;
-use rustix::fs::{FileType, OFlags};
 
 use self::arguments::Arguments;
-use self::output::{print, refuse};
-use self::scratch::Scratch;
-use crate::confine::launch::Inside;
-use crate::confine::{Access, Rule};
-use crate::environment::{absolute_variable, real_home};
+use self::output::{print_error, print_result};
+use self::private_directories::PrivateDirectories;
+use crate::confine::context::ConfinedContext;
+use crate::host::{path_variable, user_home};
 use crate::{ConfinementReport, Error, SandboxPlan, base_environment, find_program};
 
-const PIPE_FILE_SYSTEM: rustix::fs::FsWord = 0x5049_5045;
-/// The variables that can name a daemon's private paths outside its state directory.
-const DAEMON_VARIABLES: [&str; 6] = [
+/// The variables that can put a daemon's private files outside its state directory.
+const DAEMON_PATH_VARIABLES: [&str; 6] = [
     "AGENTD_STORE",
     "AGENTD_TOKEN_FILE",
     "AGENTD_READ_TOKEN_FILE",
@@ -35,7 +32,9 @@ const DAEMON_VARIABLES: [&str; 6] = [
     "AGENTD_ENV_DIR",
 ];
 
+/// `args` does not include the program's own name.
 pub(crate) fn main(args: Vec<OsString>) -> ExitCode {
+    // This flag is found by hand, because it also applies to an error from parsing the arguments.
     let json = args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "--json");
     let status = match Arguments::try_parse_from(["sandbox-exec".into()].into_iter().chain(args)) {
         Ok(arguments) => run(&arguments),
@@ -44,11 +43,13 @@ pub(crate) fn main(args: Vec<OsString>) -> ExitCode {
         }
         Err(usage) => Err(Error::Usage(first_paragraph(&usage.to_string()))),
     };
-    status.unwrap_or_else(|error| refuse(&error, json)).into()
+    status.unwrap_or_else(|error| print_error(&error, json)).into()
 }
 
+/// Returns the status to exit with.
 fn run(arguments: &Arguments) -> Result<u8, Error> {
-    let workspace = (arguments.dir.join(".").canonicalize()).map_err(|cause| Error::Path {
+    // Joining "." makes this fail if the path is not a directory.
+    let workspace = arguments.dir.join(".").canonicalize().map_err(|cause| Error::Path {
         role: "the workspace",
         path: arguments.dir.clone(),
         cause,
@@ -62,77 +63,69 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
     let program = arguments.command.first().map(find).transpose()?;
     plan.programs.extend(program.clone());
     if let Some(path) = &arguments.why {
-        return why::explain(&plan, path, arguments.json);
+        return why::run(&plan, path, arguments.json);
     }
-    let scratch = Scratch::create().map_err(Error::system("make a private directory in TMPDIR"))?;
-    (plan.home, plan.tmp) = (Some(scratch.home()), Some(scratch.tmp()));
+
+    let private = PrivateDirectories::create()
+        .map_err(Error::system("make a private directory in TMPDIR"))?;
+    plan.home = Some(private.home());
+    plan.tmp = Some(private.tmp());
     let mut confinement = plan.resolve()?;
+    confinement.rules.extend(streams::rules());
     let mut variables = base_environment();
-    variables.extend(plan.furnish_for_one_command()?);
-    let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
-    let streams = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
-    confinement.rules.extend(streams.into_iter().filter_map(stream_rule));
-    if let Some(owner) = confinement.owner() {
-        scratch.hand_over(owner).map_err(Error::system("give the private home to the user"))?;
-        streams.into_iter().for_each(|stream| hand_over_pipe(stream, owner));
+    variables.extend(plan.prepare_temporary_home()?);
+    if let Some(user) = &confinement.run_as {
+        private.chown(user).map_err(Error::system("give the private home to the user"))?;
+        streams::chown_pipes(user);
+    }
+    variables.push(("HOME".into(), private.home().into()));
+    variables.push(("TMPDIR".into(), private.tmp().into()));
+    for name in &arguments.pass_env {
+        if let Some(value) = std::env::var_os(name) {
+            variables.push((name.clone(), value));
+        }
     }
 
-    variables
-        .extend([("HOME".into(), scratch.home().into()), ("TMPDIR".into(), scratch.tmp().into())]);
-    let passed = |name: &OsString| Some((name.clone(), std::env::var_os(name)?));
-    variables.extend(arguments.pass_env.iter().filter_map(passed));
-
-    // Even a report alone comes from inside a sandbox, since only an attempt shows what holds.
-    let mut exec = |inside: &Inside| {
-        let report = || ConfinementReport::of(inside.confinement);
+    // The report is printed from inside a sandbox even if there is no command, because only starting
+    // one shows which tier this machine allows.
+    let mut exec = |context: &ConfinedContext| {
+        let report = || ConfinementReport::new(context.confinement());
         let Some(program) = &program else {
-            return print(io::stdout(), &report(), arguments.json);
+            return print_result(io::stdout(), &report(), arguments.json);
         };
         if arguments.report {
-            print(io::stderr(), &report(), arguments.json)?;
+            print_result(io::stderr(), &report(), arguments.json)?;
         }
-        inside.adapt(&mut variables);
+        context.adjust_environment(&mut variables);
         let mut command = Command::new(program);
         command.args(&arguments.command[1..]).current_dir(&plan.workspace);
         let cause = command.env_clear().envs(variables.drain(..)).exec();
         Err(Error::Exec { program: program.clone(), cause })
     };
-    supervise::run(confinement, |inside| {
-        exec(inside).map_or_else(|error| refuse(&error, arguments.json), |()| 0)
+    foreground::run(confinement, |context| match exec(context) {
+        Ok(()) => 0,
+        Err(error) => print_error(&error, arguments.json),
     })
 }
 
-/// Only its owner can open a nameless pipe anew, as `> /dev/stderr` does. If this fails, the
-/// stream itself still works.
-fn hand_over_pipe(stream: BorrowedFd, (uid, gid): (u32, u32)) {
-    if rustix::fs::fstatfs(stream).is_ok_and(|system| system.f_type == PIPE_FILE_SYSTEM) {
-        let _ = std::os::unix::fs::fchown(stream, Some(uid), Some(gid));
+/// The paths where this user's daemon keeps its state, store and secrets, as far as the environment
+/// shows them.
+fn daemon_paths() -> Vec<PathBuf> {
+    let from_variables = DAEMON_PATH_VARIABLES.into_iter().filter_map(path_variable);
+    daemon_state_dir().into_iter().chain(from_variables).filter(|path| path.exists()).collect()
+}
+
+fn daemon_state_dir() -> Option<PathBuf> {
+    if let Some(directory) = path_variable("AGENTD_STATE_DIR") {
+        return Some(directory);
+    }
+    match path_variable("XDG_STATE_HOME") {
+        Some(state_home) => Some(state_home.join("agentd")),
+        None => Some(user_home()?.join(".local/state/agentd")),
     }
 }
 
-/// `> /dev/stderr` opens the stream's file anew, and Landlock judges that by the file's own path.
-fn stream_rule(stream: BorrowedFd) -> Option<Rule> {
-    let kind = FileType::from_raw_mode(rustix::fs::fstat(stream).ok()?.st_mode);
-    let is_read_only = rustix::fs::fcntl_getfl(stream).ok()? & OFlags::ACCMODE == OFlags::RDONLY;
-    let access = match kind {
-        FileType::RegularFile if is_read_only => Access::Read,
-        FileType::RegularFile => Access::Output,
-        _ if stream.is_terminal() => Access::Device,
-        _ => return None,
-    };
-    Some(Rule::optional(format!("/proc/self/fd/{}", stream.as_raw_fd()).into(), access))
-}
-
-/// Where this user's daemon keeps its state, store and secrets, as far as the environment tells.
-fn daemon_paths() -> Vec<PathBuf> {
-    let state = absolute_variable("AGENTD_STATE_DIR").or_else(|| {
-        let base = absolute_variable("XDG_STATE_HOME");
-        Some(base.or_else(|| Some(real_home()?.join(".local/state")))?.join("agentd"))
-    });
-    let paths = state.into_iter().chain(DAEMON_VARIABLES.into_iter().filter_map(absolute_variable));
-    paths.filter(|path| Path::exists(path)).collect()
-}
-
+/// Turns the first paragraph of one of clap's errors into a single line.
 fn first_paragraph(usage: &str) -> String {
     let lines = usage.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty());
     lines.map(str::trim).collect::<Vec<_>>().join(" ")

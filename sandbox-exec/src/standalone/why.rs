@@ -1,20 +1,26 @@
-//! `sandbox-exec --why PATH`. A command is not run: it only adds its installation to the rules.
+//! `sandbox-exec --why PATH`. If a command is given too, it is not run. Its installation is only
+//! added to the rules.
 
 use std::io;
 use std::path::Path;
 
-use super::output::{print, refuse};
-use super::supervise;
+use super::foreground;
+use super::output::{print_error, print_result};
 use crate::{Error, SandboxPlan};
 
-pub(super) fn explain(plan: &SandboxPlan, path: &Path, as_json: bool) -> Result<u8, Error> {
+/// Returns the status to exit with.
+pub(super) fn run(plan: &SandboxPlan, path: &Path, as_json: bool) -> Result<u8, Error> {
     let confinement = plan.resolve()?;
-    let mounts = confinement.namespaces.as_ref().map_or(&[][..], |layout| &layout.mounts);
-    let (with_namespaces, without) = (plan.why(path, mounts)?, plan.why(path, &[])?);
-    // Only an attempt shows which tier this machine gives.
-    supervise::run(confinement, |inside| {
-        let answer =
-            if inside.confinement.namespaces.is_ok() { &with_namespaces } else { &without };
-        print(io::stdout(), answer, as_json).map_or_else(|error| refuse(&error, as_json), |()| 0)
+    let mounts = confinement.namespace_config().map_or(&[][..], |config| &config.mounts);
+    let in_namespace_tier = plan.explain(path, mounts)?;
+    let in_base_tier = plan.explain(path, &[])?;
+    // Only starting a sandbox shows which tier this machine allows.
+    foreground::run(confinement, |context| {
+        let has_namespaces = context.confinement().has_namespaces();
+        let explanation = if has_namespaces { &in_namespace_tier } else { &in_base_tier };
+        match print_result(io::stdout(), explanation, as_json) {
+            Ok(()) => 0,
+            Err(error) => print_error(&error, as_json),
+        }
     })
 }

@@ -1,9 +1,10 @@
-//! The supervisor stays outside the confinement and adopts every orphan, so that a sandbox's processes
-//! are exactly its descendants. It signals, freezes and measures them, and sweeps them at the end.
+//! The supervisor process. It starts the confined spawner, and then signals, freezes and measures
+//! the sandbox's processes for the daemon. When the sandbox ends, it kills them all.
+//!
+//! The supervisor is not confined. It adopts every orphan, so the sandbox's processes are exactly
+//! its descendants.
 
-mod freeze;
-pub mod kill_all;
-mod process;
+mod freezer;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -14,177 +15,204 @@ use std::process::ExitCode;
 use rustix::net::SendFlags;
 use rustix::process::WaitOptions;
 
-use self::freeze::Freezer;
-pub(crate) use self::process::numbered_entries;
-use self::process::{Process, descendants};
+use self::freezer::Freezer;
 use crate::confine::descriptors;
-use crate::confine::launch::launch;
-use crate::link::{Link, Wake, changed_children};
-use crate::protocol::{self, Setup, SetupReply, SupervisorReply, SupervisorRequest};
-use crate::{ConfinementReport, RefusedConnection, spawner, tag};
+use crate::confine::launch::fork_confined;
+use crate::daemon_connection::{DaemonConnection, Readiness};
+use crate::proc::process::ProcessSnapshot;
+use crate::proc::tree::own_descendants;
+use crate::proc::{mapped_files, spawn_id};
+use crate::protocol::{self, SetupReply, SetupRequest, SupervisorReply, SupervisorRequest};
+use crate::{ConfinementReport, RefusedConnection, children, kill_all, spawner};
 
-const JOB_CONTROL: [i32; 5] =
+const JOB_CONTROL_SIGNALS: [i32; 5] =
     [libc::SIGCONT, libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
-/// Succeeds only after a sweep, so that the daemon can tell when it has inherited processes.
+/// Exits with success only after it has killed every process in the sandbox. Any other exit tells
+/// the daemon that it may have inherited some of them.
 pub(crate) fn main() -> ExitCode {
     // SAFETY: this runs first in `main`, before anything is opened.
     let closed = unsafe { descriptors::close_inherited(None) };
-    let Ok(link) = closed.and_then(|()| Link::establish(c"agentd-supervisor")) else {
+    // The kernel keeps the first 15 bytes of the name.
+    let Ok(daemon) = closed.and_then(|()| DaemonConnection::from_stdin(c"agentd-supervisor"))
+    else {
         return ExitCode::FAILURE;
     };
-    // However it ends, the sandbox is over, and the daemon learns that from the socket.
-    let _ = keep(&link);
-    kill_all::all_but(&[]);
+    // The sandbox is over whether or not this fails. The daemon learns that when the socket closes.
+    let _ = run(&daemon);
+    kill_all::except(&[]);
     ExitCode::SUCCESS
 }
 
-fn keep(link: &Link) -> io::Result<()> {
+/// Starts the spawner as the daemon's first message says, and then serves the daemon's requests.
+fn run(daemon: &DaemonConnection) -> io::Result<()> {
     nix::sys::prctl::set_child_subreaper(true)?;
-    let Some((Setup { mut confinement }, mut sockets)) = protocol::receive(&link.socket)? else {
+    let Some((SetupRequest { mut confinement }, mut sockets)) = daemon.receive()? else {
         return Ok(());
     };
-    let refusals = sockets.pop();
-    let refused = move |refusal| refusals.iter().for_each(|socket| pass_on(socket, &refusal));
-    let spawner = match launch(&mut confinement, refused, spawner::main) {
-        Ok(spawner) => spawner.as_raw().unsigned_abs(),
-        Err(failure) => return protocol::send(&link.socket, &SetupReply::Err(failure), &[]),
+    let refusal_socket = sockets.pop();
+    let on_refused = move |refused| {
+        if let Some(socket) = &refusal_socket {
+            report_refused_connection(socket, &refused);
+        }
     };
-    // With no copy here, the daemon sees the spawner's socket close when it dies.
+    let spawner_pid = match fork_confined(&mut confinement, on_refused, spawner::main) {
+        Ok(pid) => pid.as_raw().unsigned_abs(),
+        Err(failure) => return daemon.send(&SetupReply::Err(failure)),
+    };
+    // Stdout is the spawner's socket. Close this copy, so that the daemon sees the socket close
+    // when the spawner dies.
     nix::unistd::dup2_stdout(File::open("/dev/null")?)?;
-    protocol::send(&link.socket, &SetupReply::Ok(ConfinementReport::of(&confinement)), &[])?;
-    Supervisor::new(spawner).serve(link)
+    daemon.send(&SetupReply::Ok(ConfinementReport::new(&confinement)))?;
+    Supervisor::new(spawner_pid).serve(daemon)
 }
 
-/// Drops the refusal if the daemon has fallen behind, so that the proxy never waits for it.
-fn pass_on(socket: &OwnedFd, refusal: &RefusedConnection) {
-    if let Ok(frame) = protocol::encode(refusal) {
+/// Drops the message if the daemon has fallen behind, so that the proxy never waits for the daemon.
+fn report_refused_connection(socket: &OwnedFd, refused: &RefusedConnection) {
+    if let Ok(frame) = protocol::encode(refused) {
         let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
         let _ = rustix::net::send(socket, &frame[protocol::HEADER_BYTES..], flags);
     }
 }
 
 struct Supervisor {
-    spawner: u32,
+    spawner_pid: u32,
     freezer: Freezer,
-    /// The last job-control signal for each group, held back because it would upset a freeze.
-    deferred: BTreeMap<u32, i32>,
+    /// The last job-control signal that was requested for each process group during a freeze. Such
+    /// a signal would interfere with the freeze, so it is sent after the thaw.
+    deferred_signals: BTreeMap<u32, i32>,
 }
 
 impl Supervisor {
-    fn new(spawner: u32) -> Self {
-        Self { spawner, freezer: Freezer::default(), deferred: BTreeMap::new() }
+    fn new(spawner_pid: u32) -> Self {
+        Self { spawner_pid, freezer: Freezer::default(), deferred_signals: BTreeMap::new() }
     }
 
     /// Returns when the daemon or the spawner is gone.
-    fn serve(mut self, link: &Link) -> io::Result<()> {
+    fn serve(mut self, daemon: &DaemonConnection) -> io::Result<()> {
         loop {
-            match link.wait()? {
-                Wake::Message => {
-                    let Some((request, _)) = protocol::receive(&link.socket)? else {
-                        return Ok(());
+            match daemon.wait()? {
+                Readiness::Message => {
+                    let Some((request, _)) = daemon.receive()? else { return Ok(()) };
+                    let reply = match self.handle(request) {
+                        Ok(reply) => reply,
+                        Err(error) => SupervisorReply::Failed(error.to_string()),
                     };
-                    let reply = self.answer(request);
-                    let reply =
-                        reply.unwrap_or_else(|error| SupervisorReply::Failed(error.to_string()));
-                    protocol::send(&link.socket, &reply, &[])?;
+                    daemon.send(&reply)?;
                 }
-                Wake::Children => {
-                    for (pid, status) in changed_children(WaitOptions::UNTRACED) {
-                        if pid == self.spawner && !status.stopped() {
+                Readiness::ChildChanged => {
+                    for child in children::reap(WaitOptions::UNTRACED) {
+                        if child.pid == self.spawner_pid && !child.status.stopped() {
                             return Ok(());
                         }
                     }
                 }
             }
             if !self.freezer.is_frozen() {
-                self.resume();
+                self.send_deferred_signals();
+                self.continue_spawner();
             }
         }
     }
 
-    fn answer(&mut self, request: SupervisorRequest) -> io::Result<SupervisorReply> {
+    fn handle(&mut self, request: SupervisorRequest) -> io::Result<SupervisorReply> {
         match request {
-            SupervisorRequest::Signal { group, signal } => {
-                if self.freezer.is_frozen() && JOB_CONTROL.contains(&signal) {
-                    self.deferred.insert(group, signal);
+            SupervisorRequest::SignalGroup { group, signal } => {
+                if self.freezer.is_frozen() && JOB_CONTROL_SIGNALS.contains(&signal) {
+                    self.deferred_signals.insert(group, signal);
                 } else {
                     signal_group(group, signal)?;
                 }
+                Ok(SupervisorReply::Done)
             }
-            SupervisorRequest::SignalTree { tag, group, signal } => {
-                return Ok(SupervisorReply::Processes(self.signal_tree(tag, group, signal)?));
+            SupervisorRequest::SignalTree { spawn_id, group, signal } => {
+                Ok(SupervisorReply::Processes(self.signal_tree(spawn_id, group, signal)?))
             }
             SupervisorRequest::ListProcesses => {
-                let pids = self.processes().into_iter().map(|process| process.pid);
-                return Ok(SupervisorReply::Processes(pids.collect()));
+                let pids = self.live_processes().iter().map(ProcessSnapshot::pid).collect();
+                Ok(SupervisorReply::Processes(pids))
             }
             SupervisorRequest::Freeze => {
                 self.freezer.freeze()?;
-                return Ok(SupervisorReply::Frozen { mapped_writable: freeze::mapped_writable() });
+                Ok(SupervisorReply::MappedFiles(mapped_files::shared_writable()))
             }
-            SupervisorRequest::Thaw => self.freezer.thaw(),
-            SupervisorRequest::ListMapped => {
-                return Ok(SupervisorReply::Mapped(freeze::mapped_writable()));
+            SupervisorRequest::Thaw => {
+                self.freezer.thaw();
+                Ok(SupervisorReply::Done)
             }
-            SupervisorRequest::Activity { agent } => return Ok(self.activity(agent)),
+            SupervisorRequest::ListMappedFiles => {
+                Ok(SupervisorReply::MappedFiles(mapped_files::shared_writable()))
+            }
+            SupervisorRequest::MeasureActivity { agent_pid } => {
+                Ok(self.measure_activity(agent_pid))
+            }
         }
-        Ok(SupervisorReply::Done)
     }
 
-    /// The live processes that the spawner has led to, parents first.
-    fn processes(&self) -> Vec<Process> {
-        let mut processes = descendants();
-        processes.retain(|process| process.pid != self.spawner && !process.has_ended());
+    /// The sandbox's live processes other than the spawner, parents first.
+    fn live_processes(&self) -> Vec<ProcessSnapshot> {
+        let mut processes = own_descendants();
+        processes.retain(|process| process.pid() != self.spawner_pid && !process.has_ended());
         processes
     }
 
-    /// Returns the processes that it signalled.
-    fn signal_tree(&self, tag: u64, group: Option<u32>, signal: i32) -> io::Result<Vec<u32>> {
+    /// Returns the ids of the processes that it signalled.
+    fn signal_tree(&self, spawn_id: u64, group: Option<u32>, signal: i32) -> io::Result<Vec<u32>> {
         let mut members = BTreeSet::new();
-        for process in self.processes() {
-            if members.contains(&process.parent)
-                || Some(process.group) == group
-                || tag::of(process.pid) == Some(tag)
+        for process in self.live_processes() {
+            if members.contains(&process.parent())
+                || Some(process.group()) == group
+                || spawn_id::read(process.pid()) == Some(spawn_id)
             {
-                members.insert(process.pid);
+                members.insert(process.pid());
                 process.signal(signal)?;
             }
         }
         Ok(members.into_iter().collect())
     }
 
-    /// Leaves out the commands and services that were started beside the agent.
-    fn activity(&self, agent: u32) -> SupervisorReply {
-        let (mut processes, own) = (self.processes(), tag::of(agent));
-        processes.retain(|process| tag::of(process.pid).is_none_or(|tag| Some(tag) == own));
-        let foreground_child =
-            processes.iter().any(|process| process.parent == agent && process.group == agent);
-        SupervisorReply::Activity {
-            cpu: processes.iter().map(Process::cpu).sum(),
-            foreground_child,
+    /// Leaves out the commands and services that the daemon started next to the agent. Those have
+    /// spawn ids of their own.
+    fn measure_activity(&self, agent_pid: u32) -> SupervisorReply {
+        let mut processes = self.live_processes();
+        let agent_spawn_id = spawn_id::read(agent_pid);
+        processes.retain(|process| {
+            let spawn_id = spawn_id::read(process.pid());
+            spawn_id.is_none() || spawn_id == agent_spawn_id
+        });
+        let foreground_child = processes
+            .iter()
+            .any(|process| process.parent() == agent_pid && process.group() == agent_pid);
+        let cpu = processes.iter().map(ProcessSnapshot::cpu_time).sum();
+        SupervisorReply::Activity { cpu, foreground_child }
+    }
+
+    fn send_deferred_signals(&mut self) {
+        for (group, signal) in std::mem::take(&mut self.deferred_signals) {
+            // This fails only for a process that has ended.
+            let _ = signal_group(group, signal);
         }
     }
 
-    /// Sends what a freeze held back, and continues a spawner that something else stopped, since a
-    /// stopped spawner reports no exits. Either fails only for a process that has ended.
-    fn resume(&mut self) {
-        for (group, signal) in std::mem::take(&mut self.deferred) {
-            let _ = signal_group(group, signal);
-        }
-        if let Some(spawner) = Process::read(self.spawner).filter(Process::is_stopped) {
+    /// A process in the sandbox can stop the spawner, which would then report no exits.
+    fn continue_spawner(&self) {
+        if let Some(spawner) = ProcessSnapshot::read(self.spawner_pid)
+            && spawner.is_stopped()
+        {
+            // This fails only if the spawner has ended.
             let _ = spawner.signal(libc::SIGCONT);
         }
     }
 }
 
-/// The group's id comes from the spawner, so only descendants are considered.
+/// The group's id came from the spawner and cannot be trusted, so only descendants are signalled.
 fn signal_group(group: u32, signal: i32) -> io::Result<()> {
-    let mut members = descendants();
-    members.retain(|process| process.group == group);
-    let leader = members.iter().find(|process| process.pid == group);
+    let mut members = own_descendants();
+    members.retain(|process| process.group() == group);
+    let leader = members.iter().find(|process| process.pid() == group);
     if leader.is_some_and(|leader| leader.signal_own_group(signal).is_ok()) {
         return Ok(());
     }
+    // Every member is signalled even if one fails, and the first error is returned.
     members.iter().map(|member| member.signal(signal)).fold(Ok(()), Result::and)
 }

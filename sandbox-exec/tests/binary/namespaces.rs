@@ -1,4 +1,4 @@
-//! What the namespace tier adds, and the way back to the base tier. The controls run in that tier.
+//! What the namespace tier adds, and the fallback to the base tier. The controls run in the base tier.
 //! These tests need a host that allows user namespaces.
 
 use std::fs;
@@ -11,7 +11,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::site::{BINARY, Site, status, succeeds};
+use crate::fixture::{BINARY, Fixture, guarantee_status, run_ok};
 
 const ON: &[&str] = &["--namespaces", "on"];
 const OFF: &[&str] = &["--namespaces", "off"];
@@ -20,16 +20,17 @@ const NOBODY: u32 = 65534;
 
 /// Checks that `script` fails with namespaces, and that it works without.
 #[track_caller]
-fn only_namespaces_deny(site: &Site, flags: &[&str], script: &str) {
+fn assert_only_namespaces_deny(fixture: &Fixture, flags: &[&str], script: &str) {
     let attempt = format!("({script}) > /dev/null && echo allowed || echo denied");
-    for (tier, verdict) in [(ON, "denied\n"), (OFF, "allowed\n")] {
-        let output = succeeds(&mut site.shell(&[tier, flags].concat(), &attempt));
-        assert_eq!(output, verdict, "{script}");
+    for (tier, expected) in [(ON, "denied\n"), (OFF, "allowed\n")] {
+        let output = run_ok(&mut fixture.shell(&[tier, flags].concat(), &attempt));
+        assert_eq!(output, expected, "{script}");
     }
 }
 
+/// Asserts that the command exits with 1 and prints nothing to stdout. Returns its stderr.
 #[track_caller]
-fn refusal(command: &mut Command) -> String {
+fn run_refused(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert_eq!((output.status.code(), output.stdout.len()), (Some(1), 0), "{output:?}");
     String::from_utf8(output.stderr).unwrap()
@@ -39,33 +40,33 @@ fn is_root() -> bool {
     nix::unistd::geteuid().is_root()
 }
 
-/// `sandbox-exec`, started by a user other than root who owns the site.
-fn unprivileged(site: &Site) -> Command {
+/// `sandbox-exec`, run by a user who is not root and who owns the fixture.
+fn unprivileged(fixture: &Fixture) -> Command {
     if !is_root() {
-        return site.command(BINARY);
+        return fixture.command(BINARY);
     }
-    let copy = site.path("outside/sandbox-exec");
-    succeeds(Command::new("install").arg(BINARY).arg(&copy));
-    succeeds(Command::new("chown").args(["-R", &format!("{NOBODY}:{NOBODY}")]).arg(site.path("")));
-    let mut command = site.command(copy.to_str().unwrap());
+    let copy = fixture.path("outside/sandbox-exec");
+    run_ok(Command::new("install").arg(BINARY).arg(&copy));
+    run_ok(Command::new("chown").args(["-R", &format!("{NOBODY}:{NOBODY}")]).arg(fixture.path("")));
+    let mut command = fixture.command(copy.to_str().unwrap());
     command.uid(NOBODY).gid(NOBODY);
     command
 }
 
-fn repository(site: &Site) {
+fn create_repository(fixture: &Fixture) {
     let script = "git init -q; mkdir -p .git/hooks; git config user.name A
         git config user.email a@example.com; git commit -qm First --allow-empty";
-    succeeds(site.command("sh").args(["-ec", script]));
+    run_ok(fixture.command("sh").args(["-ec", script]));
 }
 
 #[test]
 fn a_failure_at_any_step_falls_back_or_is_refused() {
-    let site = Site::new();
-    site.write("outside/canary", "");
-    assert_eq!(site.report("", &[])["tier"], "namespace");
+    let fixture = Fixture::new();
+    fixture.write("outside/canary", "");
+    assert_eq!(fixture.report("", &[])["tier"], "namespace");
     for step in STEPS {
         let failing = |flags: &[&str]| {
-            let mut command = site.shell(flags, "! cat ../outside/canary 2>&- && echo once");
+            let mut command = fixture.shell(flags, "! cat ../outside/canary 2>&- && echo once");
             command.env("AGENTD_NAMESPACES", format!("fail:{step}"));
             command
         };
@@ -73,23 +74,31 @@ fn a_failure_at_any_step_falls_back_or_is_refused() {
         assert_eq!(output.stdout, b"once\n", "{output:?}");
         let report: Value = serde_json::from_slice(&output.stderr).unwrap();
         assert_eq!(report["tier"], "base");
-        assert_eq!(status(&report, "namespaces"), "unavailable");
-        assert_eq!(status(&report, "network"), "enforced");
+        assert_eq!(guarantee_status(&report, "namespaces"), "unavailable");
+        assert_eq!(guarantee_status(&report, "network"), "enforced");
         assert!(report.to_string().contains(&format!("AGENTD_NAMESPACES=fail:{step}")));
         for flags in [ON, &["--allow-host", "localhost"]] {
-            assert!(refusal(&mut failing(flags)).contains(&format!("the step {step} failed")));
+            assert!(run_refused(&mut failing(flags)).contains(&format!("the step {step} failed")));
         }
     }
-    assert!(refusal(site.shell(&[], "true").env("AGENTD_NAMESPACES", "no")).contains("fail:STEP"));
-    assert_eq!(site.path("tmp").read_dir().unwrap().count(), 0);
+    assert!(
+        run_refused(fixture.shell(&[], "true").env("AGENTD_NAMESPACES", "no"))
+            .contains("fail:STEP")
+    );
+    assert_eq!(fixture.path("tmp").read_dir().unwrap().count(), 0);
 }
 
 #[test]
 fn every_tier_lists_the_same_guarantees() {
-    let site = Site::new();
+    let fixture = Fixture::new();
     let names = |flags: &[&str]| -> Vec<Value> {
-        let report = site.report("", &[flags, &["--network", "off"]].concat());
-        report["guarantees"].as_array().unwrap().iter().map(|each| each["name"].clone()).collect()
+        let report = fixture.report("", &[flags, &["--network", "off"]].concat());
+        report["guarantees"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|guarantee| guarantee["name"].clone())
+            .collect()
     };
     assert_eq!(names(ON), names(OFF));
     assert_eq!(names(ON), names(&["--no-sandbox"]));
@@ -97,62 +106,74 @@ fn every_tier_lists_the_same_guarantees() {
 
 #[test]
 fn the_command_is_not_the_first_process_and_its_orphans_are_reaped() {
-    let site = Site::new();
+    let fixture = Fixture::new();
     let script = "orphan=$(sh -c 'true & echo $!')
         while [ -e /proc/$orphan ]; do :; done; echo $$ /proc/[0-9]*";
-    assert_eq!(succeeds(&mut site.shell(ON, script)), "2 /proc/1 /proc/2\n");
+    assert_eq!(run_ok(&mut fixture.shell(ON, script)), "2 /proc/1 /proc/2\n");
     let script = "! grep -q variable /proc/1/environ";
-    succeeds(site.shell(ON, script).env("SECRET", "variable"));
-    only_namespaces_deny(&site, &[], &format!("cat /proc/{}/cmdline", std::process::id()));
+    run_ok(fixture.shell(ON, script).env("SECRET", "variable"));
+    assert_only_namespaces_deny(
+        &fixture,
+        &[],
+        &format!("cat /proc/{}/cmdline", std::process::id()),
+    );
+}
+
+/// A new user namespace starts with every capability that the kernel has, so this fails if the kernel
+/// has one that the `caps` crate does not know.
+#[test]
+fn the_capability_bounding_set_is_empty() {
+    let output = run_ok(&mut Fixture::new().shell(ON, "grep CapBnd /proc/self/status"));
+    assert_eq!(output, "CapBnd:\t0000000000000000\n");
 }
 
 #[test]
 fn tmp_and_shared_memory_are_private() {
-    let site = Site::new();
+    let fixture = Fixture::new();
     for directory in ["/tmp", "/dev/shm"] {
         let canary = tempfile::NamedTempFile::new_in(directory).unwrap();
         let path = canary.path().display();
-        only_namespaces_deny(&site, &[], &format!("test -e {path}"));
-        assert_eq!(succeeds(&mut site.shell(ON, &format!("echo x > {path}; cat {path}"))), "x\n");
+        assert_only_namespaces_deny(&fixture, &[], &format!("test -e {path}"));
+        assert_eq!(run_ok(&mut fixture.shell(ON, &format!("echo x > {path}; cat {path}"))), "x\n");
         assert_eq!(fs::read(canary.path()).unwrap(), b"");
     }
     let script = "echo $TMPDIR; exec 3<> /dev/ptmx; echo /dev/pts/*";
-    assert_eq!(succeeds(&mut site.shell(ON, script)), "/tmp\n/dev/pts/0 /dev/pts/ptmx\n");
+    assert_eq!(run_ok(&mut fixture.shell(ON, script)), "/tmp\n/dev/pts/0 /dev/pts/ptmx\n");
 }
 
 #[test]
 fn allowed_paths_and_the_links_to_them_stay_where_they_are() {
-    let site = Site::new();
-    site.write("outside/docs/page", "page\n");
-    symlink("docs", site.path("outside/latest")).unwrap();
-    fs::create_dir(site.path("commands")).unwrap();
-    symlink("/bin/cat", site.path("commands/show")).unwrap();
-    let latest = site.path("outside/latest").display().to_string();
+    let fixture = Fixture::new();
+    fixture.write("outside/docs/page", "page\n");
+    symlink("docs", fixture.path("outside/latest")).unwrap();
+    fs::create_dir(fixture.path("commands")).unwrap();
+    symlink("/bin/cat", fixture.path("commands/show")).unwrap();
+    let latest = fixture.path("outside/latest").display().to_string();
     let script = format!("show {latest}/page; ! touch ../beside && ! touch {latest}/new");
-    let mut command = site.shell(&[ON, &["--read", &latest]].concat(), &script);
-    command.env("PATH", format!("{}:/usr/bin:/bin", site.path("commands").display()));
-    assert_eq!(succeeds(&mut command), "page\n");
+    let mut command = fixture.shell(&[ON, &["--read", &latest]].concat(), &script);
+    command.env("PATH", format!("{}:/usr/bin:/bin", fixture.path("commands").display()));
+    assert_eq!(run_ok(&mut command), "page\n");
 }
 
 #[test]
 fn modes_and_times_outside_the_writable_paths_cannot_be_changed() {
-    let site = Site::new();
-    site.write("outside/canary", "");
+    let fixture = Fixture::new();
+    fixture.write("outside/canary", "");
     for script in ["chmod 600 ../outside/canary", "touch -c -d 2001-01-01 ../outside/canary"] {
-        only_namespaces_deny(&site, &["--read", "../outside"], script);
+        assert_only_namespaces_deny(&fixture, &["--read", "../outside"], script);
     }
 }
 
 #[test]
 fn a_socket_in_a_hidden_directory_is_unreachable_on_an_old_kernel() {
-    let site = Site::new();
-    // Not below /tmp, which would hide it anyway.
+    let fixture = Fixture::new();
+    // The directory is not in /tmp, because the private /tmp would hide it anyway.
     let state = tempfile::tempdir_in("/var/tmp").unwrap();
     let socket = state.path().join("socket");
     let _listener = UnixListener::bind(&socket).unwrap();
     let script = format!("perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new({socket:?}) or die'");
     for (tier, connects) in [(ON, false), (OFF, true)] {
-        let mut command = site.shell(tier, &script);
+        let mut command = fixture.shell(tier, &script);
         command.env("AGENTD_STATE_DIR", state.path()).env("AGENTD_LANDLOCK_ABI", "3");
         assert_eq!(command.output().unwrap().status.success(), connects);
     }
@@ -168,47 +189,47 @@ fn git_works_but_its_hooks_and_config_are_read_only() {
         "rm .git/config",
         "mv .git moved",
     ] {
-        let site = Site::new();
-        repository(&site);
-        only_namespaces_deny(&site, &[], script);
+        let fixture = Fixture::new();
+        create_repository(&fixture);
+        assert_only_namespaces_deny(&fixture, &[], script);
     }
-    let site = Site::new();
-    repository(&site);
+    let fixture = Fixture::new();
+    create_repository(&fixture);
     let script = "set -e; echo x > file; git add file; git commit -qm Second
         ln file .git/linked; rm .git/linked; git status --porcelain --ignored";
-    assert_eq!(succeeds(&mut site.shell(ON, script)), "");
-    succeeds(&mut site.shell(&[ON, &["--write", ".git/config"]].concat(), "git config a.b c"));
+    assert_eq!(run_ok(&mut fixture.shell(ON, script)), "");
+    run_ok(&mut fixture.shell(&[ON, &["--write", ".git/config"]].concat(), "git config a.b c"));
 }
 
 #[test]
 fn a_linked_worktree_has_its_common_directory_protected() {
-    let site = Site::new();
-    repository(&site);
-    succeeds(site.command("git").args(["worktree", "add", "-q", "../linked"]));
+    let fixture = Fixture::new();
+    create_repository(&fixture);
+    run_ok(fixture.command("git").args(["worktree", "add", "-q", "../linked"]));
     let flags = ["-C", "../linked", "--write", "../workspace/.git"];
-    succeeds(&mut site.shell(&[ON, &flags].concat(), "git commit -qm Second --allow-empty"));
-    let common = site.path("workspace/.git");
+    run_ok(&mut fixture.shell(&[ON, &flags].concat(), "git commit -qm Second --allow-empty"));
+    let common = fixture.path("workspace/.git");
     for file in [common.join("config"), common.join("hooks/new"), ".git".into()] {
-        only_namespaces_deny(&site, &flags, &format!("echo >> {file:?}"));
+        assert_only_namespaces_deny(&fixture, &flags, &format!("echo >> {file:?}"));
     }
 }
 
 #[test]
 fn with_the_network_off_the_sandbox_has_a_loopback_of_its_own() {
-    let site = Site::new();
+    let fixture = Fixture::new();
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let outer = format!("echo > /dev/tcp/127.0.0.1/{}", server.local_addr().unwrap().port());
     let own = r#"perl -MIO::Socket::INET -e '
         $server = IO::Socket::INET->new(Listen => 1, LocalAddr => "127.0.0.1") or die;
         IO::Socket::INET->new("127.0.0.1:" . $server->sockport) or die'"#;
     let flags = [ON, &["--network", "off"]].concat();
-    site.denies(&flags, &outer);
-    succeeds(&mut site.shell(&flags, own));
+    fixture.assert_denied(&flags, &outer);
+    run_ok(&mut fixture.shell(&flags, own));
 }
 
 #[test]
 fn the_proxy_is_the_only_way_out() {
-    let site = Site::new();
+    let fixture = Fixture::new();
     let [allowed, other] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     let [port, other_port] = [&allowed, &other].map(|server| server.local_addr().unwrap().port());
     std::thread::spawn(move || {
@@ -224,13 +245,13 @@ fn the_proxy_is_the_only_way_out() {
         )
     };
     let host = format!("127.0.0.1:{port}");
-    for (tier, held) in [(ON, "enforced"), (&[OFF, &["--best-effort"]].concat(), "partial")] {
+    for (tier, expected) in [(ON, "enforced"), (&[OFF, &["--best-effort"]].concat(), "partial")] {
         let flags = [tier, &["--allow-host", &host]].concat();
-        assert_eq!(status(&site.report("", &flags), "network"), held);
-        assert_eq!(succeeds(&mut site.shell(&flags, &tunnel(port))), "served\n");
-        let said = refusal(&mut site.shell(&flags, &tunnel(other_port)));
-        assert!(said.contains(&format!("127.0.0.1 port {other_port}")), "{said}");
-        site.denies(&flags, &format!("echo > /dev/tcp/127.0.0.1/{other_port}"));
+        assert_eq!(guarantee_status(&fixture.report("", &flags), "network"), expected);
+        assert_eq!(run_ok(&mut fixture.shell(&flags, &tunnel(port))), "served\n");
+        let stderr = run_refused(&mut fixture.shell(&flags, &tunnel(other_port)));
+        assert!(stderr.contains(&format!("127.0.0.1 port {other_port}")), "{stderr}");
+        fixture.assert_denied(&flags, &format!("echo > /dev/tcp/127.0.0.1/{other_port}"));
     }
 
     let flags = [OFF, &["--best-effort", "--allow-host", &host]].concat();
@@ -238,40 +259,40 @@ fn the_proxy_is_the_only_way_out() {
         format!("send(S, 1, {}, sockaddr_in({other_port}, INADDR_LOOPBACK))", libc::MSG_FASTOPEN);
     for (kind, then) in [("DGRAM", "1"), ("STREAM", "listen(S, 1)"), ("STREAM", &fast_open)] {
         let perl = format!("socket(S, AF_INET, SOCK_{kind}, 0) and {then} or die");
-        site.denies(&flags, &format!("perl -MSocket -e '{perl}'"));
+        fixture.assert_denied(&flags, &format!("perl -MSocket -e '{perl}'"));
     }
-    assert_eq!(status(&site.report("3", &flags), "network"), "unavailable");
+    assert_eq!(guarantee_status(&fixture.report("3", &flags), "network"), "unavailable");
     let contradiction = ["--network", "on", "--allow-host", &host];
-    assert!(refusal(&mut site.shell(&contradiction, "true")).contains("contradicts"));
+    assert!(run_refused(&mut fixture.shell(&contradiction, "true")).contains("contradicts"));
 }
 
 #[test]
 fn an_unprivileged_user_gets_the_tier_and_an_exact_process_limit() {
-    let site = Site::new();
+    let fixture = Fixture::new();
     let burst = "for (1..20) { $pid = fork // last; $pid or sleep, exit; $count++ } print $count";
     for (limit, forks) in [("8", "6"), ("100", "20")] {
-        let mut command = unprivileged(&site);
+        let mut command = unprivileged(&fixture);
         command.args(ON).args(["--network", "off", "--max-processes", limit]);
-        assert_eq!(succeeds(command.args(["--", "perl", "-e", burst])), forks);
+        assert_eq!(run_ok(command.args(["--", "perl", "-e", burst])), forks);
     }
-    let said = refusal(unprivileged(&site).args(["--run-as", "0", "--", "true"]));
-    assert!(said.contains("needs root"), "{said}");
+    let stderr = run_refused(unprivileged(&fixture).args(["--run-as", "0", "--", "true"]));
+    assert!(stderr.contains("needs root"), "{stderr}");
 }
 
 #[test]
-fn the_tier_is_had_however_the_hosts_proc_keeps_access_times() {
-    let site = Site::new();
+fn the_tier_works_with_any_access_time_option_on_the_hosts_proc() {
+    let fixture = Fixture::new();
     for flag in ["noatime", "strictatime", "nodiratime"] {
         let script = format!(r#"mount -o remount,bind,{flag} /proc && exec "$@""#);
-        let mut command = site.command("unshare");
+        let mut command = fixture.command("unshare");
         command
             .arg(if is_root() { "-m" } else { "-Urm" })
             .args(["sh", "-c", &script, "sh", BINARY]);
         command.args(ON).args(["--", "echo", "confined"]);
         if is_root() {
-            assert_eq!(succeeds(&mut command), "confined\n");
+            assert_eq!(run_ok(&mut command), "confined\n");
         } else {
-            // Only root can play such a host, for the very reason that the flags are locked.
+            // Only root can imitate such a host, because a user namespace locks these flags.
             assert!(!command.output().unwrap().status.success());
         }
     }
@@ -279,27 +300,29 @@ fn the_tier_is_had_however_the_hosts_proc_keeps_access_times() {
 
 #[test]
 fn run_as_drops_root_in_every_tier() {
-    let site = Site::new();
-    assert!(refusal(&mut site.shell(&["--run-as", "no-such-user"], "true")).contains("unknown"));
+    let fixture = Fixture::new();
+    assert!(
+        run_refused(&mut fixture.shell(&["--run-as", "no-such-user"], "true")).contains("unknown")
+    );
     let run =
-        |tier: &[&str], script| site.shell(&[tier, &["--run-as", "4321:8765"]].concat(), script);
+        |tier: &[&str], script| fixture.shell(&[tier, &["--run-as", "4321:8765"]].concat(), script);
     if !is_root() {
-        return assert!(refusal(&mut run(ON, "true")).contains("needs root"));
+        return assert!(run_refused(&mut run(ON, "true")).contains("needs root"));
     }
-    let set_mode = |mode| fs::set_permissions(site.path(""), PermissionsExt::from_mode(mode));
+    let set_mode = |mode| fs::set_permissions(fixture.path(""), PermissionsExt::from_mode(mode));
     set_mode(0o700).unwrap();
-    assert!(refusal(&mut run(OFF, "true")).contains("chmod o+x"));
-    assert!(refusal(&mut run(ON, "true")).contains("chown -R 4321"));
-    chown(site.path("workspace"), Some(4321), None).unwrap();
-    succeeds(&mut run(ON, "true"));
+    assert!(run_refused(&mut run(OFF, "true")).contains("chmod o+x"));
+    assert!(run_refused(&mut run(ON, "true")).contains("chown -R 4321"));
+    chown(fixture.path("workspace"), Some(4321), None).unwrap();
+    run_ok(&mut run(ON, "true"));
     set_mode(0o711).unwrap();
 
     let script =
         "set -e; touch file ~/file $TMPDIR/file; echo $USER $(id -u) $(id -G) > /dev/stdout";
     for tier in [ON, OFF, &["--no-sandbox"]] {
-        assert_eq!(succeeds(&mut run(tier, script)), "4321 4321 8765\n");
-        assert_eq!(site.path("workspace/file").metadata().unwrap().uid(), 4321);
+        assert_eq!(run_ok(&mut run(tier, script)), "4321 4321 8765\n");
+        assert_eq!(fixture.path("workspace/file").metadata().unwrap().uid(), 4321);
     }
-    let said = refusal(&mut site.shell(&["--max-processes", "100"], "true"));
-    assert!(said.contains("--run-as"), "{said}");
+    let stderr = run_refused(&mut fixture.shell(&["--max-processes", "100"], "true"));
+    assert!(stderr.contains("--run-as"), "{stderr}");
 }

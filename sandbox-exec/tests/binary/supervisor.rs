@@ -1,6 +1,5 @@
-//! A supervisor and its spawner, driven over their sockets as the daemon drives them.
+//! Drives a supervisor and its spawner over their sockets, as the daemon does.
 
-use std::fs;
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -13,18 +12,20 @@ use agentd_sandbox::protocol::{
 use agentd_sandbox::{Namespaces, Policy, SandboxPlan};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use procfs::process::Process;
 
-use crate::site::{BINARY, Site, eventually, exists, host_pid};
+use crate::fixture::{BINARY, Fixture, host_pid, process_exists, wait_until};
 
 struct Sandbox {
-    site: Site,
+    fixture: Fixture,
     process: Child,
     supervisor: UnixStream,
     spawner: UnixStream,
 }
 
+/// A script that runs in the sandbox.
 struct Shell {
-    supervisor: u32,
+    supervisor_pid: u32,
     pid: u32,
     input: PipeWriter,
     output: BufReader<PipeReader>,
@@ -36,17 +37,17 @@ fn receive<T: serde::de::DeserializeOwned>(socket: &UnixStream) -> T {
 }
 
 fn state(pid: u32) -> char {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    stat.rsplit(") ").next().unwrap().chars().next().unwrap()
+    Process::new(pid.cast_signed()).unwrap().stat().unwrap().state
 }
 
 impl Sandbox {
     fn start(namespaces: Namespaces) -> Self {
-        let site = Site::new();
+        let fixture = Fixture::new();
         let (supervisor, supervisor_end) = UnixStream::pair().unwrap();
         let (spawner, spawner_end) = UnixStream::pair().unwrap();
         // The shell leaves the supervisor some ignored signals, as `nohup` or a service manager would.
-        let process = (site.command("bash"))
+        let process = fixture
+            .command("bash")
             .args(["-c", "trap '' INT HUP CHLD; exec \"$@\"", "-", BINARY])
             .args(protocol::SUPERVISOR_ARGUMENTS)
             .stdin(OwnedFd::from(supervisor_end))
@@ -55,27 +56,28 @@ impl Sandbox {
             .unwrap();
         let mut policy = Policy::default();
         policy.namespaces = Some(namespaces);
-        let confinement = SandboxPlan::new(policy, site.path("workspace")).prepare().unwrap();
-        protocol::send(&supervisor, &protocol::Setup { confinement }, &[]).unwrap();
+        let confinement = SandboxPlan::new(policy, fixture.path("workspace")).prepare().unwrap();
+        protocol::send(&supervisor, &protocol::SetupRequest { confinement }, &[]).unwrap();
         receive::<SetupReply>(&supervisor).unwrap();
-        Self { site, process, supervisor, spawner }
+        Self { fixture, process, supervisor, spawner }
     }
 
     fn shell(&self, script: &str) -> Shell {
-        let ((stdin, input), (output, stdout)) = (io::pipe().unwrap(), io::pipe().unwrap());
-        let spawn = protocol::SpawnerRequest::Spawn(protocol::Spawn {
+        let (stdin, input) = io::pipe().unwrap();
+        let (output, stdout) = io::pipe().unwrap();
+        let spawn = protocol::SpawnerRequest::Spawn(protocol::SpawnRequest {
             program: "bash".into(),
             args: vec!["-c".into(), script.into()],
             env: Vec::new(),
-            cwd: self.site.path("workspace").into(),
-            tag: 0,
+            cwd: self.fixture.path("workspace").into(),
+            spawn_id: 0,
             terminal: None,
         });
         protocol::send(&self.spawner, &spawn, &[stdin.as_fd(), stdout.as_fd(), stdout.as_fd()])
             .unwrap();
-        match self.event() {
+        match self.next_event() {
             SpawnerEvent::Spawned(pid) => Shell {
-                supervisor: self.process.id(),
+                supervisor_pid: self.process.id(),
                 pid: pid.unwrap(),
                 input,
                 output: BufReader::new(output),
@@ -84,11 +86,11 @@ impl Sandbox {
         }
     }
 
-    fn event(&self) -> SpawnerEvent {
+    fn next_event(&self) -> SpawnerEvent {
         receive(&self.spawner)
     }
 
-    fn ask(&self, request: SupervisorRequest) -> SupervisorReply {
+    fn request(&self, request: SupervisorRequest) -> SupervisorReply {
         protocol::send(&self.supervisor, &request, &[]).unwrap();
         let reply = receive(&self.supervisor);
         assert!(!matches!(reply, SupervisorReply::Failed(_)), "{reply:?}");
@@ -104,46 +106,49 @@ impl Drop for Sandbox {
 }
 
 impl Shell {
-    fn line(&mut self) -> String {
+    fn read_line(&mut self) -> String {
         let mut line = String::new();
         self.output.read_line(&mut line).unwrap();
         line.trim().into()
     }
 
+    /// Reads a process id that the script printed, and returns that process's id on the host.
     fn printed_pid(&mut self) -> u32 {
-        let printed = self.line();
-        host_pid(self.supervisor, &printed)
+        let printed = self.read_line();
+        host_pid(self.supervisor_pid, &printed)
     }
 }
 
 /// The base tier, and the strongest that this machine offers.
 const TIERS: [Namespaces; 2] = [Namespaces::Off, Namespaces::Auto];
 
+/// Starts an orphan in a session of its own, which prints its id.
 const DETACH: &str = "(setsid sh -c 'echo $$; exec sleep 999' &)";
 
 #[test]
-fn closing_the_socket_sweeps_detached_processes_frozen_or_not() {
+fn closing_the_socket_kills_detached_processes_frozen_or_not() {
     for (tier, freeze) in TIERS.into_iter().flat_map(|tier| [(tier, false), (tier, true)]) {
         let sandbox = Sandbox::start(tier);
         let mut shell = sandbox.shell(&format!("echo $PPID; {DETACH}; read"));
         let pids = [shell.pid, shell.printed_pid(), shell.printed_pid()];
         if freeze {
-            sandbox.ask(SupervisorRequest::Freeze);
+            sandbox.request(SupervisorRequest::Freeze);
         }
-        assert!(pids.into_iter().all(exists));
+        assert!(pids.into_iter().all(process_exists));
         drop(sandbox);
-        assert!(!pids.into_iter().any(exists));
+        assert!(!pids.into_iter().any(process_exists));
     }
 }
 
 #[test]
-fn the_death_of_the_spawner_sweeps_the_sandbox() {
+fn the_death_of_the_spawner_kills_every_process() {
     for mut sandbox in TIERS.map(Sandbox::start) {
         let mut shell = sandbox.shell(&format!("echo $PPID; {DETACH}; read"));
-        let (spawner, detached) = (shell.printed_pid(), shell.printed_pid());
+        let spawner = shell.printed_pid();
+        let detached = shell.printed_pid();
         kill(Pid::from_raw(spawner.cast_signed()), Signal::SIGKILL).unwrap();
         assert!(sandbox.process.wait().unwrap().success());
-        assert!(!exists(detached) && !exists(shell.pid));
+        assert!(!process_exists(detached) && !process_exists(shell.pid));
     }
 }
 
@@ -152,22 +157,23 @@ fn a_freeze_stops_everything_and_the_last_thaw_continues_only_what_ran() {
     for sandbox in TIERS.map(Sandbox::start) {
         let script = format!("sleep 999 & kill -STOP $!; echo $!; {DETACH}; read; echo awake");
         let mut shell = sandbox.shell(&script);
-        let (stopped, detached) = (shell.printed_pid(), shell.printed_pid());
-        eventually(|| state(stopped) == 'T');
+        let stopped = shell.printed_pid();
+        let detached = shell.printed_pid();
+        wait_until(|| state(stopped) == 'T');
 
-        sandbox.ask(SupervisorRequest::Freeze);
-        sandbox.ask(SupervisorRequest::Freeze);
-        sandbox.ask(SupervisorRequest::Thaw);
-        sandbox.ask(SupervisorRequest::Signal { group: detached, signal: libc::SIGCONT });
+        sandbox.request(SupervisorRequest::Freeze);
+        sandbox.request(SupervisorRequest::Freeze);
+        sandbox.request(SupervisorRequest::Thaw);
+        sandbox.request(SupervisorRequest::SignalGroup { group: detached, signal: libc::SIGCONT });
         assert_eq!([shell.pid, stopped, detached].map(state), ['T'; 3]);
 
-        sandbox.ask(SupervisorRequest::Thaw);
+        sandbox.request(SupervisorRequest::Thaw);
         assert_eq!(
             [shell.pid, stopped, detached].map(|pid| state(pid) == 'T'),
             [false, true, false]
         );
         writeln!(shell.input).unwrap();
-        assert_eq!(shell.line(), "awake");
+        assert_eq!(shell.read_line(), "awake");
     }
 }
 
@@ -175,50 +181,53 @@ fn a_freeze_stops_everything_and_the_last_thaw_continues_only_what_ran() {
 fn a_shell_with_job_control_does_not_notice_a_freeze() {
     for sandbox in TIERS.map(Sandbox::start) {
         let mut shell = sandbox.shell("set -m; sh -c 'echo ready; read line'; echo status $?");
-        assert_eq!(shell.line(), "ready");
+        assert_eq!(shell.read_line(), "ready");
         for _ in 0..50 {
-            sandbox.ask(SupervisorRequest::Freeze);
-            sandbox.ask(SupervisorRequest::Thaw);
+            sandbox.request(SupervisorRequest::Freeze);
+            sandbox.request(SupervisorRequest::Thaw);
         }
         writeln!(shell.input).unwrap();
-        assert_eq!(shell.line(), "status 0");
+        assert_eq!(shell.read_line(), "status 0");
     }
 }
 
 #[test]
 fn files_that_are_mapped_writable_are_listed_with_and_without_a_freeze() {
     for sandbox in TIERS.map(Sandbox::start) {
-        sandbox.site.write("workspace/a b\nc", "mapped");
-        let (protection, shared) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED);
+        sandbox.fixture.write("workspace/a b\nc", "mapped");
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        let shared = libc::MAP_SHARED;
         let map = format!("syscall({}, 0, 6, {protection}, {shared}, 3, 0)", libc::SYS_mmap);
         let mut shell =
             sandbox.shell(&format!(r#"perl -e '{map}; warn "ready\n"; <STDIN>' 3<> a*"#));
-        assert_eq!(shell.line(), "ready");
-        let SupervisorReply::Mapped(running) = sandbox.ask(SupervisorRequest::ListMapped) else {
-            panic!()
-        };
-        assert_eq!(running, [sandbox.site.path("workspace/a b\nc")]);
-        let SupervisorReply::Frozen { mapped_writable } = sandbox.ask(SupervisorRequest::Freeze)
+        assert_eq!(shell.read_line(), "ready");
+        let SupervisorReply::MappedFiles(running) =
+            sandbox.request(SupervisorRequest::ListMappedFiles)
         else {
             panic!()
         };
-        assert_eq!(mapped_writable, running);
+        assert_eq!(running, [sandbox.fixture.path("workspace/a b\nc")]);
+        let SupervisorReply::MappedFiles(frozen) = sandbox.request(SupervisorRequest::Freeze)
+        else {
+            panic!()
+        };
+        assert_eq!(frozen, running);
     }
 }
 
 #[test]
-fn an_aio_context_is_listed_among_the_maps_of_its_own_sandbox_alone() {
+fn an_aio_context_is_listed_only_for_its_own_sandbox() {
     let sandboxes = TIERS.map(Sandbox::start);
     let setup = format!("$c = pack(Q); syscall({}, 1, $c) and die $!", libc::SYS_io_setup);
     let mut shells = Vec::new();
     for sandbox in &sandboxes {
-        let listed = || match sandbox.ask(SupervisorRequest::ListMapped) {
-            SupervisorReply::Mapped(files) => files,
+        let listed = || match sandbox.request(SupervisorRequest::ListMappedFiles) {
+            SupervisorReply::MappedFiles(files) => files,
             other => panic!("{other:?}"),
         };
         assert!(listed().is_empty());
         let mut shell = sandbox.shell(&format!(r#"perl -e '{setup}; warn "ready\n"; <STDIN>'"#));
-        assert_eq!(shell.line(), "ready");
+        assert_eq!(shell.read_line(), "ready");
         assert_eq!(listed(), ["/[aio] (deleted)"]);
         shells.push(shell);
     }
@@ -228,21 +237,22 @@ fn an_aio_context_is_listed_among_the_maps_of_its_own_sandbox_alone() {
 fn a_signal_reaches_the_whole_group_and_nothing_else() {
     for sandbox in TIERS.map(Sandbox::start) {
         let mut shell = sandbox.shell(&format!("sleep 999 & echo $!; {DETACH}; read"));
-        let (member, detached) = (shell.printed_pid(), shell.printed_pid());
-        sandbox.ask(SupervisorRequest::Signal { group: shell.pid, signal: libc::SIGHUP });
-        assert!(matches!(sandbox.event(), SpawnerEvent::Killed { signal: libc::SIGHUP, .. }));
-        eventually(|| !exists(member));
-        assert!(exists(detached));
+        let member = shell.printed_pid();
+        let detached = shell.printed_pid();
+        sandbox.request(SupervisorRequest::SignalGroup { group: shell.pid, signal: libc::SIGHUP });
+        assert!(matches!(sandbox.next_event(), SpawnerEvent::Killed { signal: libc::SIGHUP, .. }));
+        wait_until(|| !process_exists(member));
+        assert!(process_exists(detached));
     }
 }
 
 #[test]
-fn the_spawner_outlives_signals_from_its_children() {
+fn the_spawner_survives_signals_from_its_children() {
     for sandbox in TIERS.map(Sandbox::start) {
         sandbox.shell("kill -TERM $PPID; kill -STOP $PPID; kill -KILL 0");
-        assert!(matches!(sandbox.event(), SpawnerEvent::Killed { signal: libc::SIGKILL, .. }));
+        assert!(matches!(sandbox.next_event(), SpawnerEvent::Killed { signal: libc::SIGKILL, .. }));
         sandbox.shell("exit 3");
-        assert!(matches!(sandbox.event(), SpawnerEvent::Exited { code: 3, .. }));
+        assert!(matches!(sandbox.next_event(), SpawnerEvent::Exited { code: 3, .. }));
     }
 }
 
@@ -250,9 +260,9 @@ fn the_spawner_outlives_signals_from_its_children() {
 fn a_process_starts_confined_with_no_signal_blocked_or_ignored() {
     for sandbox in TIERS.map(Sandbox::start) {
         let mut shell = sandbox.shell("exec grep -E '^(SigBlk|SigIgn|Seccomp):' /proc/self/status");
-        assert_eq!(shell.line(), "SigBlk:\t0000000000000000");
-        assert_eq!(shell.line(), "SigIgn:\t0000000000000000");
-        assert_eq!(shell.line(), "Seccomp:\t2");
+        assert_eq!(shell.read_line(), "SigBlk:\t0000000000000000");
+        assert_eq!(shell.read_line(), "SigIgn:\t0000000000000000");
+        assert_eq!(shell.read_line(), "Seccomp:\t2");
     }
 }
 
@@ -261,17 +271,17 @@ fn activity_shows_cpu_time_and_a_foreground_child() {
     for sandbox in TIERS.map(Sandbox::start) {
         let mut shell =
             sandbox.shell("echo idle; read; sh -c 'echo busy; while :; do :; done'; true");
-        let agent = shell.pid;
-        let activity = || match sandbox.ask(SupervisorRequest::Activity { agent }) {
+        let agent_pid = shell.pid;
+        let activity = || match sandbox.request(SupervisorRequest::MeasureActivity { agent_pid }) {
             SupervisorReply::Activity { cpu, foreground_child } => (cpu, foreground_child),
             other => panic!("{other:?}"),
         };
-        assert_eq!(shell.line(), "idle");
+        assert_eq!(shell.read_line(), "idle");
         let (before, has_child) = activity();
         assert!(!has_child);
         writeln!(shell.input).unwrap();
-        assert_eq!(shell.line(), "busy");
+        assert_eq!(shell.read_line(), "busy");
         assert!(activity().1);
-        eventually(|| activity().0 > before);
+        wait_until(|| activity().0 > before);
     }
 }

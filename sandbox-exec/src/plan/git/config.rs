@@ -1,36 +1,47 @@
-//! Reads and writes the syntax of git's settings.
+//! Parses git's configuration files, and quotes values for them.
 
 use std::iter::Peekable;
 use std::path::Path;
 use std::str::Chars;
 
-use crate::plan::lookup::head;
+use agentd_types::text::without_bom;
+
+use crate::plan::file_prefix::read_prefix;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// Each setting in order, named as `git config --list` would. A missing file has none.
-pub(super) fn read(file: &Path) -> Vec<(String, String)> {
-    parse(&String::from_utf8_lossy(&head(file, MAX_FILE_BYTES).unwrap_or_default()))
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Setting {
+    /// The key as `git config --list` prints it, such as `user.name`.
+    pub(super) key: String,
+    pub(super) value: String,
+}
+
+/// Returns the file's settings in order. A missing file has none.
+pub(super) fn read(file: &Path) -> Vec<Setting> {
+    let bytes = read_prefix(file, MAX_FILE_BYTES).unwrap_or_default();
+    parse(&String::from_utf8_lossy(&bytes))
 }
 
 pub(super) fn quote(value: &str) -> String {
     format!("\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
 }
 
-fn parse(text: &str) -> Vec<(String, String)> {
-    let text = text.replace("\r\n", "\n");
+fn parse(text: &str) -> Vec<Setting> {
+    let text = without_bom(text).replace("\r\n", "\n");
     let mut input = text.chars().peekable();
-    let (mut section, mut settings) = (String::new(), Vec::new());
+    let mut section = String::new();
+    let mut settings = Vec::new();
     while let Some(first) = input.next() {
         match first {
             '#' | ';' => skip_line(&mut input),
-            '[' => section = section_name(&mut input),
+            '[' => section = parse_section_name(&mut input),
             first if first.is_ascii_alphabetic() => {
                 let mut key = String::from(first);
                 key.extend(std::iter::from_fn(|| input.next_if(|next| !"=\n#;".contains(*next))));
                 if input.next_if_eq(&'=').is_some() {
                     let key = format!("{section}.{}", key.trim_end().to_lowercase());
-                    settings.push((key, value(&mut input)));
+                    settings.push(Setting { key, value: parse_value(&mut input) });
                 }
             }
             _ => {}
@@ -39,7 +50,7 @@ fn parse(text: &str) -> Vec<(String, String)> {
     settings
 }
 
-fn section_name(input: &mut Peekable<Chars>) -> String {
+fn parse_section_name(input: &mut Peekable<Chars>) -> String {
     let header: String = input.take_while(|next| !"]\n".contains(*next)).collect();
     match header.split_once('"') {
         Some((name, rest)) => {
@@ -49,9 +60,11 @@ fn section_name(input: &mut Peekable<Chars>) -> String {
     }
 }
 
-fn value(input: &mut Peekable<Chars>) -> String {
-    // `kept` leaves out the blanks at the end, unless they are quoted.
-    let (mut value, mut kept, mut is_quoted) = (String::new(), 0, false);
+fn parse_value(input: &mut Peekable<Chars>) -> String {
+    let mut value = String::new();
+    // The length of `value` without the unquoted blanks at its end.
+    let mut trimmed_length = 0;
+    let mut is_quoted = false;
     while let Some(next) = input.next().filter(|next| *next != '\n') {
         match next {
             '#' | ';' if !is_quoted => {
@@ -59,7 +72,9 @@ fn value(input: &mut Peekable<Chars>) -> String {
                 break;
             }
             ' ' | '\t' if !is_quoted => {
-                value.extend((!value.is_empty()).then_some(next));
+                if !value.is_empty() {
+                    value.push(next);
+                }
                 continue;
             }
             '"' => is_quoted = !is_quoted,
@@ -71,9 +86,9 @@ fn value(input: &mut Peekable<Chars>) -> String {
             },
             next => value.push(next),
         }
-        kept = value.len();
+        trimmed_length = value.len();
     }
-    value.truncate(kept);
+    value.truncate(trimmed_length);
     value
 }
 
@@ -85,18 +100,23 @@ fn skip_line(input: &mut Peekable<Chars>) {
 mod tests {
     use super::*;
 
+    fn setting(key: &str, value: &str) -> Setting {
+        Setting { key: key.into(), value: value.into() }
+    }
+
     #[test]
     fn comments_quotes_and_continued_lines_read_as_in_git() {
         let text = "\u{feff}[User] Name = A  \"B;\" \\\r\nC # note\r\n\n; x = y\nflag\n\
                     [includeIf \"gitdir:~/W/\"]\n\tpath=w";
-        let expected = [("user.name", "A  B; C"), ("includeif.gitdir:~/W/.path", "w")];
-        assert_eq!(parse(text), expected.map(|(key, value)| (key.into(), value.into())));
+        let expected =
+            [setting("user.name", "A  B; C"), setting("includeif.gitdir:~/W/.path", "w")];
+        assert_eq!(parse(text), expected);
     }
 
     #[test]
     fn a_quoted_value_cannot_add_a_setting() {
         let name = " \"A\" \\\n[core]\npager = x ";
         let text = format!("[user]\nname = {}\n", quote(name));
-        assert_eq!(parse(&text), [("user.name".into(), name.into())]);
+        assert_eq!(parse(&text), [setting("user.name", name)]);
     }
 }

@@ -1,66 +1,83 @@
-//! Picks the user's name and address, and nothing else, out of their git settings.
+//! Copies the user's name and email address, and nothing else, out of their git settings.
 
 use std::path::{Path, PathBuf};
 
-use super::{config, outer_directory};
-use crate::environment::absolute_variable;
-use crate::plan::defaults::Bounds;
-use crate::plan::real_path;
+use super::config::{self, Setting};
+use super::directory::external_directory;
+use crate::host::path_variable;
+use crate::plan::lookup::real_path;
+use crate::plan::path_checker::PathChecker;
 
-/// The most files that are read, which also ends a loop of includes.
+/// The most files that are read. This also ends a loop of includes.
 const MAX_FILES: usize = 32;
 
-/// The text of a `.gitconfig` with the user's identity, if they have one.
-pub(in crate::plan) fn identity(workspace: &Path, bounds: &Bounds) -> Option<String> {
-    let home = bounds.home.as_deref()?;
-    let files = absolute_variable("GIT_CONFIG_GLOBAL").map_or_else(
-        || {
-            let base = absolute_variable("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config"));
-            vec![base.join("git/config"), home.join(".gitconfig")]
-        },
-        |file| vec![file],
-    );
-    let mut search = Search { workspace, home, bounds, files: 0, name: None, email: None };
-    files.iter().for_each(|file| search.read(file));
-    let line = |key, value: Option<String>| Some(format!("\t{key} = {}\n", config::quote(&value?)));
-    let lines = [line("name", search.name), line("email", search.email)];
-    let lines: String = lines.into_iter().flatten().collect();
+/// Returns the text of a `.gitconfig` that holds the user's identity, if they have one.
+pub(in crate::plan) fn identity_config(workspace: &Path, checker: &PathChecker) -> Option<String> {
+    let home = checker.user_home()?;
+    let mut reader =
+        IdentityReader { workspace, home, checker, files_read: 0, name: None, email: None };
+    if let Some(file) = path_variable("GIT_CONFIG_GLOBAL") {
+        reader.read(&file);
+    } else {
+        let xdg_config = path_variable("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config"));
+        reader.read(&xdg_config.join("git/config"));
+        reader.read(&home.join(".gitconfig"));
+    }
+
+    let mut lines = String::new();
+    if let Some(name) = reader.name {
+        lines += &format!("\tname = {}\n", config::quote(&name));
+    }
+    if let Some(email) = reader.email {
+        lines += &format!("\temail = {}\n", config::quote(&email));
+    }
     (!lines.is_empty()).then(|| format!("[user]\n{lines}"))
 }
 
-struct Search<'a> {
+/// Reads settings files and the files that they include. As in git, a later value wins.
+struct IdentityReader<'a> {
     workspace: &'a Path,
     home: &'a Path,
-    bounds: &'a Bounds,
-    files: usize,
+    checker: &'a PathChecker<'a>,
+    files_read: usize,
     name: Option<String>,
     email: Option<String>,
 }
 
-impl Search<'_> {
+impl IdentityReader<'_> {
     fn read(&mut self, file: &Path) {
-        self.files += 1;
-        let real = self.bounds.editable.resolve(file).filter(|_| self.files <= MAX_FILES);
-        for (key, value) in real.map(|real| config::read(&real)).unwrap_or_default() {
+        self.files_read += 1;
+        if self.files_read > MAX_FILES {
+            return;
+        }
+        let Some(real) = self.checker.resolve(file) else { return };
+        for Setting { key, value } in config::read(&real) {
             match key.as_str() {
                 "user.name" => self.name = Some(value),
                 "user.email" => self.email = Some(value),
-                key if self.includes(key, file) => self.read(&self.expand(&value, file)),
+                key if self.is_active_include(key, file) => self.read(&self.expand(&value, file)),
                 _ => {}
             }
         }
     }
 
-    /// Of the conditions, only a directory that holds the repository is understood.
-    fn includes(&self, key: &str, file: &Path) -> bool {
-        let pattern = key.strip_prefix("includeif.gitdir:").and_then(|it| it.strip_suffix(".path"));
-        let Some(pattern) = pattern else { return key == "include.path" };
-        let repository = outer_directory(self.workspace, self.bounds);
-        let repository = repository.unwrap_or_else(|| self.workspace.join(".git"));
-        repository.starts_with(real_path(&self.expand(pattern.trim_end_matches("**"), file)))
+    /// Whether `key` includes another file for this workspace. The only condition that is understood
+    /// is `gitdir:` with a directory that contains the repository.
+    fn is_active_include(&self, key: &str, file: &Path) -> bool {
+        let condition = key.strip_prefix("includeif.gitdir:");
+        let Some(pattern) = condition.and_then(|rest| rest.strip_suffix(".path")) else {
+            return key == "include.path";
+        };
+        let git_dir = external_directory(self.workspace, self.checker)
+            .unwrap_or_else(|| self.workspace.join(".git"));
+        git_dir.starts_with(real_path(&self.expand(pattern.trim_end_matches("**"), file)))
     }
 
+    /// Expands a path that was found in `file`. A relative path starts at that file's directory.
     fn expand(&self, path: &str, file: &Path) -> PathBuf {
-        path.strip_prefix("~/").map_or_else(|| file.with_file_name(path), |it| self.home.join(it))
+        match path.strip_prefix("~/") {
+            Some(in_home) => self.home.join(in_home),
+            None => file.with_file_name(path),
+        }
     }
 }

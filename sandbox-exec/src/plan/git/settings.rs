@@ -1,53 +1,54 @@
-//! Finds the files through which a repository makes Git run programs, perhaps outside the sandbox.
+//! Finds the files through which a repository can make git run programs. If an agent changed them,
+//! the user's git would later run the agent's code outside the sandbox.
 
-use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::confine::mounts::Kind;
-use crate::plan::lookup::head;
-use crate::plan::{SandboxPlan, real_path};
+use crate::plan::file_prefix::read_prefix;
+use crate::plan::inputs::PlanInputs;
+use crate::plan::lookup::real_path;
 
-/// Their names in a Git directory. The daemon keeps its calls on files from them too.
+/// The names in a git directory through which a repository can make git run programs. The daemon's
+/// own file operations refuse to change them too.
 pub const GIT_SETTINGS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
 const MAX_POINTER_BYTES: u64 = 4096;
 
-/// Protects those that exist, unless the policy names them as writable, and pins the directories
-/// above them.
-pub(in crate::plan) fn protect_settings(plan: &SandboxPlan, wanted: &mut BTreeMap<PathBuf, Kind>) {
-    let workspace = real_path(&plan.workspace);
-    let mut entries = workspace.ancestors().map(|directory| directory.join(".git"));
-    let Some(entry) = entries.find(|entry| exists(entry)) else { return };
-    let own = pointer(&entry, "gitdir:").or_else(|| entry.canonicalize().ok());
-    let common = own.as_ref().and_then(|own| pointer(&own.join("commondir"), ""));
-    let settings =
-        own.iter().chain(&common).flat_map(|git| GIT_SETTINGS.map(|name| git.join(name)));
-    let is_pointer = entry.symlink_metadata().is_ok_and(|found| !found.is_dir());
+/// The [`GIT_SETTINGS`] that exist in the workspace's repository, and its `.git` if that only points
+/// to the git directory. A path that the policy names as writable is left out.
+pub(in crate::plan) fn paths_to_protect(inputs: &PlanInputs) -> Vec<PathBuf> {
+    let workspace = &inputs.real_workspace;
+    let mut candidates = workspace.ancestors().map(|directory| directory.join(".git"));
+    let Some(dot_git) = candidates.find(|path| exists(path)) else { return Vec::new() };
 
-    let named: Vec<_> =
-        plan.policy.write.iter().map(|path| real_path(&workspace.join(path))).collect();
-    for path in settings.filter(|path| exists(path)).chain(is_pointer.then_some(entry)) {
-        if named.contains(&path) {
-            continue;
+    let mut paths = Vec::new();
+    if let Some(git_dir) =
+        follow_pointer(&dot_git, "gitdir:").or_else(|| dot_git.canonicalize().ok())
+    {
+        paths.extend(GIT_SETTINGS.map(|name| git_dir.join(name)));
+        if let Some(common_dir) = follow_pointer(&git_dir.join("commondir"), "") {
+            paths.extend(GIT_SETTINGS.map(|name| common_dir.join(name)));
         }
-        for parent in path.ancestors().skip(1) {
-            let kind = wanted.entry(parent.into()).or_insert(Kind::Pinned);
-            if *kind == Kind::Writable {
-                break;
-            }
-        }
-        wanted.insert(path, Kind::Protected);
     }
+    paths.retain(|path| exists(path));
+    if dot_git.symlink_metadata().is_ok_and(|metadata| !metadata.is_dir()) {
+        paths.push(dot_git);
+    }
+
+    let writable: Vec<_> =
+        inputs.policy.write.iter().map(|path| real_path(&workspace.join(path))).collect();
+    paths.retain(|path| !writable.contains(path));
+    paths
 }
 
+/// A broken symbolic link counts as existing.
 fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
-/// The directory that a one-line file names after `prefix`.
-fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
-    let line = head(file, MAX_POINTER_BYTES)?;
+/// Reads a file whose only line is `prefix` followed by a path, and returns the real path.
+fn follow_pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
+    let line = read_prefix(file, MAX_POINTER_BYTES)?;
     let target = OsStr::from_bytes(line.strip_prefix(prefix.as_bytes())?.trim_ascii());
     file.parent()?.join(target).canonicalize().ok()
 }

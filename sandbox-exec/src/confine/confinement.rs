@@ -1,0 +1,88 @@
+//! The complete description of how to confine a process.
+
+use serde::{Deserialize, Serialize};
+
+use super::landlock::LandlockAbi;
+use super::namespaces::{NamespaceConfig, NoNamespacesReason};
+use super::rule::PathRule;
+use super::user::RunAsUser;
+use crate::Limits;
+
+const FIRST_ABI_WITH_TCP: u32 = 4;
+
+/// A resolved [`SandboxPlan`](crate::SandboxPlan). Every path and user in it has been looked up, so
+/// a process that has no environment variables can apply it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Confinement {
+    pub(crate) abi: LandlockAbi,
+    /// If this is set, `run_as` is applied and nothing else is.
+    pub(crate) no_sandbox: bool,
+    pub(crate) best_effort: bool,
+    pub(crate) rules: Vec<PathRule>,
+    pub(crate) network: NetworkAccess,
+    pub(crate) limits: Limits,
+    /// The user id that the processes will have, whether or not `run_as` changes it.
+    pub(crate) uid: u32,
+    pub(crate) run_as: Option<RunAsUser>,
+    /// The namespaces to use, or the reason why the base tier is used alone.
+    pub(crate) namespaces: Result<NamespaceConfig, NoNamespacesReason>,
+    /// Whether the processes stay in their parent's process group, so that they keep its terminal.
+    /// This is true for `sandbox-exec` on its own, and false for the daemon's sandboxes.
+    pub(crate) foreground: bool,
+}
+
+/// How much of the network the policy allows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum NetworkAccess {
+    Unrestricted,
+    /// Only these hosts can be reached, through the proxy.
+    Hosts(Vec<String>),
+    Off,
+}
+
+/// The IP sockets that Landlock and seccomp allow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AllowedSockets {
+    Any,
+    /// Only TCP connections to the proxy's port.
+    ProxyPort,
+    None,
+}
+
+impl Confinement {
+    /// The user id and group id that the processes will run as, if the policy changes them.
+    pub fn owner(&self) -> Option<(u32, u32)> {
+        self.run_as.as_ref().map(|user| (user.uid, user.gid))
+    }
+
+    /// The namespaces, or `None` in the base tier.
+    pub(crate) fn namespace_config(&self) -> Option<&NamespaceConfig> {
+        self.namespaces.as_ref().ok()
+    }
+
+    pub(crate) fn has_namespaces(&self) -> bool {
+        self.namespaces.is_ok()
+    }
+
+    pub(crate) fn allowed_sockets(&self) -> AllowedSockets {
+        // In the namespace tier, it is the network namespace that limits what a socket can reach.
+        if self.no_sandbox || self.has_namespaces() {
+            return AllowedSockets::Any;
+        }
+        match self.network {
+            NetworkAccess::Hosts(_) if self.abi.version >= FIRST_ABI_WITH_TCP => {
+                AllowedSockets::ProxyPort
+            }
+            NetworkAccess::Unrestricted | NetworkAccess::Hosts(_) => AllowedSockets::Any,
+            NetworkAccess::Off => AllowedSockets::None,
+        }
+    }
+
+    /// The hosts to run a proxy for. There is no proxy if nothing would force the processes to use it.
+    pub(crate) fn proxied_hosts(&self) -> Option<&[String]> {
+        let NetworkAccess::Hosts(hosts) = &self.network else { return None };
+        let is_forced =
+            self.has_namespaces() || self.allowed_sockets() == AllowedSockets::ProxyPort;
+        is_forced.then_some(hosts)
+    }
+}

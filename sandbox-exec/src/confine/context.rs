@@ -1,0 +1,57 @@
+//! What a confined child needs to know about its sandbox in order to start programs in it.
+
+use std::ffi::OsString;
+use std::io;
+
+use super::Confinement;
+use super::host_pids::HostPidResolver;
+use super::namespaces::TMP;
+
+pub(crate) struct ConfinedContext<'a> {
+    confinement: &'a Confinement,
+    /// Only a spawner in a PID namespace has one.
+    host_pids: Option<HostPidResolver>,
+    /// The variables that replace those of each program: the proxy's address and the user's name.
+    overrides: Vec<(OsString, OsString)>,
+}
+
+impl<'a> ConfinedContext<'a> {
+    pub(super) fn new(
+        confinement: &'a Confinement,
+        host_pids: Option<HostPidResolver>,
+        proxy_variables: Vec<(OsString, OsString)>,
+    ) -> Self {
+        let mut overrides = proxy_variables;
+        if let Some(user) = &confinement.run_as {
+            overrides.extend(["USER", "LOGNAME"].map(|name| (name.into(), (&user.name).into())));
+        }
+        Self { confinement, host_pids, overrides }
+    }
+
+    /// The confinement that was applied to this process.
+    pub(crate) fn confinement(&self) -> &Confinement {
+        self.confinement
+    }
+
+    /// The id that a child of this process has outside the sandbox. The child must not have been
+    /// reaped.
+    pub(crate) fn host_pid(&self, pid: u32) -> io::Result<u32> {
+        match &self.host_pids {
+            Some(resolver) => resolver.host_pid(pid),
+            None => Ok(pid),
+        }
+    }
+
+    /// Changes a program's environment to fit the sandbox. The overrides are appended, so the caller
+    /// must let the last variable with a given name win.
+    pub(crate) fn adjust_environment(&self, variables: &mut Vec<(OsString, OsString)>) {
+        if let Some(namespaces) = self.confinement.namespace_config()
+            && let Some(moved_tmp) = &namespaces.moved_tmp
+        {
+            for (_, value) in variables.iter_mut().filter(|(_, value)| value == moved_tmp) {
+                *value = TMP.into();
+            }
+        }
+        variables.extend_from_slice(&self.overrides);
+    }
+}
