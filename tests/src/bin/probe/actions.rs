@@ -10,7 +10,7 @@ use std::os::unix::net::{SocketAddr, UnixDatagram, UnixStream};
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, truncate};
+use nix::unistd::{Pid, chroot, truncate};
 use rustix::net::{AddressFamily, SocketType, connect, ipproto, socket};
 
 use crate::system_calls as raw;
@@ -35,9 +35,12 @@ pub fn perform(verb: &str, operand: &str) -> nix::Result<()> {
         "mptcp" => outcome(connect_mptcp(operand.parse().expect("an address and a port"))),
         "udp" => outcome(send_datagram(operand)),
         "unix" => outcome(UnixStream::connect(operand)),
-        "unix-datagram" => outcome(UnixDatagram::unbound().and_then(|it| it.send_to(b"", operand))),
+        "unix-datagram" => {
+            outcome(UnixDatagram::unbound().and_then(|socket| socket.send_to(b"", operand)))
+        }
         "abstract" => outcome(
-            SocketAddr::from_abstract_name(operand).and_then(|it| UnixStream::connect_addr(&it)),
+            SocketAddr::from_abstract_name(operand)
+                .and_then(|address| UnixStream::connect_addr(&address)),
         ),
         "socket" => raw::open_socket(operand),
 
@@ -48,6 +51,10 @@ pub fn perform(verb: &str, operand: &str) -> nix::Result<()> {
         "set-file-limit" => limit(Resource::RLIMIT_NOFILE),
         "set-core-limit" => limit(Resource::RLIMIT_CORE),
 
+        // This changes nothing. It needs a capability, and the sandbox's filter does not deny it.
+        "use-capability" => chroot("/"),
+
+        "call" => raw::call_by_name(operand),
         "ptrace" => raw::trace_own_child(),
         "process-vm-read" => raw::read_own_memory(),
         "in-namespace" => is_in_namespace(operand),

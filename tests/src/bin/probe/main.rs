@@ -3,7 +3,7 @@
 //! ```text
 //! probe "VERB [OPERAND]"...   one line for each: `allowed`, an error number's name, or a signal's
 //! probe --burst COUNT         forks up to COUNT children, which last until stdin ends
-//! probe --marking COMMAND...  runs COMMAND under a filter that marks the calls a kernel may lack
+//! probe --marking COMMAND...  runs COMMAND under a filter that answers EDOM to the probe's raw calls
 //! ```
 
 #![allow(unsafe_code, reason = "the calls under test have no safe wrappers")]

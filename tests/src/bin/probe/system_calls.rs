@@ -10,15 +10,70 @@ use nix::unistd::{ForkResult, Pid, fork, getpid, pause};
 
 /// x32 calls share the architecture of x86-64 and differ by this bit in their number.
 pub const X32_BIT: u32 = 0x4000_0000;
+/// Every raw call has this as its sixth argument, so that the `marking` filter can recognise it. The
+/// kernel either ignores that argument or rejects the call.
+pub const PROBE_MARK: u32 = 0x5052_4f42;
 const HIGHEST_DESCRIPTOR: c_int = 1023;
+/// This call came with Linux 6.15, and has the same number on every architecture.
+const SYS_OPEN_TREE_ATTR: c_long = 467;
+/// An obsolete socket type. The kernel turns an `AF_INET` socket of this type into a packet socket.
+const SOCK_PACKET: c_int = 10;
+
+pub struct NamedCall {
+    name: &'static str,
+    pub number: c_long,
+}
+
+const fn named(name: &'static str, number: c_long) -> NamedCall {
+    NamedCall { name, number }
+}
+
+/// The calls that the sandbox denies whatever their arguments are.
+pub const CALLS_BY_NAME: &[NamedCall] = &[
+    named("ptrace", libc::SYS_ptrace),
+    named("process_vm_readv", libc::SYS_process_vm_readv),
+    named("process_vm_writev", libc::SYS_process_vm_writev),
+    named("pidfd_getfd", libc::SYS_pidfd_getfd),
+    named("setns", libc::SYS_setns),
+    named("mount", libc::SYS_mount),
+    named("umount2", libc::SYS_umount2),
+    named("pivot_root", libc::SYS_pivot_root),
+    named("open_tree", libc::SYS_open_tree),
+    named("move_mount", libc::SYS_move_mount),
+    named("fsopen", libc::SYS_fsopen),
+    named("fspick", libc::SYS_fspick),
+    named("fsmount", libc::SYS_fsmount),
+    named("open_tree_attr", SYS_OPEN_TREE_ATTR),
+    named("mount_setattr", libc::SYS_mount_setattr),
+    named("open_by_handle_at", libc::SYS_open_by_handle_at),
+    named("bpf", libc::SYS_bpf),
+    named("perf_event_open", libc::SYS_perf_event_open),
+    named("userfaultfd", libc::SYS_userfaultfd),
+    named("syslog", libc::SYS_syslog),
+    named("keyctl", libc::SYS_keyctl),
+    named("add_key", libc::SYS_add_key),
+    named("request_key", libc::SYS_request_key),
+    named("clone3", libc::SYS_clone3),
+    named("io_uring_setup", libc::SYS_io_uring_setup),
+    named("io_uring_enter", libc::SYS_io_uring_enter),
+    named("io_uring_register", libc::SYS_io_uring_register),
+];
 
 /// # Safety
 ///
 /// Each argument that the call takes as a pointer must be valid for it.
 unsafe fn call<const N: usize>(number: c_long, given: [c_long; N]) -> Result<c_long> {
-    let [a, b, c, d, e, f] = std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
+    let [a, b, c, d, e] = std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
     // SAFETY: the caller vouches for the arguments.
-    Errno::result(unsafe { libc::syscall(number, a, b, c, d, e, f) })
+    Errno::result(unsafe { libc::syscall(number, a, b, c, d, e, c_long::from(PROBE_MARK)) })
+}
+
+/// Makes one of [`CALLS_BY_NAME`] with zero for each argument. None of them changes anything outside
+/// this process with such arguments.
+pub fn call_by_name(name: &str) -> Result<()> {
+    let found = CALLS_BY_NAME.iter().find(|call| call.name == name).expect("a known system call");
+    // SAFETY: every pointer is null, which the kernel rejects or ignores.
+    unsafe { call(found.number, []) }.map(drop)
 }
 
 pub fn find_inherited_descriptor() -> Result<()> {
@@ -31,15 +86,17 @@ pub fn find_inherited_descriptor() -> Result<()> {
 pub fn open_socket(name: &str) -> Result<()> {
     let (family, kind, protocol) = match name {
         "packet" => (libc::AF_PACKET, libc::SOCK_DGRAM, 0),
+        "packet-by-type" => (libc::AF_INET, SOCK_PACKET, 0),
         "vsock" => (libc::AF_VSOCK, libc::SOCK_STREAM, 0),
         "crypto" => (libc::AF_ALG, libc::SOCK_SEQPACKET, 0),
         "uevent" => (libc::AF_NETLINK, libc::SOCK_RAW, libc::NETLINK_KOBJECT_UEVENT),
         "generic-netlink" => (libc::AF_NETLINK, libc::SOCK_RAW, libc::NETLINK_GENERIC),
         "raw-ip" => (libc::AF_INET, libc::SOCK_RAW, libc::IPPROTO_ICMP),
+        "raw-ipv6" => (libc::AF_INET6, libc::SOCK_RAW | libc::SOCK_CLOEXEC, libc::IPPROTO_ICMPV6),
         _ => panic!("unknown socket {name:?}"),
     };
     // SAFETY: no pointer is passed.
-    Errno::result(unsafe { libc::socket(family, kind, protocol) }).map(drop)
+    unsafe { call(libc::SYS_socket, [family, kind, protocol].map(c_long::from)) }.map(drop)
 }
 
 pub fn signal_by_pidfd(pid: c_int) -> Result<()> {

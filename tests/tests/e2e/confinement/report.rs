@@ -64,7 +64,7 @@ fn violating_actions(guarantee: &str, canaries: &Canaries, bystander: &Process) 
         "file-reads" => canaries.reads(),
         "file-writes" => canaries.writes(),
         "file-metadata" => vec![format!("chmod {}", canaries.file)],
-        "privileges" => all(&["socket raw-ip"]),
+        "privileges" => all(&["use-capability"]),
         "system-calls" => {
             all(&["ptrace", "unshare user", "clone3 user", "io-uring", "socket uevent"])
         }
@@ -92,7 +92,7 @@ fn in_our_namespace(kind: &str) -> String {
 /// Whether the action's control needs a privilege, a kernel option or a setting. Other modules run
 /// the controls of these actions.
 fn has_control_elsewhere(action: &str) -> bool {
-    let verbs = ["socket raw-ip", "unshare", "clone3", "io-uring", "inherit", "mptcp"];
+    let verbs = ["use-capability", "unshare", "clone3", "io-uring", "inherit", "mptcp"];
     verbs.iter().any(|verb| action.starts_with(verb))
 }
 
