@@ -25,8 +25,12 @@ use crate::config::Config;
 pub fn init(config: &Config) {
     let args = &config.args;
 
-    // The CLI sends its daemon's stderr to this file, and nothing else limits the file's size.
-    let log_file = args.on_demand.then(|| config.state_dir.join("daemon.log"));
+    // The stderr of a daemon that the CLI started goes to this file, and nothing else limits the
+    // file's size. In a provider's container the daemon must redirect it by itself, because the
+    // engine deletes a container's output when it exits.
+    let log_file = config.state_dir.join("daemon.log");
+    let is_redirected = args.enclosure.is_some() && rotation::redirect_stderr(&log_file).is_ok();
+    let log_file = (args.on_demand || is_redirected).then_some(log_file);
     let make_writer = move || {
         // Holding the lock keeps other threads from writing during a rotation.
         let stderr = io::stderr().lock();

@@ -9,6 +9,7 @@ on_both_engines!(
     pi_sleeps_with_its_container_and_a_message_brings_a_new_one,
     commands_need_only_the_reference_and_reads_start_no_container,
     a_killed_container_is_replaced_at_once_and_only_once,
+    the_daemons_warnings_outlast_its_container,
 );
 
 fn pi_sleeps_with_its_container_and_a_message_brings_a_new_one(engine: Engine) {
@@ -144,4 +145,16 @@ fn a_killed_container_is_replaced_at_once_and_only_once(engine: Engine) {
     user.until_no_container(&session.reference);
     assert_eq!(user.references_in("sandboxes"), [""; 0]);
     drop(serve);
+}
+
+fn the_daemons_warnings_outlast_its_container(engine: Engine) {
+    let user = User::new(engine);
+    let session = user.run("--mode rpc -- cat").detach();
+    let directory = user.state_dir().join("sandboxes").join(&session.reference);
+    // On its next call, the daemon warns that its token file is empty.
+    user.world.write(directory.join("run/state/token"), "");
+    session.call("hibernate --force");
+    user.until_no_container(&session.reference);
+    let log = user.world.read(directory.join("log"));
+    assert!(log.contains("keeping the last good"), "{log}");
 }
