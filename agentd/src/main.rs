@@ -42,7 +42,7 @@ fn main() -> ExitCode {
     match command {
         Command::Serve(args) => exit_code(serve(&args, &globals)),
         Command::Client(command) => {
-            agentd_cli::run(globals.over(agentd::configured_paths()), *command)
+            agentd_cli::run(globals.with_configured_paths(agentd::configured_paths()), *command)
         }
         Command::Manual(manual) => exit_code(manual.write(Arguments::command())),
     }

@@ -43,9 +43,9 @@ pub struct Globals {
 }
 
 impl Globals {
-    /// Falls back on `configured` where there is neither a flag nor a variable.
+    /// Adds the config file's paths, which apply where there is neither a flag nor a variable.
     #[must_use]
-    pub fn over(self, configured: PathSettings) -> Self {
+    pub fn with_configured_paths(self, configured: PathSettings) -> Self {
         Self { configured, ..self }
     }
 

@@ -66,7 +66,7 @@ fn with_router(client: Client, local: LocalProvider, locations: &Locations) -> R
     let state_dir = locations.state_dir().map_err(from_api_error)?;
     let docker = DockerProvider::new(state_dir, client.daemon().clone());
     let router = Router::new(client.clone(), Providers::new(local, docker));
-    Ok(Connection { client, locality: Locality::Own, router: Some(router) })
+    Ok(Connection { client, locality: Locality::LocalDaemon, router: Some(router) })
 }
 
 async fn check_same_store(wanted: &str, running: &str) -> Result<()> {

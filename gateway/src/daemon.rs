@@ -8,7 +8,7 @@ use agentd_client::{
 use crate::{
     connect::{Connection, connect},
     error::Result,
-    event_reader::Events,
+    event_reader::EventReader,
     locality::Locality,
     options::ConnectOptions,
     reference,
@@ -36,13 +36,16 @@ impl Daemon {
 
     /// Connects to the daemon of the session that the user named, and returns its full reference.
     /// No sandbox is started.
-    pub async fn reach(options: impl Into<ConnectOptions>, given: &str) -> Result<(Self, String)> {
+    pub async fn connect_to_session(
+        options: impl Into<ConnectOptions>,
+        given: &str,
+    ) -> Result<(Self, String)> {
         let (daemon, reference) = Self::connect_and_resolve(options.into(), given).await?;
-        Ok((daemon.holder(&reference).await, reference))
+        Ok((daemon.for_session(&reference).await, reference))
     }
 
     /// Connects for a command that may wake the session, and starts its sandbox if it needs one.
-    pub async fn reach_to_wake(
+    pub async fn connect_to_wake(
         options: impl Into<ConnectOptions>,
         given: &str,
     ) -> Result<(Self, Session)> {
@@ -51,7 +54,7 @@ impl Daemon {
     }
 
     /// Connects for `session restore`, which wakes even a session that has exited.
-    pub async fn reach_to_restore(
+    pub async fn connect_to_restore(
         options: impl Into<ConnectOptions>,
         given: &str,
     ) -> Result<(Self, Session)> {
@@ -61,7 +64,7 @@ impl Daemon {
 
     /// Connects to the daemon that can fork the session. The daemon in a sandbox cannot, but it has
     /// the current files. So with `from_current_files` it is first asked to take a checkpoint.
-    pub async fn reach_to_fork(
+    pub async fn connect_to_fork(
         options: impl Into<ConnectOptions>,
         given: &str,
         from_current_files: bool,
@@ -79,7 +82,7 @@ impl Daemon {
     }
 
     /// Removes the session's sandbox, and connects to the daemon that can destroy the rest.
-    pub async fn reach_to_destroy(
+    pub async fn connect_to_destroy(
         options: impl Into<ConnectOptions>,
         given: &str,
     ) -> Result<(Self, String)> {
@@ -91,7 +94,7 @@ impl Daemon {
     }
 
     /// Returns the daemon that answers for the session at this moment. No sandbox is started.
-    pub async fn holder(&self, reference: &str) -> Self {
+    pub async fn for_session(&self, reference: &str) -> Self {
         match &self.router {
             Some(router) => Self::at(router.route(reference).await, router),
             None => self.clone(),
@@ -99,18 +102,18 @@ impl Daemon {
     }
 
     /// Returns the daemon that can wake the session, and starts its sandbox if it needs one.
-    pub async fn waker(&self, reference: &str) -> Result<Self> {
+    pub async fn for_wake(&self, reference: &str) -> Result<Self> {
         let (daemon, _) = self.route_to_wake(reference, WakePolicy::UnlessExited).await?;
         Ok(daemon)
     }
 
     /// Returns a reader of a session's events, which follows the session from sandbox to sandbox.
-    pub fn attach(&self, request: AttachRequest) -> Events {
-        Events::new(&self.client, self.router.clone(), request)
+    pub fn attach(&self, request: AttachRequest) -> EventReader {
+        EventReader::new(&self.client, self.router.clone(), request)
     }
 
     /// Lists the sessions that `filter` selects, including those in sandboxes.
-    pub async fn sessions(&self, filter: SessionFilter) -> Result<Vec<Session>> {
+    pub async fn list_sessions(&self, filter: SessionFilter) -> Result<Vec<Session>> {
         let mut sessions = self.client.find_sessions(filter.clone()).await?;
         if let Some(router) = &self.router {
             router.update_from_sandboxes(&mut sessions, &filter).await;
@@ -121,7 +124,7 @@ impl Daemon {
     /// Returns the `variables` and the `ambient_variables` for a request that may wake `session`.
     pub fn wake_variables(&self, session: &Session) -> (Variables, Variables) {
         let named = match self.locality {
-            Locality::Own | Locality::SameHost => {
+            Locality::LocalDaemon | Locality::SameHost => {
                 variables::read_existing(session.variables.iter().map(String::as_str))
             }
             // The daemon chooses these names, so it could ask for any secret of this process.
@@ -132,7 +135,7 @@ impl Daemon {
 
     pub(crate) fn at(route: Route, router: &Router) -> Self {
         let (client, locality) = match route {
-            Route::Local => (router.local().clone(), Locality::Own),
+            Route::Local => (router.local().clone(), Locality::LocalDaemon),
             Route::Sandbox(client) => (*client, Locality::SameHost),
         };
         Self { client, locality, router: Some(router.clone()) }

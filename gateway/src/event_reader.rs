@@ -17,7 +17,7 @@ use crate::{
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Works like an [`Attachment`], and also follows the session from one sandbox to the next.
-pub struct Events {
+pub struct EventReader {
     request: AttachRequest,
     attachment: Attachment,
     router: Option<Router>,
@@ -33,7 +33,7 @@ enum EventSource {
     Sandbox,
 }
 
-impl Events {
+impl EventReader {
     pub(crate) fn new(client: &Client, router: Option<Router>, request: AttachRequest) -> Self {
         // With a router, `client` may be one that restarts its sandbox, and reading must never do
         // that. So the reader starts at the local daemon, and makes its own client for a sandbox.

@@ -24,7 +24,7 @@ mod token;
 pub mod variables;
 
 pub use daemon::Daemon;
-pub use event_reader::Events;
+pub use event_reader::EventReader;
 pub use locality::Locality;
 pub use new_sandbox::{NewSandbox, choose_sandbox};
 pub use options::ConnectOptions;

@@ -4,7 +4,7 @@
 #[derive(Clone, Copy, Debug)]
 pub enum Locality {
     /// The local daemon, which is the one that uses this process's state directory.
-    Own,
+    LocalDaemon,
     /// Another daemon on a Unix socket or a loopback address. It may be in a container.
     SameHost,
     /// A daemon at any other address.

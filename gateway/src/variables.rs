@@ -50,7 +50,7 @@ fn ambient_names(locality: Locality, wanted: &[String]) -> Vec<&str> {
     // where this process's PATH means nothing.
     let without_path = wanted.iter().map(String::as_str).filter(|name| *name != "PATH");
     match locality {
-        Locality::Own => without_path.chain(["PATH"]).collect(),
+        Locality::LocalDaemon => without_path.chain(["PATH"]).collect(),
         Locality::SameHost => without_path.collect(),
         Locality::Remote => Vec::new(),
     }
@@ -63,7 +63,7 @@ mod tests {
     #[test]
     fn only_the_local_daemon_gets_path_and_a_remote_one_gets_nothing() {
         let wanted = ["PATH".to_owned(), "KEY".to_owned()];
-        assert_eq!(ambient_names(Locality::Own, &wanted), ["KEY", "PATH"]);
+        assert_eq!(ambient_names(Locality::LocalDaemon, &wanted), ["KEY", "PATH"]);
         assert_eq!(ambient_names(Locality::SameHost, &wanted), ["KEY"]);
         assert!(ambient_names(Locality::Remote, &wanted).is_empty());
     }

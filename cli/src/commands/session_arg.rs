@@ -23,7 +23,7 @@ pub struct WakingCall {
 impl SessionArg {
     /// Connects to the session's daemon, and returns it with the session's full reference.
     pub async fn reach(&self, globals: &Globals) -> Result<(Daemon, String), CliError> {
-        Ok(Daemon::reach(globals, &self.reference).await?)
+        Ok(Daemon::connect_to_session(globals, &self.reference).await?)
     }
 
     /// Like [`Self::reach`], for a command that needs only the client.
@@ -33,8 +33,8 @@ impl SessionArg {
     }
 
     /// Connects to a daemon that can wake the session.
-    pub async fn reach_to_wake(&self, globals: &Globals) -> Result<WakingCall, CliError> {
-        let (daemon, session) = Daemon::reach_to_wake(globals, &self.reference).await?;
+    pub async fn connect_to_wake(&self, globals: &Globals) -> Result<WakingCall, CliError> {
+        let (daemon, session) = Daemon::connect_to_wake(globals, &self.reference).await?;
         let (variables, ambient_variables) = daemon.wake_variables(&session);
         Ok(WakingCall { client: daemon.client, r#ref: session.r#ref, variables, ambient_variables })
     }

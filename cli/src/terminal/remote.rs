@@ -4,7 +4,7 @@ use agentd_client::{
     Client, Error, ExecOutput,
     v1::{ExecExit, State, TerminalSize, event, exec_event},
 };
-use agentd_gateway::Events;
+use agentd_gateway::EventReader;
 use bytes::Bytes;
 
 use crate::{
@@ -48,14 +48,14 @@ impl Resizer {
 pub struct AgentTerminal {
     client: Client,
     reference: String,
-    events: Events,
+    events: EventReader,
     /// Whether the session may be waking. It is true at first, when the state is unknown.
     is_waking: bool,
     agent_output: AgentOutput,
 }
 
 impl AgentTerminal {
-    pub fn new(client: &Client, reference: &str, events: Events) -> Self {
+    pub fn new(client: &Client, reference: &str, events: EventReader) -> Self {
         let client = client.clone();
         let reference = reference.to_owned();
         Self { client, reference, events, is_waking: true, agent_output: AgentOutput::default() }

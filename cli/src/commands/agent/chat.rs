@@ -72,7 +72,7 @@ impl Chat {
             let session = self.create(&daemon).await?;
             return Ok((daemon, session));
         };
-        let (daemon, session) = Daemon::reach_to_wake(globals, given).await?;
+        let (daemon, session) = Daemon::connect_to_wake(globals, given).await?;
         Ok((daemon, self.check_session(session)?))
     }
 

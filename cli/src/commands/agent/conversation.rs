@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use agentd_client::v1::{Approval, AttachRequest, SendMessageRequest, Session, State, event::Kind};
-use agentd_gateway::{Daemon, Events};
+use agentd_gateway::{Daemon, EventReader};
 use tokio::time::timeout;
 
 use super::{
@@ -107,7 +107,7 @@ impl<'a> Conversation<'a> {
         Ok(())
     }
 
-    fn attach(&self, follow: bool) -> Events {
+    fn attach(&self, follow: bool) -> EventReader {
         let r#ref = self.session.r#ref.clone();
         self.daemon.attach(AttachRequest { r#ref, after: self.cursor, follow, owner: false })
     }

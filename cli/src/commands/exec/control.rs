@@ -20,7 +20,7 @@ use crate::{
 };
 
 pub async fn list(given: &str, globals: &Globals) -> Result<(), CliError> {
-    let (daemon, reference) = Daemon::reach(globals, given).await?;
+    let (daemon, reference) = Daemon::connect_to_session(globals, given).await?;
     let execs = daemon.client.list_execs(&reference).await?;
     if globals.json {
         return stdio::print_json(execs.iter().map(exec::json).collect::<Value>()).await;
@@ -30,7 +30,8 @@ pub async fn list(given: &str, globals: &Globals) -> Result<(), CliError> {
 
 pub async fn attach(target: CommandArg, globals: &Globals) -> Result<ExitCode, CliError> {
     CtrlC::cancel_on_press(async {
-        let (Daemon { client, .. }, reference) = Daemon::reach(globals, &target.reference).await?;
+        let (Daemon { client, .. }, reference) =
+            Daemon::connect_to_session(globals, &target.reference).await?;
         let command = ForegroundCommand { client: &client, reference: &reference, id: &target.id };
         let r#ref = reference.clone();
         let id = target.id.clone();
@@ -69,7 +70,7 @@ pub async fn logs(
     globals: &Globals,
 ) -> Result<ExitCode, CliError> {
     CtrlC::cancel_on_press(async {
-        let (daemon, r#ref) = Daemon::reach(globals, &target.reference).await?;
+        let (daemon, r#ref) = Daemon::connect_to_session(globals, &target.reference).await?;
         let request = AttachExecRequest { r#ref, id: target.id, offset: 0, follow, owner: false };
         let (_, output) = daemon.client.attach_exec(request).await?;
         let copied = copy_output(output).await?;
@@ -82,13 +83,13 @@ pub async fn logs(
 }
 
 pub async fn signal(target: CommandArg, signal: i32, globals: &Globals) -> Result<(), CliError> {
-    let (daemon, reference) = Daemon::reach(globals, &target.reference).await?;
+    let (daemon, reference) = Daemon::connect_to_session(globals, &target.reference).await?;
     daemon.client.signal_exec(&reference, &target.id, signal).await?;
     print_if_json(json!({ "id": target.id, "signal": signal }), globals).await
 }
 
 pub async fn stop(target: CommandArg, globals: &Globals) -> Result<(), CliError> {
-    let (daemon, reference) = Daemon::reach(globals, &target.reference).await?;
+    let (daemon, reference) = Daemon::connect_to_session(globals, &target.reference).await?;
     print_if_json(exec::json(&daemon.client.stop_exec(&reference, &target.id).await?), globals)
         .await
 }

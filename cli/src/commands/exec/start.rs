@@ -23,7 +23,7 @@ pub async fn run(arguments: StartArgs, globals: &Globals) -> Result<ExitCode, Cl
     let mut ctrl_c = CtrlC::listen()?;
     let reach = async {
         let given = arguments.reference.unwrap_or_default();
-        let (daemon, session) = Daemon::reach_to_wake(globals, &given).await?;
+        let (daemon, session) = Daemon::connect_to_wake(globals, &given).await?;
         let (variables, ambient_variables) = daemon.wake_variables(&session);
         request.variables = variables;
         request.ambient_variables = ambient_variables;

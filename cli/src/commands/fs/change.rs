@@ -70,7 +70,7 @@ pub struct Remove {
 impl Edit {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let WakingCall { client, r#ref, variables, ambient_variables } =
-            self.target.reach_to_wake(globals).await?;
+            self.target.connect_to_wake(globals).await?;
         let old_text = self.old.into_vec().into();
         let new_text = self.new.into_vec().into();
         let path = workspace_path(&self.path);
@@ -83,7 +83,7 @@ impl Edit {
 impl MakeDirectory {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let WakingCall { client, r#ref, variables, ambient_variables } =
-            self.target.reach_to_wake(globals).await?;
+            self.target.connect_to_wake(globals).await?;
         let path = workspace_path(&self.path);
         let parents = self.parents;
         let request =
@@ -95,7 +95,7 @@ impl MakeDirectory {
 impl Move {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let WakingCall { client, r#ref, variables, ambient_variables } =
-            self.target.reach_to_wake(globals).await?;
+            self.target.connect_to_wake(globals).await?;
         let path = workspace_path(&self.from);
         let destination = workspace_path(&self.to);
         let overwrite = self.overwrite;
@@ -114,7 +114,7 @@ impl Move {
 impl Remove {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let WakingCall { client, r#ref, variables, ambient_variables } =
-            self.target.reach_to_wake(globals).await?;
+            self.target.connect_to_wake(globals).await?;
         let path = workspace_path(&self.path);
         let recursive = self.recursive;
         let missing_ok = self.force;

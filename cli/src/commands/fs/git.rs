@@ -58,9 +58,9 @@ async fn reach(
     no_wake: bool,
 ) -> Result<(Daemon, v1::Session), CliError> {
     if !no_wake {
-        return Ok(Daemon::reach_to_wake(globals, given).await?);
+        return Ok(Daemon::connect_to_wake(globals, given).await?);
     }
-    let (daemon, reference) = Daemon::reach(globals, given).await?;
+    let (daemon, reference) = Daemon::connect_to_session(globals, given).await?;
     let session = daemon.client.get_session(&reference).await?;
     Ok((daemon, session))
 }
@@ -167,7 +167,7 @@ impl CloneRepository {
         // mistake.
         let unset = |_| CliError::invalid("the variable of --token-env is not set", "Export it.");
         let named_token = self.token_env.map(env::var).transpose().map_err(unset)?;
-        let (daemon, session) = Daemon::reach_to_wake(globals, &self.reference).await?;
+        let (daemon, session) = Daemon::connect_to_wake(globals, &self.reference).await?;
         let r#ref = session.r#ref.clone();
         let (variables, ambient_variables) = daemon.wake_variables(&session);
         let is_local = !matches!(daemon.locality, Locality::Remote);

@@ -69,7 +69,7 @@ impl Put {
             ));
         }
         let WakingCall { client, r#ref, variables, ambient_variables } =
-            self.target.reach_to_wake(globals).await?;
+            self.target.connect_to_wake(globals).await?;
         if is_tree || self.tar {
             let tar = if is_tree { Box::new(read_directory(self.local.clone())) } else { contents };
             let request = v1::UploadTreeRequest {

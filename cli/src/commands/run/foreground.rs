@@ -6,7 +6,7 @@ use agentd_client::{
     Client, Error, Input,
     v1::{AttachRequest, CreateSessionRequest, Mode, Session, State},
 };
-use agentd_gateway::{Daemon, Events};
+use agentd_gateway::{Daemon, EventReader};
 use nix::sys::signal::Signal::SIGINT;
 use tokio::{sync::Notify, time::sleep};
 
@@ -74,10 +74,10 @@ impl ForegroundAgent<'_> {
     /// Returns a client of the daemon that holds the session. Unlike the client that sends input,
     /// it never starts a container.
     async fn current_client(&self) -> Client {
-        self.daemon.holder(&self.session.r#ref).await.client
+        self.daemon.for_session(&self.session.r#ref).await.client
     }
 
-    fn attach(&self) -> Events {
+    fn attach(&self) -> EventReader {
         let r#ref = self.session.r#ref.clone();
         self.daemon.attach(AttachRequest { r#ref, after: 0, follow: true, owner: true })
     }

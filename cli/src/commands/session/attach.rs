@@ -38,11 +38,11 @@ impl Attach {
     }
 
     async fn attach(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (daemon, r#ref) = Daemon::reach(globals, &self.target.reference).await?;
+        let (daemon, r#ref) = Daemon::connect_to_session(globals, &self.target.reference).await?;
         if self.from.is_none() && !self.no_follow && !self.events && terminal::is_interactive() {
             let session = daemon.client.get_session(&r#ref).await?;
             if let Some(size) = session.terminal {
-                return attach_terminal(&daemon.waker(&r#ref).await?, &session, size).await;
+                return attach_terminal(&daemon.for_wake(&r#ref).await?, &session, size).await;
             }
         }
         let mut attachment = daemon.attach(AttachRequest {

@@ -61,7 +61,7 @@ pub async fn stop(target: SessionArg, globals: &Globals) -> Result<(), CliError>
 }
 
 pub async fn destroy(target: SessionArg, globals: &Globals) -> Result<(), CliError> {
-    let (daemon, reference) = Daemon::reach_to_destroy(globals, &target.reference).await?;
+    let (daemon, reference) = Daemon::connect_to_destroy(globals, &target.reference).await?;
     daemon.client.destroy_session(&reference).await?;
     print_if_json(json!({ "ref": reference }), globals).await
 }

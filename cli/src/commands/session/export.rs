@@ -66,7 +66,8 @@ async fn to_stdout(
         let fix = "Drop --json, or name a file with -o.";
         return Err(CliError::invalid("stdout cannot carry both an archive and JSON", fix));
     }
-    let (Daemon { client, .. }, r#ref) = Daemon::reach(globals, &request.r#ref).await?;
+    let (Daemon { client, .. }, r#ref) =
+        Daemon::connect_to_session(globals, &request.r#ref).await?;
     let request = ExportCheckpointRequest { r#ref, ..request };
     let bar = SessionProgress::new(&client, &request.r#ref);
     bar.during(async {
@@ -81,7 +82,8 @@ async fn to_file(
     globals: &Globals,
 ) -> Result<ExitCode, CliError> {
     let archive = ArchiveFile::create(path).await.map_err(|cause| write_error(path, cause))?;
-    let (Daemon { client, .. }, r#ref) = Daemon::reach(globals, &request.r#ref).await?;
+    let (Daemon { client, .. }, r#ref) =
+        Daemon::connect_to_session(globals, &request.r#ref).await?;
     let request = ExportCheckpointRequest { r#ref, ..request };
     let bar = SessionProgress::new(&client, &request.r#ref);
     let (checkpoint, bytes) = bar.during(download(&client, request, archive)).await?;

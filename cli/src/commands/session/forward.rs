@@ -48,7 +48,8 @@ pub struct Ports {
 
 impl Ports {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (daemon, reference) = Daemon::reach(globals, &self.target.reference).await?;
+        let (daemon, reference) =
+            Daemon::connect_to_session(globals, &self.target.reference).await?;
         let ports = daemon.client.list_ports(&reference).await?;
         if globals.json {
             stdio::print_json(ports.iter().map(exec::port_json).collect::<Value>()).await?;
@@ -68,7 +69,7 @@ impl Forward {
         let local = self.ports.local;
         let port = self.ports.remote.get();
         let WakingCall { client, r#ref, variables, ambient_variables } =
-            self.target.reach_to_wake(globals).await?;
+            self.target.connect_to_wake(globals).await?;
         let request = ForwardPortRequest {
             r#ref,
             port: port.into(),

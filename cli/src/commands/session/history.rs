@@ -62,7 +62,7 @@ pub struct Fork {
 impl Fork {
     pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let (Daemon { client, .. }, r#ref) =
-            Daemon::reach_to_fork(globals, &self.target.reference, self.checkpoint.is_none())
+            Daemon::connect_to_fork(globals, &self.target.reference, self.checkpoint.is_none())
                 .await?;
         let request = v1::ForkSessionRequest {
             r#ref,

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, mem, process::ExitCode, time::Duration};
 
 use agentd_client::v1::{AttachRequest, Session, event::Kind};
-use agentd_gateway::{Daemon, Events};
+use agentd_gateway::{Daemon, EventReader};
 use tokio::time::timeout;
 
 use crate::{
@@ -79,7 +79,7 @@ impl Logs {
     }
 }
 
-fn attach(daemon: &Daemon, session: &Session, after: u64, follow: bool) -> Events {
+fn attach(daemon: &Daemon, session: &Session, after: u64, follow: bool) -> EventReader {
     daemon.attach(AttachRequest {
         r#ref: session.r#ref.clone(),
         after,

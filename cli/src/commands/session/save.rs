@@ -88,7 +88,7 @@ impl Restore {
     pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let passed = variables::passed(&self.pass_env)?;
         let workspace = self.dir.as_deref().map(host_path).transpose()?.unwrap_or_default();
-        let (daemon, asleep) = Daemon::reach_to_restore(globals, &self.target.reference).await?;
+        let (daemon, asleep) = Daemon::connect_to_restore(globals, &self.target.reference).await?;
         let r#ref = asleep.r#ref.clone();
         let (mut variables, ambient_variables) = daemon.wake_variables(&asleep);
         variables.extend(passed);

@@ -44,7 +44,7 @@ impl SendMessage {
         let passed = variables::passed(&self.pass_env)?;
         let text = if self.message == "-" { read_message().await? } else { self.message };
         let WakingCall { client, r#ref, mut variables, ambient_variables } =
-            self.target.reach_to_wake(globals).await?;
+            self.target.connect_to_wake(globals).await?;
         variables.extend(passed);
         let request = SendMessageRequest {
             r#ref,

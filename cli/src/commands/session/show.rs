@@ -15,7 +15,7 @@ use crate::{
 
 pub async fn list(flags: FilterFlags, globals: &Globals) -> Result<(), CliError> {
     let filter = flags.filter()?;
-    let mut sessions = Daemon::connect(globals).await?.sessions(filter).await?;
+    let mut sessions = Daemon::connect(globals).await?.list_sessions(filter).await?;
     sessions.sort_by_key(|session| session.created_at.map(|time| (time.seconds, time.nanos)));
     if globals.json {
         stdio::print_json(sessions.iter().map(session::json).collect::<Value>()).await
