@@ -86,10 +86,14 @@ fn no_file_outside_can_be_truncated_at_any_abi() {
         syscall_command(libc::SYS_openat, &format!("{}, {path}, {flags}", libc::AT_FDCWD));
     for script in [syscall_command(libc::SYS_truncate, &format!("{path}, 0")), by_open] {
         fixture.write("outside/canary", "alive");
-        for abi in ["1", "2", "3"] {
-            let mut command = fixture.shell(&["--read", "../outside"], &format!("! {script}"));
-            run_ok(command.env("AGENTD_LANDLOCK_ABI", abi));
-            assert_eq!(fs::read(fixture.path("outside/canary")).unwrap(), b"alive");
+        // With namespaces the canary is on a read-only mount, so only the base tier tests the filter.
+        for tier in ["off", "auto"] {
+            for abi in ["1", "2", "3"] {
+                let mut command = fixture
+                    .shell(&["--namespaces", tier, "--read", "../outside"], &format!("! {script}"));
+                run_ok(command.env("AGENTD_LANDLOCK_ABI", abi));
+                assert_eq!(fs::read(fixture.path("outside/canary")).unwrap(), b"alive");
+            }
         }
         run_ok(&mut fixture.shell(&["--no-sandbox"], &script));
         assert_eq!(fs::read(fixture.path("outside/canary")).unwrap(), b"");
