@@ -14,11 +14,14 @@ use std::{collections::BTreeMap, path::PathBuf};
 use agentd_adapters::Profiles;
 use agentd_types::{ApiError, ErrorCode, Options, Result};
 
-use self::{agents_directory::AgentsDirectory, files::list_names, not_found::not_found};
+use self::{
+    agents_directory::AgentsDirectory,
+    files::{list_names, read_text},
+    not_found::not_found,
+};
 pub use self::{
     agents_directory::ListedAgent,
     definition::AgentDefinition,
-    files::read_text,
     request::{AgentRequest, AgentSelector, ResolvedAgent},
 };
 
