@@ -3,25 +3,27 @@
 use std::time::Duration;
 
 /// Gives the same numbers whenever it has the same seed.
-pub struct SeededRng(blake3::OutputReader);
+pub struct SeededRng {
+    stream: blake3::OutputReader,
+}
 
 impl SeededRng {
     /// Makes a generator from a seed.
     pub fn new(seed: u64) -> Self {
-        Self(blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof())
+        Self { stream: blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof() }
     }
 
     /// A number from 0 to `limit - 1`.
     pub fn below(&mut self, limit: u32) -> u32 {
         let mut bytes = [0; 4];
-        self.0.fill(&mut bytes);
+        self.stream.fill(&mut bytes);
         u32::from_le_bytes(bytes) % limit
     }
 
     /// Bytes that neither compress nor repeat.
     pub fn bytes(&mut self, count: usize) -> Vec<u8> {
         let mut bytes = vec![0; count];
-        self.0.fill(&mut bytes);
+        self.stream.fill(&mut bytes);
         bytes
     }
 

@@ -30,7 +30,9 @@ issue stranger other-ca IP:127.0.0.1
 cp server.crt live.crt; cp server.key live.key
 "#;
 
-struct Certificates(PathBuf);
+struct Certificates {
+    directory: PathBuf,
+}
 
 impl Certificates {
     fn new(world: &World) -> Self {
@@ -38,23 +40,24 @@ impl Certificates {
         let directory = world.home.join(".rustup/toolchains");
         fs::create_dir_all(&directory).expect("make a directory");
         world.program("sh").arg("-ec").arg(MAKE).dir(&directory).output().succeeds();
-        Self(directory)
+        Self { directory }
     }
 
     fn daemon(&self, world: &World, flags: &str) -> Daemon {
         let tls = "--tls-cert live.crt --tls-key live.key";
-        world.daemon_with(|serve| serve.dir(&self.0).words(tls).words(flags))
+        world.daemon_with(|serve| serve.dir(&self.directory).words(tls).words(flags))
     }
 
     fn list(&self, daemon: &Daemon, flags: &str) -> Invocation {
         let list = daemon.agentd("session list --json").env("AGENTD_ADDR", &daemon.tcp_address);
-        list.dir(&self.0).words(flags)
+        list.dir(&self.directory).words(flags)
     }
 
     /// Puts the certificate or key of `name` in place of the daemon's.
     fn install(&self, name: &str, parts: &[&str]) {
         for part in parts {
-            let [from, to] = [name, "live"].map(|stem| self.0.join(format!("{stem}.{part}")));
+            let [from, to] =
+                [name, "live"].map(|stem| self.directory.join(format!("{stem}.{part}")));
             fs::copy(from, to).expect("copy a certificate");
         }
     }
@@ -67,19 +70,23 @@ fn a_session_runs_over_tls_and_cannot_read_the_key() {
     let daemon = tls.daemon(&world, "");
     let _stalled = TcpStream::connect(daemon.tcp_address.strip_prefix("https://").unwrap());
     let run = daemon.agentd("run -p --addr").arg(&daemon.tcp_address);
-    let run = run.env("AGENTD_TLS_CA", tls.0.join("ca.crt"));
+    let run = run.env("AGENTD_TLS_CA", tls.directory.join("ca.crt"));
     run.clone().sh("seq 300000").output().prints(world.shell("seq 300000"));
 
-    let script = format!("cd {}; grep -l PRIVATE live.key server.key; true", tls.0.display());
+    let script =
+        format!("cd {}; grep -l PRIVATE live.key server.key; true", tls.directory.display());
     run.clone().sh(&script).output().prints("server.key\n");
     run.arg("--no-sandbox").sh(&script).output().prints("live.key\nserver.key\n");
 
-    let trusting = tls.list(&daemon, "").env("SSL_CERT_FILE", tls.0.join("ca.crt"));
+    let trusting = tls.list(&daemon, "").env("SSL_CERT_FILE", tls.directory.join("ca.crt"));
     trusting.clone().output().succeeds();
     trusting.env("AGENTD_TOKEN", "wrong").output().is_refused_with(2, "INVALID_API_KEY");
 
     let peer = world.program("openssl").words("s_client -alpn h2 -verify_return_error -CAfile");
-    let peer = peer.arg(tls.0.join("ca.crt")).arg(&daemon.tcp_address["https://".len()..]).output();
+    let peer = peer
+        .arg(tls.directory.join("ca.crt"))
+        .arg(&daemon.tcp_address["https://".len()..])
+        .output();
     assert!(peer.succeeds().text().contains("ALPN protocol: h2"), "{peer}");
 }
 
@@ -151,7 +158,7 @@ fn beyond_loopback_a_daemon_needs_sound_tls_settings_or_a_mesh() {
     let tls = Certificates::new(&world);
     let own_network = world.program("unshare").words("--map-root-user --net");
     let serve = world.agentd("serve --listen 0.0.0.0:0 --exit-when-idle --idle-timeout 0s");
-    let serve = |flags| serve.clone().dir(&tls.0).words(flags).under(&own_network).output();
+    let serve = |flags| serve.clone().dir(&tls.directory).words(flags).under(&own_network).output();
     for (flags, cause) in [
         ("", "--mesh-tls"),
         ("--mesh-tls --listen https://127.0.0.1:0", "no certificate"),

@@ -17,10 +17,16 @@ use crate::secret_scanner::SecretScanner;
 use crate::store::{JournalObserver, StoreProxy};
 use crate::wait::millis;
 
-const PROGRAMS: [(&str, &str); 3] = [
-    ("soak-agent", include_str!("agent/soak-agent")),
-    ("soak-turn", include_str!("agent/soak-turn")),
-    ("soak-probe", include_str!("agent/soak-probe")),
+/// A shell script that the sessions find on their PATH.
+struct Program {
+    name: &'static str,
+    text: &'static str,
+}
+
+const PROGRAMS: [Program; 3] = [
+    Program { name: "soak-agent", text: include_str!("agent/soak-agent") },
+    Program { name: "soak-turn", text: include_str!("agent/soak-turn") },
+    Program { name: "soak-probe", text: include_str!("agent/soak-probe") },
 ];
 
 pub struct Context {
@@ -127,7 +133,7 @@ impl Session {
 }
 
 fn install_agent(world: &World) {
-    for (name, text) in PROGRAMS {
+    for Program { name, text } in PROGRAMS {
         let path = world.bin.join(name);
         world.write(&path, text.replace("@CANARY@", &world.canary.to_string_lossy()));
         fs::set_permissions(path, Permissions::from_mode(0o755)).expect("make it executable");

@@ -22,16 +22,17 @@ use crate::wait::{millis, wait_up_to};
 /// load is the same for any number.
 const PAUSE_MILLIS: u32 = 400;
 
-/// What happens to a message before it is sent until it is acknowledged.
+/// How a message is sent for the first time. After that it is retried until the daemon acknowledges
+/// it.
 #[derive(PartialEq)]
 enum SendMethod {
     /// It is sent by a client that is killed soon after it starts.
     KillSender,
-    /// It is delivered, and its turn meets a `hibernate` and a `checkpoint`.
+    /// It is delivered, and `hibernate` and `checkpoint` are called during its turn.
     InterfereWithTurn,
     /// It is sent to both daemons at once.
     BothDaemons,
-    /// Nothing.
+    /// Nothing special happens to it.
     Plain,
 }
 

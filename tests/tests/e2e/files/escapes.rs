@@ -115,11 +115,13 @@ fn a_workspace_that_is_swapped_for_a_link_is_not_followed() {
 }
 
 /// Stops the swapping even if the test fails.
-struct StopOnDrop<'a>(&'a AtomicBool);
+struct StopOnDrop<'a> {
+    is_over: &'a AtomicBool,
+}
 
 impl Drop for StopOnDrop<'_> {
     fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.is_over.store(true, Ordering::Relaxed);
     }
 }
 
@@ -173,7 +175,7 @@ fn swapping_a_directory_for_a_link_wins_no_race() {
         }
     };
     thread::scope(|scope| {
-        let _stop = StopOnDrop(&is_over);
+        let _stop = StopOnDrop { is_over: &is_over };
         scope.spawn(|| {
             while !is_over.load(Ordering::Relaxed) {
                 renameat_with(CWD, &directory, CWD, &link, RenameFlags::EXCHANGE).unwrap();
