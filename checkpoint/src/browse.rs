@@ -4,15 +4,15 @@ use std::ffi::{CString, OsStr};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 
 use crate::Result;
-use crate::chunks::Reader;
-use crate::format::directory::{Directory, Entry, Extent, Node, Time};
-use crate::format::pack::{Blob, MAX_CHUNK};
-use crate::threads::lock;
+use crate::chunks::ChunkReader;
+use crate::format::chunk::{Blob, MAX_CHUNK_SIZE};
+use crate::format::directory::{Directory, DirectoryEntry, Node, Timestamp};
 
 const S_IFIFO: u32 = 0o010_000;
 const S_IFDIR: u32 = 0o040_000;
@@ -24,34 +24,35 @@ const S_IFLNK: u32 = 0o120_000;
 /// [`Self::child`] and [`Self::read_at`] block on the store, so call them off the async runtime.
 #[derive(Clone)]
 pub struct StoredFile {
-    reader: Arc<Mutex<Reader>>,
-    entry: Arc<Entry>,
+    reader: Arc<Mutex<ChunkReader>>,
+    entry: Arc<DirectoryEntry>,
+    /// The decoded listing, if the entry is a directory.
     directory: Option<Arc<Directory>>,
 }
 
 impl StoredFile {
-    pub(crate) fn top(reader: Reader, listing: Blob) -> Result<Self> {
-        let entry = Entry { name: c"".into(), node: Node::Directory { listing } };
-        Self::load(Arc::new(Mutex::new(reader)), Arc::new(entry))
+    pub(crate) fn root_directory(reader: ChunkReader, listing: Blob) -> Result<Self> {
+        Self::load(Arc::new(Mutex::new(reader)), DirectoryEntry::for_root(listing))
     }
 
-    fn load(reader: Arc<Mutex<Reader>>, entry: Arc<Entry>) -> Result<Self> {
+    fn load(reader: Arc<Mutex<ChunkReader>>, entry: Arc<DirectoryEntry>) -> Result<Self> {
         let directory = match &entry.node {
-            Node::Directory { listing } => Some(Arc::new(lock(&reader).directory(listing)?)),
+            Node::Directory { listing } => Some(Arc::new(reader.lock().read_directory(listing)?)),
             _ => None,
         };
         Ok(Self { reader, entry, directory })
     }
 
-    /// Its type and permission bits, as `stat` gives them.
+    /// The file's type and permission bits, as `stat` gives them.
     pub fn mode(&self) -> u32 {
-        self.attributes().0
+        let (mode, _) = self.mode_and_time();
+        mode
     }
 
-    /// When it was last modified, in seconds and nanoseconds since 1970.
+    /// When the file was last modified, in seconds and nanoseconds since 1970.
     pub fn modified(&self) -> (i64, u32) {
-        let Time { seconds, nanoseconds } = self.attributes().1;
-        (seconds, nanoseconds)
+        let (_, modified) = self.mode_and_time();
+        (modified.seconds, modified.nanoseconds)
     }
 
     /// The size of a regular file, and otherwise 0.
@@ -59,7 +60,7 @@ impl StoredFile {
         self.entry.node.size()
     }
 
-    /// What a symbolic link holds.
+    /// The target of a symbolic link.
     pub fn link_target(&self) -> Option<&Path> {
         let Node::Symlink { target, .. } = &self.entry.node else { return None };
         Some(OsStr::from_bytes(target.as_bytes()).as_ref())
@@ -71,32 +72,32 @@ impl StoredFile {
         entries.map(|entry| OsStr::from_bytes(entry.name.as_bytes()))
     }
 
-    /// The entry of a directory that has this name.
+    /// Looks up `name` in a directory.
     pub fn child(&self, name: &OsStr) -> Result<Option<Self>> {
-        let find = || {
-            let directory = self.directory.as_ref()?;
-            directory.entries.get(directory.position(&CString::new(name.as_bytes()).ok()?)?)
-        };
-        find().map(|entry| Self::load(self.reader.clone(), entry.clone())).transpose()
+        let Some(directory) = &self.directory else { return Ok(None) };
+        let Ok(name) = CString::new(name.as_bytes()) else { return Ok(None) };
+        let Some(position) = directory.position(&name) else { return Ok(None) };
+        Self::load(self.reader.clone(), directory.entries[position].clone()).map(Some)
     }
 
-    /// At most 256 KiB of a regular file, from `offset` on. Empty only at its end.
+    /// Reads at most 256 KiB of a regular file from `offset`. The result is empty only at the end
+    /// of the file.
     pub fn read_at(&self, offset: u64) -> Result<Bytes> {
         let extents = self.entry.node.extents();
-        let is_before = |it: &Extent| it.offset + u64::from(it.chunk.length) <= offset;
-        match extents.get(extents.partition_point(is_before)) {
+        match extents.get(extents.partition_point(|extent| extent.end() <= offset)) {
             Some(extent) if extent.offset <= offset => {
-                let chunk = lock(&self.reader).chunk(&extent.chunk)?;
+                let chunk = self.reader.lock().read_chunk(&extent.chunk)?;
                 Ok(chunk.slice((offset - extent.offset) as usize..))
             }
             next => {
-                let hole = next.map_or(self.size(), |next| next.offset).saturating_sub(offset);
-                Ok(vec![0; hole.min(MAX_CHUNK as u64) as usize].into())
+                let hole_end = next.map_or(self.size(), |next| next.offset);
+                let length = hole_end.saturating_sub(offset).min(MAX_CHUNK_SIZE as u64);
+                Ok(vec![0; length as usize].into())
             }
         }
     }
 
-    fn attributes(&self) -> (u32, Time) {
+    fn mode_and_time(&self) -> (u32, Timestamp) {
         match (&self.entry.node, self.directory.as_deref()) {
             (_, Some(Directory { attributes, .. })) => {
                 (S_IFDIR | attributes.mode, attributes.modified)

@@ -1,6 +1,7 @@
-//! Everything that can go wrong, and the stable code of each.
+//! The errors of this crate, and the code and the advice that a client gets for each.
 
-use std::{io, path::PathBuf};
+use std::io;
+use std::path::PathBuf;
 
 use agentd_types::{ApiError, ErrorCode};
 
@@ -14,11 +15,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// The store failed. A write may or may not have happened.
-    #[error("the store failed on {}: {cause}", place(object))]
+    #[error("the store failed on {}: {cause}", describe_object(object))]
     Unavailable {
         /// The object, prefix or location.
         object: String,
-        /// What the store answered.
+        /// The store's error.
         cause: io::Error,
     },
     /// An object is not what was written.
@@ -31,7 +32,8 @@ pub enum Error {
         /// What is wrong with it.
         reason: &'static str,
     },
-    /// An object is absent. It may have been collected, so read the journal again first.
+    /// An object is missing. A newer commit may have deleted it as garbage, so read the journal
+    /// again before treating this as damage.
     #[error("the stored object {object:?} is missing; use another checkpoint or a backup")]
     Missing {
         /// Its name in the store.
@@ -48,22 +50,22 @@ pub enum Error {
     KeyMismatch {
         /// Its name in the store.
         object: String,
-        /// How they differ.
+        /// How the two keys differ.
         kind: KeyMismatchKind,
     },
-    /// Someone else has appended to the journal.
+    /// Another writer has appended to the journal, so this one may no longer write.
     #[error("another writer has taken over the journal; read it again before writing")]
     Fenced,
     /// The history has no such checkpoint.
     #[error("there is no checkpoint {id}; list the checkpoints to see which are kept")]
     NoSuchCheckpoint {
-        /// The one that was asked for.
+        /// The id that was asked for.
         id: CheckpointId,
     },
-    /// An argument makes no sense.
+    /// An argument is not valid.
     #[error("{reason}")]
     Invalid {
-        /// Which one, and why.
+        /// Which argument it is, and what is wrong with it.
         reason: String,
     },
     /// Something is larger than the format allows.
@@ -85,14 +87,14 @@ pub enum Error {
     /// A local file could not be read or written.
     #[error("cannot {action} {path:?}: {cause}")]
     Local {
-        /// What was tried.
+        /// What was tried, as a verb.
         action: &'static str,
-        /// On which file.
+        /// The file on which it was tried.
         path: PathBuf,
-        /// What the system answered.
+        /// The operating system's error.
         cause: io::Error,
     },
-    /// The work was cancelled, or belongs to a draft in which an earlier step failed.
+    /// The work was cancelled, or belongs to a transaction in which an earlier step failed.
     #[error("an earlier step of this operation failed or was cancelled; start it again")]
     Aborted,
 }
@@ -104,7 +106,7 @@ pub enum KeyMismatchKind {
     /// The object has a key and the store has none.
     #[error("is encrypted, and no key was given")]
     Missing,
-    /// They have different keys.
+    /// The object and the store have different keys.
     #[error("is encrypted with another key than the one given")]
     Wrong,
     /// The store has a key and the object has none, so anyone could have written it.
@@ -114,18 +116,18 @@ pub enum KeyMismatchKind {
 
 impl Error {
     /// The stable code that clients see.
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> ErrorCode {
         match self {
-            Self::Unavailable { .. } => "STORE_UNAVAILABLE",
-            Self::Corrupt { .. } | Self::Missing { .. } => "CHECKPOINT_CORRUPT",
-            Self::Unsupported { .. } => "CHECKPOINT_UNSUPPORTED",
-            Self::KeyMismatch { .. } => "KEY_MISMATCH",
-            Self::Fenced => "SESSION_OWNED_ELSEWHERE",
-            Self::NoSuchCheckpoint { .. } => "CHECKPOINT_NOT_FOUND",
-            Self::Invalid { .. } => "INVALID_ARGUMENT",
-            Self::Limit { .. } => "LIMIT_EXCEEDED",
-            Self::Conflict { .. } => "WORKSPACE_CONFLICT",
-            Self::Local { .. } | Self::Aborted => "INTERNAL",
+            Self::Unavailable { .. } => ErrorCode::StoreUnavailable,
+            Self::Corrupt { .. } | Self::Missing { .. } => ErrorCode::CheckpointCorrupt,
+            Self::Unsupported { .. } => ErrorCode::CheckpointUnsupported,
+            Self::KeyMismatch { .. } => ErrorCode::KeyMismatch,
+            Self::Fenced => ErrorCode::SessionOwnedElsewhere,
+            Self::NoSuchCheckpoint { .. } => ErrorCode::CheckpointNotFound,
+            Self::Invalid { .. } => ErrorCode::InvalidArgument,
+            Self::Limit { .. } => ErrorCode::LimitExceeded,
+            Self::Conflict { .. } => ErrorCode::WorkspaceConflict,
+            Self::Local { .. } | Self::Aborted => ErrorCode::Internal,
         }
     }
 
@@ -134,14 +136,14 @@ impl Error {
     }
 }
 
-/// The prefix of the whole store is empty.
-fn place(object: &str) -> String {
+/// Quotes the name of an object or a prefix. The empty name is that of the whole store.
+fn describe_object(object: &str) -> String {
     if object.is_empty() { "its top level".into() } else { format!("{object:?}") }
 }
 
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
-        let code = error.code().parse().unwrap_or(ErrorCode::Internal);
+        let code = error.code();
         let fix = match code {
             ErrorCode::StoreUnavailable => "Check that the store is reachable and has room.",
             ErrorCode::CheckpointCorrupt => "Restore the object from a backup of the store.",
@@ -166,7 +168,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_failure_of_the_store_always_names_a_place() {
+    fn a_failure_of_the_store_always_names_a_location() {
         let text = |object: &str| {
             Error::Unavailable { object: object.into(), cause: io::Error::other("no") }.to_string()
         };

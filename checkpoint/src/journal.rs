@@ -1,29 +1,31 @@
-//! A sequence of records that one writer at a time can extend.
+//! A sequence of numbered records that only one writer at a time can extend.
 //!
-//! A writer appends by creating the next number. That alone does not fence it, because trimming
-//! frees old numbers, so a record counts only once a listing shows it to be the highest.
+//! A writer appends by creating the object with the next number. That alone does not fence a stale
+//! writer, because trimming deletes old records and so frees their numbers. An append therefore
+//! succeeds only once a listing of the store shows that its record is the highest.
 
 use std::fmt;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use crate::format::id::random;
-use crate::format::record::{MAX_RECORD, Record, WriterId};
-use crate::store::{Creation, Folder};
-use crate::threads::{blocking, lock};
+use crate::format::record::{MAX_RECORD_SIZE, Record, WriterId};
+use crate::random::random_bytes;
+use crate::store::{CreateOutcome, Folder};
+use crate::threads::run_blocking;
 use crate::{Error, Result, Store};
 
-/// The newest records stay, so that a reader seldom loses a race with a trim.
+/// A trim keeps this many of the newest records, so that it seldom deletes one that a reader has
+/// just listed.
 const KEPT_RECORDS: u64 = 4;
 /// A trim waits until it has this many records to delete.
 const TRIM_BATCH: usize = 8;
-/// How often a reader starts again when the highest record is trimmed under it.
+/// How often [`Journal::head`] tries when the record that it listed is trimmed before it is read.
 const HEAD_ATTEMPTS: usize = 8;
-/// A store that has just failed a write gets only this long to show whether it landed.
+/// After a failed write, the store gets this long to show whether the record was stored anyway.
 const READ_BACK_TIMEOUT: Duration = Duration::from_secs(2);
 const NAME_DIGITS: usize = 20;
 
@@ -38,19 +40,22 @@ impl RecordNumber {
         self.0
     }
 
-    fn name(self) -> String {
+    fn object_name(self) -> String {
         format!("{:0NAME_DIGITS$}", self.0)
     }
 
-    /// The number in the name of a record, or of the partial file that a crash left of one.
-    fn starting(name: &str) -> Option<Self> {
+    /// Parses the number that a name starts with. The name may be that of a record, or of the
+    /// partial file that a crash left while writing one.
+    fn from_name_prefix(name: &str) -> Option<Self> {
         let digits = name.get(..NAME_DIGITS)?;
-        digits.parse().ok().map(Self).filter(|number| number.name() == digits)
+        let number = Self(digits.parse().ok()?);
+        (number.object_name() == digits).then_some(number)
     }
 
+    /// The highest number among the names of complete records.
     fn highest(names: &[String]) -> Option<Self> {
         let records = names.iter().filter(|name| name.len() == NAME_DIGITS);
-        records.filter_map(|name| Self::starting(name)).max()
+        records.filter_map(|name| Self::from_name_prefix(name)).max()
     }
 }
 
@@ -60,24 +65,34 @@ impl fmt::Display for RecordNumber {
     }
 }
 
-/// One reader and writer of the journal in a scope.
+/// Which of this writer's records holds a number that it tried to create.
+#[derive(PartialEq)]
+enum StoredRecord {
+    /// The record of the append that is in progress.
+    Current,
+    /// The record of an earlier append, which failed or was cancelled but reached the store.
+    Earlier,
+}
+
+/// One reader and writer of the journal under a prefix.
 #[derive(Debug)]
 pub struct Journal {
     store: Store,
-    /// In every record that this writer makes, so that it can recognise them.
+    /// A random id that this writer puts in each of its records, so that it can recognise them.
     writer: Option<WriterId>,
     /// The record to append after.
     position: RecordNumber,
     fenced: bool,
-    /// The listing that confirmed the record at `position`, less what has been trimmed since.
-    confirmed: Mutex<Vec<String>>,
+    /// The names in the listing that confirmed the record at `position`, without those that have
+    /// been trimmed since.
+    listed_names: Mutex<Vec<String>>,
 }
 
 impl Journal {
-    /// A writer that takes the journal to be empty until it calls [`head`](Self::head).
+    /// Creates a writer, which assumes that the journal is empty until [`Self::head`] is called.
     pub fn new(store: Store) -> Self {
-        let confirmed = Mutex::default();
-        Self { store, writer: None, position: RecordNumber(0), fenced: false, confirmed }
+        let listed_names = Mutex::default();
+        Self { store, writer: None, position: RecordNumber(0), fenced: false, listed_names }
     }
 
     /// Reads the highest record, and makes it the one to append after.
@@ -93,55 +108,55 @@ impl Journal {
         };
         self.position = head.as_ref().map_or(RecordNumber(0), |(number, _)| *number);
         self.fenced = false;
-        lock(&self.confirmed).clear();
+        self.listed_names.get_mut().clear();
         Ok(head)
     }
 
-    /// The payload of a record.
+    /// Reads the payload of a record.
     pub async fn read(&self, number: RecordNumber) -> Result<Bytes> {
-        Ok(self.record(number).await?.payload)
+        Ok(self.read_record(number).await?.payload)
     }
 
     /// Appends up to 8 MiB, and returns once the record is durable and known to be the highest.
     ///
-    /// After [`Error::Unavailable`] or a cancellation the record may exist all the same, and the
-    /// next append then follows it. After [`Error::Fenced`] every append fails until
-    /// [`head`](Self::head) is called.
+    /// After [`Error::Unavailable`] or a cancellation the record may have been stored anyway. The
+    /// next append then goes after it. After [`Error::Fenced`] every append fails until
+    /// [`Self::head`] is called.
     pub async fn append(&mut self, payload: Bytes) -> Result<RecordNumber> {
         if self.fenced {
             return Err(Error::Fenced);
         }
-        lock(&self.confirmed).clear();
+        self.listed_names.get_mut().clear();
         let appended = self.create_and_confirm(payload).await;
         self.fenced = matches!(appended, Err(Error::Fenced));
         appended
     }
 
-    /// Deletes old records other than those in `keep`. It asks nothing of the store unless the
-    /// last append was confirmed and a batch of records has built up.
+    /// Deletes old records other than those in `keep`. It makes no request to the store unless
+    /// the last append succeeded and enough old records have built up.
     pub async fn trim(&self, keep: &[RecordNumber]) -> Result<()> {
         let mut keep = keep.to_vec();
         keep.sort_unstable();
         let is_old = |name: &String| {
-            RecordNumber::starting(name).is_some_and(|number| {
+            RecordNumber::from_name_prefix(name).is_some_and(|number| {
                 self.position.0.saturating_sub(number.0) >= KEPT_RECORDS
                     && keep.binary_search(&number).is_err()
             })
         };
         let old: Vec<_> =
-            lock(&self.confirmed).iter().filter(|name| is_old(name)).cloned().collect();
+            self.listed_names.lock().iter().filter(|name| is_old(name)).cloned().collect();
         if old.len() >= TRIM_BATCH {
             self.store.delete(Folder::Journal, &old).await?;
-            lock(&self.confirmed).retain(|name| !is_old(name));
+            self.listed_names.lock().retain(|name| !is_old(name));
         }
         Ok(())
     }
 
-    /// Deletes everything in the scope but the highest record. It is safe to repeat.
+    /// Deletes every object under the prefix except the highest record. It is safe to repeat.
     pub async fn erase(&self) -> Result<()> {
         self.store.delete(Folder::Data, &self.store.list(Folder::Data).await?).await?;
         let mut names = self.store.list(Folder::Journal).await?;
-        let highest = RecordNumber::highest(&names).map(RecordNumber::name);
+        let highest = RecordNumber::highest(&names).map(RecordNumber::object_name);
         names.retain(|name| Some(name) != highest.as_ref());
         self.store.delete(Folder::Journal, &names).await
     }
@@ -149,16 +164,16 @@ impl Journal {
     async fn create_and_confirm(&mut self, payload: Bytes) -> Result<RecordNumber> {
         let writer = match self.writer {
             Some(writer) => writer,
-            None => *self.writer.insert(random()?),
+            None => *self.writer.insert(random_bytes()?),
         };
-        let nonce = random()?;
+        let nonce = random_bytes()?;
         loop {
             let next = self.position.0.checked_add(1);
             let number = next.ok_or(Error::Limit { what: "journal records", limit: u64::MAX })?;
             let record = Record { number, writer, nonce, payload: payload.clone() };
-            let is_this_one = self.create(record).await?;
+            let stored = self.create_record(record).await?;
             self.position = RecordNumber(number);
-            if is_this_one {
+            if stored == StoredRecord::Current {
                 break;
             }
         }
@@ -166,39 +181,46 @@ impl Journal {
         if RecordNumber::highest(&names) != Some(self.position) {
             return Err(Error::Fenced);
         }
-        *lock(&self.confirmed) = names;
+        *self.listed_names.get_mut() = names;
         Ok(self.position)
     }
 
-    /// Whether the number holds this record (true) or an earlier one of this writer's (false).
-    async fn create(&self, record: Record) -> Result<bool> {
-        let (number, writer, nonce) = (RecordNumber(record.number), record.writer, record.nonce);
-        let (cipher, place) =
-            (self.store.cipher().clone(), self.store.key(Folder::Journal, &number.name()));
-        let object = blocking(move || record.encode(&cipher, &place)).await?;
-        let created = self.store.create(Folder::Journal, &number.name(), vec![object]).await;
-        let (found, failure) = match created {
-            Ok(Creation::Created) => return Ok(true),
-            Ok(Creation::Taken) => (self.record(number).await, Error::Fenced),
-            Err(error) => match timeout(READ_BACK_TIMEOUT, self.record(number)).await {
-                Ok(found) => (found, error),
+    /// Tries to store `record`. If the store does not confirm the write, this reads the number back
+    /// to see whose record it holds, because a retried request can collide with its own first try.
+    async fn create_record(&self, record: Record) -> Result<StoredRecord> {
+        let Record { writer, nonce, .. } = record;
+        let number = RecordNumber(record.number);
+        let name = number.object_name();
+        let cipher = self.store.cipher().clone();
+        let object_key = self.store.object_key(Folder::Journal, &name);
+        let object = run_blocking(move || record.encode(&cipher, &object_key)).await?;
+
+        let created = self.store.create(Folder::Journal, &name, vec![object]).await;
+        let (read_back, error_if_missing) = match created {
+            Ok(CreateOutcome::Created) => return Ok(StoredRecord::Current),
+            Ok(CreateOutcome::AlreadyExists) => (self.read_record(number).await, Error::Fenced),
+            Err(error) => match timeout(READ_BACK_TIMEOUT, self.read_record(number)).await {
+                Ok(read_back) => (read_back, error),
                 Err(_) => return Err(error),
             },
         };
-        match found {
-            Ok(found) if found.writer == writer => Ok(found.nonce == nonce),
-            Ok(_) => Err(Error::Fenced),
-            Err(Error::Missing { .. }) => Err(failure),
+        match read_back {
+            Ok(found) if found.writer != writer => Err(Error::Fenced),
+            Ok(found) if found.nonce == nonce => Ok(StoredRecord::Current),
+            Ok(_) => Ok(StoredRecord::Earlier),
+            Err(Error::Missing { .. }) => Err(error_if_missing),
             Err(error) => Err(error),
         }
     }
 
-    async fn record(&self, number: RecordNumber) -> Result<Record> {
-        let (store, name) = (self.store.clone(), number.name());
-        let object = store.read(Folder::Journal, &name, 0..MAX_RECORD).await?;
-        blocking(move || {
-            Record::decode(&object, number.0, store.cipher(), &store.key(Folder::Journal, &name))
-                .map_err(|fault| store.damaged(Folder::Journal, &name, fault))
+    async fn read_record(&self, number: RecordNumber) -> Result<Record> {
+        let store = self.store.clone();
+        let name = number.object_name();
+        let object = store.read(Folder::Journal, &name, 0..MAX_RECORD_SIZE).await?;
+        run_blocking(move || {
+            let object_key = store.object_key(Folder::Journal, &name);
+            Record::decode(&object, number.0, store.cipher(), &object_key)
+                .map_err(|error| store.decode_error(Folder::Journal, &name, error))
         })
         .await
     }

@@ -3,12 +3,24 @@
 //! This crate is a part of the `agentd` binary, and any of its items may change in any release.
 //! Programs use `agentd-client`.
 //!
-//! A commit takes four steps, and their order is what keeps collection safe:
+//! A commit takes four steps. Garbage collection is safe only if they happen in this order:
 //!
-//! 1. Start a [`Transaction`] from the current [`History`], capture some [`Root`]s and add the [`Tree`].
-//! 2. [`Transaction::prepare`] it, which makes it durable.
-//! 3. [`Journal::append`] a record that names the new [`ManifestId`].
-//! 4. Once that is confirmed, [`Garbage::delete`] what the new manifest does not name.
+//! 1. Begin a [`Transaction`] on the current [`History`]. Capture some [`Root`]s, and add the
+//!    resulting [`Tree`] as a checkpoint.
+//! 2. Call [`Transaction::prepare`], which makes the new packs and the new manifest durable.
+//! 3. Call [`Journal::append`] with a record that names the new [`ManifestId`]. This is the commit.
+//! 4. Once the append has succeeded, call [`Garbage::delete`] to delete the objects that the new
+//!    manifest does not use.
+//!
+//! The code uses these terms:
+//!
+//! - A **root** is a named directory. A **tree** is the state of some roots at one moment.
+//! - A **listing** is the stored form of one directory.
+//! - A **chunk** is a run of bytes from a file or a listing, which is named by its hash.
+//! - A **frame** is many chunks compressed together. A **pack** is an object that holds frames.
+//! - A **manifest** is an object that lists the checkpoints, the attachments and the packs.
+//! - An **attachment** is a named byte string that belongs to no checkpoint.
+//! - A **prefix** is the part of a store that holds one journal and one history.
 
 #![doc(hidden)]
 #![forbid(unsafe_code)]
@@ -24,6 +36,7 @@ mod history;
 mod journal;
 mod key_check;
 mod progress;
+mod random;
 mod restore;
 mod root;
 mod stat_cache;
@@ -32,11 +45,12 @@ mod threads;
 mod walk;
 mod watch;
 
+pub use agentd_types::CheckpointId;
 pub use browse::StoredFile;
 pub use capture::CaptureOptions;
 pub use disk::{is_empty_directory, remove_tree};
 pub use error::{Error, KeyMismatchKind, Result};
-pub use format::id::{CheckpointId, ManifestId};
+pub use format::id::ManifestId;
 pub use format::manifest::Checkpoint;
 pub use format::tree::Tree;
 pub use history::{

@@ -1,57 +1,76 @@
-//! A named directory to capture or restore, and the paths in it to leave alone.
+//! A named directory to capture or restore, and the paths in it that are excluded.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobSet};
+use rustix::fs::{Gid, Uid};
 
-use crate::format::Limit;
+use crate::disk::join_path;
+use crate::format::limit::Limit;
 use crate::{Error, Result};
 
-/// A directory and the name that it has in a tree. The path may lead through links; no link
-/// under it is followed.
+/// A directory on disk, and the name that it has in a tree. The directory's own path may pass
+/// through symbolic links, but no link inside the directory is followed.
 #[derive(Clone, Debug)]
 pub struct Root {
-    pub(crate) name: String,
-    pub(crate) path: PathBuf,
-    pub(crate) owner: Option<(u32, u32)>,
-    patterns: Vec<Pattern>,
+    name: String,
+    path: PathBuf,
+    owner: Option<FileOwner>,
+    patterns: Vec<ExcludePattern>,
+    /// The globs of `patterns`, in the same order.
     matcher: Arc<GlobSet>,
 }
 
+/// The user and group that a restore gives its files to.
+#[derive(Clone, Copy, Debug)]
+pub struct FileOwner {
+    pub user: Uid,
+    pub group: Gid,
+}
+
 #[derive(Clone, Debug, PartialEq)]
-struct Pattern {
+struct ExcludePattern {
     glob: globset::Glob,
     only_directories: bool,
     negated: bool,
 }
 
 impl Root {
-    /// A root from which nothing is excluded.
+    /// Creates a root from which nothing is excluded.
     pub fn new(name: &str, path: impl Into<PathBuf>) -> Self {
-        let (owner, patterns, matcher) = Default::default();
-        Self { name: name.into(), path: path.into(), owner, patterns, matcher }
+        Self {
+            name: name.into(),
+            path: path.into(),
+            owner: None,
+            patterns: Vec::new(),
+            matcher: Arc::default(),
+        }
     }
 
-    /// Makes a restore give the directory and all in it to this user and group, which takes root.
-    /// A checkpoint records no owners, so by default they are the restoring process's.
+    /// Makes a restore give the directory and everything in it to this user id and group id, which
+    /// needs root. A checkpoint records no owners, so by default the restoring process owns them.
     #[must_use]
     pub fn owned_by(self, owner: Option<(u32, u32)>) -> Self {
+        let owner = owner.map(|(user, group)| FileOwner {
+            user: Uid::from_raw(user),
+            group: Gid::from_raw(group),
+        });
         Self { owner, ..self }
     }
 
     /// Adds patterns for paths that a capture leaves out and a restore leaves in place.
     ///
-    /// As in `.gitignore`, a pattern with a slash at its start or in its middle is relative to
-    /// the root and any other matches at any depth, a slash at the end matches only directories,
-    /// and a leading `!` takes back an earlier pattern.
+    /// The syntax is that of `.gitignore`. A pattern with a slash at its start or in its middle is
+    /// relative to the root, and any other matches at any depth. A slash at the end matches only
+    /// directories. A leading `!` includes again what an earlier pattern excluded.
     pub fn exclude(mut self, globs: &[String]) -> Result<Self> {
-        Limit::GLOBS.check(self.patterns.len() + globs.len())?;
+        Limit::EXCLUDE_PATTERNS.check(self.patterns.len() + globs.len())?;
         for glob in globs {
-            self.patterns.push(Pattern::parse(glob)?);
+            self.patterns.push(ExcludePattern::parse(glob)?);
         }
         let matcher =
             GlobSet::new(self.patterns.iter().map(|pattern| &pattern.glob)).map_err(|error| {
@@ -61,26 +80,40 @@ impl Root {
         Ok(self)
     }
 
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn owner(&self) -> Option<FileOwner> {
+        self.owner
+    }
+
     /// Whether the entry `name` of the directory at the relative path `parent` is excluded.
     pub(crate) fn excludes(&self, parent: &[u8], name: &[u8], is_directory: bool) -> bool {
         if self.patterns.is_empty() {
             return false;
         }
-        let path = crate::disk::join(parent, name);
+        let path = join_path(parent, name);
         let matches = self.matcher.matches(OsStr::from_bytes(&path));
-        let applies = |number: &usize| is_directory || !self.patterns[*number].only_directories;
-        matches.into_iter().filter(applies).max().is_some_and(|last| !self.patterns[last].negated)
+        let applies = |index: &usize| is_directory || !self.patterns[*index].only_directories;
+        let last_match = matches.into_iter().filter(applies).max();
+        last_match.is_some_and(|index| !self.patterns[index].negated)
     }
 
-    pub(crate) fn excludes_the_same(&self, other: &Self) -> bool {
+    pub(crate) fn has_same_exclusions(&self, other: &Self) -> bool {
         self.patterns == other.patterns
     }
 
-    pub(crate) fn check_all(roots: &[Self]) -> Result<()> {
+    /// Checks that the roots fit in one tree, and that their names are distinct.
+    pub(crate) fn validate_all(roots: &[Self]) -> Result<()> {
         Limit::ROOTS.check(roots.len())?;
         let mut names = HashSet::new();
         for Self { name, .. } in roots {
-            Limit::NAME.check(name.len())?;
+            Limit::NAME_BYTES.check(name.len())?;
             if !names.insert(name) {
                 return Err(Error::invalid(format!("two roots are named {name:?}; rename one")));
             }
@@ -89,20 +122,21 @@ impl Root {
     }
 }
 
-impl Pattern {
+impl ExcludePattern {
     fn parse(text: &str) -> Result<Self> {
-        Limit::NAME.check(text.len())?;
-        let refuse =
+        Limit::NAME_BYTES.check(text.len())?;
+        let invalid =
             |why: &dyn std::fmt::Display| Error::invalid(format!("cannot exclude {text:?}: {why}"));
-        let (negated, rest) = text.strip_prefix('!').map_or((false, text), |rest| (true, rest));
+        let negated = text.starts_with('!');
+        let rest = text.strip_prefix('!').unwrap_or(text);
         let only_directories = rest.ends_with('/');
         let rest = rest.trim_end_matches('/');
-        let depth = if rest.contains('/') { "" } else { "**/" };
+        let any_depth = if rest.contains('/') { "" } else { "**/" };
         let rest = rest.trim_start_matches("./").trim_start_matches('/');
         if rest.is_empty() {
-            return Err(refuse(&"the pattern names nothing"));
+            return Err(invalid(&"the pattern names nothing"));
         }
-        let glob = GlobBuilder::new(&format!("{depth}{rest}")).literal_separator(true).build();
-        Ok(Self { glob: glob.map_err(|error| refuse(error.kind()))?, only_directories, negated })
+        let glob = GlobBuilder::new(&format!("{any_depth}{rest}")).literal_separator(true).build();
+        Ok(Self { glob: glob.map_err(|error| invalid(error.kind()))?, only_directories, negated })
     }
 }

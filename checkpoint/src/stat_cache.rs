@@ -1,72 +1,97 @@
-//! Remembers what each file held when it last had a certain `stat`, so that it need not be read.
+//! Remembers each file's chunks together with its `stat`, so that a capture need not read a file
+//! whose `stat` is unchanged.
 //!
-//! The cache speaks only of the disk. A capture checks for itself that its history holds the
-//! chunks, so a dropped draft or a failed commit cannot make the cache wrong.
+//! The cache describes only the disk, not the store. A capture checks for itself that its history
+//! has the chunks, so a dropped transaction or a failed commit cannot make the cache wrong.
 
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::{fmt, mem};
 
+use parking_lot::Mutex;
+
 use crate::Root;
-use crate::disk::{Inode, Stamp};
+use crate::disk::{FileStat, Inode};
+use crate::format::chunk::Blob;
 use crate::format::directory::Directory;
-use crate::format::pack::Blob;
-use crate::threads::lock;
-use crate::watch::Watching;
+use crate::watch::WatchState;
 
 /// What captures and restores have learnt about the files on disk. Clones share it.
 #[derive(Clone, Default)]
-pub struct StatCache(Arc<Mutex<HashMap<PathBuf, Slot>>>);
+pub struct StatCache {
+    roots: Arc<Mutex<HashMap<PathBuf, CachedRoot>>>,
+}
 
-/// A watch vouches only for the stamps that were taken under it, so the two are set together.
-type Slot = (Arc<SeenRoot>, Watching);
+/// The cached state of one root. The two fields are always replaced together, because a watcher
+/// reports changes only relative to the `stat`s that were taken while it was running.
+#[derive(Default)]
+pub struct CachedRoot {
+    pub directories: Arc<CachedDirectories>,
+    pub watch: WatchState,
+}
 
-/// Directories are found by inode, so one that is renamed is not read again.
-pub type SeenRoot = HashMap<Inode, Arc<SeenDirectory>>;
+/// Directories are looked up by inode, so that one that is renamed is not read again.
+pub type CachedDirectories = HashMap<Inode, Arc<CachedDirectory>>;
 
-pub struct SeenDirectory {
-    /// While this holds, the names are those in `directory` and `left_out`.
-    pub stamp: Option<Stamp>,
+/// One directory as a capture or a restore left it.
+pub struct CachedDirectory {
+    /// While the directory has this `stat`, its names are those in `directory` and `omitted_names`.
+    pub stat: Option<FileStat>,
     pub directory: Directory,
-    /// For each entry, the stamp under which it is still true.
-    pub stamps: Vec<Option<Stamp>>,
-    pub left_out: Vec<CString>,
-    /// `directory`, encoded.
+    /// For each entry of `directory`, the `stat` under which that entry is still correct.
+    pub entry_stats: Vec<Option<FileStat>>,
+    /// The names that are on disk but not in `directory`, such as excluded paths and sockets.
+    pub omitted_names: Vec<CString>,
+    /// The chunks of `directory` in its encoded form.
     pub listing: Blob,
 }
 
 impl StatCache {
-    /// Whether it has learnt anything about `root`. If not, a capture reads every file there.
+    /// Whether the cache has anything about `root`. If not, a capture reads every file there.
     pub fn contains(&self, root: &Root) -> bool {
-        lock(&self.0).contains_key(&root.path)
+        self.roots.lock().contains_key(root.path())
     }
 
-    /// Whether a capture of `root` with [`CaptureOptions::writers_running_since`](crate::CaptureOptions::writers_running_since) would
-    /// start to watch it, so that later ones look only at what changed.
+    /// Whether a capture of `root` with
+    /// [`writers_running_since`](crate::CaptureOptions::writers_running_since) would start to
+    /// watch it with inotify, so that later captures look only at what changed.
     pub fn is_watch_pending(&self, root: &Root) -> bool {
-        matches!(lock(&self.0).get(&root.path), Some((_, Watching::Due)))
+        let roots = self.roots.lock();
+        roots.get(root.path()).is_some_and(|cached| matches!(cached.watch, WatchState::Pending))
     }
 
-    /// The watch leaves the cache, so a capture that fails loses it and the next one walks.
-    pub(crate) fn borrow(&self, root: &Root) -> Slot {
-        let mut slots = lock(&self.0);
-        let slot = slots.get_mut(&root.path);
-        slot.map(|(seen, watching)| (seen.clone(), mem::take(watching))).unwrap_or_default()
-    }
-
-    /// Ends a [`Self::borrow`], after `change` has brought what was seen up to date in place.
-    pub(crate) fn give_back(&self, root: &Root, slot: Slot, change: impl FnOnce(&mut SeenRoot)) {
-        let (mut slots, (mut seen, watching)) = (lock(&self.0), slot);
-        if slots.remove(&root.path).is_some() {
-            change(Arc::make_mut(&mut seen));
-            slots.insert(root.path.clone(), (seen, watching));
+    /// Hands the state of `root` to a capture. The watcher is moved out of the cache, so a capture
+    /// that fails drops it, and the next capture does a full scan.
+    pub(crate) fn check_out(&self, root: &Root) -> CachedRoot {
+        match self.roots.lock().get_mut(root.path()) {
+            Some(CachedRoot { directories, watch }) => {
+                CachedRoot { directories: directories.clone(), watch: mem::take(watch) }
+            }
+            None => CachedRoot::default(),
         }
     }
 
-    pub(crate) fn set(&self, root: &Root, seen: SeenRoot, watching: Watching) {
-        lock(&self.0).insert(root.path.clone(), (Arc::new(seen), watching));
+    /// Puts back what [`Self::check_out`] returned, after `update` has edited its directories.
+    pub(crate) fn check_in(
+        &self,
+        root: &Root,
+        mut cached: CachedRoot,
+        update: impl FnOnce(&mut CachedDirectories),
+    ) {
+        let mut roots = self.roots.lock();
+        // Removing the cache's own reference first lets `make_mut` edit the map without a copy.
+        if roots.remove(root.path()).is_some() {
+            update(Arc::make_mut(&mut cached.directories));
+            roots.insert(root.path().into(), cached);
+        }
+    }
+
+    /// Replaces everything that the cache has about `root`.
+    pub(crate) fn replace(&self, root: &Root, directories: CachedDirectories, watch: WatchState) {
+        let cached = CachedRoot { directories: Arc::new(directories), watch };
+        self.roots.lock().insert(root.path().into(), cached);
     }
 }
 

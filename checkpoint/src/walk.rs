@@ -1,94 +1,116 @@
-//! Walks two stored trees side by side, depth first and by name, past all that they share.
-//! Walking from nothing thus visits a whole tree.
+//! Walks two stored trees side by side, depth first and in the order of the names.
+//!
+//! The walk skips every entry that the trees share. With no old tree, it visits all of the new one.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
 
 use crate::Result;
-use crate::chunks::Reader;
-use crate::format::directory::{Attributes, Directory, Entry, Node, Spent};
-use crate::format::pack::Blob;
+use crate::chunks::ChunkReader;
+use crate::format::chunk::Blob;
+use crate::format::directory::{Attributes, Directory, DirectoryEntry, Node, TreeSizeCheck};
 
-/// An entry as one of the trees has it.
-pub struct Item {
-    pub entry: Arc<Entry>,
-    /// The attributes of a directory, which its entry lacks.
+/// An entry as one of the two trees has it.
+pub struct WalkItem {
+    pub entry: Arc<DirectoryEntry>,
+    /// The attributes of a directory, which are in its listing and not in its entry.
     pub directory: Option<Attributes>,
 }
 
-/// What the old and the new tree have at one path. They differ.
-pub type Pair = [Option<Item>; 2];
-
-pub struct Walk {
-    /// The directories from the top down to the last pair.
-    open: Vec<Level>,
-    path: Vec<u8>,
-    spent: [Spent; 2],
+/// What the old and the new tree have at a path where they differ.
+pub struct Difference {
+    pub old: Option<WalkItem>,
+    pub new: Option<WalkItem>,
 }
 
-struct Level {
-    /// The entries still to visit in each tree, last name first.
-    entries: [Vec<Arc<Entry>>; 2],
+pub struct TreeWalk {
+    /// One level for each directory from the root down to the last difference.
+    stack: Vec<WalkLevel>,
+    path: Vec<u8>,
+    old_size: TreeSizeCheck,
+    new_size: TreeSizeCheck,
+}
+
+/// The entries of one directory that are still to be visited, in reverse order of their names.
+struct WalkLevel {
+    old: Vec<Arc<DirectoryEntry>>,
+    new: Vec<Arc<DirectoryEntry>>,
+    /// The length of the directory's own path.
     path_length: usize,
 }
 
-impl Walk {
+impl TreeWalk {
     pub fn new(old: Option<&Blob>, new: &Blob) -> Self {
-        let top = |listing: &Blob| {
-            Arc::new(Entry { name: c"".into(), node: Node::Directory { listing: listing.clone() } })
+        let roots = WalkLevel {
+            old: old.into_iter().cloned().map(DirectoryEntry::for_root).collect(),
+            new: vec![DirectoryEntry::for_root(new.clone())],
+            path_length: 0,
         };
-        let entries = [old.into_iter().map(top).collect(), vec![top(new)]];
         Self {
-            open: vec![Level { entries, path_length: 0 }],
+            stack: vec![roots],
             path: Vec::new(),
-            spent: Default::default(),
+            old_size: TreeSizeCheck::default(),
+            new_size: TreeSizeCheck::default(),
         }
     }
 
-    /// The path of the last pair, which is empty for the top.
+    /// The path of the last difference. It is empty for the root directory.
     pub fn path(&self) -> &[u8] {
         &self.path
     }
 
-    pub fn next(&mut self, reader: &mut Reader) -> Result<Option<Pair>> {
-        let Some(entries) = self.next_difference() else { return Ok(None) };
-        let mut below = Level { entries: Default::default(), path_length: self.path.len() };
-        let mut pair = Pair::default();
-        for (side, entry) in entries.into_iter().enumerate() {
-            let Some(entry) = entry else { continue };
-            let mut directory = None;
-            if let Node::Directory { listing } = &entry.node {
-                let read = reader.directory(listing)?;
-                self.spent[side].add(&read, listing).map_err(|fault| reader.damaged(fault))?;
-                let Directory { attributes, mut entries } = read;
-                entries.reverse();
-                (directory, below.entries[side]) = (Some(attributes), entries);
-            }
-            pair[side] = Some(Item { entry, directory });
-        }
-        self.open.push(below);
-        Ok(Some(pair))
+    pub fn next(&mut self, reader: &mut ChunkReader) -> Result<Option<Difference>> {
+        let Some([old, new]) = self.next_differing_entries() else { return Ok(None) };
+        let mut below =
+            WalkLevel { old: Vec::new(), new: Vec::new(), path_length: self.path.len() };
+        let old = load_item(old, reader, &mut self.old_size, &mut below.old)?;
+        let new = load_item(new, reader, &mut self.new_size, &mut below.new)?;
+        self.stack.push(below);
+        Ok(Some(Difference { old, new }))
     }
 
-    fn next_difference(&mut self) -> Option<[Option<Arc<Entry>>; 2]> {
+    /// Moves to the next path where the trees differ, and returns its old and its new entry.
+    fn next_differing_entries(&mut self) -> Option<[Option<Arc<DirectoryEntry>>; 2]> {
         loop {
-            let Level { entries: [old, new], path_length } = self.open.last_mut()?;
-            let order = match (old.last(), new.last()) {
+            let level = self.stack.last_mut()?;
+            let order = match (level.old.last(), level.new.last()) {
                 (Some(old), Some(new)) => old.name.cmp(&new.name),
                 (Some(_), None) => Ordering::Less,
                 (None, _) => Ordering::Greater,
             };
-            let (old, new) = (old.pop_if(|_| order.is_le()), new.pop_if(|_| order.is_ge()));
-            match old.as_ref().or(new.as_ref()) {
-                None => drop(self.open.pop()),
-                Some(_) if old == new => {}
-                Some(entry) => {
-                    self.path.truncate(*path_length);
-                    self.path.extend((*path_length > 0).then_some(b'/'));
-                    self.path.extend(entry.name.as_bytes());
-                    return Some([old, new]);
+            let old = level.old.pop_if(|_| order.is_le());
+            let new = level.new.pop_if(|_| order.is_ge());
+            let Some(entry) = old.as_ref().or(new.as_ref()) else {
+                self.stack.pop();
+                continue;
+            };
+            if old != new {
+                self.path.truncate(level.path_length);
+                if !self.path.is_empty() {
+                    self.path.push(b'/');
                 }
+                self.path.extend(entry.name.as_bytes());
+                return Some([old, new]);
             }
         }
     }
+}
+
+/// Makes the item for `entry`. If it is a directory, this reads its entries into `children`.
+fn load_item(
+    entry: Option<Arc<DirectoryEntry>>,
+    reader: &mut ChunkReader,
+    tree_size: &mut TreeSizeCheck,
+    children: &mut Vec<Arc<DirectoryEntry>>,
+) -> Result<Option<WalkItem>> {
+    let Some(entry) = entry else { return Ok(None) };
+    let Node::Directory { listing } = &entry.node else {
+        return Ok(Some(WalkItem { entry, directory: None }));
+    };
+    let directory = reader.read_directory(listing)?;
+    tree_size.add(&directory, listing).map_err(|error| reader.manifest_error(error))?;
+    let Directory { attributes, entries } = directory;
+    *children = entries;
+    children.reverse();
+    Ok(Some(WalkItem { entry, directory: Some(attributes) }))
 }

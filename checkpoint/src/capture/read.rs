@@ -1,164 +1,188 @@
-//! Opens and reads the files that changed, many side by side.
+//! Opens and stores the files that changed, on all cores.
 //!
-//! A file's stamp is taken before its bytes, so one that changes meanwhile is read again by the
-//! next capture.
+//! A file's `stat` is taken before its bytes are read, so if it changes meanwhile, the next capture
+//! reads it again.
 
 use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use super::Source;
-use super::allowance::COST_OF_A_FILE;
-use super::chunker::{Chunker, SEGMENT};
-use super::scan::{Item, Known, Scan};
+use super::budget::FILE_OPEN_COST;
+use super::context::CaptureContext;
+use super::file_chunker::{FileChunker, SEGMENT_SIZE};
+use super::scan::{CapturedEntry, RootScan, ScanItem};
 use crate::Result;
-use crate::disk::{self, Stamp, descriptor_path, has_vanished, set_mode, xattrs};
-use crate::format::directory::{Entry, Node};
-use crate::format::pack::FRAME_SIZE;
-use crate::threads::{self, lock};
+use crate::disk::{
+    self, DirectoryIndex, FileStat, ROOT_DIRECTORY, descriptor_path, has_vanished, join_path,
+    set_mode, xattrs,
+};
+use crate::format::directory::{DirectoryEntry, Node, Xattr};
+use crate::format::pack::TARGET_FRAME_SIZE;
+use crate::threads::parallel_map_with_state;
 
-const READING: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
+const READ_FLAGS: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
 
-/// Held while a file has a borrowed mode, so that none of its other names records that mode.
-static LOAN: Mutex<()> = Mutex::new(());
+/// Held while a file's mode may be temporarily changed, so that no thread records that mode under
+/// another of the file's names.
+static MODE_CHANGE: Mutex<()> = Mutex::new(());
 
-struct Job {
-    place: usize,
+struct FileToRead {
+    directory: DirectoryIndex,
+    /// The index of its item in the scanned directory.
     position: usize,
     name: CString,
-    scanned: Stamp,
+    scanned_stat: FileStat,
 }
 
-/// Replaces every [`Item::Unread`] in the scan.
-pub fn read_changed(source: &Source, scan: &mut Scan) -> Result<()> {
-    let jobs = jobs(scan);
-    if jobs.is_empty() {
+struct OpenFile {
+    file: File,
+    stat: FileStat,
+    xattrs: Vec<Xattr>,
+}
+
+/// Reads the file of every [`ScanItem::UnreadFile`] in the scan, and replaces that item.
+pub fn read_changed_files(context: &CaptureContext, scan: &mut RootScan) -> Result<()> {
+    let files = files_to_read(scan);
+    if files.is_empty() {
         return Ok(());
     }
-    jobs.iter().for_each(|job| source.progress.expect(job.scanned.size));
-    let mut cost = 0;
-    // Neighbours go to one worker and so into one frame, where they compress well.
-    let batches = jobs.split_inclusive(|job| {
-        cost += job.scanned.size.min(SEGMENT) + COST_OF_A_FILE;
-        let is_full = cost >= FRAME_SIZE as u64;
-        cost *= u64::from(!is_full);
-        is_full
-    });
-    let batches: Vec<_> = batches.collect();
-    let read = |batch: &[Job], chunker: &mut Chunker| -> Result<Vec<Item>> {
-        let directories = batch.chunk_by(|a, b| a.place == b.place);
+    for file in &files {
+        context.progress.add_to_total(file.scanned_stat.size);
+    }
+    let read_batch = |chunker: &mut FileChunker, batch: &&[FileToRead]| {
         let mut items = Vec::with_capacity(batch.len());
-        for jobs in directories {
-            read_directory(source, &scan.places.path(jobs[0].place), jobs, chunker, &mut items)?;
+        for siblings in batch.chunk_by(|a, b| a.directory == b.directory) {
+            let path = scan.table.path(siblings[0].directory);
+            read_siblings(context, &path, siblings, chunker, &mut items)?;
         }
         Ok(items)
     };
-    let start = || Chunker::new(source.packer, source.progress);
+    let new_chunker = || FileChunker::new(context.packer, context.progress);
     let items =
-        threads::map_with(&batches, start, |chunker, batch| read(batch, chunker), Chunker::finish)?;
-    for (job, item) in jobs.iter().zip(items.into_iter().flatten()) {
-        if let Some(directory) = &mut scan.directories[job.place] {
-            directory.items[job.position] = item;
+        parallel_map_with_state(&batches(&files), new_chunker, read_batch, FileChunker::finish)?;
+    for (file, item) in files.iter().zip(items.into_iter().flatten()) {
+        if let Some(directory) = &mut scan.directories[file.directory] {
+            directory.items[file.position] = item;
         }
     }
     Ok(())
 }
 
-/// The unread files, depth first.
-fn jobs(scan: &Scan) -> Vec<Job> {
-    let (mut jobs, mut pending) = (Vec::new(), vec![0]);
-    while let Some(place) = pending.pop() {
-        let items = scan.directories[place].iter().flat_map(|directory| &directory.items);
-        for (position, item) in items.enumerate() {
+/// Lists the unread files, depth first.
+fn files_to_read(scan: &RootScan) -> Vec<FileToRead> {
+    let mut files = Vec::new();
+    let mut pending = vec![ROOT_DIRECTORY];
+    while let Some(directory) = pending.pop() {
+        let Some(scanned) = &scan.directories[directory] else { continue };
+        for (position, item) in scanned.items.iter().enumerate() {
             match item {
-                Item::Unread { name, stamp } => {
-                    jobs.push(Job { place, position, name: name.clone(), scanned: *stamp })
+                ScanItem::UnreadFile { name, stat } => {
+                    let name = name.clone();
+                    files.push(FileToRead { directory, position, name, scanned_stat: *stat });
                 }
-                Item::Directory { place, .. } => pending.push(*place),
-                Item::Known(_) | Item::Unchanged { .. } | Item::Vanished => {}
+                ScanItem::Directory { index, .. } => pending.push(*index),
+                ScanItem::Captured(_)
+                | ScanItem::UnchangedDirectory { .. }
+                | ScanItem::Vanished => {}
             }
         }
     }
-    jobs
+    files
 }
 
-fn read_directory(
-    source: &Source,
+/// Splits the files into runs of about one frame. Neighbouring files then go to one worker and so
+/// into one frame, where they compress well.
+fn batches(files: &[FileToRead]) -> Vec<&[FileToRead]> {
+    let mut cost = 0;
+    let ends_batch = |file: &FileToRead| {
+        cost += file.scanned_stat.size.min(SEGMENT_SIZE) + FILE_OPEN_COST;
+        let is_full = cost >= TARGET_FRAME_SIZE as u64;
+        if is_full {
+            cost = 0;
+        }
+        is_full
+    };
+    files.split_inclusive(ends_batch).collect()
+}
+
+/// Reads `files`, which are all in the directory at `path`, and adds an item for each to `items`.
+fn read_siblings(
+    context: &CaptureContext,
     path: &[u8],
-    jobs: &[Job],
-    chunker: &mut Chunker,
-    items: &mut Vec<Item>,
+    files: &[FileToRead],
+    chunker: &mut FileChunker,
+    items: &mut Vec<ScanItem>,
 ) -> Result<()> {
-    let directory = source.top.reach(path);
-    for Job { name, scanned, .. } in jobs {
-        let fail =
-            |cause: io::Error| source.top.error("read", &disk::join(path, name.as_bytes()), cause);
-        let since = disk::now();
-        let opened =
-            directory.as_ref().map_err(|error| *error).and_then(|parent| open(parent, name));
+    let parent = context.handle.open_path(path);
+    for FileToRead { name, scanned_stat, .. } in files {
+        let read_error = |cause: io::Error| {
+            context.handle.error("read", &join_path(path, name.as_bytes()), cause)
+        };
+        let started = disk::now();
+        let opened = match &parent {
+            Ok(parent) => open_file(parent, name),
+            Err(error) => Err(*error),
+        };
         items.push(match opened {
-            Ok(Opened { file, stamp, xattrs }) => {
-                let extents = chunker.file(&file, stamp.size, &fail)?;
-                let node =
-                    Node::File { attributes: stamp.attributes(xattrs), size: stamp.size, extents };
-                let entry = Arc::new(Entry { name: name.clone(), node });
-                // The watch is on what the scan found, which may since have been replaced.
-                let is_as_watched = source.watch.is_none() || stamp == *scanned;
-                let trusted = source.trusted(stamp, since).filter(|_| is_as_watched);
-                Item::Known(Known::new(entry, &stamp, trusted))
+            Ok(OpenFile { file, stat, xattrs }) => {
+                let extents = chunker.store_file(&file, stat.size, &read_error)?;
+                let attributes = stat.attributes(xattrs);
+                let node = Node::File { attributes, size: stat.size, extents };
+                let entry = Arc::new(DirectoryEntry { name: name.clone(), node });
+                // The watch is on the file that the scan found, which may have been replaced since.
+                let is_watched_file = context.watcher.is_none() || stat == *scanned_stat;
+                let can_cache = is_watched_file && context.can_cache(&stat, started);
+                ScanItem::Captured(CapturedEntry::new(entry, &stat, can_cache))
             }
-            Err(error) if has_vanished(error) => Item::Vanished,
-            Err(error) => return Err(fail(error.into())),
+            Err(error) if has_vanished(error) => ScanItem::Vanished,
+            Err(error) => return Err(read_error(error.into())),
         });
     }
     Ok(())
 }
 
-struct Opened {
-    file: File,
-    stamp: Stamp,
-    xattrs: Vec<(CString, Vec<u8>)>,
-}
-
-fn open(parent: &OwnedFd, name: &CStr) -> rustix::io::Result<Opened> {
-    let opened = rustix::fs::openat(parent, name, READING | OFlags::NOFOLLOW, Mode::empty());
-    match opened.and_then(|file| Ok((regular(&file)?, file))) {
-        Ok((stamp, file)) if !stamp.has_other_names => {
-            Ok(Opened { xattrs: xattrs::read(&file)?, file: file.into(), stamp })
+fn open_file(parent: &OwnedFd, name: &CStr) -> rustix::io::Result<OpenFile> {
+    let opened = rustix::fs::openat(parent, name, READ_FLAGS | OFlags::NOFOLLOW, Mode::empty());
+    match opened.and_then(|file| Ok((regular_file_stat(&file)?, file))) {
+        Ok((stat, file)) if !stat.is_hard_linked => {
+            Ok(OpenFile { xattrs: xattrs::read(&file)?, file: file.into(), stat })
         }
-        Ok(_) | Err(Errno::ACCESS) => open_with_loan(parent, name),
+        // Another thread may have changed a hard-linked file's mode, so its `stat` needs the lock.
+        Ok(_) | Err(Errno::ACCESS) => open_with_mode_change(parent, name),
         Err(error) => Err(error),
     }
 }
 
-/// Opens a file that its owner may have made unreadable, lending the permission for a moment.
-fn open_with_loan(parent: &OwnedFd, name: &CStr) -> rustix::io::Result<Opened> {
+/// Opens a file that its owner may have made unreadable. If so, it adds the read permission just
+/// long enough to open the file.
+fn open_with_mode_change(parent: &OwnedFd, name: &CStr) -> rustix::io::Result<OpenFile> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let handle = rustix::fs::openat(parent, name, flags, Mode::empty())?;
-    let _loan = lock(&LOAN);
-    let stamp = regular(&handle)?;
+    let _guard = MODE_CHANGE.lock();
+    let stat = regular_file_stat(&handle)?;
     let reopen = || {
-        let file = rustix::fs::open(descriptor_path(&handle), READING, Mode::empty())?;
-        Ok(Opened { xattrs: xattrs::read(&file)?, file: file.into(), stamp })
+        let file = rustix::fs::open(descriptor_path(&handle), READ_FLAGS, Mode::empty())?;
+        Ok(OpenFile { xattrs: xattrs::read(&file)?, file: file.into(), stat })
     };
     match reopen() {
         Err(Errno::ACCESS) => {
-            set_mode(&handle, stamp.permissions() | 0o400).or(Err(Errno::ACCESS))?;
+            set_mode(&handle, stat.permissions() | 0o400).or(Err(Errno::ACCESS))?;
             let opened = reopen();
-            set_mode(&handle, stamp.permissions()).and(opened)
+            set_mode(&handle, stat.permissions())?;
+            opened
         }
         other => other,
     }
 }
 
-/// The stamp of a regular file. If something else has taken its name, the file has vanished.
-fn regular(file: &OwnedFd) -> rustix::io::Result<Stamp> {
-    Some(Stamp::from(rustix::fs::fstat(file)?))
-        .filter(|stamp| stamp.kind().is_file())
-        .ok_or(Errno::NOENT)
+/// Fails with `ENOENT` if `file` is not a regular file, because the scanned file is then gone.
+fn regular_file_stat(file: &OwnedFd) -> rustix::io::Result<FileStat> {
+    let stat = FileStat::of(file)?;
+    if stat.file_type().is_file() { Ok(stat) } else { Err(Errno::NOENT) }
 }

@@ -1,4 +1,4 @@
-//! The stat walk: finds every entry, and which files the cache cannot speak for.
+//! Walks a root and compares each entry's `stat` with the cache, to find the files to read.
 
 use std::ffi::{CStr, CString};
 use std::os::fd::OwnedFd;
@@ -6,215 +6,234 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use rustix::fs::{AtFlags, FileType};
+use rustix::fs::FileType;
 use rustix::io::Errno;
 
-use super::Source;
-use crate::disk::{self, Inode, Loans, Places, STAGING, Stamp, has_vanished, xattrs};
-use crate::format::Limit;
-use crate::format::directory::{Attributes, Entry, Node};
-use crate::stat_cache::SeenDirectory;
+use super::context::CaptureContext;
+use crate::Result;
+use crate::disk::{
+    self, DirectoryIndex, DirectoryTable, FileStat, Inode, PermissionGuard, STAGING_DIRECTORY,
+    has_vanished, join_path, xattrs,
+};
+use crate::format::directory::{Attributes, DirectoryEntry, Node};
+use crate::format::limit::Limit;
+use crate::stat_cache::CachedDirectory;
+use crate::threads::parallel_map;
 use crate::watch::Subtree;
-use crate::{Result, threads};
 
-pub struct Scan {
-    pub places: Places,
-    /// By place. `None` if the directory vanished.
-    pub directories: Vec<Option<Scanned>>,
+pub struct RootScan {
+    pub table: DirectoryTable,
+    /// One element for each directory in `table`. It is `None` if the directory vanished.
+    pub directories: Vec<Option<ScannedDirectory>>,
 }
 
-pub struct Scanned {
+pub struct ScannedDirectory {
     pub inode: Inode,
-    pub trusted: Option<Stamp>,
+    /// The directory's `stat`, if the next capture may rely on it.
+    pub cacheable_stat: Option<FileStat>,
     pub attributes: Attributes,
-    /// Sorted by name.
-    pub items: Vec<Item>,
-    /// Excluded, or of a kind that cannot be stored.
-    pub left_out: Vec<CString>,
-    pub skipped: Vec<CString>,
-    /// It and every file in it were watched before they were stamped.
-    pub is_covered: bool,
+    /// The entries to store, sorted by name.
+    pub items: Vec<ScanItem>,
+    /// The entries that are not stored, because they are excluded or are in `skipped_names`.
+    pub omitted_names: Vec<CString>,
+    /// The sockets and devices, which cannot be stored.
+    pub skipped_names: Vec<CString>,
+    /// The directory and every file in it had a watch before their `stat` was taken.
+    pub is_fully_watched: bool,
 }
 
-pub enum Item {
-    Known(Known),
-    Unread {
-        name: CString,
-        stamp: Stamp,
-    },
-    Directory {
-        name: CString,
-        place: usize,
-    },
-    /// A directory in and under which nothing happened.
-    Unchanged {
-        name: CString,
-        subtree: Subtree,
-    },
+pub enum ScanItem {
+    /// A file, link or FIFO whose entry is complete.
+    Captured(CapturedEntry),
+    /// A regular file that is new or may have changed.
+    UnreadFile { name: CString, stat: FileStat },
+    /// A directory that is scanned too.
+    Directory { name: CString, index: DirectoryIndex },
+    /// A directory in and under which the watcher saw nothing happen.
+    UnchangedDirectory { name: CString, subtree: Subtree },
+    /// An entry that was removed or replaced during the capture.
     Vanished,
 }
 
-pub struct Known {
-    pub entry: Arc<Entry>,
-    pub trusted: Option<Stamp>,
-    /// The inode, if it has other names.
-    pub shared: Option<Inode>,
+pub struct CapturedEntry {
+    pub entry: Arc<DirectoryEntry>,
+    /// The entry's `stat`, if the next capture may rely on it.
+    pub cacheable_stat: Option<FileStat>,
+    /// The inode, if it has more than one name.
+    pub hard_linked_inode: Option<Inode>,
 }
 
-impl Known {
-    pub fn new(entry: Arc<Entry>, stamp: &Stamp, trusted: Option<Stamp>) -> Self {
-        Self { entry, trusted, shared: stamp.has_other_names.then_some(stamp.inode) }
+impl CapturedEntry {
+    pub fn new(entry: Arc<DirectoryEntry>, stat: &FileStat, can_cache: bool) -> Self {
+        Self {
+            entry,
+            cacheable_stat: can_cache.then_some(*stat),
+            hard_linked_inode: stat.is_hard_linked.then_some(stat.inode),
+        }
     }
 }
 
-/// Walks the root one level at a time, each level on all cores. `None` if that spends the
-/// allowance.
-pub fn scan(source: &Source, loans: &Loans) -> Result<Option<Scan>> {
-    let (mut places, mut directories, entries) = (Places::new(), Vec::new(), AtomicUsize::new(0));
-    while directories.len() < places.count() {
-        let level: Vec<usize> = (directories.len()..places.count()).collect();
-        let scanned = threads::map(&level, |&place| {
-            let scanned = scan_directory(source, loans, &places.path(place))?;
-            // Counted here, since one level can be any number of times the limit.
+/// Walks the root breadth first, and scans the directories of each level on all cores. Returns
+/// `None` if the files to read exceed the budget.
+pub fn scan_root(
+    context: &CaptureContext,
+    permissions: &PermissionGuard,
+) -> Result<Option<RootScan>> {
+    let mut table = DirectoryTable::new();
+    let mut directories = Vec::new();
+    let entry_count = AtomicUsize::new(0);
+    while directories.len() < table.count() {
+        let level: Vec<DirectoryIndex> = (directories.len()..table.count()).collect();
+        let scanned = parallel_map(&level, |&index| {
+            let scanned = scan_directory(context, permissions, &table.path(index))?;
+            // The limit is checked for each directory, since one level can be far above it.
             let count = scanned.as_ref().map_or(0, |directory| directory.items.len());
-            Limit::ENTRIES.check(entries.fetch_add(count, Relaxed) + count).map(|()| scanned)
+            Limit::TREE_ENTRIES.check(entry_count.fetch_add(count, Relaxed) + count)?;
+            Ok(scanned)
         })?;
-        if source.allowance.is_spent() {
+        if context.budget.is_exhausted() {
             return Ok(None);
         }
         for mut directory in scanned {
             for item in directory.iter_mut().flat_map(|directory| &mut directory.items) {
-                if let Item::Directory { name, place } = item {
-                    *place = places.add(directories.len(), name);
+                if let ScanItem::Directory { name, index } = item {
+                    *index = table.add(directories.len(), name);
                 }
             }
             directories.push(directory);
         }
     }
-    Ok(Some(Scan { places, directories }))
+    Ok(Some(RootScan { table, directories }))
 }
 
-fn scan_directory(source: &Source, loans: &Loans, path: &[u8]) -> Result<Option<Scanned>> {
-    source.packer.check_wanted()?;
-    if source.allowance.is_spent() {
+/// Returns `None` if the directory has vanished, or if the budget is exhausted.
+fn scan_directory(
+    context: &CaptureContext,
+    permissions: &PermissionGuard,
+    path: &[u8],
+) -> Result<Option<ScannedDirectory>> {
+    context.packer.check_not_aborted()?;
+    if context.budget.is_exhausted() {
         return Ok(None);
     }
-    let since = disk::now();
-    let scanned = loans.open(path).and_then(|(descriptor, stamp)| {
-        let seen = source.seen.get(&stamp.inode).map(Arc::as_ref);
-        let visit = Visit { source, path, descriptor, seen, since };
-        visit.scan(stamp)
+    let started = disk::now();
+    let scanned = permissions.open(path).and_then(|(descriptor, stat)| {
+        let cached = context.cached.get(&stat.inode).map(Arc::as_ref);
+        DirectoryScanner { context, path, descriptor, stat, cached, started }.scan()
     });
     match scanned {
         Ok(scanned) => scanned.map(Some),
         Err(error) if has_vanished(error) && !path.is_empty() => Ok(None),
-        Err(error) => Err(source.top.error("read", path, error)),
+        Err(error) => Err(context.handle.error("read", path, error)),
     }
 }
 
-/// One open directory.
-struct Visit<'a> {
-    source: &'a Source<'a>,
+/// Scans one open directory.
+struct DirectoryScanner<'a> {
+    context: &'a CaptureContext<'a>,
     path: &'a [u8],
     descriptor: OwnedFd,
-    seen: Option<&'a SeenDirectory>,
-    since: Duration,
+    stat: FileStat,
+    cached: Option<&'a CachedDirectory>,
+    /// A moment before any `stat` of this scan was taken.
+    started: Duration,
 }
 
-impl Visit<'_> {
-    /// The outer error is of the directory, and the inner one of an entry.
-    fn scan(&self, stamp: Stamp) -> rustix::io::Result<Result<Scanned>> {
-        let is_covered = self.source.watch.is_some_and(|watch| {
-            watch.events.watch_directory(&self.descriptor, stamp.inode)
-                && rustix::fs::fstat(&self.descriptor)
-                    .map(Stamp::from)
-                    .is_ok_and(|now| now == stamp)
-        });
-        let listed;
-        let (xattrs, names): (_, Vec<&CStr>) = match self
-            .seen
-            .filter(|seen| seen.stamp == Some(stamp))
+impl DirectoryScanner<'_> {
+    /// The outer error is about the directory itself, and the inner one is about one of its
+    /// entries.
+    fn scan(&self) -> rustix::io::Result<Result<ScannedDirectory>> {
+        let is_fully_watched = self.watch_directory();
+        let names_on_disk;
+        let mut names: Vec<&CStr>;
+        let xattrs;
+        if let Some(cached) = self.cached
+            && cached.stat == Some(self.stat)
         {
-            Some(seen) => {
-                let stored = seen.directory.entries.iter().map(|entry| &entry.name);
-                let mut names: Vec<_> =
-                    stored.chain(&seen.left_out).map(CString::as_c_str).collect();
-                names.sort();
-                (seen.directory.attributes.xattrs.clone(), names)
-            }
-            None => {
-                listed = disk::names(&self.descriptor)?;
-                (xattrs::read(&self.descriptor)?, listed.iter().map(CString::as_c_str).collect())
-            }
-        };
-        let mut scanned = Scanned {
-            inode: stamp.inode,
-            trusted: stamp.settled(self.since),
-            attributes: stamp.attributes(xattrs),
+            let stored_names = cached.directory.entries.iter().map(|entry| &entry.name);
+            names = stored_names.chain(&cached.omitted_names).map(CString::as_c_str).collect();
+            names.sort();
+            xattrs = cached.directory.attributes.xattrs.clone();
+        } else {
+            names_on_disk = disk::read_names(&self.descriptor)?;
+            names = names_on_disk.iter().map(CString::as_c_str).collect();
+            xattrs = xattrs::read(&self.descriptor)?;
+        }
+        let mut scanned = ScannedDirectory {
+            inode: self.stat.inode,
+            cacheable_stat: self.stat.if_older_than(self.started),
+            attributes: self.stat.attributes(xattrs),
             items: Vec::with_capacity(names.len()),
-            left_out: Vec::new(),
-            skipped: Vec::new(),
-            is_covered,
+            omitted_names: Vec::new(),
+            skipped_names: Vec::new(),
+            is_fully_watched,
         };
         for name in names {
             match self.scan_entry(name, &mut scanned) {
                 Ok(()) => {}
-                // `readlink` calls a link that has become something else an invalid argument.
+                // `readlink` fails with `EINVAL` if the link has been replaced by something else.
                 Err(error) if has_vanished(error) || error == Errno::INVAL => {
-                    scanned.items.push(Item::Vanished)
+                    scanned.items.push(ScanItem::Vanished)
                 }
                 Err(error) => {
-                    let path = disk::join(self.path, name.to_bytes());
-                    return Ok(Err(self.source.top.error("read", &path, error)));
+                    let path = join_path(self.path, name.to_bytes());
+                    return Ok(Err(self.context.handle.error("read", &path, error)));
                 }
             }
         }
         Ok(Ok(scanned))
     }
 
-    fn scan_entry(&self, name: &CStr, scanned: &mut Scanned) -> rustix::io::Result<()> {
-        let stamp = self.stamp(name)?;
-        if (self.path.is_empty() && name == STAGING)
-            || self.source.root.excludes(self.path, name.to_bytes(), stamp.kind().is_dir())
+    /// Adds a watch to the directory, if the root has a watcher. Returns whether the directory has
+    /// that watch and did not change between its `stat` and the watch.
+    fn watch_directory(&self) -> bool {
+        let Some(watcher) = self.context.watcher else { return false };
+        watcher.inotify().watch_directory(&self.descriptor, self.stat.inode)
+            && FileStat::of(&self.descriptor).is_ok_and(|current| current == self.stat)
+    }
+
+    fn scan_entry(&self, name: &CStr, scanned: &mut ScannedDirectory) -> rustix::io::Result<()> {
+        let stat = FileStat::of_entry(&self.descriptor, name)?;
+        let file_type = stat.file_type();
+        if (self.path.is_empty() && name == STAGING_DIRECTORY)
+            || self.context.root.excludes(self.path, name.to_bytes(), file_type.is_dir())
         {
-            scanned.left_out.push(name.into());
+            scanned.omitted_names.push(name.into());
             return Ok(());
         }
-        let fresh = |node| {
-            let entry = Arc::new(Entry { name: name.into(), node });
-            Item::Known(Known::new(entry, &stamp, stamp.settled(self.since)))
-        };
-        let (directory, unchanged) = (scanned.inode, self.unchanged(name, &stamp));
-        if let Some(watch) = self.source.watch
-            && matches!(stamp.kind(), FileType::RegularFile | FileType::Symlink)
-            && !(unchanged.is_some() && watch.covers(directory))
+        let unchanged = self.unchanged_entry(name, &stat);
+        let directory = self.stat.inode;
+        // An unchanged file in a fully watched directory has its watch already.
+        if let Some(watcher) = self.context.watcher
+            && matches!(file_type, FileType::RegularFile | FileType::Symlink)
+            && !(unchanged.is_some() && watcher.is_fully_watched(directory))
         {
-            scanned.is_covered &=
-                watch.events.watch_file(&self.descriptor, directory, name, stamp.inode)
-                    && self.stamp(name).is_ok_and(|now| now == stamp);
+            scanned.is_fully_watched &=
+                watcher.inotify().watch_file(&self.descriptor, directory, name, stat.inode)
+                    && FileStat::of_entry(&self.descriptor, name)
+                        .is_ok_and(|current| current == stat);
         }
-        let item = match (stamp.kind(), unchanged) {
-            (_, Some(entry)) => Item::Known(Known::new(entry.clone(), &stamp, Some(stamp))),
-            (FileType::Directory, _) => {
-                match self.source.watch.and_then(|watch| watch.unchanged(directory, stamp.inode)) {
-                    Some(subtree) => {
-                        Item::Unchanged { name: name.into(), subtree: subtree.clone() }
-                    }
-                    None => Item::Directory { name: name.into(), place: 0 },
-                }
-            }
+        let new_entry = |node| {
+            let entry = Arc::new(DirectoryEntry { name: name.into(), node });
+            ScanItem::Captured(CapturedEntry::new(entry, &stat, stat.is_older_than(self.started)))
+        };
+        let item = match (file_type, unchanged) {
+            (_, Some(entry)) => ScanItem::Captured(CapturedEntry::new(entry.clone(), &stat, true)),
+            (FileType::Directory, _) => self.subdirectory_item(name, stat.inode),
             (FileType::RegularFile, _) => {
-                self.source.allowance.spend(stamp.size);
-                Item::Unread { name: name.into(), stamp }
+                self.context.budget.charge_file(stat.size);
+                ScanItem::UnreadFile { name: name.into(), stat }
             }
-            (FileType::Fifo, _) => fresh(Node::Fifo { attributes: stamp.attributes(Vec::new()) }),
+            (FileType::Fifo, _) => {
+                new_entry(Node::Fifo { attributes: stat.attributes(Vec::new()) })
+            }
             (FileType::Symlink, _) => {
                 let target = rustix::fs::readlinkat(&self.descriptor, name, Vec::new())?;
-                fresh(Node::Symlink { modified: stamp.modified, target })
+                new_entry(Node::Symlink { modified: stat.modified, target })
             }
             _ => {
-                scanned.left_out.push(name.into());
-                scanned.skipped.push(name.into());
+                scanned.omitted_names.push(name.into());
+                scanned.skipped_names.push(name.into());
                 return Ok(());
             }
         };
@@ -222,18 +241,28 @@ impl Visit<'_> {
         Ok(())
     }
 
-    fn stamp(&self, name: &CStr) -> rustix::io::Result<Stamp> {
-        rustix::fs::statat(&self.descriptor, name, AtFlags::SYMLINK_NOFOLLOW).map(Stamp::from)
+    fn subdirectory_item(&self, name: &CStr, inode: Inode) -> ScanItem {
+        if let Some(watcher) = self.context.watcher
+            && let Some(subtree) = watcher.unchanged_subtree(self.stat.inode, inode)
+        {
+            return ScanItem::UnchangedDirectory { name: name.into(), subtree: subtree.clone() };
+        }
+        // `scan_root` sets the index once the whole level has been scanned.
+        ScanItem::Directory { name: name.into(), index: 0 }
     }
 
-    /// The cached entry, if it is still true and its chunks need not be written.
-    fn unchanged(&self, name: &CStr, stamp: &Stamp) -> Option<&Arc<Entry>> {
-        let seen = self.seen?;
-        let position = seen.directory.position(name)?;
-        let entry = &seen.directory.entries[position];
-        let holds = seen.stamps[position].as_ref() == Some(stamp)
-            && !self.source.mapped.contains(&stamp.inode)
-            && entry.node.extents().iter().all(|extent| self.source.packer.holds(&extent.chunk));
-        holds.then_some(entry)
+    /// The cached entry, if it is still correct and the packer has all its chunks.
+    fn unchanged_entry(&self, name: &CStr, stat: &FileStat) -> Option<&Arc<DirectoryEntry>> {
+        let cached = self.cached?;
+        let position = cached.directory.position(name)?;
+        let entry = &cached.directory.entries[position];
+        let is_unchanged = cached.entry_stats[position].as_ref() == Some(stat)
+            && !self.context.mapped_files.contains(&stat.inode)
+            && entry
+                .node
+                .extents()
+                .iter()
+                .all(|extent| self.context.packer.contains(&extent.chunk));
+        is_unchanged.then_some(entry)
     }
 }

@@ -1,42 +1,51 @@
-//! Says which pack holds a chunk.
+//! An in-memory index that says which pack holds each chunk.
 //!
-//! The index is a few immutable layers of falling size. The index of the next manifest shares
-//! the large ones, so a small commit does no work in proportion to the history.
+//! The index is a few immutable segments of falling size, as in a log-structured merge tree. The
+//! index of the next manifest shares the large segments, so the work of a small commit does not
+//! grow with the history.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::format::pack::{Chunk, Pack, PackEntry};
+use crate::format::chunk::ChunkId;
+use crate::format::pack::{Pack, PackInfo};
 use crate::store::Folder;
-use crate::threads::blocking;
+use crate::threads::run_blocking;
 use crate::{Result, Store};
 
 const CONCURRENT_LOADS: usize = 16;
 
 #[derive(Clone, Copy)]
-pub struct Location<'a> {
+pub struct ChunkLocation<'a> {
     pub pack: &'a Arc<Pack>,
     pub frame: usize,
     /// Where the chunk starts in the decompressed frame.
     pub offset: usize,
 }
 
-struct Layer {
-    packs: Vec<Arc<Pack>>,
-    /// The pack, frame and offset of each chunk.
-    chunks: HashMap<Chunk, [u32; 3]>,
+/// A [`ChunkLocation`] in little memory. `pack` is an index into the segment's packs.
+struct CompactLocation {
+    pack: u32,
+    frame: u32,
+    offset: u32,
 }
 
-impl Layer {
+struct IndexSegment {
+    packs: Vec<Arc<Pack>>,
+    chunks: HashMap<ChunkId, CompactLocation>,
+}
+
+impl IndexSegment {
     fn new(packs: Vec<Arc<Pack>>) -> Self {
         let mut chunks = HashMap::with_capacity(count_chunks(&packs));
-        for (pack_number, pack) in (0..).zip(&packs) {
-            for (frame_number, frame) in (0..).zip(&pack.frames) {
+        for (pack_index, pack) in (0..).zip(&packs) {
+            for (frame_index, frame) in (0..).zip(pack.frames()) {
                 let mut offset = 0;
                 for chunk in &frame.chunks {
-                    chunks.insert(*chunk, [pack_number, frame_number, offset]);
+                    let location = CompactLocation { pack: pack_index, frame: frame_index, offset };
+                    chunks.insert(*chunk, location);
                     offset += chunk.length;
                 }
             }
@@ -46,61 +55,73 @@ impl Layer {
 }
 
 fn count_chunks(packs: &[Arc<Pack>]) -> usize {
-    packs.iter().flat_map(|pack| &pack.frames).map(|frame| frame.chunks.len()).sum()
+    packs.iter().flat_map(|pack| pack.frames()).map(|frame| frame.chunks.len()).sum()
 }
 
 #[derive(Clone, Default)]
-pub struct Index {
-    layers: Vec<Arc<Layer>>,
+pub struct ChunkIndex {
+    segments: Vec<Arc<IndexSegment>>,
 }
 
-impl Index {
-    pub async fn load(store: &Store, entries: Vec<PackEntry>) -> Result<Self> {
-        let loads = stream::iter(entries).map(|entry| load_pack(store.clone(), entry));
-        let packs = loads.buffered(CONCURRENT_LOADS).try_collect().await?;
-        blocking(|| Ok(Self::default().updated(&[], packs))).await
+impl ChunkIndex {
+    pub fn new(packs: Vec<Arc<Pack>>) -> Self {
+        Self::default().updated(&[], packs)
     }
 
+    /// Reads the index of each pack from the store.
+    pub async fn load(store: &Store, packs: Vec<PackInfo>) -> Result<Self> {
+        let loads = stream::iter(packs).map(|info| load_pack(store.clone(), info));
+        let packs = loads.buffered(CONCURRENT_LOADS).try_collect().await?;
+        run_blocking(|| Ok(Self::new(packs))).await
+    }
+
+    /// Returns a copy of the index without the `removed` packs and with the `added` ones.
     pub fn updated(&self, removed: &[Arc<Pack>], mut added: Vec<Arc<Pack>>) -> Self {
-        let removed: HashSet<_> = removed.iter().map(|pack| pack.entry.id).collect();
-        let stays = |pack: &Arc<Pack>| !removed.contains(&pack.entry.id);
-        let mut layers = Vec::new();
-        for layer in &self.layers {
-            if layer.packs.iter().all(stays) {
-                layers.push(layer.clone());
+        let removed: HashSet<_> = removed.iter().map(|pack| pack.id()).collect();
+        let is_kept = |pack: &Arc<Pack>| !removed.contains(&pack.id());
+        let mut segments = Vec::new();
+        for segment in &self.segments {
+            if segment.packs.iter().all(is_kept) {
+                segments.push(segment.clone());
             } else {
-                added.extend(layer.packs.iter().filter(|pack| stays(pack)).cloned());
+                added.extend(segment.packs.iter().filter(|pack| is_kept(pack)).cloned());
             }
         }
-        while let Some(layer) = layers.pop_if(|last| last.chunks.len() <= 2 * count_chunks(&added))
+        // Merge until the new segment is less than half the size of the one before it.
+        while let Some(segment) =
+            segments.pop_if(|last| last.chunks.len() <= 2 * count_chunks(&added))
         {
-            added.extend(layer.packs.iter().cloned());
+            added.extend(segment.packs.iter().cloned());
         }
         if !added.is_empty() {
-            layers.push(Arc::new(Layer::new(added)));
+            segments.push(Arc::new(IndexSegment::new(added)));
         }
-        Self { layers }
+        Self { segments }
     }
 
-    pub fn locate(&self, chunk: &Chunk) -> Option<Location<'_>> {
-        self.layers.iter().find_map(|layer| {
-            let [pack, frame, offset] = layer.chunks.get(chunk)?.map(|number| number as usize);
-            Some(Location { pack: &layer.packs[pack], frame, offset })
+    pub fn locate(&self, chunk: &ChunkId) -> Option<ChunkLocation<'_>> {
+        self.segments.iter().find_map(|segment| {
+            let location = segment.chunks.get(chunk)?;
+            Some(ChunkLocation {
+                pack: &segment.packs[location.pack as usize],
+                frame: location.frame as usize,
+                offset: location.offset as usize,
+            })
         })
     }
 
     pub fn packs(&self) -> impl Iterator<Item = &Arc<Pack>> {
-        self.layers.iter().flat_map(|layer| &layer.packs)
+        self.segments.iter().flat_map(|segment| &segment.packs)
     }
 }
 
-async fn load_pack(store: Store, entry: PackEntry) -> Result<Arc<Pack>> {
-    let name = entry.id.object();
-    let index = store.read(Folder::Data, &name, 0..entry.index_size).await?;
-    blocking(move || {
-        Pack::decode(entry, &index, store.cipher())
+async fn load_pack(store: Store, info: PackInfo) -> Result<Arc<Pack>> {
+    let name = info.id.object_name();
+    let index = store.read(Folder::Data, &name, 0..info.index_size).await?;
+    run_blocking(move || {
+        Pack::decode(info, &index, store.cipher())
             .map(Arc::new)
-            .map_err(|fault| store.damaged(Folder::Data, &name, fault))
+            .map_err(|error| store.decode_error(Folder::Data, &name, error))
     })
     .await
 }

@@ -1,14 +1,15 @@
-//! Chunks in a store: finding them, reading them, and writing those that are new.
+//! Finds, reads and writes the chunks in a store.
 //!
 //! Readers and writers block. They run on worker threads, and reach the store through a handle
-//! to the runtime.
+//! to the async runtime.
 
+mod frame_cache;
 mod index;
 mod packer;
 mod reader;
 mod writer;
 
-pub use index::{Index, Location};
+pub use index::ChunkIndex;
 pub use packer::Packer;
-pub use reader::{Reader, Wanted};
-pub use writer::Writer;
+pub use reader::{ChunkReader, PackRead};
+pub use writer::ChunkWriter;

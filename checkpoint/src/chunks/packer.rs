@@ -1,56 +1,66 @@
-//! Gathers the frames of many writers into packs, and uploads those in the background.
+//! Collects the frames of many writers into packs, and uploads the packs in the background.
 
 use std::collections::{HashSet, VecDeque};
 use std::mem;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use super::Index;
+use super::ChunkIndex;
+use crate::format::chunk::ChunkId;
 use crate::format::cipher::Cipher;
-use crate::format::id::{PackId, random};
-use crate::format::pack::{Chunk, Frame, INDEX_ENTRY, PACK_SIZE, Pack};
+use crate::format::id::PackId;
+use crate::format::pack::{Frame, INDEX_ENTRY_SIZE, Pack, TARGET_PACK_SIZE};
+use crate::random::random_bytes;
 use crate::store::Folder;
-use crate::threads::{join, lock};
+use crate::threads::join_task;
 use crate::{Error, Result, Store};
 
-/// Writers wait when this many packs are on their way, which keeps memory flat.
+/// Writers wait while this many packs are being uploaded, which bounds memory.
 const MAX_UPLOADS: usize = 2;
 
-/// Once any call on a packer or its writers has failed, chunks that it claims to hold may be
-/// lost, and it must be thrown away.
+/// Deduplicates chunks, and stores the new ones.
+///
+/// Discard a packer once any call on it or on one of its writers has failed. It may then have lost
+/// chunks that [`Self::contains`] still reports.
 pub struct Packer {
     store: Store,
     runtime: Handle,
-    /// The chunks that need not be written.
-    known: Index,
-    claimed: Mutex<HashSet<Chunk>>,
-    fresh_bytes: AtomicU64,
-    output: Mutex<Output>,
-    abandoned: AtomicBool,
+    /// The chunks that the store had before, which need not be written.
+    existing: ChunkIndex,
+    /// The new chunks that some writer has undertaken to write.
+    reserved: Mutex<HashSet<ChunkId>>,
+    new_bytes: AtomicU64,
+    queue: Mutex<UploadQueue>,
+    aborted: AtomicBool,
 }
 
 #[derive(Default)]
-struct Output {
-    frames: Vec<(Frame, Bytes)>,
-    size: u64,
-    uploads: VecDeque<JoinHandle<Result<Arc<Pack>>>>,
-    durable: Vec<Arc<Pack>>,
+struct UploadQueue {
+    /// The frames of the pack that is being filled.
+    frames: Vec<Frame>,
+    /// The bytes to store for each of `frames`.
+    frame_bytes: Vec<Bytes>,
+    /// The size of the pack that is being filled, with an estimate for its index.
+    pack_size: u64,
+    uploading: VecDeque<JoinHandle<Result<Arc<Pack>>>>,
+    uploaded: Vec<Arc<Pack>>,
 }
 
 impl Packer {
-    pub fn new(store: Store, runtime: Handle, known: Index) -> Self {
+    pub fn new(store: Store, runtime: Handle, existing: ChunkIndex) -> Self {
         Self {
             store,
             runtime,
-            known,
-            claimed: Mutex::default(),
-            fresh_bytes: AtomicU64::new(0),
-            output: Mutex::default(),
-            abandoned: AtomicBool::new(false),
+            existing,
+            reserved: Mutex::default(),
+            new_bytes: AtomicU64::new(0),
+            queue: Mutex::default(),
+            aborted: AtomicBool::new(false),
         }
     }
 
@@ -59,71 +69,75 @@ impl Packer {
     }
 
     /// Whether the chunk is stored, or will be after a flush.
-    pub fn holds(&self, chunk: &Chunk) -> bool {
-        self.known.locate(chunk).is_some() || lock(&self.claimed).contains(chunk)
+    pub fn contains(&self, chunk: &ChunkId) -> bool {
+        self.existing.locate(chunk).is_some() || self.reserved.lock().contains(chunk)
     }
 
     /// The uncompressed size of the new chunks.
-    pub fn fresh_bytes(&self) -> u64 {
-        self.fresh_bytes.load(Relaxed)
+    pub fn new_bytes(&self) -> u64 {
+        self.new_bytes.load(Relaxed)
     }
 
-    /// Makes the work that feeds this packer stop soon.
-    pub fn abandon(&self) {
-        self.abandoned.store(true, Relaxed);
+    /// Makes the threads that write to this packer stop soon, with [`Error::Aborted`].
+    pub fn abort(&self) {
+        self.aborted.store(true, Relaxed);
     }
 
-    pub fn check_wanted(&self) -> Result<()> {
-        if self.abandoned.load(Relaxed) { Err(Error::Aborted) } else { Ok(()) }
+    pub fn check_not_aborted(&self) -> Result<()> {
+        if self.aborted.load(Relaxed) { Err(Error::Aborted) } else { Ok(()) }
     }
 
     /// Makes every frame so far durable, and returns all the packs that this packer has made.
     pub fn flush(&self) -> Result<Vec<Arc<Pack>>> {
-        let mut output = lock(&self.output);
-        if !output.frames.is_empty() {
-            self.upload(&mut output)?;
+        let mut queue = self.queue.lock();
+        if !queue.frames.is_empty() {
+            self.start_upload(&mut queue)?;
         }
-        self.wait_for_uploads(&mut output, 0)?;
-        Ok(output.durable.clone())
+        self.wait_for_uploads(&mut queue, 0)?;
+        Ok(queue.uploaded.clone())
     }
 
-    /// Whether the chunk is new, in which case the caller must add a frame that holds it.
-    pub(super) fn claim(&self, chunk: Chunk) -> bool {
-        let is_new = self.known.locate(&chunk).is_none() && lock(&self.claimed).insert(chunk);
+    /// Returns whether the chunk is new. If it is, the caller must add a frame that holds it.
+    pub(super) fn reserve(&self, chunk: ChunkId) -> bool {
+        let is_new = self.existing.locate(&chunk).is_none() && self.reserved.lock().insert(chunk);
         if is_new {
-            self.fresh_bytes.fetch_add(chunk.length.into(), Relaxed);
+            self.new_bytes.fetch_add(chunk.length.into(), Relaxed);
         }
         is_new
     }
 
-    pub(super) fn add(&self, frame: Frame, stored: Bytes) -> Result<()> {
-        let mut output = lock(&self.output);
-        output.size += frame.stored_size + (frame.chunks.len() * INDEX_ENTRY) as u64;
-        output.frames.push((frame, stored));
-        if output.size >= PACK_SIZE { self.upload(&mut output) } else { Ok(()) }
+    pub(super) fn add_frame(&self, frame: Frame, stored: Bytes) -> Result<()> {
+        let mut queue = self.queue.lock();
+        queue.pack_size += frame.stored_size + (frame.chunks.len() * INDEX_ENTRY_SIZE) as u64;
+        queue.frames.push(frame);
+        queue.frame_bytes.push(stored);
+        if queue.pack_size >= TARGET_PACK_SIZE { self.start_upload(&mut queue) } else { Ok(()) }
     }
 
-    fn upload(&self, output: &mut Output) -> Result<()> {
-        self.wait_for_uploads(output, MAX_UPLOADS - 1)?;
-        self.check_wanted()?;
-        let (frames, mut parts): (_, Vec<_>) = mem::take(&mut output.frames).into_iter().unzip();
-        output.size = 0;
-        let (pack, index) = Pack::encode(PackId(random()?), frames, self.cipher())?;
+    /// Closes the pack that is being filled, and starts to upload it.
+    fn start_upload(&self, queue: &mut UploadQueue) -> Result<()> {
+        self.wait_for_uploads(queue, MAX_UPLOADS - 1)?;
+        self.check_not_aborted()?;
+        let frames = mem::take(&mut queue.frames);
+        let mut parts = mem::take(&mut queue.frame_bytes);
+        queue.pack_size = 0;
+        let (pack, index) = Pack::encode(PackId(random_bytes()?), frames, self.cipher())?;
         parts.insert(0, index);
         let store = self.store.clone();
-        output.uploads.push_back(self.runtime.spawn(async move {
-            // The name is random, so only an earlier try of this very write can have taken it.
-            store.create(Folder::Data, &pack.entry.id.object(), parts).await?;
+        queue.uploading.push_back(self.runtime.spawn(async move {
+            // The name is random, so if it exists, an earlier try of this same write created it.
+            store.create(Folder::Data, &pack.id().object_name(), parts).await?;
             Ok(Arc::new(pack))
         }));
         Ok(())
     }
 
-    fn wait_for_uploads(&self, output: &mut Output, allowed: usize) -> Result<()> {
-        while output.uploads.len() > allowed
-            && let Some(upload) = output.uploads.pop_front()
+    /// Blocks until at most `remaining` uploads are in progress.
+    fn wait_for_uploads(&self, queue: &mut UploadQueue, remaining: usize) -> Result<()> {
+        while queue.uploading.len() > remaining
+            && let Some(upload) = queue.uploading.pop_front()
         {
-            output.durable.push(self.runtime.block_on(join(upload))?);
+            queue.uploaded.push(self.runtime.block_on(join_task(upload))?);
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
-//! Reads chunks: one by one through a cache of frames, or in bulk in the order of the packs.
+//! Reads chunks, either one at a time through a cache of frames, or in bulk in the order of the
+//! packs.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,204 +9,216 @@ use bytes::Bytes;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use super::{Index, Location};
+use super::frame_cache::{FrameCache, FrameId};
+use super::index::{ChunkIndex, ChunkLocation};
+use crate::format::chunk::{Blob, ChunkId};
 use crate::format::codec::decode;
 use crate::format::directory::Directory;
-use crate::format::id::PackId;
+use crate::format::error::{DecodeError, ensure};
 use crate::format::manifest::Attachment;
-use crate::format::pack::{Blob, Chunk, Pack};
-use crate::format::{Malformed, ensure};
+use crate::format::pack::Pack;
+use crate::format::tree::HardLinkTable;
 use crate::store::Folder;
-use crate::threads::{self, join};
+use crate::threads::{join_task, parallel_map};
 use crate::{Error, Progress, Result, Store};
 
-const CACHE_SIZE: usize = 24 << 20;
 /// A bulk read fetches a pack in parts of this size. The allocator keeps a buffer or two for each
-/// thread that has fetched, so whole packs would cost about 100 MiB.
+/// thread that has fetched, so fetching whole packs would cost about 100 MiB.
 const FETCH_SIZE: u64 = 4 << 20;
 
-/// Some frames of one pack, in order, each with what the caller wants of it.
-pub struct Wanted<T> {
+/// The frames to read from one pack.
+pub struct PackRead<T> {
     pub pack: Arc<Pack>,
+    /// The index of each frame, in rising order, and a value for the caller's handler.
     pub frames: Vec<(usize, T)>,
 }
 
-impl<T> Wanted<T> {
-    /// The frames, in runs that take one request each.
-    fn parts(&self) -> impl Iterator<Item = (&Pack, &[(usize, T)])> {
-        let part = |frame: usize| self.pack.range(frame).start / FETCH_SIZE;
-        self.frames.chunk_by(move |a, b| part(a.0) == part(b.0)).map(|frames| (&*self.pack, frames))
-    }
+/// A request to the store for neighbouring frames of one pack, which runs in the background.
+struct Fetch<'a, T> {
+    pack: &'a Pack,
+    frames: &'a [(usize, T)],
+    /// The offset in the pack of the first byte that is fetched.
+    start: u64,
+    task: JoinHandle<Result<Bytes>>,
 }
 
-pub struct Reader {
+pub struct ChunkReader {
     store: Store,
     runtime: Handle,
-    index: Index,
-    /// The object to blame when intact chunks make no sense together.
-    manifest: String,
-    cache: HashMap<(PackId, usize), Bytes>,
-    oldest_first: VecDeque<(PackId, usize)>,
-    cached_bytes: usize,
+    index: ChunkIndex,
+    /// The object that an error names when the chunks are intact but their contents are invalid.
+    manifest_name: String,
+    cache: FrameCache,
     progress: Progress,
 }
 
-impl Reader {
-    pub fn new(store: Store, runtime: Handle, index: Index, manifest: String) -> Self {
-        let (cache, oldest_first, progress) = Default::default();
-        Self { store, runtime, index, manifest, cache, oldest_first, cached_bytes: 0, progress }
+impl ChunkReader {
+    pub fn new(store: Store, runtime: Handle, index: ChunkIndex, manifest_name: String) -> Self {
+        let cache = FrameCache::default();
+        Self { store, runtime, index, manifest_name, cache, progress: Progress::default() }
     }
 
-    /// Makes [`Self::stream`] report the uncompressed size of its frames.
-    pub fn reporting_to(self, progress: &Progress) -> Self {
+    /// Makes [`Self::read_frames`] report the uncompressed size of its frames to `progress`.
+    pub fn with_progress(self, progress: &Progress) -> Self {
         Self { progress: progress.clone(), ..self }
     }
 
-    pub fn damaged(&self, fault: Malformed) -> Error {
-        self.store.damaged(Folder::Data, &self.manifest, fault)
+    /// Turns `error` into one that names the manifest.
+    pub fn manifest_error(&self, error: DecodeError) -> Error {
+        self.store.decode_error(Folder::Data, &self.manifest_name, error)
     }
 
-    pub fn locate(&self, chunk: &Chunk) -> Result<Location<'_>> {
-        let absent = Malformed::Damaged("it needs a chunk that is in none of its packs");
-        self.index.locate(chunk).ok_or_else(|| self.damaged(absent))
+    pub fn locate(&self, chunk: &ChunkId) -> Result<ChunkLocation<'_>> {
+        let missing = DecodeError::Corrupt("it needs a chunk that is in none of its packs");
+        self.index.locate(chunk).ok_or_else(|| self.manifest_error(missing))
     }
 
-    pub fn chunk(&mut self, chunk: &Chunk) -> Result<Bytes> {
-        let Location { pack, frame, offset } = self.locate(chunk)?;
+    pub fn read_chunk(&mut self, chunk: &ChunkId) -> Result<Bytes> {
+        let ChunkLocation { pack, frame, offset } = self.locate(chunk)?;
         let pack = pack.clone();
-        let bytes = self.frame(&pack, frame)?.slice(offset..offset + chunk.length as usize);
-        // With this check no listing can contain itself, whatever an index claims.
-        ensure(Chunk::of(&bytes, self.store.cipher()) == *chunk, "a chunk does not match its hash")
-            .map_err(|fault| self.damaged_pack(&pack, fault))?;
+        let bytes = self.cached_frame(&pack, frame)?.slice(offset..offset + chunk.length as usize);
+        // This check makes it impossible for a listing to contain itself, whatever an index says.
+        let matches = ChunkId::of(&bytes, self.store.cipher()) == *chunk;
+        ensure(matches, "a chunk does not match its hash")
+            .map_err(|error| self.pack_error(&pack, error))?;
         Ok(bytes)
     }
 
-    pub fn blob(&mut self, blob: &Blob) -> Result<Vec<u8>> {
+    pub fn read_blob(&mut self, blob: &Blob) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        for chunk in &blob.0 {
-            bytes.extend_from_slice(&self.chunk(chunk)?);
+        for chunk in &blob.chunks {
+            bytes.extend_from_slice(&self.read_chunk(chunk)?);
         }
         Ok(bytes)
     }
 
-    pub fn directory(&mut self, listing: &Blob) -> Result<Directory> {
-        Directory::decode(&self.blob(listing)?).map_err(|fault| self.damaged(fault))
+    pub fn read_directory(&mut self, listing: &Blob) -> Result<Directory> {
+        Directory::decode(&self.read_blob(listing)?).map_err(|error| self.manifest_error(error))
     }
 
-    /// The chunks of an attachment.
-    pub fn attachment(&mut self, attachment: &Attachment) -> Result<Blob> {
-        decode(&self.chunk(&attachment.list)?, |input| {
+    pub fn read_link_table(&mut self, table: &Blob) -> Result<HardLinkTable> {
+        HardLinkTable::decode(&self.read_blob(table)?).map_err(|error| self.manifest_error(error))
+    }
+
+    /// Reads the list of the chunks that hold an attachment's contents.
+    pub fn read_chunk_list(&mut self, attachment: &Attachment) -> Result<Blob> {
+        decode(&self.read_chunk(&attachment.chunk_list)?, |input| {
             let blob = Blob::decode(input)?;
-            ensure(blob.size() == attachment.size, "an attachment has the wrong size")
-                .map(|()| blob)
+            ensure(blob.size() == attachment.size, "an attachment has the wrong size")?;
+            Ok(blob)
         })
-        .map_err(|fault| self.damaged(fault))
+        .map_err(|error| self.manifest_error(error))
     }
 
-    /// Sorts what is wanted of some chunks by pack and frame. `piece` also gets the place of the
-    /// chunk in its decompressed frame.
-    pub fn gather<T, P>(
+    /// Groups chunks by pack and frame, for [`Self::read_frames`]. `make_piece` gets the value that
+    /// came with each chunk, and the chunk's range in its decompressed frame.
+    pub fn group_by_frame<T, P>(
         &self,
-        chunks: impl IntoIterator<Item = (T, Chunk)>,
-        piece: impl Fn(T, Range<usize>) -> P,
-    ) -> Result<Vec<Wanted<Vec<P>>>> {
+        chunks: impl IntoIterator<Item = (T, ChunkId)>,
+        make_piece: impl Fn(T, Range<usize>) -> P,
+    ) -> Result<Vec<PackRead<Vec<P>>>> {
         let mut packs = HashMap::new();
-        for (want, chunk) in chunks {
-            let Location { pack, frame, offset } = self.locate(&chunk)?;
+        for (value, chunk) in chunks {
+            let ChunkLocation { pack, frame, offset } = self.locate(&chunk)?;
             let (_, frames) =
-                packs.entry(pack.entry.id).or_insert_with(|| (pack, BTreeMap::<_, Vec<_>>::new()));
-            frames
-                .entry(frame)
-                .or_default()
-                .push(piece(want, offset..offset + chunk.length as usize));
+                packs.entry(pack.id()).or_insert_with(|| (pack, BTreeMap::<_, Vec<_>>::new()));
+            let piece = make_piece(value, offset..offset + chunk.length as usize);
+            frames.entry(frame).or_default().push(piece);
         }
-        let wanted = packs.into_values().map(|(pack, frames)| Wanted {
+        let reads = packs.into_values().map(|(pack, frames)| PackRead {
             pack: pack.clone(),
             frames: frames.into_iter().collect(),
         });
-        Ok(wanted.collect())
+        Ok(reads.collect())
     }
 
-    /// Hands every wanted frame to `work`, on all cores. Each request runs while the frames of
-    /// the one before it are worked on.
-    pub fn stream<T: Sync>(
+    /// Decompresses each frame in `reads` and passes it to `handle`, on all cores. The next request
+    /// to the store runs while the frames of the last one are handled.
+    pub fn read_frames<T: Sync>(
         &self,
-        wanted: &[Wanted<T>],
-        work: impl Fn(&T, Bytes) -> Result<()> + Sync,
+        reads: &[PackRead<T>],
+        handle: impl Fn(&T, Bytes) -> Result<()> + Sync,
     ) -> Result<()> {
-        for Wanted { pack, frames } in wanted {
-            self.progress
-                .expect(frames.iter().map(|(frame, _)| pack.frames[*frame].plain_size()).sum());
+        for PackRead { pack, frames } in reads {
+            let sizes = frames.iter().map(|(frame, _)| pack.frames()[*frame].uncompressed_size());
+            self.progress.add_to_total(sizes.sum());
         }
-        let mut fetches = wanted.iter().flat_map(Wanted::parts).filter_map(|(pack, frames)| {
-            let (first, last) = (frames.first()?.0, frames.last()?.0);
-            Some((pack, frames, pack.range(first).start, self.fetch(pack, first, last)))
-        });
+        let mut fetches = reads.iter().flat_map(|read| self.fetches(read));
         let mut next = fetches.next();
-        while let Some((pack, frames, start, fetch)) = next {
-            let stored = self.runtime.block_on(join(fetch))?;
+        while let Some(Fetch { pack, frames, start, task }) = next {
+            let stored = self.runtime.block_on(join_task(task))?;
             next = fetches.next();
-            threads::map(frames, |(frame, want)| {
-                work(want, self.open(pack, *frame, &stored, start)?)
-                    .map(|()| self.progress.advance(pack.frames[*frame].plain_size()))
+            parallel_map(frames, |(frame, value)| {
+                handle(value, self.decompress(pack, *frame, &stored, start)?)?;
+                self.progress.advance(pack.frames()[*frame].uncompressed_size());
+                Ok(())
             })?;
         }
         Ok(())
     }
 
-    /// Checks a whole pack: its size, its index, and the hash of every chunk.
-    pub fn check_whole(&self, pack: &Pack, stored: &[u8]) -> Result<()> {
-        let damaged = |fault| self.damaged_pack(pack, fault);
-        ensure(stored.len() as u64 == pack.entry.size, "it has the wrong size").map_err(damaged)?;
-        let index = &stored[..pack.entry.index_size as usize];
-        Pack::decode(pack.entry.clone(), index, self.store.cipher()).map_err(damaged)?;
-        let frames: Vec<_> = pack.frames.iter().enumerate().collect();
-        let checked = threads::map(&frames, |(position, frame)| {
-            let mut plain = self.open(pack, *position, stored, 0)?;
-            let matches = |chunk: &Chunk| {
-                Chunk::of(&plain.split_to(chunk.length as usize), self.store.cipher()) == *chunk
+    /// Checks the `stored` bytes of a whole pack: their size, the index, and every chunk's hash.
+    pub fn verify_pack(&self, pack: &Pack, stored: &[u8]) -> Result<()> {
+        let pack_error = |error| self.pack_error(pack, error);
+        let has_right_size = stored.len() as u64 == pack.stored_size();
+        ensure(has_right_size, "it has the wrong size").map_err(pack_error)?;
+        let index = &stored[..pack.info().index_size as usize];
+        Pack::decode(pack.info().clone(), index, self.store.cipher()).map_err(pack_error)?;
+        let frames: Vec<_> = pack.frames().iter().enumerate().collect();
+        parallel_map(&frames, |(position, frame)| {
+            let mut rest = self.decompress(pack, *position, stored, 0)?;
+            let matches = |chunk: &ChunkId| {
+                ChunkId::of(&rest.split_to(chunk.length as usize), self.store.cipher()) == *chunk
             };
             ensure(frame.chunks.iter().all(matches), "a chunk does not match its hash")
-                .map_err(damaged)
-        });
-        checked.map(drop)
+                .map_err(pack_error)
+        })?;
+        Ok(())
     }
 
-    fn frame(&mut self, pack: &Pack, frame: usize) -> Result<Bytes> {
-        let key = (pack.entry.id, frame);
-        if let Some(plain) = self.cache.get(&key) {
-            return Ok(plain.clone());
+    fn cached_frame(&mut self, pack: &Pack, frame: usize) -> Result<Bytes> {
+        let id = FrameId { pack: pack.id(), frame };
+        if let Some(bytes) = self.cache.get(id) {
+            return Ok(bytes);
         }
-        let stored = self.runtime.block_on(join(self.fetch(pack, frame, frame)))?;
-        let plain = self.open(pack, frame, &stored, pack.range(frame).start)?;
-        self.cached_bytes += plain.len();
-        while self.cached_bytes > CACHE_SIZE
-            && let Some(oldest) = self.oldest_first.pop_front()
-        {
-            self.cached_bytes -= self.cache.remove(&oldest).map_or(0, |evicted| evicted.len());
-        }
-        self.oldest_first.push_back(key);
-        self.cache.insert(key, plain.clone());
-        Ok(plain)
+        let range = pack.frame_range(frame);
+        let stored = self.runtime.block_on(join_task(self.spawn_read(pack, range.clone())))?;
+        let bytes = self.decompress(pack, frame, &stored, range.start)?;
+        self.cache.insert(id, bytes.clone());
+        Ok(bytes)
     }
 
-    fn fetch(&self, pack: &Pack, first: usize, last: usize) -> JoinHandle<Result<Bytes>> {
-        let (store, name) = (self.store.clone(), pack.entry.id.object());
-        let range = pack.range(first).start..pack.range(last).end;
+    /// Splits `read` into requests. Each one starts when the iterator yields it.
+    fn fetches<'a, T>(&'a self, read: &'a PackRead<T>) -> impl Iterator<Item = Fetch<'a, T>> {
+        let pack = &*read.pack;
+        let part = |frame: usize| pack.frame_range(frame).start / FETCH_SIZE;
+        let runs = read.frames.chunk_by(move |(a, _), (b, _)| part(*a) == part(*b));
+        runs.filter_map(move |frames| {
+            let (first, _) = frames.first()?;
+            let (last, _) = frames.last()?;
+            let start = pack.frame_range(*first).start;
+            let task = self.spawn_read(pack, start..pack.frame_range(*last).end);
+            Some(Fetch { pack, frames, start, task })
+        })
+    }
+
+    fn spawn_read(&self, pack: &Pack, range: Range<u64>) -> JoinHandle<Result<Bytes>> {
+        let store = self.store.clone();
+        let name = pack.id().object_name();
         self.runtime.spawn(async move { store.read(Folder::Data, &name, range).await })
     }
 
-    /// Opens a frame in `stored`, which is the part of the pack that begins at `start`.
-    fn open(&self, pack: &Pack, frame: usize, stored: &[u8], start: u64) -> Result<Bytes> {
-        let range = pack.range(frame);
+    /// Decompresses a frame in `stored`, which is the part of the pack from the offset `start` on.
+    fn decompress(&self, pack: &Pack, frame: usize, stored: &[u8], start: u64) -> Result<Bytes> {
+        let range = pack.frame_range(frame);
         stored
             .get((range.start - start) as usize..(range.end - start) as usize)
-            .ok_or(Malformed::Damaged("it ends too soon"))
-            .and_then(|stored| pack.frames[frame].open(stored, self.store.cipher()))
-            .map_err(|fault| self.damaged_pack(pack, fault))
+            .ok_or(DecodeError::Corrupt("it ends too soon"))
+            .and_then(|stored| pack.frames()[frame].decompress(stored, self.store.cipher()))
+            .map_err(|error| self.pack_error(pack, error))
     }
 
-    fn damaged_pack(&self, pack: &Pack, fault: Malformed) -> Error {
-        self.store.damaged(Folder::Data, &pack.entry.id.object(), fault)
+    fn pack_error(&self, pack: &Pack, error: DecodeError) -> Error {
+        self.store.decode_error(Folder::Data, &pack.id().object_name(), error)
     }
 }

@@ -1,88 +1,102 @@
-//! One thread's way into a packer: cuts bytes into chunks, and compresses the new ones in frames.
+//! Cuts bytes into chunks, compresses the new ones into frames, and passes those to a packer.
+//! Each thread has its own writer.
 
 use std::mem;
 
 use fastcdc::v2020::{FastCDC, Normalization::Level1};
 
 use super::Packer;
-use crate::format::Limit;
-use crate::format::pack::{
-    AVERAGE_CHUNK, Blob, Chunk, Class, FRAME_SIZE, Frame, INDEX_ENTRY, MAX_CHUNK, MIN_CHUNK,
-};
+use crate::format::chunk::{AVERAGE_CHUNK_SIZE, Blob, ChunkId, MAX_CHUNK_SIZE, MIN_CHUNK_SIZE};
+use crate::format::limit::Limit;
+use crate::format::pack::{Frame, FrameClass, INDEX_ENTRY_SIZE, TARGET_FRAME_SIZE};
 use crate::{Error, Result};
 
-/// Compression is over half of a first checkpoint. Level 3 takes half as long again to save 5%.
+/// Compression takes over half of the time of a first checkpoint. Level 3 takes 50% longer than
+/// this level, and saves only 5% of the size.
 const COMPRESSION_LEVEL: i32 = 2;
 
-pub struct Writer<'a> {
+pub struct ChunkWriter<'a> {
     packer: &'a Packer,
-    class: Class,
-    chunks: Vec<Chunk>,
-    plain: Vec<u8>,
+    class: FrameClass,
+    /// The chunks of the frame that is being filled.
+    chunks: Vec<ChunkId>,
+    /// The bytes of those chunks.
+    buffer: Vec<u8>,
     compressor: Option<zstd::bulk::Compressor<'static>>,
 }
 
-impl<'a> Writer<'a> {
-    pub fn new(packer: &'a Packer, class: Class) -> Self {
-        Self { packer, class, chunks: Vec::new(), plain: Vec::new(), compressor: None }
+impl<'a> ChunkWriter<'a> {
+    pub fn new(packer: &'a Packer, class: FrameClass) -> Self {
+        Self { packer, class, chunks: Vec::new(), buffer: Vec::new(), compressor: None }
     }
 
-    /// Stores the first chunk of `bytes`, which must reach [`MAX_CHUNK`] or the end of the data.
-    pub fn first_chunk(&mut self, bytes: &[u8]) -> Result<Chunk> {
-        let seed = self.packer.cipher().boundary_seed();
-        let chunker =
-            FastCDC::with_level_and_seed(bytes, MIN_CHUNK, AVERAGE_CHUNK, MAX_CHUNK, Level1, seed);
+    /// Finds the first chunk boundary in `bytes`, and stores the chunk before it. `bytes` must be
+    /// at least [`MAX_CHUNK_SIZE`] long, or else reach the end of the data.
+    pub fn write_first_chunk(&mut self, bytes: &[u8]) -> Result<ChunkId> {
+        let chunker = FastCDC::with_level_and_seed(
+            bytes,
+            MIN_CHUNK_SIZE,
+            AVERAGE_CHUNK_SIZE,
+            MAX_CHUNK_SIZE,
+            Level1,
+            self.packer.cipher().boundary_seed(),
+        );
         let (_, end) = chunker.cut(0, bytes.len());
-        self.chunk(&bytes[..end])
+        self.write_chunk(&bytes[..end])
     }
 
-    /// Stores up to [`MAX_CHUNK`] bytes as one chunk.
-    pub fn chunk(&mut self, bytes: &[u8]) -> Result<Chunk> {
-        let chunk = Chunk::of(bytes, self.packer.cipher());
-        self.packer.check_wanted()?;
-        if self.packer.claim(chunk) {
+    /// Stores up to [`MAX_CHUNK_SIZE`] bytes as one chunk, unless the packer has that chunk.
+    pub fn write_chunk(&mut self, bytes: &[u8]) -> Result<ChunkId> {
+        let chunk = ChunkId::of(bytes, self.packer.cipher());
+        self.packer.check_not_aborted()?;
+        if self.packer.reserve(chunk) {
             self.chunks.push(chunk);
-            self.plain.extend_from_slice(bytes);
-            if self.plain.len() + self.chunks.len() * INDEX_ENTRY >= FRAME_SIZE {
+            self.buffer.extend_from_slice(bytes);
+            if self.buffer.len() + self.chunks.len() * INDEX_ENTRY_SIZE >= TARGET_FRAME_SIZE {
                 self.close_frame()?;
             }
         }
         Ok(chunk)
     }
 
-    pub fn blob(&mut self, mut bytes: &[u8]) -> Result<Blob> {
-        Limit::LISTING.check(bytes.len())?;
+    /// Stores all of `bytes`, in as many chunks as it takes.
+    pub fn write_blob(&mut self, mut bytes: &[u8]) -> Result<Blob> {
+        Limit::BLOB_BYTES.check(bytes.len())?;
         let mut chunks = Vec::with_capacity(1);
         while !bytes.is_empty() {
-            let chunk = self.first_chunk(bytes)?;
+            let chunk = self.write_first_chunk(bytes)?;
             bytes = &bytes[chunk.length as usize..];
             chunks.push(chunk);
         }
-        Ok(Blob(chunks))
+        Ok(Blob { chunks })
     }
 
-    /// Hands the last frame to the packer.
+    /// Passes the last frame to the packer.
     pub fn finish(mut self) -> Result<()> {
         if self.chunks.is_empty() { Ok(()) } else { self.close_frame() }
     }
 
     fn close_frame(&mut self) -> Result<()> {
-        let stored = self.compress().map_err(|cause| Error::Local {
+        let compressed = self.compress().map_err(|cause| Error::Local {
             action: "compress",
             path: "a frame".into(),
             cause,
         })?;
-        self.plain.clear();
+        self.buffer.clear();
         let chunks = mem::take(&mut self.chunks);
-        let (frame, stored) = Frame::seal(self.class, chunks, stored.into(), self.packer.cipher())?;
-        self.packer.add(frame, stored)
+        let (frame, stored) =
+            Frame::from_compressed(self.class, chunks, compressed, self.packer.cipher())?;
+        self.packer.add_frame(frame, stored)
     }
 
-    fn compress(&mut self) -> std::io::Result<Box<[u8]>> {
+    fn compress(&mut self) -> std::io::Result<Vec<u8>> {
         let compressor = match &mut self.compressor {
             Some(compressor) => compressor,
             none => none.insert(zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?),
         };
-        compressor.compress(&self.plain).map(Vec::into_boxed_slice)
+        let mut compressed = compressor.compress(&self.buffer)?;
+        // The frame stays in memory until its pack is uploaded.
+        compressed.shrink_to_fit();
+        Ok(compressed)
     }
 }

@@ -9,16 +9,16 @@ use agentd_tar::pax::{BLOCK_BYTES, FileLayout, ModifiedTime, PaxHeader, PaxKind}
 use bytes::Bytes;
 use tokio::sync::mpsc::Sender;
 
-use crate::chunks::Reader;
-use crate::format::directory::{Attributes, Entry, Extent, Node};
-use crate::format::tree::{LinkTable, StoredRoot};
-use crate::walk::{Item, Walk};
+use crate::chunks::ChunkReader;
+use crate::format::directory::{Attributes, DirectoryEntry, Extent, Node};
+use crate::format::tree::{HardLinkTable, StoredRoot};
+use crate::walk::{Difference, TreeWalk, WalkItem};
 use crate::{Error, Progress, Result};
 use output::ArchiveOutput;
 
 /// Sends the archive to `tar`. If the receiver is dropped, it stops early and without an error.
 pub fn export(
-    mut reader: Reader,
+    mut reader: ChunkReader,
     root: &StoredRoot,
     tar: &Sender<Bytes>,
     progress: &Progress,
@@ -30,7 +30,7 @@ pub fn export(
 }
 
 fn write(
-    reader: &mut Reader,
+    reader: &mut ChunkReader,
     root: &StoredRoot,
     tar: &Sender<Bytes>,
     progress: &Progress,
@@ -41,7 +41,7 @@ fn write(
         total += extents.iter().map(|extent| u64::from(extent.chunk.length)).sum::<u64>();
         Ok(())
     })?;
-    progress.expect(total);
+    progress.add_to_total(total);
 
     let mut output = ArchiveOutput::new(tar, progress);
     for_each_member(reader, root, tar, |reader, header, extents| {
@@ -67,15 +67,16 @@ fn write(
 
 /// Calls `visit` with the header of each member, and the extents whose contents follow that header.
 fn for_each_member(
-    reader: &mut Reader,
+    reader: &mut ChunkReader,
     root: &StoredRoot,
     tar: &Sender<Bytes>,
-    mut visit: impl FnMut(&Reader, PaxHeader, &[Extent]) -> Result<()>,
+    mut visit: impl FnMut(&ChunkReader, PaxHeader, &[Extent]) -> Result<()>,
 ) -> Result<()> {
-    let table = LinkTable::decode(&reader.blob(&root.links)?);
-    let mut links = HardLinks::new(table.map_err(|fault| reader.damaged(fault))?);
-    let mut walk = Walk::new(None, &root.listing);
-    while let Some([_, Some(Item { entry, directory })]) = walk.next(reader)? {
+    let mut links = HardLinks::new(reader.read_link_table(&root.links)?);
+    let mut walk = TreeWalk::new(None, &root.listing);
+    while let Some(Difference { new: Some(WalkItem { entry, directory }), .. }) =
+        walk.next(reader)?
+    {
         if tar.is_closed() {
             return Err(Error::Aborted);
         }
@@ -105,7 +106,7 @@ fn for_each_member(
 }
 
 fn file_layout(size: u64, extents: &[Extent]) -> FileLayout {
-    let range = |extent: &Extent| extent.offset..extent.offset + u64::from(extent.chunk.length);
+    let range = |extent: &Extent| extent.offset..extent.end();
     FileLayout::new(size, extents.iter().map(range))
 }
 
@@ -123,19 +124,19 @@ fn header<'a>(path: &'a [u8], kind: PaxKind<'a>, attributes: &'a Attributes) -> 
 /// Remembers the first name under which the walk found each hard-linked file.
 struct HardLinks {
     groups: HashMap<Vec<u8>, usize>,
-    originals: HashMap<usize, (Vec<u8>, Arc<Entry>)>,
+    originals: HashMap<usize, (Vec<u8>, Arc<DirectoryEntry>)>,
 }
 
 impl HardLinks {
-    fn new(table: LinkTable) -> Self {
-        let groups = table.0.into_iter().enumerate();
+    fn new(table: HardLinkTable) -> Self {
+        let groups = table.groups.into_iter().enumerate();
         let groups =
             groups.flat_map(|(group, names)| names.into_iter().map(move |name| (name.path, group)));
         Self { groups: groups.collect(), originals: HashMap::new() }
     }
 
     /// Returns the earlier name that `path` is a hard link to, if there is one.
-    fn original(&mut self, path: &[u8], entry: &Arc<Entry>) -> Option<&[u8]> {
+    fn original(&mut self, path: &[u8], entry: &Arc<DirectoryEntry>) -> Option<&[u8]> {
         let group = self.originals.entry(*self.groups.get(path)?);
         let (name, first) = group.or_insert_with(|| (path.to_vec(), entry.clone()));
         // Two names of one file have different contents if the file changed while it was being

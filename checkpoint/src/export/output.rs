@@ -10,8 +10,8 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::Sender;
 
-use crate::chunks::{Reader, Wanted};
-use crate::format::pack::Chunk;
+use crate::chunks::{ChunkReader, PackRead};
+use crate::format::chunk::ChunkId;
 use crate::{Error, Progress, Result};
 
 const WINDOW_BYTES: usize = 16 << 20;
@@ -25,7 +25,7 @@ pub struct ArchiveOutput<'a> {
     window: Vec<u8>,
     /// The chunks that are yet to be fetched, each with the offset that is reserved for it in
     /// `window`.
-    pending: Vec<(usize, Chunk)>,
+    pending: Vec<(usize, ChunkId)>,
 }
 
 /// A range of a frame, and the offset in the window to copy it to.
@@ -39,25 +39,25 @@ impl<'a> ArchiveOutput<'a> {
         Self { tar, progress, window: Vec::new(), pending: Vec::new() }
     }
 
-    pub fn write_bytes(&mut self, reader: &Reader, bytes: Vec<u8>) -> Result<()> {
+    pub fn write_bytes(&mut self, reader: &ChunkReader, bytes: Vec<u8>) -> Result<()> {
         self.window.extend(bytes);
         self.flush_if_full(reader)
     }
 
-    pub fn write_zeros(&mut self, reader: &Reader, count: u64) -> Result<()> {
+    pub fn write_zeros(&mut self, reader: &ChunkReader, count: u64) -> Result<()> {
         self.window.resize(self.window.len() + count as usize, 0);
         self.flush_if_full(reader)
     }
 
-    pub fn write_chunk(&mut self, reader: &Reader, chunk: Chunk) -> Result<()> {
+    pub fn write_chunk(&mut self, reader: &ChunkReader, chunk: ChunkId) -> Result<()> {
         self.pending.push((self.window.len(), chunk));
         self.write_zeros(reader, chunk.length.into())
     }
 
-    pub fn flush(&mut self, reader: &Reader) -> Result<()> {
+    pub fn flush(&mut self, reader: &ChunkReader) -> Result<()> {
         let pending = mem::take(&mut self.pending);
         let window = Mutex::new(&mut self.window);
-        reader.stream(&plan_fetches(reader, &pending)?, |copies, frame| {
+        reader.read_frames(&plan_fetches(reader, &pending)?, |copies, frame| {
             let mut window = window.lock();
             for FrameCopy { in_frame, window_offset } in copies {
                 window[*window_offset..][..in_frame.len()]
@@ -73,19 +73,19 @@ impl<'a> ArchiveOutput<'a> {
         Ok(())
     }
 
-    fn flush_if_full(&mut self, reader: &Reader) -> Result<()> {
+    fn flush_if_full(&mut self, reader: &ChunkReader) -> Result<()> {
         if self.window.len() >= WINDOW_BYTES { self.flush(reader) } else { Ok(()) }
     }
 }
 
 /// Groups the frames that hold the pending chunks into runs, each of which is one request.
 fn plan_fetches(
-    reader: &Reader,
-    pending: &[(usize, Chunk)],
-) -> Result<Vec<Wanted<Vec<FrameCopy>>>> {
+    reader: &ChunkReader,
+    pending: &[(usize, ChunkId)],
+) -> Result<Vec<PackRead<Vec<FrameCopy>>>> {
     let copy = |window_offset, in_frame| FrameCopy { in_frame, window_offset };
     let mut runs = Vec::new();
-    for Wanted { pack, frames } in reader.gather(pending.iter().copied(), copy)? {
+    for PackRead { pack, frames } in reader.group_by_frame(pending.iter().copied(), copy)? {
         let mut frames = frames.into_iter().peekable();
         while let Some(first) = frames.next() {
             let mut last = first.0;
@@ -94,7 +94,7 @@ fn plan_fetches(
                 last = next.0;
                 run.push(next);
             }
-            runs.push(Wanted { pack: pack.clone(), frames: run });
+            runs.push(PackRead { pack: pack.clone(), frames: run });
         }
     }
     Ok(runs)

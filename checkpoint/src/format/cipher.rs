@@ -1,4 +1,4 @@
-//! Everything in the format that depends on the key: encryption, chunk names and chunk boundaries.
+//! Everything in the format that depends on the key: encryption, chunk hashes and chunk boundaries.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -6,92 +6,105 @@ use std::sync::Arc;
 
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 
-use super::envelope::{Checksum, checksum};
-use super::id::random;
-use super::{Decoded, Malformed};
+use super::checksum::{Checksum, checksum};
+use super::error::{DecodeError, DecodeResult};
+use crate::random::random_bytes;
 use crate::{KeyMismatchKind, Result};
 
-const KEY_ID: usize = 8;
-const SALT: usize = 24;
-const TAG: usize = 16;
+const KEY_ID_SIZE: usize = 8;
+const SALT_SIZE: usize = 24;
+const TAG_SIZE: usize = 16;
 /// The bytes that encryption adds.
-pub const OVERHEAD: u64 = (KEY_ID + SALT + TAG) as u64;
+pub const OVERHEAD: u64 = (KEY_ID_SIZE + SALT_SIZE + TAG_SIZE) as u64;
 
-/// A key, or the lack of one, with which every operation leaves bytes as they are.
+/// Encrypts and decrypts. The default cipher has no key, and leaves bytes as they are.
 #[derive(Clone, Default)]
-pub struct Cipher(Option<Arc<Keys>>);
+pub struct Cipher {
+    keys: Option<Arc<DerivedKeys>>,
+}
 
-struct Keys {
-    /// Public. It tells a wrong key from a forgery.
-    id: [u8; KEY_ID],
+struct DerivedKeys {
+    /// Stored in the clear with each ciphertext, so that a wrong key can be told from tampering.
+    id: [u8; KEY_ID_SIZE],
     encryption: [u8; 32],
-    names: [u8; 32],
-    boundaries: u64,
+    chunk_hash: [u8; 32],
+    boundary_seed: u64,
 }
 
 impl Cipher {
     pub fn new(secret: &[u8]) -> Self {
         let derive = |purpose| blake3::derive_key(&format!("agentd format 1 {purpose}"), secret);
-        let short = |key: [u8; 32]| std::array::from_fn(|position| key[position]);
-        Self(Some(Arc::new(Keys {
-            id: short(derive("key id")),
+        let first_8_bytes = |key: [u8; 32]| std::array::from_fn(|position| key[position]);
+        let keys = DerivedKeys {
+            id: first_8_bytes(derive("key id")),
             encryption: derive("encryption"),
-            names: derive("chunk names"),
-            boundaries: u64::from_le_bytes(short(derive("chunk boundaries"))),
-        })))
+            chunk_hash: derive("chunk names"),
+            boundary_seed: u64::from_le_bytes(first_8_bytes(derive("chunk boundaries"))),
+        };
+        Self { keys: Some(Arc::new(keys)) }
     }
 
     pub fn has_key(&self) -> bool {
-        self.0.is_some()
+        self.keys.is_some()
     }
 
-    /// The hash that names a chunk.
-    pub fn name(&self, bytes: &[u8]) -> Checksum {
-        match &self.0 {
-            Some(keys) => blake3::keyed_hash(&keys.names, bytes).into(),
+    /// The hash that identifies a chunk. It is keyed if there is a key.
+    pub fn chunk_hash(&self, bytes: &[u8]) -> Checksum {
+        match &self.keys {
+            Some(keys) => blake3::keyed_hash(&keys.chunk_hash, bytes).into(),
             None => checksum(bytes),
         }
     }
 
-    /// The chunker's seed, so that a known file does not have known chunk sizes.
+    /// The chunker's seed. It depends on the key, so that chunk sizes do not reveal a known file.
     pub fn boundary_seed(&self) -> u64 {
-        self.0.as_ref().map_or(0, |keys| keys.boundaries)
+        self.keys.as_ref().map_or(0, |keys| keys.boundary_seed)
     }
 
-    /// The result opens only with the same `context`.
-    pub fn encrypt(&self, context: &[u8], plain: Vec<u8>) -> Result<Vec<u8>> {
-        let Some(keys) = &self.0 else { return Ok(plain) };
-        let salt = random()?;
-        let mut sealed = Vec::with_capacity(plain.len() + OVERHEAD as usize);
-        [&keys.id[..], &salt, &plain].iter().for_each(|part| sealed.extend_from_slice(part));
-        let (key, nonce) = keys.single_use(&salt);
+    /// Encrypts `plaintext`. The result can be decrypted only with the same `associated_data`.
+    pub fn encrypt(&self, associated_data: &[u8], plaintext: Vec<u8>) -> Result<Vec<u8>> {
+        let Some(keys) = &self.keys else { return Ok(plaintext) };
+        let salt = random_bytes()?;
+        let mut output = Vec::with_capacity(plaintext.len() + OVERHEAD as usize);
+        output.extend_from_slice(&keys.id);
+        output.extend_from_slice(&salt);
+        output.extend_from_slice(&plaintext);
+        let (key, nonce) = keys.single_use_key(&salt);
+        let message = &mut output[KEY_ID_SIZE + SALT_SIZE..];
         let tag = key
-            .seal_in_place_separate_tag(nonce, Aad::from(context), &mut sealed[KEY_ID + SALT..])
+            .seal_in_place_separate_tag(nonce, Aad::from(associated_data), message)
             .expect("the format's limits are far below those of AES-GCM");
-        sealed.extend_from_slice(tag.as_ref());
-        Ok(sealed)
+        output.extend_from_slice(tag.as_ref());
+        Ok(output)
     }
 
-    /// A checksum must have been verified first, or damage may be taken for a wrong key.
-    pub fn decrypt<'a>(&self, context: &[u8], sealed: &'a [u8]) -> Decoded<Cow<'a, [u8]>> {
-        const FORGED: Malformed = Malformed::Damaged("it was altered or moved without the key");
-        let Some(keys) = &self.0 else { return Ok(sealed.into()) };
-        let (id, rest) = sealed.split_first_chunk().ok_or(FORGED)?;
+    /// Decrypts `input`. Verify its checksum first, or damage may be reported as a wrong key.
+    pub fn decrypt<'a>(
+        &self,
+        associated_data: &[u8],
+        input: &'a [u8],
+    ) -> DecodeResult<Cow<'a, [u8]>> {
+        const TAMPERED: DecodeError =
+            DecodeError::Corrupt("it was altered or moved without the key");
+        let Some(keys) = &self.keys else { return Ok(input.into()) };
+        let (id, rest) = input.split_first_chunk().ok_or(TAMPERED)?;
         if *id != keys.id {
-            return Err(Malformed::Key(KeyMismatchKind::Wrong));
+            return Err(DecodeError::KeyMismatch(KeyMismatchKind::Wrong));
         }
-        let (salt, encrypted) = rest.split_first_chunk().ok_or(FORGED)?;
-        let ((key, nonce), mut plain) = (keys.single_use(salt), encrypted.to_vec());
-        let length =
-            key.open_in_place(nonce, Aad::from(context), &mut plain).or(Err(FORGED))?.len();
-        plain.truncate(length);
-        Ok(plain.into())
+        let (salt, ciphertext) = rest.split_first_chunk().ok_or(TAMPERED)?;
+        let (key, nonce) = keys.single_use_key(salt);
+        let mut buffer = ciphertext.to_vec();
+        let plaintext = key.open_in_place(nonce, Aad::from(associated_data), &mut buffer);
+        let length = plaintext.or(Err(TAMPERED))?.len();
+        buffer.truncate(length);
+        Ok(buffer.into())
     }
 }
 
-impl Keys {
-    /// Each message has a key of its own, so the nonce can be fixed and no key wears out.
-    fn single_use(&self, salt: &[u8; SALT]) -> (LessSafeKey, Nonce) {
+impl DerivedKeys {
+    /// Derives the key of one message. Since no key is used twice, the nonce can be fixed, and
+    /// AES-GCM's limit on messages for each key is never reached.
+    fn single_use_key(&self, salt: &[u8; SALT_SIZE]) -> (LessSafeKey, Nonce) {
         let key = blake3::keyed_hash(&self.encryption, salt);
         let key = UnboundKey::new(&AES_256_GCM, key.as_bytes()).expect("a hash has 256 bits");
         (LessSafeKey::new(key), Nonce::assume_unique_for_key([0; NONCE_LEN]))

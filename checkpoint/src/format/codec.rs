@@ -1,22 +1,26 @@
-//! The primitives of the format: LEB128 numbers, and strings and lists that follow their length.
+//! The primitives of the format: LEB128 numbers, and length-prefixed strings and lists.
 
-use super::{Decoded, Malformed, ensure};
+use super::error::{DecodeError, DecodeResult, ensure};
+
+const TRUNCATED: DecodeError = DecodeError::Corrupt("it ends too soon");
 
 #[derive(Default)]
-pub struct Encoder(Vec<u8>);
+pub struct Encoder {
+    output: Vec<u8>,
+}
 
 impl Encoder {
     pub fn number(&mut self, mut value: u64) {
         while value >= 0x80 {
-            self.0.push(value as u8 | 0x80);
+            self.output.push(value as u8 | 0x80);
             value >>= 7;
         }
-        self.0.push(value as u8);
+        self.output.push(value as u8);
     }
 
-    /// Bytes whose length the reader knows.
+    /// Writes bytes with no length prefix, for a reader that knows their length.
     pub fn fixed(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
+        self.output.extend_from_slice(bytes);
     }
 
     pub fn bytes(&mut self, bytes: &[u8]) {
@@ -27,24 +31,28 @@ impl Encoder {
     pub fn list<I: IntoIterator<IntoIter: ExactSizeIterator>>(
         &mut self,
         items: I,
-        mut encode: impl FnMut(I::Item, &mut Self),
+        mut encode_item: impl FnMut(I::Item, &mut Self),
     ) {
         let items = items.into_iter();
         self.number(items.len() as u64);
-        items.for_each(|item| encode(item, self));
+        items.for_each(|item| encode_item(item, self));
     }
 }
 
-pub fn encode(fill: impl FnOnce(&mut Encoder)) -> Vec<u8> {
+/// Returns the bytes that `write` gives to an encoder.
+pub fn encode(write: impl FnOnce(&mut Encoder)) -> Vec<u8> {
     let mut encoder = Encoder::default();
-    fill(&mut encoder);
-    encoder.0
+    write(&mut encoder);
+    encoder.output
 }
 
-pub struct Decoder<'a>(&'a [u8]);
+/// Reads values from untrusted bytes. Each `max` is the largest value or length that is accepted.
+pub struct Decoder<'a> {
+    remaining: &'a [u8],
+}
 
 impl<'a> Decoder<'a> {
-    pub fn number(&mut self, max: u64) -> Decoded<u64> {
+    pub fn number(&mut self, max: u64) -> DecodeResult<u64> {
         let mut value = 0u128;
         for shift in (0..64).step_by(7) {
             let [byte] = self.fixed()?;
@@ -54,51 +62,50 @@ impl<'a> Decoder<'a> {
                 return Ok(value as u64);
             }
         }
-        Err(Malformed::Damaged("a number is too long"))
+        Err(DecodeError::Corrupt("a number is too long"))
     }
 
-    pub fn fixed<const N: usize>(&mut self) -> Decoded<[u8; N]> {
-        let (bytes, rest) = self.0.split_first_chunk().ok_or(TRUNCATED)?;
-        self.0 = rest;
+    pub fn fixed<const N: usize>(&mut self) -> DecodeResult<[u8; N]> {
+        let (bytes, rest) = self.remaining.split_first_chunk().ok_or(TRUNCATED)?;
+        self.remaining = rest;
         Ok(*bytes)
     }
 
-    pub fn bytes(&mut self, max: u64) -> Decoded<&'a [u8]> {
+    pub fn bytes(&mut self, max: u64) -> DecodeResult<&'a [u8]> {
         let length = self.number(max)? as usize;
-        self.0.split_off(..length).ok_or(TRUNCATED)
+        self.remaining.split_off(..length).ok_or(TRUNCATED)
     }
 
-    pub fn text(&mut self, max: u64) -> Decoded<String> {
-        String::from_utf8(self.bytes(max)?.into()).or(Err(Malformed::Damaged("text is not UTF-8")))
+    pub fn text(&mut self, max: u64) -> DecodeResult<String> {
+        let bytes = self.bytes(max)?.to_vec();
+        String::from_utf8(bytes).or(Err(DecodeError::Corrupt("text is not UTF-8")))
     }
 
     /// Takes all the bytes that are left.
     pub fn rest(&mut self) -> &'a [u8] {
-        std::mem::take(&mut self.0)
+        std::mem::take(&mut self.remaining)
     }
 
-    /// The list grows as its items decode, so a false count allocates nothing.
+    /// Reads a list. The list grows as its items are decoded, so a false count allocates nothing.
     pub fn list<T>(
         &mut self,
         max: u64,
-        mut decode: impl FnMut(&mut Self) -> Decoded<T>,
-    ) -> Decoded<Vec<T>> {
+        mut decode_item: impl FnMut(&mut Self) -> DecodeResult<T>,
+    ) -> DecodeResult<Vec<T>> {
         let count = self.number(max)?;
-        let mut items = (0..count).map(|_| decode(self)).collect::<Decoded<Vec<T>>>()?;
+        let mut items = (0..count).map(|_| decode_item(self)).collect::<DecodeResult<Vec<T>>>()?;
         items.shrink_to_fit();
         Ok(items)
     }
 }
 
-const TRUNCATED: Malformed = Malformed::Damaged("it ends too soon");
-
-/// Decodes the whole of `bytes`.
+/// Decodes `bytes` with `read`, which must consume all of them.
 pub fn decode<'a, T>(
     bytes: &'a [u8],
-    read: impl FnOnce(&mut Decoder<'a>) -> Decoded<T>,
-) -> Decoded<T> {
-    let mut decoder = Decoder(bytes);
+    read: impl FnOnce(&mut Decoder<'a>) -> DecodeResult<T>,
+) -> DecodeResult<T> {
+    let mut decoder = Decoder { remaining: bytes };
     let value = read(&mut decoder)?;
-    ensure(decoder.0.is_empty(), "it has bytes after its end")?;
+    ensure(decoder.remaining.is_empty(), "it has bytes after its end")?;
     Ok(value)
 }

@@ -6,7 +6,8 @@
 use std::collections::BTreeSet;
 
 use super::codec::{Decoder, Encoder};
-use super::{Decoded, Limit, Malformed, ensure};
+use super::error::{DecodeError, DecodeResult, ensure};
+use super::limit::Limit;
 
 /// Writes each name with an empty section, because no feature has data of its own yet.
 pub fn encode(names: &BTreeSet<String>, out: &mut Encoder) {
@@ -18,11 +19,11 @@ pub fn encode(names: &BTreeSet<String>, out: &mut Encoder) {
 
 /// Reads the names. A section that is not empty is unsupported: it may refer to packs or chunks,
 /// so neither dropping it nor copying it unread into the next manifest would be safe.
-pub fn decode(input: &mut Decoder) -> Decoded<BTreeSet<String>> {
+pub fn decode(input: &mut Decoder) -> DecodeResult<BTreeSet<String>> {
     let names = input.list(Limit::FEATURES.max, |input| {
-        let name = input.text(Limit::NAME.max)?;
-        let section = input.bytes(Limit::MANIFEST.max)?;
-        if section.is_empty() { Ok(name) } else { Err(Malformed::Unsupported) }
+        let name = input.text(Limit::NAME_BYTES.max)?;
+        let section = input.bytes(Limit::MANIFEST_BYTES.max)?;
+        if section.is_empty() { Ok(name) } else { Err(DecodeError::Unsupported) }
     })?;
     ensure(!names.is_empty(), "its list of features is empty")?;
     ensure(names.is_sorted_by(|a, b| a < b), "its features repeat or are out of order")?;

@@ -1,153 +1,110 @@
-//! Chunks, and the packs that hold them.
+//! Packs, which are the objects that hold chunks.
 //!
 //! A pack is an envelope around its index, followed by zstd frames. A frame is many chunks
-//! compressed together, which is what lets small files compress as well as they do in a tar.
+//! compressed together, which lets small files compress as well as they do in a tar.
+
+use std::ops::Range;
 
 use bytes::Bytes;
 
+use super::checksum::{Checksum, checksum};
+use super::chunk::{ChunkId, total_length};
 use super::cipher::Cipher;
 use super::codec::{Decoder, Encoder, decode, encode};
-use super::envelope::{self, Checksum, Kind, Version, checksum};
+use super::envelope::{self, ObjectKind, Version};
+use super::error::{DecodeError, DecodeResult, ensure};
 use super::id::PackId;
-use super::{Decoded, Limit, Malformed, ensure};
 use crate::Result;
 
-pub const MIN_CHUNK: usize = 16 << 10;
-pub const AVERAGE_CHUNK: usize = 64 << 10;
-pub const MAX_CHUNK: usize = 256 << 10;
-/// Writers close a frame once it holds this much, counting its part of the index.
-pub const FRAME_SIZE: usize = 1 << 20;
+/// Writers close a frame once it holds this many bytes, counting its part of the index.
+pub const TARGET_FRAME_SIZE: usize = 1 << 20;
 /// Writers close a pack once it is this large.
-pub const PACK_SIZE: u64 = 16 << 20;
-/// The most that a chunk adds to an index.
-pub const INDEX_ENTRY: usize = 35;
-const MAX_FRAME: u64 = 4 << 20;
-const MAX_PACK: u64 = 64 << 20;
-/// What an encrypted frame is bound to. Its place is fixed by its checksum in the index.
-const FRAME_CONTEXT: &[u8] = b"AGNTDF";
+pub const TARGET_PACK_SIZE: u64 = 16 << 20;
+/// The most bytes that one chunk adds to an index.
+pub const INDEX_ENTRY_SIZE: usize = 35;
+const MAX_FRAME_SIZE: u64 = 4 << 20;
+const MAX_PACK_SIZE: u64 = 64 << 20;
+/// A frame's position need not be authenticated here, because the index holds its checksum.
+const FRAME_ASSOCIATED_DATA: &[u8] = b"AGNTDF";
 
-/// Names a run of bytes by its hash.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Chunk {
-    hash: Checksum,
-    pub length: u32,
-}
-
-impl Chunk {
-    pub fn of(bytes: &[u8], cipher: &Cipher) -> Self {
-        Self { hash: cipher.name(bytes), length: bytes.len() as u32 }
-    }
-
-    pub fn encode(&self, out: &mut Encoder) {
-        out.fixed(&self.hash);
-        out.number(self.length.into());
-    }
-
-    pub fn decode(input: &mut Decoder) -> Decoded<Self> {
-        let chunk = Self { hash: input.fixed()?, length: input.number(MAX_CHUNK as u64)? as u32 };
-        ensure(chunk.length > 0, "a chunk is empty").map(|()| chunk)
-    }
-}
-
-impl std::hash::Hash for Chunk {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        state.write(&self.hash[..8]);
-    }
-}
-
-/// A byte string that is read whole, as the chunks that it is made of.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Blob(pub Vec<Chunk>);
-
-impl Blob {
-    pub fn size(&self) -> u64 {
-        total_length(&self.0)
-    }
-
-    pub fn encode(&self, out: &mut Encoder) {
-        out.list(&self.0, Chunk::encode);
-    }
-
-    pub fn decode(input: &mut Decoder) -> Decoded<Self> {
-        let blob = Self(input.list(u32::MAX.into(), Chunk::decode)?);
-        ensure(blob.size() <= Limit::LISTING.max, "a blob is too large").map(|()| blob)
-    }
-}
-
-fn total_length(chunks: &[Chunk]) -> u64 {
-    chunks.iter().map(|chunk| u64::from(chunk.length)).sum()
-}
-
-/// Listings have frames of their own, so that walking a tree reads no file contents.
+/// What a frame's chunks are part of. Listings have frames of their own, so that walking a tree
+/// reads no file contents.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Class {
+pub enum FrameClass {
+    /// Files and attachments.
     Content = 0,
+    /// Listings and tables of hard links.
     Listing = 1,
 }
 
+/// What a pack's index says about one frame.
 #[derive(Debug)]
 pub struct Frame {
-    pub class: Class,
+    pub class: FrameClass,
+    /// The size after compression and encryption.
     pub stored_size: u64,
     pub checksum: Checksum,
-    pub chunks: Vec<Chunk>,
+    pub chunks: Vec<ChunkId>,
 }
 
 impl Frame {
-    /// Describes the compressed bytes of `chunks`, and returns them as they are to be stored.
-    pub fn seal(
-        class: Class,
-        chunks: Vec<Chunk>,
+    /// Takes the compressed bytes of `chunks`. Returns the frame's description, and the bytes to
+    /// store, which are encrypted if there is a key.
+    pub fn from_compressed(
+        class: FrameClass,
+        chunks: Vec<ChunkId>,
         compressed: Vec<u8>,
         cipher: &Cipher,
     ) -> Result<(Self, Bytes)> {
-        let stored = cipher.encrypt(FRAME_CONTEXT, compressed)?;
-        let (stored_size, checksum) = (stored.len() as u64, checksum(&stored));
-        Ok((Self { class, stored_size, checksum, chunks }, stored.into()))
+        let stored = cipher.encrypt(FRAME_ASSOCIATED_DATA, compressed)?;
+        let stored_size = stored.len() as u64;
+        Ok((Self { class, stored_size, checksum: checksum(&stored), chunks }, stored.into()))
     }
 
-    pub fn plain_size(&self) -> u64 {
+    pub fn uncompressed_size(&self) -> u64 {
         total_length(&self.chunks)
     }
 
-    /// Verifies and decompresses the frame's stored bytes.
-    pub fn open(&self, stored: &[u8], cipher: &Cipher) -> Decoded<Bytes> {
+    /// Verifies, decrypts and decompresses the frame's stored bytes.
+    pub fn decompress(&self, stored: &[u8], cipher: &Cipher) -> DecodeResult<Bytes> {
         ensure(checksum(stored) == self.checksum, "the checksum of a frame does not match")?;
-        let (compressed, size) =
-            (cipher.decrypt(FRAME_CONTEXT, stored)?, self.plain_size() as usize);
-        let plain =
-            zstd::bulk::decompress(&compressed, size).ok().filter(|plain| plain.len() == size);
-        plain.map(Bytes::from).ok_or(Malformed::Damaged("a frame does not decompress"))
+        let compressed = cipher.decrypt(FRAME_ASSOCIATED_DATA, stored)?;
+        let size = self.uncompressed_size() as usize;
+        match zstd::bulk::decompress(&compressed, size) {
+            Ok(bytes) if bytes.len() == size => Ok(bytes.into()),
+            _ => Err(DecodeError::Corrupt("a frame does not decompress")),
+        }
     }
 
     fn encode(&self, out: &mut Encoder) {
         out.number(self.class as u64);
         out.number(self.stored_size);
         out.fixed(&self.checksum);
-        out.list(&self.chunks, Chunk::encode);
+        out.list(&self.chunks, ChunkId::encode);
     }
 
-    fn decode(input: &mut Decoder) -> Decoded<Self> {
+    fn decode(input: &mut Decoder) -> DecodeResult<Self> {
         let frame = Self {
-            class: if input.number(1)? == 0 { Class::Content } else { Class::Listing },
-            stored_size: input.number(MAX_FRAME)?,
+            class: if input.number(1)? == 0 { FrameClass::Content } else { FrameClass::Listing },
+            stored_size: input.number(MAX_FRAME_SIZE)?,
             checksum: input.fixed()?,
-            chunks: input.list(MAX_FRAME, Chunk::decode)?,
+            chunks: input.list(MAX_FRAME_SIZE, ChunkId::decode)?,
         };
-        ensure(frame.plain_size() <= MAX_FRAME, "a frame is too large").map(|()| frame)
+        ensure(frame.uncompressed_size() <= MAX_FRAME_SIZE, "a frame is too large")?;
+        Ok(frame)
     }
 }
 
-/// What a manifest says of a pack.
+/// What a manifest says about one pack.
 #[derive(Clone, Debug)]
-pub struct PackEntry {
+pub struct PackInfo {
     pub id: PackId,
     pub size: u64,
     pub index_size: u64,
-    index_checksum: Checksum,
+    pub index_checksum: Checksum,
 }
 
-impl PackEntry {
+impl PackInfo {
     pub fn encode(&self, out: &mut Encoder) {
         out.fixed(&self.id.0);
         out.number(self.size);
@@ -155,49 +112,79 @@ impl PackEntry {
         out.fixed(&self.index_checksum);
     }
 
-    pub fn decode(input: &mut Decoder) -> Decoded<Self> {
-        let (id, size) = (PackId(input.fixed()?), input.number(MAX_PACK)?);
-        Ok(Self { id, size, index_size: input.number(size)?, index_checksum: input.fixed()? })
+    pub fn decode(input: &mut Decoder) -> DecodeResult<Self> {
+        let id = PackId(input.fixed()?);
+        let size = input.number(MAX_PACK_SIZE)?;
+        let index_size = input.number(size)?;
+        Ok(Self { id, size, index_size, index_checksum: input.fixed()? })
     }
 }
 
 /// A pack whose index is in memory.
 #[derive(Debug)]
 pub struct Pack {
-    pub entry: PackEntry,
-    pub frames: Vec<Frame>,
-    /// Where each frame starts, and where the last ends.
+    info: PackInfo,
+    frames: Vec<Frame>,
+    /// Where each frame starts, and then where the last one ends.
     offsets: Vec<u64>,
-    pub plain_size: u64,
+    uncompressed_size: u64,
 }
 
 impl Pack {
-    /// Describes a new pack, and returns the bytes that go before its frames.
+    /// Describes a new pack, and returns its index, which is stored before its frames.
     pub fn encode(id: PackId, frames: Vec<Frame>, cipher: &Cipher) -> Result<(Self, Bytes)> {
         let body = encode(|out| out.list(&frames, Frame::encode));
-        let (index, index_checksum) = envelope::seal(Kind::Pack, Version::One, body, cipher, "")?;
+        let (index, index_checksum) =
+            envelope::encode(ObjectKind::PackIndex, Version::One, body, cipher, "")?;
         let index_size = index.len() as u64;
         let size = index_size + frames.iter().map(|frame| frame.stored_size).sum::<u64>();
-        Ok((Self::new(PackEntry { id, size, index_size, index_checksum }, frames), index))
+        Ok((Self::new(PackInfo { id, size, index_size, index_checksum }, frames), index))
     }
 
-    pub fn decode(entry: PackEntry, index: &[u8], cipher: &Cipher) -> Decoded<Self> {
-        let body = envelope::open(Kind::Pack, index, Some(&entry.index_checksum), cipher, "")?.body;
-        let pack = Self::new(entry, decode(&body, |input| input.list(MAX_PACK, Frame::decode))?);
-        ensure(pack.offsets.last() == Some(&pack.entry.size), "its frames do not fill it")?;
+    pub fn decode(info: PackInfo, index: &[u8], cipher: &Cipher) -> DecodeResult<Self> {
+        let contents =
+            envelope::decode(ObjectKind::PackIndex, index, Some(&info.index_checksum), cipher, "")?;
+        let frames = decode(&contents.body, |input| input.list(MAX_PACK_SIZE, Frame::decode))?;
+        let pack = Self::new(info, frames);
+        ensure(pack.offsets.last() == Some(&pack.info.size), "its frames do not fill it")?;
         Ok(pack)
     }
 
+    pub fn info(&self) -> &PackInfo {
+        &self.info
+    }
+
+    pub fn id(&self) -> PackId {
+        self.info.id
+    }
+
+    pub fn stored_size(&self) -> u64 {
+        self.info.size
+    }
+
+    pub fn uncompressed_size(&self) -> u64 {
+        self.uncompressed_size
+    }
+
+    pub fn frames(&self) -> &[Frame] {
+        &self.frames
+    }
+
+    pub fn chunks(&self) -> impl Iterator<Item = &ChunkId> {
+        self.frames.iter().flat_map(|frame| &frame.chunks)
+    }
+
     /// Where a frame's stored bytes are in the pack.
-    pub fn range(&self, frame: usize) -> std::ops::Range<u64> {
+    pub fn frame_range(&self, frame: usize) -> Range<u64> {
         self.offsets[frame]..self.offsets[frame + 1]
     }
 
-    fn new(entry: PackEntry, frames: Vec<Frame>) -> Self {
-        let mut offsets = vec![entry.index_size];
+    fn new(info: PackInfo, frames: Vec<Frame>) -> Self {
+        let mut offsets = vec![info.index_size];
         for (position, frame) in frames.iter().enumerate() {
             offsets.push(offsets[position] + frame.stored_size);
         }
-        Self { plain_size: frames.iter().map(Frame::plain_size).sum(), entry, frames, offsets }
+        let uncompressed_size = frames.iter().map(Frame::uncompressed_size).sum();
+        Self { info, frames, offsets, uncompressed_size }
     }
 }

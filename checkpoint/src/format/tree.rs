@@ -1,25 +1,26 @@
-//! The top of a captured tree, and its tables of hard links.
+//! The roots of a captured tree, and its tables of hard links.
 //!
 //! Each name of a hard-linked file has a full entry in its directory, and a table says which
-//! entries are one file. Inode numbers stay out of the format, so equal trees have equal hashes.
+//! entries are the same file. Inode numbers are not stored, so equal trees have equal hashes.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use super::chunk::Blob;
 use super::codec::{Decoder, Encoder, decode, encode};
-use super::pack::Blob;
-use super::{Decoded, Limit};
+use super::error::DecodeResult;
+use super::limit::Limit;
 use crate::{Error, Result};
 
-/// Skipped paths are listed until they fill this many bytes, and are only counted from there on.
+/// Skipped paths are listed until they fill this many bytes. Any others are only counted.
 pub const MAX_SKIPPED_BYTES: u64 = 64 << 10;
 
 /// The state of some named roots at one moment.
 #[derive(Clone, Debug, Default)]
 pub struct Tree {
     pub(crate) roots: Vec<StoredRoot>,
-    /// A [`LinkTable`] of the files that are in several roots, with one name from each.
+    /// A [`HardLinkTable`] of the files that are in several roots, with one name from each root.
     pub(crate) shared_links: Blob,
     pub(crate) files: u64,
     pub(crate) bytes: u64,
@@ -31,12 +32,12 @@ pub struct Tree {
 pub struct StoredRoot {
     pub name: String,
     pub listing: Blob,
-    /// A [`LinkTable`] of the files that have several names in this root.
+    /// A [`HardLinkTable`] of the files that have several names in this root.
     pub links: Blob,
 }
 
 impl Tree {
-    /// How many entries are not directories.
+    /// The number of entries that are not directories.
     pub fn files(&self) -> u64 {
         self.files
     }
@@ -46,12 +47,12 @@ impl Tree {
         self.bytes
     }
 
-    /// The sockets and devices that were left out, as far as 64 KiB of paths go.
+    /// The sockets and devices that were left out. At most 64 KiB of paths are listed.
     pub fn skipped(&self) -> &[PathBuf] {
         &self.skipped
     }
 
-    /// Whether both trees have the root `name`, and it is the same in all that is stored.
+    /// Whether both trees have the root `name`, with the same contents and attributes.
     pub fn same_root(&self, other: &Self, name: &str) -> bool {
         self.root(name).is_some_and(|root| other.root(name) == Some(root))
     }
@@ -82,14 +83,14 @@ impl Tree {
         out.number(self.skipped_count);
     }
 
-    pub(crate) fn decode(input: &mut Decoder) -> Decoded<Self> {
+    pub(crate) fn decode(input: &mut Decoder) -> DecodeResult<Self> {
         Ok(Self {
             roots: input.list(Limit::ROOTS.max, |input| {
-                let name = input.text(Limit::NAME.max)?;
+                let name = input.text(Limit::NAME_BYTES.max)?;
                 Ok(StoredRoot { name, listing: Blob::decode(input)?, links: Blob::decode(input)? })
             })?,
             shared_links: Blob::decode(input)?,
-            files: input.number(Limit::ENTRIES.max)?,
+            files: input.number(Limit::TREE_ENTRIES.max)?,
             bytes: input.number(u64::MAX)?,
             skipped: input.list(MAX_SKIPPED_BYTES, |input| {
                 Ok(OsStr::from_bytes(input.bytes(MAX_SKIPPED_BYTES)?).into())
@@ -101,23 +102,27 @@ impl Tree {
 
 /// One name of a hard-linked file.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LinkName {
+pub struct HardLinkName {
     pub root: String,
+    /// The path relative to the root.
     pub path: Vec<u8>,
 }
 
-/// Groups of names, each of one file. An empty table is stored as no bytes.
+/// Says which names are the same file. An empty table is stored as no bytes.
 #[derive(Default)]
-pub struct LinkTable(pub Vec<Vec<LinkName>>);
+pub struct HardLinkTable {
+    /// Each group holds the names of one file.
+    pub groups: Vec<Vec<HardLinkName>>,
+}
 
-impl LinkTable {
+impl HardLinkTable {
     pub fn encode(mut self) -> Vec<u8> {
-        if self.0.is_empty() {
+        if self.groups.is_empty() {
             return Vec::new();
         }
-        self.0.sort_unstable();
+        self.groups.sort_unstable();
         encode(|out| {
-            out.list(&self.0, |group, out| {
+            out.list(&self.groups, |group, out| {
                 out.list(group, |name, out| {
                     out.bytes(name.root.as_bytes());
                     out.bytes(&name.path);
@@ -126,19 +131,20 @@ impl LinkTable {
         })
     }
 
-    pub fn decode(bytes: &[u8]) -> Decoded<Self> {
+    pub fn decode(bytes: &[u8]) -> DecodeResult<Self> {
         if bytes.is_empty() {
             return Ok(Self::default());
         }
-        let mut allowed = Limit::ENTRIES.max;
-        let group = |input: &mut Decoder| {
-            let names = input.list(allowed, |input| {
-                let root = input.text(Limit::NAME.max)?;
-                Ok(LinkName { root, path: input.bytes(Limit::LISTING.max)?.to_vec() })
+        let mut names_left = Limit::TREE_ENTRIES.max;
+        let decode_group = |input: &mut Decoder| {
+            let names = input.list(names_left, |input| {
+                let root = input.text(Limit::NAME_BYTES.max)?;
+                Ok(HardLinkName { root, path: input.bytes(Limit::BLOB_BYTES.max)?.to_vec() })
             })?;
-            allowed -= names.len() as u64;
+            names_left -= names.len() as u64;
             Ok(names)
         };
-        decode(bytes, |input| input.list(Limit::ENTRIES.max, group)).map(Self)
+        let groups = decode(bytes, |input| input.list(Limit::TREE_ENTRIES.max, decode_group))?;
+        Ok(Self { groups })
     }
 }

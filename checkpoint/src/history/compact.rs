@@ -1,94 +1,102 @@
 //! Keeps a history from growing: drops old checkpoints, and rewrites small or mostly dead packs.
 //!
-//! Telling live chunks from dead ones means walking every kept tree, so it waits until an
-//! estimate says that it will pay. Small packs are merged in between, without that walk.
+//! A chunk is live if a kept checkpoint or an attachment uses it. Finding the live chunks, which is
+//! called a sweep, walks every kept tree. It therefore waits until an estimate says that there is
+//! enough to reclaim. Between sweeps, small packs are merged whole.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::mem;
+use std::sync::Arc;
 
-use crate::chunks::{Index, Packer, Reader, Wanted, Writer};
+use parking_lot::Mutex;
+
+use crate::Result;
+use crate::chunks::{ChunkIndex, ChunkReader, ChunkWriter, PackRead, Packer};
+use crate::format::chunk::ChunkId;
 use crate::format::directory::Node;
-use crate::format::manifest::{Manifest, Waste};
-use crate::format::pack::{Chunk, Class, PACK_SIZE, Pack};
-use crate::threads::lock;
-use crate::{Error, Result};
+use crate::format::manifest::{GarbageEstimate, Manifest};
+use crate::format::pack::{FrameClass, Pack, TARGET_PACK_SIZE};
 
-const SMALL_PACK: u64 = PACK_SIZE / 4;
+const SMALL_PACK_SIZE: u64 = TARGET_PACK_SIZE / 4;
 const MAX_SMALL_PACKS: usize = 12;
-/// A sweep is due when this much is thought dead, if that is also a quarter of the history.
-const SWEEP_BYTES: u64 = 1 << 20;
+/// A sweep is due when the estimated garbage reaches both this size and a quarter of the history.
+const SWEEP_AFTER_BYTES: u64 = 1 << 20;
 /// A sweep is also due after this many commits, since the estimate can be too low.
-const SWEEP_COMMITS: u64 = 128;
+const SWEEP_AFTER_COMMITS: u64 = 128;
 
-/// Drops every checkpoint but the base, the labelled ones and the last `keep_last`.
-pub fn retain(manifest: &mut Manifest, keep_last: usize) {
-    let all = std::mem::take(&mut manifest.checkpoints);
+/// Drops every checkpoint except the resume checkpoint, the labelled ones and the last `keep_last`.
+pub fn apply_retention(manifest: &mut Manifest, keep_last: usize) {
+    let all = mem::take(&mut manifest.checkpoints);
     let first_recent = all.len().saturating_sub(keep_last);
     let mut all = all.into_iter().enumerate().peekable();
     while let Some((position, checkpoint)) = all.next() {
-        if position >= first_recent
+        let is_kept = position >= first_recent
             || checkpoint.label.is_some()
-            || manifest.base == Some(checkpoint.id)
-        {
+            || manifest.resume_checkpoint == Some(checkpoint.id);
+        let estimate = &mut manifest.garbage_estimate;
+        if is_kept {
             manifest.checkpoints.push(checkpoint);
+        } else if let Some((_, next)) = all.peek() {
+            estimate.record_replacement(checkpoint.bytes, next.bytes, next.new_bytes);
         } else {
-            let (new, fresh) =
-                all.peek().map_or((0, 0), |(_, next)| (next.bytes, next.fresh_bytes));
-            manifest.waste.replace(checkpoint.bytes, new, fresh);
+            estimate.record_replacement(checkpoint.bytes, 0, 0);
         }
     }
 }
 
-/// Returns the packs that the manifest can do without, having copied to `packer` what it needs
-/// of them.
+/// Chooses the packs to rewrite, and copies their live chunks to `packer`. Returns those packs,
+/// which the manifest then no longer needs.
 pub fn compact(
     manifest: &mut Manifest,
-    index: &Index,
-    mut reader: Reader,
+    index: &ChunkIndex,
+    mut reader: ChunkReader,
     packer: &Packer,
 ) -> Result<Vec<Arc<Pack>>> {
-    let total: u64 = index.packs().map(|pack| pack.plain_size).sum();
-    manifest.waste.commits = manifest.waste.commits.saturating_add(1);
-    let Waste { bytes, commits } = manifest.waste;
-    let live = if bytes >= SWEEP_BYTES.max(total / 4) || commits >= SWEEP_COMMITS {
-        manifest.waste = Waste::default();
+    let total_size: u64 = index.packs().map(|pack| pack.uncompressed_size()).sum();
+    let estimate = &mut manifest.garbage_estimate;
+    estimate.commits = estimate.commits.saturating_add(1);
+    let is_sweep_due = estimate.bytes >= SWEEP_AFTER_BYTES.max(total_size / 4)
+        || estimate.commits >= SWEEP_AFTER_COMMITS;
+    let live = if is_sweep_due {
+        *estimate = GarbageEstimate::default();
         Some(live_chunks(manifest, &mut reader)?)
     } else {
         None
     };
-    let is_live = |chunk: &Chunk| live.as_ref().is_none_or(|live| live.contains(chunk));
+    // Without a sweep, every chunk counts as live.
+    let is_live = |chunk: &ChunkId| live.as_ref().is_none_or(|live| live.contains(chunk));
     let is_mostly_dead = |pack: &Arc<Pack>| {
-        let chunks = pack.frames.iter().flat_map(|frame| &frame.chunks);
-        let alive: u64 =
-            chunks.filter(|chunk| is_live(chunk)).map(|chunk| u64::from(chunk.length)).sum();
-        alive * 2 < pack.plain_size
+        let live_chunks = pack.chunks().filter(|chunk| is_live(chunk));
+        let live_size: u64 = live_chunks.map(|chunk| u64::from(chunk.length)).sum();
+        live_size * 2 < pack.uncompressed_size()
     };
     let (mut replaced, others): (Vec<_>, _) =
-        index.packs().cloned().partition(|pack| live.is_some() && is_mostly_dead(pack));
+        index.packs().cloned().partition(|pack| is_sweep_due && is_mostly_dead(pack));
     replaced.extend(small_packs_to_merge(others));
-    copy(&replaced, is_live, &reader, packer)?;
+    copy_chunks(&replaced, is_live, &reader, packer)?;
     Ok(replaced)
 }
 
-pub fn live_chunks(manifest: &Manifest, reader: &mut Reader) -> Result<HashSet<Chunk>> {
+/// Finds every chunk that the manifest's checkpoints and attachments use.
+pub fn live_chunks(manifest: &Manifest, reader: &mut ChunkReader) -> Result<HashSet<ChunkId>> {
     let mut live = HashSet::new();
     for attachment in manifest.attachments.values() {
-        live.insert(attachment.list);
-        live.extend(reader.attachment(attachment)?.0);
+        live.insert(attachment.chunk_list);
+        live.extend(reader.read_chunk_list(attachment)?.chunks);
     }
     let mut pending = Vec::new();
     for checkpoint in &manifest.checkpoints {
-        live.extend(checkpoint.tree.link_tables().flat_map(|table| &table.0));
+        live.extend(checkpoint.tree.link_tables().flat_map(|table| &table.chunks));
         pending.extend(checkpoint.tree.roots.iter().map(|root| root.listing.clone()));
     }
-    // Apart from `live`, because a file may hold the very bytes of a listing.
+    // `live` cannot say whether a listing was visited, because a file may hold the same bytes.
     let mut visited = HashSet::new();
     while let Some(listing) = pending.pop() {
         if !visited.insert(listing.clone()) {
             continue;
         }
-        live.extend(&listing.0);
-        for entry in reader.directory(&listing)?.entries {
+        live.extend(&listing.chunks);
+        for entry in reader.read_directory(&listing)?.entries {
             live.extend(entry.node.extents().iter().map(|extent| extent.chunk));
             if let Node::Directory { listing } = &entry.node {
                 pending.push(listing.clone());
@@ -98,47 +106,56 @@ pub fn live_chunks(manifest: &Manifest, reader: &mut Reader) -> Result<HashSet<C
     Ok(live)
 }
 
-/// When there are too many small packs, chooses the smaller half, and then each next one that
-/// is no larger than those before it together. A byte is thus copied only a few times.
+/// Chooses nothing unless there are too many small packs. It then chooses the smallest ones, until
+/// half of the allowed number is left, and also each further pack that is no larger than all those
+/// chosen before it. Each byte is therefore copied only a few times.
 fn small_packs_to_merge(mut packs: Vec<Arc<Pack>>) -> Vec<Arc<Pack>> {
-    packs.retain(|pack| pack.entry.size < SMALL_PACK);
+    packs.retain(|pack| pack.stored_size() < SMALL_PACK_SIZE);
     if packs.len() <= MAX_SMALL_PACKS {
         return Vec::new();
     }
-    packs.sort_by_key(|pack| pack.entry.size);
-    let (least, mut count, mut size) = (packs.len() - MAX_SMALL_PACKS / 2, 0, 0);
-    while let Some(pack) = packs.get(count).filter(|pack| count < least || pack.entry.size <= size)
-    {
-        size += pack.entry.size;
-        count += 1;
+    packs.sort_by_key(|pack| pack.stored_size());
+    let min_count = packs.len() - MAX_SMALL_PACKS / 2;
+    let mut chosen = Vec::new();
+    let mut chosen_size = 0;
+    for pack in packs {
+        if chosen.len() >= min_count && pack.stored_size() > chosen_size {
+            break;
+        }
+        chosen_size += pack.stored_size();
+        chosen.push(pack);
     }
-    packs.truncate(count);
-    packs
+    chosen
 }
 
-pub fn copy(
+/// Writes to `packer` each chunk of `packs` for which `is_needed` is true.
+pub fn copy_chunks(
     packs: &[Arc<Pack>],
-    is_live: impl Fn(&Chunk) -> bool + Sync,
-    reader: &Reader,
+    is_needed: impl Fn(&ChunkId) -> bool + Sync,
+    reader: &ChunkReader,
     packer: &Packer,
 ) -> Result<()> {
-    let wanted = packs.iter().map(|pack| {
-        let frames =
-            pack.frames.iter().enumerate().filter(|(_, frame)| frame.chunks.iter().any(&is_live));
-        Wanted { pack: pack.clone(), frames: frames.collect() }
+    let reads = packs.iter().map(|pack| {
+        let frames = pack.frames().iter().enumerate();
+        let needed = frames.filter(|(_, frame)| frame.chunks.iter().any(&is_needed));
+        PackRead { pack: pack.clone(), frames: needed.collect() }
     });
-    // Shared, so that the many small frames of small commits become few large ones.
-    let writers =
-        [Class::Content, Class::Listing].map(|class| Mutex::new(Writer::new(packer, class)));
-    reader.stream(&wanted.collect::<Vec<_>>(), |frame, mut plain| {
-        let mut writer = lock(&writers[frame.class as usize]);
+    // The threads share the writers, so that many small frames become a few large ones.
+    let content_writer = Mutex::new(ChunkWriter::new(packer, FrameClass::Content));
+    let listing_writer = Mutex::new(ChunkWriter::new(packer, FrameClass::Listing));
+    reader.read_frames(&reads.collect::<Vec<_>>(), |frame, mut rest| {
+        let mut writer = match frame.class {
+            FrameClass::Content => content_writer.lock(),
+            FrameClass::Listing => listing_writer.lock(),
+        };
         for chunk in &frame.chunks {
-            let bytes = plain.split_to(chunk.length as usize);
-            if is_live(chunk) {
-                writer.chunk(&bytes)?;
+            let bytes = rest.split_to(chunk.length as usize);
+            if is_needed(chunk) {
+                writer.write_chunk(&bytes)?;
             }
         }
         Ok(())
     })?;
-    writers.into_iter().try_for_each(|writer| writer.into_inner().or(Err(Error::Aborted))?.finish())
+    content_writer.into_inner().finish()?;
+    listing_writer.into_inner().finish()
 }

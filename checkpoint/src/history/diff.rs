@@ -6,22 +6,22 @@ use std::path::PathBuf;
 
 use tokio::sync::mpsc::Sender;
 
+use crate::Result;
+use crate::chunks::ChunkReader;
 use crate::format::directory::Node;
-use crate::threads::blocking;
-use crate::walk::{Item, Pair, Walk};
-use crate::{CheckpointId, History, Result};
+use crate::walk::{Difference, TreeWalk, WalkItem};
 
 /// One path that differs between two checkpoints.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Change {
-    /// Relative to the root, which is itself `.`.
+    /// The path relative to the root. The root itself is `.`.
     pub path: PathBuf,
     /// How it differs.
     pub kind: ChangeKind,
     /// Whether it is a directory, or was one if it was removed.
     pub is_directory: bool,
-    /// Its size, or the size it had if it was removed. 0 for all but regular files.
+    /// Its size, or the size that it had if it was removed. This is 0 unless it is a regular file.
     pub size: u64,
 }
 
@@ -39,56 +39,45 @@ pub enum ChangeKind {
     Metadata,
 }
 
-impl History {
-    /// Sends every change to `root` between two checkpoints, sorted by name, each directory
-    /// before what is in it. Ends early and without an error if the receiver is dropped.
-    pub async fn diff(
-        &self,
-        from: &CheckpointId,
-        to: &CheckpointId,
-        root: &str,
-        changes: Sender<Change>,
-    ) -> Result<()> {
-        let mut walk =
-            Walk::new(Some(&self.root(from, root)?.listing), &self.root(to, root)?.listing);
-        let mut reader = self.reader().await?;
-        blocking(move || {
-            while !changes.is_closed()
-                && let Some(pair) = walk.next(&mut reader)?
-            {
-                if let Some(change) = Change::at(walk.path(), pair) {
-                    changes.blocking_send(change).ok();
-                }
-            }
-            Ok(())
-        })
-        .await
+/// Sends the changes that `walk` finds, until it ends or the receiver is dropped. This blocks.
+pub fn send_changes(
+    mut walk: TreeWalk,
+    mut reader: ChunkReader,
+    changes: &Sender<Change>,
+) -> Result<()> {
+    while !changes.is_closed()
+        && let Some(difference) = walk.next(&mut reader)?
+    {
+        if let Some(change) = to_change(walk.path(), difference) {
+            changes.blocking_send(change).ok();
+        }
     }
+    Ok(())
 }
 
-impl Change {
-    fn at(path: &[u8], [old, new]: Pair) -> Option<Self> {
-        let kind = match (&old, &new) {
-            (None, _) => ChangeKind::Added,
-            (_, None) => ChangeKind::Removed,
-            (Some(old), Some(new)) => compare(old, new)?,
-        };
-        let item = new.or(old)?;
-        Some(Self {
-            path: OsStr::from_bytes(if path.is_empty() { b"." } else { path }).into(),
-            kind,
-            is_directory: item.directory.is_some(),
-            size: item.entry.node.size(),
-        })
-    }
+fn to_change(path: &[u8], Difference { old, new }: Difference) -> Option<Change> {
+    let kind = match (&old, &new) {
+        (None, _) => ChangeKind::Added,
+        (_, None) => ChangeKind::Removed,
+        (Some(old), Some(new)) => compare(old, new)?,
+    };
+    let item = new.or(old)?;
+    Some(Change {
+        path: OsStr::from_bytes(if path.is_empty() { b"." } else { path }).into(),
+        kind,
+        is_directory: item.directory.is_some(),
+        size: item.entry.node.size(),
+    })
 }
 
-fn compare(old: &Item, new: &Item) -> Option<ChangeKind> {
+/// Returns `None` for two directories that differ only in their entries or their time.
+fn compare(old: &WalkItem, new: &WalkItem) -> Option<ChangeKind> {
     if let (Some(old), Some(new)) = (&old.directory, &new.directory) {
         return (old.mode != new.mode || old.xattrs != new.xattrs).then_some(ChangeKind::Metadata);
     }
-    let (old, new) = (&old.entry.node, &new.entry.node);
-    let holds_the_same = match (old, new) {
+    let old = &old.entry.node;
+    let new = &new.entry.node;
+    let has_same_contents = match (old, new) {
         (Node::File { size: a, .. }, Node::File { size: b, .. }) => {
             a == b && old.extents() == new.extents()
         }
@@ -96,5 +85,5 @@ fn compare(old: &Item, new: &Item) -> Option<ChangeKind> {
         (Node::Fifo { .. }, Node::Fifo { .. }) => true,
         _ => false,
     };
-    Some(if holds_the_same { ChangeKind::Metadata } else { ChangeKind::Modified })
+    Some(if has_same_contents { ChangeKind::Metadata } else { ChangeKind::Modified })
 }

@@ -1,103 +1,111 @@
-//! Copies one checkpoint into a scope of its own, which then owes nothing to its source.
+//! Copies one checkpoint to another prefix. The copy does not depend on its source.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::compact::{copy, live_chunks};
-use crate::chunks::{Index, Packer, Reader};
+use super::compact::{copy_chunks, live_chunks};
+use super::prepare::write_manifest;
+use super::stored_manifest::StoredManifest;
+use crate::chunks::{ChunkIndex, ChunkReader, Packer};
+use crate::format::chunk::ChunkId;
 use crate::format::manifest::Manifest;
-use crate::format::pack::{Chunk, Pack};
+use crate::format::pack::Pack;
 use crate::store::Folder;
-use crate::threads::blocking;
-use crate::{Checkpoint, CheckpointId, Error, History, Result, Store, Transaction};
+use crate::threads::run_blocking;
+use crate::{Checkpoint, CheckpointId, Error, Progress, Result, Store};
 
-/// What a checkpoint needs of its history's packs.
-struct Needs {
-    /// The packs that are mostly wanted, which are copied as they are.
-    whole: Vec<Arc<Pack>>,
-    /// The other packs that are needed, and the chunks to take from them.
-    partial: Vec<Arc<Pack>>,
-    chunks: HashSet<Chunk>,
+/// What a fork copies from its source's packs.
+struct CopyPlan {
+    /// The packs of which at least three quarters are needed. They are copied as they are.
+    whole_packs: Vec<Arc<Pack>>,
+    /// The other packs that hold needed chunks.
+    partial_packs: Vec<Arc<Pack>>,
+    /// The chunks to take from `partial_packs`.
+    chunks: HashSet<ChunkId>,
 }
 
-/// Stops the thread that feeds a packer when the fork is dropped.
-struct Feeding(Arc<Packer>);
+/// Stops the thread that writes to a packer when the fork's future is dropped.
+struct AbortOnDrop(Arc<Packer>);
 
-impl Drop for Feeding {
+impl Drop for AbortOnDrop {
     fn drop(&mut self) {
-        self.0.abandon();
+        self.0.abort();
     }
 }
 
-impl History {
-    /// Copies a checkpoint to `into`, another scope of the same store that holds no history.
-    /// The result is durable, and has that checkpoint alone, unlabelled, as its base.
-    ///
-    /// After a failure `into` may hold part of the copy, and should be erased.
-    pub async fn fork(&self, id: &CheckpointId, into: Store) -> Result<Self> {
-        let checkpoints = vec![Checkpoint { label: None, ..self.find(id)?.clone() }];
-        let required_features = self.required_features().clone();
-        let manifest =
-            Manifest { required_features, checkpoints, base: Some(*id), ..Manifest::default() };
-        if !into.list(Folder::Data).await?.is_empty() {
-            return Err(Error::invalid("a fork needs an empty scope; choose another"));
-        }
-        let (mut reader, kept) = (self.reader().await?, manifest.clone());
-        let Needs { whole, partial, chunks } =
-            blocking(move || Needs::of(&kept, &mut reader)).await?;
+pub async fn fork(
+    source: &StoredManifest,
+    id: &CheckpointId,
+    destination: Store,
+    progress: &Progress,
+) -> Result<StoredManifest> {
+    let manifest = Manifest {
+        required_features: source.manifest().required_features.clone(),
+        checkpoints: vec![Checkpoint { label: None, ..source.manifest().find(id)?.clone() }],
+        resume_checkpoint: Some(*id),
+        ..Manifest::default()
+    };
+    if !destination.list(Folder::Data).await?.is_empty() {
+        return Err(Error::invalid("a fork needs an empty prefix; choose another"));
+    }
+    let mut reader = source.reader().await?;
+    let to_copy = manifest.clone();
+    let plan = run_blocking(move || plan_copy(&to_copy, &mut reader)).await?;
 
-        self.progress().expect(whole.iter().map(|pack| pack.plain_size).sum());
-        let mut packs = self.repack(partial, chunks, &into).await?;
-        for pack in whole {
-            let stored = self.read_whole(&pack).await?;
-            into.create(Folder::Data, &pack.entry.id.object(), vec![stored]).await?;
-            self.progress().advance(pack.plain_size);
-            packs.push(pack);
-        }
-
-        // Sealing a draft writes the manifest and checks that every pack has arrived.
-        let index = blocking(|| Ok(Index::default().updated(&[], packs))).await?;
-        Ok(Transaction::begin(&Self::new(into, None, manifest, Some(index)))
-            .prepare(1)
-            .await?
-            .history)
+    progress.add_to_total(plan.whole_packs.iter().map(|pack| pack.uncompressed_size()).sum());
+    let reader = source.reader().await?.with_progress(progress);
+    let mut packs = repack(plan.partial_packs, plan.chunks, reader, &destination).await?;
+    for pack in plan.whole_packs {
+        let stored = source.read_verified_pack(&pack).await?;
+        destination.create(Folder::Data, &pack.id().object_name(), vec![stored]).await?;
+        progress.advance(pack.uncompressed_size());
+        packs.push(pack);
     }
 
-    async fn repack(
-        &self,
-        packs: Vec<Arc<Pack>>,
-        chunks: HashSet<Chunk>,
-        into: &Store,
-    ) -> Result<Vec<Arc<Pack>>> {
-        let reader = self.reader().await?.reporting_to(self.progress());
-        let packer = Arc::new(Packer::new(into.clone(), Handle::current(), Index::default()));
-        let _feeding = Feeding(packer.clone());
-        blocking(move || {
-            copy(&packs, |chunk| chunks.contains(chunk), &reader, &packer)?;
-            packer.flush()
-        })
-        .await
-    }
+    // Writing the manifest also checks that every pack has arrived.
+    let parent = Arc::new(StoredManifest::empty(destination));
+    Ok(write_manifest(parent, manifest, packs, 1).await?.stored)
 }
 
-impl Needs {
-    fn of(manifest: &Manifest, reader: &mut Reader) -> Result<Self> {
-        let mut chunks = live_chunks(manifest, reader)?;
-        let mut wanted = HashMap::new();
-        for chunk in &chunks {
-            let pack = reader.locate(chunk)?.pack;
-            wanted.entry(pack.entry.id).or_insert_with(|| (pack.clone(), 0)).1 +=
-                u64::from(chunk.length);
-        }
-        let (mut whole, mut partial) = (Vec::new(), Vec::new());
-        for (pack, bytes) in wanted.into_values() {
-            if bytes * 4 >= pack.plain_size * 3 { &mut whole } else { &mut partial }.push(pack);
-        }
-        for chunk in whole.iter().flat_map(|pack| &pack.frames).flat_map(|frame| &frame.chunks) {
-            chunks.remove(chunk);
-        }
-        Ok(Self { whole, partial, chunks })
+fn plan_copy(manifest: &Manifest, reader: &mut ChunkReader) -> Result<CopyPlan> {
+    let mut chunks = live_chunks(manifest, reader)?;
+    let mut needed_by_pack = HashMap::new();
+    for chunk in &chunks {
+        let pack = reader.locate(chunk)?.pack;
+        let (_, needed_bytes) =
+            needed_by_pack.entry(pack.id()).or_insert_with(|| (pack.clone(), 0));
+        *needed_bytes += u64::from(chunk.length);
     }
+    let mut whole_packs = Vec::new();
+    let mut partial_packs = Vec::new();
+    for (pack, needed_bytes) in needed_by_pack.into_values() {
+        if needed_bytes * 4 >= pack.uncompressed_size() * 3 {
+            whole_packs.push(pack);
+        } else {
+            partial_packs.push(pack);
+        }
+    }
+    for chunk in whole_packs.iter().flat_map(|pack| pack.chunks()) {
+        chunks.remove(chunk);
+    }
+    Ok(CopyPlan { whole_packs, partial_packs, chunks })
+}
+
+/// Copies `chunks` out of `packs` into new packs under `destination`, and returns those.
+async fn repack(
+    packs: Vec<Arc<Pack>>,
+    chunks: HashSet<ChunkId>,
+    reader: ChunkReader,
+    destination: &Store,
+) -> Result<Vec<Arc<Pack>>> {
+    let packer =
+        Arc::new(Packer::new(destination.clone(), Handle::current(), ChunkIndex::default()));
+    let _abort_on_drop = AbortOnDrop(packer.clone());
+    run_blocking(move || {
+        copy_chunks(&packs, |chunk| chunks.contains(chunk), &reader, &packer)?;
+        packer.flush()
+    })
+    .await
 }

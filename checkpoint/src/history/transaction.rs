@@ -1,4 +1,4 @@
-//! The next manifest, from its first capture until it is durable.
+//! Builds the next manifest of a history, from its first capture until it is durable.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -8,35 +8,36 @@ use std::{fmt, mem};
 use bytes::Bytes;
 use tokio::runtime::Handle;
 
-use super::compact;
-use crate::capture::Allowance;
-use crate::chunks::{Index, Packer, Writer};
-use crate::format::Limit;
+use super::prepare::{Garbage, total_stored_size, write_manifest};
+use crate::capture::{CaptureRequest, ReadBudget, capture};
+use crate::chunks::{ChunkWriter, Packer};
+use crate::format::chunk::Blob;
 use crate::format::codec::encode;
-use crate::format::id::random;
+use crate::format::limit::Limit;
 use crate::format::manifest::{Attachment, Manifest};
-use crate::format::pack::{Blob, Class, Pack};
-use crate::store::Folder;
-use crate::threads::blocking;
+use crate::format::pack::{FrameClass, Pack};
+use crate::random::random_bytes;
+use crate::threads::run_blocking;
 use crate::{
-    CaptureOptions, Checkpoint, CheckpointId, Error, History, Result, Root, StatCache, Store, Tree,
-    capture,
+    CaptureOptions, Checkpoint, CheckpointId, Error, History, Result, Root, StatCache, Tree,
 };
 
-/// Changes to a history. They count once the draft is sealed and a journal record names it.
+/// Changes to a history. They take effect once [`Self::prepare`] has written the new manifest and
+/// a journal record names it.
 ///
-/// When a capture, an attachment or a flush fails or is cancelled, the draft's later steps fail
-/// with [`Error::Aborted`]. Start another from the same history.
+/// If a capture, an attachment or a flush fails or is cancelled, the transaction's later steps
+/// fail with [`Error::Aborted`]. Begin another on the same history.
 pub struct Transaction {
     parent: History,
     manifest: Manifest,
     packer: Option<Arc<Packer>>,
-    /// Set while chunks are being written, and for good if that did not end well.
-    unfinished: bool,
-    /// The listings of the roots that this draft has captured, all of whose chunks it holds.
-    captured: HashSet<Blob>,
+    /// Set while the packer is in use. It stays set if that work fails or is cancelled.
+    poisoned: bool,
+    /// The listings of the roots that this transaction has captured. The packer has all their
+    /// chunks.
+    captured_roots: HashSet<Blob>,
     /// The uncompressed size of the new chunks captured since the last checkpoint was added.
-    fresh_bytes: u64,
+    new_bytes: u64,
     uploaded_bytes: u64,
 }
 
@@ -44,106 +45,71 @@ pub struct Transaction {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct PreparedCommit {
-    /// The view of the new manifest.
+    /// The history of the new manifest.
     pub history: History,
-    /// All that the draft wrote to the store, with the manifest and any compaction.
+    /// All that the transaction wrote to the store, including the manifest and any compaction.
     pub uploaded_bytes: u64,
-    /// What to delete once the record is confirmed.
+    /// The objects to delete once the journal record has been appended.
     pub garbage: Garbage,
 }
 
-/// The objects that existed when a draft was sealed and that its manifest does not name.
-#[derive(Debug)]
-pub struct Garbage {
-    store: Store,
-    names: Vec<String>,
-}
-
-impl Garbage {
-    /// Deletes them. Call this only after a confirmed record names the sealed manifest; it is
-    /// then safe however late it runs. What is not deleted is in the next commit's garbage.
-    pub async fn delete(self) -> Result<()> {
-        self.store.delete(Folder::Data, &self.names).await
-    }
-}
-
 impl Transaction {
-    /// Starts the next manifest as a copy of that of `parent`. A prefix has one transaction at a
-    /// time, begun from its current history, because preparing one counts the packs of any other
-    /// as garbage.
+    /// Starts the next manifest as a copy of that of `parent`.
+    ///
+    /// A prefix must have one transaction at a time, begun on its current history, because
+    /// preparing a transaction counts the packs of any other as garbage.
     pub fn begin(parent: &History) -> Self {
-        let parent = parent.clone();
         Self {
-            manifest: parent.0.manifest.clone(),
-            parent,
+            parent: parent.clone(),
+            manifest: parent.stored_manifest().manifest().clone(),
             packer: None,
-            unfinished: false,
-            captured: HashSet::new(),
-            fresh_bytes: 0,
+            poisoned: false,
+            captured_roots: HashSet::new(),
+            new_bytes: 0,
             uploaded_bytes: 0,
         }
     }
 
-    /// Reads what has changed in `roots`. Uploads go on in the background, and are waited for
-    /// only when tens of MiB are queued. The tree is consistent if nothing wrote meanwhile.
+    /// Reads what has changed in `roots`. Uploads continue in the background, and the capture waits
+    /// for them only when tens of MiB are queued. The tree is consistent if nothing wrote to the
+    /// roots meanwhile.
     pub async fn capture(
         &mut self,
         roots: &[Root],
         cache: &StatCache,
-        hint: &CaptureOptions,
+        options: &CaptureOptions,
     ) -> Result<Tree> {
-        let tree = self.capture_within(Allowance::unlimited(), roots, cache, hint).await?;
+        let tree = self.capture_within(ReadBudget::unlimited(), roots, cache, options).await?;
         tree.ok_or(Error::Aborted)
     }
 
-    /// Like [`Self::capture`], but gives up as soon as it finds more than a few MiB to read. The
-    /// draft stays usable.
+    /// Like [`Self::capture`], but returns `None` as soon as it finds more than a few MiB to read.
+    /// The transaction stays usable.
     pub async fn capture_if_quick(
         &mut self,
         roots: &[Root],
         cache: &StatCache,
-        hint: &CaptureOptions,
+        options: &CaptureOptions,
     ) -> Result<Option<Tree>> {
-        self.capture_within(Allowance::little(), roots, cache, hint).await
+        self.capture_within(ReadBudget::quick(), roots, cache, options).await
     }
 
-    async fn capture_within(
-        &mut self,
-        allowance: Allowance,
-        roots: &[Root],
-        cache: &StatCache,
-        hint: &CaptureOptions,
-    ) -> Result<Option<Tree>> {
-        Root::check_all(roots)?;
-        let (roots, cache, hint) = (roots.to_vec(), cache.clone(), hint.clone());
-        let progress = self.parent.progress().clone();
-        let last = self.manifest.checkpoints.last().into_iter().flat_map(|last| &last.tree.roots);
-        let held = last.map(|root| &root.listing).chain(&self.captured).cloned().collect();
-        let (tree, fresh) = self
-            .pack(move |packer| {
-                capture::capture(packer, &held, &roots, &cache, &hint, &allowance, &progress)
-            })
-            .await?;
-        self.fresh_bytes += fresh;
-        self.captured
-            .extend(tree.iter().flat_map(|tree| &tree.roots).map(|root| root.listing.clone()));
-        Ok(tree)
-    }
-
-    /// Adds a checkpoint of a tree that this draft captured or that its history holds. The label
-    /// may have 1 KiB and the metadata 64 KiB.
+    /// Adds a checkpoint of a tree that this transaction captured or that its history has. The
+    /// label may have up to 1 KiB, and the metadata up to 64 KiB.
     pub fn add_checkpoint(
         &mut self,
         tree: Tree,
         label: Option<String>,
         metadata: Bytes,
     ) -> Result<CheckpointId> {
-        Limit::NAME.check(label.as_ref().map_or(0, String::len))?;
-        Limit::NOTE.check(metadata.len())?;
-        if !self.holds(&tree) {
-            return Err(Error::invalid("the tree belongs to another draft; capture it again"));
+        Limit::NAME_BYTES.check(label.as_ref().map_or(0, String::len))?;
+        Limit::METADATA_BYTES.check(metadata.len())?;
+        if !self.has_chunks_of(&tree) {
+            return Err(Error::invalid(
+                "the tree belongs to another transaction; capture it again",
+            ));
         }
-        let id = CheckpointId(random()?);
+        let id = CheckpointId(random_bytes()?);
         self.manifest.checkpoints.push(Checkpoint {
             id,
             created_at: SystemTime::now(),
@@ -152,15 +118,15 @@ impl Transaction {
             files: tree.files,
             bytes: tree.bytes,
             tree,
-            fresh_bytes: mem::take(&mut self.fresh_bytes),
+            new_bytes: mem::take(&mut self.new_bytes),
         });
         Ok(id)
     }
 
-    /// Chooses the base, which retention always keeps.
+    /// Chooses the checkpoint that a wake starts from. Retention always keeps it.
     pub fn set_resume_checkpoint(&mut self, id: &CheckpointId) -> Result<()> {
-        self.manifest.checkpoint(id).ok_or(Error::NoSuchCheckpoint { id: *id })?;
-        self.manifest.base = Some(*id);
+        self.manifest.find(id)?;
+        self.manifest.resume_checkpoint = Some(*id);
         Ok(())
     }
 
@@ -170,23 +136,25 @@ impl Transaction {
         self.manifest.required_features.extend(names.into_iter().map(Into::into));
     }
 
-    /// Stores up to 64 MiB under `name`, in place of what it held. An attachment belongs to no
-    /// checkpoint, and stays until it is detached.
+    /// Stores up to 64 MiB under `name`, replacing any attachment of that name. An attachment
+    /// belongs to no checkpoint, and stays until it is removed.
     pub async fn put_attachment(&mut self, name: &str, bytes: Bytes) -> Result<()> {
-        Limit::NAME.check(name.len())?;
-        Limit::ATTACHMENT.check(bytes.len())?;
+        Limit::NAME_BYTES.check(name.len())?;
+        Limit::ATTACHMENT_BYTES.check(bytes.len())?;
         let size = bytes.len() as u64;
         let write = move |packer: &Packer| {
-            let mut writer = Writer::new(packer, Class::Content);
-            let blob = writer.blob(&bytes)?;
-            // Beside its contents, so that a small attachment is one frame and one read.
-            let list = writer.chunk(&encode(|out| blob.encode(out)))?;
-            writer.finish().map(|()| list)
+            let mut writer = ChunkWriter::new(packer, FrameClass::Content);
+            let blob = writer.write_blob(&bytes)?;
+            // The list goes with the contents, so that a small attachment is one frame and one
+            // read.
+            let chunk_list = writer.write_chunk(&encode(|out| blob.encode(out)))?;
+            writer.finish()?;
+            Ok(chunk_list)
         };
-        let (list, fresh) = self.pack(write).await?;
-        if let Some(old) = self.manifest.attachments.insert(name.into(), Attachment { size, list })
-        {
-            self.manifest.waste.replace(old.size, size, fresh);
+        let (chunk_list, new_bytes) = self.with_packer(write).await?;
+        let attachment = Attachment { size, chunk_list };
+        if let Some(old) = self.manifest.attachments.insert(name.into(), attachment) {
+            self.manifest.garbage_estimate.record_replacement(old.size, size, new_bytes);
         }
         Ok(())
     }
@@ -194,11 +162,12 @@ impl Transaction {
     /// Removes an attachment, if there is one with this name.
     pub fn remove_attachment(&mut self, name: &str) {
         if let Some(old) = self.manifest.attachments.remove(name) {
-            self.manifest.waste.replace(old.size, 0, 0);
+            self.manifest.garbage_estimate.record_replacement(old.size, 0, 0);
         }
     }
 
-    /// Makes the packs so far durable. Sealing does so too; a flush ends a pack early.
+    /// Makes all chunks so far durable, which closes the current pack early. [`Self::prepare`]
+    /// does this too.
     pub async fn flush(&mut self) -> Result<()> {
         self.flush_packs().await.map(drop)
     }
@@ -208,75 +177,91 @@ impl Transaction {
         self.uploaded_bytes
     }
 
-    /// Keeps the base, the labelled checkpoints and the last `keep_last`, compacts packs if that
-    /// is due, and makes everything durable.
+    /// Makes the transaction durable. The new manifest keeps the resume checkpoint, the labelled
+    /// checkpoints and the last `keep_last`. Packs are compacted if that is due.
     pub async fn prepare(mut self, keep_last: usize) -> Result<PreparedCommit> {
-        let packs = self.flush_packs().await?;
-        let (parent, mut manifest) = (self.parent.clone(), mem::take(&mut self.manifest));
-        let (store, index) = (parent.0.store.clone(), parent.index().await?);
-        let (history, object, compacted_bytes) = blocking(move || {
-            let (store, index) = (parent.0.store.clone(), index.updated(&[], packs));
-            compact::retain(&mut manifest, keep_last);
-            let packer = Packer::new(store.clone(), Handle::current(), Index::default());
-            let reader = parent.reader_of(index.clone());
-            let replaced = compact::compact(&mut manifest, &index, reader, &packer)?;
-            let compacted = packer.flush()?;
-            let compacted_bytes = total_size(&compacted);
-            let index = index.updated(&replaced, compacted);
-            manifest.packs = index.packs().map(|pack| pack.entry.clone()).collect();
-            let (id, object) = manifest.encode(store.cipher())?;
-            let object = (id.object(), object);
-            Ok((History::new(store, Some(id), manifest, Some(index)), object, compacted_bytes))
+        let new_packs = self.flush_packs().await?;
+        let parent = self.parent.stored_manifest().clone();
+        let manifest = mem::take(&mut self.manifest);
+        let written = write_manifest(parent, manifest, new_packs, keep_last).await?;
+        Ok(PreparedCommit {
+            history: History::new(written.stored),
+            uploaded_bytes: self.uploaded_bytes + written.uploaded_bytes,
+            garbage: written.garbage,
         })
-        .await?;
-
-        let (name, bytes) = object;
-        let uploaded_bytes = self.uploaded_bytes + compacted_bytes + bytes.len() as u64;
-        store.create(Folder::Data, &name, vec![bytes]).await?;
-        let named = history.0.manifest.packs.iter().map(|pack| pack.id.object()).chain([name]);
-        let garbage = find_garbage(store, named.collect()).await?;
-        Ok(PreparedCommit { history, uploaded_bytes, garbage })
     }
 
-    fn holds(&self, tree: &Tree) -> bool {
+    async fn capture_within(
+        &mut self,
+        budget: ReadBudget,
+        roots: &[Root],
+        cache: &StatCache,
+        options: &CaptureOptions,
+    ) -> Result<Option<Tree>> {
+        Root::validate_all(roots)?;
+        let mut stored_roots = self.captured_roots.clone();
+        if let Some(last) = self.manifest.checkpoints.last() {
+            stored_roots.extend(last.tree.roots.iter().map(|root| root.listing.clone()));
+        }
+        let request = CaptureRequest {
+            roots: roots.to_vec(),
+            cache: cache.clone(),
+            options: options.clone(),
+            budget,
+            stored_roots,
+            progress: self.parent.progress().clone(),
+        };
+        let (tree, new_bytes) = self.with_packer(move |packer| capture(packer, &request)).await?;
+        self.new_bytes += new_bytes;
+        if let Some(tree) = &tree {
+            self.captured_roots.extend(tree.roots.iter().map(|root| root.listing.clone()));
+        }
+        Ok(tree)
+    }
+
+    /// Whether each root of `tree` was captured by this transaction or is in a kept checkpoint.
+    fn has_chunks_of(&self, tree: &Tree) -> bool {
         tree.roots.iter().all(|root| {
-            let kept = |checkpoint: &Checkpoint| checkpoint.tree.roots.contains(root);
-            self.captured.contains(&root.listing) || self.manifest.checkpoints.iter().any(kept)
+            let has_root = |checkpoint: &Checkpoint| checkpoint.tree.roots.contains(root);
+            self.captured_roots.contains(&root.listing)
+                || self.manifest.checkpoints.iter().any(has_root)
         })
     }
 
     async fn flush_packs(&mut self) -> Result<Vec<Arc<Pack>>> {
-        let (packs, _) = self.pack(Packer::flush).await?;
-        self.uploaded_bytes = total_size(&packs);
+        let (packs, _) = self.with_packer(Packer::flush).await?;
+        self.uploaded_bytes = total_stored_size(&packs);
         Ok(packs)
     }
 
-    /// Runs `work` on a thread. Returns its result and the size of the chunks that it added.
-    async fn pack<T: Send + 'static>(
+    /// Runs `work` on a blocking thread. Returns its result, and the size of the chunks it added.
+    async fn with_packer<T: Send + 'static>(
         &mut self,
         work: impl FnOnce(&Packer) -> Result<T> + Send + 'static,
     ) -> Result<(T, u64)> {
-        if self.unfinished {
+        if self.poisoned {
             return Err(Error::Aborted);
         }
-        let (store, index) = (self.parent.0.store.clone(), self.parent.index().await?);
-        let start = || Arc::new(Packer::new(store, Handle::current(), index));
-        let packer = self.packer.get_or_insert_with(start).clone();
-        self.unfinished = true;
-        let done = blocking(move || {
-            let before = packer.fresh_bytes();
-            Ok((work(&packer)?, packer.fresh_bytes() - before))
+        let parent = self.parent.stored_manifest();
+        let index = parent.index().await?;
+        let new_packer = || Arc::new(Packer::new(parent.store().clone(), Handle::current(), index));
+        let packer = self.packer.get_or_insert_with(new_packer).clone();
+        self.poisoned = true;
+        let outcome = run_blocking(move || {
+            let before = packer.new_bytes();
+            let value = work(&packer)?;
+            Ok((value, packer.new_bytes() - before))
         })
         .await?;
-        self.unfinished = false;
-        Ok(done)
+        self.poisoned = false;
+        Ok(outcome)
     }
 }
 
 impl Drop for Transaction {
     fn drop(&mut self) {
         if let Some(packer) = &self.packer {
-            packer.abandon();
+            packer.abort();
         }
     }
 }
@@ -284,18 +269,5 @@ impl Drop for Transaction {
 impl fmt::Debug for Transaction {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Transaction").field("parent", &self.parent).finish_non_exhaustive()
-    }
-}
-
-fn total_size(packs: &[Arc<Pack>]) -> u64 {
-    packs.iter().map(|pack| pack.entry.size).sum()
-}
-
-/// The listing also shows that all that is named exists, so no commit leans on a lost pack.
-async fn find_garbage(store: Store, named: Vec<String>) -> Result<Garbage> {
-    let mut listed: HashSet<_> = store.list(Folder::Data).await?.into_iter().collect();
-    match named.iter().find(|name| !listed.remove(*name)) {
-        Some(name) => Err(Error::Missing { object: store.key(Folder::Data, name) }),
-        None => Ok(Garbage { store, names: listed.into_iter().collect() }),
     }
 }

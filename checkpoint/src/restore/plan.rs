@@ -1,80 +1,121 @@
-//! Reads the listings of the roots to restore, within limits that a forged tree cannot pass.
+//! Reads all the listings of a root into memory, within limits that a malicious tree cannot exceed.
 
 use std::collections::{HashMap, VecDeque};
 use std::ffi::{CStr, CString};
 
-use crate::chunks::Reader;
-use crate::disk::{Places, STAGING};
-use crate::format::directory::{Directory, Entry, Node, Spent};
-use crate::format::ensure;
-use crate::format::pack::Blob;
+use crate::chunks::ChunkReader;
+use crate::disk::{DirectoryIndex, DirectoryTable, ROOT_DIRECTORY, STAGING_DIRECTORY};
+use crate::format::chunk::Blob;
+use crate::format::directory::{Directory, DirectoryEntry, Node, TreeSizeCheck};
+use crate::format::error::DecodeError;
 use crate::{Result, Root, Tree};
 
-pub struct Plan {
-    pub places: Places,
-    /// By place.
-    pub directories: Vec<Planned>,
+/// The directories of one stored root, numbered breadth first.
+pub struct RestorePlan {
+    table: DirectoryTable,
+    /// One element for each directory in `table`.
+    directories: Vec<PlannedDirectory>,
 }
 
-pub struct Planned {
-    pub directory: Directory,
-    pub listing: Blob,
-    /// The position among the entries and the place of each subdirectory, in order.
-    subdirectories: Vec<(usize, usize)>,
+struct PlannedDirectory {
+    directory: Directory,
+    listing: Blob,
+    /// The subdirectories, in the order of the entries.
+    subdirectories: Vec<Subdirectory>,
 }
 
-impl Plan {
-    pub fn entry(&self, place: usize, position: usize) -> &Entry {
-        &self.directories[place].directory.entries[position]
-    }
-
-    /// The place of a subdirectory.
-    pub fn subdirectory(&self, place: usize, name: &CStr) -> Option<usize> {
-        let Planned { directory, subdirectories, .. } = &self.directories[place];
-        let found = subdirectories
-            .binary_search_by_key(&directory.position(name)?, |(position, _)| *position);
-        found.ok().map(|found| subdirectories[found].1)
-    }
-
-    /// The place and position of the entry at a path.
-    pub fn find(&self, path: &[u8]) -> Option<(usize, usize)> {
-        let mut names = path.split(|byte| *byte == b'/').map(|name| CString::new(name).ok());
-        let last = names.next_back()??;
-        let place = names.try_fold(0, |place, name| self.subdirectory(place, &name?))?;
-        Some((place, self.directories[place].directory.position(&last)?))
-    }
+struct Subdirectory {
+    /// Its index among the entries of its parent.
+    entry: usize,
+    index: DirectoryIndex,
 }
 
-pub fn read(reader: &mut Reader, tree: &Tree, roots: &[Root]) -> Result<Vec<Plan>> {
-    let mut spent = Spent::default();
-    let read =
-        |root: &Root| read_root(reader, &tree.required_root(&root.name)?.listing, &mut spent);
-    roots.iter().map(read).collect()
+/// Identifies an entry in a plan.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct EntryPosition {
+    pub directory: DirectoryIndex,
+    /// An index into the entries of the directory.
+    pub entry: usize,
 }
 
-fn read_root(reader: &mut Reader, top: &Blob, spent: &mut Spent) -> Result<Plan> {
-    let mut plan = Plan { places: Places::new(), directories: Vec::new() };
-    let mut pending = VecDeque::from([top.clone()]);
-    let mut first_places = HashMap::new();
-    while let Some(listing) = pending.pop_front() {
-        let place = plan.directories.len();
-        // A listing that is named again shares its entries, so a forged tree costs little memory.
-        let first = *first_places.entry(listing.clone()).or_insert(place);
-        let directory = match plan.directories.get(first) {
-            Some(earlier) => earlier.directory.clone(),
-            None => reader.directory(&listing)?,
-        };
-        (spent.add(&directory, &listing))
-            .and(ensure(place > 0 || directory.position(STAGING).is_none(), "a name is reserved"))
-            .map_err(|fault| reader.damaged(fault))?;
-        let mut subdirectories = Vec::new();
-        for (position, entry) in directory.entries.iter().enumerate() {
-            if let Node::Directory { listing } = &entry.node {
-                subdirectories.push((position, plan.places.add(place, &entry.name)));
-                pending.push_back(listing.clone());
+/// Reads a plan for each of `roots`.
+pub fn read_plans(
+    reader: &mut ChunkReader,
+    tree: &Tree,
+    roots: &[Root],
+) -> Result<Vec<RestorePlan>> {
+    let mut tree_size = TreeSizeCheck::default();
+    let read_plan = |root: &Root| {
+        RestorePlan::read(reader, &tree.required_root(root.name())?.listing, &mut tree_size)
+    };
+    roots.iter().map(read_plan).collect()
+}
+
+impl RestorePlan {
+    fn read(reader: &mut ChunkReader, root: &Blob, tree_size: &mut TreeSizeCheck) -> Result<Self> {
+        let mut table = DirectoryTable::new();
+        let mut directories: Vec<PlannedDirectory> = Vec::new();
+        let mut pending = VecDeque::from([root.clone()]);
+        let mut first_uses = HashMap::new();
+        while let Some(listing) = pending.pop_front() {
+            let index = directories.len();
+            // Directories with the same listing share their entries, so a malicious tree that
+            // repeats a listing costs little memory.
+            let first_use = *first_uses.entry(listing.clone()).or_insert(index);
+            let directory = match directories.get(first_use) {
+                Some(earlier) => earlier.directory.clone(),
+                None => reader.read_directory(&listing)?,
+            };
+            tree_size.add(&directory, &listing).map_err(|error| reader.manifest_error(error))?;
+            if index == ROOT_DIRECTORY && directory.position(STAGING_DIRECTORY).is_some() {
+                return Err(reader.manifest_error(DecodeError::Corrupt("a name is reserved")));
             }
+            let mut subdirectories = Vec::new();
+            for (position, entry) in directory.entries.iter().enumerate() {
+                if let Node::Directory { listing } = &entry.node {
+                    let child = table.add(index, &entry.name);
+                    subdirectories.push(Subdirectory { entry: position, index: child });
+                    pending.push_back(listing.clone());
+                }
+            }
+            directories.push(PlannedDirectory { directory, listing, subdirectories });
         }
-        plan.directories.push(Planned { directory, listing, subdirectories });
+        Ok(Self { table, directories })
     }
-    Ok(plan)
+
+    pub fn table(&self) -> &DirectoryTable {
+        &self.table
+    }
+
+    pub fn directory(&self, index: DirectoryIndex) -> &Directory {
+        &self.directories[index].directory
+    }
+
+    pub fn entry(&self, position: EntryPosition) -> &DirectoryEntry {
+        &self.directory(position.directory).entries[position.entry]
+    }
+
+    /// Looks up the subdirectory `name` of `parent`.
+    pub fn subdirectory(&self, parent: DirectoryIndex, name: &CStr) -> Option<DirectoryIndex> {
+        let PlannedDirectory { directory, subdirectories, .. } = &self.directories[parent];
+        let entry = directory.position(name)?;
+        let found = subdirectories.binary_search_by_key(&entry, |child| child.entry).ok()?;
+        Some(subdirectories[found].index)
+    }
+
+    /// Looks up the entry at a path that is relative to the root.
+    pub fn find(&self, path: &[u8]) -> Option<EntryPosition> {
+        let mut names = path.split(|byte| *byte == b'/');
+        let last = CString::new(names.next_back()?).ok()?;
+        let mut directory = ROOT_DIRECTORY;
+        for name in names {
+            directory = self.subdirectory(directory, &CString::new(name).ok()?)?;
+        }
+        Some(EntryPosition { directory, entry: self.directory(directory).position(&last)? })
+    }
+
+    /// Each directory with its listing, in the order of their indexes.
+    pub fn into_directories(self) -> impl Iterator<Item = (Directory, Blob)> {
+        self.directories.into_iter().map(|planned| (planned.directory, planned.listing))
+    }
 }

@@ -1,164 +1,211 @@
-//! Swaps a target's contents for the staged ones, by renames that are undone if one fails.
+//! Swaps a target's contents for the staged ones with renames, and undoes them all if one fails.
 //!
-//! An excluded path never moves, so no crash can leave it in the staging directory. The
-//! directories above it stay too, and their other entries are swapped one by one.
+//! An excluded path is never moved, so no crash can leave it in the staging area. The directories
+//! above it therefore stay in place too, and their other entries are swapped one by one.
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
+use std::os::fd::OwnedFd;
 
 use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 
-use super::Site;
-use super::stage::Stage;
-use crate::disk::{self, Loans, Mount, Places, STAGING};
+use super::staged_root::StagedRoot;
+use super::staging::StagingArea;
+use crate::disk::{
+    DirectoryIndex, DirectoryTable, MountId, PermissionGuard, ROOT_DIRECTORY, STAGING_DIRECTORY,
+    read_names,
+};
 use crate::{Error, Result};
 
-/// An entry of the target as it was found.
-enum Found {
+/// The target's contents before the swap.
+struct ExistingTree {
+    table: DirectoryTable,
+    /// The entries of each directory in `table`.
+    entries: Vec<Vec<(CString, ExistingEntry)>>,
+    /// For each directory in `table`, whether an excluded path is anywhere under it.
+    holds_excluded: Vec<bool>,
+}
+
+enum ExistingEntry {
+    /// A file or directory that the root's patterns exclude.
     Excluded,
-    Directory { place: usize },
+    Directory(DirectoryIndex),
+    /// Anything else, such as a file or a link.
     Other,
 }
 
-/// The target's old contents.
-struct Survey {
-    places: Places,
-    /// By place.
-    entries: Vec<Vec<(CString, Found)>>,
-    /// By place: whether an excluded path lies somewhere under the directory.
-    stays: Vec<bool>,
-}
-
-/// The entry `name` of the directory at `place` leaves the target or enters it.
-struct Move {
-    place: usize,
+/// Moves the entry `name` out of a directory of the target, or into it.
+struct Rename {
+    directory: DirectoryIndex,
     name: CString,
-    is_leaving: bool,
+    kind: RenameKind,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum RenameKind {
+    /// Moves an old entry from the target to the staging area.
+    MoveOut,
+    /// Moves a new entry from the staging area to the target.
+    MoveIn,
+}
+
+/// One side of a rename.
+struct RenamePath {
+    parent: OwnedFd,
+    name: Vec<u8>,
+}
+
+/// The renames that replace the contents of one target.
 pub struct Swap<'a> {
-    stage: &'a Stage<'a>,
-    places: Places,
-    moves: Vec<Move>,
+    area: &'a StagingArea<'a>,
+    /// The directories that the target had before the swap.
+    table: DirectoryTable,
+    renames: Vec<Rename>,
 }
 
 impl<'a> Swap<'a> {
-    /// Works out the renames, and refuses if they would harm what no checkpoint holds.
-    pub(super) fn prepare(site: &Site, stage: &'a Stage, loans: &Loans) -> Result<Self> {
-        let Survey { places, entries, stays } = survey(site, stage, loans)?;
-        let mut moves = Vec::new();
-        // The directories that stay, each with its place in the plan if it has one.
-        let mut pending = vec![(0, Some(0))];
-        while let Some((place, planned)) = pending.pop() {
-            let new = planned
-                .iter()
-                .flat_map(|planned| &site.plan.directories[*planned].directory.entries);
-            let mut entering: BTreeSet<&CStr> = new.map(|entry| entry.name.as_c_str()).collect();
-            for (name, found) in &entries[place] {
-                let merges = match *found {
-                    Found::Excluded => false,
-                    Found::Directory { place } if stays[place] => {
-                        let planned =
-                            planned.and_then(|planned| site.plan.subdirectory(planned, name));
-                        pending.push((place, planned));
-                        planned.is_some()
+    /// Works out the renames. It fails if they would move or replace an excluded path or a mount.
+    pub fn prepare(staged: &StagedRoot<'a>, permissions: &PermissionGuard) -> Result<Self> {
+        let StagedRoot { plan, area, .. } = *staged;
+        let ExistingTree { table, entries, holds_excluded } = scan_target(staged, permissions)?;
+        let mut renames = Vec::new();
+        // The directories that stay in place, each with its index in the plan if it is in the plan.
+        let mut pending = vec![(ROOT_DIRECTORY, Some(ROOT_DIRECTORY))];
+        while let Some((directory, planned)) = pending.pop() {
+            let new_entries = planned.iter().flat_map(|planned| &plan.directory(*planned).entries);
+            let mut new_names: BTreeSet<&CStr> =
+                new_entries.map(|entry| entry.name.as_c_str()).collect();
+            for (name, existing) in &entries[directory] {
+                let is_merged = match *existing {
+                    ExistingEntry::Excluded => false,
+                    ExistingEntry::Directory(child) if holds_excluded[child] => {
+                        let planned_child =
+                            planned.and_then(|planned| plan.subdirectory(planned, name));
+                        pending.push((child, planned_child));
+                        planned_child.is_some()
                     }
-                    Found::Directory { .. } | Found::Other => {
-                        moves.push(Move { place, name: name.clone(), is_leaving: true });
+                    ExistingEntry::Directory(_) | ExistingEntry::Other => {
+                        let name = name.clone();
+                        renames.push(Rename { directory, name, kind: RenameKind::MoveOut });
                         continue;
                     }
                 };
-                if entering.remove(name.as_c_str()) && !merges {
+                // The existing entry stays, so a new one of that name must be a directory that is
+                // merged into it.
+                if new_names.remove(name.as_c_str()) && !is_merged {
                     return Err(Error::Conflict {
-                        path: stage.target.full_path(&places.entry_path(place, name)),
+                        path: area.target().full_path(&table.entry_path(directory, name)),
                         reason: "it is or holds an excluded path, and the checkpoint has another entry there",
                     });
                 }
             }
-            moves.extend(entering.into_iter().map(|name| Move {
-                place,
-                name: name.into(),
-                is_leaving: false,
-            }));
+            for name in new_names {
+                renames.push(Rename { directory, name: name.into(), kind: RenameKind::MoveIn });
+            }
         }
-        Ok(Self { stage, places, moves })
+        Ok(Self { area, table, renames })
     }
 
-    /// Makes move `number`, or takes it back.
-    fn rename(&self, number: usize, forwards: bool) -> rustix::io::Result<()> {
-        let Move { place, name, is_leaving } = &self.moves[number];
-        let path = self.places.path(*place);
-        let inside = (self.stage.target.reach(&path)?, name.as_bytes().to_vec());
-        let outside = match is_leaving {
-            true => (self.stage.old.reach(b"")?, number.to_string().into_bytes()),
-            false => (self.stage.new.reach(&path)?, name.as_bytes().to_vec()),
-        };
-        let (from, to) =
-            if *is_leaving == forwards { (inside, outside) } else { (outside, inside) };
-        match rustix::fs::renameat_with(&from.0, &from.1, &to.0, &to.1, RenameFlags::NOREPLACE) {
-            // Some network file systems lack the flag.
-            Err(Errno::INVAL) => rustix::fs::renameat(&from.0, &from.1, &to.0, &to.1),
-            other => other,
+    fn apply(&self, index: usize) -> Result<()> {
+        let renamed = self.paths(index).and_then(|(from, to)| rename_without_replacing(&from, &to));
+        renamed.map_err(|error| {
+            let Rename { directory, name, .. } = &self.renames[index];
+            self.area.target().error("replace", &self.table.entry_path(*directory, name), error)
+        })
+    }
+
+    fn undo(&self, index: usize) -> rustix::io::Result<()> {
+        let (from, to) = self.paths(index)?;
+        rename_without_replacing(&to, &from)
+    }
+
+    /// Opens the source and the destination of the rename at `index`.
+    fn paths(&self, index: usize) -> rustix::io::Result<(RenamePath, RenamePath)> {
+        let Rename { directory, name, kind } = &self.renames[index];
+        let path = self.table.path(*directory);
+        let name = name.as_bytes().to_vec();
+        let in_target =
+            RenamePath { parent: self.area.target().open_path(&path)?, name: name.clone() };
+        match kind {
+            RenameKind::MoveOut => {
+                // The old entries of all directories go into one, so each gets a number as its
+                // name.
+                let parent = self.area.old_contents().open_path(b"")?;
+                Ok((in_target, RenamePath { parent, name: index.to_string().into_bytes() }))
+            }
+            RenameKind::MoveIn => {
+                let parent = self.area.new_contents().open_path(&path)?;
+                Ok((RenamePath { parent, name }, in_target))
+            }
         }
     }
 }
 
-pub fn perform(swaps: &[Swap]) -> Result<()> {
-    let moves =
-        swaps.iter().flat_map(|swap| (0..swap.moves.len()).map(move |number| (swap, number)));
-    let moves: Vec<_> = moves.collect();
-    for (done, &(swap, number)) in moves.iter().enumerate() {
-        if let Err(error) = swap.rename(number, true) {
-            for (swap, number) in moves[..done].iter().rev() {
-                // Whatever can be put back is, and the first failure is the one to report.
-                swap.rename(*number, false).ok();
+/// Makes the renames of all roots. If one fails, those before it are undone.
+pub fn swap_all(swaps: &[Swap]) -> Result<()> {
+    let mut applied: Vec<(&Swap, usize)> = Vec::new();
+    for swap in swaps {
+        for index in 0..swap.renames.len() {
+            if let Err(error) = swap.apply(index) {
+                for (swap, index) in applied.into_iter().rev() {
+                    // Put back as much as possible. The first failure is the one to report.
+                    swap.undo(index).ok();
+                }
+                return Err(error);
             }
-            let Move { place, name, .. } = &swap.moves[number];
-            return Err(swap.stage.target.error(
-                "replace",
-                &swap.places.entry_path(*place, name),
-                error,
-            ));
+            applied.push((swap, index));
         }
     }
     Ok(())
 }
 
-fn survey(site: &Site, stage: &Stage, loans: &Loans) -> Result<Survey> {
-    let target = stage.target;
-    let (mount, _) = Mount::of(target, c"").map_err(|error| target.error("read", b"", error))?;
-    let (mut places, mut entries) = (Places::new(), Vec::<Vec<_>>::new());
-    while entries.len() < places.count() {
-        let (place, mut found) = (entries.len(), Vec::new());
-        let path = places.path(place);
-        let fail = |error| target.error("read", &path, error);
-        let (directory, _) = loans.open(&path).map_err(fail)?;
-        for name in disk::names(&directory).map_err(fail)? {
-            let (its_mount, kind) = Mount::of(&directory, &name).map_err(fail)?;
-            let what = if place == 0 && name.as_c_str() == STAGING {
+fn rename_without_replacing(from: &RenamePath, to: &RenamePath) -> rustix::io::Result<()> {
+    let flags = RenameFlags::NOREPLACE;
+    match rustix::fs::renameat_with(&from.parent, &from.name, &to.parent, &to.name, flags) {
+        // Some network file systems lack the flag.
+        Err(Errno::INVAL) => rustix::fs::renameat(&from.parent, &from.name, &to.parent, &to.name),
+        other => other,
+    }
+}
+
+/// Lists what is in the target, and makes its directories writable.
+fn scan_target(staged: &StagedRoot, permissions: &PermissionGuard) -> Result<ExistingTree> {
+    let target = staged.area.target();
+    let target_mount = MountId::of(target).map_err(|error| target.error("read", b"", error))?;
+    let mut table = DirectoryTable::new();
+    let mut entries: Vec<Vec<_>> = Vec::new();
+    while entries.len() < table.count() {
+        let index = entries.len();
+        let path = table.path(index);
+        let read_error = |error| target.error("read", &path, error);
+        let (directory, _) = permissions.open(&path).map_err(read_error)?;
+        let mut directory_entries = Vec::new();
+        for name in read_names(&directory).map_err(read_error)? {
+            let (mount, file_type) = MountId::and_type_of(&directory, &name).map_err(read_error)?;
+            let existing = if index == ROOT_DIRECTORY && name.as_c_str() == STAGING_DIRECTORY {
                 continue;
-            } else if site.root.excludes(&path, name.as_bytes(), kind.is_dir()) {
-                Found::Excluded
-            } else if its_mount != mount {
-                let path = target.full_path(&places.entry_path(place, &name));
+            } else if staged.root.excludes(&path, name.as_bytes(), file_type.is_dir()) {
+                ExistingEntry::Excluded
+            } else if mount != target_mount {
                 return Err(Error::Conflict {
-                    path,
+                    path: target.full_path(&table.entry_path(index, &name)),
                     reason: "it is a mount point and is not excluded",
                 });
-            } else if kind.is_dir() {
-                Found::Directory { place: places.add(place, &name) }
+            } else if file_type.is_dir() {
+                ExistingEntry::Directory(table.add(index, &name))
             } else {
-                Found::Other
+                ExistingEntry::Other
             };
-            found.push((name, what));
+            directory_entries.push((name, existing));
         }
-        entries.push(found);
+        entries.push(directory_entries);
     }
-    let mut stays = vec![false; entries.len()];
-    for place in (0..entries.len()).rev() {
-        stays[place] |= entries[place].iter().any(|(_, found)| matches!(found, Found::Excluded));
-        stays[places.parent(place)] |= stays[place];
+    let mut holds_excluded = vec![false; entries.len()];
+    for index in (0..entries.len()).rev() {
+        holds_excluded[index] |=
+            entries[index].iter().any(|(_, existing)| matches!(existing, ExistingEntry::Excluded));
+        holds_excluded[table.parent(index)] |= holds_excluded[index];
     }
-    Ok(Survey { places, entries, stays })
+    Ok(ExistingTree { table, entries, holds_excluded })
 }

@@ -1,59 +1,84 @@
-//! Whether a tree lies wholly on one file system whose writes all pass through this kernel.
+//! Checks that inotify sees every change to a tree. The tree must lie wholly on one local file
+//! system, all of whose writes pass through this kernel.
 
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
+use procfs::process::{MountInfo, Process};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::disk::{Top, descriptor_path};
+use crate::disk::{RootHandle, descriptor_path};
 
 /// The magic numbers of ext4, XFS, Btrfs, tmpfs and overlayfs.
-const LOCAL: [u32; 5] = [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630];
+const LOCAL_FILE_SYSTEMS: [u32; 5] = [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630];
 
-/// The mount table, as it was when a tree was found fit.
-pub struct Mounts(File);
+/// Detects mounts and unmounts, for which inotify has no event.
+pub struct MountMonitor {
+    /// `/proc/self/mountinfo`, which can be polled for changes.
+    mountinfo: File,
+}
 
-impl Mounts {
-    /// `None` if the file system is of another kind, or something is mounted inside the tree.
-    pub fn if_fit(top: &Top) -> Option<Self> {
-        if !LOCAL.contains(&(rustix::fs::fstatfs(top).ok()?.f_type as u32)) {
+impl MountMonitor {
+    /// Returns `None` if the file system is not known to be local, or if something is mounted
+    /// inside the tree.
+    pub fn if_watchable(root: &RootHandle) -> Option<Self> {
+        if !LOCAL_FILE_SYSTEMS.contains(&(rustix::fs::fstatfs(root).ok()?.f_type as u32)) {
             return None;
         }
-        let (mut file, mut table) = (File::open("/proc/self/mountinfo").ok()?, Vec::new());
-        file.read_to_end(&mut table).ok()?;
-        let inside = fs::read_link(descriptor_path(top)).ok()?.join("");
-        let inside = escaped(inside.as_os_str().as_bytes());
-        let lines = table.split(|byte| *byte == b'\n');
-        let mut points = lines.filter_map(|line| line.split(|byte| *byte == b' ').nth(4));
-        (!points.any(|point| point.starts_with(&inside))).then_some(Self(file))
+        // The table is read from the file that is polled later, so no change is missed in between.
+        let mut mountinfo = Process::myself().ok()?.open_relative("mountinfo").ok()?;
+        let mut table = Vec::new();
+        mountinfo.read_to_end(&mut table).ok()?;
+        let path = fs::read_link(descriptor_path(root)).ok()?;
+        (!may_have_mount_inside(&table, &path)).then_some(Self { mountinfo })
     }
 
-    /// Whether anything was mounted or unmounted since the last call. That raises no event.
-    pub fn have_changed(&self) -> bool {
-        poll(&mut [PollFd::new(&self.0, PollFlags::PRI)], Some(&Timespec::default())) != Ok(0)
+    /// Whether anything was mounted or unmounted since the last call.
+    pub fn has_changed(&self) -> bool {
+        let mut polled = [PollFd::new(&self.mountinfo, PollFlags::PRI)];
+        poll(&mut polled, Some(&Timespec::default())) != Ok(0)
     }
 }
 
-/// A path as the mount table spells it.
-fn escaped(path: &[u8]) -> Vec<u8> {
-    let spell = |byte: &u8| match byte {
-        b' ' | b'\t' | b'\n' | b'\\' => format!("\\{byte:03o}").into_bytes(),
-        _ => vec![*byte],
-    };
-    path.iter().flat_map(spell).collect()
+/// `procfs` parses only UTF-8 and does not undo the table's escapes, so `directory` is brought into
+/// the same form. At worst that takes two names for one, which only turns the watching off.
+fn may_have_mount_inside(table: &[u8], directory: &Path) -> bool {
+    let mut prefix = String::new();
+    for character in String::from_utf8_lossy(directory.join("").as_os_str().as_bytes()).chars() {
+        match character {
+            ' ' | '\t' | '\n' | '\\' => prefix += &format!("\\{:03o}", u32::from(character)),
+            _ => prefix.push(character),
+        }
+    }
+    String::from_utf8_lossy(table).split_terminator('\n').any(|line| {
+        let Ok(mount) = MountInfo::from_line(line) else { return true };
+        mount.mount_point.as_os_str().as_bytes().starts_with(prefix.as_bytes())
+    })
 }
 
 #[cfg(test)]
 mod tests {
+    use std::ffi::OsStr;
+
     use super::*;
 
     #[test]
-    fn only_a_local_tree_with_no_mount_inside_is_fit() {
-        let fit = |path: &std::path::Path| Mounts::if_fit(&Top::open(path).unwrap());
-        assert!(!fit(tempfile::tempdir().unwrap().path()).unwrap().have_changed());
-        assert!(fit("/".as_ref()).is_none());
-        assert!(fit("/proc/self/fdinfo".as_ref()).is_none());
-        assert_eq!(escaped(b"/a b\\"), br"/a\040b\134");
+    fn only_a_local_tree_with_no_mount_inside_is_watchable() {
+        let monitor = |path: &Path| MountMonitor::if_watchable(&RootHandle::open(path).unwrap());
+        assert!(!monitor(tempfile::tempdir().unwrap().path()).unwrap().has_changed());
+        assert!(monitor("/".as_ref()).is_none());
+        assert!(monitor("/proc/self/fdinfo".as_ref()).is_none());
+    }
+
+    #[test]
+    fn a_mount_point_is_found_whatever_bytes_its_path_has() {
+        let table = b"36 35 98:0 / /a\\040b\\134\xff/inner rw - tmpfs tmpfs rw\n";
+        let has_mount =
+            |path: &[u8]| may_have_mount_inside(table, OsStr::from_bytes(path).as_ref());
+        assert!(has_mount(b"/a b\\\xff"));
+        assert!(!has_mount(b"/a b\\\xff/inner"));
+        assert!(!has_mount(b"/a"));
     }
 }

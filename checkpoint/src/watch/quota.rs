@@ -4,30 +4,37 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// A quarter of the user's instances.
-pub static INSTANCES: LazyLock<Quota> = LazyLock::new(|| Quota::of("instances", 4));
+pub static INSTANCES: LazyLock<Quota> = LazyLock::new(|| Quota::new(user_limit("instances") / 4));
 /// Half of the user's watches.
-pub static WATCHES: LazyLock<Quota> = LazyLock::new(|| Quota::of("watches", 2));
+pub static WATCHES: LazyLock<Quota> = LazyLock::new(|| Quota::new(user_limit("watches") / 2));
 
-pub struct Quota(AtomicUsize);
+pub struct Quota {
+    available: AtomicUsize,
+}
 
 impl Quota {
-    fn of(limit: &str, divisor: usize) -> Self {
-        let read = |path: String| std::fs::read_to_string(path).ok()?.trim().parse::<usize>().ok();
-        let of_machine = read(format!("/proc/sys/fs/inotify/max_user_{limit}")).unwrap_or(0);
-        let of_namespace = read(format!("/proc/sys/user/max_inotify_{limit}"));
-        Self((of_machine.min(of_namespace.unwrap_or(usize::MAX)) / divisor).into())
+    fn new(size: usize) -> Self {
+        Self { available: AtomicUsize::new(size) }
     }
 
-    pub fn left(&self) -> usize {
-        self.0.load(Relaxed)
+    pub fn available(&self) -> usize {
+        self.available.load(Relaxed)
     }
 
-    /// Takes one, if there is one left.
-    pub fn take(&self) -> bool {
-        self.0.try_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
+    /// Takes one unit, and returns whether there was one.
+    pub fn try_acquire(&self) -> bool {
+        self.available.try_update(Relaxed, Relaxed, |available| available.checked_sub(1)).is_ok()
     }
 
-    pub fn give_back(&self, count: usize) {
-        self.0.fetch_add(count, Relaxed);
+    pub fn release(&self, count: usize) {
+        self.available.fetch_add(count, Relaxed);
     }
+}
+
+/// The lower of the machine's limit and the user namespace's. `procfs` offers neither.
+fn user_limit(resource: &str) -> usize {
+    let read = |path: String| std::fs::read_to_string(path).ok()?.trim().parse::<usize>().ok();
+    let machine_limit = read(format!("/proc/sys/fs/inotify/max_user_{resource}")).unwrap_or(0);
+    let namespace_limit = read(format!("/proc/sys/user/max_inotify_{resource}"));
+    machine_limit.min(namespace_limit.unwrap_or(usize::MAX))
 }

@@ -3,13 +3,14 @@
 use std::fs;
 
 use agentd_checkpoint::{History, Transaction};
+use agentd_types::ErrorCode;
 
 use crate::encryption::encrypt;
 use crate::fixture::Fixture;
 
 /// The version byte in the envelope of the fixture's manifest.
-fn manifest_version(f: &Fixture) -> u8 {
-    let mut objects = f.objects("data");
+fn manifest_version(fixture: &Fixture) -> u8 {
+    let mut objects = fixture.objects("data");
     objects.retain(|path| path.extension().unwrap() == "manifest");
     fs::read(&objects[0]).unwrap()[6]
 }
@@ -18,36 +19,36 @@ fn names(history: &History) -> Vec<&str> {
     history.required_features().iter().map(String::as_str).collect()
 }
 
-async fn require(f: &mut Fixture, names: &[&str]) {
-    let mut transaction = Transaction::begin(&f.history);
+async fn require(fixture: &mut Fixture, names: &[&str]) {
+    let mut transaction = Transaction::begin(&fixture.history);
     transaction.require_features(names.iter().copied());
-    f.seal(transaction).await;
+    fixture.commit_transaction(transaction).await;
 }
 
 #[tokio::test]
 async fn features_need_no_checkpoint_and_are_inherited_by_commits_and_forks() {
     for is_encrypted in [false, true] {
-        let mut f = Fixture::new().await;
+        let mut fixture = Fixture::new().await;
         if is_encrypted {
-            encrypt(&mut f).await;
+            encrypt(&mut fixture).await;
         }
-        require(&mut f, &[]).await;
-        assert_eq!(manifest_version(&f), 1);
+        require(&mut fixture, &[]).await;
+        assert_eq!(manifest_version(&fixture), 1);
 
-        require(&mut f, &["hosts"]).await;
-        assert_eq!(manifest_version(&f), 2);
-        f.history = f.reopen().await.unwrap();
-        assert_eq!(names(&f.history), ["hosts"]);
-        assert!(f.history.checkpoints().is_empty());
+        require(&mut fixture, &["hosts"]).await;
+        assert_eq!(manifest_version(&fixture), 2);
+        fixture.history = fixture.reopen().await.unwrap();
+        assert_eq!(names(&fixture.history), ["hosts"]);
+        assert!(fixture.history.checkpoints().is_empty());
 
-        require(&mut f, &["budget", "hosts"]).await;
-        f.write("file", "bytes");
-        f.round_trip().await;
-        assert_eq!(names(&f.reopen().await.unwrap()), ["budget", "hosts"]);
+        require(&mut fixture, &["budget", "hosts"]).await;
+        fixture.write("file", "bytes");
+        fixture.round_trip().await;
+        assert_eq!(names(&fixture.reopen().await.unwrap()), ["budget", "hosts"]);
 
-        let destination = f.store.with_prefix("fork");
-        let id = f.history.checkpoints()[0].id;
-        let fork = f.history.fork(&id, destination.clone()).await.unwrap();
+        let destination = fixture.store.with_prefix("fork");
+        let id = fixture.history.checkpoints()[0].id;
+        let fork = fixture.history.fork(&id, destination.clone()).await.unwrap();
         let fork = History::open(destination, fork.manifest_id()).await.unwrap();
         assert_eq!(names(&fork), ["budget", "hosts"]);
         fork.verify().await.unwrap();
@@ -56,11 +57,11 @@ async fn features_need_no_checkpoint_and_are_inherited_by_commits_and_forks() {
 
 #[tokio::test]
 async fn too_many_features_or_too_long_a_name_is_refused() {
-    let f = Fixture::new().await;
+    let fixture = Fixture::new().await;
     let too_many: Vec<_> = (0..=1024).map(|number| number.to_string()).collect();
     for names in [too_many, vec!["n".repeat(1025)]] {
-        let mut transaction = Transaction::begin(&f.history);
+        let mut transaction = Transaction::begin(&fixture.history);
         transaction.require_features(names);
-        assert_eq!(transaction.prepare(1).await.unwrap_err().code(), "LIMIT_EXCEEDED");
+        assert_eq!(transaction.prepare(1).await.unwrap_err().code(), ErrorCode::LimitExceeded);
     }
 }

@@ -1,4 +1,4 @@
-//! A workspace, a store, and the steps of a commit.
+//! The fixture of most tests: a workspace, a store, and the steps of a commit.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,32 +13,33 @@ use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use crate::snapshot::snapshot;
 
 pub struct Fixture {
-    pub base: PathBuf,
+    /// Holds the workspace, the store and any copies.
+    pub temp: PathBuf,
     pub work: PathBuf,
     pub store: Store,
     pub history: History,
     pub cache: StatCache,
     pub keep_last: usize,
-    /// By the last commit.
+    /// The bytes that the last commit uploaded.
     pub uploaded: u64,
 }
 
 impl Fixture {
-    /// Also drops the capabilities of this thread and of those it starts, so that modes bind
-    /// even when the tests run as root.
+    /// Also drops the capabilities of this thread and of those it starts, so that file modes
+    /// are enforced even when the tests run as root.
     pub async fn new() -> Self {
         let mut sets = capabilities(None).unwrap();
         sets.effective = CapabilitySet::empty();
         set_capabilities(None, sets).unwrap();
 
-        let base = tempfile::tempdir().unwrap().keep();
-        let work = base.join("work");
+        let temp = tempfile::tempdir().unwrap().keep();
+        let work = temp.join("work");
         fs::create_dir(&work).unwrap();
         let store =
-            Store::open(base.join("store").to_str().unwrap()).await.unwrap().with_prefix("one");
+            Store::open(temp.join("store").to_str().unwrap()).await.unwrap().with_prefix("one");
         let history = History::open(store.clone(), None).await.unwrap();
         Self {
-            base,
+            temp,
             work,
             store,
             history,
@@ -55,26 +56,30 @@ impl Fixture {
         path
     }
 
-    pub async fn capture(&self, draft: &mut Transaction) -> Tree {
-        draft.capture(&roots(&self.work), &self.cache, &CaptureOptions::default()).await.unwrap()
+    pub async fn capture(&self, transaction: &mut Transaction) -> Tree {
+        transaction
+            .capture(&roots(&self.work), &self.cache, &CaptureOptions::default())
+            .await
+            .unwrap()
     }
 
     pub async fn commit(&mut self) -> CheckpointId {
         self.commit_roots(&roots(&self.work), &CaptureOptions::default()).await
     }
 
-    pub async fn commit_roots(&mut self, roots: &[Root], hint: &CaptureOptions) -> CheckpointId {
-        let mut draft = Transaction::begin(&self.history);
-        let tree = draft.capture(roots, &self.cache, hint).await.unwrap();
-        let id = draft.add_checkpoint(tree, None, Bytes::new()).unwrap();
-        self.seal(draft).await;
+    pub async fn commit_roots(&mut self, roots: &[Root], options: &CaptureOptions) -> CheckpointId {
+        let mut transaction = Transaction::begin(&self.history);
+        let tree = transaction.capture(roots, &self.cache, options).await.unwrap();
+        let id = transaction.add_checkpoint(tree, None, Bytes::new()).unwrap();
+        self.commit_transaction(transaction).await;
         id
     }
 
-    pub async fn seal(&mut self, draft: Transaction) {
-        let sealed = draft.prepare(self.keep_last).await.unwrap();
-        (self.history, self.uploaded) = (sealed.history, sealed.uploaded_bytes);
-        sealed.garbage.delete().await.unwrap();
+    pub async fn commit_transaction(&mut self, transaction: Transaction) {
+        let prepared = transaction.prepare(self.keep_last).await.unwrap();
+        self.history = prepared.history;
+        self.uploaded = prepared.uploaded_bytes;
+        prepared.garbage.delete().await.unwrap();
     }
 
     /// The history as a process that has only the store sees it.
@@ -88,7 +93,8 @@ impl Fixture {
 
     /// Commits, restores elsewhere, and checks that both trees are as the workspace was.
     pub async fn round_trip(&mut self) -> PathBuf {
-        let (before, copy) = (snapshot(&self.work), self.base.join("copy"));
+        let before = snapshot(&self.work);
+        let copy = self.temp.join("copy");
         let id = self.commit().await;
         self.restore(&id, &roots(&copy)).await.unwrap();
         assert_eq!(snapshot(&self.work), before);
@@ -97,7 +103,7 @@ impl Fixture {
     }
 
     pub fn objects(&self, folder: &str) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.base.join("store/one").join(folder)).unwrap();
+        let entries = fs::read_dir(self.temp.join("store/one").join(folder)).unwrap();
         entries.map(|entry| entry.unwrap().path()).collect()
     }
 
@@ -108,7 +114,7 @@ impl Fixture {
 
 impl Drop for Fixture {
     fn drop(&mut self) {
-        remove_tree(&self.base).unwrap();
+        remove_tree(&self.temp).unwrap();
     }
 }
 
@@ -117,7 +123,7 @@ pub fn roots(path: &Path) -> [Root; 1] {
 }
 
 /// Bytes that do not compress, the same for the same seed.
-pub fn noise(seed: u64, length: usize) -> Vec<u8> {
+pub fn random_bytes(seed: u64, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
     blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut bytes);
     bytes
@@ -127,7 +133,8 @@ pub fn chmod(path: &Path, mode: u32) {
     rustix::fs::chmod(path, rustix::fs::Mode::from_raw_mode(mode)).unwrap();
 }
 
-/// Lets the clock leave behind the times of the last edits, so that the stat cache trusts them.
-pub async fn settle() {
+/// Waits until the last edits are older than the margin for file times, so that a capture caches
+/// their `stat`. There is no event to wait for, only the clock.
+pub async fn wait_for_clock_tick() {
     tokio::time::sleep(std::time::Duration::from_millis(25)).await;
 }

@@ -1,15 +1,16 @@
-//! One journal has one writer.
+//! The journal has one writer at a time. The S3 tests run the public checks here too.
 
 use agentd_checkpoint::{Error, Journal, Store, Transaction};
+use agentd_types::ErrorCode;
 
 use crate::fixture::Fixture;
 
 #[tokio::test]
 async fn of_writers_that_race_exactly_one_wins() {
-    race(&Fixture::new().await.store).await;
+    check_racing_writers(&Fixture::new().await.store).await;
 }
 
-pub async fn race(store: &Store) {
+pub async fn check_racing_writers(store: &Store) {
     for round in 1..=20 {
         let mut racers = Vec::new();
         for _ in 0..4 {
@@ -26,14 +27,15 @@ pub async fn race(store: &Store) {
 }
 
 #[tokio::test]
-async fn a_displaced_writer_is_fenced_even_when_its_next_number_was_trimmed() {
-    let f = Fixture::new().await;
-    displace(&f.store).await;
-    assert!(f.objects("journal").len() <= 14);
+async fn a_stale_writer_is_fenced_even_when_its_next_number_was_trimmed() {
+    let fixture = Fixture::new().await;
+    check_stale_writer(&fixture.store).await;
+    assert!(fixture.objects("journal").len() <= 14);
 }
 
-pub async fn displace(store: &Store) {
-    let (mut old, mut new) = (Journal::new(store.clone()), Journal::new(store.clone()));
+pub async fn check_stale_writer(store: &Store) {
+    let mut old = Journal::new(store.clone());
+    let mut new = Journal::new(store.clone());
     let pending = old.append("pending".into()).await.unwrap();
     new.head().await.unwrap();
     for turn in 0..50 {
@@ -50,14 +52,14 @@ pub async fn displace(store: &Store) {
 
 #[tokio::test]
 async fn erasing_leaves_only_the_highest_record() {
-    let mut f = Fixture::new().await;
-    f.commit().await;
-    let mut journal = Journal::new(f.store.clone());
+    let mut fixture = Fixture::new().await;
+    fixture.commit().await;
+    let mut journal = Journal::new(fixture.store.clone());
     let first = journal.append("created".into()).await.unwrap();
     journal.append("tombstone".into()).await.unwrap();
     for _ in 0..2 {
         journal.erase().await.unwrap();
-        assert_eq!((f.objects("data").len(), f.objects("journal").len()), (0, 1));
+        assert_eq!((fixture.objects("data").len(), fixture.objects("journal").len()), (0, 1));
     }
     assert!(matches!(journal.read(first).await, Err(Error::Missing { .. })));
     assert_eq!(journal.head().await.unwrap().unwrap().1, "tombstone");
@@ -65,25 +67,25 @@ async fn erasing_leaves_only_the_highest_record() {
 
 #[tokio::test]
 async fn a_record_is_bounded_and_verified() {
-    let f = Fixture::new().await;
-    let mut journal = Journal::new(f.store.clone());
+    let fixture = Fixture::new().await;
+    let mut journal = Journal::new(fixture.store.clone());
     let refused = journal.append(vec![0; (8 << 20) + 1].into()).await;
-    assert_eq!(refused.unwrap_err().code(), "LIMIT_EXCEEDED");
+    assert_eq!(refused.unwrap_err().code(), ErrorCode::LimitExceeded);
     let number = journal.append(vec![0; 8 << 20].into()).await.unwrap();
     assert_eq!(journal.read(number).await.unwrap().len(), 8 << 20);
-    let record = &f.objects("journal")[0];
+    let record = &fixture.objects("journal")[0];
     std::fs::copy(record, record.with_file_name("00000000000000000002")).unwrap();
     assert!(matches!(journal.head().await, Err(Error::Corrupt { .. })));
 }
 
 #[tokio::test]
-async fn scopes_exist_once_written_and_are_listed_in_pages() {
-    let f = Fixture::new().await;
-    let store = Store::open(f.store.directory().unwrap().to_str().unwrap()).await.unwrap();
-    page_through_scopes(&store).await;
+async fn prefixes_exist_once_written_and_are_listed_in_pages() {
+    let fixture = Fixture::new().await;
+    let store = Store::open(fixture.store.directory().unwrap().to_str().unwrap()).await.unwrap();
+    check_prefix_paging(&store).await;
 }
 
-pub async fn page_through_scopes(store: &Store) {
+pub async fn check_prefix_paging(store: &Store) {
     for name in ["c", "b0", "b", "b-1"] {
         Journal::new(store.with_prefix(name)).append("record".into()).await.unwrap();
     }
@@ -95,22 +97,22 @@ pub async fn page_through_scopes(store: &Store) {
     assert_eq!(store.list_prefixes(Some("b"), 9).await.unwrap(), ["b0", "c"]);
 }
 
-/// The daemon runs these futures on any thread, so this is checked by being compiled.
+/// The daemon runs these futures on any thread, so they must be `Send`. The compiler checks that.
 #[tokio::test]
 async fn every_future_can_be_spawned() {
-    let mut f = Fixture::new().await;
+    let mut fixture = Fixture::new().await;
     let task = tokio::spawn(async move {
-        f.round_trip().await;
-        let mut draft = Transaction::begin(&f.history);
-        draft.put_attachment("name", "bytes".into()).await?;
-        draft.flush().await?;
-        f.seal(draft).await;
-        let mut journal = Journal::new(f.store.clone());
+        fixture.round_trip().await;
+        let mut transaction = Transaction::begin(&fixture.history);
+        transaction.put_attachment("name", "bytes".into()).await?;
+        transaction.flush().await?;
+        fixture.commit_transaction(transaction).await;
+        let mut journal = Journal::new(fixture.store.clone());
         journal.head().await?;
         journal.append("record".into()).await?;
         journal.trim(&[]).await?;
-        f.store.list_prefixes(None, 1).await?;
-        let attachment = f.history.attachment("name").await;
+        fixture.store.list_prefixes(None, 1).await?;
+        let attachment = fixture.history.attachment("name").await;
         journal.erase().await.and(attachment)
     });
     assert_eq!(task.await.unwrap().unwrap().unwrap(), "bytes");

@@ -2,21 +2,21 @@
 
 #![cfg(test)]
 
-mod collection;
-mod damage;
+mod corruption;
 mod encryption;
-mod exporting;
+mod export;
 mod features;
 mod fidelity;
 mod fixture;
+mod garbage_collection;
 mod history;
 mod journal;
+mod multi_pass;
 mod namespaces;
-mod passes;
-mod priming;
-mod random;
-mod restoring;
+mod random_edits;
+mod restore;
 mod s3;
 mod s3_faults;
 mod snapshot;
-mod watching;
+mod warm_cache;
+mod watch;

@@ -5,18 +5,22 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs, thread};
 
-const MARK: &str = "AGENTD_TEST_IN_NAMESPACES";
+const INSIDE_VARIABLE: &str = "AGENTD_TEST_IN_NAMESPACES";
 
-/// Only a process in such namespaces has one. Its temporary directory is a tmpfs.
+/// Proof that the test runs in such namespaces. Its temporary directory is then a tmpfs.
 pub struct Namespaces(());
 
 impl Namespaces {
     /// Runs the calling test again in new namespaces. Returns `Some` to that run, and `None` to
     /// this one once the other has passed.
     pub fn enter() -> Option<Self> {
-        if env::var_os(MARK).is_some() {
+        if env::var_os(INSIDE_VARIABLE).is_some() {
             let map = fs::read_to_string("/proc/self/uid_map").unwrap();
-            assert_eq!(map.split_whitespace().nth(2), Some("1"), "{MARK} is set by mistake");
+            assert_eq!(
+                map.split_whitespace().nth(2),
+                Some("1"),
+                "{INSIDE_VARIABLE} is set by mistake"
+            );
             return Some(Self(()));
         }
         let scratch = tempfile::tempdir().unwrap();
@@ -25,18 +29,18 @@ impl Namespaces {
             .arg("sh")
             .arg(env::current_exe().unwrap())
             .args(["--exact", thread::current().name().unwrap()])
-            .env(MARK, "1")
+            .env(INSIDE_VARIABLE, "1")
             .env("TMPDIR", scratch.path())
             .output()
             .unwrap();
-        let [said, errors] =
+        let [stdout, stderr] =
             [output.stdout, output.stderr].map(String::from_utf8).map(Result::unwrap);
-        assert!(output.status.success() && said.contains(" 1 passed"), "{said}{errors}");
+        assert!(output.status.success() && stdout.contains(" 1 passed"), "{stdout}{stderr}");
         None
     }
 
-    /// Makes what is in `directory` the lower layer of an overlay in its place.
-    pub fn lay_over(&self, directory: &Path) {
+    /// Mounts an overlay on `directory`, with its present contents as the lower layer.
+    pub fn mount_overlay(&self, directory: &Path) {
         let script = r#"cd "$TMPDIR"; mkdir upper scratch
             mount -t overlay -o "userxattr,lowerdir=$0,upperdir=upper,workdir=scratch" none "$0""#;
         self.run(script, directory);
@@ -46,12 +50,12 @@ impl Namespaces {
         self.run(r#"umount --lazy "$0""#, directory);
     }
 
-    /// This limit is the user namespace's own.
+    /// Sets the limit on inotify watches for this user namespace only.
     pub fn limit_watches(&self, count: usize) {
         self.run(r#"echo "$0" > /proc/sys/user/max_inotify_watches"#, count.to_string());
     }
 
-    /// A new program gets back the capabilities that a fixture drops.
+    /// Runs a shell, because a new program gets back the capabilities that a fixture drops.
     fn run(&self, script: &str, argument: impl AsRef<OsStr>) {
         let status = Command::new("sh").args(["-ec", script]).arg(argument).status();
         assert!(status.unwrap().success(), "{script}");

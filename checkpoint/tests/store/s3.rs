@@ -4,9 +4,10 @@ use std::fs;
 
 use agentd_checkpoint::{Error, History, Journal, Store};
 use agentd_tests::Minio;
+use agentd_types::ErrorCode;
 use futures_util::{StreamExt, stream};
 
-use crate::fixture::{Fixture, noise};
+use crate::fixture::{Fixture, random_bytes};
 use crate::journal;
 
 async fn open(minio: &Minio) -> Store {
@@ -16,24 +17,25 @@ async fn open(minio: &Minio) -> Store {
 #[tokio::test]
 async fn one_journal_has_one_writer() {
     let minio = Minio::start();
-    journal::race(&open(&minio).await.with_prefix("race")).await;
-    journal::displace(&open(&minio).await.with_prefix("displace")).await;
-    let top = Store::open_with(&format!("{}/top/", minio.location()), minio.variables()).await;
-    journal::page_through_scopes(&top.unwrap()).await;
+    journal::check_racing_writers(&open(&minio).await.with_prefix("race")).await;
+    journal::check_stale_writer(&open(&minio).await.with_prefix("displace")).await;
+    let nested = Store::open_with(&format!("{}/top/", minio.location()), minio.variables()).await;
+    journal::check_prefix_paging(&nested.unwrap()).await;
 }
 
 #[tokio::test]
-async fn commits_restore_and_garbage_goes() {
+async fn commits_are_restored_and_garbage_is_deleted() {
     let minio = Minio::start();
-    let mut f = Fixture::new().await;
-    f.store = open(&minio).await.with_prefix("one");
-    (f.history, f.keep_last) = (History::open(f.store.clone(), None).await.unwrap(), 1);
-    f.write("large", noise(0, 20 << 20));
-    f.round_trip().await;
-    let first = f.history.manifest_id().cloned();
-    f.write("small", "edited");
-    f.round_trip().await;
-    let collected = History::open(f.store.clone(), first.as_ref()).await;
+    let mut fixture = Fixture::new().await;
+    fixture.store = open(&minio).await.with_prefix("one");
+    fixture.history = History::open(fixture.store.clone(), None).await.unwrap();
+    fixture.keep_last = 1;
+    fixture.write("large", random_bytes(0, 20 << 20));
+    fixture.round_trip().await;
+    let first = fixture.history.manifest_id().cloned();
+    fixture.write("small", "edited");
+    fixture.round_trip().await;
+    let collected = History::open(fixture.store.clone(), first.as_ref()).await;
     assert!(matches!(collected, Err(Error::Missing { .. })));
 }
 
@@ -43,7 +45,7 @@ async fn listing_and_deleting_go_past_one_page() {
     let store = open(&minio).await.with_prefix("long");
     let mut journal = Journal::new(store.clone());
     journal.append("record".into()).await.unwrap();
-    // An append lists the journal, so copies are much quicker to make.
+    // Each append lists the journal, so copying MinIO's file is much quicker than appending.
     let folder = minio.bucket_directory().join("sessions/long/journal");
     let first = folder.join(format!("{:020}", 1));
     for number in 2..=1100 {
@@ -66,7 +68,10 @@ async fn a_store_that_is_down_fails_and_the_writer_goes_on_when_it_is_back() {
         [[Minio::pause, Minio::resume], [Minio::stop, Minio::restart]];
     for [begin, end] in outages {
         begin(&minio);
-        assert_eq!(journal.append("during".into()).await.unwrap_err().code(), "STORE_UNAVAILABLE");
+        assert_eq!(
+            journal.append("during".into()).await.unwrap_err().code(),
+            ErrorCode::StoreUnavailable
+        );
         end(&minio);
         let number = journal.append("after".into()).await.unwrap();
         assert_eq!(journal.read(number).await.unwrap(), "after");
@@ -92,7 +97,8 @@ async fn a_wrong_setting_is_named_and_no_credential_is() {
     let check = |(location, name, value, expected): (&str, &str, &str, &'static str)| {
         let others = minio.variables().into_iter().filter(|(other, _)| other != name);
         let variables = others.chain([(name.into(), value.into())]);
-        let (location, variables) = (location.to_owned(), variables.collect::<Vec<_>>());
+        let location = location.to_owned();
+        let variables = variables.collect::<Vec<_>>();
         async move {
             let error = Store::open_with(&location, variables).await.unwrap_err();
             let text = format!("{error} {error:?}");

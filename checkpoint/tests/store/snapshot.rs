@@ -9,9 +9,9 @@ use crate::fixture::chmod;
 
 pub type Snapshot = BTreeMap<PathBuf, String>;
 
-pub fn snapshot(top: &Path) -> Snapshot {
+pub fn snapshot(root_path: &Path) -> Snapshot {
     let mut found = Snapshot::new();
-    describe(top, Path::new(""), &mut HashMap::new(), &mut found);
+    describe(root_path, Path::new(""), &mut HashMap::new(), &mut found);
     found
 }
 
@@ -45,7 +45,8 @@ fn describe(path: &Path, name: &Path, inodes: &mut HashMap<u64, PathBuf>, found:
 }
 
 fn xattrs(path: &Path) -> BTreeMap<String, Vec<u8>> {
-    let (mut names, mut value) = ([0; 1024], [0; 1024]);
+    let mut names = [0; 1024];
+    let mut value = [0; 1024];
     let length = rustix::fs::listxattr(path, &mut names).unwrap();
     let names = str::from_utf8(&names[..length]).unwrap().split('\0');
     let read = |name: &str| {

@@ -36,6 +36,11 @@ pub fn without_bom(text: &str) -> &str {
     text.trim_start_matches(BYTE_ORDER_MARK)
 }
 
+/// Removes one byte-order mark from bytes that need not be text.
+pub fn bytes_without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(bytes)
+}
+
 /// Parses [`clean`] TOML that a person wrote. The error reads "line N: CAUSE".
 pub fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     toml::from_str(text).map_err(|error| {

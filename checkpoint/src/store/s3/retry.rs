@@ -1,56 +1,83 @@
-//! Decides how long a request that failed for a passing reason is tried again.
+//! Retries an S3 request that failed for a transient reason.
 //!
-//! `object_store` would count the time of a transfer against its patience, and so never repeat a
-//! slow one.
+//! `object_store` can retry too, but it counts the time of a transfer against its limit, so it
+//! would never repeat a slow upload.
 
 use std::time::Duration;
 
-const MAX_RETRIES: usize = 6;
-/// How long one request may spend in pauses, and in tries that carried next to nothing.
-const PATIENCE: Duration = Duration::from_secs(3);
-const MIN_PAUSE: Duration = Duration::from_millis(50);
-const MAX_PAUSE: Duration = Duration::from_secs(1);
-const GROWTH: u32 = 3;
+use backon::{ExponentialBuilder, Retryable};
 
-/// What one request has used up.
-#[derive(Default)]
-pub struct Retries {
-    count: usize,
-    waited: Duration,
-    pause: Duration,
+use super::error::RequestError;
+
+/// Jitter makes a delay up to twice as long, so each is between 50 ms and 1 s. It keeps writers
+/// that collided from colliding again.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_max_times(6)
+    .with_min_delay(Duration::from_millis(50))
+    .with_max_delay(Duration::from_millis(500))
+    .with_factor(1.5)
+    .with_jitter();
+
+/// How long one request may spend in delays and in attempts that transferred almost nothing.
+const TIME_BUDGET: Duration = Duration::from_secs(3);
+
+pub struct FailedAttempt {
+    pub error: RequestError,
+    /// The time that counts against the budget. It is zero if the attempt transferred data.
+    pub wasted: Duration,
 }
 
-impl Retries {
-    /// The pause before the next try, if there is to be one. The last try was `idle` for so long.
-    pub fn pause(&mut self, idle: Duration) -> Option<Duration> {
-        self.waited += idle;
-        if self.count == MAX_RETRIES || self.waited > PATIENCE {
+/// Calls `attempt` until it succeeds, fails permanently, or has used up its retries or its time.
+pub async fn with_retries<T, F: Future<Output = Result<T, FailedAttempt>>>(
+    attempt: impl FnMut() -> F,
+) -> Result<T, RequestError> {
+    let mut spent = Duration::ZERO;
+    let delay_within_budget = move |failed: &FailedAttempt, delay: Option<Duration>| {
+        spent += failed.wasted;
+        if spent > TIME_BUDGET {
             return None;
         }
-        // Random, so that writers that collided do not collide again.
-        let share = f64::from(getrandom::u32().unwrap_or(u32::MAX)) / f64::from(u32::MAX);
-        let spread = self.pause.saturating_mul(GROWTH).saturating_sub(MIN_PAUSE);
-        self.pause = (MIN_PAUSE + spread.mul_f64(share)).min(MAX_PAUSE);
-        self.count += 1;
-        self.waited += self.pause;
-        Some(self.pause)
-    }
+        spent += delay?;
+        delay
+    };
+    let retrying = attempt
+        .retry(BACKOFF)
+        .when(|failed| failed.error.is_transient())
+        .adjust(delay_within_budget);
+    retrying.await.map_err(|failed| failed.error)
 }
 
 #[cfg(test)]
 mod tests {
+    use http::StatusCode;
+    use tokio::time::Instant;
+
     use super::*;
 
-    #[test]
-    fn tries_are_few_and_end_once_the_store_has_kept_them_waiting() {
-        let mut retries = Retries::default();
-        let pauses: Vec<_> =
-            std::iter::from_fn(|| retries.pause(Duration::ZERO)).take(99).collect();
-        assert_eq!(pauses.len(), MAX_RETRIES);
-        assert!(pauses.iter().all(|pause| (MIN_PAUSE..=MAX_PAUSE).contains(pause)));
+    /// Runs a request whose every attempt fails with `status`, and returns the delays between them.
+    async fn delays(status: StatusCode, wasted: Duration) -> Vec<Duration> {
+        let mut attempts = Vec::new();
+        let attempt = || {
+            attempts.push(Instant::now());
+            let error = RequestError::Status { host: String::new(), status, code: String::new() };
+            async move { Err::<(), _>(FailedAttempt { error, wasted }) }
+        };
+        with_retries(attempt).await.unwrap_err();
+        attempts.windows(2).map(|pair| pair[1] - pair[0]).collect()
+    }
 
-        let mut retries = Retries::default();
-        assert!(retries.pause(PATIENCE).is_some());
-        assert_eq!(retries.pause(Duration::ZERO), None);
+    #[tokio::test(start_paused = true)]
+    async fn only_a_transient_error_is_retried_and_at_most_six_times() {
+        let allowed = Duration::from_millis(50)..=Duration::from_secs(1);
+        let transient = delays(StatusCode::SERVICE_UNAVAILABLE, Duration::ZERO).await;
+        assert_eq!(transient.len(), 6);
+        assert!(transient.iter().all(|delay| allowed.contains(delay)), "{transient:?}");
+        assert_eq!(delays(StatusCode::FORBIDDEN, Duration::ZERO).await, []);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn retries_end_once_the_time_budget_is_spent() {
+        assert_eq!(delays(StatusCode::SERVICE_UNAVAILABLE, TIME_BUDGET).await.len(), 1);
+        assert_eq!(delays(StatusCode::SERVICE_UNAVAILABLE, TIME_BUDGET * 2).await, []);
     }
 }

@@ -1,46 +1,49 @@
-//! Turns a location and the `AWS_*` variables into a client. No error here quotes a variable.
+//! Turns a location and the `AWS_*` variables into a client. No error here quotes a variable's
+//! value.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 
+use agentd_types::text::without_bom;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Setting};
 use object_store::path::Path as ObjectPath;
 use reqwest::Certificate;
 
-use super::transport::Connector;
+use super::transport::S3Connector;
 use crate::{Error, Result};
 
 const INSTANCE_CREDENTIALS: &str = "AGENTD_S3_INSTANCE_CREDENTIALS";
-/// Several times the size of all public authorities together.
+/// This is several times the size of the certificates of all public authorities together.
 const MAX_BUNDLE_BYTES: u64 = 4 << 20;
 
-/// AWS keeps these endings for the names of directory buckets and of their access points.
-const DIRECTORY_BUCKET_ENDINGS: [&str; 2] = ["--x-s3", "--xa-s3"];
+/// AWS reserves these suffixes for the names of directory buckets and of their access points.
+const DIRECTORY_BUCKET_SUFFIXES: [&str; 2] = ["--x-s3", "--xa-s3"];
 
-pub struct Location {
+pub struct S3Location {
     pub bucket: String,
-    /// Empty, or ends with `/`.
+    /// The path in the bucket. It is empty or ends with `/`.
     pub prefix: String,
 }
 
-impl Location {
+impl S3Location {
     pub fn parse(location: &str) -> Result<Self> {
         let (bucket, prefix) = location.split_once('/').unwrap_or((location, ""));
-        let is_name = bucket.starts_with(|first: char| first.is_ascii_alphanumeric())
+        let is_valid_bucket = bucket.starts_with(|first: char| first.is_ascii_alphanumeric())
             && bucket.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-        if DIRECTORY_BUCKET_ENDINGS.iter().any(|ending| bucket.ends_with(ending)) {
+        if DIRECTORY_BUCKET_SUFFIXES.iter().any(|suffix| bucket.ends_with(suffix)) {
             return Err(Error::invalid(
                 "a directory bucket (S3 Express) does not list in order, so sessions would be \
                  missed; use a general purpose bucket",
             ));
         }
         match ObjectPath::parse(prefix) {
-            Ok(prefix) if is_name => Ok(Self {
+            Ok(prefix) if is_valid_bucket => Ok(Self {
                 bucket: bucket.to_owned(),
                 prefix: prefix.parts().map(|part| format!("{}/", part.as_ref())).collect(),
             }),
-            // The location is not quoted: one that is wrong in this way often holds a password.
+            // The error does not quote the location, because a malformed one often holds a
+            // password.
             _ => Err(Error::invalid(
                 "the store is not of the form s3://BUCKET/PREFIX; give the endpoint and the \
                  credentials in AWS_* variables",
@@ -49,25 +52,28 @@ impl Location {
     }
 }
 
-/// The variables that bear on S3, trimmed. An empty one counts as unset.
-pub struct Variables(BTreeMap<String, String>);
+/// The environment variables that configure S3, trimmed. An empty one counts as unset.
+pub struct S3Settings {
+    variables: BTreeMap<String, String>,
+}
 
-impl Variables {
+impl S3Settings {
     pub fn new(variables: impl IntoIterator<Item = (String, String)>) -> Self {
         let relevant = variables
             .into_iter()
             .filter(|(name, _)| name.starts_with("AWS_") || name == INSTANCE_CREDENTIALS)
-            .map(|(name, value)| (name, value.trim_start_matches('\u{feff}').trim().to_owned()));
-        Self(relevant.filter(|(_, value)| !value.is_empty()).collect())
+            .map(|(name, value)| (name, without_bom(&value).trim().to_owned()));
+        Self { variables: relevant.filter(|(_, value)| !value.is_empty()).collect() }
     }
 
-    /// Blocks, because it reads certificates.
-    pub fn client(&self, bucket: &str) -> Result<AmazonS3> {
+    /// This blocks, because it reads certificates.
+    pub fn build_client(&self, bucket: &str) -> Result<AmazonS3> {
         self.check_credentials()?;
-        self.check_words()?;
+        self.check_characters()?;
         let mut builder = AmazonS3Builder::new();
-        // In the order of their names, by which AWS_ENDPOINT_URL overrides AWS_ENDPOINT.
-        for (name, value) in &self.0 {
+        // The variables are applied in the order of their names, so AWS_ENDPOINT_URL overrides
+        // AWS_ENDPOINT.
+        for (name, value) in &self.variables {
             let Ok(setting) = name.to_ascii_lowercase().parse() else { continue };
             if matches!(setting, Setting::Endpoint | Setting::S3Endpoint | Setting::StsEndpoint) {
                 check_endpoint(name, value)?;
@@ -76,18 +82,19 @@ impl Variables {
         }
         builder
             .with_bucket_name(bucket)
-            // Without an endpoint the client makes an https:// one.
+            // This only permits an http:// endpoint that the user gave. The default is https://.
             .with_allow_http(true)
-            .with_http_connector(Connector { authorities: self.authorities()? })
+            .with_http_connector(S3Connector { authorities: self.authorities()? })
             .build()
             .map_err(|error| Error::invalid(format!("the AWS_* variables are not usable: {error}")))
     }
 
     fn has(&self, name: &str) -> bool {
-        self.0.contains_key(name)
+        self.variables.contains_key(name)
     }
 
-    /// Given no credentials, the client would ask the cloud's metadata address for some.
+    /// Fails if no source of credentials is configured. The client would otherwise ask the cloud's
+    /// metadata address for some.
     fn check_credentials(&self) -> Result<()> {
         let pairs = [
             ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
@@ -96,7 +103,7 @@ impl Variables {
         ];
         let is_given = pairs.iter().any(|(one, other)| self.has(one) && self.has(other))
             || self.has("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI")
-            || self.0.get(INSTANCE_CREDENTIALS).is_some_and(|value| value == "1");
+            || self.variables.get(INSTANCE_CREDENTIALS).is_some_and(|value| value == "1");
         if is_given {
             return Ok(());
         }
@@ -107,17 +114,17 @@ impl Variables {
         )))
     }
 
-    /// These go into headers and host names, and the client panics on one that does not fit.
-    fn check_words(&self) -> Result<()> {
-        for (name, value) in &self.0 {
-            let fits: fn(u8) -> bool = match name.as_str() {
+    /// Checks the values that go into headers and host names. The client panics on an invalid one.
+    fn check_characters(&self) -> Result<()> {
+        for (name, value) in &self.variables {
+            let is_allowed: fn(u8) -> bool = match name.as_str() {
                 "AWS_ACCESS_KEY_ID" | "AWS_SESSION_TOKEN" => |byte| byte.is_ascii_graphic(),
                 "AWS_REGION" | "AWS_DEFAULT_REGION" => {
                     |byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)
                 }
                 _ => continue,
             };
-            if !value.bytes().all(fits) {
+            if !value.bytes().all(is_allowed) {
                 return Err(Error::invalid(format!("{name} has a character that it cannot have")));
             }
         }
@@ -125,22 +132,25 @@ impl Variables {
     }
 
     fn authorities(&self) -> Result<Vec<Certificate>> {
-        let Some(path) = self.0.get("AWS_CA_BUNDLE") else { return Ok(Vec::new()) };
+        let Some(path) = self.variables.get("AWS_CA_BUNDLE") else { return Ok(Vec::new()) };
         let unusable = |why: String| Error::invalid(format!("cannot use AWS_CA_BUNDLE: {why}"));
         let mut pem = Vec::new();
-        let read =
-            File::open(path).and_then(|it| it.take(MAX_BUNDLE_BYTES + 1).read_to_end(&mut pem));
-        if read.map_err(|error| unusable(error.to_string()))? as u64 > MAX_BUNDLE_BYTES {
+        File::open(path)
+            .and_then(|file| file.take(MAX_BUNDLE_BYTES + 1).read_to_end(&mut pem))
+            .map_err(|error| unusable(error.to_string()))?;
+        if pem.len() as u64 > MAX_BUNDLE_BYTES {
             return Err(unusable(format!("it is larger than {MAX_BUNDLE_BYTES} bytes")));
         }
-        let certificates = Certificate::from_pem_bundle(&pem).ok().filter(|all| !all.is_empty());
-        certificates.ok_or_else(|| unusable("it holds no PEM certificate".into()))
+        match Certificate::from_pem_bundle(&pem) {
+            Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+            _ => Err(unusable("it holds no PEM certificate".into())),
+        }
     }
 }
 
 fn check_endpoint(name: &str, endpoint: &str) -> Result<()> {
-    let is_web = |uri: http::Uri| matches!(uri.scheme_str(), Some("http" | "https"));
-    if endpoint.parse().is_ok_and(is_web)
+    let is_http = |uri: http::Uri| matches!(uri.scheme_str(), Some("http" | "https"));
+    if endpoint.parse().is_ok_and(is_http)
         && reqwest::Url::parse(endpoint).is_ok()
         && !endpoint.contains(['@', '?', '#'])
     {

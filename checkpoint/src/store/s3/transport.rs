@@ -1,53 +1,43 @@
-//! The HTTP client under `object_store`.
+//! The HTTP client that `object_store` uses.
 //!
-//! It times out on silence and not on duration, so a store that is down fails soon and a slow
-//! transfer still ends.
+//! A request times out when it stalls, not after a fixed duration. A store that is down therefore
+//! fails soon, and a slow transfer still completes.
 
-use std::convert::Infallible;
 use std::error::Error;
 use std::iter;
-use std::pin::{Pin, pin};
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, ready};
+use std::pin::pin;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http_body::{Body, Frame, SizeHint};
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpRequestBody,
-    HttpResponse, HttpService,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
 use object_store::{ClientConfigKey, ClientOptions};
 use reqwest::{Certificate, redirect};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
-use super::fault::{Fault, error_code};
-use super::retry::Retries;
-use crate::threads::lock;
+use super::error::RequestError;
+use super::retry::{FailedAttempt, with_retries};
+use super::upload::{TrackedBody, TransferProgress};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// How long a request may make no progress.
-pub const SILENCE: Duration = Duration::from_secs(8);
-/// An upload that has been slow gets up to this much longer, for the socket's buffers to drain.
-const MAX_DRAIN: Duration = Duration::from_secs(30);
-/// Shorter than the time after which S3 closes an idle connection.
-const IDLE_CONNECTION: Duration = Duration::from_secs(15);
-/// An upload is handed over in pieces of this size, each of which counts as progress.
-const PIECE: usize = 16 << 10;
-/// Above the largest object of the format.
-pub const MAX_ANSWER: usize = 80 << 20;
+const STALL_TIMEOUT: Duration = Duration::from_secs(8);
+/// A slow upload gets up to this much extra time, for the socket's buffers to drain.
+const MAX_DRAIN_TIME: Duration = Duration::from_secs(30);
+/// This is shorter than the time after which S3 closes an idle connection.
+const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(15);
+/// This is more than the largest object of the format.
+const MAX_RESPONSE_SIZE: usize = 80 << 20;
 
 #[derive(Debug)]
-pub struct Connector {
-    /// Trusted beside those of the system.
+pub struct S3Connector {
+    /// Certificate authorities to trust in addition to those of the system.
     pub authorities: Vec<Certificate>,
 }
 
-impl HttpConnector for Connector {
+impl HttpConnector for S3Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        // It fails only if the program has chosen a provider already.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far smaller")]
-        rustls::crypto::ring::default_provider().install_default().ok();
+        install_crypto_provider();
         let allow_http = options.get_config_value(&ClientConfigKey::AllowHttp);
         let builder = || {
             reqwest::Client::builder()
@@ -56,165 +46,128 @@ impl HttpConnector for Connector {
                 .http1_only()
                 .redirect(redirect::Policy::none())
                 .connect_timeout(CONNECT_TIMEOUT)
-                .pool_idle_timeout(IDLE_CONNECTION)
+                .pool_idle_timeout(POOL_IDLE_TIMEOUT)
         };
         let client = (builder().tls_certs_merge(self.authorities.clone()).build())
             // A system without certificates can still reach an http:// endpoint.
             .or_else(|_| builder().tls_certs_only(self.authorities.clone()).build())
             .map_err(|error| object_store::Error::Generic { store: "S3", source: error.into() })?;
-        Ok(HttpClient::new(Transport(client)))
+        Ok(HttpClient::new(S3Transport { client }))
     }
+}
+
+fn install_crypto_provider() {
+    // This fails only if the program has chosen a provider already.
+    #[allow(deprecated, reason = "ring is the one crypto library that the workspace builds")]
+    rustls::crypto::ring::default_provider().install_default().ok();
 }
 
 #[derive(Debug)]
-struct Transport(reqwest::Client);
+struct S3Transport {
+    client: reqwest::Client,
+}
 
 #[async_trait::async_trait]
-impl HttpService for Transport {
+impl HttpService for S3Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let mut retries = Retries::default();
-        loop {
-            let started = Instant::now();
-            let flow = Arc::new(Mutex::new(Flow { moved: started, bytes: 0 }));
-            let fault = match self.exchange(request.clone(), &flow).await {
-                Ok(answer) => return Ok(answer),
-                Err(fault) => fault,
-            };
-            let idle = if lock(&flow).bytes > PIECE { Duration::ZERO } else { started.elapsed() };
-            match retries.pause(idle).filter(|_| fault.is_transient()) {
-                Some(pause) => sleep(pause).await,
-                // `object_store` never retries this kind.
-                None => return Err(HttpError::new(HttpErrorKind::Unknown, fault)),
-            }
-        }
+        let response = with_retries(|| self.attempt(request.clone())).await;
+        // `object_store` never retries this kind of error.
+        response.map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))
     }
 }
 
-impl Transport {
-    async fn exchange(
+impl S3Transport {
+    async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, FailedAttempt> {
+        let progress = TransferProgress::start();
+        self.send(request, &progress).await.map_err(|error| {
+            let elapsed = progress.started_at().elapsed();
+            let wasted = if progress.has_transferred_data() { Duration::ZERO } else { elapsed };
+            FailedAttempt { error, wasted }
+        })
+    }
+
+    /// Sends the request once, and reads the whole response into memory.
+    async fn send(
         &self,
         request: HttpRequest,
-        flow: &Arc<Mutex<Flow>>,
-    ) -> Result<HttpResponse, Fault> {
+        progress: &TransferProgress,
+    ) -> Result<HttpResponse, RequestError> {
         let host = request.uri().authority().map(ToString::to_string).unwrap_or_default();
-        let silent = || Fault::Silent { host: host.clone() };
-        let broken = |error: reqwest::Error| {
-            if error.is_connect() && error.is_timeout() {
-                let reason = format!("no answer within {CONNECT_TIMEOUT:?}");
-                return Fault::Broken { host: host.clone(), reason };
-            }
-            // The outer errors quote the URL, which for web identity holds the token.
-            let error = error.without_url();
-            let root = iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-            let reason = root.last().map(ToString::to_string).unwrap_or_default();
-            Fault::Broken { host: host.clone(), reason }
-        };
+        let stalled = || RequestError::Stalled { host: host.clone(), timeout: STALL_TIMEOUT };
+        let failed = |error| connection_error(&host, error);
 
-        let started = lock(flow).moved;
-        let request = request.map(|body| {
-            reqwest::Body::wrap(Upload { body, part: Bytes::new(), flow: flow.clone() })
-        });
-        let mut answer = pin!(self.0.execute(request.try_into().map_err(broken)?));
+        let request =
+            request.map(|body| reqwest::Body::wrap(TrackedBody::new(body, progress.clone())));
+        let mut response = pin!(self.client.execute(request.try_into().map_err(failed)?));
+        // The deadline moves on whenever more of the body is sent.
         let deadline = || {
-            let moved = lock(flow).moved;
-            moved + SILENCE + (moved - started).min(MAX_DRAIN)
+            let last_sent_at = progress.last_sent_at();
+            let drain_time = (last_sent_at - progress.started_at()).min(MAX_DRAIN_TIME);
+            last_sent_at + STALL_TIMEOUT + drain_time
         };
-        let mut answer = loop {
-            match timeout_at(deadline(), &mut answer).await {
-                Ok(answer) => break answer.map_err(broken)?,
-                Err(_) if deadline() <= Instant::now() => return Err(silent()),
+        let mut response = loop {
+            match timeout_at(deadline(), &mut response).await {
+                Ok(response) => break response.map_err(failed)?,
+                Err(_) if deadline() <= Instant::now() => return Err(stalled()),
                 Err(_) => {}
             }
         };
 
-        let expected = answer.content_length().unwrap_or(0).min(MAX_ANSWER as u64);
-        let mut body = Vec::with_capacity(expected as usize);
-        while let Some(piece) =
-            timeout(SILENCE, answer.chunk()).await.map_err(|_| silent())?.map_err(broken)?
+        let expected_size = response.content_length().unwrap_or(0).min(MAX_RESPONSE_SIZE as u64);
+        let mut body = Vec::with_capacity(expected_size as usize);
+        while let Some(piece) = timeout(STALL_TIMEOUT, response.chunk())
+            .await
+            .map_err(|_| stalled())?
+            .map_err(failed)?
         {
-            if body.len() + piece.len() > MAX_ANSWER {
-                return Err(Fault::Excessive { host });
+            if body.len() + piece.len() > MAX_RESPONSE_SIZE {
+                return Err(RequestError::ResponseTooLarge { host, limit: MAX_RESPONSE_SIZE });
             }
             body.extend_from_slice(&piece);
-            lock(flow).bytes += piece.len();
+            progress.add_bytes(piece.len());
         }
-        let status = answer.status();
-        if !status.is_success() {
-            let code = error_code(&body).unwrap_or_default();
-            return Err(Fault::Refused { host, status, code });
+        if !response.status().is_success() {
+            return Err(RequestError::from_response(host, response.status(), &body));
         }
-        Ok(http::Response::from(answer).map(|_| body.into()))
+        Ok(http::Response::from(response).map(|_| body.into()))
     }
 }
 
-/// What one try has carried.
-struct Flow {
-    /// When the connection last took some of the request.
-    moved: Instant,
-    /// In both directions.
-    bytes: usize,
-}
-
-/// A request's body that notes when the connection last took some of it.
-struct Upload {
-    body: HttpRequestBody,
-    /// What is left of the last part that `body` gave.
-    part: Bytes,
-    flow: Arc<Mutex<Flow>>,
-}
-
-impl Body for Upload {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        lock(&self.flow).moved = Instant::now();
-        while self.part.is_empty() {
-            // The body is in memory, so it cannot fail.
-            let Some(Ok(frame)) = ready!(Pin::new(&mut self.body).poll_frame(context)) else {
-                return Poll::Ready(None);
-            };
-            self.part = frame.into_data().unwrap_or_default();
-        }
-        let length = self.part.len().min(PIECE);
-        lock(&self.flow).bytes += length;
-        Poll::Ready(Some(Ok(Frame::data(self.part.split_to(length)))))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.part.is_empty() && self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.body.size_hint().lower() + self.part.len() as u64)
-    }
+fn connection_error(host: &str, error: reqwest::Error) -> RequestError {
+    let reason = if error.is_connect() && error.is_timeout() {
+        format!("no answer within {CONNECT_TIMEOUT:?}")
+    } else {
+        // Only the innermost cause is shown. The outer ones quote the URL, which holds the token
+        // of a web identity request.
+        let error = error.without_url();
+        let causes = iter::successors(Some(&error as &dyn Error), |error| (*error).source());
+        causes.last().map(ToString::to_string).unwrap_or_default()
+    };
+    RequestError::Connection { host: host.to_owned(), reason }
 }
 
 #[cfg(test)]
 mod tests {
+    use object_store::client::HttpRequestBody;
     use tokio::net::{TcpSocket, TcpStream};
 
     use super::*;
 
     #[tokio::test]
-    async fn a_connection_that_is_not_answered_names_the_limit() {
+    async fn a_connection_that_is_not_accepted_names_the_timeout() {
         let socket = TcpSocket::new_v4().unwrap();
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let listener = socket.listen(0).unwrap();
         let address = listener.local_addr().unwrap();
         let _fills_the_backlog = TcpStream::connect(address).await.unwrap();
-        #[allow(deprecated, reason = "the provider that `Connector` installs")]
-        rustls::crypto::ring::default_provider().install_default().ok();
+        install_crypto_provider();
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
         let client = client.connect_timeout(Duration::from_millis(50)).build().unwrap();
 
         let request = http::Request::get(format!("http://{address}/"));
         let request = request.body(HttpRequestBody::empty()).unwrap();
-        let flow = Arc::new(Mutex::new(Flow { moved: Instant::now(), bytes: 0 }));
-        let fault = Transport(client).exchange(request, &flow).await.unwrap_err();
-        assert!(fault.to_string().ends_with("no answer within 4s"), "{fault}");
+        let progress = TransferProgress::start();
+        let error = S3Transport { client }.send(request, &progress).await.unwrap_err();
+        assert!(error.to_string().ends_with("no answer within 4s"), "{error}");
     }
 }

@@ -1,0 +1,208 @@
+//! [`History`], the read-only interface to the checkpoints and attachments of one manifest.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use bytes::Bytes;
+use tokio::sync::mpsc;
+
+use super::diff::{Change, send_changes};
+use super::fork::fork;
+use super::stored_manifest::StoredManifest;
+use super::verify::{VerifyReport, verify};
+use crate::format::tree::StoredRoot;
+use crate::threads::run_blocking;
+use crate::walk::TreeWalk;
+use crate::{
+    Checkpoint, CheckpointId, ManifestId, Progress, Result, Root, StatCache, Store, StoredFile,
+};
+
+/// An immutable view of one manifest. Clones are cheap.
+#[derive(Clone)]
+pub struct History {
+    stored: Arc<StoredManifest>,
+    progress: Progress,
+}
+
+impl History {
+    /// Reads a manifest, but none of its packs. `None` gives an empty history.
+    pub async fn open(store: Store, manifest: Option<&ManifestId>) -> Result<Self> {
+        StoredManifest::open(store, manifest).await.map(Self::new)
+    }
+
+    /// Returns the same history, whose restores, forks, exports, verifications and captures report
+    /// to `progress`. A history that results from a transaction or a fork does not inherit it.
+    pub fn with_progress(&self, progress: Progress) -> Self {
+        Self { stored: self.stored.clone(), progress }
+    }
+
+    /// The id that a journal record must hold to make this history the current one. It is `None`
+    /// for the empty history.
+    pub fn manifest_id(&self) -> Option<&ManifestId> {
+        self.stored.id()
+    }
+
+    /// The features that a program must support to use this history. This crate does not interpret
+    /// the names, so the caller must check them before it uses the history.
+    pub fn required_features(&self) -> &BTreeSet<String> {
+        &self.stored.manifest().required_features
+    }
+
+    /// The checkpoints, oldest first.
+    pub fn checkpoints(&self) -> &[Checkpoint] {
+        &self.stored.manifest().checkpoints
+    }
+
+    /// The checkpoint that a wake starts from, if a transaction has chosen one.
+    pub fn resume_checkpoint(&self) -> Option<&Checkpoint> {
+        self.find(self.stored.manifest().resume_checkpoint.as_ref()?).ok()
+    }
+
+    /// The checkpoint with this id.
+    pub fn find(&self, id: &CheckpointId) -> Result<&Checkpoint> {
+        self.stored.manifest().find(id)
+    }
+
+    /// The name and size of each attachment, sorted by name.
+    pub fn attachments(&self) -> impl Iterator<Item = (&str, u64)> {
+        let attachments = self.stored.manifest().attachments.iter();
+        attachments.map(|(name, attachment)| (name.as_str(), attachment.size))
+    }
+
+    /// Reads an attachment, if there is one with this name.
+    pub async fn attachment(&self, name: &str) -> Result<Option<Bytes>> {
+        let Some(&attachment) = self.stored.manifest().attachments.get(name) else {
+            return Ok(None);
+        };
+        let mut reader = self.stored.reader().await?;
+        run_blocking(move || {
+            let blob = reader.read_chunk_list(&attachment)?;
+            Ok(Some(reader.read_blob(&blob)?.into()))
+        })
+        .await
+    }
+
+    /// Replaces the contents of each of `roots` with the checkpoint's root of the same name.
+    /// Excluded paths stay in place, and a missing directory is created.
+    ///
+    /// Nothing is replaced until everything has been read and verified. If the future is dropped,
+    /// the restore cleans up in the background, or finishes if it has begun to replace files.
+    pub async fn restore(
+        &self,
+        id: &CheckpointId,
+        roots: &[Root],
+        cache: &StatCache,
+    ) -> Result<()> {
+        let tree = self.find(id)?.tree.clone();
+        Root::validate_all(roots)?;
+        let reader = self.stored.reader().await?.with_progress(&self.progress);
+        let roots = roots.to_vec();
+        let cache = cache.clone();
+        // This future holds the only strong reference, so dropping it cancels the restore.
+        let alive = Arc::new(());
+        let caller = Arc::downgrade(&alive);
+        let is_cancelled = move || caller.strong_count() == 0;
+        run_blocking(move || crate::restore::restore(reader, &tree, &roots, &cache, &is_cancelled))
+            .await
+    }
+
+    /// Tells `cache` which files in `roots` are still as the checkpoint has them, so that the next
+    /// capture does not read them. It changes nothing on disk.
+    ///
+    /// The checkpoint must have been captured from these same directories, starting no earlier
+    /// than `unchanged_since`. No file that was mapped writable then may have been written since.
+    /// Anything that may have changed or moved after that moment stays out of the cache.
+    pub async fn warm_cache(
+        &self,
+        id: &CheckpointId,
+        roots: &[Root],
+        cache: &StatCache,
+        unchanged_since: SystemTime,
+    ) -> Result<()> {
+        let tree = self.find(id)?.tree.clone();
+        Root::validate_all(roots)?;
+        let reader = self.stored.reader().await?;
+        let roots = roots.to_vec();
+        let cache = cache.clone();
+        let since = unchanged_since.duration_since(UNIX_EPOCH).unwrap_or_default();
+        run_blocking(move || crate::restore::warm_cache(reader, &tree, &roots, &cache, since)).await
+    }
+
+    /// Sends one root of a checkpoint as a pax archive, in pieces of at most 1 MiB. Equal roots
+    /// give equal bytes. It ends early and without an error if the receiver is dropped.
+    pub async fn export(
+        &self,
+        id: &CheckpointId,
+        root: &str,
+        tar: mpsc::Sender<Bytes>,
+    ) -> Result<()> {
+        let root = self.stored_root(id, root)?.clone();
+        let progress = self.progress.clone();
+        let reader = self.stored.reader().await?;
+        run_blocking(move || crate::export::export(reader, &root, &tar, &progress)).await
+    }
+
+    /// Opens one root of a checkpoint, so that single files in it can be read.
+    pub async fn browse(&self, id: &CheckpointId, root: &str) -> Result<StoredFile> {
+        let listing = self.stored_root(id, root)?.listing.clone();
+        let reader = self.stored.reader().await?;
+        run_blocking(move || StoredFile::root_directory(reader, listing)).await
+    }
+
+    /// Sends every change to `root` between two checkpoints, sorted by name, with each directory
+    /// before its contents. It ends early and without an error if the receiver is dropped.
+    pub async fn diff(
+        &self,
+        from: &CheckpointId,
+        to: &CheckpointId,
+        root: &str,
+        changes: mpsc::Sender<Change>,
+    ) -> Result<()> {
+        let old = self.stored_root(from, root)?;
+        let new = self.stored_root(to, root)?;
+        let walk = TreeWalk::new(Some(&old.listing), &new.listing);
+        let reader = self.stored.reader().await?;
+        run_blocking(move || send_changes(walk, reader, &changes)).await
+    }
+
+    /// Copies a checkpoint to `into`, another prefix of the same store that holds no history.
+    ///
+    /// The result is durable. It has only that checkpoint, without its label, as its resume
+    /// checkpoint, and it requires the same features as this history. After a failure `into` may
+    /// hold part of the copy, and should be erased.
+    pub async fn fork(&self, id: &CheckpointId, into: Store) -> Result<Self> {
+        fork(&self.stored, id, into, &self.progress).await.map(Self::new)
+    }
+
+    /// Reads the manifest and every pack in full, and checks that every checkpoint and attachment
+    /// is complete. The error names the first object that is damaged or missing.
+    pub async fn verify(&self) -> Result<VerifyReport> {
+        // The manifest is read again, because the copy in memory says nothing about the store.
+        let stored = StoredManifest::open(self.stored.store().clone(), self.manifest_id()).await?;
+        verify(stored, &self.progress).await
+    }
+
+    pub(super) fn new(stored: StoredManifest) -> Self {
+        Self { stored: Arc::new(stored), progress: Progress::default() }
+    }
+
+    pub(super) fn stored_manifest(&self) -> &Arc<StoredManifest> {
+        &self.stored
+    }
+
+    pub(super) fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    fn stored_root(&self, id: &CheckpointId, name: &str) -> Result<&StoredRoot> {
+        self.find(id)?.tree.required_root(name)
+    }
+}
+
+impl fmt::Debug for History {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("History").field(&self.manifest_id()).finish()
+    }
+}

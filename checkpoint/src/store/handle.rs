@@ -1,0 +1,191 @@
+//! [`Store`], which adds a prefix, an encryption key and this crate's errors to a backend.
+
+use std::ffi::OsString;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::{env, io};
+
+use bytes::Bytes;
+
+use super::backend::Backend;
+use super::directory::DirectoryBackend;
+use super::s3::{S3Backend, S3Settings};
+use super::{EncryptionKey, prefix};
+use crate::format::cipher::Cipher;
+use crate::format::error::DecodeError;
+use crate::{Error, Result};
+
+/// The two folders under a prefix.
+#[derive(Clone, Copy)]
+pub enum Folder {
+    /// Holds the journal's records.
+    Journal,
+    /// Holds the packs and the manifests. They share a folder so that one listing finds all
+    /// garbage.
+    Data,
+}
+
+/// How a create-only write ended.
+#[derive(PartialEq)]
+pub enum CreateOutcome {
+    Created,
+    AlreadyExists,
+}
+
+/// A directory or an S3 location that holds journals and checkpoints, or one prefix of it.
+#[derive(Clone, Debug)]
+pub struct Store {
+    backend: Arc<dyn Backend>,
+    /// The name that was given to each call of [`Self::with_prefix`], outermost first.
+    prefix_names: Arc<[String]>,
+    cipher: Cipher,
+}
+
+impl Store {
+    /// Opens the store at `s3://BUCKET/PREFIX`, a path or a `file://` path. A missing directory is
+    /// created, private to its owner. S3 is configured by the `AWS_*` variables of the process.
+    pub async fn open(location: &str) -> Result<Self> {
+        let as_utf8 = |(name, value): (OsString, OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        Self::open_with(location, env::vars_os().filter_map(as_utf8).collect()).await
+    }
+
+    /// Like [`Self::open`], with these variables in place of those of the process.
+    pub async fn open_with(location: &str, variables: Vec<(String, String)>) -> Result<Self> {
+        match location.split_once("://").unwrap_or(("file", location)) {
+            ("s3", bucket_and_prefix) => {
+                let backend =
+                    S3Backend::open(bucket_and_prefix, S3Settings::new(variables)).await?;
+                Ok(Self::new(Arc::new(backend)))
+            }
+            ("file", path) if !path.is_empty() => {
+                let unavailable = |cause| Error::Unavailable { object: path.to_owned(), cause };
+                let backend = DirectoryBackend::open(path.into()).await.map_err(unavailable)?;
+                Ok(Self::new(Arc::new(backend)))
+            }
+            (scheme, _) => Err(Error::invalid(format!(
+                "cannot use this {scheme}:// location as a store; give a directory or \
+                 s3://BUCKET/PREFIX"
+            ))),
+        }
+    }
+
+    pub(super) fn new(backend: Arc<dyn Backend>) -> Self {
+        Self { backend, prefix_names: Arc::default(), cipher: Cipher::default() }
+    }
+
+    /// Returns the same store with a key. It encrypts everything that it writes, and refuses to
+    /// read anything that is not encrypted with that key.
+    #[must_use]
+    pub fn with_key(self, key: EncryptionKey) -> Self {
+        Self { cipher: key.into_cipher(), ..self }
+    }
+
+    /// Returns the part of the store under `name`, which exists once it is written to. Every
+    /// operation on it fails unless the name is made of ASCII letters, digits, `_` and `-`.
+    pub fn with_prefix(&self, name: &str) -> Self {
+        let prefix_names = self.prefix_names.iter().cloned().chain([name.to_owned()]).collect();
+        Self { prefix_names, ..self.clone() }
+    }
+
+    /// The directory of the whole store, if it is local.
+    pub fn directory(&self) -> Option<&Path> {
+        self.backend.directory()
+    }
+
+    /// Lists, in order, up to `limit` prefixes directly under this one whose names sort after
+    /// `after`. A name sorts as if it ended with `/`.
+    pub async fn list_prefixes(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+        self.validate_prefix()?;
+        let object: String = self.prefix_names.iter().flat_map(|name| [name, "/"]).collect();
+        let names = self.backend.list_prefixes(object.clone(), after.map(str::to_owned), limit);
+        names.await.map_err(|cause| Error::Unavailable { object, cause })
+    }
+
+    pub(crate) fn cipher(&self) -> &Cipher {
+        &self.cipher
+    }
+
+    /// Writes `parts` as one object, unless an object of that name exists.
+    pub(crate) async fn create(
+        &self,
+        folder: Folder,
+        name: &str,
+        parts: Vec<Bytes>,
+    ) -> Result<CreateOutcome> {
+        let object = self.validated_key(folder, name)?;
+        match self.backend.create(object.clone(), parts).await {
+            Ok(()) => Ok(CreateOutcome::Created),
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
+                Ok(CreateOutcome::AlreadyExists)
+            }
+            Err(cause) => Err(Error::Unavailable { object, cause }),
+        }
+    }
+
+    /// Reads as much of `range` as the object has.
+    pub(crate) async fn read(
+        &self,
+        folder: Folder,
+        name: &str,
+        range: Range<u64>,
+    ) -> Result<Bytes> {
+        let object = self.validated_key(folder, name)?;
+        self.backend.read(object.clone(), range).await.map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => Error::Missing { object },
+            _ => Error::Unavailable { object, cause },
+        })
+    }
+
+    pub(crate) async fn list(&self, folder: Folder) -> Result<Vec<String>> {
+        let object = self.validated_key(folder, "")?;
+        let names = self.backend.list(object.clone());
+        names.await.map_err(|cause| Error::Unavailable { object, cause })
+    }
+
+    pub(crate) async fn delete(&self, folder: Folder, names: &[String]) -> Result<()> {
+        if names.is_empty() {
+            return Ok(());
+        }
+        let object = self.validated_key(folder, "")?;
+        let keys = names.iter().map(|name| format!("{object}{name}")).collect();
+        self.backend.delete(keys).await.map_err(|cause| Error::Unavailable { object, cause })
+    }
+
+    /// Turns a decoder's error into one that names the object.
+    pub(crate) fn decode_error(&self, folder: Folder, name: &str, error: DecodeError) -> Error {
+        let object = self.object_key(folder, name);
+        match error {
+            DecodeError::Corrupt(reason) => Error::Corrupt { object, reason },
+            DecodeError::KeyMismatch(kind) => Error::KeyMismatch { object, kind },
+            DecodeError::Unsupported => Error::Unsupported { object },
+        }
+    }
+
+    /// The full name of an object, such as `SESSION/data/NAME`.
+    pub(crate) fn object_key(&self, folder: Folder, name: &str) -> String {
+        let folder = match folder {
+            Folder::Journal => "journal",
+            Folder::Data => "data",
+        };
+        let parts: Vec<&str> =
+            self.prefix_names.iter().map(String::as_str).chain([folder, name]).collect();
+        parts.join("/")
+    }
+
+    fn validated_key(&self, folder: Folder, name: &str) -> Result<String> {
+        self.validate_prefix()?;
+        Ok(self.object_key(folder, name))
+    }
+
+    fn validate_prefix(&self) -> Result<()> {
+        match self.prefix_names.iter().find(|name| !prefix::is_valid_name(name)) {
+            None => Ok(()),
+            Some(name) => Err(Error::invalid(format!(
+                "{name:?} cannot name a part of the store; use letters, digits, '_' and '-'"
+            ))),
+        }
+    }
+}
