@@ -1,11 +1,11 @@
-//! `AgentService`.
+//! `AgentService`, which lists the agent definitions and the models.
 
 use std::collections::BTreeMap;
 
 use agentd_proto::v1::{self, agent_service_server::AgentService};
 use tonic::Request;
 
-use super::{Api, Reply, inbound};
+use super::{Api, from_proto, service::RpcResult, to_proto};
 use crate::{
     catalog::{AgentDefinition, ListedAgent},
     disk::unblock,
@@ -16,19 +16,21 @@ impl AgentService for Api {
     async fn list_agents(
         &self,
         request: Request<v1::ListAgentsRequest>,
-    ) -> Reply<v1::ListAgentsResponse> {
-        let (local, host) = (request.into_inner().local_agents, self.registry.host().clone());
+    ) -> RpcResult<v1::ListAgentsResponse> {
+        let local = request.into_inner().local_agents;
+        let context = self.context().clone();
         let by_name: BTreeMap<_, _> = unblock(move || {
             let local = local.into_iter().map(|v1::LocalAgent { name, text, .. }| {
-                let definition = inbound::check_message("an agent.md", text.len())
+                let definition = from_proto::check_message("an agent.md", text.len())
                     .and_then(|()| AgentDefinition::parse(&name, &text));
                 ListedAgent { name, definition, revisions: Vec::new() }
             });
-            host.catalog
+            context
+                .catalog()
                 .list_agents()
                 .into_iter()
                 .chain(local)
-                .map(|it| (it.name.clone(), it.into()))
+                .map(|agent| (agent.name.clone(), agent.into()))
                 .collect()
         })
         .await;
@@ -38,17 +40,18 @@ impl AgentService for Api {
     async fn get_agent(
         &self,
         request: Request<v1::GetAgentRequest>,
-    ) -> Reply<v1::GetAgentResponse> {
-        let host = self.registry.host().clone();
-        let listed = unblock(move || host.catalog.describe_agent(&request.get_ref().name)).await?;
+    ) -> RpcResult<v1::GetAgentResponse> {
+        let context = self.context().clone();
+        let listed =
+            unblock(move || context.catalog().describe_agent(&request.get_ref().name)).await?;
         Ok(v1::GetAgentResponse { agent: Some(listed.into()) }.into())
     }
 
     async fn list_models(
         &self,
         _: Request<v1::ListModelsRequest>,
-    ) -> Reply<v1::ListModelsResponse> {
-        let catalog = &self.registry.host().catalog;
+    ) -> RpcResult<v1::ListModelsResponse> {
+        let catalog = self.context().catalog();
         let default_model = catalog.default_model.clone().unwrap_or_default();
         Ok(v1::ListModelsResponse { models: catalog.models.clone(), default_model }.into())
     }
@@ -62,7 +65,7 @@ impl From<ListedAgent> for v1::Agent {
                 name,
                 description: definition.description.unwrap_or_default(),
                 model: definition.model.unwrap_or_default(),
-                mode: definition.mode.map(super::outbound::mode).unwrap_or_default().into(),
+                mode: definition.mode.map(to_proto::mode).unwrap_or_default().into(),
                 profile: definition.profile.unwrap_or_default(),
                 requires_user: definition.require_user,
                 revisions,

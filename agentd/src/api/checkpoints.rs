@@ -1,18 +1,22 @@
-//! `CheckpointService`.
+//! `CheckpointService`, which takes, lists, restores, forks, compares, exports and verifies checkpoints.
 
-use std::{future::ready, mem, time::Duration};
+use std::{future::ready, time::Duration};
 
 use agentd_checkpoint::{Checkpoint, VerifyReport};
 use agentd_proto::v1::{self, checkpoint_service_server::CheckpointService};
+use agentd_transport::Access;
 use agentd_types::ApiError;
 use futures_util::{StreamExt, stream};
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_stream::wrappers::{IntervalStream, ReceiverStream};
 use tonic::{Request, codegen::BoxStream};
 
-use super::{Access, Api, Reply, inbound, outbound};
+use super::{Api, from_proto, service::RpcResult, to_proto};
 use crate::{
-    session::{Archive, Command, Restoration, Taken},
+    session::{
+        CheckpointInfo, Command, RestoreRequest, operations,
+        query::{self, Archive},
+    },
     workspace::Placement,
 };
 
@@ -24,61 +28,57 @@ impl CheckpointService for Api {
     async fn create_checkpoint(
         &self,
         request: Request<v1::CreateCheckpointRequest>,
-    ) -> Reply<v1::CreateCheckpointResponse> {
+    ) -> RpcResult<v1::CreateCheckpointResponse> {
         let request = request.into_inner();
-        let label = inbound::name("the label", request.label)?;
+        let label = from_proto::name("the label", request.label)?;
         let command = |reply| Command::Checkpoint { label, reply };
-        let taken = self.registry.ask(&request.r#ref.parse()?, command).await?;
-        Ok(v1::CreateCheckpointResponse { checkpoint: Some(taken.into()) }.into())
+        let info = self.registry().ask(&request.r#ref.parse()?, command).await?;
+        Ok(v1::CreateCheckpointResponse { checkpoint: Some(info.into()) }.into())
     }
 
     async fn restore_session(
         &self,
         request: Request<v1::RestoreSessionRequest>,
-    ) -> Reply<v1::RestoreSessionResponse> {
+    ) -> RpcResult<v1::RestoreSessionResponse> {
         let request = request.into_inner();
         let reference = request.r#ref.parse()?;
-        let directory = inbound::absolute_path("the workspace", &request.workspace)?;
+        let directory = from_proto::absolute_path("the workspace", &request.workspace)?;
         let placement = Placement { directory, overwrite: request.overwrite };
-        let restoration = Restoration {
+        let restore = RestoreRequest {
             placement,
             take_over: request.take_over,
-            checkpoint: inbound::checkpoint(&request.checkpoint)?,
+            checkpoint: from_proto::checkpoint(&request.checkpoint)?,
             new_conversation: request.new_conversation,
         };
-        let variables = inbound::variables(request.variables, request.ambient_variables)?;
-        self.registry
-            .ask(&reference, |reply| Command::Restore(restoration, variables, reply))
+        let variables = from_proto::variables(request.variables, request.ambient_variables)?;
+        self.registry()
+            .ask(&reference, |reply| Command::Restore { request: restore, variables, reply })
             .await?;
-        let session = Some(self.registry.get(&reference).await?.into());
+        let session = Some(query::status(self.registry(), &reference).await?.into());
         Ok(v1::RestoreSessionResponse { session }.into())
     }
 
     async fn list_checkpoints(
         &self,
         request: Request<v1::ListCheckpointsRequest>,
-    ) -> Reply<v1::ListCheckpointsResponse> {
+    ) -> RpcResult<v1::ListCheckpointsResponse> {
         let v1::ListCheckpointsRequest { r#ref, page_size, page_token } = request.into_inner();
-        let history = Archive::open(&self.registry, &r#ref.parse()?).await?.history;
-        let (all, after) = (history.checkpoints(), inbound::checkpoint(&page_token)?);
-        let start = match after {
-            Some(after) => {
-                history.find(&after).map(|_| all.iter().take_while(|it| it.id != after).count() + 1)
-            }
-            None => Ok(0),
-        };
-        let rest = &all[start.map_err(ApiError::from)?..];
-        let page = &rest[..rest.len().min(inbound::page_size(page_size))];
-        let id = |checkpoint: Option<&Checkpoint>| {
-            checkpoint.map(|it| it.id.to_string()).unwrap_or_default()
+        let archive = Archive::open(self.context(), &r#ref.parse()?).await?;
+        let history = archive.history();
+        let mut rest = history.checkpoints();
+        if let Some(after) = from_proto::checkpoint(&page_token)? {
+            history.find(&after).map_err(ApiError::from)?;
+            let earlier = rest.iter().take_while(|checkpoint| checkpoint.id != after).count();
+            rest = &rest[earlier + 1..];
+        }
+        let page = &rest[..rest.len().min(from_proto::page_size(page_size))];
+        let id_or_empty = |checkpoint: Option<&Checkpoint>| {
+            checkpoint.map(|checkpoint| checkpoint.id.to_string()).unwrap_or_default()
         };
         Ok(v1::ListCheckpointsResponse {
-            checkpoints: page
-                .iter()
-                .map(|checkpoint| Taken::from(checkpoint.clone()).into())
-                .collect(),
-            next_page_token: id(page.last().filter(|_| page.len() < rest.len())),
-            base: id(history.resume_checkpoint()),
+            checkpoints: page.iter().cloned().map(CheckpointInfo::from).map(Into::into).collect(),
+            next_page_token: id_or_empty(page.last().filter(|_| page.len() < rest.len())),
+            base: id_or_empty(history.resume_checkpoint()),
         }
         .into())
     }
@@ -86,59 +86,62 @@ impl CheckpointService for Api {
     async fn fork_session(
         &self,
         request: Request<v1::ForkSessionRequest>,
-    ) -> Reply<v1::ForkSessionResponse> {
+    ) -> RpcResult<v1::ForkSessionResponse> {
         let v1::ForkSessionRequest { r#ref, checkpoint, workspace } = request.into_inner();
-        let directory = inbound::absolute_path("the workspace", &workspace)?;
-        let wanted = inbound::checkpoint(&checkpoint)?;
-        let archive = Archive::open_fresh(&self.registry, &r#ref.parse()?, wanted).await?;
-        Ok(v1::ForkSessionResponse { session: Some(archive.fork(wanted, directory).await?.into()) }
-            .into())
+        let directory = from_proto::absolute_path("the workspace", &workspace)?;
+        let wanted = from_proto::checkpoint(&checkpoint)?;
+        let fork = operations::fork(self.registry(), &r#ref.parse()?, wanted, directory).await?;
+        Ok(v1::ForkSessionResponse { session: Some(fork.into()) }.into())
     }
 
     async fn diff_checkpoints(
         &self,
         request: Request<v1::DiffCheckpointsRequest>,
-    ) -> Reply<BoxStream<v1::DiffCheckpointsResponse>> {
+    ) -> RpcResult<BoxStream<v1::DiffCheckpointsResponse>> {
         let v1::DiffCheckpointsRequest { r#ref, from, to } = request.into_inner();
-        let archive = Archive::open(&self.registry, &r#ref.parse()?).await?;
-        let span = archive.span(inbound::checkpoint(&from)?, inbound::checkpoint(&to)?)?;
-        let batches = ReceiverStream::new(archive.diff(span)).ready_chunks(CHANGES_PER_RESPONSE);
+        let archive = Archive::open(self.context(), &r#ref.parse()?).await?;
+        let (from, to) =
+            archive.diff_range(from_proto::checkpoint(&from)?, from_proto::checkpoint(&to)?)?;
+        let batches =
+            ReceiverStream::new(archive.diff(from, to)).ready_chunks(CHANGES_PER_RESPONSE);
+        // The first response is empty, so that the client learns both ends even if nothing differs.
         let responses = stream::iter([Vec::new()]).chain(batches).map(move |batch| {
             let changes = batch
                 .into_iter()
-                .map(|change| change.map(outbound::change))
+                .map(|change| change.map(to_proto::change))
                 .collect::<Result<_, _>>()?;
-            let [from, to] = span.map(|id| id.to_string());
-            Ok(v1::DiffCheckpointsResponse { from, to, changes })
+            Ok(v1::DiffCheckpointsResponse { from: from.to_string(), to: to.to_string(), changes })
         });
-        Ok(self.presence.during(responses).into())
+        Ok(self.clients().during(responses).into())
     }
 
     async fn export_checkpoint(
         &self,
         request: Request<v1::ExportCheckpointRequest>,
-    ) -> Reply<BoxStream<v1::ExportCheckpointResponse>> {
+    ) -> RpcResult<BoxStream<v1::ExportCheckpointResponse>> {
         let access = Access::of(&request);
         let v1::ExportCheckpointRequest { r#ref, checkpoint } = request.into_inner();
-        let wanted = inbound::checkpoint(&checkpoint)?;
+        let wanted = from_proto::checkpoint(&checkpoint)?;
         let archive = match access {
-            Access::Full => Archive::open_fresh(&self.registry, &r#ref.parse()?, wanted).await?,
+            Access::Full => {
+                operations::open_up_to_date(self.registry(), &r#ref.parse()?, wanted).await?
+            }
             // A new checkpoint would pause the session, and push an old one out.
-            Access::ReadOnly => Archive::open(&self.registry, &r#ref.parse()?).await?,
+            Access::ReadOnly => Archive::open(self.context(), &r#ref.parse()?).await?,
         };
-        let id = archive.choose(wanted, true)?;
+        let id = archive.wanted_or_latest(wanted)?;
         let responses = ReceiverStream::new(archive.export(id)).map(move |data| {
             Ok(v1::ExportCheckpointResponse { checkpoint: id.to_string(), data: data? })
         });
-        Ok(self.presence.during(responses).into())
+        Ok(self.clients().during(responses).into())
     }
 
     async fn verify_session(
         &self,
         request: Request<v1::VerifySessionRequest>,
-    ) -> Reply<v1::VerifySessionResponse> {
-        let _visit = self.presence.enter();
-        let archive = Archive::open(&self.registry, &request.get_ref().r#ref.parse()?).await?;
+    ) -> RpcResult<v1::VerifySessionResponse> {
+        let _client = self.clients().enter();
+        let archive = Archive::open(self.context(), &request.get_ref().r#ref.parse()?).await?;
         let VerifyReport { checkpoints, objects, bytes, .. } = archive.verify().await?;
         Ok(v1::VerifySessionResponse { checkpoints, objects, bytes }.into())
     }
@@ -146,19 +149,23 @@ impl CheckpointService for Api {
     async fn watch_progress(
         &self,
         request: Request<v1::WatchProgressRequest>,
-    ) -> Reply<BoxStream<v1::WatchProgressResponse>> {
-        let (reference, host) = (request.get_ref().r#ref.parse()?, self.registry.host().clone());
+    ) -> RpcResult<BoxStream<v1::WatchProgressResponse>> {
+        let reference = request.get_ref().r#ref.parse()?;
+        let context = self.context().clone();
         let mut ticks = interval(PROGRESS_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        let mut was_at_work = false;
+        let mut was_running = false;
         let updates = IntervalStream::new(ticks).filter_map(move |_| {
-            let update = host.board.current(&reference).map(|tracked| v1::WatchProgressResponse {
-                operation: tracked.operation.to_string(),
-                done_bytes: tracked.progress.done(),
-                total_bytes: tracked.progress.total(),
-            });
-            let is_news = mem::replace(&mut was_at_work, update.is_some()) || was_at_work;
-            ready(is_news.then(|| Ok(update.unwrap_or_default())))
+            let update =
+                context.progress().current(&reference).map(|entry| v1::WatchProgressResponse {
+                    operation: entry.operation.to_string(),
+                    done_bytes: entry.progress.done(),
+                    total_bytes: entry.progress.total(),
+                });
+            // One empty update says that an operation has ended.
+            let should_send = update.is_some() || was_running;
+            was_running = update.is_some();
+            ready(should_send.then(|| Ok(update.unwrap_or_default())))
         });
         Ok(updates.boxed().into())
     }

@@ -1,38 +1,53 @@
-//! `DaemonService`.
+//! `DaemonService`, which describes the daemon, and checks what its sessions need.
 
-use std::collections::BTreeSet;
-
-use agentd_proto::v1::{self, daemon_service_server::DaemonService};
-use tonic::Request;
-
-use super::{Api, Reply, inbound, outbound};
-use crate::{
-    detached::detached,
-    metrics::{self, SessionSample as Held},
-    session::{Check, Diagnosis, Registry, diagnose},
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
 };
 
-/// The metrics as of now. It reads no store, and no session notices.
+use agentd_proto::v1::{self, daemon_service_server::DaemonService};
+use humantime::format_duration;
+use tonic::Request;
+
+use super::{Api, from_proto, service::RpcResult, to_proto};
+use crate::{
+    detached::detached,
+    metrics::{self, SessionSample},
+    session::{
+        DaemonContext, Registry,
+        operations::{Check, Diagnosis, diagnose},
+    },
+};
+
+/// The files in the real home from which a session's commits get their author.
+const GIT_IDENTITY_FILES: [&str; 2] = [".gitconfig", ".config/git/config"];
+
+/// Renders the present metrics. This does not read the store or disturb any session.
 pub fn metrics_text(registry: &Registry) -> String {
-    let held = registry.held().into_iter();
-    let held = held.map(|it| Held { state: it.summary.state, unsaved_since: it.unsaved_since });
-    metrics::render(&held.collect::<Vec<_>>())
+    let samples = registry.owned_statuses().into_iter().map(|status| SessionSample {
+        state: status.summary.state,
+        unsaved_since: status.agent.unsaved_since,
+    });
+    metrics::render(&samples.collect::<Vec<_>>())
 }
 
 #[tonic::async_trait]
 impl DaemonService for Api {
-    async fn get_daemon(&self, _: Request<v1::GetDaemonRequest>) -> Reply<v1::GetDaemonResponse> {
-        let settings = &self.registry.host().settings;
-        let profiles = self.registry.host().profiles.all();
+    async fn get_daemon(
+        &self,
+        _: Request<v1::GetDaemonRequest>,
+    ) -> RpcResult<v1::GetDaemonResponse> {
+        let settings = self.context().settings();
+        let profiles = self.context().profiles().all();
         let passed: BTreeSet<_> = profiles.flat_map(|profile| profile.passed_variables()).collect();
         Ok(v1::GetDaemonResponse {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             pid: std::process::id(),
-            addresses: self.addresses.to_vec(),
-            store: self.store.to_string(),
+            addresses: self.addresses().to_vec(),
+            store: self.store_location().to_owned(),
             encrypted: settings.is_encrypted,
             metrics_address: settings.metrics_address.clone().unwrap_or_default(),
-            sandbox_settings: Some(outbound::sandbox_settings(self.registry.host())),
+            sandbox_settings: Some(sandbox_settings(self.context())),
             ambient_variables: passed.into_iter().cloned().collect(),
         }
         .into())
@@ -41,25 +56,66 @@ impl DaemonService for Api {
     async fn get_metrics(
         &self,
         _: Request<v1::GetMetricsRequest>,
-    ) -> Reply<v1::GetMetricsResponse> {
-        Ok(v1::GetMetricsResponse { text: metrics_text(&self.registry) }.into())
+    ) -> RpcResult<v1::GetMetricsResponse> {
+        Ok(v1::GetMetricsResponse { text: metrics_text(self.registry()) }.into())
     }
 
-    async fn diagnose(&self, request: Request<v1::DiagnoseRequest>) -> Reply<v1::DiagnoseResponse> {
+    async fn diagnose(
+        &self,
+        request: Request<v1::DiagnoseRequest>,
+    ) -> RpcResult<v1::DiagnoseResponse> {
         let request = request.into_inner();
-        let policy = inbound::policy(request.policy.unwrap_or_default())?;
-        let variables = inbound::variables(Default::default(), request.ambient_variables)?;
-        // A caller who leaves must not leave the trial's directories behind.
-        let host = self.registry.host().clone();
+        let policy = from_proto::policy(request.policy.unwrap_or_default())?;
+        let variables = from_proto::variables(Default::default(), request.ambient_variables)?;
+        // If this were cancelled half-way, the directories of its trial sandbox would stay.
+        let context = self.context().clone();
         let Diagnosis { confinement, checks } =
-            detached(async move { Ok(diagnose(&host, policy, variables).await) }).await?;
+            detached(async move { Ok(diagnose(&context, policy, variables).await) }).await?;
         let checks = checks.into_iter().map(|Check { name, required, outcome }| v1::Check {
             name: name.to_owned(),
             required,
             detail: outcome.clone().unwrap_or_default(),
-            failure: outcome.err().map(super::outbound::failure),
+            failure: outcome.err().map(to_proto::failure),
         });
-        let confinement = confinement.map(outbound::report);
+        let confinement = confinement.map(to_proto::report);
         Ok(v1::DiagnoseResponse { confinement, checks: checks.collect() }.into())
+    }
+}
+
+/// What a sandbox provider needs in order to start a daemon that stands in for this one.
+fn sandbox_settings(context: &DaemonContext) -> v1::SandboxSettings {
+    let settings = context.settings();
+    let catalog = context.catalog();
+    let text = |path: &Path| path.to_string_lossy().into_owned();
+    let absolute_or_empty = |path: &Option<PathBuf>| {
+        let absolute = path.as_ref().and_then(|path| std::path::absolute(path).ok());
+        absolute.as_deref().map(text).unwrap_or_default()
+    };
+
+    let mut config = toml::Table::new();
+    config.insert("models".into(), catalog.models.clone().into());
+    if let Some(model) = &catalog.default_model {
+        config.insert("default_model".into(), model.clone().into());
+    }
+    config.insert("default_profile".into(), catalog.default_profile.clone().into());
+    config.insert("git_host".into(), catalog.git_host.clone().into());
+
+    let profile_files = context.profiles().all().flat_map(|profile| profile.home_files());
+    let home_files: BTreeSet<_> = profile_files.chain(GIT_IDENTITY_FILES).collect();
+    v1::SandboxSettings {
+        key_file: absolute_or_empty(&settings.key_file),
+        profiles_dir: absolute_or_empty(&settings.profiles_dir),
+        agents_dir: absolute_or_empty(&catalog.agents_dir),
+        env_dir: absolute_or_empty(&catalog.env_dir),
+        home: settings.real_home.as_deref().map(text).unwrap_or_default(),
+        home_files: home_files.into_iter().map(String::from).collect(),
+        config: config.to_string(),
+        arguments: vec![
+            format!("--lease={}", format_duration(settings.lease)),
+            format!("--approval-timeout={}", format_duration(settings.approval_timeout)),
+            format!("--keep-checkpoints={}", settings.keep_checkpoints),
+        ],
+        idle_timeout: settings.idle_timeout.try_into().ok(),
+        private_paths: settings.hidden.iter().map(|path| text(path)).collect(),
     }
 }

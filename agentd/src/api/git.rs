@@ -1,18 +1,19 @@
-//! `GitService`.
+//! `GitService`, which runs git in a session's sandbox.
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, sync::Arc};
 
 use agentd_proto::v1::{self, git_service_server::GitService};
+use agentd_transport::Access;
 use agentd_types::{ApiError, ErrorCode, Result, SessionRef};
 use futures_util::{StreamExt, TryStreamExt};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, codegen::BoxStream};
 
-use super::{Access, Api, Reply, inbound};
+use super::{Api, from_proto, service::RpcResult};
 use crate::{
     detached::detached,
     git::{CloneRequest, DiffRequest, FileChange, GitStatus, Remote, StatusEntry, WorkspacePath},
-    session::Live,
+    session::{Registry, SandboxHandle, operations, query},
 };
 
 const MAX_TOKEN_BYTES: usize = 16 << 10;
@@ -22,30 +23,30 @@ impl GitService for Api {
     async fn git_clone(
         &self,
         request: Request<v1::GitCloneRequest>,
-    ) -> Reply<v1::GitCloneResponse> {
-        let _present = self.presence.enter();
+    ) -> RpcResult<v1::GitCloneResponse> {
+        let _client = self.clients().enter();
         let request = request.into_inner();
-        let branch = inbound::name("the branch", request.branch)?;
-        let remote =
-            Remote::new(&request.repository, branch, &self.registry.host().catalog.git_host)?;
-        let directory = (!request.directory.is_empty()).then(|| location(&request.directory));
-        let mut cloning = CloneRequest::new(remote, directory.transpose()?)?;
+        let branch = from_proto::name("the branch", request.branch)?;
+        let remote = Remote::new(&request.repository, branch, &self.context().catalog().git_host)?;
+        let directory = (!request.directory.is_empty()).then(|| workspace_path(&request.directory));
+        let mut clone = CloneRequest::new(remote, directory.transpose()?)?;
         ApiError::check_limit("the length of the token", request.token.len(), MAX_TOKEN_BYTES)?;
-        cloning.token = Some(request.token).filter(|token| !token.is_empty());
-        cloning.depth = Some(request.depth).filter(|depth| *depth > 0);
+        clone.token = Some(request.token).filter(|token| !token.is_empty());
+        clone.depth = Some(request.depth).filter(|depth| *depth > 0);
         if let Some(timeout) = request.timeout {
-            cloning.timeout = inbound::duration("the time-out", timeout)?;
+            clone.timeout = from_proto::duration("the time-out", timeout)?;
         }
-        let directory = cloning.directory.path().as_os_str().as_bytes().to_vec().into();
-        let variables = inbound::variables(request.variables, request.ambient_variables)?;
-        let visit = self.registry.visit(&request.r#ref.parse()?, variables).await?;
+        let directory = clone.directory.path().as_os_str().as_bytes().to_vec().into();
+        let variables = from_proto::variables(request.variables, request.ambient_variables)?;
+        let guard =
+            operations::keep_awake(self.registry(), &request.r#ref.parse()?, variables).await?;
 
-        // The work outlives a caller who leaves, and clears up after it.
+        // If the caller leaves, the clone is told so, and removes its partial files before it ends.
         let has_left = CancellationToken::new();
         let _caller = has_left.clone().drop_guard();
         detached(async move {
-            cloning.run(&visit.site(), has_left.cancelled()).await?;
-            visit.confirm()
+            clone.run(&guard.exec_context(), has_left.cancelled()).await?;
+            guard.check_will_be_saved()
         })
         .await?;
         Ok(v1::GitCloneResponse { directory }.into())
@@ -54,23 +55,28 @@ impl GitService for Api {
     async fn git_status(
         &self,
         request: Request<v1::GitStatusRequest>,
-    ) -> Reply<v1::GitStatusResponse> {
+    ) -> RpcResult<v1::GitStatusResponse> {
         let may_wake = Access::of(&request) != Access::ReadOnly && !request.get_ref().no_wake;
         let request = request.into_inner();
-        let (reference, directory) = (request.r#ref.parse()?, location(&request.directory)?);
-        let variables = inbound::variables(request.variables, request.ambient_variables)?;
-        if let Some(live) = self.registry.live(&reference) {
-            let status = GitStatus::read(&live.site(), &directory).await;
-            // Nothing held the session, so it may have gone to sleep under git.
-            if status.is_ok() || self.registry.live(&reference).is_some() {
+        let reference = request.r#ref.parse()?;
+        let directory = workspace_path(&request.directory)?;
+        let variables = from_proto::variables(request.variables, request.ambient_variables)?;
+        if let Some(sandbox) = self.registry().sandbox(&reference) {
+            let status = GitStatus::read(&sandbox.exec_context(), &directory).await;
+            // No guard kept the session awake, so git may have failed because it went to sleep.
+            if status.is_ok() || self.registry().sandbox(&reference).is_some() {
                 return Ok(v1::GitStatusResponse::from(status?).into());
             }
         }
         let status = if may_wake {
-            let visit = self.registry.visit(&reference, variables).await?;
-            GitStatus::read(&visit.site(), &directory).await?
+            let guard = operations::keep_awake(self.registry(), &reference, variables).await?;
+            GitStatus::read(&guard.exec_context(), &directory).await?
         } else {
-            GitStatus::read(&self.already_awake(&reference).await?.site(), &directory).await?
+            GitStatus::read(
+                &already_awake(self.registry(), &reference).await?.exec_context(),
+                &directory,
+            )
+            .await?
         };
         Ok(v1::GitStatusResponse::from(status).into())
     }
@@ -78,41 +84,46 @@ impl GitService for Api {
     async fn git_diff(
         &self,
         request: Request<v1::GitDiffRequest>,
-    ) -> Reply<BoxStream<v1::GitDiffResponse>> {
+    ) -> RpcResult<BoxStream<v1::GitDiffResponse>> {
         let may_wake = Access::of(&request) != Access::ReadOnly && !request.get_ref().no_wake;
         let request = request.into_inner();
-        let (reference, directory) = (request.r#ref.parse()?, location(&request.directory)?);
-        let paths = request.paths.iter().map(|path| location(path)).collect::<Result<Vec<_>>>()?;
-        let revision = inbound::name("the revision", request.revision)?;
-        let comparison = DiffRequest::new(directory, request.staged, revision, &paths)?;
-        let variables = inbound::variables(request.variables, request.ambient_variables)?;
-        let (pieces, visit) = if may_wake {
-            let visit = self.registry.visit(&reference, variables).await?;
-            (comparison.run(&visit.site()).await?, Some(visit))
+        let reference = request.r#ref.parse()?;
+        let directory = workspace_path(&request.directory)?;
+        let paths =
+            request.paths.iter().map(|path| workspace_path(path)).collect::<Result<Vec<_>>>()?;
+        let revision = from_proto::name("the revision", request.revision)?;
+        let diff = DiffRequest::new(directory, request.staged, revision, &paths)?;
+        let variables = from_proto::variables(request.variables, request.ambient_variables)?;
+        let (chunks, guard) = if may_wake {
+            let guard = operations::keep_awake(self.registry(), &reference, variables).await?;
+            (diff.run(&guard.exec_context()).await?, Some(guard))
         } else {
-            (comparison.run(&self.already_awake(&reference).await?.site()).await?, None)
+            (
+                diff.run(&already_awake(self.registry(), &reference).await?.exec_context()).await?,
+                None,
+            )
         };
-        let responses = pieces.map_ok(|data| v1::GitDiffResponse { data }).err_into();
+        let responses = chunks.map_ok(|data| v1::GitDiffResponse { data }).err_into();
+        // The stream owns the guard, so the session stays awake until the whole patch is sent.
         let responses = responses.inspect(move |_| {
-            let _held = &visit;
+            let _held = &guard;
         });
-        Ok(self.presence.during(responses).into())
+        Ok(self.clients().during(responses).into())
     }
 }
 
-impl Api {
-    async fn already_awake(&self, reference: &SessionRef) -> Result<Arc<Live>> {
-        if let Some(live) = self.registry.live(reference) {
-            return Ok(live);
-        }
-        self.registry.get(reference).await?;
-        let message = format!("{reference} is not awake on this daemon, and git needs its sandbox");
-        let fix = "Let the call wake it, which a read-only token and --no-wake do not.";
-        Err(ApiError::new(ErrorCode::SessionNotRunning, message, fix))
+/// The sandbox of a session that the call may not wake.
+async fn already_awake(registry: &Registry, reference: &SessionRef) -> Result<Arc<SandboxHandle>> {
+    if let Some(sandbox) = registry.sandbox(reference) {
+        return Ok(sandbox);
     }
+    query::status(registry, reference).await?;
+    let message = format!("{reference} is not awake on this daemon, and git needs its sandbox");
+    let fix = "Let the call wake it, which a read-only token and --no-wake do not.";
+    Err(ApiError::new(ErrorCode::SessionNotRunning, message, fix))
 }
 
-fn location(bytes: &[u8]) -> Result<WorkspacePath> {
+fn workspace_path(bytes: &[u8]) -> Result<WorkspacePath> {
     WorkspacePath::new(OsStr::from_bytes(bytes).as_ref())
 }
 

@@ -1,18 +1,18 @@
-//! The gRPC services. Each call is validated, converted and handed to `session`.
+//! The gRPC services. Each call is validated, converted to the daemon's own types and handed to
+//! `session`. No proto type goes below this module.
 
 mod agents;
 mod checkpoints;
-mod creation;
+mod create_request;
 mod daemon;
 mod exec;
 mod files;
+mod from_proto;
 mod git;
-mod inbound;
 mod observation;
-mod outbound;
+mod service;
 mod sessions;
-
-use std::sync::Arc;
+mod to_proto;
 
 use agentd_proto::{
     MAX_MESSAGE_BYTES,
@@ -24,56 +24,19 @@ use agentd_proto::{
         session_service_server::SessionServiceServer,
     },
 };
-use agentd_transport::{Access, ActiveClients as Presence};
+use tonic::service::Routes;
 
-pub use self::daemon::metrics_text;
-use crate::session::Registry;
+pub use self::{daemon::metrics_text, service::Api};
 
-type Reply<T> = Result<tonic::Response<T>, tonic::Status>;
-
-#[derive(Clone)]
-pub struct Api {
-    registry: Registry,
-    presence: Presence,
-    addresses: Arc<[String]>,
-    store: Arc<str>,
-}
-
-impl Api {
-    pub fn new(
-        registry: Registry,
-        presence: Presence,
-        addresses: Vec<String>,
-        store: String,
-    ) -> Self {
-        Self { registry, presence, addresses: addresses.into(), store: store.into() }
-    }
-
-    pub fn sessions(&self) -> SessionServiceServer<Self> {
-        SessionServiceServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
-    }
-
-    pub fn checkpoints(&self) -> CheckpointServiceServer<Self> {
-        CheckpointServiceServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
-    }
-
-    pub fn exec(&self) -> ExecServiceServer<Self> {
-        ExecServiceServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
-    }
-
-    pub fn files(&self) -> FileServiceServer<Self> {
-        FileServiceServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
-    }
-
-    pub fn agents(&self) -> AgentServiceServer<Self> {
-        AgentServiceServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
-    }
-
-    pub fn git(&self) -> GitServiceServer<Self> {
-        GitServiceServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
-    }
-
-    pub fn daemon(&self) -> DaemonServiceServer<Self> {
-        DaemonServiceServer::new(self.clone())
-    }
+/// Adds every service of `agentd.v1` to `routes`.
+pub fn add_routes(routes: Routes, api: Api) -> Routes {
+    let limit = MAX_MESSAGE_BYTES;
+    routes
+        .add_service(SessionServiceServer::new(api.clone()).max_decoding_message_size(limit))
+        .add_service(CheckpointServiceServer::new(api.clone()).max_decoding_message_size(limit))
+        .add_service(ExecServiceServer::new(api.clone()).max_decoding_message_size(limit))
+        .add_service(FileServiceServer::new(api.clone()).max_decoding_message_size(limit))
+        .add_service(AgentServiceServer::new(api.clone()).max_decoding_message_size(limit))
+        .add_service(GitServiceServer::new(api.clone()).max_decoding_message_size(limit))
+        .add_service(DaemonServiceServer::new(api))
 }

@@ -1,20 +1,20 @@
 //! Converts filters, inspections and the entries of a watch.
 
 use agentd_proto::v1::{self, WatchKind};
-use agentd_types::{ApiError, Result, State};
+use agentd_types::{ApiError, Result, SessionState};
 
-use super::inbound::name;
+use super::{from_proto::name, to_proto};
 use crate::{
     process::ProcessInfo,
-    session::{Filter, Inspection, Sighting},
+    session::query::{Inspection, SessionFilter, WatchEvent},
 };
 
-pub fn filter(asked: Option<v1::SessionFilter>) -> Result<Filter> {
+pub fn filter(asked: Option<v1::SessionFilter>) -> Result<SessionFilter> {
     let v1::SessionFilter { mut states, labels, label_keys, agent, user, prefix } =
         asked.unwrap_or_default();
     states.sort_unstable();
     states.dedup();
-    let filter = Filter {
+    let filter = SessionFilter {
         states: states.into_iter().map(state).collect::<Result<_>>()?,
         labels,
         label_keys,
@@ -25,17 +25,17 @@ pub fn filter(asked: Option<v1::SessionFilter>) -> Result<Filter> {
     filter.check().map(|()| filter)
 }
 
-fn state(number: i32) -> Result<State> {
+fn state(number: i32) -> Result<SessionState> {
     Ok(match v1::State::try_from(number).unwrap_or_default() {
-        v1::State::Starting => State::Starting,
-        v1::State::Busy => State::Busy,
-        v1::State::Waiting => State::Waiting,
-        v1::State::Idle => State::Idle,
-        v1::State::Hibernating => State::Hibernating,
-        v1::State::Hibernated => State::Hibernated,
-        v1::State::Waking => State::Waking,
-        v1::State::Exited => State::Exited,
-        v1::State::Failed => State::Failed,
+        v1::State::Starting => SessionState::Starting,
+        v1::State::Busy => SessionState::Busy,
+        v1::State::Waiting => SessionState::Waiting,
+        v1::State::Idle => SessionState::Idle,
+        v1::State::Hibernating => SessionState::Hibernating,
+        v1::State::Hibernated => SessionState::Hibernated,
+        v1::State::Waking => SessionState::Waking,
+        v1::State::Exited => SessionState::Exited,
+        v1::State::Failed => SessionState::Failed,
         v1::State::Unspecified => {
             let message = format!("there is no state {number}");
             return Err(ApiError::invalid(message, "Use a value of agentd.v1.State."));
@@ -53,15 +53,15 @@ impl From<Inspection> for v1::InspectSessionResponse {
             bytes: message.length as u64,
         });
         Self {
-            awake_for: status.awake_for.unwrap_or_default().to_owned(),
-            sleeps_at: status.sleeps_at.map(Into::into),
-            unsaved_since: status.unsaved_since.map(Into::into),
+            awake_for: status.agent.awake_for.unwrap_or_default().to_owned(),
+            sleeps_at: status.agent.sleeps_at.map(Into::into),
+            unsaved_since: status.agent.unsaved_since.map(Into::into),
             processes: processes.into_iter().map(Into::into).collect(),
             omitted_processes: omitted_processes as u32,
             queued_messages: queued.collect(),
             last_checkpoint: status.last_checkpoint.as_deref().cloned().map(Into::into),
             sampled_at: Some(sampled_at.into()),
-            incomplete: incomplete.map(super::outbound::failure),
+            incomplete: incomplete.map(to_proto::failure),
             session: Some(status.into()),
         }
     }
@@ -82,16 +82,16 @@ impl From<ProcessInfo> for v1::SessionProcess {
     }
 }
 
-impl From<Sighting> for v1::WatchSessionsResponse {
-    fn from(sighting: Sighting) -> Self {
-        let (kind, status) = match sighting {
-            Sighting::Present(status) => (WatchKind::Present, Some(status)),
-            Sighting::Synced => (WatchKind::Synced, None),
-            Sighting::Changed(status) => (WatchKind::Changed, Some(status)),
-            Sighting::Unmatched(status) => (WatchKind::Unmatched, Some(status)),
-            Sighting::Destroyed(status) => (WatchKind::Destroyed, Some(status)),
-            Sighting::Lost(status) => (WatchKind::Lost, Some(status)),
-            Sighting::Missed => (WatchKind::Missed, None),
+impl From<WatchEvent> for v1::WatchSessionsResponse {
+    fn from(event: WatchEvent) -> Self {
+        let (kind, status) = match event {
+            WatchEvent::Present(status) => (WatchKind::Present, Some(status)),
+            WatchEvent::Synced => (WatchKind::Synced, None),
+            WatchEvent::Changed(status) => (WatchKind::Changed, Some(status)),
+            WatchEvent::Unmatched(status) => (WatchKind::Unmatched, Some(status)),
+            WatchEvent::Destroyed(status) => (WatchKind::Destroyed, Some(status)),
+            WatchEvent::Lost(status) => (WatchKind::Lost, Some(status)),
+            WatchEvent::Missed => (WatchKind::Missed, None),
         };
         Self { kind: kind.into(), session: status.map(Into::into) }
     }

@@ -1,22 +1,23 @@
-//! The bytes of a log segment: one frame per event.
+//! The bytes of a log segment, which holds one frame for each event.
 //!
-//! A frame is the payload's length (u32), the sequence number (u64), microseconds since the Unix
-//! epoch (u64), all little-endian, then a kind byte and the payload. Output is stored raw, and every
-//! other event as JSON.
+//! A frame is the payload's length (u32), the sequence number (u64) and the microseconds since the
+//! Unix epoch (u64), all little-endian, then a byte for the encoding and the payload. Output is
+//! stored raw, and every other event as JSON.
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use agentd_types::{Entry, Event, Seq};
+use agentd_types::{Event, LogEntry, Seq};
 use bytes::{Buf, BufMut, Bytes};
+use serde_json::Value;
 
-use super::Error;
+use super::error::LogError;
 
 const STDOUT: u8 = 1;
 const STDERR: u8 = 2;
 const JSON: u8 = 3;
 
-pub fn encode(entry: &Entry, out: &mut Vec<u8>) {
-    let (kind, payload) = match &entry.event {
+pub fn encode(entry: &LogEntry, out: &mut Vec<u8>) {
+    let (encoding, payload) = match &entry.event {
         Event::Stdout(bytes) => (STDOUT, bytes.clone()),
         Event::Stderr(bytes) => (STDERR, bytes.clone()),
         other => (JSON, serde_json::to_vec(other).expect("stored events are plain data").into()),
@@ -25,29 +26,34 @@ pub fn encode(entry: &Entry, out: &mut Vec<u8>) {
     out.put_u32_le(payload.len() as u32);
     out.put_u64_le(entry.seq.0);
     out.put_u64_le(micros as u64);
-    out.put_u8(kind);
+    out.put_u8(encoding);
     out.put_slice(&payload);
 }
 
-pub fn decode_all(mut bytes: Bytes) -> Result<Vec<Entry>, Error> {
+pub fn decode_all(mut bytes: Bytes) -> Result<Vec<LogEntry>, LogError> {
     let mut entries = Vec::new();
     while !bytes.is_empty() {
-        entries.push(decode(&mut bytes).ok_or(Error::Damaged)?);
+        entries.push(decode(&mut bytes).ok_or(LogError::Damaged)?);
     }
     Ok(entries)
 }
 
-fn decode(bytes: &mut Bytes) -> Option<Entry> {
+fn decode(bytes: &mut Bytes) -> Option<LogEntry> {
     let length = bytes.try_get_u32_le().ok()? as usize;
     let seq = Seq(bytes.try_get_u64_le().ok()?);
     let time = UNIX_EPOCH.checked_add(Duration::from_micros(bytes.try_get_u64_le().ok()?))?;
-    let kind = bytes.try_get_u8().ok()?;
+    let encoding = bytes.try_get_u8().ok()?;
     let payload = (length <= bytes.len()).then(|| bytes.split_to(length))?;
-    let event = match kind {
+    let event = match encoding {
+        // No release uses zero, so a range of zeros is damage.
+        0 => return None,
         STDOUT => Event::Stdout(payload),
         STDERR => Event::Stderr(payload),
-        JSON => serde_json::from_slice(&payload).ok()?,
-        _ => return None,
+        JSON => match serde_json::from_slice(&payload) {
+            Ok(event) => event,
+            Err(_) => Event::Unknown(serde_json::from_slice(&payload).ok()?),
+        },
+        _ => Event::Unknown(Value::Null),
     };
-    Some(Entry { seq, time, event })
+    Some(LogEntry { seq, time, event })
 }

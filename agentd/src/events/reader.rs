@@ -1,99 +1,110 @@
 //! Reads the log from a cursor, at the reader's own pace.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::ops::Range;
 
-use agentd_types::{Entry, Event, Seq};
+use agentd_types::{Event, LogEntry, Seq};
 use bytes::Bytes;
 use tokio::sync::watch;
 
-use super::{Error, Index, Pace, Segment, frame, read_at};
+use super::{
+    backpressure::BackpressureGuard,
+    error::LogError,
+    frame,
+    index::{Segment, SegmentIndex, read_at},
+};
 
 /// One client's place in the log.
-pub struct Reader {
-    index: watch::Receiver<Index>,
+pub struct EventReader {
+    index: watch::Receiver<SegmentIndex>,
     cursor: Seq,
-    /// The segment being read, and how many of its bytes have been.
-    position: Option<(Seq, u64)>,
-    pacing: Option<Pacing>,
+    /// None until the first read.
+    position: Option<SegmentPosition>,
+    backpressure: Option<BackpressureGuard>,
 }
 
-impl Reader {
-    pub(super) fn new(index: watch::Receiver<Index>, cursor: Seq) -> Self {
-        Self { index, cursor, position: None, pacing: None }
+#[derive(Clone, Copy)]
+struct SegmentPosition {
+    /// The first event of the segment that is being read.
+    segment: Seq,
+    bytes_read: u64,
+}
+
+impl EventReader {
+    pub(super) fn new(
+        index: watch::Receiver<SegmentIndex>,
+        cursor: Seq,
+        backpressure: Option<BackpressureGuard>,
+    ) -> Self {
+        Self { index, cursor, position: None, backpressure }
     }
 
-    /// Makes this the reader that the writer waits for, in place of any earlier one.
-    pub(super) fn pacing(mut self, owner: watch::Sender<Option<Pace>>) -> Self {
-        static READERS: AtomicU64 = AtomicU64::new(0);
-        let reader = READERS.fetch_add(1, Ordering::Relaxed);
-        owner.send_replace(Some(Pace { reader, offset: 0 }));
-        self.pacing = Some(Pacing { reader, owner });
-        self
-    }
-
-    /// The next events, at most a segment's worth. None at the present end of the log.
-    pub async fn next(&mut self) -> Result<Option<Vec<Entry>>, Error> {
-        while let Some((segment, start, end)) = self.locate() {
-            let bytes = self.load(segment, start, end).await;
-            // What was trimmed during the read may have come back as zeros.
-            if self.index.borrow().segments.front().is_none_or(|front| front.first > segment.first)
-            {
+    /// Returns the next events, at most one segment of them, or None at the present end of the log.
+    pub async fn next(&mut self) -> Result<Option<Vec<LogEntry>>, LogError> {
+        while let Some((segment, range)) = self.next_range() {
+            let bytes = self.load(segment, range.clone()).await;
+            // If retention dropped the segment during the read, the bytes may be zeros.
+            if !self.index.borrow().still_has(&segment) {
                 continue;
             }
             let mut entries = frame::decode_all(bytes?)?;
-            self.position = Some((segment.first, end));
-            if let (Some(pacing), Some(offset)) = (&self.pacing, segment.offset) {
-                pacing.update(Some(offset + end));
+            self.position = Some(SegmentPosition { segment: segment.first, bytes_read: range.end });
+            if let (Some(backpressure), Some(offset)) = (&self.backpressure, segment.offset) {
+                backpressure.advance_to(offset + range.end);
             }
             entries.retain(|entry| entry.seq > self.cursor);
+            let entries = self.advance_over(entries);
             if !entries.is_empty() {
-                return Ok(Some(self.mark_jumps(entries)));
+                return Ok(Some(entries));
             }
         }
         Ok(None)
     }
 
-    /// Waits for more events. False if this log will get none: the session has ended, gone to sleep
-    /// or been read from the store.
-    pub async fn grows(&mut self) -> bool {
-        self.locate().is_some() || (!self.is_finished() && self.index.changed().await.is_ok())
+    /// Waits for more events. Returns false if this log will get none, because the session has
+    /// ended or gone to sleep, or because the log was read from the store.
+    pub async fn wait_for_more(&mut self) -> bool {
+        self.next_range().is_some() || (!self.is_finished() && self.index.changed().await.is_ok())
     }
 
     /// Whether the session has ended.
     pub fn is_finished(&self) -> bool {
-        self.index.borrow().finished
+        self.index.borrow().is_finished()
     }
 
-    /// The next range to read: a segment, and offsets within it.
-    fn locate(&mut self) -> Option<(Segment, u64, u64)> {
+    /// Finds the next bytes to read: a segment, and a range within it.
+    fn next_range(&mut self) -> Option<(Segment, Range<u64>)> {
         let index = self.index.borrow_and_update();
-        let wanted = self.position.map_or(self.cursor.next(), |(first, _)| first);
-        let at = index.segments.partition_point(|segment| segment.first <= wanted);
-        index.segments.iter().skip(at.saturating_sub(1)).find_map(|segment| {
-            let read = self.position.filter(|(first, _)| *first == segment.first);
-            let (start, end) = (read.map_or(0, |(_, read)| read), segment.readable(index.written));
-            (start < end).then_some((*segment, start, end))
+        let wanted = self.position.map_or(self.cursor.next(), |position| position.segment);
+        let after_wanted = index.segments().partition_point(|segment| segment.first <= wanted);
+        index.segments().iter().skip(after_wanted.saturating_sub(1)).find_map(|segment| {
+            let start = match self.position {
+                Some(position) if position.segment == segment.first => position.bytes_read,
+                _ => 0,
+            };
+            let range = start..segment.readable_bytes(index.written());
+            (!range.is_empty()).then_some((*segment, range))
         })
     }
 
-    async fn load(&self, segment: Segment, start: u64, end: u64) -> Result<Bytes, Error> {
-        let history = || self.index.borrow().history.clone();
-        let file = self.index.borrow().file.clone();
-        match file.zip(segment.offset) {
-            Some((file, offset)) => Ok(read_at(file, offset + start, end - start).await?.into()),
-            None => match segment.fetch(&history()).await {
-                // A commit may have moved it to another pack during the read.
-                Err(_) => segment.fetch(&history()).await,
-                bytes => bytes,
-            },
+    async fn load(&self, segment: Segment, range: Range<u64>) -> Result<Bytes, LogError> {
+        let file = self.index.borrow().file();
+        if let (Some(file), Some(offset)) = (file, segment.offset) {
+            return Ok(read_at(file, offset + range.start, range.end - range.start).await?.into());
+        }
+        let latest_history = || self.index.borrow().history();
+        match segment.fetch(&latest_history()).await {
+            // A commit may have moved the segment to another pack during the read.
+            Err(_) => segment.fetch(&latest_history()).await,
+            bytes => bytes,
         }
     }
 
-    /// Advances the cursor over `entries`, adding a `Rewind` or `Gap` wherever it would be misled.
-    fn mark_jumps(&mut self, entries: Vec<Entry>) -> Vec<Entry> {
-        let mut marked = Vec::with_capacity(entries.len());
+    /// Moves the cursor over `entries`, and returns those that the client should see. Where the
+    /// numbers jump, it adds a `Rewind` or a `Gap` that tells the client why.
+    fn advance_over(&mut self, entries: Vec<LogEntry>) -> Vec<LogEntry> {
+        let mut visible = Vec::with_capacity(entries.len());
         for entry in entries {
-            let mark = match entry.event {
+            let jump = match entry.event {
                 _ if entry.seq == self.cursor.next() => None,
                 Event::Recovered { last_saved } if last_saved == self.cursor => None,
                 Event::Recovered { last_saved } if last_saved < self.cursor => {
@@ -101,34 +112,14 @@ impl Reader {
                 }
                 _ => Some(Event::Gap { after: self.cursor }),
             };
-            marked.extend(mark.map(|event| Entry { seq: Seq(entry.seq.0 - 1), event, ..entry }));
-            self.cursor = entry.seq;
-            marked.push(entry);
-        }
-        marked
-    }
-}
-
-/// The owner's hold on the writer, which ends when it is dropped.
-struct Pacing {
-    reader: u64,
-    owner: watch::Sender<Option<Pace>>,
-}
-
-impl Pacing {
-    fn update(&self, offset: Option<u64>) {
-        self.owner.send_if_modified(|pace| {
-            let is_mine = pace.is_some_and(|pace| pace.reader == self.reader);
-            if is_mine {
-                *pace = offset.map(|offset| Pace { reader: self.reader, offset });
+            if let Some(event) = jump {
+                visible.push(LogEntry { seq: Seq(entry.seq.0 - 1), time: entry.time, event });
             }
-            is_mine
-        });
-    }
-}
-
-impl Drop for Pacing {
-    fn drop(&mut self) {
-        self.update(None);
+            self.cursor = entry.seq;
+            if !matches!(entry.event, Event::Unknown(_)) {
+                visible.push(entry);
+            }
+        }
+        visible
     }
 }

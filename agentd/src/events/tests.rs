@@ -1,12 +1,10 @@
-use agentd_checkpoint::{Store, Transaction};
+use agentd_checkpoint::{History, Store, Transaction};
+use agentd_types::{Event, Seq, SessionState};
 use futures_util::FutureExt;
+use serde_json::json;
 use tempfile::TempDir;
 
-use super::{
-    writer::{MAX_SEGMENTS, OWNER_WINDOW_BYTES},
-    *,
-};
-use agentd_types::{Event, State};
+use super::{EventLog, EventWriter, backpressure::WINDOW_BYTES, index::MAX_SEGMENTS};
 
 async fn empty() -> (TempDir, History) {
     let directory = tempfile::tempdir().unwrap();
@@ -14,18 +12,19 @@ async fn empty() -> (TempDir, History) {
     (directory, History::open(store, None).await.unwrap())
 }
 
-async fn open(directory: &TempDir, history: &History) -> Writer {
-    Writer::open(directory.path().into(), history.clone()).await.unwrap()
+async fn open(directory: &TempDir, history: &History) -> EventWriter {
+    EventWriter::open(directory.path().into(), history.clone()).await.unwrap()
 }
 
-async fn commit(writer: &Writer, history: &History) -> History {
-    let mut draft = Transaction::begin(history);
-    writer.unsaved().attach_to(&mut draft).await.unwrap();
-    draft.prepare(1).await.unwrap().history
+async fn commit(writer: &EventWriter, history: &History) -> History {
+    let mut transaction = Transaction::begin(history);
+    writer.unsaved().save_in(&mut transaction).await.unwrap();
+    transaction.prepare(1).await.unwrap().history
 }
 
-async fn read(log: &Log, cursor: u64) -> Vec<(u64, Event)> {
-    let (mut reader, mut all) = (log.read(Seq(cursor)), Vec::new());
+async fn read(log: &EventLog, cursor: u64) -> Vec<(u64, Event)> {
+    let mut reader = log.read(Seq(cursor));
+    let mut all = Vec::new();
     while let Some(entries) = reader.next().await.unwrap() {
         all.extend(entries.into_iter().map(|entry| (entry.seq.0, entry.event)));
     }
@@ -47,7 +46,7 @@ async fn every_cursor_continues_across_a_sleep() {
     assert!(read(&writer.log(), 0).await == events[..4], "readers see only what is flushed");
 
     let history = commit(&writer, &history).await;
-    assert!(read(&Log::stored(history.clone()), 0).await == events[..7]);
+    assert!(read(&EventLog::stored(history.clone()), 0).await == events[..7]);
 
     let mut writer = open(&directory, &history).await;
     events[7..].iter().for_each(|(_, event)| writer.push(event.clone()));
@@ -61,11 +60,11 @@ async fn every_cursor_continues_across_a_sleep() {
 async fn only_a_cursor_among_lost_events_is_rewound() {
     let (directory, history) = empty().await;
     let mut writer = open(&directory, &history).await;
-    writer.push(Event::State(State::Idle));
+    writer.push(Event::State(SessionState::Idle));
     let history = commit(&writer, &history).await;
 
     let mut writer = open(&directory, &history).await;
-    let seq = writer.last().far_ahead();
+    let seq = writer.last().after_crash();
     writer.recover_at(seq);
     writer.flush().await.unwrap();
 
@@ -90,22 +89,42 @@ async fn a_cursor_behind_retention_gets_a_gap() {
 }
 
 #[tokio::test]
-async fn only_the_owner_holds_the_writer_back() {
+async fn only_a_reader_with_backpressure_holds_the_writer_back() {
     let (directory, history) = empty().await;
     let mut writer = open(&directory, &history).await;
     let _observer = writer.log().read(Seq(0));
-    writer.push(output(b'x', OWNER_WINDOW_BYTES as usize));
+    writer.push(output(b'x', WINDOW_BYTES as usize));
     writer.flush().await.unwrap();
-    assert!(writer.room().now_or_never().is_some());
+    assert!(writer.wait_for_room().now_or_never().is_some());
 
-    let mut owner = writer.log().read_as_owner(Seq(0));
-    assert!(writer.room().now_or_never().is_none());
-    owner.next().await.unwrap();
-    assert!(writer.room().now_or_never().is_some());
+    let mut reader = writer.log().read_with_backpressure(Seq(0));
+    assert!(writer.wait_for_room().now_or_never().is_none());
+    reader.next().await.unwrap();
+    assert!(writer.wait_for_room().now_or_never().is_some());
 
-    writer.push(output(b'x', OWNER_WINDOW_BYTES as usize));
+    writer.push(output(b'x', WINDOW_BYTES as usize));
     writer.flush().await.unwrap();
-    assert!(writer.room().now_or_never().is_none());
-    drop(owner);
-    assert!(writer.room().now_or_never().is_some());
+    assert!(writer.wait_for_room().now_or_never().is_none());
+    drop(reader);
+    assert!(writer.wait_for_room().now_or_never().is_some());
+}
+
+#[tokio::test]
+async fn an_event_of_a_later_release_is_passed_over_and_stays_in_the_store() {
+    let (directory, history) = empty().await;
+    let mut writer = open(&directory, &history).await;
+    writer.push(output(b'a', 1));
+    writer.push(Event::from_json(json!({ "reasoning": { "text": "from a later release" } })));
+    let history = commit(&writer, &history).await;
+
+    let mut writer = open(&directory, &history).await;
+    writer.push(output(b'b', 1));
+    let history = commit(&writer, &history).await;
+
+    let log = EventLog::stored(history.clone());
+    assert_eq!(read(&log, 0).await, [(1, output(b'a', 1)), (3, output(b'b', 1))]);
+    assert_eq!(read(&log, 1).await, [(3, output(b'b', 1))]);
+    let (name, _) = history.attachments().next().unwrap();
+    let segment = history.attachment(name).await.unwrap().unwrap();
+    assert!(String::from_utf8_lossy(&segment).contains("from a later release"));
 }

@@ -1,61 +1,60 @@
-//! Appends to the log, trims it, and hands what is new to a commit.
+//! Appends events to the log, and drops those that are beyond retention.
 
 use std::{fs::File, mem, os::unix::fs::FileExt, path::PathBuf, sync::Arc, time::SystemTime};
 
-use agentd_checkpoint::{History, Transaction};
-use agentd_types::{Entry, Event, Seq};
+use agentd_checkpoint::History;
+use agentd_types::{Event, LogEntry, Seq};
 use rustix::fs::{FallocateFlags, fallocate};
 use tokio::sync::watch;
 
-use super::{Error, Index, Log, PREFIX, Segment, frame, read_at};
+use super::{
+    EventLog, UnsavedEvents,
+    backpressure::Backpressure,
+    error::LogError,
+    frame,
+    index::{Segment, SegmentIndex},
+};
 use crate::disk::unblock;
 
-/// A segment takes no more events once it is this long.
-const SEGMENT_BYTES: u64 = 1 << 20;
-/// Retention: older segments are dropped.
-pub(super) const MAX_SEGMENTS: usize = 256;
-/// How far the agent may run ahead of the owner.
-pub(super) const OWNER_WINDOW_BYTES: u64 = 8 << 20;
-
 /// The one writer of a session's log.
-pub struct Writer {
-    index: watch::Sender<Index>,
-    log: Log,
+pub struct EventWriter {
+    index: watch::Sender<SegmentIndex>,
+    backpressure: Backpressure,
     file: Arc<File>,
-    /// Frames that have not reached the file.
+    /// The frames that have not reached the file.
     buffer: Vec<u8>,
     last: Seq,
 }
 
-impl Writer {
-    /// Continues the log in `history`, with its file in `directory`.
-    pub async fn open(directory: PathBuf, history: History) -> Result<Self, Error> {
+impl EventWriter {
+    /// Continues the log that `history` holds, in an unnamed file in `directory`.
+    pub async fn open(directory: PathBuf, history: History) -> Result<Self, LogError> {
         let file = Arc::new(unblock(move || tempfile::tempfile_in(directory)).await?);
-        let mut index = Index { file: Some(file.clone()), ..Index::stored(history) };
-        let (mut buffer, mut last) = (Vec::new(), Seq::default());
-        if let Some(segment) = index.segments.back_mut() {
-            let bytes = segment.fetch(&index.history).await?;
-            last = frame::decode_all(bytes.clone())?.last().ok_or(Error::Damaged)?.seq;
+        let mut index = SegmentIndex::stored(history.clone());
+        let mut buffer = Vec::new();
+        let mut last = Seq::default();
+        if let Some(segment) = index.continue_in(file.clone()) {
+            let bytes = segment.fetch(&history).await?;
+            last = frame::decode_all(bytes.clone())?.last().ok_or(LogError::Damaged)?.seq;
             buffer = bytes.into();
-            segment.offset = Some(0);
         }
-        let (index, receiver) = watch::channel(index);
-        let log = Log { index: receiver, owner: watch::Sender::new(None) };
-        let mut writer = Self { index, log, file, buffer, last };
+        let index = watch::Sender::new(index);
+        let mut writer = Self { index, backpressure: Backpressure::default(), file, buffer, last };
         writer.flush().await?;
         Ok(writer)
     }
 
-    pub fn log(&self) -> Log {
-        self.log.clone()
+    /// The readers' side of this log.
+    pub fn log(&self) -> EventLog {
+        EventLog::new(self.index.subscribe(), self.backpressure.clone())
     }
 
-    /// The number of the last event pushed.
+    /// The number of the last event that was pushed.
     pub fn last(&self) -> Seq {
         self.last
     }
 
-    /// Goes on at `seq`, past any number that a crashed daemon may have given out.
+    /// Continues at `seq`, which must be past any number that a crashed daemon gave out.
     pub fn recover_at(&mut self, seq: Seq) {
         let last_saved = mem::replace(&mut self.last, Seq(seq.0 - 1));
         self.push(Event::Recovered { last_saved });
@@ -64,131 +63,79 @@ impl Writer {
     /// Adds an event. Readers see it after the next flush.
     pub fn push(&mut self, event: Event) {
         self.last = self.last.next();
-        let start = self.buffer.len() as u64;
-        frame::encode(&Entry { seq: self.last, time: SystemTime::now(), event }, &mut self.buffer);
-        let length = self.buffer.len() as u64 - start;
-        self.index.send_if_modified(|index| {
-            match index.segments.back_mut().filter(|segment| segment.length < SEGMENT_BYTES) {
-                Some(segment) => segment.length += length,
-                None => {
-                    let offset = Some(index.written + start);
-                    index.segments.push_back(Segment { first: self.last, length, offset });
-                }
-            }
-            false
-        });
+        let unwritten = self.buffer.len() as u64;
+        let entry = LogEntry { seq: self.last, time: SystemTime::now(), event };
+        frame::encode(&entry, &mut self.buffer);
+        let length = self.buffer.len() as u64 - unwritten;
+        self.update_without_waking(|index| index.add_frame(entry.seq, unwritten, length));
     }
 
-    /// Writes out what was pushed. After a failure it stays buffered for the next try.
-    pub async fn flush(&mut self) -> Result<(), Error> {
+    /// Writes the pushed events to the file. After a failure they stay buffered for the next try.
+    pub async fn flush(&mut self) -> Result<(), LogError> {
         if self.buffer.is_empty() {
             return Ok(());
         }
-        let trimmed = self.trim();
-        let (file, buffer) = (self.file.clone(), mem::take(&mut self.buffer));
-        let offset = self.index.borrow().written;
+        let mut dropped = Vec::new();
+        self.update_without_waking(|index| dropped = index.drop_oldest());
+        let file = self.file.clone();
+        let buffer = mem::take(&mut self.buffer);
+        let offset = self.index.borrow().written();
         let (buffer, result) = unblock(move || {
-            for (offset, length) in trimmed {
-                // A file system without holes gives the space back when the session sleeps.
-                let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-                fallocate(&file, flags, offset, length).ok();
-            }
+            dropped.iter().for_each(|segment| free_space(&file, segment));
             let result = file.write_all_at(&buffer, offset);
             (buffer, result)
         })
         .await;
         match result {
-            Ok(()) => self.index.send_modify(|index| index.written += buffer.len() as u64),
+            Ok(()) => self.index.send_modify(|index| index.add_written(buffer.len() as u64)),
             Err(_) => self.buffer = buffer,
         }
         Ok(result?)
-    }
-
-    /// Drops the segments beyond retention, and returns the ranges of the file that they held.
-    fn trim(&self) -> Vec<(u64, u64)> {
-        let mut ranges = Vec::new();
-        self.index.send_if_modified(|index| {
-            let excess = index.segments.len().saturating_sub(MAX_SEGMENTS);
-            let dropped = index.segments.drain(..excess);
-            ranges.extend(dropped.filter_map(|segment| Some((segment.offset?, segment.length))));
-            false
-        });
-        ranges
     }
 
     pub fn is_flushed(&self) -> bool {
         self.buffer.is_empty()
     }
 
-    /// Returns when the owner, if there is one, is close enough for more output.
-    pub async fn room(&self) {
-        let written = self.index.borrow().written;
-        let mut owner = self.log.owner.subscribe();
-        let near = |offset| written.saturating_sub(offset) < OWNER_WINDOW_BYTES;
-        owner.wait_for(|pace| pace.is_none_or(|pace| near(pace.offset))).await.ok();
+    /// Returns when the reader with backpressure, if there is one, is ready for more output.
+    pub async fn wait_for_room(&self) {
+        let written = self.index.borrow().written();
+        self.backpressure.wait_for_room(written).await;
     }
 
-    /// Returns once an owner is reading.
-    pub async fn owned(&self) {
-        self.log.owner.subscribe().wait_for(Option::is_some).await.ok();
+    /// Returns once there is a reader with backpressure.
+    pub async fn wait_for_reader(&self) {
+        self.backpressure.wait_for_reader().await;
     }
 
-    /// Tells followers that the session has ended.
+    /// Tells readers that the session has ended.
     pub fn finish(&self) {
-        self.index.send_modify(|index| index.finished = true);
+        self.index.send_modify(SegmentIndex::finish);
     }
 
-    /// What the store lacks, including events that are pushed and not flushed.
-    pub fn unsaved(&self) -> Unsaved {
-        let index = self.index.borrow();
-        Unsaved {
-            log: self.log.clone(),
-            segments: index.segments.iter().copied().collect(),
-            history: index.history.clone(),
-            file: self.file.clone(),
-            written: index.written,
-            buffer: self.buffer.clone(),
-        }
+    /// The events that the store lacks, including those that are pushed but not flushed.
+    pub fn unsaved(&self) -> UnsavedEvents {
+        UnsavedEvents::new(self.index.subscribe(), self.file.clone(), self.buffer.clone())
     }
 
-    /// Points readers at a newer commit, since collection may delete the packs of the older one.
-    pub fn committed(&self, history: History) {
-        self.index.send_modify(|index| index.history = history);
+    /// Points readers at a newer commit, since garbage collection may delete the older one's packs.
+    pub fn set_history(&self, history: History) {
+        self.index.send_modify(|index| index.set_history(history));
+    }
+
+    /// Makes a change that gives readers nothing new to read.
+    fn update_without_waking(&self, change: impl FnOnce(&mut SegmentIndex)) {
+        self.index.send_if_modified(|index| {
+            change(index);
+            false
+        });
     }
 }
 
-/// The log at one moment, to be copied into a commit while the writer goes on.
-pub struct Unsaved {
-    log: Log,
-    segments: Vec<Segment>,
-    history: History,
-    file: Arc<File>,
-    written: u64,
-    buffer: Vec<u8>,
-}
-
-impl Unsaved {
-    pub async fn attach_to(self, draft: &mut Transaction) -> Result<(), Error> {
-        let oldest = self.segments.first().map(Segment::name).unwrap_or_default();
-        let saved: Vec<_> =
-            self.history.attachments().filter(|(name, _)| name.starts_with(PREFIX)).collect();
-        for (name, _) in saved.iter().filter(|(name, _)| *name < oldest.as_str()) {
-            draft.remove_attachment(name);
-        }
-        for segment in &self.segments {
-            let name = segment.name();
-            let is_saved = saved.binary_search(&(name.as_str(), segment.length)).is_ok();
-            let Some(offset) = segment.offset.filter(|_| !is_saved) else { continue };
-            let in_file = segment.readable(self.written);
-            let mut bytes = read_at(self.file.clone(), offset, in_file).await?;
-            let buffered = offset.saturating_sub(self.written) as usize;
-            bytes
-                .extend_from_slice(&self.buffer[buffered..][..(segment.length - in_file) as usize]);
-            // Retention may have punched it out meanwhile.
-            if self.log.index.borrow().segments.front().is_some_and(|s| s.first <= segment.first) {
-                draft.put_attachment(&name, bytes.into()).await?;
-            }
-        }
-        Ok(())
+/// A file system that cannot make holes gives the space back when the session sleeps.
+fn free_space(file: &File, segment: &Segment) {
+    if let Some(offset) = segment.offset {
+        let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        fallocate(file, flags, offset, segment.length).ok();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use agentd_types::State;
+use agentd_types::SessionState;
 use prometheus_client::{
     encoding::text::encode,
     metrics::{
@@ -17,12 +17,18 @@ use super::instruments::{self, Labels};
 
 /// The states that are reported even when no session is in them. The daemon releases a session in any
 /// other state, so a zero there would not mean that the store has no such session.
-const AWAKE_STATES: [State; 6] =
-    [State::Starting, State::Busy, State::Waiting, State::Idle, State::Hibernating, State::Waking];
+const AWAKE_STATES: [SessionState; 6] = [
+    SessionState::Starting,
+    SessionState::Busy,
+    SessionState::Waiting,
+    SessionState::Idle,
+    SessionState::Hibernating,
+    SessionState::Waking,
+];
 
 /// What the gauges need to know about one session that this daemon owns.
 pub struct SessionSample {
-    pub state: State,
+    pub state: SessionState,
     /// The time from which the session may have changes that no checkpoint contains.
     pub unsaved_since: Option<SystemTime>,
 }

@@ -15,15 +15,16 @@ use agentd_transport::{
 use agentd_types::{ApiError, ErrorCode, Result};
 use tokio::{runtime::Runtime, time::timeout};
 use tokio_util::sync::CancellationToken;
-use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
 use self::{hidden_paths::paths_to_hide, listeners::Listeners, shutdown::ExitSignals};
 use crate::{
-    api::{Api, metrics_text},
+    api::{self, Api, metrics_text},
     config::Config,
     metrics, process, profiles,
-    session::{Containment, Host, Registry, Settings},
+    session::{
+        ContainerSettings, DaemonContext, Registry, SessionSettings, operations::recover_sessions,
+    },
     state_dir::StateDir,
 };
 
@@ -69,18 +70,18 @@ async fn run(config: Config, files: StartupFiles) -> Result<()> {
         ExitSignals::install().map_err(|error| cannot_start("handle signals", error))?;
     tokens.check_distinct().await?;
 
-    let containment = Containment::new(&config)?;
-    let mut store = containment.open_store(&config.store).await?;
+    let container = ContainerSettings::load(args.enclosure.as_deref())?;
+    let mut store = container.open_store(&config.store).await?;
     if let Some(key) = encryption_key {
         store = store.with_key(key);
     }
     agentd_checkpoint::check_encryption_key(&store).await?;
     let listeners = Listeners::bind(&config, tls).await?;
 
-    let settings = session_settings(&config, &listeners, containment, &state, &store);
+    let settings = session_settings(&config, &listeners, container, &state, &store);
     let registry =
-        Registry::new(Host::new(settings, state, store, profiles, config.catalog.clone()));
-    registry.recover().await?;
+        Registry::new(DaemonContext::new(settings, state, store, profiles, config.catalog.clone()));
+    recover_sessions(&registry).await?;
 
     let clients = ActiveClients::default();
     let addresses = listeners.api_addresses();
@@ -92,7 +93,7 @@ async fn run(config: Config, files: StartupFiles) -> Result<()> {
         clients: clients.clone(),
         count_call: metrics::rpc,
     };
-    let service = Middleware::new(add_api_routes(routes, &api), middleware);
+    let service = Middleware::new(api::add_routes(routes, api), middleware);
     let render_metrics = {
         let registry = registry.clone();
         move || metrics_text(&registry)
@@ -123,10 +124,10 @@ async fn run(config: Config, files: StartupFiles) -> Result<()> {
 fn session_settings(
     config: &Config,
     listeners: &Listeners,
-    containment: Containment,
+    container: ContainerSettings,
     state: &StateDir,
     store: &Store,
-) -> Settings {
+) -> SessionSettings {
     let own_files = [
         Some(state.path()),
         store.directory(),
@@ -136,7 +137,7 @@ fn session_settings(
         config.key_file.as_deref(),
         config.catalog.env_dir.as_deref(),
     ];
-    Settings {
+    SessionSettings {
         address: listeners.public_address(),
         metrics_address: listeners.metrics_address(),
         idle_timeout: config.args.idle_timeout,
@@ -145,21 +146,12 @@ fn session_settings(
         keep_checkpoints: config.args.keep_checkpoints.into(),
         max_sessions: config.args.limits.max_sessions as usize,
         is_encrypted: config.key_file.is_some(),
-        containment,
+        key_file: config.key_file.clone(),
+        profiles_dir: config.args.profiles_dir.clone(),
+        container,
         real_home: env::home_dir(),
         hidden: own_files.into_iter().flatten().flat_map(paths_to_hide).collect(),
     }
-}
-
-fn add_api_routes(routes: Routes, api: &Api) -> Routes {
-    routes
-        .add_service(api.sessions())
-        .add_service(api.checkpoints())
-        .add_service(api.exec())
-        .add_service(api.files())
-        .add_service(api.agents())
-        .add_service(api.git())
-        .add_service(api.daemon())
 }
 
 fn cannot_start(action: &str, error: io::Error) -> ApiError {

@@ -41,12 +41,12 @@ impl ExitSignals {
 /// Without either flag, it never returns.
 pub async fn wait_until_idle(args: &ServeArgs, registry: &Registry, clients: &ActiveClients) {
     if args.exit_when_idle {
-        timeout(args.idle_timeout, registry.first_session()).await.ok();
+        timeout(args.idle_timeout, registry.wait_for_first_session()).await.ok();
     } else if !args.on_demand {
         return pending().await;
     }
     loop {
-        registry.emptied().await;
+        registry.wait_until_empty().await;
         if args.on_demand && !clients.stays_idle(ON_DEMAND_IDLE_TIME).await {
             continue;
         }
@@ -59,7 +59,7 @@ pub async fn wait_until_idle(args: &ServeArgs, registry: &Registry, clients: &Ac
 /// Closes the registry, and waits for every session to be saved and released.
 pub async fn release_sessions(registry: &Registry, grace_period: Duration) -> Result<()> {
     registry.close();
-    timeout(grace_period, registry.emptied()).await.map_err(|_| {
+    timeout(grace_period, registry.wait_until_empty()).await.map_err(|_| {
         ApiError::new(
             ErrorCode::StoreUnavailable,
             format!("not every session was saved within {grace_period:?}"),

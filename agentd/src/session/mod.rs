@@ -1,38 +1,37 @@
 //! Sessions: who owns each one, what it is doing, and how it sleeps and wakes.
 //!
-//! A call comes to the `registry`, which answers it or passes it to the session's `task`. The task
-//! claims the session in its `journal` for a `tenure`, restores its files, `launch`es its agent and
-//! `run`s it as the `machine` directs, up to the release.
+//! The modules are layers, and each imports only those below it.
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | `operations` | Calls that change a session in several steps, such as starting a service |
+//! | `query` | Calls that only read: list, inspect, attach and watch |
+//! | `registry` | Finds the actor for a reference, or starts one |
+//! | `actor` | The one task that handles a session's commands, and holds the replies that wait |
+//! | `lifecycle` | Creates, forks, claims, wakes, releases, recovers and destroys a session |
+//! | `owned` | A session that this daemon owns, with the one function that commits |
+//! | `runner` | One agent process: its launch, its stdin and its output |
+//! | `state` | The state machine of a running session. It does no I/O |
+//! | `context` | What all the sessions of one daemon share |
+//! | `handle` | How others talk to an actor: its commands, its replies and its status |
 
-mod command;
-mod enclosure;
+mod actor;
+mod context;
 mod error;
-mod feed;
-mod host;
-mod journal;
-mod launch;
-mod live;
-mod machine;
-mod pause;
-mod progress;
+mod handle;
+mod lifecycle;
+pub mod operations;
+mod owned;
+pub mod query;
 mod registry;
-mod run;
-mod status;
-mod task;
-mod tenure;
-mod variables;
+mod runner;
+mod state;
 
 pub use self::{
-    command::{Command, Creation, Letter, Receipt, Restoration, Typed},
-    enclosure::Containment,
-    host::{Host, Settings},
-    launch::{Check, Diagnosis, Repository, diagnose},
-    live::{Live, Visit},
-    registry::{
-        Archive, Filter, Follow, Follower, Inspection, Labels, Page, Registry, Sighting, Watcher,
-        check_labels,
+    context::{ContainerSettings, DaemonContext, SessionSettings},
+    handle::{
+        CheckpointInfo, Command, CreateRequest, NewMessage, Receipt, RestoreRequest, SandboxHandle,
+        Status, StdinChunk, Variables, check_labels,
     },
-    status::Status,
-    tenure::save::Taken,
-    variables::Variables,
+    registry::Registry,
 };

@@ -30,7 +30,6 @@ pub enum ErrorCode {
     FileNotFound,
     GitFailed,
     InputClosed,
-    Internal,
     InvalidApiKey,
     InvalidArgument,
     KeyMismatch,
@@ -56,6 +55,9 @@ pub enum ErrorCode {
     TlsRequired,
     UserRequired,
     WorkspaceConflict,
+    /// A stored code that only a later release knows is also read as this one.
+    #[serde(other)]
+    Internal,
 }
 
 impl ErrorCode {
@@ -65,7 +67,7 @@ impl ErrorCode {
     }
 }
 
-/// A code, the cause and the fix. Each module's own error converts into this.
+/// An error as clients see it: a code, the cause and the fix. Each module's own error converts into it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {

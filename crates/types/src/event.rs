@@ -4,32 +4,34 @@ use std::{fmt, time::SystemTime};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{ApiError, CheckpointId};
 
 /// The longest text in one event. The agent's whole output is still in its `Stdout` events.
 const MAX_TEXT_BYTES: usize = 4 << 20;
 
-/// An event's place in the log. As a cursor, the last event seen; zero is before the first.
+/// The sequence number of an event in its log. As a cursor it is the last event that a reader has
+/// seen, and zero is before the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Seq(pub u64);
 
 impl Seq {
-    /// More events than a daemon can write between two commits, yet few enough that 400,000
-    /// crashes stay within the integers of a JSON reader.
-    const SKIP: u64 = 10_000_000_000;
+    /// How far the numbers skip after a crash. A daemon cannot write this many events between two
+    /// commits, and the numbers after 400,000 crashes still fit the integers of a JSON reader.
+    const CRASH_SKIP: u64 = 10_000_000_000;
 
     pub fn next(self) -> Self {
         Self(self.0.saturating_add(1))
     }
 
-    /// A number that a crashed daemon, last known to be at `self`, cannot have reached.
-    pub fn far_ahead(self) -> Self {
-        Self((self.0 / Self::SKIP).saturating_add(2).saturating_mul(Self::SKIP))
+    /// A number that a crashed daemon cannot have reached, if `self` is the last that it saved.
+    pub fn after_crash(self) -> Self {
+        Self((self.0 / Self::CRASH_SKIP).saturating_add(2).saturating_mul(Self::CRASH_SKIP))
     }
 }
 
-/// A message's id within its session.
+/// A message's id within its session. It is the number of the message's journal record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MessageId(pub u64);
 
@@ -43,39 +45,55 @@ impl fmt::Display for MessageId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum State {
+pub enum SessionState {
+    /// Its agent is starting for the first time.
     Starting,
+    /// Its agent is working, or has a message to work on.
     Busy,
+    /// Its agent waits for the answer to an approval.
     Waiting,
+    /// Its agent is running and has nothing to do.
     Idle,
+    /// It is taking its last checkpoint before it sleeps.
     Hibernating,
+    /// It has no processes, and a message wakes it.
     Hibernated,
+    /// Its files are being restored, or its agent is resuming.
     Waking,
+    /// Its agent has ended or was stopped.
     Exited,
+    /// Its agent or its daemon has crashed.
     Failed,
 }
 
-impl State {
+impl SessionState {
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Exited | Self::Failed)
+    }
+
+    /// Whether the session has no processes, and is not about to get any.
+    pub fn is_at_rest(self) -> bool {
+        self == Self::Hibernated || self.has_ended()
     }
 }
 
 /// How a message's turn ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Outcome {
+pub enum TurnOutcome {
     Done,
     Interrupted,
     Failed,
 }
 
-/// A message that has left the inbox.
+/// What came of one message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Retired {
+pub struct TurnResult {
     pub id: MessageId,
-    pub outcome: Outcome,
+    pub outcome: TurnOutcome,
+    /// The agent's final answer. It is empty if there was none.
     pub answer: String,
+    /// Why the turn failed. It is empty for the other outcomes.
     pub error: String,
 }
 
@@ -87,69 +105,71 @@ pub struct Approval {
     pub detail: String,
 }
 
-/// Something that happened. `event.proto` describes each kind.
+/// Something that happened in a session.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
+    /// The agent wrote to its stdout. The bytes are stored raw, not as JSON.
     #[serde(skip)]
     Stdout(Bytes),
+    /// The agent wrote to its stderr. The bytes are stored raw, not as JSON.
     #[serde(skip)]
     Stderr(Bytes),
-    State(State),
-    Exited {
-        exit_code: i32,
-        signal: i32,
-        cause: String,
-        last_stderr: String,
-    },
-    MessageAccepted {
-        id: MessageId,
-        text: String,
-    },
-    MessageDelivered {
-        id: MessageId,
-        delivery: u32,
-    },
-    MessageRetired(Retired),
+    /// The session entered a state.
+    State(SessionState),
+    /// The agent's process ended. `cause` and `last_stderr` are empty unless it crashed or was killed.
+    Exited { exit_code: i32, signal: i32, cause: String, last_stderr: String },
+    /// A message was made durable.
+    MessageAccepted { id: MessageId, text: String },
+    /// A message was given to the agent. `delivery` counts from 1, and rises after each crash.
+    MessageDelivered { id: MessageId, delivery: u32 },
+    /// A message's turn was saved, and the message was acknowledged.
+    MessageRetired(TurnResult),
+    /// The agent streamed a piece of its answer.
     Text(String),
-    ToolCall {
-        name: String,
-        arguments: String,
-    },
+    /// The agent ran a tool.
+    ToolCall { name: String, arguments: String },
+    /// The agent began to wait for a decision.
     Approval(Approval),
+    /// A checkpoint was made durable.
     Checkpoint(CheckpointId),
+    /// A model call, a checkpoint or a wake failed.
     Error(ApiError),
+    /// The daemon did something that the user should know of.
     Notice(String),
-    HostRefused {
-        host: String,
-        port: u16,
-        reason: String,
-    },
-    Recovered {
-        last_saved: Seq,
-    },
-    /// Made for one reader and never stored.
+    /// The proxy refused a connection.
+    HostRefused { host: String, port: u16, reason: String },
+    /// The session was claimed after a crash. Any events after `last_saved` were lost in it.
+    Recovered { last_saved: Seq },
+    /// The reader has seen events after `to` that a crash lost. This is never stored.
     #[serde(skip)]
-    Rewind {
-        to: Seq,
-    },
-    /// Made for one reader and never stored.
+    Rewind { to: Seq },
+    /// The events that followed the reader's cursor are no longer kept. This is never stored.
     #[serde(skip)]
-    Gap {
-        after: Seq,
-    },
+    Gap { after: Seq },
+    /// A later release wrote an event that this one does not know. It stays in the log as it is,
+    /// and readers pass over it.
+    #[serde(untagged, skip_deserializing)]
+    Unknown(Value),
 }
 
-/// An event in its place.
+impl Event {
+    /// Reads a stored event. Any JSON value that is not a known event is an unknown one.
+    pub fn from_json(value: Value) -> Self {
+        Self::deserialize(&value).unwrap_or(Self::Unknown(value))
+    }
+}
+
+/// An event with its place in the log.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
+pub struct LogEntry {
     pub seq: Seq,
     pub time: SystemTime,
     pub event: Event,
 }
 
-/// Cuts a text from the agent down to what an event may hold, and marks the cut.
-pub fn clip(mut text: String) -> String {
+/// Shortens a text from the agent to what an event may hold, and marks where it was cut.
+pub fn truncate_for_event(mut text: String) -> String {
     if text.len() > MAX_TEXT_BYTES {
         text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
         text.push_str(" [cut]");

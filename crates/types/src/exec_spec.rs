@@ -1,37 +1,44 @@
-//! What to run. A service's order is stored with its session, so a new field needs a default.
+//! A command to run beside a session's agent. A service's spec is stored with its session, so a
+//! new field needs a default.
 
-use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, ffi::OsString, fmt, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::TerminalSize;
+use crate::{TerminalSize, UnknownFields};
 
-/// It has no derived `Debug`, because a foreground command's variables may be secrets.
+/// What to run. Its `Debug` shows only the id, because a command's variables may be secrets.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct ExecSpec {
     pub id: String,
     pub program: Program,
-    /// Absolute, or relative to the workspace.
+    /// An absolute path, or one that is relative to the workspace.
     pub cwd: Option<PathBuf>,
     pub env: BTreeMap<String, String>,
+    /// The command is a service: it does not keep the session awake, and each wake starts it again.
     pub background: bool,
     #[serde(skip)]
     pub timeout: Option<Duration>,
+    /// Its stdin stays open until a client closes it.
     #[serde(skip)]
     pub open_input: bool,
     #[serde(skip)]
     pub terminal: Option<TerminalSize>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Program {
+    /// A program and its arguments, which no shell sees.
     Direct { program: OsString, args: Vec<OsString> },
+    /// A line for a shell to run.
     Shell(OsString),
 }
 
-impl std::fmt::Debug for ExecSpec {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Order").field("id", &self.id).finish_non_exhaustive()
+impl fmt::Debug for ExecSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ExecSpec").field("id", &self.id).finish_non_exhaustive()
     }
 }

@@ -1,4 +1,4 @@
-//! Failures as gRPC statuses.
+//! Converts an `ApiError` to a gRPC status.
 
 use std::collections::HashMap;
 

@@ -22,13 +22,18 @@ mod reference;
 mod sandbox_directory;
 mod secret;
 mod spec;
+mod stored_policy;
 pub mod text;
+mod unknown_fields;
 
 pub use checkpoint_id::CheckpointId;
 pub use container_config::ContainerConfig;
 pub use error::{ApiError, ERROR_DOMAIN, ErrorCode, Result, cannot};
 pub use error_json::error_json;
-pub use event::{Approval, Entry, Event, MessageId, Outcome, Retired, Seq, State, clip};
+pub use event::{
+    Approval, Event, LogEntry, MessageId, Seq, SessionState, TurnOutcome, TurnResult,
+    truncate_for_event,
+};
 pub use exec_spec::{ExecSpec, Program};
 pub use locations::{Locations, PathSettings, absolute, env_variable};
 pub use policy::{Limits, Namespaces, Network, Policy};
@@ -38,3 +43,4 @@ pub use reference::SessionRef;
 pub use sandbox_directory::SandboxDirectory;
 pub use secret::Secret;
 pub use spec::{Approve, Mode, Options, ResumeState, Spec, TerminalSize};
+pub use unknown_fields::UnknownFields;

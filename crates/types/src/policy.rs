@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::text::{clean, parse_toml};
+use crate::{
+    UnknownFields,
+    text::{clean, parse_toml},
+};
 
 /// What confined processes may read, write and reach. The default lets them write the workspace,
 /// a private home and a private temporary directory, read the system, and use the network.
@@ -31,6 +34,9 @@ pub struct Policy {
     pub caches: Option<bool>,
     /// Bounds on what the processes may use.
     pub limits: Limits,
+    /// What a later release has added to a stored session's policy.
+    #[serde(skip)]
+    pub unknown: UnknownFields,
 }
 
 impl Policy {
@@ -52,6 +58,7 @@ impl Policy {
             no_sandbox: self.no_sandbox || flags.no_sandbox,
             run_as: flags.run_as.or(self.run_as),
             caches: flags.caches.or(self.caches),
+            unknown: self.unknown,
             limits: Limits {
                 processes: flags.limits.processes.or(self.limits.processes),
                 open_files: flags.limits.open_files.or(self.limits.open_files),

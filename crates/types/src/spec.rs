@@ -1,10 +1,15 @@
 //! How to run a session. These types are stored, so a new field needs a default.
 
-use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::OsString,
+    path::PathBuf,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Policy;
+use crate::{Policy, UnknownFields};
 
 /// How to run a session. It never changes, and holds the names of variables but not their values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,6 +22,7 @@ pub struct Spec {
     pub options: Options,
     /// Where the agent starts, relative to the workspace.
     pub cwd: PathBuf,
+    #[serde(with = "crate::stored_policy")]
     pub policy: Policy,
     /// The names of the variables that every start of the agent must be given.
     pub variables: Vec<String>,
@@ -37,6 +43,37 @@ pub struct Spec {
     pub no_session: bool,
     /// The size that the agent's terminal starts with, if it has one.
     pub terminal: Option<TerminalSize>,
+    /// The features without which the session must not run. A release that lacks one of them can
+    /// list the session, but refuses to wake it.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub features: BTreeSet<String>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+impl Spec {
+    /// The spec of a session that runs `profile` with every setting at its default.
+    pub fn new(mode: Mode, profile: impl Into<String>) -> Self {
+        Self {
+            mode,
+            profile: profile.into(),
+            command: Vec::new(),
+            options: Options::new(),
+            cwd: PathBuf::new(),
+            policy: Policy::default(),
+            variables: Vec::new(),
+            idle_timeout: None,
+            exclude: Vec::new(),
+            agent: None,
+            environment: None,
+            approve: Approve::default(),
+            user: None,
+            no_session: false,
+            terminal: None,
+            features: BTreeSet::new(),
+            unknown: UnknownFields::default(),
+        }
+    }
 }
 
 /// How an agent uses its standard streams.

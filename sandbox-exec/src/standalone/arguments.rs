@@ -114,6 +114,7 @@ impl Arguments {
                 open_files: self.max_open_files,
                 core_bytes: self.max_core_bytes,
             },
+            ..Policy::default()
         }
     }
 }

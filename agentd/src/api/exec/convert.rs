@@ -3,11 +3,11 @@
 use std::{ffi::OsString, os::unix::ffi::OsStringExt};
 
 use agentd_proto::v1::{self, exec_event::Kind};
-use agentd_types::{ApiError, ErrorCode, ExecSpec, Program, Result};
+use agentd_types::{ApiError, ErrorCode, ExecSpec, Program, Result, UnknownFields, random_hex};
 use bytes::Bytes;
 
 use crate::{
-    api::inbound::{self, MAX_SETTINGS_BYTES},
+    api::from_proto::{self, MAX_SETTINGS_BYTES},
     exec::{ExecExit, ExecInfo, OutputEvent, OutputStream, ports::ListeningPort},
     session::Variables,
 };
@@ -16,7 +16,7 @@ const MAX_ID_BYTES: usize = 64;
 /// How much of a command line a description repeats, so that a whole list fits in one message.
 const MAX_SHOWN_BYTES: usize = 4096;
 
-pub fn order(request: v1::StartExecRequest) -> Result<(ExecSpec, Variables)> {
+pub fn exec_spec(request: v1::StartExecRequest) -> Result<(ExecSpec, Variables)> {
     let v1::StartExecRequest { command, shell, timeout, open_input, terminal, background, .. } =
         request;
     let size = command.iter().map(|word| word.len() + 1).sum::<usize>() + shell.len();
@@ -35,27 +35,28 @@ pub fn order(request: v1::StartExecRequest) -> Result<(ExecSpec, Variables)> {
         let message = "a background service takes no time-out, input or terminal";
         return Err(ApiError::invalid(message, "Leave those out, or run it in the foreground."));
     }
+    from_proto::check_variables(request.env.iter())?;
     let cwd = Some(&request.cwd).filter(|cwd| !cwd.is_empty());
-    let order = ExecSpec {
+    let spec = ExecSpec {
         id: id(request.id)?,
         program,
-        cwd: cwd.map(|cwd| inbound::path("the working directory", cwd)).transpose()?,
-        env: inbound::variables(request.env, Default::default())?.named,
+        cwd: cwd.map(|cwd| from_proto::path("the working directory", cwd)).transpose()?,
+        env: request.env,
         background,
-        timeout: timeout.map(|time| inbound::duration("the time-out", time)).transpose()?,
+        timeout: timeout.map(|time| from_proto::duration("the time-out", time)).transpose()?,
         open_input,
-        terminal: terminal.map(inbound::terminal_size).transpose()?,
+        terminal: terminal.map(from_proto::terminal_size).transpose()?,
+        unknown: UnknownFields::default(),
     };
-    Ok((order, inbound::variables(request.variables, request.ambient_variables)?))
+    Ok((spec, from_proto::variables(request.variables, request.ambient_variables)?))
 }
 
 fn id(chosen: String) -> Result<String> {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
     if chosen.is_empty() {
-        let random = getrandom::u64().map_err(|error| {
+        random_hex::<6>().map_err(|error| {
             ApiError::new(ErrorCode::Internal, error, "Check the kernel's entropy.")
-        })?;
-        Ok(format!("{:012x}", random >> 16))
+        })
     } else if chosen.len() <= MAX_ID_BYTES && chosen.bytes().all(is_allowed) {
         Ok(chosen)
     } else {
@@ -65,10 +66,8 @@ fn id(chosen: String) -> Result<String> {
 }
 
 impl From<ExecInfo> for v1::Exec {
-    fn from(
-        ExecInfo { spec: order, pid, started_at, log_path, exit, output_bytes }: ExecInfo,
-    ) -> Self {
-        let (shell, words) = match order.program {
+    fn from(ExecInfo { spec, pid, started_at, log_path, exit, output_bytes }: ExecInfo) -> Self {
+        let (shell, words) = match spec.program {
             Program::Shell(line) => (true, vec![line]),
             Program::Direct { program, args } => {
                 (false, [program].into_iter().chain(args).collect())
@@ -82,11 +81,11 @@ impl From<ExecInfo> for v1::Exec {
             Some(bytes.into())
         });
         Self {
-            id: order.id,
+            id: spec.id,
             command: shown.collect(),
             shell,
-            background: order.background,
-            terminal: order.terminal.is_some(),
+            background: spec.background,
+            terminal: spec.terminal.is_some(),
             pid,
             started_at: started_at.map(Into::into),
             log_path: log_path.unwrap_or_default().into_os_string().into_vec().into(),
@@ -103,8 +102,8 @@ impl From<ExecExit> for v1::ExecExit {
 }
 
 impl From<OutputEvent> for Kind {
-    fn from(piece: OutputEvent) -> Self {
-        match piece {
+    fn from(event: OutputEvent) -> Self {
+        match event {
             OutputEvent::Bytes(OutputStream::Stdout, bytes) => Self::Stdout(bytes),
             OutputEvent::Bytes(OutputStream::Stderr, bytes) => Self::Stderr(bytes),
             OutputEvent::Gap(bytes) => Self::Gap(bytes),

@@ -1,4 +1,4 @@
-//! The values of `FileService`, to and from the daemon's own.
+//! Converts the values of `FileService` to and from the daemon's own types.
 
 use std::{
     ffi::OsStr,
@@ -47,8 +47,8 @@ pub fn mode(asked: Option<u32>) -> Result<Option<u32>> {
     }
 }
 
-/// The items, and whether the stream was cut off after them.
-pub fn untruncated<T: Into<U>, U>(batch: Vec<Limited<T>>) -> (Vec<U>, bool) {
+/// Returns the items, and whether the stream was cut off after them.
+pub fn split_truncation<T: Into<U>, U>(batch: Vec<Limited<T>>) -> (Vec<U>, bool) {
     let truncated = matches!(batch.last(), Some(Limited::Truncated));
     let items = batch.into_iter().filter_map(|item| match item {
         Limited::Item(item) => Some(item.into()),

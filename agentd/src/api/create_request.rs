@@ -1,0 +1,156 @@
+//! Checks a request for a new session, and works out what it is to run. This reads files, so it blocks.
+
+use std::{collections::BTreeSet, ffi::OsString, os::unix::ffi::OsStringExt};
+
+use agentd_proto::v1::{self, create_session_request::Definition as Named};
+use agentd_types::{ApiError, Approve, Mode, Result, Spec, UnknownFields};
+use bytes::Bytes;
+
+use super::from_proto::{self, MAX_SETTINGS_BYTES, name};
+use crate::{
+    catalog::{AgentDefinition, AgentRequest, AgentSelector, ResolvedAgent},
+    git::Remote,
+    session::{CreateRequest, DaemonContext, check_labels},
+};
+
+/// Returns a digest that tells a retry from another request. It leaves out the values of variables,
+/// which must not reach the store even as a hash.
+pub fn digest(request: &v1::CreateSessionRequest) -> String {
+    let mut without_values = request.clone();
+    without_values.variables.values_mut().for_each(String::clear);
+    without_values.ambient_variables.clear();
+    blake3::hash(&prost::Message::encode_to_vec(&without_values)).to_hex()[..32].to_owned()
+}
+
+pub fn convert(
+    request: v1::CreateSessionRequest,
+    digest: String,
+    context: &DaemonContext,
+) -> Result<CreateRequest> {
+    check_labels(&request.labels)?;
+    check_size(&request)?;
+    check_combination(&request)?;
+    let mode = match request.mode() {
+        v1::Mode::Print => Some(Mode::Print),
+        v1::Mode::Json => Some(Mode::Json),
+        v1::Mode::Rpc => Some(Mode::Rpc),
+        v1::Mode::Unspecified => request.terminal.map(|_| Mode::Rpc),
+    };
+    let approve = match request.approve() {
+        v1::ApprovalRule::Ask => Approve::Ask,
+        v1::ApprovalRule::Never => Approve::Never,
+        v1::ApprovalRule::Auto | v1::ApprovalRule::Unspecified => Approve::Auto,
+    };
+    let environment = name("the Environment", request.environment)?;
+    let user = name("the user", request.user)?;
+    let profile_for_command = (!request.command.is_empty()).then(|| "plain".to_owned());
+    let agent_request = AgentRequest {
+        selector: request.definition.map(selector).transpose()?,
+        mode,
+        profile: name("the profile", request.profile)?.or(profile_for_command),
+        options: request.options,
+        environment: environment.as_deref(),
+        has_user: user.is_some(),
+    };
+    let ResolvedAgent { name: agent, mode, profile, mut options } =
+        context.catalog().resolve(agent_request, context.profiles())?;
+    if mode == Mode::Rpc {
+        from_proto::check_message("the task", request.task.as_ref().map_or(0, String::len))?;
+    } else if approve == Approve::Ask {
+        let message = format!("nobody can be asked for an approval in {mode} mode");
+        return Err(ApiError::invalid(message, "Use --mode rpc, or --approve auto or never."));
+    }
+    if approve != Approve::Auto {
+        options.insert("approve".into(), String::new());
+    }
+
+    let variables = from_proto::variables(request.variables, request.ambient_variables)?;
+    let idle_timeout =
+        request.idle_timeout.map(|time| from_proto::duration("the idle timeout", time));
+    let spec = Spec {
+        mode,
+        profile,
+        command: request.command.into_iter().map(|word| OsString::from_vec(word.into())).collect(),
+        options,
+        cwd: from_proto::path("the working directory", &request.cwd)?,
+        policy: from_proto::policy(request.policy.unwrap_or_default())?,
+        variables: variables.named.keys().cloned().collect(),
+        idle_timeout: idle_timeout.transpose()?,
+        exclude: request.exclude,
+        agent,
+        environment,
+        approve,
+        user,
+        no_session: request.no_session,
+        terminal: request.terminal.map(from_proto::terminal_size).transpose()?,
+        features: BTreeSet::new(),
+        unknown: UnknownFields::default(),
+    };
+    let branch = name("the branch", request.branch)?;
+    let repository = Some(request.repository).filter(|repository| !repository.is_empty());
+    Ok(CreateRequest {
+        spec,
+        workspace: from_proto::absolute_path("the workspace", &request.workspace)?,
+        repository: repository
+            .map(|repository| Remote::new(&repository, branch, &context.catalog().git_host))
+            .transpose()?,
+        task: request.task,
+        open_input: request.open_input,
+        variables,
+        labels: request.labels,
+        digest,
+    })
+}
+
+fn selector(named: Named) -> Result<AgentSelector> {
+    Ok(match named {
+        Named::Prompt(prompt) => AgentSelector::Inline(AgentDefinition::from_prompt(prompt)),
+        Named::AgentName(name) => AgentSelector::Named(name),
+        Named::ManagedAgent(slug) => AgentSelector::Versioned(slug),
+        Named::LocalAgent(v1::LocalAgent { name, text, by_name }) => {
+            let mut definition = AgentDefinition::parse(&name, &text)?;
+            definition.name = by_name.then_some(name).or(definition.name);
+            AgentSelector::Inline(definition)
+        }
+    })
+}
+
+fn check_size(request: &v1::CreateSessionRequest) -> Result<()> {
+    let texts = request
+        .options
+        .iter()
+        .flat_map(<[_; 2]>::from)
+        .chain(&request.exclude)
+        .chain([&request.repository]);
+    let words = texts.map(String::len).chain(request.command.iter().map(Bytes::len));
+    let size = words.map(|length| length + 1).sum::<usize>()
+        + request.policy.as_ref().map_or(0, prost::Message::encoded_len)
+        + request.definition.as_ref().map_or(0, Named::encoded_len);
+    ApiError::check_limit(
+        "the size of the command, options, definition and policy",
+        size,
+        MAX_SETTINGS_BYTES,
+    )
+}
+
+fn check_combination(request: &v1::CreateSessionRequest) -> Result<()> {
+    let has_repository = !request.repository.is_empty();
+    let has_cwd = !request.cwd.is_empty();
+    let is_adjusted = !request.options.is_empty() || !request.profile.is_empty();
+    let is_versioned = matches!(request.definition, Some(Named::ManagedAgent(_)));
+    let conflict = if has_repository && (has_cwd || !request.workspace.is_empty()) {
+        "--repository makes its own workspace, so it takes no -C or --cwd"
+    } else if !has_repository && !request.branch.is_empty() {
+        "--branch needs --repository"
+    } else if is_versioned && (is_adjusted || has_cwd || has_repository) {
+        "a managed agent takes no agent options, --profile, --cwd or --repository"
+    } else if request.definition.is_some() && !request.command.is_empty() {
+        "a named agent takes no command"
+    } else if request.terminal.is_some() && request.command.is_empty() {
+        let fix = "Name the program after `--`, as in `agentd run --tty -- pi`.";
+        return Err(ApiError::invalid("--tty needs a command", fix));
+    } else {
+        return Ok(());
+    };
+    Err(ApiError::invalid(conflict, "Leave one of them out."))
+}

@@ -1,0 +1,57 @@
+//! The value that implements every gRPC service.
+
+use std::sync::Arc;
+
+use agentd_transport::ActiveClients;
+
+use crate::session::{DaemonContext, Registry};
+
+pub type RpcResult<T> = Result<tonic::Response<T>, tonic::Status>;
+
+/// What the handlers of all the services share. Clones are cheap.
+#[derive(Clone)]
+pub struct Api {
+    registry: Registry,
+    clients: ActiveClients,
+    addresses: Arc<[String]>,
+    store_location: Arc<str>,
+}
+
+impl Api {
+    pub fn new(
+        registry: Registry,
+        clients: ActiveClients,
+        addresses: Vec<String>,
+        store_location: String,
+    ) -> Self {
+        Self {
+            registry,
+            clients,
+            addresses: addresses.into(),
+            store_location: store_location.into(),
+        }
+    }
+
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    pub fn context(&self) -> &Arc<DaemonContext> {
+        self.registry.context()
+    }
+
+    /// A long call registers here, so that a daemon that the CLI started does not exit under it.
+    pub fn clients(&self) -> &ActiveClients {
+        &self.clients
+    }
+
+    /// Where the daemon listens.
+    pub fn addresses(&self) -> &[String] {
+        &self.addresses
+    }
+
+    /// The value of `--store`.
+    pub fn store_location(&self) -> &str {
+        &self.store_location
+    }
+}

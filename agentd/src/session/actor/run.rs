@@ -1,0 +1,615 @@
+//! The actor's loop while an agent runs. It tells the state machine what happens, and carries out
+//! the effects that come back. It never waits for the store.
+
+use std::{
+    collections::VecDeque,
+    future::pending,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use agentd_adapters::Start;
+use agentd_journal::JournalError;
+use agentd_types::{ApiError, ErrorCode, Event, Mode, Result, TurnOutcome};
+use futures_util::future::OptionFuture;
+use nix::libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until},
+};
+
+use super::{
+    retry::answer_if_retry,
+    store_tasks::{FinishedTask, StoreTasks},
+    waiters::Waiters,
+};
+use crate::{
+    disk::{is_full, unblock},
+    metrics,
+    process::FreezeGuard,
+    session::{
+        error::{ReportedError, SessionError, check_interactive},
+        handle::{
+            ActivityGuard, AgentStatus, Command, Mailbox, Reply, RestoreRequest, SandboxHandle,
+            StdinChunk, Variables,
+        },
+        lifecycle::{check_is_retry, plan_workspace},
+        owned::{AgentSnapshot, OwnedSession},
+        runner::{ExitReport, Runner, RunnerEvent, report_exit},
+        state::{Effect, Input, MachineConfig, Reason, RunEnd, StateMachine},
+    },
+};
+
+/// How soon to try the event log's file again after a write to it has failed.
+const FLUSH_RETRY: Duration = Duration::from_secs(1);
+
+/// Why a run is over.
+pub enum RunOutcome {
+    /// The state machine has ended it.
+    Ended(RunEnd),
+    /// Another daemon has claimed the session.
+    Fenced,
+    /// A client has asked to destroy the session.
+    Destroyed(Reply<()>),
+}
+
+/// What a run leaves behind. By then none of its processes is left.
+pub struct RunResult {
+    pub outcome: RunOutcome,
+    /// What a final checkpoint needs.
+    pub agent: AgentSnapshot,
+    /// Why the agent crashed or did not start.
+    pub error: Option<ReportedError>,
+}
+
+/// The life of one agent process.
+pub struct AgentRun<'a> {
+    session: &'a mut OwnedSession,
+    waiters: &'a mut Waiters,
+    mailbox: &'a mut Mailbox,
+    runner: Runner,
+    machine: StateMachine,
+    /// What the state machine has yet to be told.
+    inputs: VecDeque<Input>,
+    store_tasks: StoreTasks,
+    sandbox: Option<Arc<SandboxHandle>>,
+    /// How many activity guards exist.
+    guards: watch::Receiver<usize>,
+    /// When the wake began. It is None for a first start, and once the agent is ready.
+    waking_since: Option<Instant>,
+    /// The event log has found its disk full during the present turn.
+    was_disk_full: bool,
+    /// Keeps the processes frozen from the checkpoint before a sleep until they are killed.
+    freeze: Option<FreezeGuard>,
+    outcome: Option<RunOutcome>,
+}
+
+impl<'a> AgentRun<'a> {
+    pub fn new(
+        session: &'a mut OwnedSession,
+        waiters: &'a mut Waiters,
+        mailbox: &'a mut Mailbox,
+        runner: Runner,
+        waking_since: Option<Instant>,
+    ) -> Self {
+        let config = MachineConfig {
+            is_interactive: session.spec().mode == Mode::Rpc,
+            has_turns: runner.has_turns(),
+            is_stored: !session.spec().no_session,
+            idle_timeout: session.idle_timeout(),
+            approval_timeout: session.context().settings().approval_timeout,
+            launch_state: session.summary().state,
+            has_resume_checkpoint: runner.start() == Start::Resume,
+            queued: session.queue().len(),
+            is_redelivery: session.deliveries() > 0,
+        };
+        let sandbox = runner.sandbox().cloned();
+        Self {
+            machine: StateMachine::new(config, Instant::now()),
+            inputs: VecDeque::new(),
+            store_tasks: StoreTasks::default(),
+            guards: sandbox
+                .as_ref()
+                .map_or_else(|| watch::channel(0).1, |handle| handle.watch_guards()),
+            was_disk_full: false,
+            freeze: None,
+            outcome: None,
+            session,
+            waiters,
+            mailbox,
+            runner,
+            sandbox,
+            waking_since,
+        }
+    }
+
+    /// Runs the agent to its end. `first` is the command that woke the session, if it is still to do.
+    pub async fn run(mut self, first: Option<Command>) -> RunResult {
+        self.start_services().await;
+        self.mailbox.show_sandbox(self.sandbox.clone());
+        self.runner.begin_handshake();
+        self.handle_runner_events().await;
+        if let Some(command) = first {
+            self.handle(command).await;
+        }
+        let outcome = loop {
+            self.catch_up().await;
+            match self.outcome.take() {
+                Some(outcome) => break outcome,
+                None => self.wait_for_event().await,
+            }
+        };
+        self.mailbox.show_sandbox(None);
+        self.finish(outcome).await
+    }
+
+    /// Services start before any checkpoint can freeze the spawner. One that fails to start stays in
+    /// the summary for the next wake.
+    async fn start_services(&mut self) {
+        let Some(sandbox) = &self.sandbox else { return };
+        for service in &self.session.summary().services {
+            if let Err(error) = sandbox.start_service(service.clone()).await {
+                let notice = format!("the service {} did not start again: {error}", service.id);
+                self.session.log(Event::Notice(notice));
+            }
+        }
+    }
+
+    /// Waits for the next thing to happen, and takes note of it.
+    async fn wait_for_event(&mut self) {
+        let events = self.session.events();
+        let can_log = events.is_flushed();
+        let can_take_output =
+            async { if can_log { events.wait_for_room().await } else { pending().await } };
+        let deadline = self.machine.deadline().map(sleep_until);
+        let activity_check = self.runner.next_activity_check().map(sleep_until);
+        let service_exit = self.sandbox.as_ref().map(|sandbox| sandbox.wait_for_service_exit());
+        let exiting = self.session.context().exiting();
+        tokio::select! {
+            () = self.runner.wait(can_take_output) => {}
+            () = sleep(FLUSH_RETRY), if !can_log => {}
+            Some(command) = self.mailbox.receive(), if self.machine.takes_commands() => {
+                // A caller who has just dropped its guard must not find the session busy with it.
+                if self.guards.has_changed().unwrap_or(false) {
+                    self.note_guards();
+                    self.catch_up().await;
+                }
+                self.handle(command).await;
+            }
+            Some(task) = self.store_tasks.next_finished() => self.handle_finished_task(task),
+            Ok(()) = self.guards.changed() => self.note_guards(),
+            Some(()) = OptionFuture::from(service_exit) => self.forget_exited_services(),
+            Some(()) = OptionFuture::from(activity_check) => self.runner.check_activity().await,
+            Some(()) = OptionFuture::from(deadline) => {
+                // A plain command must not be put to sleep on the word of an earlier check.
+                self.runner.check_activity().await;
+                self.handle_runner_events().await;
+                self.inputs.push_back(Input::Tick);
+            }
+            () = exiting.cancelled(), if !self.machine.is_shutting_down() => {
+                self.inputs.push_back(Input::Shutdown);
+            }
+            () = self.session.fenced() => self.outcome = Some(RunOutcome::Fenced),
+        }
+    }
+
+    /// Steps the state machine until nothing is left to tell it, then shows clients the result.
+    async fn catch_up(&mut self) {
+        loop {
+            self.handle_runner_events().await;
+            self.give_out_guards();
+            if self.outcome.is_some() {
+                break;
+            } else if let Some(input) = self.inputs.pop_front() {
+                self.step(input).await;
+            } else if self.machine.takes_commands()
+                && let Some(message) = self.store_tasks.next_message()
+            {
+                self.execute(message).await;
+            } else {
+                self.freeze = None;
+                self.session.set_retention_paused(self.waiters.has_restore_after_sleep());
+                self.session.set_state(self.machine.state());
+                self.publish_agent_status();
+                break;
+            }
+        }
+        self.was_disk_full |= self.session.flush_events().await;
+        self.waiters.on_acknowledged(self.session.take_acknowledged());
+        let could_resume =
+            self.session.history().resume_checkpoint().is_some() || self.session.spec().no_session;
+        if self.outcome.is_none() && self.runner.is_ready() && could_resume {
+            self.waiters.on_awake();
+        }
+    }
+
+    async fn step(&mut self, input: Input) {
+        let effects = self.machine.step(input, Instant::now());
+        if let Some(sandbox) = &self.sandbox {
+            sandbox.set_closing(self.machine.is_closing());
+        }
+        for effect in effects {
+            self.perform(effect).await;
+        }
+    }
+
+    async fn perform(&mut self, effect: Effect) {
+        match effect {
+            Effect::CountRedelivery => {
+                self.session.count_redelivery();
+                self.store_tasks.save_delivery_count(self.session);
+            }
+            Effect::Deliver => self.deliver(),
+            Effect::Checkpoint { reason, acknowledge } => {
+                if let Reason::Manual { .. } = reason {
+                    self.waiters.on_requested_checkpoint_started();
+                }
+                let sandbox = self.sandbox.as_ref().map(|handle| handle.sandbox().clone());
+                let agent = AgentSnapshot { sandbox, ..self.snapshot_agent(acknowledge) };
+                self.store_tasks.checkpoint(self.session, reason, agent);
+            }
+            Effect::CancelTurn => self.runner.cancel_turn(),
+            Effect::Terminate | Effect::Kill => {
+                let signal = if effect == Effect::Kill { SIGKILL } else { SIGTERM };
+                if let Err(error) = self.runner.signal(signal).await {
+                    tracing::debug!(%error, signal, "cannot signal the agent");
+                }
+            }
+            Effect::RefuseHibernation => {
+                let reason = self.machine.busy_reason().unwrap_or("it has new work");
+                self.waiters.refuse_hibernation(&SessionError::Busy(reason).into());
+            }
+            Effect::End(end) => self.outcome = Some(RunOutcome::Ended(end)),
+        }
+    }
+
+    fn deliver(&mut self) {
+        let Some((id, message)) = self.session.queue().oldest() else { return };
+        self.runner.deliver(id, &message.text);
+        self.was_disk_full = false;
+        let delivery = self.session.deliveries().max(1);
+        self.session.log(Event::MessageDelivered { id, delivery });
+    }
+
+    /// With `acknowledge`, this also ends the turn of the oldest message.
+    fn snapshot_agent(&mut self, acknowledge: Option<TurnOutcome>) -> AgentSnapshot {
+        let turn_result = match (acknowledge, self.session.queue().oldest()) {
+            (Some(outcome), Some((id, _))) => Some(self.runner.finish_turn(id, outcome)),
+            _ => None,
+        };
+        AgentSnapshot {
+            sandbox: None,
+            resume_state: self.runner.resume_state().clone(),
+            turn_result,
+        }
+    }
+
+    /// Handles a command from the mailbox.
+    async fn handle(&mut self, command: Command) {
+        match self.check(&command) {
+            Err(error) => command.refuse(error),
+            Ok(()) => match command {
+                Command::SendMessage { .. } if self.store_tasks.has_earlier_message() => {
+                    self.store_tasks.hold_message(command);
+                }
+                _ => self.execute(command).await,
+            },
+        }
+    }
+
+    /// Refuses a command that this session cannot take, or cannot take now.
+    fn check(&self, command: &Command) -> Result<()> {
+        let spec = self.session.spec();
+        let reference = self.session.reference();
+        if let Command::SendMessage { .. } | Command::Hibernate { .. } | Command::Restore { .. } =
+            command
+        {
+            check_interactive(spec.mode)?;
+        }
+        match command {
+            Command::Checkpoint { .. } | Command::Hibernate { .. } | Command::Restore { .. }
+                if spec.no_session =>
+            {
+                Err(SessionError::NotStored.into())
+            }
+            Command::Create { request, .. } => {
+                check_is_retry(reference, &self.session.summary(), spec, request)
+            }
+            Command::Fork { .. } => Err(SessionError::Exists(reference.clone()).into()),
+            Command::SendMessage { .. } | Command::UpdateSummary { .. } => {
+                self.store_tasks.check_room()
+            }
+            Command::Hibernate { force: false, .. } => self.check_not_busy(),
+            _ => self.waiters.check_room(command),
+        }
+    }
+
+    fn check_not_busy(&self) -> Result<()> {
+        match self.machine.busy_reason() {
+            Some(reason) => Err(SessionError::Busy(reason).into()),
+            None => Ok(()),
+        }
+    }
+
+    async fn execute(&mut self, command: Command) {
+        match command {
+            Command::Create { reply, .. }
+            | Command::Fork { reply, .. }
+            | Command::Recover(reply) => {
+                reply.send(Ok(()));
+            }
+            Command::SendMessage { message, reply, .. } => {
+                if let Some(reply) =
+                    answer_if_retry(self.session, self.waiters, &message, reply).await
+                    && self.store_tasks.write_message(self.session, message, reply)
+                {
+                    self.inputs.push_back(Input::MessageArriving);
+                }
+            }
+            Command::WriteStdin { chunk, reply, .. } => self.write_stdin(chunk, reply),
+            Command::KeepAwake { reply, .. } => self.waiters.wait_for_guard(reply),
+            Command::UpdateSummary { update, reply } => match self.session.update_summary(update) {
+                Ok(()) => self.store_tasks.save_summary(self.session, reply),
+                Err(error) => reply.refuse(error),
+            },
+            Command::AnswerApproval { id, allow, reply } => {
+                let answered = self.runner.answer_approval(id.as_deref(), allow);
+                self.publish_agent_status();
+                reply.send(answered);
+            }
+            Command::Resize { size, reply } => {
+                let resized = self.runner.resize(size);
+                if resized.is_ok() {
+                    self.session.update_summary(|summary| summary.terminal = Some(size));
+                }
+                reply.send(resized);
+            }
+            Command::Signal { signal, reply } => {
+                if matches!(signal, SIGHUP | SIGINT | SIGQUIT | SIGTERM) {
+                    self.inputs.push_back(Input::ExitSignalled);
+                }
+                reply.send(self.runner.signal(signal).await);
+            }
+            Command::Interrupt(reply) => {
+                self.inputs.push_back(Input::Interrupt);
+                reply.send(Ok(()));
+            }
+            Command::Stop(reply) => {
+                self.inputs.push_back(Input::Stop);
+                self.waiters.wait_for_release(reply);
+            }
+            Command::Checkpoint { label, reply } => {
+                self.inputs.push_back(Input::CheckpointRequested { label });
+                self.waiters.wait_for_checkpoint(reply);
+            }
+            Command::Hibernate { force, reply } => {
+                self.inputs.push_back(Input::Hibernate { force });
+                self.waiters.wait_for_hibernation(reply);
+            }
+            Command::Restore { request, variables, reply } => {
+                self.restore(request, variables, reply).await;
+            }
+            Command::Destroy(reply) => self.outcome = Some(RunOutcome::Destroyed(reply)),
+        }
+    }
+
+    fn write_stdin(&mut self, chunk: StdinChunk, reply: Reply<()>) {
+        if !self.runner.is_ready() {
+            self.waiters.hold_stdin_chunk(chunk, reply);
+        } else if self.runner.write_stdin(&chunk, reply) {
+            self.session.touch();
+        }
+    }
+
+    /// A restore that changes the files or the conversation puts the session to sleep, and is handled
+    /// again after the release. If it would be refused then, it is refused now.
+    async fn restore(&mut self, request: RestoreRequest, variables: Variables, reply: Reply<()>) {
+        let plan = match plan_workspace(self.session, &request).await {
+            Ok(plan) => plan,
+            Err(error) => return reply.refuse(error),
+        };
+        if !request.changes_resume_checkpoint()
+            && plan.path == self.session.summary().workspace.path
+        {
+            return self.waiters.wait_for_wake(reply);
+        }
+        if let Err(error) = self.check_not_busy() {
+            return reply.refuse(error);
+        }
+        self.session.set_retention_paused(true);
+        self.waiters.hold_until_asleep(Command::Restore { request, variables, reply });
+        self.inputs.push_back(Input::Hibernate { force: false });
+    }
+
+    fn handle_finished_task(&mut self, task: FinishedTask) {
+        match task {
+            FinishedTask::Message { result, waits_for_turn, reply } => {
+                self.inputs.push_back(Input::MessageWritten { accepted: result.is_ok() });
+                match result {
+                    Ok(written) => {
+                        let id = self.session.add_to_queue(written);
+                        self.waiters.add_sender(id, waits_for_turn, reply);
+                    }
+                    Err(error) => reply.refuse(error),
+                }
+                self.store_tasks.start_waiting_checkpoint(self.session);
+            }
+            FinishedTask::Summary { result, reply } => reply.send(result),
+            FinishedTask::DeliveryCount(result) => {
+                // A store that is down does not hold the message up, but a new owner does.
+                if !result.is_err_and(|error| error.code == ErrorCode::SessionOwnedElsewhere) {
+                    self.inputs.push_back(Input::RedeliveryCounted);
+                }
+            }
+            FinishedTask::Checkpoint(result) => match *result {
+                Ok(mut commit) => {
+                    self.freeze = commit.freeze.take();
+                    let checkpoint = self.session.apply_commit(commit);
+                    self.session.update_summary(|summary| summary.last_failure = None);
+                    self.waiters.on_checkpoint_saved(checkpoint);
+                    self.inputs.push_back(Input::CheckpointSaved);
+                }
+                Err(error) => {
+                    self.session.report_error(error.clone());
+                    self.waiters.on_checkpoint_failed(&error);
+                    self.inputs.push_back(Input::CheckpointFailed);
+                }
+            },
+        }
+    }
+
+    async fn handle_runner_events(&mut self) {
+        while let Some(event) = self.runner.next_event() {
+            match event {
+                RunnerEvent::Log(event) => self.session.log(event),
+                RunnerEvent::Input(Input::AgentReady) => self.on_agent_ready(),
+                RunnerEvent::Input(Input::AgentSettled) => {
+                    self.was_disk_full = false;
+                    self.session.touch();
+                    self.inputs.push_back(Input::AgentSettled);
+                }
+                RunnerEvent::Input(input) => self.inputs.push_back(input),
+                RunnerEvent::TurnError(message) => self.on_turn_error(message).await,
+                RunnerEvent::WrongConversation => {
+                    let end = RunEnd::NeverReady { exit_requested: false };
+                    self.outcome = Some(RunOutcome::Ended(end));
+                }
+            }
+        }
+    }
+
+    fn on_agent_ready(&mut self) {
+        if let Some(since) = self.waking_since.take() {
+            metrics::wake(since.elapsed());
+        }
+        self.inputs.push_back(Input::AgentReady);
+        self.session.update_summary(|summary| summary.last_failure = None);
+        for (chunk, reply) in self.waiters.take_stdin_chunks() {
+            self.write_stdin(chunk, reply);
+        }
+    }
+
+    /// An agent whose turn fails on a full disk may have left its conversation half written.
+    ///
+    /// While the event log cannot be written the agent's output is not read, so the space may be back
+    /// by the time that its error arrives. That is why an earlier failure of the log counts too.
+    async fn on_turn_error(&mut self, message: String) {
+        let home = self.session.paths().home.clone();
+        let summary = self.session.summary();
+        let is_out_of_space = self.was_disk_full
+            || unblock(move || is_full(&home) || is_full(&summary.workspace.path)).await;
+        let fix = if is_out_of_space {
+            self.inputs.push_back(Input::OutOfSpace);
+            "Free space in the workspace and the state directory."
+        } else {
+            "Check the provider's key, the model's name and the network."
+        };
+        self.session.log(Event::Error(ApiError::new(ErrorCode::ModelFailed, message, fix)));
+    }
+
+    /// No guard is given out before the handshake, because a wake that fails there discards its files.
+    fn give_out_guards(&mut self) {
+        let Some(sandbox) = &self.sandbox else { return };
+        if !self.runner.is_ready() || self.outcome.is_some() {
+            return;
+        }
+        let requests = self.waiters.take_guard_requests();
+        if !requests.is_empty() {
+            self.inputs.push_back(Input::GuardsChanged { any_held: true });
+            self.session.touch();
+        }
+        for reply in requests {
+            reply.send(Ok(ActivityGuard::new(sandbox.clone())));
+        }
+    }
+
+    fn note_guards(&mut self) {
+        let any_held = *self.guards.borrow_and_update() > 0;
+        self.inputs.push_back(Input::GuardsChanged { any_held });
+    }
+
+    /// A service that has exited by itself is not started again at the next wake.
+    fn forget_exited_services(&mut self) {
+        let Some(sandbox) = &self.sandbox else { return };
+        let exited = sandbox.take_exited_services();
+        self.session.update_summary(|summary| {
+            summary.services.retain(|service| !exited.contains(&service.id))
+        });
+    }
+
+    fn publish_agent_status(&mut self) {
+        self.session.set_agent_status(AgentStatus {
+            pid: Some(self.runner.pid()),
+            approvals: self.runner.approvals(),
+            awake_for: self.machine.awake_reason().or_else(|| self.runner.observed_work()),
+            sleeps_at: self.machine.sleeps_at().map(to_system_time),
+            unsaved_since: self.machine.unsaved_since().map(to_system_time),
+        });
+    }
+
+    /// Kills the session's processes, records how the agent ended, and lets the store's work end.
+    async fn finish(mut self, outcome: RunOutcome) -> RunResult {
+        let exit = self.runner.kill_all().await;
+        self.session.note_sandbox_ended();
+        self.handle_runner_events().await;
+        self.forget_exited_services();
+
+        if let RunOutcome::Destroyed(_) = outcome {
+            // Its uploads must be over before the session's objects are deleted.
+            self.store_tasks.wait_for_checkpoint().await;
+        }
+        self.store_tasks.cancel_checkpoint();
+        // An append that came after the release would make this daemon the owner again.
+        while let Some(task) = self.store_tasks.next_finished().await {
+            self.handle_finished_task(task);
+        }
+        self.mailbox.put_back(self.store_tasks.take_waiting_messages());
+
+        let exit_requested = self.machine.exit_requested();
+        let error = match outcome {
+            RunOutcome::Ended(end) => {
+                self.record_exit(report_exit(exit, Some(end), exit_requested))
+            }
+            RunOutcome::Destroyed(_) => self.record_exit(report_exit(exit, None, exit_requested)),
+            RunOutcome::Fenced => None,
+        };
+        let acknowledge = match outcome {
+            RunOutcome::Ended(RunEnd::Exited { acknowledge, .. }) => acknowledge,
+            _ => None,
+        };
+        if acknowledge.is_none() {
+            self.runner.abandon_turn(error.is_some());
+        }
+        self.session.flush_events().await;
+        self.waiters.on_acknowledged(self.session.take_acknowledged());
+        self.waiters.on_agent_ended(&match (&outcome, &error) {
+            (RunOutcome::Fenced, _) => JournalError::Fenced.into(),
+            (_, Some(reported)) => reported.error.clone(),
+            (_, None) => SessionError::Unanswered.into(),
+        });
+        RunResult { agent: self.snapshot_agent(acknowledge), outcome, error }
+    }
+
+    /// Logs the agent's exit, and returns its error if it crashed or did not start.
+    fn record_exit(&mut self, report: ExitReport) -> Option<ReportedError> {
+        if let Some((exit_code, event)) = report.exited {
+            tracing::info!(exit_code, "agent ended");
+            self.session.update_summary(|summary| summary.exit_code = Some(exit_code));
+            self.session.log(event);
+        }
+        let reported = report.error?;
+        let is_waking = self.waking_since.is_some();
+        let operation =
+            if is_waking { metrics::Operation::Wake } else { metrics::Operation::Agent };
+        metrics::failure(operation, reported.error.code);
+        Some(reported)
+    }
+}
+
+fn to_system_time(instant: Instant) -> SystemTime {
+    let now = Instant::now();
+    match instant.checked_duration_since(now) {
+        Some(ahead) => SystemTime::now() + ahead,
+        None => SystemTime::now() - (now - instant),
+    }
+}

@@ -1,0 +1,298 @@
+//! The actor's outer loop, and what each command means while no agent runs on this daemon.
+
+use std::sync::Arc;
+
+use agentd_journal::{EarlierMessage, LoadedSession, RACE_ATTEMPTS, StoredSession};
+use agentd_types::{ErrorCode, Mode, Result, SessionRef, SessionState};
+
+use super::{active::ActiveSession, retry::read_receipt};
+use crate::{
+    events::EventLog,
+    session::{
+        context::DaemonContext,
+        error::{SessionError, check_interactive},
+        handle::{
+            CheckpointInfo, Command, CreateRequest, Mailbox, NewMessage, Receipt, Reply,
+            RestoreRequest, Variables,
+        },
+        lifecycle::{self, ClaimedToWake},
+        owned::OwnedSession,
+        runner::Launcher,
+    },
+};
+
+/// Unwraps `$result`. If it is an error, this gives that to `$reply` and returns.
+macro_rules! or_refuse {
+    ($reply:expr, $result:expr) => {
+        match $result {
+            Ok(value) => value,
+            Err(error) => return $reply.refuse(error),
+        }
+    };
+}
+
+/// Handles one session's commands. A daemon has at most one actor for each session.
+pub struct SessionActor {
+    context: Arc<DaemonContext>,
+    launcher: Arc<dyn Launcher>,
+    reference: SessionRef,
+    mailbox: Mailbox,
+}
+
+impl SessionActor {
+    pub fn new(
+        context: Arc<DaemonContext>,
+        launcher: Arc<dyn Launcher>,
+        reference: SessionRef,
+        mailbox: Mailbox,
+    ) -> Self {
+        Self { context, launcher, reference, mailbox }
+    }
+
+    /// Handles commands until none is left. One that starts the agent lasts until the release.
+    pub async fn run_until_idle(&mut self) {
+        while let Some(command) = self.mailbox.try_receive() {
+            // The future is large, and most actors only ever need a small part of it.
+            Box::pin(self.handle(command)).await;
+            self.mailbox.release_permit();
+            self.mailbox.show_nothing();
+        }
+    }
+
+    pub fn has_commands(&self) -> bool {
+        !self.mailbox.is_empty()
+    }
+
+    async fn handle(&mut self, command: Command) {
+        if self.context.exiting().is_cancelled() {
+            return command.refuse(SessionError::Exiting.into());
+        }
+        match command {
+            Command::Create { request, reply } => self.create(&request, reply).await,
+            Command::Fork { request, reply } => {
+                let forked = lifecycle::fork(&self.context, &self.reference, &request).await;
+                let session = or_refuse!(reply, forked);
+                self.activate(session).release_and_reply(SessionState::Hibernated, reply).await;
+            }
+            Command::SendMessage { message, variables, reply } => {
+                self.send_message(message, variables, reply).await;
+            }
+            Command::WriteStdin { chunk, variables, reply } => {
+                let claimed = or_refuse!(reply, self.claim_for_stdin(variables).await);
+                let variables = Variables::default();
+                self.wake(claimed, Some(Command::WriteStdin { chunk, variables, reply })).await;
+            }
+            Command::KeepAwake { variables, reply } => {
+                let claimed = or_refuse!(reply, self.claim_for_guard(variables).await);
+                let variables = Variables::default();
+                self.wake(claimed, Some(Command::KeepAwake { variables, reply })).await;
+            }
+            Command::UpdateSummary { update, reply } => {
+                let updated =
+                    lifecycle::update_stored_summary(&self.context, &self.reference, update);
+                reply.send(updated.await);
+            }
+            Command::AnswerApproval { reply, .. } => {
+                or_refuse!(reply, self.read().await);
+                reply.refuse(SessionError::NoApproval);
+            }
+            Command::Resize { reply, .. } => reply.send(Ok(())),
+            Command::Signal { reply, .. } => {
+                let stored = or_refuse!(reply, self.read().await);
+                reply.refuse(SessionError::NotRunning(self.state_of(&stored)));
+            }
+            Command::Interrupt(reply) => reply.send(self.read().await.map(drop)),
+            Command::Stop(reply) => self.stop(reply).await,
+            Command::Checkpoint { label, reply } => reply.send(self.checkpoint(label).await),
+            Command::Hibernate { reply, .. } => reply.send(self.hibernate().await),
+            Command::Restore { request, variables, reply } => {
+                let claimed = or_refuse!(reply, self.claim_for_restore(&request, variables).await);
+                let mut active = self.activate(claimed.session);
+                active.reply_when_awake(reply);
+                active.wake(&request, claimed.fallback_state, None).await;
+            }
+            Command::Destroy(reply) => {
+                reply.send(lifecycle::destroy(&self.context, &self.reference).await);
+            }
+            Command::Recover(reply) => reply.send(self.recover().await),
+        }
+    }
+
+    async fn create(&mut self, request: &CreateRequest, reply: Reply<()>) {
+        or_refuse!(reply, self.acquire_permit());
+        let created = lifecycle::create(&self.context, &*self.launcher, &self.reference, request);
+        let Some((session, mut runner)) = or_refuse!(reply, created.await) else {
+            return reply.send(Ok(()));
+        };
+        if request.spec.mode != Mode::Rpc {
+            runner.send_task(request.task.as_deref(), request.open_input);
+        }
+        let active = self.activate(session);
+        reply.send(Ok(()));
+        active.run_new(runner).await;
+    }
+
+    async fn send_message(
+        &mut self,
+        message: NewMessage,
+        variables: Variables,
+        reply: Reply<Receipt>,
+    ) {
+        let loaded = or_refuse!(reply, self.load_to_wake(false).await);
+        let record = loaded.stored.record();
+        let earlier = loaded.queue.find_earlier(message.key.as_deref(), &message.text);
+        // A retry of a finished message needs no wake. After a crash it does, because the answer may
+        // be among the events that only a claim recovers.
+        if let Some(EarlierMessage::Acknowledged(used)) = or_refuse!(reply, earlier)
+            && record.owner.is_none()
+        {
+            return match read_receipt(&EventLog::stored(loaded.history), &used).await {
+                Ok(receipt) => reply.send(Ok(receipt)),
+                Err(error) => reply.refuse(
+                    lifecycle::explain_read_error(&self.context, &self.reference, record, error)
+                        .await,
+                ),
+            };
+        }
+        if record.summary.state == SessionState::Exited {
+            return reply.refuse(SessionError::Ended);
+        }
+        let claimed = or_refuse!(reply, self.claim_to_wake(loaded, variables).await);
+        let mut active = self.activate(claimed.session);
+        active.accept_message(message, reply).await;
+        active.wake(&RestoreRequest::default(), claimed.fallback_state, None).await;
+    }
+
+    async fn stop(&mut self, reply: Reply<()>) {
+        let stored = or_refuse!(reply, self.read().await);
+        if stored.record().owner.is_none() && stored.summary().state.has_ended() {
+            return reply.send(Ok(()));
+        }
+        let loaded = or_refuse!(reply, lifecycle::load(&self.context, stored).await);
+        let session = or_refuse!(reply, lifecycle::claim(&self.context, loaded, None).await);
+        self.activate(session).release_and_reply(SessionState::Exited, reply).await;
+    }
+
+    /// A stopped session has no files but those of its resume checkpoint, so that is the result.
+    async fn checkpoint(&mut self, label: Option<String>) -> Result<CheckpointInfo> {
+        let loaded = lifecycle::load(&self.context, self.read().await?).await?;
+        let state = self.state_of(&loaded.stored);
+        let resume = loaded.history.resume_checkpoint().ok_or(SessionError::NotRunning(state))?;
+        let resume = CheckpointInfo::from(resume.clone());
+        let Some(label) = label else { return Ok(resume) };
+        let session = lifecycle::claim(&self.context, loaded, None).await?;
+        let labelled = self.activate(session).label_and_release(label, state).await?;
+        Ok(labelled.unwrap_or(resume))
+    }
+
+    /// Succeeds if the session is asleep already.
+    async fn hibernate(&self) -> Result<CheckpointInfo> {
+        let stored = self.read().await?;
+        check_interactive(stored.summary().mode)?;
+        let state = self.state_of(&stored);
+        if state != SessionState::Hibernated {
+            return Err(SessionError::NotRunning(state).into());
+        }
+        let history = lifecycle::load(&self.context, stored).await?.history;
+        Ok(history.resume_checkpoint().cloned().ok_or(SessionError::NeverSaved)?.into())
+    }
+
+    /// Wakes a crashed session if it has a message to work on, and otherwise saves and releases it.
+    async fn recover(&mut self) -> Result<()> {
+        let Some(loaded) = lifecycle::find_crashed(&self.context, &self.reference).await? else {
+            return Ok(());
+        };
+        if !loaded.queue.is_empty() && self.acquire_permit().is_ok() {
+            let claimed = self.claim_to_wake(loaded, Variables::default()).await?;
+            self.wake(claimed, None).await;
+        } else {
+            let session = lifecycle::claim_to_save(&self.context, loaded).await?;
+            self.activate(session).save_crashed().await;
+        }
+        Ok(())
+    }
+
+    async fn claim_for_stdin(&mut self, variables: Variables) -> Result<ClaimedToWake> {
+        let loaded = self.load_to_wake(false).await?;
+        // `agentd run` ends with its agent, so its last input must not start another one.
+        if loaded.stored.summary().state.has_ended() {
+            return Err(SessionError::InputClosed.into());
+        }
+        self.claim_to_wake(loaded, variables).await
+    }
+
+    async fn claim_for_guard(&mut self, variables: Variables) -> Result<ClaimedToWake> {
+        let stored = self.read().await?;
+        let state = self.state_of(&stored);
+        if stored.summary().mode != Mode::Rpc {
+            return Err(SessionError::NotRunning(state).into());
+        } else if state == SessionState::Exited {
+            return Err(SessionError::Ended.into());
+        }
+        let loaded = lifecycle::load(&self.context, stored).await?;
+        self.claim_to_wake(loaded, variables).await
+    }
+
+    /// A takeover races with the present owner's writes, so it is tried several times.
+    async fn claim_for_restore(
+        &mut self,
+        request: &RestoreRequest,
+        variables: Variables,
+    ) -> Result<ClaimedToWake> {
+        let is_in_container = self.context.settings().container.is_in_container();
+        if is_in_container && request.placement.directory.is_some() {
+            return Err(SessionError::WorkspaceInContainer.into());
+        }
+        let mut attempts_left = if request.take_over { RACE_ATTEMPTS } else { 1 };
+        loop {
+            attempts_left -= 1;
+            let claimed = match self.load_to_wake(request.take_over).await {
+                Ok(loaded) => self.claim_to_wake(loaded, variables.clone()).await,
+                Err(error) => Err(error),
+            };
+            match claimed {
+                Err(error)
+                    if error.code == ErrorCode::SessionOwnedElsewhere && attempts_left > 0 => {}
+                claimed => return claimed,
+            }
+        }
+    }
+
+    async fn claim_to_wake(
+        &mut self,
+        loaded: LoadedSession,
+        variables: Variables,
+    ) -> Result<ClaimedToWake> {
+        self.acquire_permit()?;
+        lifecycle::claim_to_wake(&self.context, loaded, variables).await
+    }
+
+    async fn wake(&mut self, claimed: ClaimedToWake, first: Option<Command>) {
+        let request = RestoreRequest::default();
+        self.activate(claimed.session).wake(&request, claimed.fallback_state, first).await;
+    }
+
+    fn activate(&mut self, session: OwnedSession) -> ActiveSession<'_> {
+        ActiveSession::new(session, &mut self.mailbox, &*self.launcher)
+    }
+
+    fn acquire_permit(&mut self) -> Result<()> {
+        if !self.mailbox.has_permit() {
+            self.mailbox.hold_permit(self.context.acquire_awake_permit()?);
+        }
+        Ok(())
+    }
+
+    /// Reads the session, and refuses if another daemon owns it.
+    async fn read(&self) -> Result<StoredSession> {
+        self.context.store().get_available(&self.reference).await
+    }
+
+    async fn load_to_wake(&self, take_over: bool) -> Result<LoadedSession> {
+        lifecycle::load_to_wake(&self.context, &self.reference, take_over).await
+    }
+
+    fn state_of(&self, stored: &StoredSession) -> SessionState {
+        self.context.store().status(stored).summary.state
+    }
+}

@@ -1,0 +1,156 @@
+//! Runs a running session's work in the store in the background. However slow the store is, the
+//! actor goes on reading the agent's output and handling commands such as an interrupt.
+
+use std::{collections::VecDeque, mem, panic};
+
+use agentd_types::Result;
+use futures_util::future::OptionFuture;
+use tokio::task::{JoinError, JoinSet};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use crate::session::{
+    handle::{Command, Mailbox, NewMessage, Receipt, Reply, too_many_commands},
+    owned::{AgentSnapshot, CommitResult, OwnedSession, WrittenMessage},
+    state::Reason,
+};
+
+/// A background task that has ended.
+pub enum FinishedTask {
+    /// A new message has been written to the journal, or that has failed.
+    Message {
+        result: Result<WrittenMessage>,
+        waits_for_turn: bool,
+        reply: Reply<Receipt>,
+    },
+    /// The record has been saved after a client's change to the summary.
+    Summary {
+        result: Result<()>,
+        reply: Reply<()>,
+    },
+    /// The record has been saved with a new count of deliveries.
+    DeliveryCount(Result<()>),
+    Checkpoint(Box<Result<CommitResult>>),
+}
+
+/// Messages are written one at a time, which keeps their order and lets a retry find the first try.
+/// A checkpoint does not start during such a write; `OwnedSession::write_message` says why.
+#[derive(Default)]
+pub struct StoreTasks {
+    appends: JoinSet<FinishedTask>,
+    checkpoint: Option<AbortOnDropHandle<Result<CommitResult>>>,
+    is_writing_message: bool,
+    /// The `SendMessage` commands that wait for their turn to be written.
+    waiting_messages: VecDeque<Command>,
+    waiting_checkpoint: Option<(Reason, AgentSnapshot)>,
+}
+
+impl StoreTasks {
+    /// Refuses more work while too much is waiting for the store.
+    pub fn check_room(&self) -> Result<()> {
+        if self.appends.len() + self.waiting_messages.len() > Mailbox::CAPACITY {
+            return Err(too_many_commands());
+        }
+        Ok(())
+    }
+
+    /// Whether a message that arrives now must wait for earlier ones.
+    pub fn has_earlier_message(&self) -> bool {
+        self.is_writing_message || !self.waiting_messages.is_empty()
+    }
+
+    pub fn hold_message(&mut self, command: Command) {
+        self.waiting_messages.push_back(command);
+    }
+
+    /// Takes the oldest waiting message, if it can be written now.
+    pub fn next_message(&mut self) -> Option<Command> {
+        if self.is_writing_message { None } else { self.waiting_messages.pop_front() }
+    }
+
+    pub fn take_waiting_messages(&mut self) -> VecDeque<Command> {
+        mem::take(&mut self.waiting_messages)
+    }
+
+    /// Starts to write a new message. Returns false if the queue has no room for it.
+    pub fn write_message(
+        &mut self,
+        session: &mut OwnedSession,
+        message: NewMessage,
+        reply: Reply<Receipt>,
+    ) -> bool {
+        let waits_for_turn = message.wait;
+        match session.write_message(message) {
+            Ok(write) => {
+                self.is_writing_message = true;
+                self.spawn(async move {
+                    FinishedTask::Message { result: write.await, waits_for_turn, reply }
+                });
+            }
+            Err(error) => reply.refuse(error),
+        }
+        self.is_writing_message
+    }
+
+    pub fn save_summary(&mut self, session: &OwnedSession, reply: Reply<()>) {
+        let save = session.save_record();
+        self.spawn(async move { FinishedTask::Summary { result: save.await, reply } });
+    }
+
+    pub fn save_delivery_count(&mut self, session: &OwnedSession) {
+        let save = session.save_record();
+        self.spawn(async move { FinishedTask::DeliveryCount(save.await) });
+    }
+
+    /// Starts a checkpoint, as soon as no message is being written.
+    pub fn checkpoint(&mut self, session: &OwnedSession, reason: Reason, agent: AgentSnapshot) {
+        self.waiting_checkpoint = Some((reason, agent));
+        self.start_waiting_checkpoint(session);
+    }
+
+    /// Call this once a written message is in the session's queue.
+    pub fn start_waiting_checkpoint(&mut self, session: &OwnedSession) {
+        if !self.is_writing_message
+            && let Some((reason, agent)) = self.waiting_checkpoint.take()
+        {
+            let commit = session.checkpoint(reason, agent).in_current_span();
+            self.checkpoint = Some(AbortOnDropHandle::new(tokio::spawn(commit)));
+        }
+    }
+
+    /// Gives up on a checkpoint that is waiting or running.
+    pub fn cancel_checkpoint(&mut self) {
+        self.waiting_checkpoint = None;
+        self.checkpoint = None;
+    }
+
+    /// Waits for the running checkpoint, if there is one, and ignores its result.
+    pub async fn wait_for_checkpoint(&mut self) {
+        OptionFuture::from(self.checkpoint.take()).await;
+    }
+
+    /// Waits for a task to end. Returns None if there is none. This is cancel-safe.
+    pub async fn next_finished(&mut self) -> Option<FinishedTask> {
+        let finished = tokio::select! {
+            Some(joined) = self.appends.join_next() => resume_panic(joined),
+            Some(joined) = OptionFuture::from(self.checkpoint.as_mut()) => {
+                self.checkpoint = None;
+                FinishedTask::Checkpoint(Box::new(resume_panic(joined)))
+            }
+            else => return None,
+        };
+        if let FinishedTask::Message { .. } = finished {
+            self.is_writing_message = false;
+        }
+        Some(finished)
+    }
+
+    fn spawn(&mut self, append: impl Future<Output = FinishedTask> + Send + 'static) {
+        self.appends.spawn(append.in_current_span());
+    }
+}
+
+/// A task is aborted only when it is dropped, so one that fails to join has panicked.
+fn resume_panic<T>(joined: Result<T, JoinError>) -> T {
+    joined.unwrap_or_else(|error| panic::resume_unwind(error.into_panic()))
+}

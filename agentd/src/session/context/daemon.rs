@@ -1,0 +1,118 @@
+//! The one value that every layer of a session can reach.
+
+use std::sync::Arc;
+
+use agentd_adapters::Profiles;
+use agentd_checkpoint::Store;
+use agentd_types::{ApiError, ErrorCode, Result, SessionRef};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    SessionPaths, SessionSettings, progress::ProgressTable, secret_cache::SecretCache,
+    session_store::SessionStore,
+};
+use crate::{catalog::Catalog, session::handle::StatusBus, state_dir::StateDir};
+
+/// What all the sessions of one daemon share.
+pub struct DaemonContext {
+    settings: SessionSettings,
+    state_dir: StateDir,
+    store: SessionStore,
+    profiles: Profiles,
+    catalog: Catalog,
+    progress: ProgressTable,
+    secrets: SecretCache,
+    status_bus: StatusBus,
+    /// Has one permit for each session that may be awake.
+    awake_permits: Arc<Semaphore>,
+    first_session: CancellationToken,
+    exiting: CancellationToken,
+}
+
+impl DaemonContext {
+    pub fn new(
+        settings: SessionSettings,
+        state_dir: StateDir,
+        store: Store,
+        profiles: Profiles,
+        catalog: Catalog,
+    ) -> Self {
+        let is_outside_container = !settings.container.is_in_container();
+        let containers_in = is_outside_container.then(|| state_dir.path().to_owned());
+        Self {
+            store: SessionStore::new(store, state_dir.id().to_owned(), containers_in),
+            awake_permits: Arc::new(Semaphore::new(settings.max_sessions)),
+            progress: ProgressTable::default(),
+            secrets: SecretCache::default(),
+            status_bus: StatusBus::default(),
+            first_session: CancellationToken::new(),
+            exiting: CancellationToken::new(),
+            settings,
+            state_dir,
+            profiles,
+            catalog,
+        }
+    }
+
+    pub fn settings(&self) -> &SessionSettings {
+        &self.settings
+    }
+
+    pub fn state_dir(&self) -> &StateDir {
+        &self.state_dir
+    }
+
+    pub fn store(&self) -> &SessionStore {
+        &self.store
+    }
+
+    pub fn profiles(&self) -> &Profiles {
+        &self.profiles
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    pub fn progress(&self) -> &ProgressTable {
+        &self.progress
+    }
+
+    pub fn secrets(&self) -> &SecretCache {
+        &self.secrets
+    }
+
+    pub fn status_bus(&self) -> &StatusBus {
+        &self.status_bus
+    }
+
+    /// Cancelled once this daemon has started or claimed a session.
+    pub fn first_session(&self) -> &CancellationToken {
+        &self.first_session
+    }
+
+    /// Cancelled when the daemon starts to exit.
+    pub fn exiting(&self) -> &CancellationToken {
+        &self.exiting
+    }
+
+    pub fn paths(&self, reference: &SessionRef) -> SessionPaths {
+        let managed_workspace = match self.settings.container.config_for(reference) {
+            Some(container) => container.workspace.clone(),
+            None => self.state_dir.workspaces().join(reference.as_str()),
+        };
+        SessionPaths::new(self.state_dir.sessions().join(reference.as_str()), managed_workspace)
+    }
+
+    /// Counts one more session as awake until the permit is dropped, unless too many are.
+    pub fn acquire_awake_permit(&self) -> Result<OwnedSemaphorePermit> {
+        self.awake_permits.clone().try_acquire_owned().map_err(|_| {
+            ApiError::new(
+                ErrorCode::LimitExceeded,
+                format!("the limit of {} awake sessions is reached", self.settings.max_sessions),
+                "Hibernate or stop one, use another daemon, or raise --max-sessions.",
+            )
+        })
+    }
+}

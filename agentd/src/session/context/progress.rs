@@ -1,0 +1,51 @@
+//! The long operations that are under way, for clients that show their progress.
+
+use std::sync::{Arc, Weak};
+
+use agentd_checkpoint::{History, Progress};
+use agentd_types::SessionRef;
+use parking_lot::Mutex;
+
+#[derive(Clone, Copy, Debug, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Operation {
+    Checkpoint,
+    Restore,
+    Fork,
+    Export,
+    Verify,
+}
+
+/// One operation. It stays in the table until its last `Arc` is dropped.
+pub struct ProgressEntry {
+    pub reference: SessionRef,
+    pub operation: Operation,
+    pub progress: Progress,
+}
+
+#[derive(Default)]
+pub struct ProgressTable(Mutex<Vec<Weak<ProgressEntry>>>);
+
+impl ProgressTable {
+    /// Adds an operation, and returns a view of `history` that reports its progress there.
+    pub fn track(
+        &self,
+        reference: &SessionRef,
+        operation: Operation,
+        history: &History,
+    ) -> (History, Arc<ProgressEntry>) {
+        let progress = Progress::default();
+        let history = history.with_progress(progress.clone());
+        let entry = Arc::new(ProgressEntry { reference: reference.clone(), operation, progress });
+        let mut entries = self.0.lock();
+        entries.retain(|other| other.strong_count() > 0);
+        entries.push(Arc::downgrade(&entry));
+        (history, entry)
+    }
+
+    /// The session's newest operation.
+    pub fn current(&self, reference: &SessionRef) -> Option<Arc<ProgressEntry>> {
+        let entries = self.0.lock();
+        entries.iter().rev().filter_map(Weak::upgrade).find(|entry| entry.reference == *reference)
+    }
+}

@@ -1,0 +1,136 @@
+//! Reads sessions from the store, and judges their leases from this daemon's point of view.
+
+use std::{path::PathBuf, time::SystemTime};
+
+use agentd_checkpoint::{History, Store};
+use agentd_client::Address;
+use agentd_journal::{Record, StoredSession};
+use agentd_types::{ErrorCode, Result, SandboxDirectory, SessionRef, SessionState};
+
+use crate::session::{error::SessionError, handle::Status};
+
+pub struct SessionStore {
+    store: Store,
+    daemon_id: String,
+    /// The state directory, if this daemon is outside any container. It then holds the directories
+    /// of the containers that the CLI starts.
+    containers_in: Option<PathBuf>,
+}
+
+impl SessionStore {
+    pub fn new(store: Store, daemon_id: String, containers_in: Option<PathBuf>) -> Self {
+        Self { store, daemon_id, containers_in }
+    }
+
+    /// The session's own part of the store.
+    pub fn store_of(&self, reference: &SessionRef) -> Store {
+        self.store.with_prefix(reference.as_str())
+    }
+
+    /// Up to `limit` names that sort after `after`. Most of them are references.
+    pub async fn list_names(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+        Ok(self.store.list_prefixes(after, limit).await?)
+    }
+
+    /// Reads a session, which may have been destroyed. Returns None if the reference was never used.
+    pub async fn find(&self, reference: &SessionRef) -> Result<Option<StoredSession>> {
+        let read = || StoredSession::find(reference.clone(), self.store_of(reference));
+        let Some(stored) = read().await? else { return Ok(None) };
+        if !self.owner_died_with_container(&stored).await {
+            return Ok(Some(stored));
+        }
+        // The owner may have released the session just before it exited, or have a successor by now.
+        let Some(mut latest) = read().await? else { return Ok(None) };
+        let lease_ends =
+            |session: &StoredSession| Some(session.record().owner.as_ref()?.lease_ends);
+        if lease_ends(&latest) == lease_ends(&stored) {
+            latest.expire_lease();
+        }
+        Ok(Some(latest))
+    }
+
+    /// Reads a session that must exist.
+    pub async fn get(&self, reference: &SessionRef) -> Result<StoredSession> {
+        match self.find(reference).await? {
+            Some(stored) if !stored.is_destroyed() => Ok(stored),
+            _ => Err(SessionError::NotFound(reference.clone()).into()),
+        }
+    }
+
+    /// Reads a session that must exist, and that no other daemon may own.
+    pub async fn get_available(&self, reference: &SessionRef) -> Result<StoredSession> {
+        let stored = self.get(reference).await?;
+        self.check_available(&stored)?;
+        Ok(stored)
+    }
+
+    /// Reads a session and its manifest, and starts again if the owner commits in between.
+    pub async fn get_with_history(
+        &self,
+        reference: &SessionRef,
+    ) -> Result<(StoredSession, History)> {
+        loop {
+            let stored = self.get(reference).await?;
+            match stored.history().await {
+                Err(error) if self.has_moved_on(reference, stored.record(), error.code).await => {}
+                history => return Ok((stored, history?)),
+            }
+        }
+    }
+
+    /// Refuses a session that another daemon owns.
+    pub fn check_available(&self, stored: &StoredSession) -> Result<()> {
+        stored.check_no_other_owner(&self.daemon_id)
+    }
+
+    /// Whether the record names this daemon, or an earlier one with the same state directory.
+    pub fn is_owner(&self, stored: &StoredSession) -> bool {
+        stored.record().owner.as_ref().is_some_and(|owner| owner.id == self.daemon_id)
+    }
+
+    /// Whether a newer commit can explain an error met while reading what `earlier` refers to.
+    pub async fn has_moved_on(
+        &self,
+        reference: &SessionRef,
+        earlier: &Record,
+        code: ErrorCode,
+    ) -> bool {
+        StoredSession::has_moved_on(self.store_of(reference), earlier, code).await
+    }
+
+    /// The status of a session that no actor here is working on. If its owner is dead, it is shown
+    /// as failed. A record that names this daemon must be from before a crash.
+    pub fn status(&self, stored: &StoredSession) -> Status {
+        let now = SystemTime::now();
+        let mut status = Status::from_record(stored.reference().clone(), stored.record());
+        if let Some(owner) = &stored.record().owner
+            && (self.is_owner(stored) || owner.lease_ends <= now)
+        {
+            let summary = status.summary_mut();
+            summary.state = SessionState::Failed;
+            summary.state_since = Some(owner.lease_ends.min(now));
+        }
+        status
+    }
+
+    /// The same for a session whose actor is at work, and so may have just claimed it.
+    pub fn status_with_actor(&self, stored: &StoredSession) -> Status {
+        if self.is_owner(stored) {
+            return Status::from_record(stored.reference().clone(), stored.record());
+        }
+        self.status(stored)
+    }
+
+    /// Whether the owner is a daemon in one of this machine's containers that no longer listens.
+    async fn owner_died_with_container(&self, stored: &StoredSession) -> bool {
+        let (Some(state_dir), Some(owner), Some(_)) =
+            (&self.containers_in, &stored.record().owner, &stored.summary().container)
+        else {
+            return false;
+        };
+        let directory = SandboxDirectory::new(state_dir, stored.reference().as_str());
+        let id = tokio::fs::read_to_string(directory.id_file()).await;
+        id.is_ok_and(|id| id == owner.id)
+            && Address::Unix(directory.socket()).probe().await.is_err()
+    }
+}

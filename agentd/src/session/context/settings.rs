@@ -1,0 +1,26 @@
+//! The daemon's settings for its sessions.
+
+use std::{path::PathBuf, time::Duration};
+
+use super::ContainerSettings;
+
+pub struct SessionSettings {
+    /// Where clients and other daemons can reach this daemon.
+    pub address: String,
+    pub metrics_address: Option<String>,
+    pub idle_timeout: Duration,
+    pub approval_timeout: Duration,
+    pub lease: Duration,
+    /// How many checkpoints without a label a session keeps.
+    pub keep_checkpoints: usize,
+    /// How many sessions may be awake.
+    pub max_sessions: usize,
+    pub is_encrypted: bool,
+    pub key_file: Option<PathBuf>,
+    pub profiles_dir: Option<PathBuf>,
+    pub container: ContainerSettings,
+    /// The home that profiles copy their files from.
+    pub real_home: Option<PathBuf>,
+    /// The daemon's own files, which no session may reach.
+    pub hidden: Vec<PathBuf>,
+}

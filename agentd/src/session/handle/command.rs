@@ -1,0 +1,153 @@
+//! The commands that a session's actor takes.
+
+use std::path::PathBuf;
+
+use agentd_checkpoint::History;
+use agentd_journal::{Labels, Summary};
+use agentd_types::{
+    ApiError, Approval, CheckpointId, MessageId, Result, SessionRef, Spec, TerminalSize, TurnResult,
+};
+use bytes::Bytes;
+
+use super::{ActivityGuard, CheckpointInfo, Reply, Variables};
+use crate::{git::Remote, workspace::Placement};
+
+/// A request to a session's actor.
+///
+/// A command that carries `variables` wakes a sleeping session, and gives its agent those values.
+/// Every command is refused if another daemon owns the session, except for a restore that takes over.
+pub enum Command {
+    /// Creates the session and starts its agent. A retry of the request that made it succeeds too.
+    Create { request: Box<CreateRequest>, reply: Reply<()> },
+    /// Creates the session, asleep, from another session's checkpoint.
+    Fork { request: Box<ForkRequest>, reply: Reply<()> },
+    /// Makes a message durable and queues it for the agent. Only an rpc session takes messages.
+    SendMessage { message: NewMessage, variables: Variables, reply: Reply<Receipt> },
+    /// Writes a client's bytes to the agent's stdin, and replies when the pipe has taken them.
+    WriteStdin { chunk: StdinChunk, variables: Variables, reply: Reply<()> },
+    /// Replies, once the agent is ready, with a guard that keeps the session awake.
+    KeepAwake { variables: Variables, reply: Reply<ActivityGuard> },
+    /// Changes the session's summary durably, such as its labels. It does not wake the session.
+    UpdateSummary { update: SummaryUpdate, reply: Reply<()> },
+    /// Answers the open approval with this id, or the oldest one if there is no id.
+    AnswerApproval { id: Option<String>, allow: bool, reply: Reply<Approval> },
+    /// Resizes the agent's terminal, now and for later wakes. It does nothing if no agent runs.
+    Resize { size: TerminalSize, reply: Reply<()> },
+    /// Sends a signal to the agent's process group. It is refused if no agent runs.
+    Signal { signal: i32, reply: Reply<()> },
+    /// Cancels the turn, if there is one. The agent goes on running.
+    Interrupt(Reply<()>),
+    /// Ends the agent, saves its files, and replies when the session has been released.
+    Stop(Reply<()>),
+    /// Takes a checkpoint. If no agent runs, it gives the resume checkpoint the label.
+    Checkpoint { label: Option<String>, reply: Reply<CheckpointInfo> },
+    /// Puts the session to sleep. A busy session refuses, unless `force` is set to cancel its turn.
+    Hibernate { force: bool, reply: Reply<CheckpointInfo> },
+    /// Wakes the session without a message. A running session first sleeps if the request changes
+    /// its checkpoint or its directory.
+    Restore { request: RestoreRequest, variables: Variables, reply: Reply<()> },
+    /// Kills the agent, and deletes everything but a workspace that is the user's own directory.
+    Destroy(Reply<()>),
+    /// Saves or wakes a session that an earlier daemon with this state directory left behind.
+    Recover(Reply<()>),
+}
+
+impl Command {
+    /// Replies with `error` in place of handling the command.
+    pub fn refuse(self, error: ApiError) {
+        match self {
+            Self::SendMessage { reply, .. } => reply.refuse(error),
+            Self::KeepAwake { reply, .. } => reply.refuse(error),
+            Self::AnswerApproval { reply, .. } => reply.refuse(error),
+            Self::Checkpoint { reply, .. } | Self::Hibernate { reply, .. } => reply.refuse(error),
+            Self::Create { reply, .. }
+            | Self::Fork { reply, .. }
+            | Self::WriteStdin { reply, .. }
+            | Self::UpdateSummary { reply, .. }
+            | Self::Resize { reply, .. }
+            | Self::Signal { reply, .. }
+            | Self::Restore { reply, .. }
+            | Self::Interrupt(reply)
+            | Self::Stop(reply)
+            | Self::Destroy(reply)
+            | Self::Recover(reply) => reply.refuse(error),
+        }
+    }
+}
+
+/// Changes a summary. If it fails, it must leave the summary as it was.
+pub type SummaryUpdate = Box<dyn FnOnce(&mut Summary) -> Result<()> + Send + Sync>;
+
+/// A request for a new session.
+pub struct CreateRequest {
+    pub spec: Spec,
+    /// The user's directory to work in. If there is none, the daemon makes a managed workspace.
+    pub workspace: Option<PathBuf>,
+    /// What to clone into the managed workspace.
+    pub repository: Option<Remote>,
+    /// The first message of an rpc session, or the one request of any other.
+    pub task: Option<String>,
+    /// The stdin of a print or json session stays open after its task.
+    pub open_input: bool,
+    pub variables: Variables,
+    pub labels: Labels,
+    /// A digest of the request, which is the same for a retry on any daemon.
+    pub digest: String,
+}
+
+/// A request for a new session that starts from another session's checkpoint.
+pub struct ForkRequest {
+    pub parent: SessionRef,
+    pub parent_spec: Spec,
+    pub parent_summary: Summary,
+    pub parent_history: History,
+    pub checkpoint: CheckpointId,
+    /// The user's directory, which gets the files at once. Otherwise the first wake restores them.
+    pub directory: Option<PathBuf>,
+}
+
+/// A message that has not been accepted yet.
+pub struct NewMessage {
+    pub text: String,
+    /// A retry with the same idempotency key is not delivered again.
+    pub key: Option<String>,
+    /// The reply comes at the end of the message's turn, and not when the session is awake.
+    pub wait: bool,
+}
+
+/// Says that a message is durable, and what has become of it.
+pub struct Receipt {
+    pub id: MessageId,
+    /// Set if the message's turn is over.
+    pub result: Option<TurnResult>,
+    /// Why the message is still in the queue, if the session could not wake or did not stay awake.
+    pub wake_failure: Option<ApiError>,
+}
+
+/// Bytes from a client for the agent's stdin.
+pub struct StdinChunk {
+    pub data: Bytes,
+    /// Closes stdin after these bytes.
+    pub close: bool,
+    /// The client's id and the number of this write, by which a retry is recognised.
+    pub serial: Option<(String, u64)>,
+}
+
+/// How to wake a session. The default resumes it where it was.
+#[derive(Default)]
+pub struct RestoreRequest {
+    pub placement: Placement,
+    /// Claims the session even if another daemon's lease has not ended.
+    pub take_over: bool,
+    /// Rolls back to this checkpoint.
+    pub checkpoint: Option<CheckpointId>,
+    /// Keeps the files, but starts a new conversation.
+    pub new_conversation: bool,
+}
+
+impl RestoreRequest {
+    /// Whether the session continues from something other than its resume checkpoint.
+    pub fn changes_resume_checkpoint(&self) -> bool {
+        self.checkpoint.is_some() || self.new_conversation
+    }
+}

@@ -1,0 +1,190 @@
+//! Makes a new session.
+
+use std::{sync::Arc, time::SystemTime};
+
+use agentd_adapters::Start;
+use agentd_checkpoint::{Root, Store};
+use agentd_journal::{ContainerKind, StoredSession, Summary, Workspace};
+use agentd_types::{
+    ErrorCode, Mode, Result, ResumeState, SessionRef, SessionState, Spec, UnknownFields,
+};
+
+use super::{destroy, start::start_agent};
+use crate::{
+    disk::unblock,
+    session::{
+        context::DaemonContext,
+        error::SessionError,
+        handle::{CreateRequest, NewMessage},
+        owned::{OwnedSession, WORKSPACE_ROOT},
+        runner::{Launch, LaunchSpec, Launcher, Runner, clone_repository},
+    },
+    workspace,
+};
+
+/// Writes the session's first record and starts its agent. Returns None if an earlier try of the
+/// same request has already done so.
+pub async fn create(
+    context: &Arc<DaemonContext>,
+    launcher: &dyn Launcher,
+    reference: &SessionRef,
+    request: &CreateRequest,
+) -> Result<Option<(OwnedSession, Runner)>> {
+    if is_already_created(context, reference, request).await? {
+        return Ok(None);
+    }
+    let paths = context.paths(reference);
+    let launch = prepare_launch(context, reference, request).await?;
+    let mut session = match write_first_record(context, reference, request, &launch).await {
+        Ok(session) => session,
+        Err(error) => {
+            // These files are in this daemon's state directory, and no agent has seen them.
+            paths.remove_all().await?;
+            let has_lost_to_retry = error.code == ErrorCode::SessionOwnedElsewhere
+                && is_already_created(context, reference, request).await?;
+            return if has_lost_to_retry { Ok(None) } else { Err(error) };
+        }
+    };
+    session.add_variables(request.variables.clone());
+
+    let started = async {
+        if let Some(text) = request.task.clone().filter(|_| request.spec.mode == Mode::Rpc) {
+            let written =
+                session.write_message(NewMessage { text, key: None, wait: false })?.await?;
+            session.add_to_queue(written);
+        }
+        start_agent(&mut session, launcher, launch).await
+    };
+    match started.await {
+        Ok(runner) => Ok(Some((session, runner))),
+        Err(error) => {
+            session.withdraw();
+            drop(session);
+            destroy(context, reference).await.ok();
+            paths.remove_all().await.ok();
+            Err(error)
+        }
+    }
+}
+
+/// Refuses a request for a session that exists, unless it is a retry of the request that made it.
+pub fn check_is_retry(
+    reference: &SessionRef,
+    summary: &Summary,
+    spec: &Spec,
+    request: &CreateRequest,
+) -> Result<()> {
+    let is_retry = match &summary.request_digest {
+        Some(digest) => *digest == request.digest,
+        None => *spec == request.spec,
+    };
+    if is_retry { Ok(()) } else { Err(SessionError::Exists(reference.clone()).into()) }
+}
+
+/// Whether an earlier try has made the session. Fails if any other session has had the reference.
+async fn is_already_created(
+    context: &DaemonContext,
+    reference: &SessionRef,
+    request: &CreateRequest,
+) -> Result<bool> {
+    let Some(stored) = context.store().find(reference).await? else { return Ok(false) };
+    if stored.is_destroyed() {
+        return Err(SessionError::Exists(reference.clone()).into());
+    }
+    check_is_retry(reference, stored.summary(), &stored.spec().await?, request)?;
+    Ok(true)
+}
+
+/// Checks that the agent can start, and clones the repository if there is one.
+async fn prepare_launch(
+    context: &Arc<DaemonContext>,
+    reference: &SessionRef,
+    request: &CreateRequest,
+) -> Result<Launch> {
+    let paths = context.paths(reference);
+    let workspace = request.workspace.clone().unwrap_or_else(|| paths.managed_workspace.clone());
+    // This refuses a bad glob now, and not at the first checkpoint.
+    Root::new(WORKSPACE_ROOT, &workspace).exclude(&request.spec.exclude)?;
+    let launch = Launch::check(LaunchSpec {
+        context: context.clone(),
+        spec: request.spec.clone(),
+        paths: paths.clone(),
+        workspace,
+        variables: request.variables.clone(),
+        start: Start::Fresh,
+        resume_state: ResumeState::new(),
+    })
+    .await?;
+    if !launch.has_model() {
+        return Err(SessionError::NoProvider.into());
+    }
+    if let Some(remote) = &request.repository
+        && let Err(error) = clone_repository(remote, launch.spec()).await
+    {
+        paths.remove_all().await?;
+        return Err(error);
+    }
+    Ok(launch)
+}
+
+async fn write_first_record(
+    context: &Arc<DaemonContext>,
+    reference: &SessionRef,
+    request: &CreateRequest,
+    launch: &Launch,
+) -> Result<OwnedSession> {
+    let path = launch.spec().workspace.clone();
+    let managed = request.workspace.is_none();
+    let workspace = unblock(move || workspace::adopt(path, managed)).await?;
+    let summary = first_summary(context, reference, request, launch, workspace);
+    let store = if request.spec.no_session {
+        Store::open(&launch.spec().paths.local_store.to_string_lossy()).await?
+    } else {
+        context.store().store_of(reference)
+    };
+    let spec = request.spec.clone();
+    let new = StoredSession::prepare_new(reference.clone(), store, spec, summary).await?;
+    OwnedSession::create(context.clone(), new).await
+}
+
+fn first_summary(
+    context: &DaemonContext,
+    reference: &SessionRef,
+    request: &CreateRequest,
+    launch: &Launch,
+    workspace: Workspace,
+) -> Summary {
+    let spec = &request.spec;
+    let profile = launch.profile();
+    let now = SystemTime::now();
+    let container =
+        context.settings().container.config_for(reference).map(|config| ContainerKind {
+            provider: config.provider.clone(),
+            preset: config.preset.clone(),
+            environment: spec.environment.clone(),
+            unknown: UnknownFields::default(),
+        });
+    Summary {
+        state: SessionState::Starting,
+        mode: spec.mode,
+        agent: spec.agent.clone().unwrap_or_else(|| spec.profile.clone()),
+        workspace,
+        created_at: now,
+        last_activity_at: now,
+        exit_code: None,
+        confinement: None,
+        last_failure: None,
+        variables: spec.variables.clone(),
+        ambient_variables: profile.passed_variables().to_vec(),
+        provider_variables: launch.provider_variables().to_vec(),
+        user: spec.user.clone(),
+        terminal: spec.terminal,
+        services: Vec::new(),
+        state_since: Some(now),
+        labels: request.labels.clone(),
+        speaks_protocol: spec.mode != Mode::Print && profile.has_turns(),
+        request_digest: Some(request.digest.clone()),
+        container,
+        unknown: UnknownFields::default(),
+    }
+}

@@ -1,0 +1,105 @@
+//! Makes a new session from another session's checkpoint.
+
+use std::{path::PathBuf, sync::Arc, time::SystemTime};
+
+use agentd_journal::{StoredSession, Summary, Workspace};
+use agentd_types::{Event, Result, SessionRef, SessionState};
+
+use super::destroy;
+use crate::{
+    disk::unblock,
+    session::{
+        context::DaemonContext,
+        error::SessionError,
+        handle::ForkRequest,
+        owned::OwnedSession,
+        runner::{check_no_overlap, run_as_ids},
+    },
+    workspace,
+};
+
+/// Returns the fork, ready to be released.
+///
+/// Its first record is written before its packs, so that whatever a crash leaves behind is a session
+/// that can be destroyed.
+pub async fn fork(
+    context: &Arc<DaemonContext>,
+    reference: &SessionRef,
+    request: &ForkRequest,
+) -> Result<OwnedSession> {
+    let parent = &request.parent_summary;
+    if parent.container.is_some() && request.directory.is_some() {
+        return Err(SessionError::WorkspaceInContainer.into());
+    }
+    let workspace = check_workspace(context, reference, request.directory.clone()).await?;
+    let policy = request.parent_spec.policy.clone();
+    let run_as = unblock(move || run_as_ids(&policy)).await?;
+    let now = SystemTime::now();
+    let summary = Summary {
+        state: SessionState::Starting,
+        workspace,
+        created_at: now,
+        last_activity_at: now,
+        exit_code: None,
+        last_failure: None,
+        state_since: Some(now),
+        ..parent.clone()
+    };
+    let store = context.store().store_of(reference);
+    let spec = request.parent_spec.clone();
+    let new = StoredSession::prepare_new(reference.clone(), store, spec, summary).await?;
+    let mut session = OwnedSession::create(context.clone(), new).await?;
+
+    if let Err(error) = copy_checkpoint(&mut session, request, run_as).await {
+        session.withdraw();
+        drop(session);
+        destroy(context, reference).await.ok();
+        return Err(error);
+    }
+    session.add_variables(context.secrets().get(&request.parent));
+    let notice = format!("forked from checkpoint {} of {}", request.checkpoint, request.parent);
+    session.log(Event::Notice(notice));
+    Ok(session)
+}
+
+async fn check_workspace(
+    context: &Arc<DaemonContext>,
+    reference: &SessionRef,
+    directory: Option<PathBuf>,
+) -> Result<Workspace> {
+    let managed_path = context.paths(reference).managed_workspace;
+    let context = context.clone();
+    unblock(move || {
+        let workspace = workspace::for_fork(directory, managed_path)?;
+        if !workspace.managed {
+            check_no_overlap(&workspace.path, context.settings())?;
+        }
+        Ok(workspace)
+    })
+    .await
+}
+
+/// Copies the checkpoint within the store, and restores it if the fork has a directory of the user's.
+async fn copy_checkpoint(
+    session: &mut OwnedSession,
+    request: &ForkRequest,
+    run_as: Option<(u32, u32)>,
+) -> Result<()> {
+    let store = session.context().store().store_of(session.reference());
+    session.set_history(request.parent_history.fork(&request.checkpoint, store).await?);
+
+    let mut workspace = Workspace { restoring: false, ..session.summary().workspace.clone() };
+    if !workspace.managed
+        && let Some(checkpoint) = session.history().resume_checkpoint()
+    {
+        let root = session.workspace_root()?.owned_by(run_as);
+        session.history().restore(&checkpoint.id, &[root], session.cache()).await?;
+        workspace = unblock(move || workspace::adopt(workspace.path, false)).await?;
+    }
+    if request.parent_summary.container.is_some() {
+        // Every container has its workspace at the same path.
+        workspace.path = request.parent_summary.workspace.path.clone();
+    }
+    session.update_summary(|summary| summary.workspace = workspace);
+    Ok(())
+}

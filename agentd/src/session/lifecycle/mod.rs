@@ -1,0 +1,28 @@
+//! The steps of a session's life outside a run of its agent: create, fork, claim, wake, release,
+//! recover and destroy.
+//!
+//! Each function does one step and returns its result. The actor decides what comes next, and it
+//! alone holds the replies to callers.
+
+mod claim;
+mod create;
+mod destroy;
+mod fork;
+mod recover;
+mod release;
+mod restore;
+mod start;
+mod update;
+mod wake;
+
+pub use self::{
+    claim::{ClaimedToWake, claim, claim_to_wake, explain_read_error, load, load_to_wake},
+    create::{check_is_retry, create},
+    destroy::destroy,
+    fork::fork,
+    recover::{claim_to_save, find_crashed, save_crashed_conversation},
+    release::{finish_release, finish_unstored, save_final_files, show_ended},
+    restore::plan_workspace,
+    update::update_stored_summary,
+    wake::wake,
+};

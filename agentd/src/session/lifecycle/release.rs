@@ -1,0 +1,73 @@
+//! The last steps of an owned session: its final checkpoint, its release and its local files.
+
+use agentd_types::{Mode, Result, SessionState};
+
+use crate::session::{
+    context::remove_tree,
+    owned::{AgentSnapshot, CommitResult, OwnedSession},
+    state::Reason,
+};
+
+/// Saves the files that an agent has left. Nothing is saved for a print or json session in the
+/// user's own directory, since the user has those files and the session never wakes.
+pub async fn save_final_files(session: &mut OwnedSession, agent: AgentSnapshot) -> Result<()> {
+    if session.spec().mode == Mode::Rpc || session.summary().workspace.managed {
+        session.checkpoint_and_wait(Reason::AgentExit, agent).await?;
+    }
+    session.set_has_unsaved_files(false);
+    Ok(())
+}
+
+/// Shows clients the result of a commit for `Reason::Release`, and removes the local files.
+///
+/// No client sees the final state before the store has it. So whoever sees that state with no owner
+/// may delete the sandbox.
+pub async fn finish_release(session: &mut OwnedSession, release: CommitResult) {
+    session.apply_commit(release);
+    let state = session.summary().state;
+    tracing::info!(%state, "session released");
+    if state == SessionState::Exited {
+        session.context().secrets().forget(session.reference());
+    }
+    if let Err(failure) = remove_saved_files(session).await {
+        tracing::warn!(%failure, "local files stay");
+    }
+    session.flush_events().await;
+    if state.has_ended() {
+        session.events().finish();
+    }
+}
+
+/// Ends a session that was started with `--no-session`, and deletes all that it had. Returns whether
+/// the deletion worked.
+pub async fn finish_unstored(session: &mut OwnedSession, state: SessionState) -> Result<()> {
+    session.close_journal().await;
+    session.context().secrets().forget(session.reference());
+    let removed = session.paths().remove_all().await;
+    session.set_state(state);
+    show_ended(session, state).await;
+    session.announce_destroyed();
+    removed
+}
+
+/// Shows a final state that the store does not have, and lets the readers of the log finish.
+pub async fn show_ended(session: &mut OwnedSession, state: SessionState) {
+    session.update_summary(|summary| summary.set_state(state));
+    session.flush_events().await;
+    session.events().finish();
+}
+
+/// Removes the local files that the store has too.
+async fn remove_saved_files(session: &OwnedSession) -> Result<()> {
+    let paths = session.paths();
+    if session.has_unsaved_files() {
+        remove_tree(&paths.tmp).await
+    } else if session.spec().mode == Mode::Rpc
+        || session.context().settings().container.is_in_container()
+    {
+        paths.remove_all().await
+    } else {
+        // The workspace holds the results of a print or json session, so it stays for the user.
+        remove_tree(&paths.private_dir).await
+    }
+}

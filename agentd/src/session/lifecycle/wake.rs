@@ -1,0 +1,168 @@
+//! Brings a claimed session's files back, and starts its agent on them.
+
+use agentd_adapters::Start;
+use agentd_journal::{CheckpointMeta, Workspace};
+use agentd_types::{Event, Result, SessionState, TurnOutcome, TurnResult};
+
+use super::{
+    restore::{StartingPoint, plan_workspace, restore_files, starting_point},
+    start::start_agent,
+};
+use crate::{
+    disk::unblock,
+    metrics,
+    session::{
+        error::SessionError,
+        handle::RestoreRequest,
+        owned::{AgentSnapshot, HOME_ROOT, OwnedSession, WORKSPACE_ROOT},
+        runner::{Launch, LaunchSpec, Launcher, Runner},
+        state::Reason,
+    },
+    workspace::{self, RestoreAction, WorkspacePlan},
+};
+
+/// A message is acknowledged as failed once the session has crashed on it this often.
+const MAX_DELIVERIES: u32 = 3;
+
+pub async fn wake(
+    session: &mut OwnedSession,
+    launcher: &dyn Launcher,
+    request: &RestoreRequest,
+) -> Result<Runner> {
+    let runner = restore_and_start(session, launcher, request).await;
+    let runner = session.blame_fencing(runner).await;
+    runner.inspect_err(|error| metrics::failure(metrics::Operation::Wake, error.code))
+}
+
+async fn restore_and_start(
+    session: &mut OwnedSession,
+    launcher: &dyn Launcher,
+    request: &RestoreRequest,
+) -> Result<Runner> {
+    session.set_state(SessionState::Waking);
+    session.flush_events().await;
+    session.set_retention_paused(request.checkpoint.is_some());
+    abandon_message_if_it_keeps_crashing(session).await?;
+
+    let plan = plan_workspace(session, request).await?;
+    let from = starting_point(session, request)?;
+    let meta = from.as_ref().map(|from| &from.meta);
+    let launch = Launch::check(LaunchSpec {
+        context: session.context().clone(),
+        spec: session.spec().clone(),
+        paths: session.paths().clone(),
+        workspace: plan.path.clone(),
+        variables: session.variables().clone(),
+        start: choose_start(&session.summary().workspace, &plan, meta)?,
+        resume_state: meta.map(|meta| meta.resume_state.clone()).unwrap_or_default(),
+    })
+    .await?;
+    check_provider_variables(session, launch.provider_variables())?;
+
+    let action = plan.action;
+    let workspace = unblock(move || workspace::adopt(plan.path, plan.managed)).await?;
+    match from {
+        Some(from) => restore(session, request, &from, workspace, action, launch.run_as()).await?,
+        None => session.update_summary(|summary| summary.workspace = workspace),
+    }
+    session.set_retention_paused(false);
+    start_agent(session, launcher, launch).await
+}
+
+/// Decides which conversation the agent starts with. `meta` is None if there is no checkpoint.
+fn choose_start(
+    last_used: &Workspace,
+    plan: &WorkspacePlan,
+    meta: Option<&CheckpointMeta>,
+) -> Result<Start> {
+    let Some(meta) = meta else {
+        let has_lost_files =
+            last_used.restoring || (plan.action != RestoreAction::Keep && !plan.managed);
+        return if has_lost_files {
+            Err(SessionError::NeverSaved.into())
+        } else {
+            Ok(Start::Fresh)
+        };
+    };
+    Ok(if meta.new_conversation {
+        Start::Fresh
+    } else if meta.workspace == plan.path {
+        Start::Resume
+    } else {
+        Start::Moved
+    })
+}
+
+/// Makes `workspace` the session's, and puts the files of `from` in place.
+async fn restore(
+    session: &mut OwnedSession,
+    request: &RestoreRequest,
+    from: &StartingPoint,
+    workspace: Workspace,
+    action: RestoreAction,
+    run_as: Option<(u32, u32)>,
+) -> Result<()> {
+    let last_used = session.summary().workspace.clone();
+    let restoring = action != RestoreAction::Keep;
+    let unknown = last_used.unknown.clone();
+    session.update_summary(|summary| {
+        summary.workspace = Workspace { restoring, unknown, ..workspace }
+    });
+    if let Err(error) = restore_files(session, from, action, run_as).await {
+        // A restore that fails leaves the directory as it was, so it has not become the session's.
+        session.update_summary(|summary| summary.workspace = last_used);
+        return Err(error);
+    }
+    if request.changes_resume_checkpoint() {
+        let new_conversation = from.meta.new_conversation;
+        let reason = Reason::Rollback { to: from.checkpoint.id, new_conversation };
+        session.checkpoint_and_wait(reason, AgentSnapshot::default()).await?;
+    }
+    if restoring {
+        session.update_summary(|summary| summary.workspace.restoring = false);
+        session.save_record().await?;
+    }
+    log_moved_directories(session, &from.meta);
+    Ok(())
+}
+
+async fn abandon_message_if_it_keeps_crashing(session: &mut OwnedSession) -> Result<()> {
+    if let Some((id, _)) = session.queue().oldest()
+        && session.deliveries() >= MAX_DELIVERIES
+    {
+        let error = format!("the session crashed on each of {MAX_DELIVERIES} deliveries");
+        let result = TurnResult { id, outcome: TurnOutcome::Failed, answer: String::new(), error };
+        let agent = AgentSnapshot { turn_result: Some(result), ..AgentSnapshot::default() };
+        session.checkpoint_and_wait(Reason::MessageAbandoned, agent).await?;
+    }
+    Ok(())
+}
+
+/// Logs which model provider variables the session had at first and lacks now. If it has none left
+/// the wake fails, since every one of its messages would fail otherwise.
+fn check_provider_variables(session: &mut OwnedSession, present: &[String]) -> Result<()> {
+    let mut missing = session.summary().provider_variables.clone();
+    missing.retain(|name| !present.contains(name));
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let names = missing.join(", ");
+    if present.is_empty() {
+        return Err(SessionError::MissingVariables(names).into());
+    }
+    session.log(Event::Notice(format!("the wake lacks the variables {names}")));
+    Ok(())
+}
+
+fn log_moved_directories(session: &mut OwnedSession, meta: &CheckpointMeta) {
+    let workspace = session.summary().workspace.path.clone();
+    let home = session.paths().home.clone();
+    for (name, old, new) in
+        [(WORKSPACE_ROOT, &meta.workspace, workspace), (HOME_ROOT, &meta.home, home)]
+    {
+        if *old != new {
+            let notice = format!("the {name} moved from {} to {}", old.display(), new.display());
+            session.log(Event::Notice(notice));
+        }
+    }
+}

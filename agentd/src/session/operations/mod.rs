@@ -1,0 +1,24 @@
+//! The calls that change a session in several steps. Each sends one or more commands to the session's
+//! actor, and does the rest of its work outside the actor.
+//!
+//! A call that is a single command, such as `SendMessage`, goes straight to `Registry::ask`.
+
+mod checkpoints;
+mod create;
+mod diagnose;
+mod execs;
+mod expiry;
+mod files;
+mod labels;
+mod recovery;
+
+pub use self::{
+    checkpoints::{fork, open_up_to_date},
+    create::{create, find_created},
+    diagnose::{Check, Diagnosis, diagnose},
+    execs::{keep_awake, start_exec, stop_exec},
+    expiry::destroy_expired,
+    files::change_files,
+    labels::update_labels,
+    recovery::recover_sessions,
+};

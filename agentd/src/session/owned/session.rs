@@ -1,0 +1,500 @@
+//! The state of an owned session: its journal record, its checkpoints, its queue and its event log.
+
+use std::{
+    mem,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use agentd_checkpoint::{History, Root, StatCache};
+use agentd_journal::{
+    JournalWriter, LeaseSettings, LoadedSession, Message, MessageQueue, Record, Summary, from_json,
+};
+use agentd_types::{Event, MessageId, Result, Seq, SessionRef, SessionState, Spec, TurnResult};
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio_util::sync::DropGuard;
+
+use super::commit::{
+    self, AgentSnapshot, CLOSING_EVENTS_ATTACHMENT, Commit, CommitResult, HOME_ROOT, WORKSPACE_ROOT,
+};
+use crate::{
+    disk::unblock,
+    events::EventWriter,
+    metrics,
+    session::{
+        context::{DaemonContext, Operation, SessionPaths},
+        error::ReportedError,
+        handle::{AgentStatus, CheckpointInfo, NewMessage, Status, StatusPublisher, Variables},
+        state::Reason,
+    },
+    state_dir::create_private,
+};
+
+/// A message that the journal has, and that `add_to_queue` has yet to be given.
+pub struct WrittenMessage {
+    id: MessageId,
+    message: Message,
+}
+
+/// A session that this daemon owns.
+///
+/// The journal record is the source of truth, and the status that clients see is derived from it
+/// after each change. A method that returns a future does its work in the store without borrowing
+/// the session, so the actor can go on in the meantime.
+pub struct OwnedSession {
+    context: Arc<DaemonContext>,
+    reference: SessionRef,
+    spec: Spec,
+    paths: SessionPaths,
+    variables: Variables,
+    journal: JournalWriter,
+    history: History,
+    cache: StatCache,
+    queue: MessageQueue,
+    events: EventWriter,
+    publisher: StatusPublisher,
+    agent_status: AgentStatus,
+    /// The last event that readers can get.
+    readable_seq: Seq,
+    last_checkpoint: Option<Arc<CheckpointInfo>>,
+    /// The resume checkpoint with its costs, if this owner took it.
+    resume_checkpoint: Option<CheckpointInfo>,
+    /// The messages that were acknowledged since the last call of `take_acknowledged`.
+    acknowledged: Vec<TurnResult>,
+    has_unsaved_files: bool,
+    is_retention_paused: bool,
+    earlier_sandboxes_ended: SystemTime,
+    is_released: bool,
+    /// Renews the lease until it is dropped.
+    lease: Option<DropGuard>,
+}
+
+impl OwnedSession {
+    /// Writes the first record of a new session.
+    pub async fn create(context: Arc<DaemonContext>, new: LoadedSession) -> Result<Self> {
+        let mut session = Self::open(context, new).await?;
+        session.lease = Some(session.journal.create(session.spec.clone()).await?);
+        session.log(Event::State(SessionState::Starting));
+        session.publisher.announce(None);
+        Ok(session)
+    }
+
+    /// Becomes the owner of a stored session, and moves it to `state` if one is given. This fails if
+    /// any record was written since the session was loaded.
+    pub async fn claim(
+        context: Arc<DaemonContext>,
+        loaded: LoadedSession,
+        state: Option<SessionState>,
+    ) -> Result<Self> {
+        let status_before = context.store().status(&loaded.stored);
+        let has_crashed = loaded.stored.record().owner.is_some();
+        let mut session = Self::open(context, loaded).await?;
+        if has_crashed {
+            session.recover_from_crash().await?;
+        }
+        if let Some(state) = state {
+            session.set_state(state);
+        }
+        session.lease = Some(session.journal.claim().await?);
+        session.publisher.announce(Some(status_before));
+        Ok(session)
+    }
+
+    async fn open(context: Arc<DaemonContext>, loaded: LoadedSession) -> Result<Self> {
+        let LoadedSession { stored, spec, history, queue } = loaded;
+        let reference = stored.reference().clone();
+        let paths = context.paths(&reference);
+        let private_dir = paths.private_dir.clone();
+        let has_unsaved_files = unblock(move || {
+            let was_left_behind = private_dir.exists();
+            create_private(&private_dir).map(|()| was_left_behind)
+        })
+        .await?;
+        let events = EventWriter::open(paths.private_dir.clone(), history.clone()).await?;
+        let released_at = stored.summary().state_since.filter(|_| stored.record().owner.is_none());
+        let status = Status::from_record(reference.clone(), stored.record());
+        let lease = LeaseSettings {
+            daemon_id: context.state_dir().id().to_owned(),
+            address: context.settings().address.clone(),
+            duration: context.settings().lease,
+            on_renewal_error: |error| metrics::failure(metrics::Operation::Lease, error.code),
+        };
+        let session = Self {
+            journal: JournalWriter::new(stored, lease),
+            publisher: StatusPublisher::new(context.status_bus().clone(), status),
+            variables: Variables::default(),
+            cache: StatCache::default(),
+            agent_status: AgentStatus::default(),
+            readable_seq: events.last(),
+            last_checkpoint: history.checkpoints().last().map(|last| Arc::new(last.clone().into())),
+            resume_checkpoint: None,
+            acknowledged: Vec::new(),
+            is_retention_paused: false,
+            earlier_sandboxes_ended: released_at.unwrap_or_else(SystemTime::now),
+            is_released: false,
+            lease: None,
+            context,
+            reference,
+            spec,
+            paths,
+            history,
+            queue,
+            events,
+            has_unsaved_files,
+        };
+        session.publish_status();
+        Ok(session)
+    }
+
+    /// Skips the event numbers that the crashed daemon may have used. Then logs again what the
+    /// journal and the manifest know, but the saved log does not.
+    async fn recover_from_crash(&mut self) -> Result<()> {
+        let last_saved = self.events.last();
+        let continue_at = self.update_record(|record| {
+            record.count_crash();
+            record.summary_mut().set_state(SessionState::Failed);
+            record.recovered_at = record.recovered_at.max(last_saved).after_crash();
+            record.recovered_at
+        });
+        self.events.recover_at(continue_at);
+        if let Some(bytes) = self.history.attachment(CLOSING_EVENTS_ATTACHMENT).await? {
+            for event in from_json::<Vec<Value>>("list of events", &bytes)? {
+                self.events.push(Event::from_json(event));
+            }
+        }
+        for (id, message) in self.queue.iter().filter(|(_, message)| message.cursor >= last_saved) {
+            self.events.push(Event::MessageAccepted { id, text: message.text.clone() });
+        }
+        Ok(())
+    }
+
+    pub fn context(&self) -> &Arc<DaemonContext> {
+        &self.context
+    }
+
+    pub fn reference(&self) -> &SessionRef {
+        &self.reference
+    }
+
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    pub fn paths(&self) -> &SessionPaths {
+        &self.paths
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    pub fn cache(&self) -> &StatCache {
+        &self.cache
+    }
+
+    pub fn queue(&self) -> &MessageQueue {
+        &self.queue
+    }
+
+    pub fn events(&self) -> &EventWriter {
+        &self.events
+    }
+
+    pub fn summary(&self) -> Arc<Summary> {
+        self.journal.summary()
+    }
+
+    pub fn watch_status(&self) -> watch::Receiver<Status> {
+        self.publisher.subscribe()
+    }
+
+    /// The checkpoint that the next wake would start from.
+    pub fn resume_checkpoint(&self) -> Option<CheckpointInfo> {
+        let stored = || self.history.resume_checkpoint().cloned().map(CheckpointInfo::from);
+        self.resume_checkpoint.clone().or_else(stored)
+    }
+
+    /// The values for the agent's environment.
+    pub fn variables(&self) -> &Variables {
+        &self.variables
+    }
+
+    /// Adds a caller's values to those that this daemon remembers for the session.
+    pub fn add_variables(&mut self, variables: Variables) {
+        self.variables = self.context.secrets().merge(&self.reference, variables);
+    }
+
+    pub fn idle_timeout(&self) -> Duration {
+        self.spec.idle_timeout.unwrap_or(self.context.settings().idle_timeout)
+    }
+
+    /// The workspace, as a checkpoint sees it.
+    pub fn workspace_root(&self) -> Result<Root> {
+        Ok(Root::new(WORKSPACE_ROOT, &self.summary().workspace.path).exclude(&self.spec.exclude)?)
+    }
+
+    /// The private home, as a checkpoint sees it.
+    pub fn home_root(&self) -> Result<Root> {
+        let profile = self.context.profiles().get(&self.spec.profile)?;
+        Ok(Root::new(HOME_ROOT, &self.paths.home).exclude(profile.unsaved_globs())?)
+    }
+
+    /// Whether the home or the managed workspace may hold files that no checkpoint has.
+    pub fn has_unsaved_files(&self) -> bool {
+        self.has_unsaved_files
+    }
+
+    pub fn set_has_unsaved_files(&mut self, has_unsaved_files: bool) {
+        self.has_unsaved_files = has_unsaved_files;
+    }
+
+    /// While this is set no checkpoint is dropped, so the target of a rollback stays until it is used.
+    pub fn set_retention_paused(&mut self, is_paused: bool) {
+        self.is_retention_paused = is_paused;
+    }
+
+    /// A time by which every earlier sandbox of the session was gone.
+    pub fn earlier_sandboxes_ended(&self) -> SystemTime {
+        self.earlier_sandboxes_ended
+    }
+
+    /// Changes the summary. Clients see the change at once, and the next record makes it durable.
+    pub fn update_summary<T>(&mut self, change: impl FnOnce(&mut Summary) -> T) -> T {
+        self.update_record(|record| change(record.summary_mut()))
+    }
+
+    /// Notes the present time as the session's last activity.
+    pub fn touch(&mut self) {
+        self.update_summary(|summary| summary.last_activity_at = SystemTime::now());
+    }
+
+    /// Moves to a state, and logs that if it is a new one.
+    pub fn set_state(&mut self, state: SessionState) {
+        if self.summary().state != state {
+            tracing::info!(%state, "state changed");
+            self.update_summary(|summary| summary.set_state(state));
+            self.log(Event::State(state));
+        }
+    }
+
+    pub fn set_agent_status(&mut self, status: AgentStatus) {
+        self.agent_status = status;
+        self.publish_status();
+    }
+
+    /// Notes that none of the session's processes is left.
+    pub fn note_sandbox_ended(&mut self) {
+        self.earlier_sandboxes_ended = SystemTime::now();
+        self.set_agent_status(AgentStatus::default());
+    }
+
+    /// Shows an error in the session's events, in its summary and in the daemon's log.
+    pub fn report_error(&mut self, reported: impl Into<ReportedError>) {
+        let ReportedError { error, log_message } = reported.into();
+        tracing::warn!(code = %error.code, cause = log_message.as_str(), "failed");
+        self.update_summary(|summary| summary.last_failure = Some(error.clone()));
+        self.log(Event::Error(error));
+    }
+
+    /// Adds an event to the log. Readers see it after the next flush.
+    pub fn log(&mut self, event: Event) {
+        self.events.push(event);
+    }
+
+    /// Shows readers the events that were logged. If the log's file cannot be written they stay in
+    /// memory, where a commit still finds them. Returns whether that happened because the disk is full.
+    pub async fn flush_events(&mut self) -> bool {
+        if self.events.is_flushed() {
+            return false;
+        }
+        match self.events.flush().await {
+            Ok(()) => {
+                self.readable_seq = self.events.last();
+                self.publish_status();
+                false
+            }
+            Err(error) => {
+                tracing::warn!(%error, "events wait in memory");
+                error.is_out_of_space()
+            }
+        }
+    }
+
+    /// Returns a future that writes a new message to the journal. Only one may run at a time.
+    ///
+    /// No checkpoint may be started until the result has been given to `add_to_queue`. Crash recovery
+    /// logs a message again only if the saved log ends before the message arrived.
+    pub fn write_message(
+        &mut self,
+        new: NewMessage,
+    ) -> Result<impl Future<Output = Result<WrittenMessage>> + Send + use<>> {
+        self.queue.check_room(&new.text)?;
+        self.touch();
+        let message = Message { text: new.text, key: new.key, cursor: self.events.last() };
+        let journal = self.journal.clone();
+        Ok(async move {
+            Ok(WrittenMessage { id: journal.add_message(message.clone()).await?, message })
+        })
+    }
+
+    pub fn add_to_queue(&mut self, WrittenMessage { id, message }: WrittenMessage) -> MessageId {
+        self.log(Event::MessageAccepted { id, text: message.text.clone() });
+        self.queue.push(id, message);
+        self.publish_status();
+        id
+    }
+
+    /// How often the oldest message has been delivered, as far as the journal counts that.
+    pub fn deliveries(&self) -> u32 {
+        self.journal.deliveries()
+    }
+
+    /// Notes that the agent crashed, perhaps after it had read the oldest message.
+    pub fn count_crash(&mut self) {
+        self.update_record(Record::count_crash);
+    }
+
+    /// Notes that the oldest message is about to be delivered again.
+    pub fn count_redelivery(&mut self) {
+        self.update_record(|record| record.deliveries += 1);
+    }
+
+    /// Takes the results of the messages that were acknowledged since the last call.
+    pub fn take_acknowledged(&mut self) -> Vec<TurnResult> {
+        mem::take(&mut self.acknowledged)
+    }
+
+    /// Returns a future that makes the changes to the record durable.
+    pub fn save_record(&self) -> impl Future<Output = Result<()>> + Send + use<> {
+        let journal = self.journal.clone();
+        async move { journal.save().await }
+    }
+
+    /// Returns when another daemon is found to have claimed the session.
+    pub async fn fenced(&self) {
+        self.journal.fenced().await;
+    }
+
+    /// Returns `result`, unless it reports damage that is really a takeover by another daemon.
+    pub async fn blame_fencing<T>(&self, result: Result<T>) -> Result<T> {
+        self.journal.blame_fencing(result).await
+    }
+
+    /// Returns a future that commits for `reason`. This is the only way to commit.
+    ///
+    /// Only one may run at a time, and its result must be given to `apply_commit`.
+    pub fn checkpoint(
+        &self,
+        reason: Reason,
+        agent: AgentSnapshot,
+    ) -> impl Future<Output = Result<CommitResult>> + Send + use<> {
+        debug_assert!(agent.turn_result.is_none() || reason.acknowledges_message());
+        let (history, progress) =
+            self.context.progress().track(&self.reference, Operation::Checkpoint, &self.history);
+        let outcome = agent.turn_result.as_ref().map(|turn| turn.outcome);
+        commit::run(Commit {
+            reason,
+            agent,
+            journal: self.journal.clone(),
+            history,
+            cache: self.cache.clone(),
+            roots: self.roots_to_save(),
+            workspace: self.summary().workspace.path.clone(),
+            home: self.paths.home.clone(),
+            keep_checkpoints: if self.is_retention_paused {
+                usize::MAX
+            } else {
+                self.context.settings().keep_checkpoints
+            },
+            events: self.events.unsaved(),
+            last_seq: self.events.last(),
+            used_keys: outcome.and_then(|outcome| self.queue.keys_after_acknowledging(outcome)),
+            _progress: progress,
+        })
+    }
+
+    /// Takes in what a commit has made durable, and returns its checkpoint.
+    pub fn apply_commit(&mut self, result: CommitResult) -> Option<CheckpointInfo> {
+        self.set_history(result.history);
+        for event in result.closing_events.into_iter().chain(result.notice.map(Event::Notice)) {
+            self.log(event);
+        }
+        if let Some(turn) = result.acknowledged {
+            tracing::info!(message_id = %turn.id, outcome = ?turn.outcome, "turn saved");
+            self.queue.acknowledge(turn.outcome);
+            self.acknowledged.push(turn);
+        }
+        if let Some(info) = &result.checkpoint {
+            let CheckpointInfo { checkpoint, uploaded_bytes, duration, .. } = info;
+            tracing::info!(id = %checkpoint.id, uploaded_bytes, ?duration, "checkpoint taken");
+            if self.history.resume_checkpoint().is_some_and(|resume| resume.id == checkpoint.id) {
+                self.resume_checkpoint = Some(info.clone());
+            }
+            self.last_checkpoint = Some(Arc::new(info.clone()));
+        }
+        if result.is_release {
+            self.is_released = true;
+            self.readable_seq = self.events.last();
+        }
+        self.publish_status();
+        result.checkpoint
+    }
+
+    /// Commits for `reason` and waits for that. It is for a session whose agent is not running.
+    pub async fn checkpoint_and_wait(
+        &mut self,
+        reason: Reason,
+        agent: AgentSnapshot,
+    ) -> Result<Option<CheckpointInfo>> {
+        let result = self.checkpoint(reason, agent).await?;
+        Ok(self.apply_commit(result))
+    }
+
+    /// Continues from another history. A fork uses this for the copy of its parent's checkpoint.
+    pub fn set_history(&mut self, history: History) {
+        self.events.set_history(history.clone());
+        self.history = history;
+    }
+
+    /// Keeps watchers from being told that the session is lost, because it is about to be destroyed.
+    pub fn withdraw(&self) {
+        self.publisher.withdraw();
+    }
+
+    /// Stops writing to the journal of a session that is never stored, so that it can be deleted.
+    pub async fn close_journal(&self) {
+        self.journal.close().await;
+    }
+
+    /// Tells watchers that a session that is never stored has ceased to exist.
+    pub fn announce_destroyed(&self) {
+        self.publisher.announce_destroyed();
+    }
+
+    fn roots_to_save(&self) -> Result<Option<Vec<Root>>> {
+        if self.spec.no_session {
+            return Ok(None);
+        }
+        Ok(Some(vec![self.workspace_root()?, self.home_root()?]))
+    }
+
+    fn update_record<T>(&mut self, change: impl FnOnce(&mut Record) -> T) -> T {
+        let result = self.journal.update(change);
+        self.publish_status();
+        result
+    }
+
+    fn publish_status(&self) {
+        self.publisher.publish(Status {
+            reference: self.reference.clone(),
+            summary: self.summary(),
+            owner: (!self.is_released).then(|| self.context.settings().address.clone()),
+            pending: self.queue.len(),
+            last_seq: self.readable_seq,
+            agent: self.agent_status.clone(),
+            queued: self.queue.previews(),
+            last_checkpoint: self.last_checkpoint.clone(),
+        });
+    }
+}

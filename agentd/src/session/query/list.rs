@@ -1,0 +1,83 @@
+//! Lists the store's sessions, one page at a time.
+
+use std::collections::BTreeSet;
+
+use agentd_types::{ErrorCode, Result, SessionRef};
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::status;
+use crate::session::{handle::Status, registry::Registry};
+
+/// How many journals are read at once.
+const CONCURRENT_READS: usize = 16;
+
+pub struct SessionPage {
+    pub sessions: Vec<Status>,
+    /// The next page starts after this name. None on the last page.
+    pub next: Option<String>,
+    /// The prefix is itself the reference of a session, or of one that was destroyed.
+    pub prefix_is_whole: bool,
+}
+
+/// Reads up to `limit` sessions whose references start with `prefix` and sort after `after`.
+pub async fn list(
+    registry: &Registry,
+    prefix: &str,
+    after: Option<&str>,
+    limit: usize,
+) -> Result<SessionPage> {
+    let with_actor = registry.references();
+    let prefix_as_reference = prefix.parse::<SessionRef>().ok();
+
+    // The store lists only the names that follow a given one, so the prefix is looked up by itself.
+    let mut references = BTreeSet::new();
+    if let Some(reference) = &prefix_as_reference
+        && after.is_none()
+        && (with_actor.contains(reference) || was_ever_used(registry, reference).await?)
+    {
+        references.insert(reference.clone());
+    }
+    let prefix_is_whole = !references.is_empty();
+
+    let limit = limit.saturating_sub(references.len());
+    let after = after.max(prefix_as_reference.as_ref().map(SessionRef::as_str));
+    let mut names = Vec::new();
+    if limit > 0 {
+        names = registry.context().store().list_names(after, limit).await?;
+    }
+    let may_have_more =
+        |last: &&str| names.len() == limit && (*last < prefix || last.starts_with(prefix));
+    let next = names.last().map(String::as_str).or(after).filter(may_have_more).map(str::to_owned);
+
+    // A session that was started with --no-session has an actor, but is not in the store.
+    let is_on_page = |name: &String| {
+        Some(name.as_str()) > after && next.as_ref().is_none_or(|last| name <= last)
+    };
+    names.extend(with_actor.iter().map(SessionRef::to_string).filter(is_on_page));
+    names.retain(|name| name.starts_with(prefix));
+    references.extend(names.iter().filter_map(|name| name.parse::<SessionRef>().ok()));
+
+    let reads = stream::iter(references).map(|reference| read_for_list(registry, reference));
+    let found: Vec<_> = reads.buffered(CONCURRENT_READS).try_collect().await?;
+    Ok(SessionPage { sessions: found.into_iter().flatten().collect(), next, prefix_is_whole })
+}
+
+async fn was_ever_used(registry: &Registry, reference: &SessionRef) -> Result<bool> {
+    match registry.context().store().find(reference).await {
+        Err(error) if error.code == ErrorCode::CheckpointCorrupt => Ok(true),
+        found => Ok(found?.is_some()),
+    }
+}
+
+/// Returns None for a session that was destroyed, or whose highest record is damaged.
+async fn read_for_list(registry: &Registry, reference: SessionRef) -> Result<Option<Status>> {
+    match status(registry, &reference).await {
+        Ok(status) => Ok(Some(status)),
+        Err(error) if error.code == ErrorCode::SessionNotFound => Ok(None),
+        Err(failure) if failure.code == ErrorCode::CheckpointCorrupt => {
+            tracing::warn!(session = %reference, %failure, "left out of the list");
+            Ok(None)
+        }
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,27 @@
+//! The calls that only read: list, inspect, attach, watch, and reading files and checkpoints.
+//!
+//! None of them sends a command to an actor. So they wake no session and keep none awake, and they
+//! answer from memory for a session that this daemon owns, even while the store is down.
+
+mod archive;
+mod execs;
+mod files;
+mod filter;
+mod follow;
+mod inspect;
+mod list;
+mod resumable;
+mod status;
+mod watch;
+
+pub use self::{
+    archive::Archive,
+    execs::{find_exec, list_execs},
+    files::{files, live_files, sandbox_files},
+    filter::SessionFilter,
+    follow::{FollowMode, Follower},
+    inspect::{Inspection, inspect},
+    list::{SessionPage, list},
+    status::{sandbox_if_here, status},
+    watch::{WatchEvent, Watcher},
+};

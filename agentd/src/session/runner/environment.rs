@@ -1,0 +1,71 @@
+//! Works out the agent's environment variables.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::{OsStr, OsString},
+};
+
+use agentd_adapters::Profile;
+use agentd_sandbox::base_environment;
+use agentd_types::{Result, Spec};
+
+use crate::session::{
+    context::{DaemonContext, SessionPaths},
+    error::SessionError,
+    handle::Variables,
+};
+
+pub type AgentEnvironment = BTreeMap<OsString, OsString>;
+
+/// Builds the agent's whole environment. A later source replaces the values of an earlier one.
+pub fn build(
+    context: &DaemonContext,
+    spec: &Spec,
+    paths: &SessionPaths,
+    variables: &Variables,
+    profile: &Profile,
+    from_profile: Vec<(OsString, OsString)>,
+) -> Result<AgentEnvironment> {
+    let names = spec.variables.iter().map(String::as_str);
+    let missing: Vec<_> = names.filter(|name| !variables.named.contains_key(*name)).collect();
+    if !missing.is_empty() {
+        return Err(SessionError::MissingVariables(missing.join(", ")).into());
+    }
+
+    let mut all: AgentEnvironment = base_environment().into_iter().collect();
+    let always_passed = ["PATH"].into_iter().chain(spec.terminal.map(|_| "TERM"));
+    for name in profile.passed_variables().iter().map(String::as_str).chain(always_passed) {
+        let from_caller = variables.ambient.get(name).map(|value| value.expose().into());
+        if let Some(value) = from_caller.or_else(|| env::var_os(name)) {
+            all.insert(name.into(), value);
+        }
+    }
+    all.insert("HOME".into(), paths.home.clone().into());
+    all.insert("TMPDIR".into(), paths.tmp.clone().into());
+    all.extend(from_profile);
+    if let Some(name) = &spec.environment {
+        let from_file = context.catalog().environment(name)?;
+        all.extend(from_file.into_iter().map(|(name, value)| (name.into(), value.into())));
+    }
+    for (name, value) in &variables.named {
+        if spec.variables.contains(name) {
+            all.insert(name.into(), value.expose().into());
+        }
+    }
+    Ok(all)
+}
+
+/// The names of the profile's model provider variables that have a value.
+pub fn provider_variables(environment: &AgentEnvironment, profile: &Profile) -> Vec<String> {
+    let has_value =
+        |name: &&String| environment.get(OsStr::new(name)).is_some_and(|value| !value.is_empty());
+    profile.provider_variables().into_iter().flatten().filter(has_value).cloned().collect()
+}
+
+/// Whether any variable looks like an API key. It may be for a model provider that the profile does
+/// not list.
+pub fn has_any_key(environment: &AgentEnvironment) -> bool {
+    let is_key = |name: &str| name.ends_with("_KEY") || name.ends_with("_TOKEN");
+    environment.iter().any(|(name, value)| name.to_str().is_some_and(is_key) && !value.is_empty())
+}

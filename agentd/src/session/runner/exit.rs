@@ -1,0 +1,108 @@
+//! Explains how an agent ended, as an event and perhaps an error.
+
+use agentd_adapters::Start;
+use agentd_types::{ApiError, Event};
+use nix::sys::signal::Signal;
+
+use crate::{
+    process::ProcessExit,
+    session::{
+        error::{ReportedError, SessionError},
+        state::{READY_TIMEOUT, RunEnd},
+    },
+};
+
+/// What a runner has seen of its agent's end.
+pub struct ExitDetails {
+    /// None if the agent was still running when its processes were killed.
+    pub exit: Option<ProcessExit>,
+    pub start: Start,
+    pub stderr_tail: String,
+    /// Why the conversation that the agent resumed is not the session's, if it is not.
+    pub mismatch: Option<String>,
+}
+
+/// What the session records of its agent's end.
+#[derive(Default)]
+pub struct ExitReport {
+    /// The exit code and the `Exited` event. None if the session counts as not having run at all.
+    pub exited: Option<(i32, Event)>,
+    /// Set if the agent crashed or did not start.
+    pub error: Option<ReportedError>,
+}
+
+/// `end` is None if the session is being destroyed. `exit_requested` means that a client asked the
+/// agent to end.
+pub fn report_exit(details: ExitDetails, end: Option<RunEnd>, exit_requested: bool) -> ExitReport {
+    let has_exited_itself = details.exit.is_some();
+    let is_sandbox_lost = matches!(details.exit, Some(ProcessExit::Lost(_)));
+    let exit = match (end, details.exit) {
+        (Some(RunEnd::OutOfSpace), _) => {
+            ProcessExit::Lost("it ran out of disk space in a turn".into())
+        }
+        (_, Some(exit)) => exit,
+        (_, None) => ProcessExit::Lost("it was killed by the daemon".into()),
+    };
+    let how = describe(&exit);
+    let stderr = details.stderr_tail;
+
+    let error = match end {
+        Some(RunEnd::Hibernated) => return ExitReport::default(),
+        Some(RunEnd::NeverReady { exit_requested: false }) => {
+            let is_fresh = details.start == Start::Fresh;
+            let kind = if is_fresh { SessionError::NotStarted } else { SessionError::NotResumed };
+            let error = match details.mismatch.filter(|_| !is_fresh) {
+                Some(mismatch) => explain(kind, &mismatch, ""),
+                None if has_exited_itself => explain(kind, &how, &stderr),
+                None => {
+                    let seconds = READY_TIMEOUT.as_secs();
+                    explain(kind, &format!("it gave no answer within {seconds} s"), "")
+                }
+            };
+            if !is_fresh {
+                // The session goes back to sleep as it was, so it keeps its last exit code.
+                return ExitReport { exited: None, error: Some(error) };
+            }
+            Some(error)
+        }
+        Some(RunEnd::CrashedInTurn | RunEnd::OutOfSpace | RunEnd::Exited { crashed: true, .. }) => {
+            Some(explain(SessionError::Crashed, &how, &stderr))
+        }
+        _ if is_sandbox_lost => Some(explain(SessionError::Crashed, &how, &stderr)),
+        _ => None,
+    };
+
+    let (exit_code, signal) = exit.status();
+    // A print or json session cannot crash, but an unexpected signal still needs explaining.
+    let was_killed = signal != 0 && has_exited_itself && !exit_requested;
+    let event = if error.is_some() || was_killed {
+        Event::Exited { exit_code, signal, cause: how, last_stderr: stderr }
+    } else {
+        Event::Exited { exit_code, signal, cause: String::new(), last_stderr: String::new() }
+    };
+    ExitReport { exited: Some((exit_code, event)), error }
+}
+
+/// Makes an error whose message ends with the last line of `stderr`. The daemon's log does not get
+/// that line.
+fn explain(kind: fn(String) -> SessionError, how: &str, stderr: &str) -> ReportedError {
+    let cause = match stderr.lines().map(str::trim).rfind(|line| !line.is_empty()) {
+        Some(line) => format!("{how}, after writing {line:?}"),
+        None => how.to_owned(),
+    };
+    ReportedError { error: ApiError::from(kind(cause)), log_message: kind(how.into()).to_string() }
+}
+
+fn describe(exit: &ProcessExit) -> String {
+    match *exit {
+        ProcessExit::Code(code) => format!("it exited with status {code}"),
+        ProcessExit::Signal(number) => match Signal::try_from(number) {
+            Ok(Signal::SIGKILL) => {
+                "it was killed by SIGKILL, as happens when memory runs out".into()
+            }
+            Ok(signal) => format!("it was killed by {signal}"),
+            Err(_) => format!("it was killed by signal {number}"),
+        },
+        ProcessExit::Lost(ref cause) => cause.clone(),
+    }
+}

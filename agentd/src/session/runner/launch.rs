@@ -1,0 +1,229 @@
+//! Checks that an agent can start, and prepares its directories and its sandbox.
+
+use std::{
+    ffi::{OsStr, OsString},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use agentd_adapters::{Adapter, Invocation, Profile, Start};
+use agentd_sandbox::{SandboxPlan, find_program, resolve_user};
+use agentd_types::{ApiError, Network, Policy, Result, ResumeState, Spec};
+
+use super::environment;
+use crate::{
+    disk::unblock,
+    process::{ProcessSpec, Sandbox},
+    profiles,
+    session::{
+        context::{DaemonContext, SessionPaths, SessionSettings, remove_tree},
+        handle::Variables,
+    },
+    state_dir::create_private,
+};
+
+/// Everything that one start of an agent depends on.
+#[derive(Clone)]
+pub struct LaunchSpec {
+    pub context: Arc<DaemonContext>,
+    pub spec: Spec,
+    pub paths: SessionPaths,
+    pub workspace: PathBuf,
+    pub variables: Variables,
+    pub start: Start,
+    pub resume_state: ResumeState,
+}
+
+/// A start that has passed every check that needs no process.
+pub struct Launch {
+    spec: LaunchSpec,
+    profile: Arc<Profile>,
+    plan: SandboxPlan,
+    command: ProcessSpec,
+    agent_only_env: Vec<(OsString, OsString)>,
+    run_as: Option<(u32, u32)>,
+    provider_variables: Vec<String>,
+    has_model: bool,
+}
+
+impl Launch {
+    /// Runs the checks. This changes nothing, so a refusal leaves nothing behind.
+    pub async fn check(spec: LaunchSpec) -> Result<Self> {
+        unblock(move || Self::check_blocking(spec)).await
+    }
+
+    fn check_blocking(launch_spec: LaunchSpec) -> Result<Self> {
+        let LaunchSpec { context, spec, paths, workspace, variables, .. } = &launch_spec;
+        let settings = context.settings();
+        let profile = context.profiles().get(&spec.profile)?;
+        profile.check(spec.mode, &spec.options, &spec.command)?;
+        check_can_reach_model(&profile, &spec.policy)?;
+        if *workspace != paths.managed_workspace {
+            check_no_overlap(workspace, settings)?;
+        }
+
+        let invocation = profile.launch(&Invocation {
+            mode: spec.mode,
+            start: launch_spec.start,
+            command: &spec.command,
+            options: &spec.options,
+            resume_state: &launch_spec.resume_state,
+            home: &paths.home,
+            workspace,
+        })?;
+        let env = environment::build(context, spec, paths, variables, &profile, invocation.env)?;
+        let search_path = env.get(OsStr::new("PATH")).map(OsString::as_os_str);
+        let cwd: PathBuf = workspace.join(&spec.cwd).components().collect();
+        let program = locate_program(&invocation.program, search_path, &cwd, &profile)?;
+        profiles::check_installed_version(&profile, &program)?;
+
+        let mut plan = SandboxPlan::new(spec.policy.clone(), workspace.clone());
+        plan.home = Some(paths.home.clone());
+        plan.tmp = Some(paths.tmp.clone());
+        plan.hidden = settings.hidden.clone();
+        plan.programs = vec![program.clone()];
+        plan.search_path = search_path.unwrap_or_default().to_owned();
+        plan.check()?;
+
+        let provider_variables = environment::provider_variables(&env, &profile);
+        let has_provider_file = |home: &Path| profiles::has_provider_file(&profile, home);
+        let has_model = profile.provider_variables().is_none()
+            || !provider_variables.is_empty()
+            || environment::has_any_key(&env)
+            || settings.real_home.as_deref().is_some_and(has_provider_file);
+        let env = env.into_iter().collect();
+        Ok(Self {
+            command: ProcessSpec { program, args: invocation.args, env, cwd, terminal: None },
+            agent_only_env: invocation.agent_env,
+            run_as: run_as_ids(&spec.policy)?,
+            spec: launch_spec,
+            profile,
+            plan,
+            provider_variables,
+            has_model,
+        })
+    }
+
+    pub fn spec(&self) -> &LaunchSpec {
+        &self.spec
+    }
+
+    pub fn profile(&self) -> &Arc<Profile> {
+        &self.profile
+    }
+
+    /// The process to start. `start_sandbox` may still add arguments and variables.
+    pub fn command(&self) -> &ProcessSpec {
+        &self.command
+    }
+
+    pub fn command_mut(&mut self) -> &mut ProcessSpec {
+        &mut self.command
+    }
+
+    /// The variables that the agent gets, but the commands beside it do not.
+    pub fn agent_only_env(&self) -> &[(OsString, OsString)] {
+        &self.agent_only_env
+    }
+
+    /// The user and group of `--run-as`.
+    pub fn run_as(&self) -> Option<(u32, u32)> {
+        self.run_as
+    }
+
+    /// The names of the model provider variables that are set.
+    pub fn provider_variables(&self) -> &[String] {
+        &self.provider_variables
+    }
+
+    /// Whether the agent has some way to reach a model, or needs none.
+    pub fn has_model(&self) -> bool {
+        self.has_model
+    }
+
+    /// The adapter that follows this start of the agent.
+    pub fn adapter(&self) -> Box<dyn Adapter> {
+        let LaunchSpec { spec, paths, start, resume_state, .. } = &self.spec;
+        self.profile.adapter(spec.mode, *start, resume_state.clone(), &paths.home)
+    }
+
+    /// Prepares the session's directories, and starts a sandbox around them. Returns that sandbox
+    /// and the process to spawn in it.
+    pub async fn start_sandbox(mut self) -> Result<(Sandbox, ProcessSpec)> {
+        remove_tree(&self.spec.paths.tmp).await?;
+        let launch = unblock(move || self.prepare_directories().map(|()| self)).await?;
+        Ok((Sandbox::start(launch.plan).await?, launch.command))
+    }
+
+    fn prepare_directories(&mut self) -> Result<()> {
+        let LaunchSpec { context, spec, paths, workspace, .. } = &self.spec;
+        let managed_workspace = (*workspace == paths.managed_workspace).then_some(workspace);
+        for directory in [&paths.home, &paths.tmp].into_iter().chain(managed_workspace) {
+            create_private(directory)?;
+            if let Some(owner) = self.run_as {
+                context.state_dir().hand_over(directory, owner)?;
+            }
+        }
+        let real_home = context.settings().real_home.as_deref();
+        profiles::prepare_home(&self.profile, &spec.options, real_home, &paths.home)?;
+        let arguments = self.profile.arguments_for_files(workspace, &paths.home, Path::is_file)?;
+        self.command.args.extend(arguments);
+        for (name, value) in self.plan.prepare_home()? {
+            if self.command.env.iter().all(|(already_set, _)| *already_set != name) {
+                self.command.env.push((name, value));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The user and group that the policy's `--run-as` names.
+pub fn run_as_ids(policy: &Policy) -> Result<Option<(u32, u32)>> {
+    Ok(policy.run_as.as_deref().map(resolve_user).transpose()?)
+}
+
+/// Refuses a workspace that overlaps the daemon's own files. Even an unconfined session must not
+/// checkpoint those, or restore over them.
+pub fn check_no_overlap(workspace: &Path, settings: &SessionSettings) -> Result<()> {
+    let overlaps = |own: &&PathBuf| own.starts_with(workspace) || workspace.starts_with(own);
+    let Some(own) = settings.hidden.iter().find(overlaps) else { return Ok(()) };
+    if settings.real_home.as_deref() == Some(workspace) {
+        // Moving the daemon's files would not help, because confinement refuses the home too.
+        return Err(ApiError::invalid(
+            format!("the workspace {} is your whole home directory", workspace.display()),
+            "Go to a project's directory, or name one with -C.",
+        ));
+    }
+    Err(ApiError::invalid(
+        format!("the workspace {} overlaps the daemon's {}", workspace.display(), own.display()),
+        "Choose a narrower workspace with -C, or move that path (such as --state-dir, --store or \
+         --token-file) out of it.",
+    ))
+}
+
+fn check_can_reach_model(profile: &Profile, policy: &Policy) -> Result<()> {
+    let has_no_network = policy.network == Some(Network::Off) && policy.allow_hosts.is_empty();
+    if profile.needs_network() && has_no_network {
+        return Err(ApiError::invalid(
+            format!("--network off would cut {} off from its model", profile.name()),
+            "List the model's host with --allow-host instead.",
+        ));
+    }
+    Ok(())
+}
+
+fn locate_program(
+    program: &OsStr,
+    search_path: Option<&OsStr>,
+    cwd: &Path,
+    profile: &Profile,
+) -> Result<PathBuf> {
+    // A path is not checked, because it may name a file that the wake has yet to restore.
+    if program.as_encoded_bytes().contains(&b'/') {
+        return Ok(cwd.join(program));
+    }
+    find_program(program, search_path, cwd).ok_or_else(|| {
+        let message = format!("cannot find the program {program:?} on the PATH");
+        ApiError::invalid(message, profile.install_advice())
+    })
+}

@@ -1,0 +1,80 @@
+//! Spawns an agent whose launch has been checked.
+
+use std::time::SystemTime;
+
+use agentd_adapters::Adapter;
+use agentd_types::{Result, TerminalSize};
+use async_trait::async_trait;
+
+use super::{
+    Launch,
+    process::{AgentProcess, SandboxedProcess},
+    stdin::Stdin,
+};
+use crate::{
+    process::{OutputPipe, ProcessSpec},
+    session::handle::{SandboxHandle, SandboxParts},
+};
+
+/// What a spawn needs to know of the session's past.
+pub struct SpawnOptions {
+    /// The latest size of the agent's terminal, if it has one.
+    pub terminal: Option<TerminalSize>,
+    /// A time by which every earlier sandbox of the session was gone.
+    pub earlier_sandboxes_ended: SystemTime,
+}
+
+/// An agent that has just been spawned.
+pub struct SpawnedAgent {
+    pub process: Box<dyn AgentProcess>,
+    pub stdin: Stdin,
+    pub adapter: Box<dyn Adapter>,
+}
+
+/// Spawns agents. The actor's tests put a fake in its place.
+#[async_trait]
+pub trait Launcher: Send + Sync {
+    async fn spawn(&self, launch: Launch, options: SpawnOptions) -> Result<SpawnedAgent>;
+}
+
+/// Spawns each agent in a new sandbox.
+pub struct SandboxLauncher;
+
+#[async_trait]
+impl Launcher for SandboxLauncher {
+    async fn spawn(&self, launch: Launch, options: SpawnOptions) -> Result<SpawnedAgent> {
+        let adapter = launch.adapter();
+        let agent_only_env = launch.agent_only_env().to_vec();
+        let paths = launch.spec().paths.clone();
+        let workspace = launch.spec().workspace.clone();
+        let writable = launch.spec().spec.policy.write.clone();
+
+        let (sandbox, mut command) = launch.start_sandbox().await?;
+        command.terminal = options.terminal;
+        // The session's own variables come last, so they win.
+        let env = [agent_only_env, command.env.clone()].concat();
+        let child = match sandbox.spawn(ProcessSpec { env, ..command.clone() }).await {
+            Ok(child) => child,
+            Err(error) => {
+                sandbox.kill_all().await;
+                return Err(error.into());
+            }
+        };
+        tracing::info!(pid = child.process.pid(), tier = %sandbox.report().tier, "agent started");
+
+        let sandbox = SandboxHandle::new(SandboxParts {
+            sandbox,
+            agent: command,
+            workspace,
+            home: paths.home,
+            private_dir: paths.private_dir,
+            writable,
+            earlier_sandboxes_ended: options.earlier_sandboxes_ended,
+        });
+        let stdin = Stdin::new(child.stdin, child.terminal.is_some());
+        let stdout = OutputPipe::new(child.stdout);
+        let stderr = OutputPipe::new(child.stderr);
+        let process = SandboxedProcess::new(sandbox, child.process, stdout, stderr, child.terminal);
+        Ok(SpawnedAgent { process: Box::new(process), stdin, adapter })
+    }
+}

@@ -1,0 +1,134 @@
+//! The agent's process, as the runner sees it.
+
+use std::sync::Arc;
+
+use agentd_sandbox::RefusedConnection;
+use agentd_types::{ApiError, Result, TerminalSize};
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::{FutureExt, future::BoxFuture};
+
+use crate::{
+    process::{OutputPipe, ProcessExit, ProcessHandle, SandboxActivity, Terminal},
+    session::handle::SandboxHandle,
+};
+
+/// Something that came out of the agent's sandbox.
+pub enum ProcessOutput {
+    Stdout(Bytes),
+    Stderr(Bytes),
+    /// The sandbox's proxy refused a connection.
+    Refused(RefusedConnection),
+}
+
+/// An agent's process, together with everything that it has started. The actor's tests put a fake
+/// in its place.
+#[async_trait]
+pub trait AgentProcess: Send + Sync {
+    fn pid(&self) -> u32;
+
+    /// The sandbox in which other commands can run beside the agent.
+    fn sandbox(&self) -> Option<&Arc<SandboxHandle>>;
+
+    /// Waits for more output. It never returns once the pipes have closed, and is cancel-safe.
+    async fn read(&mut self) -> ProcessOutput;
+
+    /// Takes the output that is there now, without waiting.
+    fn drain(&mut self) -> Vec<ProcessOutput>;
+
+    /// Returns a future for the end of the agent itself. Its children may live on.
+    fn exit(&self) -> BoxFuture<'static, ProcessExit>;
+
+    /// Signals the agent's process group.
+    async fn signal(&self, signal: i32) -> Result<()>;
+
+    fn resize(&self, size: TerminalSize) -> Result<()>;
+
+    async fn activity(&self) -> Result<SandboxActivity>;
+
+    /// Returns when none of the session's processes is left.
+    async fn kill_all(&self);
+}
+
+/// An agent in a real sandbox.
+pub struct SandboxedProcess {
+    sandbox: Arc<SandboxHandle>,
+    process: ProcessHandle,
+    stdout: OutputPipe,
+    stderr: OutputPipe,
+    terminal: Option<Terminal>,
+}
+
+impl SandboxedProcess {
+    pub fn new(
+        sandbox: Arc<SandboxHandle>,
+        process: ProcessHandle,
+        stdout: OutputPipe,
+        stderr: OutputPipe,
+        terminal: Option<Terminal>,
+    ) -> Self {
+        Self { sandbox, process, stdout, stderr, terminal }
+    }
+}
+
+#[async_trait]
+impl AgentProcess for SandboxedProcess {
+    fn pid(&self) -> u32 {
+        self.process.pid()
+    }
+
+    fn sandbox(&self) -> Option<&Arc<SandboxHandle>> {
+        Some(&self.sandbox)
+    }
+
+    async fn read(&mut self) -> ProcessOutput {
+        let sandbox = self.sandbox.sandbox();
+        tokio::select! {
+            bytes = self.stdout.read() => ProcessOutput::Stdout(bytes),
+            bytes = self.stderr.read() => ProcessOutput::Stderr(bytes),
+            refused = sandbox.next_refused_connection() => ProcessOutput::Refused(refused),
+        }
+    }
+
+    fn drain(&mut self) -> Vec<ProcessOutput> {
+        let mut output = Vec::new();
+        let stdout = self.stdout.drain();
+        if !stdout.is_empty() {
+            output.push(ProcessOutput::Stdout(stdout));
+        }
+        let stderr = self.stderr.drain();
+        if !stderr.is_empty() {
+            output.push(ProcessOutput::Stderr(stderr));
+        }
+        while let Some(refused) = self.sandbox.sandbox().next_refused_connection().now_or_never() {
+            output.push(ProcessOutput::Refused(refused));
+        }
+        output
+    }
+
+    fn exit(&self) -> BoxFuture<'static, ProcessExit> {
+        let process = self.process.clone();
+        async move { process.wait().await }.boxed()
+    }
+
+    async fn signal(&self, signal: i32) -> Result<()> {
+        Ok(self.process.signal(signal).await?)
+    }
+
+    fn resize(&self, size: TerminalSize) -> Result<()> {
+        let Some(terminal) = &self.terminal else {
+            let fix = "Start the session with --tty.";
+            return Err(ApiError::invalid("the session has no terminal", fix));
+        };
+        Ok(terminal.resize(size)?)
+    }
+
+    async fn activity(&self) -> Result<SandboxActivity> {
+        Ok(self.sandbox.sandbox().activity(&self.process).await?)
+    }
+
+    async fn kill_all(&self) {
+        self.sandbox.ended().cancel();
+        self.sandbox.sandbox().kill_all().await;
+    }
+}

@@ -1,0 +1,510 @@
+//! Decides when a running session delivers a message, takes a checkpoint, sleeps and ends.
+//!
+//! Each step has two parts. `record` updates a few facts from the input. `advance` then looks only
+//! at those facts and starts whatever is due, so no order of inputs can leave a session stuck.
+
+use std::time::Duration;
+
+use agentd_types::{SessionState, TurnOutcome};
+use tokio::time::Instant;
+
+use super::{Effect, Input, MachineConfig, Reason, RunEnd, schedule::CheckpointSchedule};
+
+/// How long an agent may take to finish its handshake.
+pub const READY_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long an agent gets to cancel its turn, and to exit after each SIGTERM.
+const GRACE_PERIOD: Duration = Duration::from_secs(2);
+/// How many times an agent gets SIGTERM before it gets SIGKILL.
+const SIGTERM_ATTEMPTS: u8 = 2;
+
+/// Where the agent's process is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    /// It must finish its handshake by `deadline`.
+    Launching {
+        deadline: Instant,
+    },
+    Running,
+    /// It has been asked to end.
+    Stopping {
+        signals_sent: u8,
+        next_signal_at: Instant,
+    },
+    /// It has exited or is given up on, but a checkpoint may still be running.
+    Exited {
+        crashed: bool,
+    },
+    /// `Effect::End` has been returned.
+    Over,
+}
+
+/// How far the oldest message has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum OldestMessage {
+    /// A crash may have followed an earlier delivery. A first delivery is assumed after any crash,
+    /// but the journal must count each further one before it happens.
+    NeedsCounting,
+    /// `Effect::CountRedelivery` has not been answered yet.
+    BeingCounted,
+    /// It can be delivered, or the queue is empty.
+    Undelivered,
+    /// The agent is working on it, and this will be its outcome.
+    InTurn(TurnOutcome),
+    /// Its turn is over, and it waits for the checkpoint that acknowledges it.
+    Finished(TurnOutcome),
+}
+
+/// When the session is to sleep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum SleepPlan {
+    /// After the idle timeout.
+    WhenIdle,
+    /// As soon as it has no work, because a client has asked.
+    Requested,
+    /// When its cancelled turn ends, and at `deadline` at the latest.
+    Forced { deadline: Instant },
+}
+
+#[derive(Debug)]
+pub struct StateMachine {
+    config: MachineConfig,
+    phase: Phase,
+    was_ready: bool,
+    /// A client has asked the agent to end, so its exit is not a crash.
+    exit_requested: bool,
+    /// The agent's files must not become the resume checkpoint, however the turn ends.
+    ran_out_of_space: bool,
+    is_shutting_down: bool,
+    /// How many messages are in the queue, including the one in its turn.
+    queued: usize,
+    is_message_arriving: bool,
+    oldest_message: OldestMessage,
+    is_agent_busy: bool,
+    /// When the agent began to wait for the approvals that are open.
+    approval_open_since: Option<Instant>,
+    /// Whether any activity guard exists.
+    is_guarded: bool,
+    /// When the idle timer last started again.
+    active_at: Instant,
+    sleep: SleepPlan,
+    checkpoints: CheckpointSchedule,
+}
+
+impl StateMachine {
+    /// The machine for an agent that has just been spawned.
+    pub fn new(config: MachineConfig, now: Instant) -> Self {
+        let mut checkpoints = CheckpointSchedule::default();
+        if config.is_interactive && !config.has_resume_checkpoint {
+            checkpoints.make_due(Reason::Initial);
+        }
+        Self {
+            config,
+            phase: Phase::Launching { deadline: now + READY_TIMEOUT },
+            was_ready: false,
+            exit_requested: false,
+            ran_out_of_space: false,
+            is_shutting_down: false,
+            queued: config.queued,
+            is_message_arriving: false,
+            oldest_message: if config.is_redelivery {
+                OldestMessage::NeedsCounting
+            } else {
+                OldestMessage::Undelivered
+            },
+            is_agent_busy: false,
+            approval_open_since: None,
+            is_guarded: false,
+            active_at: now,
+            sleep: SleepPlan::WhenIdle,
+            checkpoints,
+        }
+    }
+
+    /// Takes one input, and returns what the actor must do, in order.
+    pub fn step(&mut self, input: Input, now: Instant) -> Vec<Effect> {
+        let mut effects = Vec::new();
+        if self.phase == Phase::Over {
+            return effects;
+        }
+        let is_activity = input == Input::Activity;
+        effects.extend(self.record(input, now));
+        if self.sleep == SleepPlan::Requested && self.busy_reason().is_some() {
+            self.sleep = SleepPlan::WhenIdle;
+            effects.push(Effect::RefuseHibernation);
+        }
+        if self.edits_deadline().is_some_and(|deadline| now >= deadline) {
+            self.checkpoints.make_due(Reason::Edits);
+        }
+        effects.extend(self.advance(now));
+        if self.in_turn() || self.is_guarded || is_activity {
+            self.checkpoints.note_work(now);
+        }
+        effects
+    }
+
+    /// The state that clients see.
+    pub fn state(&self) -> SessionState {
+        if !self.was_ready {
+            self.config.launch_state
+        } else if self.checkpoints.is_saving_for_sleep() || self.sleep != SleepPlan::WhenIdle {
+            SessionState::Hibernating
+        } else if self.approval_open_since.is_some() {
+            SessionState::Waiting
+        } else if !self.config.is_interactive || (self.config.has_turns && self.has_work()) {
+            SessionState::Busy
+        } else {
+            SessionState::Idle
+        }
+    }
+
+    /// Why the session refuses to hibernate without force, if it does.
+    pub fn busy_reason(&self) -> Option<&'static str> {
+        let finished = usize::from(matches!(self.oldest_message, OldestMessage::Finished(_)));
+        let has_waiting_message = self.queued > finished || self.is_message_arriving;
+        if self.approval_open_since.is_some() {
+            Some("an approval is open")
+        } else if self.config.has_turns && self.in_turn() {
+            Some("the agent is in a turn")
+        } else if self.config.has_turns && has_waiting_message {
+            Some("a message is queued")
+        } else if self.is_guarded {
+            Some("a command, a change of files or a forwarded connection is under way")
+        } else {
+            None
+        }
+    }
+
+    /// Why the idle timer is not running, or why the session is awake although it has run out.
+    pub fn awake_reason(&self) -> Option<&'static str> {
+        if !self.config.is_interactive {
+            Some("only rpc sessions sleep")
+        } else if !self.config.is_stored {
+            Some("it was started with --no-session")
+        } else if let Some(reason) = self.busy_reason() {
+            Some(reason)
+        } else if self.checkpoints.retry_at().is_some() {
+            Some("its last checkpoint failed")
+        } else if !self.was_ready {
+            Some("the agent is starting")
+        } else if self.has_work() {
+            Some("its last message is not saved yet")
+        } else {
+            None
+        }
+    }
+
+    /// When the oldest work began that no durable resume checkpoint has.
+    pub fn unsaved_since(&self) -> Option<Instant> {
+        self.checkpoints.unsaved_since().filter(|_| self.can_sleep())
+    }
+
+    /// When the session will hibernate if nothing happens.
+    pub fn sleeps_at(&self) -> Option<Instant> {
+        if !self.can_sleep() || self.is_guarded || self.is_message_arriving {
+            return None;
+        }
+        match self.approval_open_since {
+            Some(since) => since.checked_add(self.config.approval_timeout),
+            None if self.has_work() => None,
+            None => self.active_at.checked_add(self.config.idle_timeout),
+        }
+    }
+
+    /// Whether the running checkpoint is the last one, whatever happens in the meantime.
+    pub fn is_closing(&self) -> bool {
+        self.checkpoints.is_saving_for_sleep() && self.sleep != SleepPlan::WhenIdle
+    }
+
+    /// False when the run is about to end. Commands then wait, and are handled after the release.
+    pub fn takes_commands(&self) -> bool {
+        !matches!(self.phase, Phase::Exited { .. }) && !self.is_closing()
+    }
+
+    pub fn is_shutting_down(&self) -> bool {
+        self.is_shutting_down
+    }
+
+    /// Whether a client has asked the agent to end.
+    pub fn exit_requested(&self) -> bool {
+        self.exit_requested
+    }
+
+    /// When the machine needs `Input::Tick`, unless another input comes first.
+    pub fn deadline(&self) -> Option<Instant> {
+        match self.phase {
+            Phase::Launching { deadline } => Some(deadline),
+            Phase::Stopping { next_signal_at, .. } => Some(next_signal_at),
+            Phase::Running if !self.checkpoints.is_running() => {
+                let retry_at = self.checkpoints.retry_at();
+                if self.due_checkpoint().is_some() {
+                    return retry_at;
+                }
+                let next = match self.sleep {
+                    SleepPlan::Forced { deadline } => deadline,
+                    _ => self.sleeps_at().into_iter().chain(self.edits_deadline()).min()?,
+                };
+                retry_at.max(Some(next))
+            }
+            _ => None,
+        }
+    }
+
+    /// Updates the facts that `input` is about.
+    fn record(&mut self, input: Input, now: Instant) -> Option<Effect> {
+        match input {
+            Input::AgentReady => {
+                if let Phase::Launching { .. } = self.phase {
+                    self.phase = Phase::Running;
+                    self.was_ready = true;
+                    self.active_at = now;
+                }
+            }
+            Input::AgentBusy => self.is_agent_busy = true,
+            Input::AgentSettled => self.record_settled(now),
+            Input::AgentExited { success } => {
+                let crashed = self.config.is_interactive && !success && !self.exit_requested;
+                self.phase = Phase::Exited { crashed };
+            }
+            Input::ApprovalsChanged { any_open: true } => {
+                self.approval_open_since.get_or_insert(now);
+            }
+            Input::ApprovalsChanged { any_open: false } => {
+                self.approval_open_since = None;
+                self.active_at = now;
+            }
+            Input::OutOfSpace => {
+                if self.phase == Phase::Running && self.can_sleep() {
+                    self.phase = Phase::Exited { crashed: true };
+                    self.ran_out_of_space = true;
+                }
+            }
+            Input::Activity => self.active_at = now,
+            Input::GuardsChanged { any_held } => {
+                self.is_guarded = any_held;
+                self.active_at = now;
+                if self.can_sleep() {
+                    self.checkpoints.note_edits(now);
+                }
+            }
+            Input::MessageArriving => self.is_message_arriving = true,
+            Input::MessageWritten { accepted } => {
+                self.is_message_arriving = false;
+                self.queued += usize::from(accepted);
+                // A crash in the message's turn goes back to the resume checkpoint, so that must
+                // first get the files that a client has uploaded for the message.
+                if accepted && self.checkpoints.has_unsaved_edits() {
+                    self.checkpoints.make_due(Reason::Edits);
+                }
+            }
+            Input::RedeliveryCounted => self.oldest_message = OldestMessage::Undelivered,
+            Input::CheckpointSaved => return self.record_saved(now),
+            Input::CheckpointFailed => self.record_failed_checkpoint(now),
+            Input::CheckpointRequested { label } => self.checkpoints.add_request(label),
+            Input::Hibernate { force } => return self.request_sleep(force, now),
+            Input::Interrupt => return self.cancel_turn(),
+            Input::Stop => return self.stop(now),
+            Input::ExitSignalled => self.exit_requested = true,
+            Input::Shutdown => {
+                self.is_shutting_down = true;
+                return if self.can_sleep() {
+                    self.request_sleep(true, now)
+                } else {
+                    self.stop(now)
+                };
+            }
+            Input::Tick => {}
+        }
+        None
+    }
+
+    fn record_settled(&mut self, now: Instant) {
+        self.is_agent_busy = false;
+        self.active_at = now;
+        if self.config.is_interactive {
+            self.checkpoints.make_due(Reason::TurnEnd);
+        }
+        if let OldestMessage::InTurn(outcome) = self.oldest_message {
+            self.oldest_message = OldestMessage::Finished(outcome);
+        }
+    }
+
+    fn record_saved(&mut self, now: Instant) -> Option<Effect> {
+        let saved = self.checkpoints.succeed()?;
+        if saved.acknowledges_message {
+            self.oldest_message = OldestMessage::Undelivered;
+            self.queued -= 1;
+        }
+        let has_everything = saved.reason == Reason::Sleep && !self.checkpoints.has_unsaved_edits();
+        let sleeps = has_everything && self.phase == Phase::Running && self.should_sleep(now);
+        sleeps.then(|| self.end(RunEnd::Hibernated))
+    }
+
+    fn record_failed_checkpoint(&mut self, now: Instant) {
+        let Some(failed) = self.checkpoints.fail(now) else { return };
+        if failed.reason.is_resumable() && self.config.is_interactive {
+            self.checkpoints.make_due(match failed.reason {
+                _ if failed.acknowledges_message => Reason::TurnEnd,
+                Reason::Sleep | Reason::Manual { .. } => Reason::Edits,
+                same => same,
+            });
+        }
+        if !self.is_shutting_down {
+            self.sleep = SleepPlan::WhenIdle;
+        }
+    }
+
+    fn request_sleep(&mut self, force: bool, now: Instant) -> Option<Effect> {
+        if matches!(self.sleep, SleepPlan::Forced { .. }) {
+            return None;
+        }
+        self.checkpoints.reset_backoff();
+        if !force {
+            self.sleep = SleepPlan::Requested;
+            return None;
+        }
+        self.sleep = SleepPlan::Forced { deadline: now + GRACE_PERIOD };
+        self.cancel_turn()
+    }
+
+    fn stop(&mut self, now: Instant) -> Option<Effect> {
+        if !matches!(self.phase, Phase::Launching { .. } | Phase::Running) {
+            return None;
+        }
+        self.exit_requested = true;
+        self.phase = Phase::Stopping { signals_sent: 0, next_signal_at: now + GRACE_PERIOD };
+        self.cancel_turn()
+    }
+
+    fn cancel_turn(&mut self) -> Option<Effect> {
+        if !self.config.has_turns {
+            return None;
+        }
+        if let OldestMessage::InTurn(outcome) = &mut self.oldest_message {
+            *outcome = TurnOutcome::Interrupted;
+        }
+        (self.in_turn() || self.approval_open_since.is_some()).then_some(Effect::CancelTurn)
+    }
+
+    /// Starts whatever the facts say is due.
+    fn advance(&mut self, now: Instant) -> Option<Effect> {
+        match self.phase {
+            Phase::Launching { deadline } if now >= deadline => {
+                Some(self.end(RunEnd::NeverReady { exit_requested: false }))
+            }
+            Phase::Running if !self.checkpoints.is_running() => self.advance_running(now),
+            // The first signal waits only for the cancelled turn to end.
+            Phase::Stopping { signals_sent, next_signal_at }
+                if now >= next_signal_at || (signals_sent == 0 && !self.in_turn()) =>
+            {
+                self.phase = Phase::Stopping {
+                    signals_sent: signals_sent.saturating_add(1),
+                    next_signal_at: now + GRACE_PERIOD,
+                };
+                Some(if signals_sent < SIGTERM_ATTEMPTS { Effect::Terminate } else { Effect::Kill })
+            }
+            Phase::Exited { crashed } if !self.checkpoints.is_running() => {
+                Some(self.end(self.end_after_exit(crashed)))
+            }
+            _ => None,
+        }
+    }
+
+    fn advance_running(&mut self, now: Instant) -> Option<Effect> {
+        if let Some(reason) = self.checkpoints.take_request(self.in_turn()) {
+            return Some(self.checkpoint(reason));
+        }
+        let may_checkpoint = self.checkpoints.retry_at().is_none_or(|retry_at| now >= retry_at);
+        let has_approval_timed_out =
+            self.approval_open_since.is_some() && self.is_past_timeout(now);
+        if may_checkpoint && has_approval_timed_out && self.sleep == SleepPlan::WhenIdle {
+            return self.request_sleep(true, now);
+        }
+        if may_checkpoint && self.should_sleep(now) {
+            return Some(self.checkpoint(Reason::Sleep));
+        }
+        if let Some(reason) = self.due_checkpoint() {
+            return may_checkpoint.then(|| self.checkpoint(reason));
+        }
+        if self.queued == 0 || self.in_turn() || matches!(self.sleep, SleepPlan::Forced { .. }) {
+            return None;
+        }
+        match self.oldest_message {
+            OldestMessage::NeedsCounting => {
+                self.oldest_message = OldestMessage::BeingCounted;
+                Some(Effect::CountRedelivery)
+            }
+            OldestMessage::Undelivered => {
+                self.oldest_message = OldestMessage::InTurn(TurnOutcome::Done);
+                self.exit_requested = false;
+                Some(Effect::Deliver)
+            }
+            _ => None,
+        }
+    }
+
+    fn checkpoint(&mut self, reason: Reason) -> Effect {
+        let acknowledge = self.outcome_so_far().filter(|_| reason.acknowledges_message());
+        self.checkpoints.start(reason.clone(), acknowledge.is_some());
+        Effect::Checkpoint { reason, acknowledge }
+    }
+
+    fn end_after_exit(&self, crashed: bool) -> RunEnd {
+        if !self.was_ready {
+            RunEnd::NeverReady { exit_requested: self.exit_requested }
+        } else if self.ran_out_of_space {
+            RunEnd::OutOfSpace
+        } else if crashed && self.oldest_message == OldestMessage::InTurn(TurnOutcome::Done) {
+            RunEnd::CrashedInTurn
+        } else {
+            RunEnd::Exited { crashed, acknowledge: self.outcome_so_far() }
+        }
+    }
+
+    fn end(&mut self, end: RunEnd) -> Effect {
+        self.phase = Phase::Over;
+        Effect::End(end)
+    }
+
+    /// The outcome of the oldest message if it is acknowledged now. None if it was not delivered.
+    fn outcome_so_far(&self) -> Option<TurnOutcome> {
+        match self.oldest_message {
+            OldestMessage::InTurn(_) if self.config.has_turns => Some(TurnOutcome::Interrupted),
+            OldestMessage::InTurn(outcome) | OldestMessage::Finished(outcome) => Some(outcome),
+            _ => None,
+        }
+    }
+
+    fn can_sleep(&self) -> bool {
+        self.config.is_interactive && self.config.is_stored
+    }
+
+    fn in_turn(&self) -> bool {
+        self.is_agent_busy || matches!(self.oldest_message, OldestMessage::InTurn(_))
+    }
+
+    fn has_work(&self) -> bool {
+        self.is_agent_busy || self.queued > 0
+    }
+
+    /// A resume checkpoint is never taken in a turn, when the conversation may be half written.
+    fn due_checkpoint(&self) -> Option<Reason> {
+        self.checkpoints.due().filter(|_| !self.in_turn()).cloned()
+    }
+
+    fn edits_deadline(&self) -> Option<Instant> {
+        self.checkpoints.edits_deadline().filter(|_| !self.in_turn())
+    }
+
+    /// Whether the idle timeout, or the timeout of an open approval, has run out.
+    fn is_past_timeout(&self, now: Instant) -> bool {
+        self.sleeps_at().is_some_and(|sleeps_at| now >= sleeps_at)
+    }
+
+    fn should_sleep(&self, now: Instant) -> bool {
+        match self.sleep {
+            SleepPlan::WhenIdle => !self.has_work() && self.is_past_timeout(now),
+            SleepPlan::Requested => !self.has_work() && !self.is_message_arriving,
+            SleepPlan::Forced { deadline } => !self.in_turn() || now >= deadline,
+        }
+    }
+}

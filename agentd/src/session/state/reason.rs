@@ -1,0 +1,82 @@
+//! Why a session commits, and what follows from each reason.
+
+use agentd_types::{CheckpointId, SessionState};
+
+/// Why a checkpoint is taken.
+///
+/// The reason decides whether a wake can start from the checkpoint, whether it acknowledges a
+/// message, and how long it is kept. The state machine gives the first five, while the agent runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// The agent is ready, and a crash in its first turn would have nothing to go back to.
+    Initial,
+    /// The agent has finished a turn.
+    TurnEnd,
+    /// A command or a file call may have changed files between turns.
+    Edits,
+    /// A client asked for it. In a turn the agent's conversation may be half written.
+    Manual { label: Option<String>, in_turn: bool },
+    /// The session is about to sleep. Its processes stay frozen, so nothing changes afterwards.
+    Sleep,
+    /// The agent has exited, and the files that it left become the session's.
+    AgentExit,
+    /// The daemon crashed, and the user's directory may have been edited since. Its files are paired
+    /// with the conversation of the resume checkpoint.
+    Recovery,
+    /// A wake is about to replace files in the home, the workspace or both. Nothing is committed if
+    /// the resume checkpoint already has those files.
+    Rescue { home: bool, workspace: bool },
+    /// A restore goes back to the files of `to`. The resume checkpoint that it replaces gets a label.
+    Rollback { to: CheckpointId, new_conversation: bool },
+    /// A client gave a label to the resume checkpoint of a session that has no agent.
+    Label(String),
+    /// The oldest message has crashed the session too often, and is acknowledged as failed. No files
+    /// are saved.
+    MessageAbandoned,
+    /// The daemon gives the session up in this state. Only the event log is saved.
+    Release(SessionState),
+}
+
+impl Reason {
+    /// Whether the checkpoint becomes the resume checkpoint, which the next wake starts from.
+    pub fn is_resumable(&self) -> bool {
+        match self {
+            Self::Initial
+            | Self::TurnEnd
+            | Self::Edits
+            | Self::Sleep
+            | Self::AgentExit
+            | Self::Recovery
+            | Self::Rollback { .. }
+            | Self::Label(_) => true,
+            Self::Manual { in_turn, .. } => !in_turn,
+            Self::Rescue { .. } | Self::MessageAbandoned | Self::Release(_) => false,
+        }
+    }
+
+    /// Whether the commit takes a delivered message off the queue, so that it is not delivered again.
+    pub fn acknowledges_message(&self) -> bool {
+        match self {
+            Self::TurnEnd | Self::Sleep | Self::AgentExit | Self::MessageAbandoned => true,
+            Self::Manual { in_turn, .. } => !in_turn,
+            Self::Initial
+            | Self::Edits
+            | Self::Recovery
+            | Self::Rescue { .. }
+            | Self::Rollback { .. }
+            | Self::Label(_)
+            | Self::Release(_) => false,
+        }
+    }
+
+    /// The checkpoint's label. One that has a label is kept for as long as the session, and the
+    /// others only while they are among the newest `--keep-checkpoints`.
+    pub fn label(&self) -> Option<&str> {
+        match self {
+            Self::Manual { label, .. } => label.as_deref(),
+            Self::Label(label) => Some(label),
+            Self::Rescue { .. } => Some("unsaved before wake"),
+            _ => None,
+        }
+    }
+}

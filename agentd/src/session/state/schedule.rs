@@ -1,0 +1,129 @@
+//! Keeps track of which checkpoints are due, and of the one that is being taken.
+
+use std::{collections::VecDeque, time::Duration};
+
+use tokio::time::Instant;
+
+use super::{Backoff, Reason};
+
+/// How long edits by commands and file calls may go unsaved. A message or a sleep saves them sooner.
+const EDITS_SAVE_DELAY: Duration = Duration::from_secs(30);
+
+/// The checkpoint that is being taken.
+#[derive(Debug)]
+pub struct RunningCheckpoint {
+    pub reason: Reason,
+    /// It takes the oldest message off the queue.
+    pub acknowledges_message: bool,
+    /// When the oldest work began that only this checkpoint has.
+    work_since: Option<Instant>,
+}
+
+#[derive(Debug, Default)]
+pub struct CheckpointSchedule {
+    /// Why the resume checkpoint is out of date, if it is.
+    due: Option<Reason>,
+    /// The label of each checkpoint that a client has asked for, oldest first.
+    requests: VecDeque<Option<String>>,
+    running: Option<RunningCheckpoint>,
+    /// When files may first have been edited since the last resume checkpoint began.
+    edited_at: Option<Instant>,
+    /// When the oldest work began that no checkpoint has, not even the running one.
+    work_since: Option<Instant>,
+    /// After a failure, the earliest time for the next checkpoint that no client has asked for.
+    retry_at: Option<Instant>,
+    backoff: Backoff,
+}
+
+impl CheckpointSchedule {
+    /// Why the resume checkpoint is out of date, if it is.
+    pub fn due(&self) -> Option<&Reason> {
+        self.due.as_ref()
+    }
+
+    /// Marks the resume checkpoint as out of date. The end of a turn outranks any other reason,
+    /// because its checkpoint must also acknowledge the message.
+    pub fn make_due(&mut self, reason: Reason) {
+        if self.due.is_none() || reason == Reason::TurnEnd {
+            self.due = Some(reason);
+        }
+    }
+
+    pub fn add_request(&mut self, label: Option<String>) {
+        self.requests.push_back(label);
+    }
+
+    /// Takes the oldest request of a client.
+    pub fn take_request(&mut self, in_turn: bool) -> Option<Reason> {
+        self.requests.pop_front().map(|label| Reason::Manual { label, in_turn })
+    }
+
+    /// Notes that a command or a file call may be changing files.
+    pub fn note_edits(&mut self, now: Instant) {
+        self.edited_at.get_or_insert(now);
+    }
+
+    pub fn has_unsaved_edits(&self) -> bool {
+        self.edited_at.is_some()
+    }
+
+    /// When those edits must be saved.
+    pub fn edits_deadline(&self) -> Option<Instant> {
+        self.edited_at.map(|edited_at| edited_at + EDITS_SAVE_DELAY)
+    }
+
+    /// Notes that the session is doing something that a crash would lose.
+    pub fn note_work(&mut self, now: Instant) {
+        self.work_since.get_or_insert(now);
+    }
+
+    /// When the oldest work began that no durable resume checkpoint has.
+    pub fn unsaved_since(&self) -> Option<Instant> {
+        self.running.as_ref().and_then(|running| running.work_since).or(self.work_since)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
+    /// Whether the running checkpoint is the one before a sleep.
+    pub fn is_saving_for_sleep(&self) -> bool {
+        self.running.as_ref().is_some_and(|running| running.reason == Reason::Sleep)
+    }
+
+    /// Set from the failure of a checkpoint until one succeeds.
+    pub fn retry_at(&self) -> Option<Instant> {
+        self.retry_at
+    }
+
+    /// Lets the next checkpoint start at once, whatever has failed before.
+    pub fn reset_backoff(&mut self) {
+        self.retry_at = None;
+        self.backoff = Backoff::default();
+    }
+
+    pub fn start(&mut self, reason: Reason, acknowledges_message: bool) {
+        let mut work_since = None;
+        if reason.is_resumable() {
+            self.due = None;
+            self.edited_at = None;
+            work_since = self.work_since.take();
+        }
+        self.running = Some(RunningCheckpoint { reason, acknowledges_message, work_since });
+    }
+
+    /// Notes that the running checkpoint is durable, and returns it.
+    pub fn succeed(&mut self) -> Option<RunningCheckpoint> {
+        let saved = self.running.take()?;
+        self.reset_backoff();
+        Some(saved)
+    }
+
+    /// Notes that the running checkpoint has failed, and returns it.
+    pub fn fail(&mut self, now: Instant) -> Option<RunningCheckpoint> {
+        let failed = self.running.take()?;
+        self.work_since = failed.work_since.or(self.work_since);
+        self.retry_at = Some(now + self.backoff.next_delay());
+        Some(failed)
+    }
+}

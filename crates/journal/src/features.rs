@@ -1,0 +1,38 @@
+//! Keeps a release from running a session that needs a feature which it lacks.
+//!
+//! A release passes over the fields that it does not know. That is unsafe for a field that restricts
+//! the session, such as a budget, so such a session also lists a feature in `Spec::features`. Each of
+//! its manifests repeats the list. A release that lacks the feature then refuses the manifest, but
+//! can still read the records and so list the session.
+
+use agentd_checkpoint::{History, Store, Transaction};
+use agentd_types::{Result, Spec};
+
+use crate::JournalError;
+
+/// The features that this release has.
+const SUPPORTED_FEATURES: [&str; 0] = [];
+
+/// Refuses a history that needs a feature which this release does not have.
+pub fn check_supported(history: &History) -> Result<()> {
+    for feature in history.required_features() {
+        if !SUPPORTED_FEATURES.contains(&feature.as_str()) {
+            return Err(JournalError::UnsupportedFeature(feature.clone()).into());
+        }
+    }
+    Ok(())
+}
+
+/// Returns the empty history of a new session.
+///
+/// If the session needs any feature, this writes a manifest that says so, and the first record must
+/// name it. Otherwise an older release could wake the session before its first checkpoint.
+pub async fn first_history(store: Store, spec: &Spec) -> Result<History> {
+    let empty = History::open(store, None).await?;
+    if spec.features.is_empty() {
+        return Ok(empty);
+    }
+    let mut transaction = Transaction::begin(&empty);
+    transaction.require_features(&spec.features);
+    Ok(transaction.prepare(0).await?.history)
+}

@@ -1,0 +1,227 @@
+//! The messages that wait for their turn, and the idempotency keys of those that have had it.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use agentd_types::{ApiError, MessageId, Result, Seq, TurnOutcome, UnknownFields};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{JournalError, Message, from_json, to_json};
+
+/// The name of the manifest's attachment that holds the used keys.
+pub const KEYS_ATTACHMENT: &str = "keys";
+
+const MAX_PENDING: usize = 1_000;
+const MAX_PENDING_BYTES: usize = 64 << 20;
+/// How many acknowledged messages a retry can still be matched against.
+const MAX_KEYS: usize = 10_000;
+/// How many messages an inspection shows.
+pub const MAX_PREVIEWS: usize = 20;
+/// How much of each message an inspection shows.
+const PREVIEW_BYTES: usize = 256;
+
+/// A session's accepted messages, which leave the queue when their turn has been saved.
+#[derive(Default)]
+pub struct MessageQueue {
+    /// Oldest first.
+    pending: VecDeque<(MessageId, Message)>,
+    /// Oldest first.
+    used_keys: VecDeque<UsedKey>,
+    previews: Arc<[MessagePreview]>,
+}
+
+/// What is kept of an acknowledged message, so that a retry of it can be answered.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct UsedKey {
+    #[serde(rename = "key")]
+    key_digest: String,
+    #[serde(rename = "text")]
+    text_digest: String,
+    pub id: MessageId,
+    pub outcome: TurnOutcome,
+    /// The event with the message's answer comes after this one in the log.
+    pub cursor: Seq,
+    #[serde(flatten)]
+    unknown: UnknownFields,
+}
+
+/// What became of an earlier message with the same idempotency key.
+pub enum EarlierMessage {
+    /// It is still in the queue.
+    Pending(MessageId),
+    /// Its turn is over.
+    Acknowledged(UsedKey),
+}
+
+/// What an inspection shows of a pending message.
+#[derive(Debug)]
+pub struct MessagePreview {
+    pub id: MessageId,
+    /// The first bytes of the text.
+    pub start: String,
+    /// The length of the whole text in bytes.
+    pub length: usize,
+}
+
+impl MessageQueue {
+    pub fn len(&self) -> usize {
+        self.pending.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    /// The messages, oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = (MessageId, &Message)> {
+        self.pending.iter().map(|(id, message)| (*id, message))
+    }
+
+    /// The message that is in its turn, or is next.
+    pub fn oldest(&self) -> Option<(MessageId, &Message)> {
+        self.iter().next()
+    }
+
+    /// The start of each of the oldest messages.
+    pub fn previews(&self) -> Arc<[MessagePreview]> {
+        self.previews.clone()
+    }
+
+    /// Looks for an earlier message with this idempotency key. Fails if its text was different.
+    pub fn find_earlier(&self, key: Option<&str>, text: &str) -> Result<Option<EarlierMessage>> {
+        let Some(key) = key else { return Ok(None) };
+        let has_key = |(_, message): &(MessageId, &Message)| message.key.as_deref() == Some(key);
+        if let Some((id, message)) = self.iter().find(has_key) {
+            if message.text != text {
+                return Err(JournalError::KeyReused.into());
+            }
+            return Ok(Some(EarlierMessage::Pending(id)));
+        }
+        let key_digest = digest(key);
+        match self.used_keys.iter().find(|used| used.key_digest == key_digest) {
+            Some(used) if used.text_digest != digest(text) => Err(JournalError::KeyReused.into()),
+            Some(used) => Ok(Some(EarlierMessage::Acknowledged(used.clone()))),
+            None => Ok(None),
+        }
+    }
+
+    /// Refuses a message that would take the queue over one of its limits.
+    pub fn check_room(&self, text: &str) -> Result<()> {
+        ApiError::check_limit("the number of pending messages", self.len() + 1, MAX_PENDING)?;
+        let bytes: usize = self.iter().map(|(_, message)| message.text.len()).sum();
+        ApiError::check_limit(
+            "the message queue's size in bytes",
+            bytes + text.len(),
+            MAX_PENDING_BYTES,
+        )
+    }
+
+    /// Adds a message that the journal already has.
+    pub fn push(&mut self, id: MessageId, message: Message) {
+        self.pending.push_back((id, message));
+        if self.len() <= MAX_PREVIEWS {
+            self.refresh_previews();
+        }
+    }
+
+    /// Encodes the used keys as they will be once the oldest message is acknowledged. Returns None
+    /// if that message has no key.
+    pub fn keys_after_acknowledging(&self, outcome: TurnOutcome) -> Option<Bytes> {
+        let newest = self.key_of_oldest(outcome)?;
+        let dropped = (self.used_keys.len() + 1).saturating_sub(MAX_KEYS);
+        let keys: Vec<_> = self.used_keys.iter().skip(dropped).chain([&newest]).collect();
+        Some(to_json(&keys))
+    }
+
+    /// Removes the oldest message, and remembers its key.
+    pub fn acknowledge(&mut self, outcome: TurnOutcome) {
+        self.used_keys.extend(self.key_of_oldest(outcome));
+        self.used_keys.drain(..self.used_keys.len().saturating_sub(MAX_KEYS));
+        self.pending.pop_front();
+        self.refresh_previews();
+    }
+
+    /// Takes the used keys from the contents of [`KEYS_ATTACHMENT`].
+    pub(crate) fn load_used_keys(&mut self, attachment: &[u8]) -> Result<()> {
+        self.used_keys = from_json("list of keys", attachment)?;
+        Ok(())
+    }
+
+    fn key_of_oldest(&self, outcome: TurnOutcome) -> Option<UsedKey> {
+        let (id, message) = self.oldest()?;
+        Some(UsedKey {
+            key_digest: digest(message.key.as_ref()?),
+            text_digest: digest(&message.text),
+            id,
+            outcome,
+            cursor: message.cursor,
+            unknown: UnknownFields::default(),
+        })
+    }
+
+    fn refresh_previews(&mut self) {
+        let preview = |(id, Message { text, .. }): (MessageId, &Message)| MessagePreview {
+            id,
+            start: text[..text.floor_char_boundary(PREVIEW_BYTES)].to_owned(),
+            length: text.len(),
+        };
+        self.previews = self.iter().take(MAX_PREVIEWS).map(preview).collect();
+    }
+}
+
+/// The first 128 bits of a BLAKE3 hash.
+fn digest(text: &str) -> String {
+    blake3::hash(text.as_bytes()).to_hex()[..32].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_queue_has_room_again_once_a_message_is_acknowledged() {
+        for (count, length, limit) in
+            [(MAX_PENDING, 1, MAX_PENDING), (64, 1 << 20, MAX_PENDING_BYTES)]
+        {
+            let mut queue = MessageQueue::default();
+            let text = "x".repeat(length);
+            for n in 0..count {
+                queue.check_room(&text).unwrap();
+                let message = Message { text: text.clone(), key: None, cursor: Seq(0) };
+                queue.push(MessageId(n as u64), message);
+            }
+            let refusal = queue.check_room(&text).unwrap_err().message;
+            assert!(refusal.ends_with(&format!("limit of {limit}")), "{refusal}");
+            queue.acknowledge(TurnOutcome::Done);
+            queue.check_room(&text).unwrap();
+            assert_eq!(queue.previews().len(), MAX_PREVIEWS);
+            assert_eq!(queue.previews()[0].id, MessageId(1));
+        }
+    }
+
+    #[test]
+    fn the_last_keys_are_kept_with_their_outcome() {
+        let mut queue = MessageQueue::default();
+        for n in 0..=MAX_KEYS {
+            let key = n.to_string();
+            let message = Message { text: "hi".into(), key: Some(key.clone()), cursor: Seq(0) };
+            queue.push(MessageId(n as u64), message);
+            if n == MAX_KEYS {
+                let earlier = queue.find_earlier(Some(&key), "hi");
+                assert!(matches!(earlier, Ok(Some(EarlierMessage::Pending(_)))));
+                let stored = queue.keys_after_acknowledging(TurnOutcome::Done).unwrap();
+                queue.acknowledge(TurnOutcome::Done);
+                assert!(stored == to_json(&queue.used_keys));
+            } else {
+                queue.acknowledge(TurnOutcome::Interrupted);
+            }
+        }
+        assert!(matches!(queue.find_earlier(Some("0"), "hi"), Ok(None)));
+        let Ok(Some(EarlierMessage::Acknowledged(used))) = queue.find_earlier(Some("1"), "hi")
+        else {
+            panic!("the key is forgotten")
+        };
+        assert_eq!((used.id, used.outcome), (MessageId(1), TurnOutcome::Interrupted));
+        assert!(queue.find_earlier(Some("1"), "another text").is_err());
+    }
+}

@@ -1,0 +1,180 @@
+//! The records of a session's journal. They are stored, so a new field needs a default.
+
+use std::{sync::Arc, time::SystemTime};
+
+use agentd_checkpoint::{Journal, ManifestId, RecordNumber};
+use agentd_types::{Result, Seq, Spec, UnknownFields};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+
+use crate::{JournalError, Labels, Summary, from_json, to_json};
+
+const RECORD_VERSION: u32 = 1;
+
+/// Why a record was written.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RecordKind {
+    /// The session was created. This record is kept for as long as the session exists.
+    Create(Box<Spec>),
+    /// A daemon became the owner.
+    Claim,
+    /// A message was accepted. This record is kept until the message is acknowledged.
+    Message(Message),
+    /// The session has a new manifest.
+    Commit,
+    /// The lease was renewed, or the summary changed.
+    Renewal,
+    /// The owner gave the session up.
+    Release,
+    /// The session was destroyed. This record stays for ever, so the reference is not used again.
+    Tombstone,
+    /// A later release wrote the record, for a reason that this one does not know.
+    #[serde(untagged, skip_serializing)]
+    Unknown(IgnoredAny),
+}
+
+/// A message that a session has accepted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Message {
+    pub text: String,
+    /// The sender's idempotency key.
+    pub key: Option<String>,
+    /// The last event in the log when the message arrived.
+    pub cursor: Seq,
+}
+
+/// The daemon that owns a session.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Owner {
+    /// The id of the daemon's state directory.
+    pub id: String,
+    pub address: String,
+    /// After this time another daemon may claim the session.
+    pub lease_ends: SystemTime,
+}
+
+/// The whole state of a session. Every record repeats it, so a reader needs only the highest one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    /// None once the session is released.
+    pub owner: Option<Owner>,
+    pub summary: Arc<Summary>,
+    /// The manifest that lists the session's checkpoints and its event log.
+    pub manifest: Option<ManifestId>,
+    /// The `Create` record, which holds the spec.
+    #[serde(rename = "origin")]
+    pub spec_record: Option<RecordNumber>,
+    /// The records of the messages in the queue, oldest first.
+    pub pending: Vec<RecordNumber>,
+    /// How often the oldest message may have been delivered. A first delivery is not written down,
+    /// so this is zero unless the session has crashed while that message was the oldest.
+    pub deliveries: u32,
+    /// The number at which the event log continued after the last crash.
+    pub recovered_at: Seq,
+    /// The last event in the manifest's copy of the log.
+    #[serde(default)]
+    pub last_seq: Seq,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+/// A record as it is stored.
+#[derive(Serialize, Deserialize)]
+struct Envelope<K, R> {
+    version: u32,
+    kind: K,
+    record: R,
+}
+
+impl Record {
+    /// The record of a session that has not been written yet.
+    pub fn new(summary: Summary) -> Self {
+        Self {
+            owner: None,
+            summary: Arc::new(summary),
+            manifest: None,
+            spec_record: None,
+            pending: Vec::new(),
+            deliveries: 0,
+            recovered_at: Seq::default(),
+            last_seq: Seq::default(),
+            unknown: UnknownFields::default(),
+        }
+    }
+
+    pub fn summary_mut(&mut self) -> &mut Summary {
+        Arc::make_mut(&mut self.summary)
+    }
+
+    /// Notes that the session crashed. Its oldest message may have reached the agent before that.
+    pub fn count_crash(&mut self) {
+        if !self.pending.is_empty() {
+            self.deliveries = self.deliveries.max(1);
+        }
+    }
+
+    /// Whether the session had no owner in both records, and did no work between them. Its labels
+    /// may have changed, for example.
+    pub fn is_still_at_rest(&self, earlier: &Self) -> bool {
+        self.owner.is_none()
+            && earlier.owner.is_none()
+            && self.manifest == earlier.manifest
+            && self.pending == earlier.pending
+            && self.summary.state == earlier.summary.state
+    }
+
+    /// What remains of the session once it is destroyed.
+    pub(crate) fn tombstone(&self) -> Self {
+        let summary = Summary {
+            confinement: None,
+            last_failure: None,
+            services: Vec::new(),
+            labels: Labels::new(),
+            request_digest: None,
+            unknown: UnknownFields::default(),
+            ..Summary::clone(&self.summary)
+        };
+        Self {
+            deliveries: self.deliveries,
+            recovered_at: self.recovered_at,
+            last_seq: self.last_seq,
+            ..Self::new(summary)
+        }
+    }
+
+    /// Adds the record's own number, which is not known until the record has been written.
+    pub(crate) fn set_own_number(&mut self, number: RecordNumber, kind: &RecordKind) {
+        match kind {
+            RecordKind::Create(_) => self.spec_record = Some(number),
+            RecordKind::Message(_) => self.pending.push(number),
+            _ => {}
+        }
+    }
+
+    /// Deletes the earlier records, except for those that this one refers to.
+    pub(crate) async fn delete_earlier_records(&self, journal: &Journal) {
+        let keep: Vec<_> = self.spec_record.iter().chain(&self.pending).copied().collect();
+        if let Err(error) = journal.trim(&keep).await {
+            tracing::debug!(%error, "old journal records stay for now");
+        }
+    }
+
+    pub(crate) fn encode(&self, kind: &RecordKind) -> Bytes {
+        to_json(&Envelope { version: RECORD_VERSION, kind, record: self })
+    }
+
+    pub(crate) fn decode(payload: &[u8]) -> Result<(RecordKind, Self)> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let Versioned { version } = from_json("record", payload)?;
+        if version != RECORD_VERSION {
+            let cause = format!("its format is {version}");
+            return Err(JournalError::Unreadable { what: "record", cause }.into());
+        }
+        let Envelope { kind, record, .. } = from_json("record", payload)?;
+        Ok((kind, record))
+    }
+}

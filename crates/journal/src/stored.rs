@@ -1,0 +1,197 @@
+//! A session as the store has it, read without claiming it.
+
+use std::{sync::Arc, time::SystemTime};
+
+use agentd_checkpoint::{History, Journal, RecordNumber, Store};
+use agentd_types::{ErrorCode, MessageId, Result, SessionRef, Spec};
+
+use crate::{
+    JournalError, KEYS_ATTACHMENT, MessagePreview, MessageQueue, Record, Summary, features,
+    queue::MAX_PREVIEWS, record::RecordKind,
+};
+
+/// How often to read a journal again when another daemon has written to it in the meantime.
+pub const RACE_ATTEMPTS: usize = 5;
+
+/// The highest record of a session's journal, at the time when it was read.
+pub struct StoredSession {
+    reference: SessionRef,
+    /// The session's own part of the store.
+    store: Store,
+    /// Its next append follows `record`, and fails if another daemon has appended since.
+    journal: Journal,
+    record: Record,
+    is_destroyed: bool,
+}
+
+/// Everything that a daemon reads before it claims a session.
+pub struct LoadedSession {
+    pub stored: StoredSession,
+    pub spec: Spec,
+    pub history: History,
+    pub queue: MessageQueue,
+}
+
+impl StoredSession {
+    /// Reads the journal in `store`. Returns None if the reference was never used.
+    pub async fn find(reference: SessionRef, store: Store) -> Result<Option<Self>> {
+        let mut journal = Journal::new(store.clone());
+        let Some((number, payload)) = journal.head().await? else { return Ok(None) };
+        let (kind, mut record) = Record::decode(&payload)?;
+        record.set_own_number(number, &kind);
+        let is_destroyed = matches!(kind, RecordKind::Tombstone);
+        Ok(Some(Self { reference, store, journal, record, is_destroyed }))
+    }
+
+    /// Prepares a new session, whose first record a `JournalWriter` has yet to write.
+    pub async fn prepare_new(
+        reference: SessionRef,
+        store: Store,
+        spec: Spec,
+        summary: Summary,
+    ) -> Result<LoadedSession> {
+        let history = if summary.workspace.restoring {
+            // A fork takes the features over with its parent's manifest, and no release wakes it
+            // before that.
+            History::open(store.clone(), None).await?
+        } else {
+            features::first_history(store.clone(), &spec).await?
+        };
+        let record = Record { manifest: history.manifest_id().cloned(), ..Record::new(summary) };
+        let journal = Journal::new(store.clone());
+        let stored = Self { reference, store, journal, record, is_destroyed: false };
+        Ok(LoadedSession { stored, spec, history, queue: MessageQueue::default() })
+    }
+
+    pub fn reference(&self) -> &SessionRef {
+        &self.reference
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    pub fn summary(&self) -> &Summary {
+        &self.record.summary
+    }
+
+    pub fn is_destroyed(&self) -> bool {
+        self.is_destroyed
+    }
+
+    /// Reads the spec, the manifest and the message queue.
+    pub async fn load(self) -> Result<LoadedSession> {
+        // The manifest's error comes first, since a missing feature can also explain a bad spec.
+        let (history, spec) = tokio::join!(self.history(), self.spec());
+        let history = history?;
+        let spec = spec?;
+        let mut queue = self.read_oldest_messages(usize::MAX).await?;
+        if let Some(keys) = history.attachment(KEYS_ATTACHMENT).await? {
+            queue.load_used_keys(&keys)?;
+        }
+        Ok(LoadedSession { stored: self, spec, history, queue })
+    }
+
+    pub async fn spec(&self) -> Result<Spec> {
+        if let Some(number) = self.record.spec_record
+            && let RecordKind::Create(spec) = self.read_kind(number).await?
+        {
+            return Ok(*spec);
+        }
+        let cause = "the journal does not begin with one".into();
+        Err(JournalError::Unreadable { what: "spec", cause }.into())
+    }
+
+    /// Reads the manifest. Fails if the session needs a feature that this release does not have.
+    pub async fn history(&self) -> Result<History> {
+        let history = History::open(self.store.clone(), self.record.manifest.as_ref()).await?;
+        features::check_supported(&history)?;
+        Ok(history)
+    }
+
+    /// Reads only as many messages as an inspection shows.
+    pub async fn message_previews(&self) -> Result<Arc<[MessagePreview]>> {
+        Ok(self.read_oldest_messages(MAX_PREVIEWS).await?.previews())
+    }
+
+    /// Reads every record that the highest one refers to.
+    pub async fn verify_records(&self) -> Result<()> {
+        self.spec().await?;
+        self.read_oldest_messages(usize::MAX).await.map(drop)
+    }
+
+    /// Refuses if a daemon other than the one with this id has a lease that has not ended.
+    pub fn check_no_other_owner(&self, daemon_id: &str) -> Result<()> {
+        match &self.record.owner {
+            Some(owner) if owner.id != daemon_id && owner.lease_ends > SystemTime::now() => {
+                Err(JournalError::OwnedElsewhere { address: owner.address.clone() }.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Treats the lease as over, because the caller knows that the owner is dead. Writes nothing.
+    pub fn expire_lease(&mut self) {
+        if let Some(owner) = &mut self.record.owner {
+            owner.lease_ends = owner.lease_ends.min(SystemTime::now());
+        }
+    }
+
+    /// Appends a new summary without claiming the session. The owner and the lease stay as they are.
+    pub async fn write_summary(&mut self, summary: Summary) -> Result<()> {
+        self.record.summary = Arc::new(summary);
+        self.journal.append(self.record.encode(&RecordKind::Renewal)).await?;
+        self.record.delete_earlier_records(&self.journal).await;
+        Ok(())
+    }
+
+    /// Appends the record that destroys the session. Returns false if another daemon wrote first.
+    pub async fn write_tombstone(&mut self) -> Result<bool> {
+        let tombstone = self.record.tombstone().encode(&RecordKind::Tombstone);
+        match self.journal.append(tombstone).await {
+            Ok(_) => Ok(true),
+            Err(agentd_checkpoint::Error::Fenced) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Deletes everything but the tombstone. It is safe to repeat.
+    pub async fn erase(&self) -> Result<()> {
+        Ok(self.journal.erase().await?)
+    }
+
+    /// Whether an error with this code, met while reading an object that `earlier` refers to, may
+    /// only mean that the owner has committed again and deleted that object as garbage.
+    pub async fn has_moved_on(store: Store, earlier: &Record, code: ErrorCode) -> bool {
+        if code != ErrorCode::CheckpointCorrupt {
+            return false;
+        }
+        let Ok(Some((number, payload))) = Journal::new(store).head().await else { return false };
+        let Ok((kind, mut latest)) = Record::decode(&payload) else { return false };
+        latest.set_own_number(number, &kind);
+        matches!(kind, RecordKind::Tombstone)
+            || latest.manifest != earlier.manifest
+            || latest.pending != earlier.pending
+    }
+
+    pub(crate) fn into_journal(self) -> (Journal, Record) {
+        (self.journal, self.record)
+    }
+
+    async fn read_oldest_messages(&self, count: usize) -> Result<MessageQueue> {
+        let mut queue = MessageQueue::default();
+        for &number in self.record.pending.iter().take(count) {
+            let RecordKind::Message(message) = self.read_kind(number).await? else {
+                let cause = format!("record {number} is not a message");
+                return Err(JournalError::Unreadable { what: "message", cause }.into());
+            };
+            queue.push(MessageId(number.get()), message);
+        }
+        Ok(queue)
+    }
+
+    async fn read_kind(&self, number: RecordNumber) -> Result<RecordKind> {
+        let (kind, _) = Record::decode(&self.journal.read(number).await?)?;
+        Ok(kind)
+    }
+}

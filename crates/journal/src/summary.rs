@@ -1,0 +1,105 @@
+//! The description of a session that every record repeats. It is stored, so a new field needs a
+//! default.
+
+use std::{collections::BTreeMap, path::PathBuf, time::SystemTime};
+
+use agentd_sandbox::ConfinementReport;
+use agentd_types::{ApiError, ExecSpec, Mode, SessionState, TerminalSize, UnknownFields};
+use serde::{Deserialize, Serialize};
+
+/// The caller's own names and values for a session.
+pub type Labels = BTreeMap<String, String>;
+
+/// What `list` and `inspect` show of a session.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub state: SessionState,
+    pub mode: Mode,
+    /// The name of the agent definition, or else of the profile.
+    pub agent: String,
+    pub workspace: Workspace,
+    pub created_at: SystemTime,
+    pub last_activity_at: SystemTime,
+    /// How the agent's last process ended.
+    pub exit_code: Option<i32>,
+    /// What the confinement enforced at the agent's last start.
+    pub confinement: Option<ConfinementReport>,
+    pub last_failure: Option<ApiError>,
+    /// The names of the variables that a wake must be given.
+    pub variables: Vec<String>,
+    /// The names of the variables that the agent gets if the caller has them.
+    pub ambient_variables: Vec<String>,
+    /// The model providers' variables that were set at the first start.
+    #[serde(default)]
+    pub provider_variables: Vec<String>,
+    pub user: Option<String>,
+    /// The latest size of the agent's terminal, if it has one.
+    pub terminal: Option<TerminalSize>,
+    /// The commands that each wake starts beside the agent.
+    #[serde(default)]
+    pub services: Vec<ExecSpec>,
+    /// When the session entered `state`.
+    pub state_since: Option<SystemTime>,
+    #[serde(default)]
+    pub labels: Labels,
+    /// The agent's stdout is a protocol that the daemon follows.
+    #[serde(default)]
+    pub speaks_protocol: bool,
+    /// A digest of the request that made the session, which tells a retry from another request.
+    #[serde(rename = "request")]
+    pub request_digest: Option<String>,
+    /// Set if the session may be woken only in a container.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<ContainerKind>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+impl Summary {
+    /// Changes the state, and notes the time if it is a new one.
+    pub fn set_state(&mut self, state: SessionState) {
+        if self.state != state {
+            self.state = state;
+            self.state_since = Some(SystemTime::now());
+        }
+    }
+}
+
+/// Where a session's files are.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Workspace {
+    pub path: PathBuf,
+    /// The daemon made the directory and may delete it. Otherwise it is the user's.
+    pub managed: bool,
+    /// A restore into the directory has begun and may not have ended, so its contents may be partial.
+    pub restoring: bool,
+    /// Lets a wake recognise the directory. None until the session has used it.
+    #[serde(rename = "mark")]
+    pub directory_id: Option<DirectoryId>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+/// Identifies one directory on one file system.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DirectoryId {
+    pub file_system: u64,
+    pub inode: u64,
+    /// Inode numbers are reused at once, so a directory that is made again differs only in this.
+    #[serde(rename = "born")]
+    pub created: Option<SystemTime>,
+    /// The change time in seconds and nanoseconds, which only rises. The same directory on a disk
+    /// that was cloned earlier has the same inode and creation time, but an earlier change time.
+    pub changed: (i64, i64),
+}
+
+/// The kind of container that a session runs in.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ContainerKind {
+    pub provider: String,
+    pub preset: String,
+    /// The one Environment that the container is given.
+    pub environment: Option<String>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}

@@ -1,0 +1,111 @@
+//! What this release does with a session that a later release has written.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use agentd_checkpoint::{Journal, Store};
+use agentd_types::{ErrorCode, Mode, SessionRef, Spec};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{JournalWriter, LeaseSettings, StoredSession, Summary, to_json};
+
+fn reference() -> SessionRef {
+    "hs1_test".parse().unwrap()
+}
+
+fn summary() -> Value {
+    json!({
+        "state": "hibernated", "mode": "rpc", "agent": "plain",
+        "workspace": { "path": "/w", "managed": true, "restoring": false },
+        "variables": [], "ambient_variables": [],
+        "created_at": UNIX_EPOCH, "last_activity_at": UNIX_EPOCH,
+    })
+}
+
+fn writer(stored: StoredSession) -> JournalWriter {
+    let lease = LeaseSettings {
+        daemon_id: "id".into(),
+        address: "unix:/socket".into(),
+        duration: Duration::from_secs(30),
+        on_renewal_error: |error| panic!("{error}"),
+    };
+    JournalWriter::new(stored, lease)
+}
+
+async fn create(spec: Spec) -> (TempDir, Store) {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path().to_str().unwrap()).await.unwrap().with_prefix("s");
+    let summary: Summary = serde_json::from_value(summary()).unwrap();
+    let new = StoredSession::prepare_new(reference(), store.clone(), spec, summary).await.unwrap();
+    writer(new.stored).create(new.spec).await.unwrap();
+    (directory, store)
+}
+
+async fn find(store: &Store) -> StoredSession {
+    StoredSession::find(reference(), store.clone()).await.unwrap().unwrap()
+}
+
+async fn highest_record(journal: &mut Journal) -> Value {
+    let (_, payload) = journal.head().await.unwrap().unwrap();
+    serde_json::from_slice(&payload).unwrap()
+}
+
+#[tokio::test]
+async fn unknown_fields_of_a_record_are_written_back_by_the_next_owner() {
+    let (_directory, store) = create(Spec::new(Mode::Rpc, "plain")).await;
+    let mut journal = Journal::new(store.clone());
+    let mut later = highest_record(&mut journal).await;
+    later["kind"] = json!({ "suspend": { "step": 9 } });
+    let record = &mut later["record"];
+    record["origin"] = json!(1);
+    record["step"] = json!(9);
+    record["summary"]["usage"] = json!({ "tokens": 7 });
+    record["summary"]["workspace"]["template"] = json!("node");
+    record["summary"]["services"] = json!([{
+        "id": "web", "program": { "shell": { "Unix": [120] } }, "cwd": null, "env": {},
+        "background": true, "order": 2,
+    }]);
+    record["summary"]["last_failure"] = json!({ "code": "NEW", "message": "m", "fix": "f" });
+    journal.append(to_json(&later)).await.unwrap();
+
+    let loaded = find(&store).await.load().await.unwrap();
+    writer(loaded.stored).claim().await.unwrap();
+
+    let rewritten = highest_record(&mut journal).await;
+    assert_eq!(rewritten["kind"], "claim");
+    for field in ["/step", "/summary/usage", "/summary/workspace/template", "/summary/services"] {
+        assert_eq!(rewritten["record"].pointer(field), later["record"].pointer(field), "{field}");
+    }
+    assert_eq!(rewritten["record"]["summary"]["last_failure"]["message"], "m");
+}
+
+#[test]
+fn unknown_fields_of_a_spec_are_written_back_for_a_fork() {
+    let mut later = serde_json::to_value(Spec::new(Mode::Rpc, "plain")).unwrap();
+    later["template"] = json!("node");
+    later["policy"]["secrets"] = json!({ "KEY": ["example.test"] });
+    later["policy"]["limits"]["memory_bytes"] = json!(1024);
+    let spec: Spec = serde_json::from_value(later.clone()).unwrap();
+    assert_eq!(serde_json::to_value(spec).unwrap(), later);
+}
+
+#[tokio::test]
+async fn a_session_that_needs_a_missing_feature_can_be_listed_but_not_loaded() {
+    let spec = Spec { features: ["budget".to_owned()].into(), ..Spec::new(Mode::Rpc, "plain") };
+    let (_directory, store) = create(spec).await;
+    let stored = find(&store).await;
+    assert_eq!(stored.summary().agent, "plain");
+    let refusal = stored.load().await.err().unwrap();
+    assert_eq!(refusal.code, ErrorCode::CheckpointUnsupported);
+    assert!(refusal.message.contains("budget"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_writer_is_fenced_once_another_has_claimed_the_session() {
+    let (_directory, store) = create(Spec::new(Mode::Rpc, "plain")).await;
+    let first = writer(find(&store).await);
+    first.claim().await.unwrap();
+    writer(find(&store).await).claim().await.unwrap();
+    assert_eq!(first.save().await.unwrap_err().code, ErrorCode::SessionOwnedElsewhere);
+    first.fenced().await;
+}

@@ -1,0 +1,26 @@
+//! Stores a policy in a session's spec.
+//!
+//! An unknown key in a policy file is a typing mistake, so `Policy` refuses it. In a stored spec it
+//! comes from a later release, so it is set aside here and written back with the rest.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::Value;
+
+use crate::{Policy, UnknownFields};
+
+pub fn serialize<S: Serializer>(policy: &Policy, serializer: S) -> Result<S::Ok, S::Error> {
+    if policy.unknown.is_empty() {
+        return policy.serialize(serializer);
+    }
+    let mut stored = serde_json::to_value(policy).map_err(ser::Error::custom)?;
+    policy.unknown.merge_into(&mut stored);
+    stored.serialize(serializer)
+}
+
+pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Policy, D::Error> {
+    let mut stored = Value::deserialize(deserializer)?;
+    let known = serde_json::to_value(Policy::default()).map_err(de::Error::custom)?;
+    let unknown = UnknownFields::split_from(&mut stored, &known);
+    let policy = Policy::deserialize(stored).map_err(de::Error::custom)?;
+    Ok(Policy { unknown, ..policy })
+}
