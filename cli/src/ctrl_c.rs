@@ -18,7 +18,7 @@ use crate::{
 
 /// How long to spend stopping what an abandoned start may have started.
 const ABANDON_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long to wait for the remaining output after a stop. Whoever reads it may never read again.
+/// How long to wait for the remaining output after a stop. The reader of stdout may be stuck.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Receives each press of Ctrl-C from the moment that it is created.

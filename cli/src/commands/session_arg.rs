@@ -22,13 +22,13 @@ pub struct WakingCall {
 
 impl SessionArg {
     /// Connects to the session's daemon, and returns it with the session's full reference.
-    pub async fn reach(&self, globals: &Globals) -> Result<(Daemon, String), CliError> {
+    pub async fn connect(&self, globals: &Globals) -> Result<(Daemon, String), CliError> {
         Ok(Daemon::connect_to_session(globals, &self.reference).await?)
     }
 
-    /// Like [`Self::reach`], for a command that needs only the client.
+    /// Like [`Self::connect`], for a command that needs only the client.
     pub async fn client(&self, globals: &Globals) -> Result<(Client, String), CliError> {
-        let (daemon, reference) = self.reach(globals).await?;
+        let (daemon, reference) = self.connect(globals).await?;
         Ok((daemon.client, reference))
     }
 

@@ -138,7 +138,7 @@ fn summary_table(
         inspection.queued_messages.iter().map(|QueuedMessage { message_id, text, .. }| {
             ("Message", format!("{message_id}: {}", truncate(text, MAX_SHOWN_COLUMNS)))
         });
-    // An approval is never truncated, because whoever answers it must see all that is asked.
+    // An approval is never truncated, because the user must see all that they would allow.
     let approvals = (session.approvals.iter())
         .map(|Approval { id, title, detail }| ("Open approval", format!("{id}: {title} {detail}")));
     let labels = session::labels(session).map(|label| ("Label", label));

@@ -7,8 +7,8 @@ use agentd_gateway::Daemon;
 use serde_json::{Value, json};
 
 use super::{
+    command_arg::CommandArg,
     foreground::{CopyEnd, ForegroundCommand, copy_output, report_exit},
-    target::CommandArg,
 };
 use crate::{
     CliError, Globals,
@@ -28,13 +28,14 @@ pub async fn list(given: &str, globals: &Globals) -> Result<(), CliError> {
     stdio::print(exec::list(&execs)).await
 }
 
-pub async fn attach(target: CommandArg, globals: &Globals) -> Result<ExitCode, CliError> {
+pub async fn attach(command: CommandArg, globals: &Globals) -> Result<ExitCode, CliError> {
     CtrlC::cancel_on_press(async {
         let (Daemon { client, .. }, reference) =
-            Daemon::connect_to_session(globals, &target.reference).await?;
-        let command = ForegroundCommand { client: &client, reference: &reference, id: &target.id };
+            Daemon::connect_to_session(globals, &command.reference).await?;
+        let foreground =
+            ForegroundCommand { client: &client, reference: &reference, id: &command.id };
         let r#ref = reference.clone();
-        let id = target.id.clone();
+        let id = command.id.clone();
         let past = AttachExecRequest { r#ref, id, offset: 0, follow: false, owner: false };
         let live = AttachExecRequest { follow: true, owner: true, ..past.clone() };
         let (info, mut output) = client.attach_exec(past).await?;
@@ -49,12 +50,12 @@ pub async fn attach(target: CommandArg, globals: &Globals) -> Result<ExitCode, C
             }
             let live = AttachExecRequest { offset: output.offset(), ..live };
             let (_, output) = client.attach_exec(live).await?;
-            return command.relay_terminal(output, Some(screen)).await;
+            return foreground.relay_terminal(output, Some(screen)).await;
         }
         drop(output);
         let (_, output) = client.attach_exec(live).await?;
         if !info.background {
-            return Ok(command.relay_pipes(output).await?.unwrap_or(ExitCode::SUCCESS));
+            return Ok(foreground.relay_pipes(output).await?.unwrap_or(ExitCode::SUCCESS));
         }
         match copy_output(output).await? {
             CopyEnd::Ended(exit) => report_exit(Some(exit)).await,
@@ -65,13 +66,13 @@ pub async fn attach(target: CommandArg, globals: &Globals) -> Result<ExitCode, C
 }
 
 pub async fn logs(
-    target: CommandArg,
+    command: CommandArg,
     follow: bool,
     globals: &Globals,
 ) -> Result<ExitCode, CliError> {
     CtrlC::cancel_on_press(async {
-        let (daemon, r#ref) = Daemon::connect_to_session(globals, &target.reference).await?;
-        let request = AttachExecRequest { r#ref, id: target.id, offset: 0, follow, owner: false };
+        let (daemon, r#ref) = Daemon::connect_to_session(globals, &command.reference).await?;
+        let request = AttachExecRequest { r#ref, id: command.id, offset: 0, follow, owner: false };
         let (_, output) = daemon.client.attach_exec(request).await?;
         let copied = copy_output(output).await?;
         if follow && let CopyEnd::Ended(exit) = copied {
@@ -82,14 +83,14 @@ pub async fn logs(
     .await
 }
 
-pub async fn signal(target: CommandArg, signal: i32, globals: &Globals) -> Result<(), CliError> {
-    let (daemon, reference) = Daemon::connect_to_session(globals, &target.reference).await?;
-    daemon.client.signal_exec(&reference, &target.id, signal).await?;
-    print_if_json(json!({ "id": target.id, "signal": signal }), globals).await
+pub async fn signal(command: CommandArg, signal: i32, globals: &Globals) -> Result<(), CliError> {
+    let (daemon, reference) = Daemon::connect_to_session(globals, &command.reference).await?;
+    daemon.client.signal_exec(&reference, &command.id, signal).await?;
+    print_if_json(json!({ "id": command.id, "signal": signal }), globals).await
 }
 
-pub async fn stop(target: CommandArg, globals: &Globals) -> Result<(), CliError> {
-    let (daemon, reference) = Daemon::connect_to_session(globals, &target.reference).await?;
-    print_if_json(exec::json(&daemon.client.stop_exec(&reference, &target.id).await?), globals)
+pub async fn stop(command: CommandArg, globals: &Globals) -> Result<(), CliError> {
+    let (daemon, reference) = Daemon::connect_to_session(globals, &command.reference).await?;
+    print_if_json(exec::json(&daemon.client.stop_exec(&reference, &command.id).await?), globals)
         .await
 }

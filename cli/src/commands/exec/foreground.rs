@@ -17,14 +17,14 @@ use crate::{
 /// The exit status after a time-out, as with `timeout(1)`.
 const TIMED_OUT: u8 = 124;
 
-/// A command that this process stands in for.
+/// A command in a session whose input, output and exit status this process relays.
 pub struct ForegroundCommand<'a> {
     pub client: &'a Client,
     pub reference: &'a str,
     pub id: &'a str,
 }
 
-/// Why [`copy`] returned.
+/// Why [`copy_output`] returned.
 pub enum CopyEnd {
     /// The command ended.
     Ended(ExecExit),

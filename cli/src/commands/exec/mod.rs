@@ -1,14 +1,14 @@
 //! `agentd exec`: runs a command in a session's sandbox, and controls those that are running.
 
+mod command_arg;
 mod control;
 mod foreground;
 mod request;
 mod start;
-mod target;
 
 use std::process::ExitCode;
 
-use self::target::CommandArg;
+use self::command_arg::CommandArg;
 use super::values;
 use crate::{CliError, Globals};
 
@@ -41,7 +41,7 @@ enum ExecCommand {
     /// Print the stored output of a command or service
     Logs {
         #[command(flatten)]
-        target: CommandArg,
+        command: CommandArg,
         /// Wait for more until it ends
         #[arg(short, long)]
         follow: bool,
@@ -49,7 +49,7 @@ enum ExecCommand {
     /// Send a signal to a command's process group
     Signal {
         #[command(flatten)]
-        target: CommandArg,
+        command: CommandArg,
         /// A name or a number: INT, SIGINT, int or 2
         #[arg(value_parser = values::signal)]
         signal: i32,
@@ -68,15 +68,15 @@ impl Exec {
             ));
         }
         match action {
-            ExecCommand::Attach(target) => return control::attach(target, globals).await,
-            ExecCommand::Logs { target, follow } => {
-                return control::logs(target, follow, globals).await;
+            ExecCommand::Attach(command) => return control::attach(command, globals).await,
+            ExecCommand::Logs { command, follow } => {
+                return control::logs(command, follow, globals).await;
             }
             ExecCommand::List { reference } => control::list(&reference, globals).await?,
-            ExecCommand::Signal { target, signal } => {
-                control::signal(target, signal, globals).await?
+            ExecCommand::Signal { command, signal } => {
+                control::signal(command, signal, globals).await?
             }
-            ExecCommand::Stop(target) => control::stop(target, globals).await?,
+            ExecCommand::Stop(command) => control::stop(command, globals).await?,
         }
         Ok(ExitCode::SUCCESS)
     }

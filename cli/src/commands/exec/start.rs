@@ -21,7 +21,7 @@ use crate::{
 pub async fn run(arguments: StartArgs, globals: &Globals) -> Result<ExitCode, CliError> {
     let mut request = arguments.request()?;
     let mut ctrl_c = CtrlC::listen()?;
-    let reach = async {
+    let connect = async {
         let given = arguments.reference.unwrap_or_default();
         let (daemon, session) = Daemon::connect_to_wake(globals, &given).await?;
         let (variables, ambient_variables) = daemon.wake_variables(&session);
@@ -31,7 +31,7 @@ pub async fn run(arguments: StartArgs, globals: &Globals) -> Result<ExitCode, Cl
         request.id = new_exec_id()?;
         Ok::<_, CliError>(daemon.client)
     };
-    let Some(client) = ctrl_c.unless_pressed(reach).await.transpose()? else {
+    let Some(client) = ctrl_c.unless_pressed(connect).await.transpose()? else {
         return Ok(INTERRUPTED.into());
     };
     let reference = &request.r#ref;

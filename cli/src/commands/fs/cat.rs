@@ -23,7 +23,7 @@ use crate::{
 #[derive(Debug, clap::Args)]
 pub struct Cat {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// The file
     path: PathBuf,
     /// Skip this many bytes
@@ -36,7 +36,7 @@ pub struct Cat {
 
 impl Cat {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (client, r#ref) = self.target.client(globals).await?;
+        let (client, r#ref) = self.session.client(globals).await?;
         let Self { offset, length, .. } = self;
         print(&client, ReadFileRequest { r#ref, path: workspace_path(&self.path), offset, length })
             .await

@@ -18,7 +18,7 @@ use crate::{
 #[derive(Debug, clap::Args)]
 pub struct Edit {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// The file
     path: PathBuf,
     /// The exact text, which must be in the file once
@@ -32,7 +32,7 @@ pub struct Edit {
 #[derive(Debug, clap::Args)]
 pub struct MakeDirectory {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// The directory
     path: PathBuf,
     /// Also make the directories above it, and accept one that exists
@@ -43,7 +43,7 @@ pub struct MakeDirectory {
 #[derive(Debug, clap::Args)]
 pub struct Move {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// What to move
     from: PathBuf,
     /// Its new path
@@ -56,7 +56,7 @@ pub struct Move {
 #[derive(Debug, clap::Args)]
 pub struct Remove {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// What to remove
     path: PathBuf,
     /// Also remove a directory that is not empty
@@ -70,7 +70,7 @@ pub struct Remove {
 impl Edit {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let WakingCall { client, r#ref, variables, ambient_variables } =
-            self.target.connect_to_wake(globals).await?;
+            self.session.connect_to_wake(globals).await?;
         let old_text = self.old.into_vec().into();
         let new_text = self.new.into_vec().into();
         let path = workspace_path(&self.path);
@@ -83,7 +83,7 @@ impl Edit {
 impl MakeDirectory {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let WakingCall { client, r#ref, variables, ambient_variables } =
-            self.target.connect_to_wake(globals).await?;
+            self.session.connect_to_wake(globals).await?;
         let path = workspace_path(&self.path);
         let parents = self.parents;
         let request =
@@ -95,7 +95,7 @@ impl MakeDirectory {
 impl Move {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let WakingCall { client, r#ref, variables, ambient_variables } =
-            self.target.connect_to_wake(globals).await?;
+            self.session.connect_to_wake(globals).await?;
         let path = workspace_path(&self.from);
         let destination = workspace_path(&self.to);
         let overwrite = self.overwrite;
@@ -114,7 +114,7 @@ impl Move {
 impl Remove {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let WakingCall { client, r#ref, variables, ambient_variables } =
-            self.target.connect_to_wake(globals).await?;
+            self.session.connect_to_wake(globals).await?;
         let path = workspace_path(&self.path);
         let recursive = self.recursive;
         let missing_ok = self.force;

@@ -17,7 +17,7 @@ use crate::{
 #[derive(Debug, clap::Args)]
 pub struct List {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// The directory
     #[arg(default_value = ".")]
     path: PathBuf,
@@ -37,7 +37,7 @@ pub struct List {
 #[derive(Debug, clap::Args)]
 pub struct Stat {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// The path in the workspace
     path: PathBuf,
     /// Describe what a link leads to
@@ -48,7 +48,7 @@ pub struct Stat {
 #[derive(Debug, clap::Args)]
 pub struct Glob {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// Such as '**/*.rs'
     pattern: String,
     /// The directory to search
@@ -64,7 +64,7 @@ pub struct Glob {
 #[derive(Debug, clap::Args)]
 pub struct Grep {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// A regular expression, as ripgrep takes it
     pattern: String,
     /// The file or directory to search
@@ -98,7 +98,7 @@ struct LimitFlag {
 
 impl List {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (client, r#ref) = self.target.client(globals).await?;
+        let (client, r#ref) = self.session.client(globals).await?;
         let path = workspace_path(&self.path);
         let limit = self.limit.limit.unwrap_or(0);
         let Self { depth, skip_ignored, .. } = self;
@@ -113,7 +113,7 @@ impl List {
 
 impl Stat {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (client, r#ref) = self.target.client(globals).await?;
+        let (client, r#ref) = self.session.client(globals).await?;
         let request =
             v1::StatFileRequest { r#ref, path: workspace_path(&self.path), follow: self.follow };
         let reply = client.stat_file(request).await?;
@@ -131,7 +131,7 @@ impl Stat {
 
 impl Glob {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (client, r#ref) = self.target.client(globals).await?;
+        let (client, r#ref) = self.session.client(globals).await?;
         let path = workspace_path(&self.path);
         let limit = self.limit.limit.unwrap_or(0);
         let Self { pattern, include_ignored, .. } = self;
@@ -145,7 +145,7 @@ impl Glob {
 
 impl Grep {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (client, r#ref) = self.target.client(globals).await?;
+        let (client, r#ref) = self.session.client(globals).await?;
         let request = v1::GrepFilesRequest {
             r#ref,
             path: workspace_path(&self.path),

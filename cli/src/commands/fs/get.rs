@@ -35,7 +35,7 @@ const QUEUED_CHUNKS: usize = 4;
 #[derive(Debug, clap::Args)]
 pub struct Get {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// A file or a directory in the workspace
     path: PathBuf,
     /// Where to put it, or - for stdout, where a directory is a tar [default: its name]
@@ -58,7 +58,7 @@ impl Get {
             let fix = "Drop --json, or name a file.";
             return Err(CliError::invalid("stdout cannot carry both a file and JSON", fix));
         }
-        let (client, r#ref) = self.target.client(globals).await?;
+        let (client, r#ref) = self.session.client(globals).await?;
         let path = workspace_path(&self.path);
         let stat = v1::StatFileRequest { r#ref: r#ref.clone(), path: path.clone(), follow: true };
         let v1::StatFileResponse { checkpoint, file } = client.stat_file(stat).await?;

@@ -52,7 +52,8 @@ pub struct Status {
     no_wake: bool,
 }
 
-async fn reach(
+/// Connects to a daemon that can wake the session, unless `no_wake` forbids a wake.
+async fn connect(
     globals: &Globals,
     given: &str,
     no_wake: bool,
@@ -67,7 +68,7 @@ async fn reach(
 
 impl Status {
     async fn run(self, globals: &Globals) -> Result<(), CliError> {
-        let (daemon, session) = reach(globals, &self.reference, self.no_wake).await?;
+        let (daemon, session) = connect(globals, &self.reference, self.no_wake).await?;
         let r#ref = session.r#ref.clone();
         let (variables, ambient_variables) = daemon.wake_variables(&session);
         let directory = workspace_path(&self.dir.unwrap_or_default());
@@ -102,7 +103,7 @@ impl Diff {
     /// Prints the patch as it arrives, even as JSON. On a terminal it is escaped.
     async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let Status { reference, dir, no_wake } = self.repository;
-        let (daemon, session) = reach(globals, &reference, no_wake).await?;
+        let (daemon, session) = connect(globals, &reference, no_wake).await?;
         let r#ref = session.r#ref.clone();
         let (variables, ambient_variables) = daemon.wake_variables(&session);
         let request = v1::GitDiffRequest {

@@ -29,7 +29,7 @@ use crate::{
 #[derive(Debug, clap::Args)]
 pub struct Put {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// A file, a directory, or - for stdin
     local: PathBuf,
     /// Its path in the workspace [default: its name]
@@ -69,7 +69,7 @@ impl Put {
             ));
         }
         let WakingCall { client, r#ref, variables, ambient_variables } =
-            self.target.connect_to_wake(globals).await?;
+            self.session.connect_to_wake(globals).await?;
         if is_tree || self.tar {
             let tar = if is_tree { Box::new(read_directory(self.local.clone())) } else { contents };
             let request = v1::UploadTreeRequest {

@@ -19,7 +19,7 @@ use crate::{
 #[derive(Debug, clap::Args)]
 pub struct Watch {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// The directory
     #[arg(default_value = ".")]
     path: PathBuf,
@@ -33,7 +33,7 @@ pub struct Watch {
 
 impl Watch {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (client, r#ref) = self.target.client(globals).await?;
+        let (client, r#ref) = self.session.client(globals).await?;
         let path = workspace_path(&self.path);
         let depth = self.depth.unwrap_or(0);
         let request =

@@ -22,7 +22,7 @@ use crate::{
 /// How long to wait, after an agent has refused input, before checking whether it has exited.
 const EXIT_GRACE_PERIOD: Duration = Duration::from_secs(1);
 
-/// An agent that this process stands in for.
+/// An agent whose input, output and exit status this process relays.
 pub struct ForegroundAgent<'a> {
     pub daemon: &'a Daemon,
     pub session: &'a Session,

@@ -20,7 +20,7 @@ const SCREEN_EVENTS: u64 = 50_000;
 #[derive(Debug, clap::Args)]
 pub struct Attach {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// Start at this event [default: the first]
     #[arg(long, value_name = "SEQ")]
     from: Option<u64>,
@@ -38,7 +38,7 @@ impl Attach {
     }
 
     async fn attach(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (daemon, r#ref) = Daemon::connect_to_session(globals, &self.target.reference).await?;
+        let (daemon, r#ref) = Daemon::connect_to_session(globals, &self.session.reference).await?;
         if self.from.is_none() && !self.no_follow && !self.events && terminal::is_interactive() {
             let session = daemon.client.get_session(&r#ref).await?;
             if let Some(size) = session.terminal {

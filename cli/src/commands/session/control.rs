@@ -14,7 +14,7 @@ use crate::{
 #[derive(Debug, clap::Args)]
 pub struct Answer {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// The approval, as `session inspect` shows it [default: the oldest that is open]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     id: Option<String>,
@@ -22,7 +22,7 @@ pub struct Answer {
 
 impl Answer {
     pub async fn run(self, allow: bool, globals: &Globals) -> Result<(), CliError> {
-        let (Daemon { client, .. }, reference) = self.target.reach(globals).await?;
+        let (Daemon { client, .. }, reference) = self.session.connect(globals).await?;
         let id = self.id.unwrap_or_default();
         let approval =
             session::approval_json(&client.answer_approval(&reference, &id, allow).await?);
@@ -34,7 +34,7 @@ impl Answer {
 #[derive(Debug, clap::Args)]
 pub struct SendSignal {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// A name or a number: INT, SIGINT, int or 2
     #[arg(value_parser = values::signal)]
     signal: i32,
@@ -42,26 +42,26 @@ pub struct SendSignal {
 
 impl SendSignal {
     pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
-        let (daemon, reference) = self.target.reach(globals).await?;
+        let (daemon, reference) = self.session.connect(globals).await?;
         daemon.client.signal_session(&reference, self.signal).await?;
         print_if_json(json!({ "ref": reference, "signal": self.signal }), globals).await
     }
 }
 
-pub async fn interrupt(target: SessionArg, globals: &Globals) -> Result<(), CliError> {
-    let (daemon, reference) = target.reach(globals).await?;
+pub async fn interrupt(session: SessionArg, globals: &Globals) -> Result<(), CliError> {
+    let (daemon, reference) = session.connect(globals).await?;
     daemon.client.interrupt_session(&reference).await?;
     print_if_json(json!({ "ref": reference }), globals).await
 }
 
-pub async fn stop(target: SessionArg, globals: &Globals) -> Result<(), CliError> {
-    let (daemon, reference) = target.reach(globals).await?;
+pub async fn stop(session: SessionArg, globals: &Globals) -> Result<(), CliError> {
+    let (daemon, reference) = session.connect(globals).await?;
     let stopped = daemon.client.stop_session(&reference).await?;
     print_if_json(session::json(&stopped), globals).await
 }
 
-pub async fn destroy(target: SessionArg, globals: &Globals) -> Result<(), CliError> {
-    let (daemon, reference) = Daemon::connect_to_destroy(globals, &target.reference).await?;
+pub async fn destroy(session: SessionArg, globals: &Globals) -> Result<(), CliError> {
+    let (daemon, reference) = Daemon::connect_to_destroy(globals, &session.reference).await?;
     daemon.client.destroy_session(&reference).await?;
     print_if_json(json!({ "ref": reference }), globals).await
 }

@@ -29,7 +29,7 @@ use crate::{
 #[derive(Debug, clap::Args)]
 pub struct Export {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// Export this checkpoint [default: the session as it is]
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     checkpoint: Option<String>,
@@ -41,7 +41,7 @@ pub struct Export {
 impl Export {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let request = ExportCheckpointRequest {
-            r#ref: self.target.reference,
+            r#ref: self.session.reference,
             checkpoint: self.checkpoint.unwrap_or_default(),
         };
         let exported = async {

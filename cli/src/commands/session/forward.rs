@@ -25,7 +25,7 @@ const MAX_CONNECTIONS: usize = 128;
 #[derive(Debug, clap::Args)]
 pub struct Forward {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// The session's port. LOCAL is the port to listen on here [default: the same; 0 picks a free
     /// one]
     #[arg(value_name = "[LOCAL:]PORT", value_parser = parse_ports)]
@@ -43,13 +43,13 @@ struct PortPair {
 #[derive(Debug, clap::Args)]
 pub struct Ports {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
 }
 
 impl Ports {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let (daemon, reference) =
-            Daemon::connect_to_session(globals, &self.target.reference).await?;
+            Daemon::connect_to_session(globals, &self.session.reference).await?;
         let ports = daemon.client.list_ports(&reference).await?;
         if globals.json {
             stdio::print_json(ports.iter().map(exec::port_json).collect::<Value>()).await?;
@@ -69,7 +69,7 @@ impl Forward {
         let local = self.ports.local;
         let port = self.ports.remote.get();
         let WakingCall { client, r#ref, variables, ambient_variables } =
-            self.target.connect_to_wake(globals).await?;
+            self.session.connect_to_wake(globals).await?;
         let request = ForwardPortRequest {
             r#ref,
             port: port.into(),

@@ -18,8 +18,8 @@ use crate::{
     stdio::{self, StdoutState},
 };
 
-pub async fn list(target: SessionArg, globals: &Globals) -> Result<(), CliError> {
-    let (daemon, reference) = target.reach(globals).await?;
+pub async fn list(session: SessionArg, globals: &Globals) -> Result<(), CliError> {
+    let (daemon, reference) = session.connect(globals).await?;
     let list = daemon.client.list_checkpoints(&reference).await?;
     if globals.json {
         stdio::print_json(checkpoint::list_json(&list)).await
@@ -28,8 +28,8 @@ pub async fn list(target: SessionArg, globals: &Globals) -> Result<(), CliError>
     }
 }
 
-pub async fn verify(target: SessionArg, globals: &Globals) -> Result<(), CliError> {
-    let (Daemon { client, .. }, reference) = target.reach(globals).await?;
+pub async fn verify(session: SessionArg, globals: &Globals) -> Result<(), CliError> {
+    let (Daemon { client, .. }, reference) = session.connect(globals).await?;
     let v1::VerifySessionResponse { checkpoints, objects, bytes } =
         SessionProgress::new(&client, &reference).during(client.verify_session(&reference)).await?;
     if globals.json {
@@ -50,7 +50,7 @@ pub async fn verify(target: SessionArg, globals: &Globals) -> Result<(), CliErro
 #[derive(Debug, clap::Args)]
 pub struct Fork {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// Start from this checkpoint [default: the session as it is, or was before its current turn]
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     checkpoint: Option<String>,
@@ -62,7 +62,7 @@ pub struct Fork {
 impl Fork {
     pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let (Daemon { client, .. }, r#ref) =
-            Daemon::connect_to_fork(globals, &self.target.reference, self.checkpoint.is_none())
+            Daemon::connect_to_fork(globals, &self.session.reference, self.checkpoint.is_none())
                 .await?;
         let request = v1::ForkSessionRequest {
             r#ref,
@@ -83,7 +83,7 @@ impl Fork {
 #[derive(Debug, clap::Args)]
 pub struct Diff {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// The older checkpoint [default: the last one before TO whose files differ]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     from: Option<String>,
@@ -95,7 +95,7 @@ pub struct Diff {
 impl Diff {
     /// Prints the changes as they arrive, even as JSON, since there may be millions.
     pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
-        let (Daemon { client, .. }, r#ref) = self.target.reach(globals).await?;
+        let (Daemon { client, .. }, r#ref) = self.session.connect(globals).await?;
         let request = v1::DiffCheckpointsRequest {
             r#ref,
             from: self.from.unwrap_or_default(),

@@ -15,7 +15,7 @@ use crate::{
 #[derive(Debug, clap::Args)]
 pub struct Label {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// Labels to add or replace
     #[arg(value_name = "KEY=VALUE", value_parser = values::label)]
     set: Vec<(String, String)>,
@@ -26,7 +26,7 @@ pub struct Label {
 
 impl Label {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let (Daemon { client, .. }, r#ref) = self.target.reach(globals).await?;
+        let (Daemon { client, .. }, r#ref) = self.session.connect(globals).await?;
         let labelled = if self.set.is_empty() && self.remove.is_empty() {
             client.get_session(&r#ref).await?
         } else {

@@ -25,7 +25,7 @@ const PARTIAL_LINE_WAIT: Duration = Duration::from_millis(500);
 #[derive(Debug, clap::Args)]
 pub struct Logs {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// Wait for more, through sleeps and wakes, until the session has ended
     #[arg(short, long)]
     follow: bool,
@@ -40,7 +40,7 @@ impl Logs {
     }
 
     async fn print(self, globals: &Globals) -> Result<StdoutState, CliError> {
-        let (daemon, reference) = self.target.reach(globals).await?;
+        let (daemon, reference) = self.session.connect(globals).await?;
         let session = daemon.client.get_session(&reference).await?;
         let mut printer = if !globals.json {
             LinePrinter::Text

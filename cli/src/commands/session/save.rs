@@ -17,7 +17,7 @@ use crate::{
 #[derive(Debug, clap::Args)]
 pub struct Checkpoint {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// Name the checkpoint, and keep it until the session is destroyed
     #[arg(long, value_name = "TEXT")]
     label: Option<String>,
@@ -25,7 +25,7 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
-        let (daemon, r#ref) = self.target.reach(globals).await?;
+        let (daemon, r#ref) = self.session.connect(globals).await?;
         let label = self.label.unwrap_or_default();
         let request = v1::CreateCheckpointRequest { r#ref, label };
         let bar = SessionProgress::new(&daemon.client, &request.r#ref);
@@ -36,7 +36,7 @@ impl Checkpoint {
 #[derive(Debug, clap::Args)]
 pub struct Hibernate {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// Interrupt a turn, keeping its work so far
     #[arg(long)]
     force: bool,
@@ -44,7 +44,7 @@ pub struct Hibernate {
 
 impl Hibernate {
     pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
-        let (daemon, r#ref) = self.target.reach(globals).await?;
+        let (daemon, r#ref) = self.session.connect(globals).await?;
         let request = v1::HibernateSessionRequest { r#ref, force: self.force };
         let bar = SessionProgress::new(&daemon.client, &request.r#ref);
         print(&bar.during(daemon.client.hibernate_session(request)).await?, globals).await
@@ -62,7 +62,7 @@ async fn print(saved: &v1::Checkpoint, globals: &Globals) -> Result<(), CliError
 #[derive(Debug, clap::Args)]
 pub struct Restore {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// Roll the files and the conversation back, after saving them as a labelled checkpoint
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     checkpoint: Option<String>,
@@ -88,7 +88,7 @@ impl Restore {
     pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let passed = variables::passed(&self.pass_env)?;
         let workspace = self.dir.as_deref().map(host_path).transpose()?.unwrap_or_default();
-        let (daemon, asleep) = Daemon::connect_to_restore(globals, &self.target.reference).await?;
+        let (daemon, asleep) = Daemon::connect_to_restore(globals, &self.session.reference).await?;
         let r#ref = asleep.r#ref.clone();
         let (mut variables, ambient_variables) = daemon.wake_variables(&asleep);
         variables.extend(passed);

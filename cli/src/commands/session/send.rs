@@ -24,7 +24,7 @@ const MAX_MESSAGE_BYTES: usize = 1 << 20;
 #[derive(Debug, clap::Args)]
 pub struct SendMessage {
     #[command(flatten)]
-    target: SessionArg,
+    session: SessionArg,
     /// What to say, or - to read it from stdin
     message: String,
     /// Wait for the message's turn to end, and print the answer
@@ -44,7 +44,7 @@ impl SendMessage {
         let passed = variables::passed(&self.pass_env)?;
         let text = if self.message == "-" { read_message().await? } else { self.message };
         let WakingCall { client, r#ref, mut variables, ambient_variables } =
-            self.target.connect_to_wake(globals).await?;
+            self.session.connect_to_wake(globals).await?;
         variables.extend(passed);
         let request = SendMessageRequest {
             r#ref,

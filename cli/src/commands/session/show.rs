@@ -24,8 +24,8 @@ pub async fn list(flags: FilterFlags, globals: &Globals) -> Result<(), CliError>
     }
 }
 
-pub async fn inspect(target: SessionArg, globals: &Globals) -> Result<(), CliError> {
-    let (daemon, reference) = target.reach(globals).await?;
+pub async fn inspect(session: SessionArg, globals: &Globals) -> Result<(), CliError> {
+    let (daemon, reference) = session.connect(globals).await?;
     let mut inspection = daemon.client.inspect_session(&reference).await?;
     let session = inspection.session.take().unwrap_or_default();
     if globals.json {

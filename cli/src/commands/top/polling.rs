@@ -26,7 +26,7 @@ const PAUSE_RATIO: u32 = 10;
 
 /// What the tasks report.
 pub enum PollUpdate {
-    /// News of the sessions.
+    /// A listing, a change or a measurement of the sessions.
     Sessions(SessionUpdate),
     /// Whether the daemon answers, and if not, why.
     Heartbeat(Result<(), String>),
