@@ -1,19 +1,24 @@
 //! Everything that one frame shows.
 
-use super::{action::StatusMessage, panes::Panes, session_list::SessionList};
+use super::{
+    action::StatusMessage,
+    panes::{PaneUpdate, Panes},
+    session_list::SessionList,
+};
+
+/// How far a page key scrolls a zoomed pane.
+const PAGE_LINES: isize = 10;
 
 #[derive(Default)]
 pub struct Dashboard {
-    pub sessions: SessionList,
-    pub panes: Panes,
-    pub zoom: Zoom,
+    sessions: SessionList,
+    panes: Panes,
+    zoom: Zoom,
     /// How many lines the zoomed pane is scrolled from where it starts.
-    pub scroll: usize,
-    /// Whether keys go to the filter.
-    pub is_editing_filter: bool,
-    pub status_message: Option<StatusMessage>,
-    /// Why the daemon does not answer, during an outage.
-    pub outage: Option<String>,
+    scroll: usize,
+    is_editing_filter: bool,
+    status_message: Option<StatusMessage>,
+    outage: Option<String>,
 }
 
 /// Which pane, if any, fills the screen.
@@ -24,4 +29,110 @@ pub enum Zoom {
     Output,
     Files,
     Git,
+}
+
+impl Dashboard {
+    pub fn sessions(&self) -> &SessionList {
+        &self.sessions
+    }
+
+    pub fn sessions_mut(&mut self) -> &mut SessionList {
+        &mut self.sessions
+    }
+
+    pub fn panes(&self) -> &Panes {
+        &self.panes
+    }
+
+    pub fn update_pane(&mut self, update: PaneUpdate) {
+        match update {
+            PaneUpdate::Output(content) => self.panes.output = content,
+            PaneUpdate::Files(content) => self.panes.files = content,
+            PaneUpdate::Git(content) => self.panes.git = content,
+        }
+    }
+
+    /// Empties the panes, after another session has been selected.
+    pub fn clear_panes(&mut self) {
+        self.panes = Panes::default();
+        self.scroll = 0;
+    }
+
+    pub fn zoom(&self) -> Zoom {
+        self.zoom
+    }
+
+    /// Changes the zoom, and scrolls back to the start.
+    pub fn set_zoom(&mut self, zoom: Zoom) {
+        self.zoom = zoom;
+        self.scroll = 0;
+    }
+
+    pub fn zoom_to_next_pane(&mut self) {
+        self.set_zoom(match self.zoom {
+            Zoom::None => Zoom::Output,
+            Zoom::Output => Zoom::Files,
+            Zoom::Files => Zoom::Git,
+            Zoom::Git => Zoom::None,
+        });
+    }
+
+    pub fn scroll(&self) -> usize {
+        self.scroll
+    }
+
+    /// Scrolls the zoomed pane, or else the table. A negative number of pages scrolls up.
+    pub fn scroll_by_pages(&mut self, pages: isize) {
+        let lines = match self.zoom {
+            Zoom::None => return self.sessions.move_cursor_by_pages(pages),
+            Zoom::Output => -pages * PAGE_LINES,
+            Zoom::Files | Zoom::Git => pages * PAGE_LINES,
+        };
+        self.scroll = self.scroll.saturating_add_signed(lines);
+    }
+
+    /// Keeps the pane from being scrolled past its last line.
+    pub fn limit_scroll(&mut self, max_lines: usize) {
+        self.scroll = self.scroll.min(max_lines);
+    }
+
+    /// Whether keys go to the filter.
+    pub fn is_editing_filter(&self) -> bool {
+        self.is_editing_filter
+    }
+
+    pub fn start_editing_filter(&mut self) {
+        self.is_editing_filter = true;
+    }
+
+    pub fn keep_filter(&mut self) {
+        self.is_editing_filter = false;
+    }
+
+    pub fn discard_filter(&mut self) {
+        self.is_editing_filter = false;
+        self.sessions.clear_filter();
+    }
+
+    pub fn status_message(&self) -> Option<&StatusMessage> {
+        self.status_message.as_ref()
+    }
+
+    pub fn show_status(&mut self, message: StatusMessage) {
+        self.status_message = Some(message);
+    }
+
+    pub fn clear_status(&mut self) {
+        self.status_message = None;
+    }
+
+    /// Why the daemon does not answer, during an outage.
+    pub fn outage(&self) -> Option<&str> {
+        self.outage.as_deref()
+    }
+
+    /// Starts an outage if the heartbeat failed, and ends it otherwise.
+    pub fn record_heartbeat(&mut self, outcome: Result<(), String>) {
+        self.outage = outcome.err();
+    }
 }

@@ -10,9 +10,6 @@ use super::{
     screen::InputEvent,
 };
 
-/// How far a page key scrolls a zoomed pane.
-const PAGE_LINES: isize = 10;
-
 /// What the main loop must do for a key, besides redrawing.
 pub enum KeyCommand {
     /// Exits with this code.
@@ -33,38 +30,27 @@ pub fn handle_event(event: InputEvent, dashboard: &mut Dashboard) -> Option<KeyC
         let is_ctrl_c = (modifiers, code) == (KeyModifiers::CONTROL, KeyCode::Char('c'));
         return is_ctrl_c.then_some(KeyCommand::Quit(ExitCode::SUCCESS));
     }
-    if dashboard.is_editing_filter {
+    if dashboard.is_editing_filter() {
         edit_filter(code, dashboard);
         return None;
     }
-    dashboard.status_message = None;
+    dashboard.clear_status();
     match code {
         KeyCode::Char('q') => return Some(KeyCommand::Quit(ExitCode::SUCCESS)),
         KeyCode::Char('r') => return Some(KeyCommand::Refresh),
         KeyCode::Char('i') => return request_action(SessionAction::Interrupt, dashboard),
         KeyCode::Char('c') => return request_action(SessionAction::Checkpoint, dashboard),
         KeyCode::Char('h') => return request_action(SessionAction::Hibernate, dashboard),
-        KeyCode::Char('/') => dashboard.is_editing_filter = true,
-        KeyCode::Up | KeyCode::Char('k') => dashboard.sessions.move_cursor(-1),
-        KeyCode::Down | KeyCode::Char('j') => dashboard.sessions.move_cursor(1),
-        KeyCode::Home | KeyCode::Char('g') => dashboard.sessions.move_cursor(isize::MIN),
-        KeyCode::End | KeyCode::Char('G') => dashboard.sessions.move_cursor(isize::MAX),
-        KeyCode::PageUp => scroll_page(dashboard, -1),
-        KeyCode::PageDown => scroll_page(dashboard, 1),
-        KeyCode::Tab => {
-            dashboard.scroll = 0;
-            dashboard.zoom = match dashboard.zoom {
-                Zoom::None => Zoom::Output,
-                Zoom::Output => Zoom::Files,
-                Zoom::Files => Zoom::Git,
-                Zoom::Git => Zoom::None,
-            };
-        }
-        KeyCode::Esc if dashboard.zoom != Zoom::None => {
-            dashboard.zoom = Zoom::None;
-            dashboard.scroll = 0;
-        }
-        KeyCode::Esc => edit_filter(code, dashboard),
+        KeyCode::Char('/') => dashboard.start_editing_filter(),
+        KeyCode::Up | KeyCode::Char('k') => dashboard.sessions_mut().move_cursor(-1),
+        KeyCode::Down | KeyCode::Char('j') => dashboard.sessions_mut().move_cursor(1),
+        KeyCode::Home | KeyCode::Char('g') => dashboard.sessions_mut().move_cursor(isize::MIN),
+        KeyCode::End | KeyCode::Char('G') => dashboard.sessions_mut().move_cursor(isize::MAX),
+        KeyCode::PageUp => dashboard.scroll_by_pages(-1),
+        KeyCode::PageDown => dashboard.scroll_by_pages(1),
+        KeyCode::Tab => dashboard.zoom_to_next_pane(),
+        KeyCode::Esc if dashboard.zoom() != Zoom::None => dashboard.set_zoom(Zoom::None),
+        KeyCode::Esc => dashboard.discard_filter(),
         _ => {}
     }
     None
@@ -73,31 +59,19 @@ pub fn handle_event(event: InputEvent, dashboard: &mut Dashboard) -> Option<KeyC
 /// Does nothing during an outage, when the call would be retried and might take effect long after
 /// the key was pressed.
 fn request_action(action: SessionAction, dashboard: &Dashboard) -> Option<KeyCommand> {
-    if dashboard.outage.is_some() {
+    if dashboard.outage().is_some() {
         return None;
     }
-    let session = dashboard.sessions.selected()?;
+    let session = dashboard.sessions().selected()?;
     Some(KeyCommand::Perform(action, session.r#ref.clone()))
-}
-
-fn scroll_page(dashboard: &mut Dashboard, direction: isize) {
-    let lines = match dashboard.zoom {
-        Zoom::None => return dashboard.sessions.move_cursor_by_pages(direction),
-        Zoom::Output => -direction * PAGE_LINES,
-        Zoom::Files | Zoom::Git => direction * PAGE_LINES,
-    };
-    dashboard.scroll = dashboard.scroll.saturating_add_signed(lines);
 }
 
 fn edit_filter(code: KeyCode, dashboard: &mut Dashboard) {
     match code {
-        KeyCode::Char(c) => dashboard.sessions.push_filter(c),
-        KeyCode::Backspace => dashboard.sessions.pop_filter(),
-        KeyCode::Enter => dashboard.is_editing_filter = false,
-        KeyCode::Esc => {
-            dashboard.is_editing_filter = false;
-            dashboard.sessions.clear_filter();
-        }
+        KeyCode::Char(c) => dashboard.sessions_mut().push_filter(c),
+        KeyCode::Backspace => dashboard.sessions_mut().pop_filter(),
+        KeyCode::Enter => dashboard.keep_filter(),
+        KeyCode::Esc => dashboard.discard_filter(),
         _ => {}
     }
 }

@@ -82,33 +82,34 @@ async fn main_loop(
                 Some(KeyCommand::Quit(status)) => return Ok(status),
                 Some(KeyCommand::Refresh) => loader.refresh(),
                 Some(KeyCommand::Perform(action, reference)) if actions.len() < MAX_ACTIONS => {
-                    dashboard.status_message = Some(Ok(action.progress_message(&reference)));
+                    dashboard.show_status(Ok(action.progress_message(&reference)));
                     actions.spawn(action.perform(client.clone(), reference));
                 }
                 Some(KeyCommand::Perform(..)) => {
-                    dashboard.status_message = Some(Err("Too many actions are under way.".into()));
+                    dashboard.show_status(Err("Too many actions are under way.".into()));
                 }
                 None => {}
             },
             () = sleep_until(next_frame), if needs_redraw => {
-                dashboard.sessions.sort();
-                if loader.follow(client, dashboard.sessions.selected()) {
-                    dashboard.panes = Default::default();
-                    dashboard.scroll = 0;
+                dashboard.sessions_mut().sort();
+                if loader.follow(client, dashboard.sessions().selected()) {
+                    dashboard.clear_panes();
                 }
                 // Both move to the drawing thread and back.
-                (screen, dashboard) = screen.draw(dashboard).await?;
-                to_sample.send_replace(dashboard.sessions.visible_and_running());
+                let drawn = screen.draw(dashboard).await?;
+                screen = drawn.screen;
+                dashboard = drawn.dashboard;
+                to_sample.send_replace(dashboard.sessions().visible_and_running());
                 next_frame = Instant::now() + FRAME_INTERVAL;
                 needs_redraw = false;
                 continue;
             }
-            Some(Ok(outcome)) = actions.join_next() => dashboard.status_message = Some(outcome),
+            Some(Ok(outcome)) = actions.join_next() => dashboard.show_status(outcome),
             Some(update) = updates.recv() => match update {
-                PollUpdate::Sessions(update) => dashboard.sessions.apply(update),
-                PollUpdate::Heartbeat(outcome) => dashboard.outage = outcome.err(),
+                PollUpdate::Sessions(update) => dashboard.sessions_mut().apply(update),
+                PollUpdate::Heartbeat(outcome) => dashboard.record_heartbeat(outcome),
             },
-            Some(pane) = loader.next() => dashboard.panes.set(pane),
+            Some(pane) = loader.next() => dashboard.update_pane(pane),
         }
         needs_redraw = true;
     }

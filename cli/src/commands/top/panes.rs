@@ -38,16 +38,6 @@ pub struct Panes {
     pub git: PaneContent,
 }
 
-impl Panes {
-    pub fn set(&mut self, pane: PaneUpdate) {
-        match pane {
-            PaneUpdate::Output(content) => self.output = content,
-            PaneUpdate::Files(content) => self.files = content,
-            PaneUpdate::Git(content) => self.git = content,
-        }
-    }
-}
-
 pub fn error_content(error: &Error) -> PaneContent {
     message_content(&escape_line(error.message()))
 }

@@ -35,6 +35,12 @@ pub struct Screen {
     has_colour: bool,
 }
 
+/// What [`Screen::draw`] gets back from the drawing thread.
+pub struct DrawnFrame {
+    pub screen: Screen,
+    pub dashboard: Dashboard,
+}
+
 impl Screen {
     pub fn is_available() -> bool {
         let is_dumb = env::var_os("TERM").is_some_and(|term| term == "dumb");
@@ -55,7 +61,7 @@ impl Screen {
     }
 
     /// Draws on another thread, since a slow terminal blocks.
-    pub async fn draw(mut self, mut dashboard: Dashboard) -> Result<(Self, Dashboard), CliError> {
+    pub async fn draw(mut self, mut dashboard: Dashboard) -> Result<DrawnFrame, CliError> {
         let drawn = spawn_blocking(move || {
             self.terminal.draw(|frame| {
                 view::draw(frame, &mut dashboard);
@@ -66,7 +72,7 @@ impl Screen {
                     }
                 }
             })?;
-            Ok::<_, io::Error>((self, dashboard))
+            Ok::<_, io::Error>(DrawnFrame { screen: self, dashboard })
         });
         let drawn = drawn.await.map_err(io::Error::from).flatten();
         drawn.map_err(|cause| CliError::system("draw on the terminal", cause))

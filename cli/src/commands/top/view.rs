@@ -52,9 +52,9 @@ pub fn draw(frame: &mut Frame, dashboard: &mut Dashboard) {
     frame.render_widget(Paragraph::new(status_message).wrap(Wrap { trim: true }), status_area);
     frame.render_widget(help(dashboard), bottom);
 
-    if dashboard.sessions.row_count() == 0 {
-        let text = match dashboard.sessions.listing() {
-            Some(Ok(())) if dashboard.sessions.all().len() == 0 => {
+    if dashboard.sessions().row_count() == 0 {
+        let text = match dashboard.sessions().listing() {
+            Some(Ok(())) if dashboard.sessions().all().len() == 0 => {
                 "No sessions. `agentd run` starts one."
             }
             Some(Ok(())) => "No session matches the filter.",
@@ -62,27 +62,28 @@ pub fn draw(frame: &mut Frame, dashboard: &mut Dashboard) {
         };
         return frame.render_widget(text.dim(), body);
     }
-    let table_rows = match dashboard.zoom {
+    let table_rows = match dashboard.zoom() {
         Zoom::None if body.height < MIN_ROWS_FOR_PANES => body.height,
         Zoom::None => {
-            (body.height * 2 / 5).min(dashboard.sessions.row_count().min(1000) as u16 + 1)
+            (body.height * 2 / 5).min(dashboard.sessions().row_count().min(1000) as u16 + 1)
         }
         _ => 1,
     };
     let [upper, lower] = Layout::vertical([Length(table_rows), Fill(1)]).areas(body);
-    table::draw(frame, upper, &mut dashboard.sessions);
+    table::draw(frame, upper, dashboard.sessions_mut());
     draw_panes(frame, lower, dashboard);
 }
 
 fn draw_panes(frame: &mut Frame, area: Rect, dashboard: &mut Dashboard) {
-    let panes = &dashboard.panes;
+    let panes = dashboard.panes();
     let mut draw = |zoom, area, scroll| match zoom {
         Zoom::Files => panes.files.draw(frame, area, "Files", Anchor::Top, scroll),
         Zoom::Git => panes.git.draw(frame, area, "Git", Anchor::Top, scroll),
         _ => panes.output.draw(frame, area, "Output", Anchor::Bottom, scroll),
     };
-    if dashboard.zoom != Zoom::None || area.width < MIN_COLUMNS_FOR_SIDE {
-        dashboard.scroll = draw(dashboard.zoom, area, dashboard.scroll);
+    if dashboard.zoom() != Zoom::None || area.width < MIN_COLUMNS_FOR_SIDE {
+        let scroll = draw(dashboard.zoom(), area, dashboard.scroll());
+        dashboard.limit_scroll(scroll);
         return;
     }
     let [output, side] = Layout::horizontal([Fill(5), Fill(3)]).areas(area);
@@ -94,7 +95,7 @@ fn draw_panes(frame: &mut Frame, area: Rect, dashboard: &mut Dashboard) {
 
 fn summary(dashboard: &Dashboard) -> Line<'static> {
     let mut counts = BTreeMap::<State, usize>::new();
-    for session in dashboard.sessions.all() {
+    for session in dashboard.sessions().all() {
         *counts.entry(session.state()).or_default() += 1;
     }
     let counts = counts.into_iter().map(|(state, count)| {
@@ -104,17 +105,17 @@ fn summary(dashboard: &Dashboard) -> Line<'static> {
         )
     });
     let mut line: Line = ["agentd top".bold()].into_iter().chain(counts).collect();
-    let filter = dashboard.sessions.filter();
+    let filter = dashboard.sessions().filter();
     if !filter.is_empty() {
-        let matches = dashboard.sessions.row_count();
+        let matches = dashboard.sessions().row_count();
         line.push_span(format!("  ({matches} match {})", escape_line(filter)));
     }
     line
 }
 
 fn status_message(dashboard: &Dashboard) -> Line<'static> {
-    let listing_error = dashboard.sessions.listing().and_then(|listing| listing.as_ref().err());
-    match (&dashboard.outage, &dashboard.status_message, listing_error) {
+    let listing_error = dashboard.sessions().listing().and_then(|listing| listing.as_ref().err());
+    match (dashboard.outage(), dashboard.status_message(), listing_error) {
         (Some(outage), ..) => Line::from(format!("Reconnecting. {outage}")).red().bold(),
         (_, Some(Ok(result)), _) => Line::from(result.clone()).green(),
         (_, Some(Err(error)), _) | (.., Some(error)) => Line::from(error.clone()).red(),
@@ -123,8 +124,8 @@ fn status_message(dashboard: &Dashboard) -> Line<'static> {
 }
 
 fn help(dashboard: &Dashboard) -> Line<'static> {
-    if dashboard.is_editing_filter {
-        let typed = format!("/{}", escape_line(dashboard.sessions.filter()));
+    if dashboard.is_editing_filter() {
+        let typed = format!("/{}", escape_line(dashboard.sessions().filter()));
         return Line::from(vec![typed.into(), " ".reversed(), "  Enter keep  Esc clear".dim()]);
     }
     HELP.into_iter()
@@ -137,31 +138,41 @@ mod tests {
     use agentd_client::v1::Session;
     use ratatui::{Terminal, backend::TestBackend};
 
-    use super::{super::session_list::SessionUpdate, *};
+    use super::{
+        super::{
+            panes::{PaneContent, PaneUpdate},
+            session_list::SessionUpdate,
+        },
+        *,
+    };
 
     #[test]
     fn the_selection_shows_among_thousands_and_no_size_is_too_small() {
         let session = |n| Session { r#ref: format!("hs1_{n:05}"), ..Default::default() };
         let mut dashboard = Dashboard::default();
-        dashboard.sessions.apply(SessionUpdate::Listed(Ok((0..5000).map(session).collect())));
-        dashboard.sessions.sort();
-        dashboard.sessions.move_cursor(4321);
-        dashboard.sessions.apply(SessionUpdate::Destroyed("hs1_00007".into()));
-        dashboard.sessions.sort();
-        dashboard.panes.output.lines = vec!["日本語 and more".into()];
-        dashboard.panes.output.wraps = true;
+        dashboard.sessions_mut().apply(SessionUpdate::Listed(Ok((0..5000).map(session).collect())));
+        dashboard.sessions_mut().sort();
+        dashboard.sessions_mut().move_cursor(4321);
+        dashboard.sessions_mut().apply(SessionUpdate::Destroyed("hs1_00007".into()));
+        dashboard.sessions_mut().sort();
+        let lines = vec!["日本語 and more".into()];
+        dashboard.update_pane(PaneUpdate::Output(PaneContent {
+            lines,
+            wraps: true,
+            subtitle: None,
+        }));
         for zoom in [Zoom::None, Zoom::Output] {
             for (columns, rows) in
                 [0, 1, 3, 20, 80].into_iter().flat_map(|n| [0, 1, 2, 4, 24].map(|m| (n, m)))
             {
                 let mut terminal = Terminal::new(TestBackend::new(columns, rows)).unwrap();
-                dashboard.zoom = zoom;
+                dashboard.set_zoom(zoom);
                 terminal.draw(|frame| draw(frame, &mut dashboard)).unwrap();
                 if columns >= 20 && rows > 0 {
                     let screen = terminal.backend().to_string();
                     assert!(screen.contains("> hs1_04321"), "{screen}");
                 }
-                assert!(dashboard.sessions.visible_and_running().len() <= rows.into());
+                assert!(dashboard.sessions().visible_and_running().len() <= rows.into());
             }
         }
     }
