@@ -29,7 +29,9 @@ pub struct EventReader {
 enum EventSource {
     /// The attachment is to the local daemon, but the next read first checks for a sandbox.
     Undecided,
+    /// The local daemon, because the session has no running sandbox.
     LocalDaemon,
+    /// The daemon in the session's sandbox.
     Sandbox,
 }
 

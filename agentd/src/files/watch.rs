@@ -33,8 +33,11 @@ const BUFFER_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FileEventKind {
+    /// The path was created, or something was moved to it.
     Created,
+    /// What is at the path was changed.
     Modified,
+    /// The path was deleted, or moved away.
     Removed,
     /// The kernel dropped events, so the client should list the directory again.
     Overflow,

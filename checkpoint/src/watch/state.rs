@@ -15,6 +15,7 @@ pub enum WatchState {
     Off,
     /// The next capture that runs without stopping the writers should add the watches.
     Pending,
+    /// The root is watched.
     Active(Box<RootWatcher>),
     /// The file system or a limit prevented watching, and would do so again.
     Unavailable,

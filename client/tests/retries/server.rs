@@ -27,7 +27,9 @@ type Reply<T> = Result<Response<T>, Status>;
 
 /// What goes wrong with a request, after it has been recorded.
 pub enum Fault {
+    /// Answers the call with an error.
     Reject { retryable: bool },
+    /// Breaks the connection without an answer.
     Disconnect,
 }
 

@@ -26,6 +26,7 @@ pub struct Connection {
 enum AuthState {
     /// The client has not yet sent a valid token. The future completes when its permit expires.
     Pending(BoxFuture<'static, ()>),
+    /// The client has sent a valid token, so the connection may stay open.
     Authenticated,
     /// The permit expired first, so every read and write fails.
     Expired,

@@ -35,6 +35,7 @@ pub struct Tls {
 
 /// The result of accepting a connection on a TLS port.
 pub enum Handshake {
+    /// The TLS handshake succeeded.
     Encrypted(Box<TlsStream<TcpStream>>),
     /// The client did not start with a TLS handshake. None of its bytes have been consumed.
     Plaintext(TcpStream),

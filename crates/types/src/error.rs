@@ -9,6 +9,7 @@ use strum::{Display, EnumString};
 pub const ERROR_DOMAIN: &str = "agentd";
 
 /// The stable name of a kind of failure. Outside programs match on these.
+/// `docs/reference/errors.md` says what each one means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, Serialize, Deserialize)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]

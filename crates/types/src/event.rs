@@ -81,8 +81,11 @@ impl SessionState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TurnOutcome {
+    /// The agent finished the turn.
     Done,
+    /// The turn was cancelled.
     Interrupted,
+    /// The agent reported an error, or crashed on every delivery of the message.
     Failed,
 }
 

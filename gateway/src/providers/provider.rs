@@ -49,6 +49,7 @@ pub struct Endpoint {
 /// The sessions whose sandboxes are wanted.
 #[derive(Clone, Copy)]
 pub enum Selector<'a> {
+    /// The session with this reference.
     Session(&'a SessionRef),
     /// Every session whose reference starts with this text.
     Prefix(&'a str),

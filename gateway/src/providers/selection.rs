@@ -10,6 +10,7 @@ use crate::error::{Result, invalid_argument};
 /// An implementation of [`Provider`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ProviderKind {
+    /// The local daemon, with no container.
     Local,
     /// Docker or Podman, which have the same API.
     Docker,

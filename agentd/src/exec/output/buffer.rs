@@ -60,10 +60,10 @@ pub struct OwnerId(u64);
 /// What the buffer has at an offset.
 pub enum Lookup {
     /// The output at the offset has been discarded. The kept output begins at `resumes_at`.
-    Discarded {
-        resumes_at: u64,
-    },
+    Discarded { resumes_at: u64 },
+    /// The output at the offset has been moved to disk.
     OnDisk(DiskBatch),
+    /// The output at the offset is still in memory.
     InMemory(OutputChunk),
     /// The offset is at the end of the output, and the command is still running.
     NotWrittenYet,

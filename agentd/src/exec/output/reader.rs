@@ -14,6 +14,7 @@ use crate::disk::unblock;
 
 /// One item that a reader yields.
 pub enum OutputEvent {
+    /// The command wrote these bytes to this stream.
     Bytes(OutputStream, Bytes),
     /// This many bytes were discarded before the reader came to them.
     Gap(u64),

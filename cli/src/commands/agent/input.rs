@@ -20,7 +20,9 @@ const MAX_LINE_BYTES: usize = 1 << 20;
 /// The answer to an approval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ApprovalChoice {
+    /// Allows this call.
     Yes,
+    /// Denies this call.
     No,
     /// Allows this tool for the rest of the chat.
     Always,

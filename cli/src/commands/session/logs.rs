@@ -124,8 +124,11 @@ async fn tail(
 }
 
 enum LinePrinter {
+    /// One line of text for each entry.
     Text,
+    /// One JSON object on each line.
     JsonLines,
+    /// One JSON array. `is_open` says whether its `[` has been printed.
     JsonArray { is_open: bool },
 }
 

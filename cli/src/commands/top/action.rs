@@ -12,8 +12,11 @@ pub type StatusMessage = Result<String, String>;
 
 #[derive(Clone, Copy)]
 pub enum SessionAction {
+    /// Cancels the current turn.
     Interrupt,
+    /// Saves the session, which keeps running.
     Checkpoint,
+    /// Saves the session and ends its processes.
     Hibernate,
 }
 

@@ -26,8 +26,11 @@ pub struct PaneContent {
 
 /// New content for one of the panes.
 pub enum PaneUpdate {
+    /// The agent's latest output.
     Output(PaneContent),
+    /// The tree of the workspace's files.
     Files(PaneContent),
+    /// The Git status of the workspace.
     Git(PaneContent),
 }
 

@@ -91,7 +91,9 @@ impl Drop for Screen {
 }
 
 pub enum InputEvent {
+    /// The user pressed a key.
     Key(KeyEvent),
+    /// The terminal changed its size, or sent another event that needs only a redraw.
     Resized,
     /// A signal asked this process to end, with this exit code.
     Signalled(ExitCode),

@@ -49,14 +49,12 @@ pub enum RuleEvent {
     Response,
     /// A turn has started. The agent is busy until `TurnEnded`.
     TurnStarted,
+    /// The current turn has ended.
     TurnEnded,
     /// The line holds a streamed part of an answer.
     Text(Template),
     /// The agent runs a tool.
-    ToolCall {
-        name: Template,
-        arguments: Template,
-    },
+    ToolCall { name: Template, arguments: Template },
     /// The line holds a final answer.
     Answer(Template),
     /// A model call failed, or a message was rejected.

@@ -37,6 +37,7 @@ pub enum CreateError {
     /// Another container may have the name. Most versions of Podman report that with status 500,
     /// which they also use for most other failures.
     NamePossiblyInUse(Error),
+    /// The failure has nothing to do with the name.
     Other(Error),
 }
 

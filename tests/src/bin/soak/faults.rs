@@ -18,20 +18,22 @@ use crate::wait::{millis, wait_up_to};
 
 #[derive(Clone, Copy)]
 enum Fault {
+    /// Sends SIGKILL to a daemon.
     KillDaemon,
     /// Kills a daemon and deletes its state directory.
     LoseSandbox,
+    /// Sends SIGTERM to a daemon.
     TerminateDaemon,
     /// Stops a daemon until the other one has taken over one of its sessions.
     PausePastTakeover,
+    /// Kills the supervisor of a session's processes.
     KillSupervisor,
+    /// Fills a daemon's disk.
     FillDisk,
     /// Stops an `agentd run` while its command prints.
     StallOwner,
-    Store {
-        name: &'static str,
-        condition: StoreCondition,
-    },
+    /// Puts the store in this condition for a while.
+    Store { name: &'static str, condition: StoreCondition },
 }
 
 const SANDBOX_FAULTS: [Fault; 9] = [
