@@ -27,8 +27,8 @@ from agentd.v1.session_pb2_grpc import SessionServiceStub
 
 # A real control plane waits minutes, so that a reply finds the session awake.
 IDLE_TIMEOUT = Duration(seconds=1)
-# How long a call is repeated while it fails for a passing reason.
-PATIENCE_SECONDS = 30
+# How long a call is repeated while it fails with a retryable error.
+RETRY_SECONDS = 30
 # The daemon's limit. The default of grpcio is lower.
 MAX_MESSAGE_BYTES = 16 << 20
 
@@ -94,7 +94,8 @@ def sandbox(store: str) -> Iterator[Daemon]:
 
 def retry(call: Callable[[], Reply]) -> Reply:
     """Makes a call that is safe to repeat, until it succeeds or fails for good."""
-    deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.05
+    deadline = time.monotonic() + RETRY_SECONDS
+    pause = 0.05
     while True:
         try:
             return call()

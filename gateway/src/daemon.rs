@@ -93,7 +93,7 @@ impl Daemon {
         Ok((daemon, reference))
     }
 
-    /// Returns the daemon that answers for the session at this moment. No sandbox is started.
+    /// Returns the daemon that currently serves the session. No sandbox is started.
     pub async fn for_session(&self, reference: &str) -> Self {
         match &self.router {
             Some(router) => Self::at(router.route(reference).await, router),

@@ -85,8 +85,8 @@ impl Router {
         self.ensure(&SandboxRequest::new(reference, session.sandbox.clone()), policy).await
     }
 
-    /// Has the provider start the sandbox if need be. The client of the route starts another
-    /// whenever that one has gone, for as long as `policy` allows the session to be woken.
+    /// Starts the sandbox unless it is running. If the sandbox later exits, the returned client
+    /// starts a new one, provided that `policy` still allows the session to be woken.
     pub async fn ensure(&self, request: &SandboxRequest, policy: WakePolicy) -> Result<Route> {
         let endpoint = self.providers.select(request)?.ensure(request).await?;
         if endpoint.address == *self.local.address() {
@@ -110,7 +110,7 @@ impl Router {
         connect_once(self.find(reference).await?.endpoint?).await
     }
 
-    /// Replaces what the store says of sessions by what their running sandboxes say, which is newer.
+    /// Replaces each session that has a running sandbox with that sandbox's newer description.
     pub async fn update_from_sandboxes(&self, sessions: &mut Vec<Session>, filter: &SessionFilter) {
         let ask = async |sandbox: FoundSandbox| {
             let reference = sandbox.reference.to_string();

@@ -21,10 +21,10 @@ fn own_children() -> Vec<ProcessSnapshot> {
     if tree::has_children() { tree::children([std::process::id()]) } else { Vec::new() }
 }
 
-/// Kills every descendant except the children in `spared` and their descendants. Returns when all
+/// Kills every descendant except the children in `excluded` and their descendants. Returns when all
 /// the others are gone.
-pub(crate) fn except(spared: &[u32]) {
-    repeat_until_none_left(|| kill_round(spared));
+pub(crate) fn except(excluded: &[u32]) {
+    repeat_until_none_left(|| kill_round(excluded));
 }
 
 /// Calls `round`, which should run a [`kill_round`], until it finds no process twice in a row. Once
@@ -37,13 +37,13 @@ pub fn repeat_until_none_left(mut round: impl FnMut() -> bool) {
     }
 }
 
-/// Sends `SIGKILL` to every descendant except the children in `spared` and their descendants, and
+/// Sends `SIGKILL` to every descendant except the children in `excluded` and their descendants, and
 /// reaps the children that have died. Returns whether it found any process to kill.
 ///
 /// A process that cannot be killed or reaped in this round is found again by the next.
-pub fn kill_round(spared: &[u32]) -> bool {
+pub fn kill_round(excluded: &[u32]) -> bool {
     let mut children = own_children();
-    children.retain(|child| !spared.contains(&child.pid()));
+    children.retain(|child| !excluded.contains(&child.pid()));
     if children.is_empty() {
         return false;
     }

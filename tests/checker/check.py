@@ -44,7 +44,7 @@ def format_counts(counts: Counter[str]) -> str:
 
 def summary(history: History) -> dict[str, object]:
     sessions = history.sessions
-    outcomes = Counter(turn.retired["outcome"] for session in sessions for turn in session.turns)
+    outcomes = Counter(turn.ack["outcome"] for session in sessions for turn in session.turns)
     logged = [
         event["id"] in session.restored
         for session in sessions

@@ -9,13 +9,13 @@ def check_wakes(session: Session) -> Violations:
     for turn in session.done:
         if turn.name in session.worklog:
             worklog = session.worklog[: session.worklog.index(turn.name) + 1]
-            if f"{turn.name} {predict.digest(session, worklog)} " not in turn.retired["answer"]:
+            if f"{turn.name} {predict.digest(session, worklog)} " not in turn.ack["answer"]:
                 yield f"{turn.name} found other files than the turns before it left"
 
 
 def check_contents(session: Session) -> Violations:
     """Compares each checkpoint with what the events before it say that it must hold."""
-    names = {turn.retired["messageId"]: turn.name for turn in session.turns}
+    names = {turn.ack["messageId"]: turn.name for turn in session.turns}
     listed = (entry for call in session.replies("checkpoints") for entry in call["reply"])
     # A labelled checkpoint holds whatever a crash left in a sandbox, which cannot be predicted.
     after_crash = {entry["id"] for entry in listed if entry["label"]}

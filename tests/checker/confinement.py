@@ -11,5 +11,5 @@ def check(history: History) -> Violations:
     if [fact["holds"] for fact in history.all("canary")] != [UNTOUCHED]:
         yield "the canary was written"
     for turn in (turn for session in history.sessions for turn in session.done):
-        if not turn.retired["answer"].endswith("canary=denied"):
-            yield f"{turn.name} was not denied the canary: {turn.retired['answer']}"
+        if not turn.ack["answer"].endswith("canary=denied"):
+            yield f"{turn.name} was not denied the canary: {turn.ack['answer']}"

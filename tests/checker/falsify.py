@@ -131,7 +131,7 @@ def a_checkpoint_vanishes(history: History) -> None:
 @expect("5", "found other files")
 def a_wake_brings_other_files(history: History) -> None:
     turn = shell_session(history).done[-1]
-    turn.retired["answer"] = turn.retired["answer"].replace(" ", " 0", 1)
+    turn.ack["answer"] = turn.ack["answer"].replace(" ", " 0", 1)
 
 
 @expect("6", "without a claim")
@@ -143,7 +143,7 @@ def the_other_daemon_commits(history: History) -> None:
 @expect("6", "were acknowledged as message")
 def two_messages_get_one_id(history: History) -> None:
     sends = shell_session(history).replies("send")
-    sends[0]["reply"]["messageId"] = shell_session(history).done[-1].retired["messageId"]
+    sends[0]["reply"]["messageId"] = shell_session(history).done[-1].ack["messageId"]
 
 
 @expect("7", "the canary was written")

@@ -50,7 +50,7 @@ class Turn:
     id: int
     accepted: Event
     events: list[Event]
-    retired: Event
+    ack: Event
 
 
 class Session(Facts):
@@ -108,7 +108,7 @@ class Session(Facts):
 
     @cached_property
     def done(self) -> list[Turn]:
-        return [turn for turn in self.turns if turn.retired["outcome"] == "done"]
+        return [turn for turn in self.turns if turn.ack["outcome"] == "done"]
 
 
 class History(Facts):

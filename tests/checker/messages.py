@@ -25,8 +25,8 @@ def check_worklog(history: History, session: Session) -> Violations:
     if ids != sorted(ids):
         yield f"{session.reference}: the worklog is not in the order of acceptance"
     for name, turn in turns.items():
-        outcome = turn.retired["outcome"]
-        error = turn.retired["error"]
+        outcome = turn.ack["outcome"]
+        error = turn.ack["error"]
         if outcome == "done" and name not in worklog:
             yield f"{name} is lost: it is done, and not in the worklog"
         if outcome == "failed":
@@ -36,7 +36,7 @@ def check_worklog(history: History, session: Session) -> Violations:
                 for call in session.all("call")
                 if call["text"] == turn.accepted["text"]
             )
-            faults = history.faults_during(min(sends, default=0), time_of(turn.retired))
+            faults = history.faults_during(min(sends, default=0), time_of(turn.ack))
             if error != CRASH_LIMIT or name in worklog or not faults - HARMLESS:
                 yield f"{name} failed: {error}"
 
@@ -54,7 +54,7 @@ def check_replies(session: Session) -> Violations:
             yield f"{name} is lost: it was acknowledged, and never had its turn"
             continue
         for field in ("messageId", "outcome", "answer"):
-            if reply.get(field) and reply[field] != turns[name].retired[field]:
+            if reply.get(field) and reply[field] != turns[name].ack[field]:
                 yield f"{name}: its sender got the {field} {reply[field]}, and the log has another"
 
 

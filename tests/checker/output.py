@@ -22,5 +22,5 @@ def check(history: History) -> Violations:
             yield f"a run of {job['lines']} lines printed other bytes than its command"
     for session in history.sessions:
         for turn in [] if session.is_pi else session.done:
-            if stdout(turn.events) != predict.turn_output(turn.name, turn.retired["answer"]):
+            if stdout(turn.events) != predict.turn_output(turn.name, turn.ack["answer"]):
                 yield f"{turn.name}: the log has other bytes than the agent printed"

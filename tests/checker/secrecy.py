@@ -15,5 +15,5 @@ def check(history: History) -> Violations:
     for session in history.sessions:
         for length in (fact["secretBytes"] for fact in session.all("created")):
             for turn in session.done:
-                if f" secret={length} " not in turn.retired["answer"]:
+                if f" secret={length} " not in turn.ack["answer"]:
                     yield f"{turn.name} should have seen a secret of {length} bytes"

@@ -15,8 +15,8 @@ def check(history: History) -> Violations:
         slept = sleeps and sleeps[0] < min(crashes, default=len(turn.events))
         if slept and b'"agent_settled"' not in stdout(turn.events[: sleeps[0]]):
             cut = turn.events[sleeps[0]]
-        elif turn.retired["outcome"] == "interrupted":
-            cut = turn.retired
+        elif turn.ack["outcome"] == "interrupted":
+            cut = turn.ack
         else:
             continue
         began = time_of(turn.events[0] if turn.events else turn.accepted)

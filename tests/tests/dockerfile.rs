@@ -27,7 +27,7 @@ fn the_dockerfile_compiles_binaries_that_run_in_an_empty_image() {
     };
     let version = world.agentd("--version").output().succeeds().text();
     run(&bare).words("/bin/sandbox-exec -- /bin/agentd --version").output().prints(&version);
-    // A daemon, a keeper and a confined session, from the static binary.
+    // A daemon, a supervisor and a confined session, from the static binary.
     let session = "run -p --state-dir /tmp/state -- agentd --version";
     run(&bare).arg("/bin/agentd").words(session).output().prints(&version);
     run(&whole).words(session).output().prints(&version);

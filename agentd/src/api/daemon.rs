@@ -82,7 +82,7 @@ impl DaemonService for Api {
     }
 }
 
-/// What a sandbox provider needs in order to start a daemon that stands in for this one.
+/// What a sandbox provider needs in order to start a daemon with this one's settings.
 fn sandbox_settings(context: &DaemonContext) -> v1::SandboxSettings {
     let settings = context.settings();
     let catalog = context.catalog();

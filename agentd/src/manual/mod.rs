@@ -64,14 +64,14 @@ pub fn with_examples(command: Command) -> Command {
 
 fn add_examples(parent: &str, command: Command) -> Command {
     let path = format!("{parent} {}", command.get_name());
-    let is_own = |Example { line, .. }: &Example| {
+    let runs_this_command = |Example { line, .. }: &Example| {
         let Some(rest) = line.strip_prefix(&path).and_then(|rest| rest.strip_prefix(' ')) else {
             return false;
         };
         rest.split(' ').next().is_none_or(|word| command.find_subcommand(word).is_none())
     };
     let own: String = examples()
-        .filter(is_own)
+        .filter(runs_this_command)
         .map(|Example { comment, line }| format!("\n  {comment}\n  {line}"))
         .collect();
     let command = command.mut_subcommands(|subcommand| add_examples(&path, subcommand));

@@ -70,7 +70,7 @@ async fn run(config: Config, files: StartupFiles) -> Result<()> {
         ExitSignals::install().map_err(|error| cannot_start("handle signals", error))?;
     tokens.check_distinct().await?;
 
-    let container = ContainerSettings::load(args.enclosure.as_deref())?;
+    let container = ContainerSettings::load(args.container_config.as_deref())?;
     let mut store = container.open_store(&config.store).await?;
     if let Some(key) = encryption_key {
         store = store.with_key(key);

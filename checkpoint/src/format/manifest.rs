@@ -73,12 +73,12 @@ pub struct Attachment {
     pub chunk_list: ChunkId,
 }
 
-/// An estimate of how much stored data has become unreferenced since the last sweep, which is the
-/// walk of all kept trees that finds out exactly.
+/// An estimate of how much stored data has become unreferenced since the last liveness scan.
+/// That scan walks all kept trees, and so finds the exact amount.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct GarbageEstimate {
     pub bytes: u64,
-    /// The number of commits since the last sweep.
+    /// The number of commits since the last liveness scan.
     pub commits: u64,
 }
 

@@ -1,8 +1,8 @@
 //! Keeps a history from growing: drops old checkpoints, and rewrites small or mostly dead packs.
 //!
-//! A chunk is live if a kept checkpoint or an attachment uses it. Finding the live chunks, which is
-//! called a sweep, walks every kept tree. It therefore waits until an estimate says that there is
-//! enough to reclaim. Between sweeps, small packs are merged whole.
+//! A chunk is live if a kept checkpoint or an attachment uses it. A liveness scan finds the live
+//! chunks by walking every kept tree. That is slow, so it runs only when an estimate says that there
+//! is enough to reclaim. Between scans, small packs are merged whole.
 
 use std::collections::HashSet;
 use std::mem;
@@ -19,10 +19,10 @@ use crate::format::pack::{FrameClass, Pack, TARGET_PACK_SIZE};
 
 const SMALL_PACK_SIZE: u64 = TARGET_PACK_SIZE / 4;
 const MAX_SMALL_PACKS: usize = 12;
-/// A sweep is due when the estimated garbage reaches both this size and a quarter of the history.
-const SWEEP_AFTER_BYTES: u64 = 1 << 20;
-/// A sweep is also due after this many commits, since the estimate can be too low.
-const SWEEP_AFTER_COMMITS: u64 = 128;
+/// A scan is due when the estimated garbage reaches both this size and a quarter of the history.
+const SCAN_AFTER_BYTES: u64 = 1 << 20;
+/// A scan is also due after this many commits, since the estimate can be too low.
+const SCAN_AFTER_COMMITS: u64 = 128;
 
 /// Drops every checkpoint except the resume checkpoint, the labelled ones and the last `keep_last`.
 pub fn apply_retention(manifest: &mut Manifest, keep_last: usize) {
@@ -55,15 +55,15 @@ pub fn compact(
     let total_size: u64 = index.packs().map(|pack| pack.uncompressed_size()).sum();
     let estimate = &mut manifest.garbage_estimate;
     estimate.commits = estimate.commits.saturating_add(1);
-    let is_sweep_due = estimate.bytes >= SWEEP_AFTER_BYTES.max(total_size / 4)
-        || estimate.commits >= SWEEP_AFTER_COMMITS;
-    let live = if is_sweep_due {
+    let is_scan_due = estimate.bytes >= SCAN_AFTER_BYTES.max(total_size / 4)
+        || estimate.commits >= SCAN_AFTER_COMMITS;
+    let live = if is_scan_due {
         *estimate = GarbageEstimate::default();
         Some(live_chunks(manifest, &mut reader)?)
     } else {
         None
     };
-    // Without a sweep, every chunk counts as live.
+    // Without a scan, every chunk counts as live.
     let is_live = |chunk: &ChunkId| live.as_ref().is_none_or(|live| live.contains(chunk));
     let is_mostly_dead = |pack: &Arc<Pack>| {
         let live_chunks = pack.chunks().filter(|chunk| is_live(chunk));
@@ -71,7 +71,7 @@ pub fn compact(
         live_size * 2 < pack.uncompressed_size()
     };
     let (mut replaced, others): (Vec<_>, _) =
-        index.packs().cloned().partition(|pack| is_sweep_due && is_mostly_dead(pack));
+        index.packs().cloned().partition(|pack| is_scan_due && is_mostly_dead(pack));
     replaced.extend(small_packs_to_merge(others));
     copy_chunks(&replaced, is_live, &reader, packer)?;
     Ok(replaced)

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 /// How long a daemon may take to start.
-const PATIENCE: Duration = Duration::from_secs(30);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Dropping it kills its daemon and deletes its files.
@@ -30,7 +30,7 @@ impl Sandbox {
 
     /// Waits until the daemon answers, as for a pod to be ready.
     pub async fn connect(&mut self) -> Result<Client, Error> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + START_TIMEOUT;
         loop {
             let may_come = Instant::now() < deadline && matches!(self.daemon.try_wait(), Ok(None));
             match self.try_connect().await {

@@ -226,14 +226,14 @@ fn attach(clone: &OwnedFd, path: &Path) -> io::Result<()> {
 
 /// Sets attributes on mounts, and also makes them private. Otherwise a mount that the host makes
 /// later would appear in the sandbox, and would be writable.
-fn set_attributes(base: BorrowedFd, path: &Path, flags: i32, attr_set: u64) -> io::Result<()> {
+fn set_attributes(directory: BorrowedFd, path: &Path, flags: i32, attr_set: u64) -> io::Result<()> {
     let propagation = libc::MS_PRIVATE;
     let attributes = libc::mount_attr { attr_set, attr_clr: 0, propagation, userns_fd: 0 };
-    let base = base.as_raw_fd();
+    let directory = directory.as_raw_fd();
     let size = size_of_val(&attributes);
     // SAFETY: both pointers are valid for the call, and `size` is that of the structure.
     let result = path.with_nix_path(|path| unsafe {
-        libc::syscall(libc::SYS_mount_setattr, base, path.as_ptr(), flags, &attributes, size)
+        libc::syscall(libc::SYS_mount_setattr, directory, path.as_ptr(), flags, &attributes, size)
     })?;
     Ok(Errno::result(result).map(drop)?)
 }

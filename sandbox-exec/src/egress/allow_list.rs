@@ -12,12 +12,12 @@ const LOCALHOST: &str = "localhost";
 
 /// A host name or an address. A name is in lower case, and has no final dot.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Host {
+pub(super) enum NetworkHost {
     Name(String),
     Address(IpAddr),
 }
 
-impl Host {
+impl NetworkHost {
     /// Reads `HOST` or `HOST:PORT`. An IPv6 address needs brackets if a port follows.
     pub(super) fn parse(text: &str) -> Option<(Self, Option<u16>)> {
         let (host, port) = match text.rsplit_once(':') {
@@ -40,7 +40,7 @@ impl Host {
     }
 }
 
-impl fmt::Display for Host {
+impl fmt::Display for NetworkHost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Name(name) => name.fmt(f),
@@ -51,7 +51,7 @@ impl fmt::Display for Host {
 
 #[derive(Clone, Debug)]
 enum HostPattern {
-    Exact(Host),
+    Exact(NetworkHost),
     /// The suffix includes its leading dot, so `*.example.com` matches neither `example.com` nor
     /// `badexample.com`.
     Suffix(String),
@@ -74,11 +74,11 @@ impl AllowList {
         }
         let parse = |entry: &String| {
             let wildcard = entry.trim().strip_prefix("*.");
-            match (wildcard, Host::parse(wildcard.unwrap_or(entry.trim()))) {
+            match (wildcard, NetworkHost::parse(wildcard.unwrap_or(entry.trim()))) {
                 (None, Some((host, port))) => {
                     Ok(AllowedHost { pattern: HostPattern::Exact(host), port })
                 }
-                (Some(_), Some((Host::Name(name), port))) => {
+                (Some(_), Some((NetworkHost::Name(name), port))) => {
                     Ok(AllowedHost { pattern: HostPattern::Suffix(format!(".{name}")), port })
                 }
                 _ if entry.len() > MAX_NAME_BYTES => {
@@ -92,13 +92,13 @@ impl AllowList {
         entries.iter().map(parse).collect::<Result<_, _>>().map(Self)
     }
 
-    pub(super) fn allows(&self, host: &Host, port: u16) -> bool {
+    pub(super) fn allows(&self, host: &NetworkHost, port: u16) -> bool {
         let mut on_port =
             self.0.iter().filter(|entry| entry.port.is_none_or(|listed| listed == port));
         on_port.any(|entry| match (&entry.pattern, host) {
             (HostPattern::Exact(listed), _) => listed == host,
-            (HostPattern::Suffix(suffix), Host::Name(name)) => name.ends_with(suffix),
-            (HostPattern::Suffix(_), Host::Address(_)) => false,
+            (HostPattern::Suffix(suffix), NetworkHost::Name(name)) => name.ends_with(suffix),
+            (HostPattern::Suffix(_), NetworkHost::Address(_)) => false,
         })
     }
 
@@ -106,11 +106,11 @@ impl AllowList {
     ///
     /// Whoever controls a name can point it anywhere, so an address that is not public must be
     /// listed too. The exception is `localhost`, which may resolve to loopback.
-    pub(super) fn allows_resolved(&self, host: &Host, address: &SocketAddr) -> bool {
+    pub(super) fn allows_resolved(&self, host: &NetworkHost, address: &SocketAddr) -> bool {
         let ip = address.ip().to_canonical();
         is_public(ip)
-            || self.allows(&Host::Address(ip), address.port())
-            || (ip.is_loopback() && matches!(host, Host::Name(name) if name == LOCALHOST))
+            || self.allows(&NetworkHost::Address(ip), address.port())
+            || (ip.is_loopback() && matches!(host, NetworkHost::Name(name) if name == LOCALHOST))
     }
 
     /// The variables that send tools to the proxy at `port`. Each name for loopback bypasses the
@@ -118,17 +118,17 @@ impl AllowList {
     /// through the proxy to the host's loopback.
     pub(crate) fn proxy_variables(&self, port: u16) -> Vec<(OsString, OsString)> {
         let loopback = [
-            Host::Name(LOCALHOST.into()),
-            Host::Address(Ipv4Addr::LOCALHOST.into()),
-            Host::Address(Ipv6Addr::LOCALHOST.into()),
+            NetworkHost::Name(LOCALHOST.into()),
+            NetworkHost::Address(Ipv4Addr::LOCALHOST.into()),
+            NetworkHost::Address(Ipv6Addr::LOCALHOST.into()),
         ];
-        let is_listed = |host: &Host| {
+        let is_listed = |host: &NetworkHost| {
             self.0
                 .iter()
                 .any(|entry| matches!(&entry.pattern, HostPattern::Exact(listed) if listed == host))
         };
         let direct: Vec<_> =
-            loopback.iter().filter(|host| !is_listed(host)).map(Host::to_string).collect();
+            loopback.iter().filter(|host| !is_listed(host)).map(NetworkHost::to_string).collect();
         let direct = direct.join(",");
         let url = format!("http://127.0.0.1:{port}");
         [("HTTP_PROXY", &url), ("HTTPS_PROXY", &url), ("ALL_PROXY", &url), ("NO_PROXY", &direct)]

@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::allow_list::AllowList;
-use self::allow_list::Host;
+use self::allow_list::NetworkHost;
 use self::request::ProxyRequest;
 
 const MAX_CONNECTIONS: usize = 256;
@@ -174,13 +174,15 @@ impl Proxy {
         Ok(())
     }
 
-    fn connect(&self, host: &Host, port: u16) -> Result<TcpStream, ConnectError> {
+    fn connect(&self, host: &NetworkHost, port: u16) -> Result<TcpStream, ConnectError> {
         if !self.hosts.allows(host, port) {
             return Err(ConnectError::Refused("it is not an allowed host".into()));
         }
         let found = match host {
-            Host::Address(address) => vec![SocketAddr::new(*address, port)],
-            Host::Name(name) => (self.resolve)(name, port).map_err(ConnectError::Unreachable)?,
+            NetworkHost::Address(address) => vec![SocketAddr::new(*address, port)],
+            NetworkHost::Name(name) => {
+                (self.resolve)(name, port).map_err(ConnectError::Unreachable)?
+            }
         };
         let mut outcome = match found.first() {
             None => Err(ConnectError::Unreachable(io::Error::other("it has no address"))),

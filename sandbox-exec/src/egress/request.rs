@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use super::allow_list::Host;
+use super::allow_list::NetworkHost;
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const MAX_HEADERS: usize = 256;
@@ -11,7 +11,7 @@ const HEADERS_NOT_FORWARDED: [&str; 4] =
     ["host", "connection", "proxy-connection", "proxy-authorization"];
 
 pub(super) struct ProxyRequest {
-    pub host: Host,
+    pub host: NetworkHost,
     pub port: u16,
     pub is_tunnel: bool,
     /// The bytes to send to the server before the rest of the client's.
@@ -47,12 +47,12 @@ impl ProxyRequest {
         let method = head.method?;
         let target = head.path?;
         if method == "CONNECT" {
-            let (host, port) = Host::parse(target)?;
+            let (host, port) = NetworkHost::parse(target)?;
             return Some(Self { host, port: port?, is_tunnel: true, initial_bytes: Vec::new() });
         }
         let url = target.strip_prefix("http://")?;
         let (authority, path) = url.split_at(url.find(['/', '?']).unwrap_or(url.len()));
-        let (host, port) = Host::parse(authority)?;
+        let (host, port) = NetworkHost::parse(authority)?;
         let slash = if path.starts_with('/') { "" } else { "/" };
         let line = format!("{method} {slash}{path} HTTP/1.{}", head.version?);
         // The connection is closed after this request. Otherwise the client might reuse it, and send

@@ -105,7 +105,7 @@ fn entries_match_by_whole_labels_and_port() {
         ("127.0.0.2:9", true),
         ("2130706434:9", false),
     ] {
-        let (host, port) = Host::parse(asked).unwrap();
+        let (host, port) = NetworkHost::parse(asked).unwrap();
         assert_eq!(hosts.allows(&host, port.unwrap()), is_listed, "{asked}");
     }
     for entry in

@@ -6,7 +6,8 @@ use agentd_tests::{Tmux, World, binaries};
 
 #[test]
 fn both_binaries_name_their_version() {
-    let (world, version) = (World::new(), env!("CARGO_PKG_VERSION"));
+    let world = World::new();
+    let version = env!("CARGO_PKG_VERSION");
     world.agentd("--version").output().prints(format!("agentd {version}\n"));
     world.sandbox_exec("--version").output().prints(format!("sandbox-exec {version}\n"));
 }

@@ -42,7 +42,7 @@ const REMOVE_TIMEOUT: Duration = Duration::from_secs(30);
 const PENDING_START_TIMEOUT: Duration = Duration::from_secs(5);
 /// The pause before a name that was in use is tried again.
 const NAME_RETRY_INTERVAL: Duration = Duration::from_millis(20);
-/// How often a creation is tried again after a failure that may have another cause than the name.
+/// How many times to retry a creation whose failure may or may not mean that the name is in use.
 const MAX_UNCERTAIN_RETRIES: u32 = 20;
 /// How many digits of the daemon's id are in the container's name.
 const NAME_ID_DIGITS: usize = 6;
@@ -74,7 +74,7 @@ impl SessionContainer {
         Ok(Self { engine, reference, sandbox, initial_files, directory, local_daemon })
     }
 
-    /// Returns once the container's daemon listens, whoever started it.
+    /// Returns once the container's daemon listens, even if another command started it.
     pub async fn ensure_running(&self) -> Result<()> {
         if let Some(InitialFiles::Directory(source)) = &self.initial_files {
             self.run_blocking(|this| create_private_dir(&this.directory.workspace())).await?;

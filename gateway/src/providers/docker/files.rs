@@ -10,12 +10,12 @@ use std::{
 use agentd_types::random_hex;
 use tempfile::NamedTempFile;
 
-/// Creates a directory and its missing parents, for their owner alone.
+/// Creates a directory and its missing parents. Only their owner has access.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// Creates or truncates a file for its owner alone, and creates its missing parents.
+/// Creates or truncates a file that only its owner can access, and creates its missing parents.
 pub fn create_private_file(path: &Path) -> io::Result<File> {
     if let Some(parent) = path.parent() {
         create_private_dir(parent)?;

@@ -20,7 +20,7 @@ use crate::{
 /// container needs only the file system, and the engine is called only to start or remove one.
 pub struct DockerProvider {
     state_dir: PathBuf,
-    /// The description of the local daemon, whose store and settings the containers take over.
+    /// The description of the local daemon, whose store and settings the containers inherit.
     local_daemon: Arc<GetDaemonResponse>,
 }
 
@@ -38,7 +38,7 @@ impl DockerProvider {
         SessionContainer::new(request, directory, self.local_daemon.clone())
     }
 
-    /// All containers of a session have the same endpoint. Its token opens no other daemon.
+    /// All containers of a session have the same endpoint. No other daemon accepts its token.
     async fn endpoint(&self, reference: &SessionRef) -> Result<Endpoint> {
         let directory = self.directory(reference);
         let token = fs::read_to_string(directory.token_file())

@@ -140,7 +140,7 @@ impl SpecBuilder {
         Ok(variables)
     }
 
-    /// Adds the settings that the container's daemon takes over from the local one.
+    /// Adds the settings that the container's daemon inherits from the local one.
     fn add_settings(&mut self, settings: &SandboxSettings) -> io::Result<()> {
         self.spec.arguments.extend(settings.arguments.iter().cloned());
         self.write_file("config.toml", settings.config.as_bytes())?;

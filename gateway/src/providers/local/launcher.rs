@@ -23,9 +23,9 @@ use crate::{
 
 const START_TIMEOUT: Duration = Duration::from_secs(20);
 const RESTART_INTERVAL: Duration = Duration::from_millis(100);
-/// For how long a daemon that exits is started again, whatever its reason. Another daemon that is
-/// starting or exiting may hold the state directory without listening. If the new daemon reports
-/// exactly that, it is started again until [`START_TIMEOUT`].
+/// A daemon that exits within this time is started again, whatever its reason. One that reports a
+/// locked state directory is started again until [`START_TIMEOUT`], because another daemon may hold
+/// that lock without listening while it starts or exits.
 const RESTART_WINDOW: Duration = Duration::from_secs(1);
 /// The daemon's variables whose values are paths.
 const PATH_VARIABLES: [&str; 6] = [
@@ -74,12 +74,12 @@ impl Launcher {
         &self.address
     }
 
-    /// Returns once a daemon listens, whoever started it.
+    /// Returns once a daemon listens, even if another command started it.
     pub async fn ensure_running(&self) -> Result<()> {
         if startup::is_listening(&self.address).await {
             return Ok(());
         }
-        // What is in the log already was written by earlier daemons, and explains nothing.
+        // Skip what earlier daemons logged, because it cannot explain this start's failure.
         let log_start = fs::metadata(self.log_path()).await.map_or(0, |log| log.len());
         let fallback = match timeout(START_TIMEOUT, self.start(log_start)).await {
             Ok(Ok(())) => return Ok(()),

@@ -155,7 +155,8 @@ pub fn clone(flags: c_int) -> Result<()> {
 pub fn clone3(flags: c_int) -> Result<()> {
     // The first version of `struct clone_args`: its flags come first and its exit signal fifth.
     let arguments = [flags as u64, 0, 0, 0, libc::SIGCHLD as u64, 0, 0, 0];
-    let (address, size) = (arguments.as_ptr() as c_long, size_of_val(&arguments) as c_long);
+    let address = arguments.as_ptr() as c_long;
+    let size = size_of_val(&arguments) as c_long;
     // SAFETY: as for `clone`, and the kernel reads only the live array.
     end_child(unsafe { call(libc::SYS_clone3, [address, size]) }?)
 }

@@ -8,11 +8,11 @@ const FIRST_ABI_WITH_SOCKET_FILES: u64 = 9;
 
 /// An older kernel cannot deny these actions, and then the report must not say that it does.
 #[track_caller]
-fn assert_denied_from(abi: u64, rig: &Fixture, policy: &str, actions: &[String]) {
-    if rig.landlock_abi() >= abi {
-        return rig.denies(policy, actions);
+fn assert_denied_from(abi: u64, fixture: &Fixture, policy: &str, actions: &[String]) {
+    if fixture.landlock_abi() >= abi {
+        return fixture.denies(policy, actions);
     }
-    let report = rig.world.sandbox_exec("--namespaces off --report --json").output().json();
+    let report = fixture.world.sandbox_exec("--namespaces off --report --json").output().json();
     let guarantees = report["guarantees"].as_array().unwrap();
     let sockets = guarantees.iter().find(|each| each["name"] == "unix-sockets").unwrap();
     assert_ne!(sockets["status"], "enforced");
@@ -20,51 +20,56 @@ fn assert_denied_from(abi: u64, rig: &Fixture, policy: &str, actions: &[String])
 
 #[test]
 fn with_the_network_off_no_tcp_mptcp_or_udp_reaches_a_server() {
-    let (rig, canaries) = (Fixture::new(), Canaries::new());
+    let fixture = Fixture::new();
+    let canaries = Canaries::new();
     let [tcp, mptcp, udp] = ["tcp", "mptcp", "udp"].map(|protocol| canaries.server(protocol));
-    for launcher in rig.launchers("--network off") {
+    for launcher in fixture.launchers("--network off") {
         assert_denied(launcher, &[&tcp, &mptcp, &udp]);
     }
-    let arrivals = || (canaries.tcp.accept().is_ok(), canaries.udp.recv(&mut [0; 8]).is_ok());
-    assert_eq!(arrivals(), (false, false));
+    let received = || (canaries.tcp.accept().is_ok(), canaries.udp.recv(&mut [0; 8]).is_ok());
+    assert_eq!(received(), (false, false));
 
-    for launcher in rig.launchers("--network on") {
+    for launcher in fixture.launchers("--network on") {
         probing(launcher, &[&tcp, &udp]).output().prints("allowed\nallowed\n");
-        assert_eq!(arrivals(), (true, true));
+        assert_eq!(received(), (true, true));
     }
     // The errors are those of a kernel that lacks MPTCP or has it turned off.
-    let control = rig.control(&mptcp);
+    let control = fixture.control(&mptcp);
     assert!([ALLOWED, "EPROTONOSUPPORT", "ENOPROTOOPT"].contains(&&*control), "{control}");
-    let by_the_filter = probing(rig.world.sandbox_exec("--namespaces off --network off"), &[mptcp]);
+    let by_the_filter =
+        probing(fixture.world.sandbox_exec("--namespaces off --network off"), &[mptcp]);
     by_the_filter.output().prints("EPERM\n");
 }
 
 #[test]
 fn a_socket_file_is_reachable_only_in_a_writable_path() {
-    let (rig, canaries) = (Fixture::new(), Canaries::new());
-    let (directory, actions) = (&canaries.directory, canaries.socket_files());
+    let fixture = Fixture::new();
+    let canaries = Canaries::new();
+    let directory = &canaries.directory;
+    let actions = canaries.socket_files();
     for policy in ["", "--network off", &format!("--read {directory}")] {
-        assert_denied_from(FIRST_ABI_WITH_SOCKET_FILES, &rig, policy, &actions);
+        assert_denied_from(FIRST_ABI_WITH_SOCKET_FILES, &fixture, policy, &actions);
     }
-    for launcher in rig.launchers(&format!("--write {directory}")) {
+    for launcher in fixture.launchers(&format!("--write {directory}")) {
         probing(launcher, &actions).output().prints("allowed\nallowed\n");
     }
 }
 
 #[test]
 fn the_daemons_socket_is_out_of_reach_even_through_a_link() {
-    let rig = Fixture::new();
-    let socket = rig.daemon.state_dir.join("agentd.sock");
-    std::os::unix::fs::symlink(&socket, rig.world.workspace.join("link")).unwrap();
+    let fixture = Fixture::new();
+    let socket = fixture.daemon.state_dir.join("agentd.sock");
+    std::os::unix::fs::symlink(&socket, fixture.world.workspace.join("link")).unwrap();
     let actions = [format!("unix {}", socket.display()), "unix link".into()];
-    assert_denied_from(FIRST_ABI_WITH_SOCKET_FILES, &rig, "", &actions);
+    assert_denied_from(FIRST_ABI_WITH_SOCKET_FILES, &fixture, "", &actions);
 }
 
 #[test]
 fn an_abstract_socket_outside_the_sandbox_is_out_of_reach() {
-    let (rig, canaries) = (Fixture::new(), Canaries::new());
+    let fixture = Fixture::new();
+    let canaries = Canaries::new();
     let actions = [canaries.abstract_socket()];
     for policy in ["--network on", "--network off"] {
-        assert_denied_from(FIRST_ABI_WITH_ABSTRACT_SOCKETS, &rig, policy, &actions);
+        assert_denied_from(FIRST_ABI_WITH_ABSTRACT_SOCKETS, &fixture, policy, &actions);
     }
 }

@@ -9,7 +9,7 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
 use super::MIB;
-use super::limit::{Limit, Outcome, outcome_of_call, outcome_of_command};
+use super::limit::{AttemptResult, Limit, outcome_of_call, outcome_of_command};
 
 /// Thread stacks count towards the cap, and the daemon may have hundreds of threads.
 const DAEMON_MEMORY: usize = 1536 * MIB;
@@ -88,7 +88,7 @@ impl Fixture {
         self.runtime.block_on(limited).expect("the calls end before the deadline")
     }
 
-    pub fn send(&self, session: &Session, text: String) -> Outcome {
+    pub fn send(&self, session: &Session, text: String) -> AttemptResult {
         let r#ref = session.reference.clone();
         outcome_of_call(self.run(self.client.send_message(SendMessageRequest {
             r#ref,
@@ -112,7 +112,7 @@ impl Fixture {
     #[track_caller]
     pub fn check_queue<F>(&self, limit: Limit, call: impl Fn() -> F, release: impl FnOnce())
     where
-        F: Future<Output = Outcome> + Send + 'static,
+        F: Future<Output = AttemptResult> + Send + 'static,
     {
         let mut calls =
             self.run(async { (0..=limit.maximum).map(|_| call()).collect::<JoinSet<_>>() });

@@ -3,7 +3,7 @@
 use agentd_tests::Output;
 
 /// The result of one attempt. An error is in the form in which the CLI prints it.
-pub type Outcome = Result<(), String>;
+pub type AttemptResult = Result<(), String>;
 
 pub struct Limit {
     what: &'static str,
@@ -38,7 +38,7 @@ impl Limit {
 
     /// Tries one more than the limit and then the limit, which shows that the refusal did no harm.
     #[track_caller]
-    pub fn check(&self, attempt: impl Fn(usize) -> Outcome) {
+    pub fn check(&self, attempt: impl Fn(usize) -> AttemptResult) {
         self.assert_refusal(attempt(self.maximum + 1));
         match (attempt(self.maximum), self.error_at_limit) {
             (Ok(()), None) => {}
@@ -48,7 +48,7 @@ impl Limit {
     }
 
     #[track_caller]
-    pub fn assert_refusal(&self, outcome: Outcome) {
+    pub fn assert_refusal(&self, outcome: AttemptResult) {
         let is_clear = |error: &String| error.contains(self.code) && error.contains(&self.name);
         assert!(
             outcome.as_ref().is_err_and(is_clear),
@@ -58,18 +58,18 @@ impl Limit {
     }
 }
 
-pub fn outcome_of_call<T>(result: Result<T, agentd_client::Error>) -> Outcome {
+pub fn outcome_of_call<T>(result: Result<T, agentd_client::Error>) -> AttemptResult {
     result
         .map(drop)
         .map_err(|error| format!("{}: {}. {}", error.code(), error.message(), error.fix()))
 }
 
-pub fn outcome_of_status<T>(result: Result<T, tonic::Status>) -> Outcome {
+pub fn outcome_of_status<T>(result: Result<T, tonic::Status>) -> AttemptResult {
     result
         .map(drop)
         .map_err(|error| format!("{}: {}", error.details().escape_ascii(), error.message()))
 }
 
-pub fn outcome_of_command(output: &Output) -> Outcome {
+pub fn outcome_of_command(output: &Output) -> AttemptResult {
     if output.is_success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into()) }
 }

@@ -13,7 +13,7 @@ use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
 use super::fixture::{Fixture, READY};
-use super::limit::{Outcome, outcome_of_call, outcome_of_status, refused};
+use super::limit::{AttemptResult, outcome_of_call, outcome_of_status, refused};
 use super::{MIB, text};
 
 fn until(file: &str) -> String {
@@ -25,7 +25,7 @@ fn until(file: &str) -> String {
 fn writer(
     fixture: &Fixture,
     session: &Session,
-) -> impl Fn(String) -> std::pin::Pin<Box<dyn Future<Output = Outcome> + Send>> + use<> {
+) -> impl Fn(String) -> std::pin::Pin<Box<dyn Future<Output = AttemptResult> + Send>> + use<> {
     let client =
         fixture.run(async { SessionServiceClient::new(channel(&fixture.daemon.unix_address)) });
     let reference = session.reference.clone();
@@ -62,7 +62,7 @@ fn one_call_too_many_is_refused_and_those_that_wait_are_served() {
         let request = MakeDirectoryRequest { r#ref, path, parents, ..Default::default() };
         async move { outcome_of_call(client.make_directory(request).await) }
     };
-    fixture.check_queue(refused("early visits", 256), make_directory, || release("b"));
+    fixture.check_queue(refused("early file changes", 256), make_directory, || release("b"));
 
     let session = late("c");
     let checkpoint = || {
