@@ -46,7 +46,7 @@ def check_replies(session: Session) -> Violations:
     for name in repeated(name_in(event["text"]) for event in session.events("messageAccepted")):
         yield f"{name} was accepted twice"
     for name in repeated(turn.name for turn in session.turns):
-        yield f"{name} was retired twice"
+        yield f"{name} was acknowledged twice"
     for call in session.replies("send"):
         name = name_in(call["text"])
         reply = call["reply"]
