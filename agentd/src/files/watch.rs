@@ -87,7 +87,7 @@ pub fn watch(
         ignore_rules: scope.ignore_rules(&resolved),
     };
     let watched = HashMap::new();
-    let mut watcher = Watcher { tree: tree, scope, inotify: &inotify, watched, sender };
+    let mut watcher = Watcher { tree, scope, inotify: &inotify, watched, sender };
     watcher.add(&resolved.enter()?, root.clone(), false).map_err(&failed)?;
     // The kernel does not report the removal of a directory that is still open.
     drop(resolved);
