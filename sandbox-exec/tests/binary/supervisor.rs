@@ -54,8 +54,7 @@ impl Sandbox {
             .stdout(OwnedFd::from(spawner_end))
             .spawn()
             .unwrap();
-        let mut policy = Policy::default();
-        policy.namespaces = Some(namespaces);
+        let policy = Policy { namespaces: Some(namespaces), ..Policy::default() };
         let confinement = SandboxPlan::new(policy, fixture.path("workspace")).prepare().unwrap();
         protocol::send(&supervisor, &protocol::SetupRequest { confinement }, &[]).unwrap();
         receive::<SetupReply>(&supervisor).unwrap();
