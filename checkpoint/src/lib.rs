@@ -61,4 +61,6 @@ pub use key_check::check_encryption_key;
 pub use progress::Progress;
 pub use root::Root;
 pub use stat_cache::StatCache;
+#[cfg(feature = "test-util")]
+pub use store::StoreSwitch;
 pub use store::{EncryptionKey, Store};

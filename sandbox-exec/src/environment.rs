@@ -36,7 +36,7 @@ const CERTIFICATE_VARIABLES: &[&str] = &[
 
 /// The allow-listed part of this process's environment: the search path, locale, terminal, proxies,
 /// certificates and toolchain directories. The caller adds `HOME` and `TMPDIR`.
-pub fn base_environment() -> Vec<(OsString, OsString)> {
+pub fn inherited_environment() -> Vec<(OsString, OsString)> {
     let mut variables = vec![("PATH".into(), host::search_path())];
     variables.extend(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_allowed)));
     variables.extend(toolchains::variables());
@@ -50,7 +50,7 @@ fn is_allowed(name: &str) -> bool {
         || PROXY_VARIABLES.iter().any(|proxy| proxy.eq_ignore_ascii_case(name))
 }
 
-/// The certificate files and directories that the variables of [`base_environment`] point to.
+/// The certificate files and directories that the variables of [`inherited_environment`] point to.
 pub(crate) fn certificate_paths() -> Vec<PathBuf> {
     let mut paths: Vec<_> =
         CERTIFICATE_VARIABLES.iter().copied().filter_map(host::path_variable).collect();

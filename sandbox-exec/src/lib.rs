@@ -43,7 +43,7 @@ pub use agentd_types::{Limits, Namespaces, Network, Policy};
 pub use confine::Confinement;
 pub use confine::user::resolve_user;
 pub use egress::RefusedConnection;
-pub use environment::base_environment;
+pub use environment::inherited_environment;
 pub use error::Error;
 pub use host::find_program;
 pub use plan::{GIT_SETTINGS, SandboxPlan};

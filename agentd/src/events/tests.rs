@@ -43,7 +43,7 @@ async fn every_cursor_continues_across_a_sleep() {
     events[..4].iter().for_each(|(_, event)| writer.push(event.clone()));
     writer.flush().await.unwrap();
     events[4..7].iter().for_each(|(_, event)| writer.push(event.clone()));
-    assert!(read(&writer.log(), 0).await == events[..4], "readers see only what is flushed");
+    assert!(read(&writer.event_log(), 0).await == events[..4], "readers see only what is flushed");
 
     let history = commit(&writer, &history).await;
     assert!(read(&EventLog::stored(history.clone()), 0).await == events[..7]);
@@ -52,7 +52,10 @@ async fn every_cursor_continues_across_a_sleep() {
     events[7..].iter().for_each(|(_, event)| writer.push(event.clone()));
     writer.flush().await.unwrap();
     for cursor in 0..=events.len() {
-        assert!(read(&writer.log(), cursor as u64).await == events[cursor..], "after {cursor}");
+        assert!(
+            read(&writer.event_log(), cursor as u64).await == events[cursor..],
+            "after {cursor}"
+        );
     }
 }
 
@@ -70,9 +73,9 @@ async fn only_a_cursor_among_lost_events_is_rewound() {
 
     let recovered = (seq.0, Event::Recovered { last_saved: Seq(1) });
     let rewind = (seq.0 - 1, Event::Rewind { to: Seq(1) });
-    assert_eq!(read(&writer.log(), 5).await, [rewind, recovered.clone()]);
-    assert_eq!(read(&writer.log(), 1).await, std::slice::from_ref(&recovered));
-    assert_eq!(read(&writer.log(), seq.0 - 1).await, [recovered]);
+    assert_eq!(read(&writer.event_log(), 5).await, [rewind, recovered.clone()]);
+    assert_eq!(read(&writer.event_log(), 1).await, std::slice::from_ref(&recovered));
+    assert_eq!(read(&writer.event_log(), seq.0 - 1).await, [recovered]);
 }
 
 #[tokio::test]
@@ -83,7 +86,7 @@ async fn a_cursor_behind_retention_gets_a_gap() {
         writer.push(output(b'x', 1 << 20));
         writer.flush().await.unwrap();
     }
-    let entries = writer.log().read(Seq(1)).next().await.unwrap().unwrap();
+    let entries = writer.event_log().read(Seq(1)).next().await.unwrap().unwrap();
     assert_eq!((entries[0].seq, &entries[0].event), (Seq(3), &Event::Gap { after: Seq(1) }));
     assert_eq!(entries[1].seq, Seq(4));
 }
@@ -92,12 +95,12 @@ async fn a_cursor_behind_retention_gets_a_gap() {
 async fn only_a_reader_with_backpressure_holds_the_writer_back() {
     let (directory, history) = empty().await;
     let mut writer = open(&directory, &history).await;
-    let _observer = writer.log().read(Seq(0));
+    let _observer = writer.event_log().read(Seq(0));
     writer.push(output(b'x', WINDOW_BYTES as usize));
     writer.flush().await.unwrap();
     assert!(writer.wait_for_room().now_or_never().is_some());
 
-    let mut reader = writer.log().read_with_backpressure(Seq(0));
+    let mut reader = writer.event_log().read_with_backpressure(Seq(0));
     assert!(writer.wait_for_room().now_or_never().is_none());
     reader.next().await.unwrap();
     assert!(writer.wait_for_room().now_or_never().is_some());

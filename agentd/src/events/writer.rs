@@ -45,7 +45,7 @@ impl EventWriter {
     }
 
     /// The readers' side of this log.
-    pub fn log(&self) -> EventLog {
+    pub fn event_log(&self) -> EventLog {
         EventLog::new(self.index.subscribe(), self.backpressure.clone())
     }
 

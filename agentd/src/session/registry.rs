@@ -170,7 +170,8 @@ impl TableEntry {
 
 impl Drop for TableEntry {
     fn drop(&mut self) {
-        // The actor has panicked. The next command gets a new one, which finds a crashed session.
+        // If the entry is still there, the actor has panicked. The next command gets a new actor,
+        // which finds a crashed session.
         if !self.is_removed {
             self.registry.actors.lock().remove(&self.reference);
         }

@@ -83,6 +83,14 @@ impl Store {
         Self { cipher: key.into_cipher(), ..self }
     }
 
+    /// Returns the same store, whose operations wait while `switch` is paused.
+    #[cfg(feature = "test-util")]
+    #[must_use]
+    pub fn with_switch(self, switch: super::StoreSwitch) -> Self {
+        let backend = Arc::new(super::pausable::PausableBackend::new(self.backend, switch));
+        Self { backend, ..self }
+    }
+
     /// Returns the part of the store under `name`, which exists once it is written to. Every
     /// operation on it fails unless the name is made of ASCII letters, digits, `_` and `-`.
     pub fn with_prefix(&self, name: &str) -> Self {

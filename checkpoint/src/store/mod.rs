@@ -6,8 +6,12 @@ mod encryption_key;
 #[cfg(test)]
 mod fault_injection;
 mod handle;
+#[cfg(feature = "test-util")]
+mod pausable;
 mod prefix;
 mod s3;
 
 pub use encryption_key::EncryptionKey;
 pub use handle::{CreateOutcome, Folder, Store};
+#[cfg(feature = "test-util")]
+pub use pausable::StoreSwitch;

@@ -108,7 +108,7 @@ impl Record {
     }
 
     /// Notes that the session crashed. Its oldest message may have reached the agent before that.
-    pub fn count_crash(&mut self) {
+    pub fn assume_oldest_was_delivered(&mut self) {
         if !self.pending.is_empty() {
             self.deliveries = self.deliveries.max(1);
         }
@@ -116,7 +116,7 @@ impl Record {
 
     /// Whether the session had no owner in both records, and did no work between them. Its labels
     /// may have changed, for example.
-    pub fn is_still_at_rest(&self, earlier: &Self) -> bool {
+    pub fn is_unclaimed_since(&self, earlier: &Self) -> bool {
         self.owner.is_none()
             && earlier.owner.is_none()
             && self.manifest == earlier.manifest

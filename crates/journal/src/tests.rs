@@ -107,5 +107,5 @@ async fn a_writer_is_fenced_once_another_has_claimed_the_session() {
     first.claim().await.unwrap();
     writer(find(&store).await).claim().await.unwrap();
     assert_eq!(first.save().await.unwrap_err().code, ErrorCode::SessionOwnedElsewhere);
-    first.fenced().await;
+    first.wait_until_fenced().await;
 }

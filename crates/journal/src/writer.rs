@@ -136,7 +136,7 @@ impl JournalWriter {
 
     /// Returns `result`, unless it reports damage and another daemon has taken the session over.
     /// The new owner may have deleted the missing object as garbage, so the takeover is the cause.
-    pub async fn blame_fencing<T>(&self, result: Result<T>) -> Result<T> {
+    pub async fn check_fenced_if_corrupt<T>(&self, result: Result<T>) -> Result<T> {
         if result.as_ref().is_err_and(|error| error.code == ErrorCode::CheckpointCorrupt) {
             self.save().await?;
         }
@@ -144,7 +144,7 @@ impl JournalWriter {
     }
 
     /// Returns when an append has found that another daemon has claimed the session.
-    pub async fn fenced(&self) {
+    pub async fn wait_until_fenced(&self) {
         self.0.fenced.cancelled().await;
     }
 

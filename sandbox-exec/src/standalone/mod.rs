@@ -20,7 +20,7 @@ use self::output::{print_error, print_result};
 use self::private_directories::PrivateDirectories;
 use crate::confine::context::ConfinedContext;
 use crate::host::{path_variable, user_home};
-use crate::{ConfinementReport, Error, SandboxPlan, base_environment, find_program};
+use crate::{ConfinementReport, Error, SandboxPlan, find_program, inherited_environment};
 
 /// The variables that can put a daemon's private files outside its state directory.
 const DAEMON_PATH_VARIABLES: [&str; 6] = [
@@ -72,7 +72,7 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
     plan.tmp = Some(private.tmp());
     let mut confinement = plan.resolve()?;
     confinement.rules.extend(streams::rules());
-    let mut variables = base_environment();
+    let mut variables = inherited_environment();
     variables.extend(plan.prepare_temporary_home()?);
     if let Some(user) = &confinement.run_as {
         private.chown(user).map_err(Error::system("give the private home to the user"))?;

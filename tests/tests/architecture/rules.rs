@@ -31,6 +31,7 @@ const DAEMON_MODULES: Layers = &[
 
 /// The modules of `agentd/src/session`. Any other file there, `mod.rs` included, is below them all.
 const SESSION_MODULES: Layers = &[
+    &["operations"],
     &["query"],
     &["registry"],
     &["actor"],
@@ -38,6 +39,7 @@ const SESSION_MODULES: Layers = &[
     &["owned"],
     &["runner"],
     &["state"],
+    &["context"],
     &["handle"],
 ];
 

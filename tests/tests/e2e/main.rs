@@ -22,6 +22,7 @@ mod harness;
 mod history;
 mod http2;
 mod inspect;
+mod later_release;
 mod limits;
 mod main_job;
 mod manual;

@@ -44,7 +44,7 @@ impl<'a> ActiveSession<'a> {
         mailbox: &'a mut Mailbox,
         launcher: &'a dyn Launcher,
     ) -> Self {
-        mailbox.show_owned(session.watch_status(), session.events().log());
+        mailbox.show_owned(session.watch_status(), session.events().event_log());
         Self { session, waiters: Waiters::default(), mailbox, launcher }
     }
 
@@ -124,7 +124,7 @@ impl<'a> ActiveSession<'a> {
     /// Saves the files of a session whose daemon has crashed, and releases it.
     pub async fn save_crashed(mut self) {
         if self.session.spec().mode == Mode::Rpc {
-            let saved = lifecycle::save_crashed_conversation(&mut self.session).await;
+            let saved = lifecycle::save_crashed_interactive_session(&mut self.session).await;
             self.release(SessionState::Hibernated, saved.err().map(Into::into)).await;
         } else {
             let saved = self.save_final_files(AgentSnapshot::default()).await;
@@ -167,7 +167,7 @@ impl<'a> ActiveSession<'a> {
                     return self.release(state, error).await;
                 }
                 RunOutcome::Ended(RunEnd::CrashedInTurn | RunEnd::OutOfSpace) => {
-                    self.session.count_crash();
+                    self.session.assume_oldest_was_delivered();
                     self.session.save_record().await.ok();
                     SessionState::Failed
                 }
@@ -279,7 +279,7 @@ impl<'a> ActiveSession<'a> {
         self.mailbox.release_permit();
         self.session.set_state(SessionState::Exited);
         lifecycle::show_ended(&mut self.session, SessionState::Exited).await;
-        self.session.withdraw();
+        self.session.stop_publishing();
         self.abandon(&SessionError::NotFound(reference.clone()).into()).await;
         lifecycle::destroy(&context, &reference).await
     }

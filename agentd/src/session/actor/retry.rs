@@ -24,7 +24,7 @@ pub async fn answer_if_retry(
         Ok(Some(EarlierMessage::Pending(id))) => waiters.add_sender(id, message.wait, reply),
         Ok(Some(EarlierMessage::Acknowledged(used))) => {
             session.flush_events().await;
-            let log = session.events().log();
+            let log = session.events().event_log();
             // The answer may be in the store, so the actor does not wait for it.
             tokio::spawn(async move { reply.send(read_receipt(&log, &used).await) });
         }

@@ -34,7 +34,7 @@ use crate::{
             StdinChunk, Variables,
         },
         lifecycle::{check_is_retry, plan_workspace},
-        owned::{AgentSnapshot, OwnedSession},
+        owned::{AgentSnapshot, FlushOutcome, OwnedSession},
         runner::{ExitReport, Runner, RunnerEvent, report_exit},
         state::{Effect, Input, MachineConfig, Reason, RunEnd, StateMachine},
     },
@@ -99,7 +99,7 @@ impl<'a> AgentRun<'a> {
             idle_timeout: session.idle_timeout(),
             approval_timeout: session.context().settings().approval_timeout,
             launch_state: session.summary().state,
-            has_resume_checkpoint: runner.start() == Start::Resume,
+            has_resume_checkpoint: runner.start_kind() == Start::Resume,
             queued: session.queue().len(),
             is_redelivery: session.deliveries() > 0,
         };
@@ -130,7 +130,7 @@ impl<'a> AgentRun<'a> {
         self.runner.begin_handshake();
         self.handle_runner_events().await;
         if let Some(command) = first {
-            self.handle(command).await;
+            self.admit_command(command).await;
         }
         let outcome = loop {
             self.catch_up().await;
@@ -169,19 +169,19 @@ impl<'a> AgentRun<'a> {
             () = self.runner.wait(can_take_output) => {}
             () = sleep(FLUSH_RETRY), if !can_log => {}
             Some(command) = self.mailbox.receive(), if self.machine.takes_commands() => {
-                // A caller who has just dropped its guard must not find the session busy with it.
+                // Count dropped guards first, or a hibernate that follows an `exec` could be refused.
                 if self.guards.has_changed().unwrap_or(false) {
                     self.note_guards();
                     self.catch_up().await;
                 }
-                self.handle(command).await;
+                self.admit_command(command).await;
             }
             Some(task) = self.store_tasks.next_finished() => self.handle_finished_task(task),
             Ok(()) = self.guards.changed() => self.note_guards(),
             Some(()) = OptionFuture::from(service_exit) => self.forget_exited_services(),
             Some(()) = OptionFuture::from(activity_check) => self.runner.check_activity().await,
             Some(()) = OptionFuture::from(deadline) => {
-                // A plain command must not be put to sleep on the word of an earlier check.
+                // Check again now, so that a plain command that has just begun to work stays awake.
                 self.runner.check_activity().await;
                 self.handle_runner_events().await;
                 self.inputs.push_back(Input::Tick);
@@ -189,7 +189,7 @@ impl<'a> AgentRun<'a> {
             () = exiting.cancelled(), if !self.machine.is_shutting_down() => {
                 self.inputs.push_back(Input::Shutdown);
             }
-            () = self.session.fenced() => self.outcome = Some(RunOutcome::Fenced),
+            () = self.session.wait_until_fenced() => self.outcome = Some(RunOutcome::Fenced),
         }
     }
 
@@ -203,9 +203,9 @@ impl<'a> AgentRun<'a> {
             } else if let Some(input) = self.inputs.pop_front() {
                 self.step(input).await;
             } else if self.machine.takes_commands()
-                && let Some(message) = self.store_tasks.next_message()
+                && let Some(command) = self.store_tasks.take_held_command()
             {
-                self.execute(message).await;
+                self.execute_command(command).await;
             } else {
                 self.freeze = None;
                 self.session.set_retention_paused(self.waiters.has_restore_after_sleep());
@@ -214,11 +214,12 @@ impl<'a> AgentRun<'a> {
                 break;
             }
         }
-        self.was_disk_full |= self.session.flush_events().await;
+        self.was_disk_full |= self.session.flush_events().await == FlushOutcome::DiskFull;
         self.waiters.on_acknowledged(self.session.take_acknowledged());
         let could_resume =
             self.session.history().resume_checkpoint().is_some() || self.session.spec().no_session;
-        if self.outcome.is_none() && self.runner.is_ready() && could_resume {
+        let stays_awake = self.outcome.is_none() && !self.machine.is_closing();
+        if stays_awake && self.runner.is_ready() && could_resume {
             self.waiters.on_awake();
         }
     }
@@ -245,7 +246,7 @@ impl<'a> AgentRun<'a> {
                     self.waiters.on_requested_checkpoint_started();
                 }
                 let sandbox = self.sandbox.as_ref().map(|handle| handle.sandbox().clone());
-                let agent = AgentSnapshot { sandbox, ..self.snapshot_agent(acknowledge) };
+                let agent = AgentSnapshot { sandbox, ..self.finish_turn_and_snapshot(acknowledge) };
                 self.store_tasks.checkpoint(self.session, reason, agent);
             }
             Effect::CancelTurn => self.runner.cancel_turn(),
@@ -271,8 +272,8 @@ impl<'a> AgentRun<'a> {
         self.session.log(Event::MessageDelivered { id, delivery });
     }
 
-    /// With `acknowledge`, this also ends the turn of the oldest message.
-    fn snapshot_agent(&mut self, acknowledge: Option<TurnOutcome>) -> AgentSnapshot {
+    /// Describes the agent for a checkpoint. The oldest message's turn ends only with `acknowledge`.
+    fn finish_turn_and_snapshot(&mut self, acknowledge: Option<TurnOutcome>) -> AgentSnapshot {
         let turn_result = match (acknowledge, self.session.queue().oldest()) {
             (Some(outcome), Some((id, _))) => Some(self.runner.finish_turn(id, outcome)),
             _ => None,
@@ -284,16 +285,19 @@ impl<'a> AgentRun<'a> {
         }
     }
 
-    /// Handles a command from the mailbox.
-    async fn handle(&mut self, command: Command) {
-        match self.check(&command) {
-            Err(error) => command.refuse(error),
-            Ok(()) => match command {
-                Command::SendMessage { .. } if self.store_tasks.has_earlier_message() => {
-                    self.store_tasks.hold_message(command);
-                }
-                _ => self.execute(command).await,
-            },
+    /// Refuses, holds or executes a command from the mailbox.
+    async fn admit_command(&mut self, command: Command) {
+        // These need the store anyway, and must not overtake a message that was sent before them.
+        let keeps_order = matches!(
+            command,
+            Command::SendMessage { .. } | Command::Hibernate { force: true, .. } | Command::Stop(_)
+        );
+        if let Err(error) = self.check(&command) {
+            command.refuse(error);
+        } else if keeps_order && self.store_tasks.has_earlier_command() {
+            self.store_tasks.hold_command(command);
+        } else {
+            self.execute_command(command).await;
         }
     }
 
@@ -316,9 +320,7 @@ impl<'a> AgentRun<'a> {
                 check_is_retry(reference, &self.session.summary(), spec, request)
             }
             Command::Fork { .. } => Err(SessionError::Exists(reference.clone()).into()),
-            Command::SendMessage { .. } | Command::UpdateSummary { .. } => {
-                self.store_tasks.check_room()
-            }
+            Command::UpdateSummary { .. } => self.store_tasks.check_room(),
             Command::Hibernate { force: false, .. } => self.check_not_busy(),
             _ => self.waiters.check_room(command),
         }
@@ -331,7 +333,7 @@ impl<'a> AgentRun<'a> {
         }
     }
 
-    async fn execute(&mut self, command: Command) {
+    async fn execute_command(&mut self, command: Command) {
         match command {
             Command::Create { reply, .. }
             | Command::Fork { reply, .. }
@@ -343,7 +345,7 @@ impl<'a> AgentRun<'a> {
                     answer_if_retry(self.session, self.waiters, &message, reply).await
                     && self.store_tasks.write_message(self.session, message, reply)
                 {
-                    self.inputs.push_back(Input::MessageArriving);
+                    self.inputs.push_back(Input::MessageWriteStarted);
                 }
             }
             Command::WriteStdin { chunk, reply, .. } => self.write_stdin(chunk, reply),
@@ -436,7 +438,7 @@ impl<'a> AgentRun<'a> {
             }
             FinishedTask::Summary { result, reply } => reply.send(result),
             FinishedTask::DeliveryCount(result) => {
-                // A store that is down does not hold the message up, but a new owner does.
+                // Deliver even if the count was not saved, unless another daemon now owns the session.
                 if !result.is_err_and(|error| error.code == ErrorCode::SessionOwnedElsewhere) {
                     self.inputs.push_back(Input::RedeliveryCounted);
                 }
@@ -563,7 +565,10 @@ impl<'a> AgentRun<'a> {
         while let Some(task) = self.store_tasks.next_finished().await {
             self.handle_finished_task(task);
         }
-        self.mailbox.put_back(self.store_tasks.take_waiting_messages());
+        self.mailbox.put_back(self.store_tasks.take_held_commands());
+        if self.machine.has_counted_ahead() {
+            self.session.uncount_redelivery();
+        }
 
         let exit_requested = self.machine.exit_requested();
         let error = match outcome {
@@ -587,7 +592,7 @@ impl<'a> AgentRun<'a> {
             (_, Some(reported)) => reported.error.clone(),
             (_, None) => SessionError::Unanswered.into(),
         });
-        RunResult { agent: self.snapshot_agent(acknowledge), outcome, error }
+        RunResult { agent: self.finish_turn_and_snapshot(acknowledge), outcome, error }
     }
 
     /// Logs the agent's exit, and returns its error if it crashed or did not start.

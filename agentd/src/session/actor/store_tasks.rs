@@ -40,36 +40,39 @@ pub struct StoreTasks {
     appends: JoinSet<FinishedTask>,
     checkpoint: Option<AbortOnDropHandle<Result<CommitResult>>>,
     is_writing_message: bool,
-    /// The `SendMessage` commands that wait for their turn to be written.
-    waiting_messages: VecDeque<Command>,
+    /// The commands that wait, in order, for the write of an earlier message to end.
+    held_commands: VecDeque<Command>,
     waiting_checkpoint: Option<(Reason, AgentSnapshot)>,
 }
 
 impl StoreTasks {
     /// Refuses more work while too much is waiting for the store.
     pub fn check_room(&self) -> Result<()> {
-        if self.appends.len() + self.waiting_messages.len() > Mailbox::CAPACITY {
+        if self.appends.len() + self.held_commands.len() > Mailbox::CAPACITY {
             return Err(too_many_commands());
         }
         Ok(())
     }
 
-    /// Whether a message that arrives now must wait for earlier ones.
-    pub fn has_earlier_message(&self) -> bool {
-        self.is_writing_message || !self.waiting_messages.is_empty()
+    /// Whether a message is being written, or a command waits for such a write.
+    pub fn has_earlier_command(&self) -> bool {
+        self.is_writing_message || !self.held_commands.is_empty()
     }
 
-    pub fn hold_message(&mut self, command: Command) {
-        self.waiting_messages.push_back(command);
+    pub fn hold_command(&mut self, command: Command) {
+        match self.check_room() {
+            Ok(()) => self.held_commands.push_back(command),
+            Err(error) => command.refuse(error),
+        }
     }
 
-    /// Takes the oldest waiting message, if it can be written now.
-    pub fn next_message(&mut self) -> Option<Command> {
-        if self.is_writing_message { None } else { self.waiting_messages.pop_front() }
+    /// Takes the oldest held command, unless a message is still being written.
+    pub fn take_held_command(&mut self) -> Option<Command> {
+        if self.is_writing_message { None } else { self.held_commands.pop_front() }
     }
 
-    pub fn take_waiting_messages(&mut self) -> VecDeque<Command> {
-        mem::take(&mut self.waiting_messages)
+    pub fn take_held_commands(&mut self) -> VecDeque<Command> {
+        mem::take(&mut self.held_commands)
     }
 
     /// Starts to write a new message. Returns false if the queue has no room for it.

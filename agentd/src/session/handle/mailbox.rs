@@ -118,7 +118,7 @@ impl Mailbox {
         self.returned.is_empty() && self.commands.is_empty()
     }
 
-    /// Has `commands` received again, before any that are still in the channel.
+    /// Puts `commands` back, ahead of those that are still in the channel.
     pub fn put_back(&mut self, commands: impl IntoIterator<Item = Command>) {
         self.returned.extend(commands);
     }

@@ -96,7 +96,7 @@ impl StatusPublisher {
     }
 
     /// Stops telling watchers of the session, because the caller is about to destroy it.
-    pub fn withdraw(&self) {
+    pub fn stop_publishing(&self) {
         let reference = self.status.borrow().reference.clone();
         self.bus.0.owned.lock().remove(&reference);
     }

@@ -63,7 +63,7 @@ pub async fn claim(
             return Err(explain_read_error(context, &reference, &first_read, error).await);
         }
         let stored = context.store().get_available(&reference).await?;
-        if !stored.record().is_still_at_rest(&first_read) {
+        if !stored.record().is_unclaimed_since(&first_read) {
             break;
         }
         loaded = load(context, stored).await?;

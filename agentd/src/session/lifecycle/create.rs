@@ -58,7 +58,7 @@ pub async fn create(
     match started.await {
         Ok(runner) => Ok(Some((session, runner))),
         Err(error) => {
-            session.withdraw();
+            session.stop_publishing();
             drop(session);
             destroy(context, reference).await.ok();
             paths.remove_all().await.ok();

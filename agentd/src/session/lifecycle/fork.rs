@@ -51,7 +51,7 @@ pub async fn fork(
     let mut session = OwnedSession::create(context.clone(), new).await?;
 
     if let Err(error) = copy_checkpoint(&mut session, request, run_as).await {
-        session.withdraw();
+        session.stop_publishing();
         drop(session);
         destroy(context, reference).await.ok();
         return Err(error);

@@ -20,7 +20,7 @@ pub use self::{
     create::{check_is_retry, create},
     destroy::destroy,
     fork::fork,
-    recover::{claim_to_save, find_crashed, save_crashed_conversation},
+    recover::{claim_to_save, find_crashed, save_crashed_interactive_session},
     release::{finish_release, finish_unstored, save_final_files, show_ended},
     restore::plan_workspace,
     update::update_stored_summary,

@@ -77,7 +77,7 @@ pub async fn claim_to_save(
 ///
 /// The resume checkpoint becomes what a wake on this daemon would start from, so that a wake on any
 /// other daemon gets the same.
-pub async fn save_crashed_conversation(session: &mut OwnedSession) -> Result<()> {
+pub async fn save_crashed_interactive_session(session: &mut OwnedSession) -> Result<()> {
     let request = RestoreRequest::default();
     let action = plan_workspace(session, &request).await?.action;
     let from = starting_point(session, &request)?.ok_or(SessionError::NeverSaved)?;

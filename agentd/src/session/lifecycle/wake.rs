@@ -30,7 +30,7 @@ pub async fn wake(
     request: &RestoreRequest,
 ) -> Result<Runner> {
     let runner = restore_and_start(session, launcher, request).await;
-    let runner = session.blame_fencing(runner).await;
+    let runner = session.check_fenced_if_corrupt(runner).await;
     runner.inspect_err(|error| metrics::failure(metrics::Operation::Wake, error.code))
 }
 

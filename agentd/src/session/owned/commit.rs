@@ -89,7 +89,7 @@ pub async fn run(commit: Commit) -> Result<CommitResult> {
         Ok(_) => {}
         Err(error) => metrics::failure(metrics::Operation::Checkpoint, error.code),
     }
-    journal.blame_fencing(result).await
+    journal.check_fenced_if_corrupt(result).await
 }
 
 async fn write(commit: Commit) -> Result<CommitResult> {

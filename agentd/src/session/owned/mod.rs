@@ -6,5 +6,5 @@ mod session;
 
 pub use self::{
     commit::{AgentSnapshot, CommitResult, HOME_ROOT, WORKSPACE_ROOT},
-    session::{OwnedSession, WrittenMessage},
+    session::{FlushOutcome, OwnedSession, WrittenMessage},
 };

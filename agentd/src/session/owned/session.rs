@@ -37,6 +37,14 @@ pub struct WrittenMessage {
     message: Message,
 }
 
+/// How a write of the logged events to the log's file has ended.
+#[derive(PartialEq)]
+pub enum FlushOutcome {
+    Written,
+    DiskFull,
+    Failed,
+}
+
 /// A session that this daemon owns.
 ///
 /// The journal record is the source of truth, and the status that clients see is derived from it
@@ -152,7 +160,7 @@ impl OwnedSession {
     async fn recover_from_crash(&mut self) -> Result<()> {
         let last_saved = self.events.last();
         let continue_at = self.update_record(|record| {
-            record.count_crash();
+            record.assume_oldest_was_delivered();
             record.summary_mut().set_state(SessionState::Failed);
             record.recovered_at = record.recovered_at.max(last_saved).after_crash();
             record.recovered_at
@@ -303,28 +311,28 @@ impl OwnedSession {
     }
 
     /// Shows readers the events that were logged. If the log's file cannot be written they stay in
-    /// memory, where a commit still finds them. Returns whether that happened because the disk is full.
-    pub async fn flush_events(&mut self) -> bool {
+    /// memory, where a commit still finds them.
+    pub async fn flush_events(&mut self) -> FlushOutcome {
         if self.events.is_flushed() {
-            return false;
+            return FlushOutcome::Written;
         }
         match self.events.flush().await {
             Ok(()) => {
                 self.readable_seq = self.events.last();
                 self.publish_status();
-                false
+                FlushOutcome::Written
             }
             Err(error) => {
                 tracing::warn!(%error, "events wait in memory");
-                error.is_out_of_space()
+                if error.is_out_of_space() { FlushOutcome::DiskFull } else { FlushOutcome::Failed }
             }
         }
     }
 
     /// Returns a future that writes a new message to the journal. Only one may run at a time.
     ///
-    /// No checkpoint may be started until the result has been given to `add_to_queue`. Crash recovery
-    /// logs a message again only if the saved log ends before the message arrived.
+    /// Start no checkpoint until the result has been given to `add_to_queue`. Its log would end after
+    /// the message's cursor but lack `MessageAccepted`, and crash recovery would not add that event.
     pub fn write_message(
         &mut self,
         new: NewMessage,
@@ -351,13 +359,18 @@ impl OwnedSession {
     }
 
     /// Notes that the agent crashed, perhaps after it had read the oldest message.
-    pub fn count_crash(&mut self) {
-        self.update_record(Record::count_crash);
+    pub fn assume_oldest_was_delivered(&mut self) {
+        self.update_record(Record::assume_oldest_was_delivered);
     }
 
     /// Notes that the oldest message is about to be delivered again.
     pub fn count_redelivery(&mut self) {
         self.update_record(|record| record.deliveries += 1);
+    }
+
+    /// Takes back a count of `count_redelivery` whose delivery was never made.
+    pub fn uncount_redelivery(&mut self) {
+        self.update_record(|record| record.deliveries -= 1);
     }
 
     /// Takes the results of the messages that were acknowledged since the last call.
@@ -372,13 +385,13 @@ impl OwnedSession {
     }
 
     /// Returns when another daemon is found to have claimed the session.
-    pub async fn fenced(&self) {
-        self.journal.fenced().await;
+    pub async fn wait_until_fenced(&self) {
+        self.journal.wait_until_fenced().await;
     }
 
     /// Returns `result`, unless it reports damage that is really a takeover by another daemon.
-    pub async fn blame_fencing<T>(&self, result: Result<T>) -> Result<T> {
-        self.journal.blame_fencing(result).await
+    pub async fn check_fenced_if_corrupt<T>(&self, result: Result<T>) -> Result<T> {
+        self.journal.check_fenced_if_corrupt(result).await
     }
 
     /// Returns a future that commits for `reason`. This is the only way to commit.
@@ -458,8 +471,8 @@ impl OwnedSession {
     }
 
     /// Keeps watchers from being told that the session is lost, because it is about to be destroyed.
-    pub fn withdraw(&self) {
-        self.publisher.withdraw();
+    pub fn stop_publishing(&self) {
+        self.publisher.stop_publishing();
     }
 
     /// Stops writing to the journal of a session that is never stored, so that it can be deleted.

@@ -103,7 +103,7 @@ impl Runner {
     }
 
     /// Which conversation the agent was started with.
-    pub fn start(&self) -> Start {
+    pub fn start_kind(&self) -> Start {
         self.start
     }
 

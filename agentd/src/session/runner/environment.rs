@@ -7,7 +7,7 @@ use std::{
 };
 
 use agentd_adapters::Profile;
-use agentd_sandbox::base_environment;
+use agentd_sandbox::inherited_environment;
 use agentd_types::{Result, Spec};
 
 use crate::session::{
@@ -33,7 +33,7 @@ pub fn build(
         return Err(SessionError::MissingVariables(missing.join(", ")).into());
     }
 
-    let mut all: AgentEnvironment = base_environment().into_iter().collect();
+    let mut all: AgentEnvironment = inherited_environment().into_iter().collect();
     let always_passed = ["PATH"].into_iter().chain(spec.terminal.map(|_| "TERM"));
     for name in profile.passed_variables().iter().map(String::as_str).chain(always_passed) {
         let from_caller = variables.ambient.get(name).map(|value| value.expose().into());

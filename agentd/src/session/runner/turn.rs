@@ -60,8 +60,7 @@ impl TurnTracker {
         }
     }
 
-    /// Ends the turn of message `id`. A turn that ran to its end has failed if its last word was an
-    /// error.
+    /// Ends the turn of message `id`. A completed turn has failed if no answer followed its last error.
     pub fn finish(&mut self, id: MessageId, outcome: TurnOutcome) -> TurnResult {
         let (outcome, error) = match (outcome, &self.error) {
             (TurnOutcome::Done, Some(error)) => (TurnOutcome::Failed, error.clone()),

@@ -1,9 +1,9 @@
 //! Decides when a running session delivers a message, takes a checkpoint, sleeps and ends.
 //!
-//! Each step has two parts. `record` updates a few facts from the input. `advance` then looks only
+//! Each step has two parts. `apply_input` updates a few facts from the input. `advance` then looks only
 //! at those facts and starts whatever is due, so no order of inputs can leave a session stuck.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use agentd_types::{SessionState, TurnOutcome};
 use tokio::time::Instant;
@@ -41,12 +41,13 @@ enum Phase {
 /// How far the oldest message has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum OldestMessage {
-    /// A crash may have followed an earlier delivery. A first delivery is assumed after any crash,
-    /// but the journal must count each further one before it happens.
+    /// It is to be delivered again after a crash. The journal must count that before it happens.
     NeedsCounting,
     /// `Effect::CountRedelivery` has not been answered yet.
     BeingCounted,
-    /// It can be delivered, or the queue is empty.
+    /// The journal has counted its next delivery, so it can be delivered.
+    Counted,
+    /// It can be delivered for the first time, or the queue is empty.
     Undelivered,
     /// The agent is working on it, and this will be its outcome.
     InTurn(TurnOutcome),
@@ -77,8 +78,10 @@ pub struct StateMachine {
     is_shutting_down: bool,
     /// How many messages are in the queue, including the one in its turn.
     queued: usize,
-    is_message_arriving: bool,
+    is_writing_message: bool,
     oldest_message: OldestMessage,
+    /// An interrupt came while the next message was waiting for the store, so it is meant for that one.
+    is_interrupt_pending: bool,
     is_agent_busy: bool,
     /// When the agent began to wait for the approvals that are open.
     approval_open_since: Option<Instant>,
@@ -105,12 +108,13 @@ impl StateMachine {
             ran_out_of_space: false,
             is_shutting_down: false,
             queued: config.queued,
-            is_message_arriving: false,
+            is_writing_message: false,
             oldest_message: if config.is_redelivery {
                 OldestMessage::NeedsCounting
             } else {
                 OldestMessage::Undelivered
             },
+            is_interrupt_pending: false,
             is_agent_busy: false,
             approval_open_since: None,
             is_guarded: false,
@@ -127,7 +131,7 @@ impl StateMachine {
             return effects;
         }
         let is_activity = input == Input::Activity;
-        effects.extend(self.record(input, now));
+        effects.extend(self.apply_input(input, now));
         if self.sleep == SleepPlan::Requested && self.busy_reason().is_some() {
             self.sleep = SleepPlan::WhenIdle;
             effects.push(Effect::RefuseHibernation);
@@ -136,6 +140,9 @@ impl StateMachine {
             self.checkpoints.make_due(Reason::Edits);
         }
         effects.extend(self.advance(now));
+        if effects.contains(&Effect::Deliver) && mem::take(&mut self.is_interrupt_pending) {
+            effects.extend(self.cancel_turn());
+        }
         if self.in_turn() || self.is_guarded || is_activity {
             self.checkpoints.note_work(now);
         }
@@ -160,7 +167,7 @@ impl StateMachine {
     /// Why the session refuses to hibernate without force, if it does.
     pub fn busy_reason(&self) -> Option<&'static str> {
         let finished = usize::from(matches!(self.oldest_message, OldestMessage::Finished(_)));
-        let has_waiting_message = self.queued > finished || self.is_message_arriving;
+        let has_waiting_message = self.queued > finished || self.is_writing_message;
         if self.approval_open_since.is_some() {
             Some("an approval is open")
         } else if self.config.has_turns && self.in_turn() {
@@ -200,7 +207,7 @@ impl StateMachine {
 
     /// When the session will hibernate if nothing happens.
     pub fn sleeps_at(&self) -> Option<Instant> {
-        if !self.can_sleep() || self.is_guarded || self.is_message_arriving {
+        if !self.can_sleep() || self.is_guarded || self.is_writing_message {
             return None;
         }
         match self.approval_open_since {
@@ -229,6 +236,11 @@ impl StateMachine {
         self.exit_requested
     }
 
+    /// Whether a delivery of the oldest message has been counted, but not made.
+    pub fn has_counted_ahead(&self) -> bool {
+        matches!(self.oldest_message, OldestMessage::BeingCounted | OldestMessage::Counted)
+    }
+
     /// When the machine needs `Input::Tick`, unless another input comes first.
     pub fn deadline(&self) -> Option<Instant> {
         match self.phase {
@@ -250,7 +262,7 @@ impl StateMachine {
     }
 
     /// Updates the facts that `input` is about.
-    fn record(&mut self, input: Input, now: Instant) -> Option<Effect> {
+    fn apply_input(&mut self, input: Input, now: Instant) -> Option<Effect> {
         match input {
             Input::AgentReady => {
                 if let Phase::Launching { .. } = self.phase {
@@ -260,7 +272,7 @@ impl StateMachine {
                 }
             }
             Input::AgentBusy => self.is_agent_busy = true,
-            Input::AgentSettled => self.record_settled(now),
+            Input::AgentSettled => self.on_settled(now),
             Input::AgentExited { success } => {
                 let crashed = self.config.is_interactive && !success && !self.exit_requested;
                 self.phase = Phase::Exited { crashed };
@@ -286,22 +298,23 @@ impl StateMachine {
                     self.checkpoints.note_edits(now);
                 }
             }
-            Input::MessageArriving => self.is_message_arriving = true,
+            Input::MessageWriteStarted => self.is_writing_message = true,
             Input::MessageWritten { accepted } => {
-                self.is_message_arriving = false;
+                self.is_writing_message = false;
                 self.queued += usize::from(accepted);
+                self.is_interrupt_pending &= self.queued > 0;
                 // A crash in the message's turn goes back to the resume checkpoint, so that must
                 // first get the files that a client has uploaded for the message.
                 if accepted && self.checkpoints.has_unsaved_edits() {
                     self.checkpoints.make_due(Reason::Edits);
                 }
             }
-            Input::RedeliveryCounted => self.oldest_message = OldestMessage::Undelivered,
-            Input::CheckpointSaved => return self.record_saved(now),
-            Input::CheckpointFailed => self.record_failed_checkpoint(now),
+            Input::RedeliveryCounted => self.oldest_message = OldestMessage::Counted,
+            Input::CheckpointSaved => return self.on_checkpoint_saved(now),
+            Input::CheckpointFailed => self.on_checkpoint_failed(now),
             Input::CheckpointRequested { label } => self.checkpoints.add_request(label),
             Input::Hibernate { force } => return self.request_sleep(force, now),
-            Input::Interrupt => return self.cancel_turn(),
+            Input::Interrupt => return self.interrupt(),
             Input::Stop => return self.stop(now),
             Input::ExitSignalled => self.exit_requested = true,
             Input::Shutdown => {
@@ -317,7 +330,7 @@ impl StateMachine {
         None
     }
 
-    fn record_settled(&mut self, now: Instant) {
+    fn on_settled(&mut self, now: Instant) {
         self.is_agent_busy = false;
         self.active_at = now;
         if self.config.is_interactive {
@@ -328,7 +341,7 @@ impl StateMachine {
         }
     }
 
-    fn record_saved(&mut self, now: Instant) -> Option<Effect> {
+    fn on_checkpoint_saved(&mut self, now: Instant) -> Option<Effect> {
         let saved = self.checkpoints.succeed()?;
         if saved.acknowledges_message {
             self.oldest_message = OldestMessage::Undelivered;
@@ -339,7 +352,7 @@ impl StateMachine {
         sleeps.then(|| self.end(RunEnd::Hibernated))
     }
 
-    fn record_failed_checkpoint(&mut self, now: Instant) {
+    fn on_checkpoint_failed(&mut self, now: Instant) {
         let Some(failed) = self.checkpoints.fail(now) else { return };
         if failed.reason.is_resumable() && self.config.is_interactive {
             self.checkpoints.make_due(match failed.reason {
@@ -372,6 +385,13 @@ impl StateMachine {
         }
         self.exit_requested = true;
         self.phase = Phase::Stopping { signals_sent: 0, next_signal_at: now + GRACE_PERIOD };
+        self.cancel_turn()
+    }
+
+    fn interrupt(&mut self) -> Option<Effect> {
+        let waits_for_store = (self.is_writing_message && self.queued == 0)
+            || self.oldest_message == OldestMessage::BeingCounted;
+        self.is_interrupt_pending |= waits_for_store && !self.in_turn();
         self.cancel_turn()
     }
 
@@ -433,7 +453,7 @@ impl StateMachine {
                 self.oldest_message = OldestMessage::BeingCounted;
                 Some(Effect::CountRedelivery)
             }
-            OldestMessage::Undelivered => {
+            OldestMessage::Undelivered | OldestMessage::Counted => {
                 self.oldest_message = OldestMessage::InTurn(TurnOutcome::Done);
                 self.exit_requested = false;
                 Some(Effect::Deliver)
@@ -503,7 +523,7 @@ impl StateMachine {
     fn should_sleep(&self, now: Instant) -> bool {
         match self.sleep {
             SleepPlan::WhenIdle => !self.has_work() && self.is_past_timeout(now),
-            SleepPlan::Requested => !self.has_work() && !self.is_message_arriving,
+            SleepPlan::Requested => !self.has_work() && !self.is_writing_message,
             SleepPlan::Forced { deadline } => !self.in_turn() || now >= deadline,
         }
     }

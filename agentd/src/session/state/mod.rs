@@ -2,8 +2,8 @@
 //! time go in, and `Effect`s come out.
 
 mod backoff;
+mod inputs_and_effects;
 mod machine;
-mod messages;
 mod reason;
 mod schedule;
 #[cfg(test)]
@@ -11,7 +11,7 @@ mod tests;
 
 pub use self::{
     backoff::Backoff,
+    inputs_and_effects::{Effect, Input, MachineConfig, RunEnd},
     machine::{READY_TIMEOUT, StateMachine},
-    messages::{Effect, Input, MachineConfig, RunEnd},
     reason::Reason,
 };

@@ -115,7 +115,7 @@ fn a_message_that_is_still_being_written_keeps_the_session_awake() {
     for accepted in [true, false] {
         let mut session = TestMachine::idle(AGENT);
         session.at_deadline();
-        session.step(MessageArriving);
+        session.step(MessageWriteStarted);
         assert_eq!(session.step(CheckpointSaved), []);
         let next = if accepted { Deliver } else { checkpoint(Reason::Sleep, None) };
         assert_eq!(session.step(MessageWritten { accepted }), [next]);
@@ -128,7 +128,7 @@ fn a_second_delivery_is_counted_before_it_happens() {
     let mut session = TestMachine::launching(config);
     assert_eq!(session.step(AgentReady), [CountRedelivery]);
     assert_eq!(session.step(Interrupt), []);
-    assert_eq!(session.step(RedeliveryCounted), [Deliver]);
+    assert_eq!(session.step(RedeliveryCounted), [Deliver, CancelTurn]);
     session.step(AgentSettled);
     assert_eq!(session.step(CheckpointSaved), [Deliver]);
 }
@@ -205,7 +205,7 @@ fn a_turn_that_ran_out_of_space_is_not_saved_even_if_it_ends_during_a_manual_che
 
 fn any_input() -> impl Strategy<Value = Input> {
     prop::sample::select(vec![
-        MessageArriving,
+        MessageWriteStarted,
         QUEUED,
         MessageWritten { accepted: false },
         AgentBusy,
@@ -244,7 +244,7 @@ impl Outstanding {
         match *input {
             CheckpointSaved | CheckpointFailed => self.checkpoint = None,
             RedeliveryCounted => self.redelivery = false,
-            MessageArriving => self.message_write = true,
+            MessageWriteStarted => self.message_write = true,
             MessageWritten { .. } => self.message_write = false,
             GuardsChanged { any_held } => self.guard = any_held,
             AgentBusy => self.turn = true,

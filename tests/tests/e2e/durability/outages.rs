@@ -2,10 +2,13 @@
 
 use std::fs;
 
-use agentd_tests::{Daemon, SeededRng, Signal, SleepCommand, TreeSnapshot, World, eventually};
+use agentd_tests::{
+    Daemon, HoldingProxy, SeededRng, Signal, SleepCommand, TreeSnapshot, World, eventually,
+};
 use nix::sys::signal::kill;
 
 use super::shell::lose_workspace;
+use crate::UNTIL_GO;
 
 const STORE_BYTES: usize = 4 << 20;
 
@@ -87,4 +90,35 @@ fn a_session_outlasts_an_s3_server_that_is_stopped() {
         world.minio().stop();
         || world.minio().restart()
     });
+}
+
+#[test]
+fn output_and_an_interrupt_go_on_while_a_session_waits_on_s3() {
+    let world = World::on_s3();
+    let proxy = HoldingProxy::start(world.minio().address);
+    let daemon = world.daemon_with(|serve| {
+        serve.words("--lease 10m").env("AWS_ENDPOINT_URL", format!("http://{}", proxy.address))
+    });
+    let session = daemon.agentd("run --mode rpc").detach();
+    let tool = SleepCommand::unique();
+    session.send(&format!("run: {UNTIL_GO}; echo tool-$((6 * 7)); {tool}"));
+    let attached = session.attach();
+    let mut events = session.events();
+    events.until("toolCall");
+
+    proxy.hold_after(0);
+    let second = session.command("send --wait second").spawn();
+    eventually("the message's write is held", || proxy.is_holding());
+    let checkpoint = session.command("checkpoint").spawn();
+    world.write("go", "");
+    attached.until_stdout("tool-42");
+    tool.until_running();
+    session.command("interrupt").output().succeeds();
+    tool.until_gone();
+    assert!(!checkpoint.has_exited() && !second.has_exited());
+
+    proxy.release();
+    checkpoint.finish().succeeds();
+    assert_eq!(events.until("messageRetired")["outcome"], "interrupted");
+    second.finish().succeeds();
 }

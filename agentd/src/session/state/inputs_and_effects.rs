@@ -48,7 +48,7 @@ pub enum Input {
     /// An activity guard was made or dropped.
     GuardsChanged { any_held: bool },
     /// A new message is being written to the journal.
-    MessageArriving,
+    MessageWriteStarted,
     /// That write has ended, and `accepted` says whether the message is now in the queue.
     MessageWritten { accepted: bool },
     /// The answer to `Effect::CountRedelivery`.
