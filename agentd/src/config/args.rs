@@ -95,7 +95,7 @@ pub struct ServeArgs {
     #[arg(long, hide = true)]
     pub on_demand: bool,
     /// The file in which the CLI describes the container that it has started this daemon in
-    #[arg(long = "enclosure", hide = true, value_name = "FILE")]
+    #[arg(id = "enclosure", long, hide = true, value_name = "FILE")]
     pub container_config: Option<PathBuf>,
     #[command(flatten)]
     pub limits: LimitArgs,

@@ -5,8 +5,10 @@
 //! is the loop for as long as one agent process lives.
 
 mod active;
+mod admission;
 mod retry;
 mod run;
+mod sandbox_use;
 mod stopped;
 mod store_tasks;
 #[cfg(test)]

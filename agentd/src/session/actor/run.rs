@@ -4,22 +4,20 @@
 use std::{
     collections::VecDeque,
     future::pending,
-    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use agentd_adapters::Start;
 use agentd_journal::JournalError;
-use agentd_types::{ApiError, ErrorCode, Event, Mode, Result, TurnOutcome};
+use agentd_types::{ApiError, ErrorCode, Event, Mode, TurnOutcome};
 use futures_util::future::OptionFuture;
 use nix::libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM};
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep, sleep_until},
-};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
+    admission::{check_command, check_not_busy},
     retry::answer_if_retry,
+    sandbox_use::{SandboxUse, SandboxUseChange},
     store_tasks::{FinishedTask, StoreTasks},
     waiters::Waiters,
 };
@@ -28,12 +26,9 @@ use crate::{
     metrics,
     process::FreezeGuard,
     session::{
-        error::{ReportedError, SessionError, check_interactive},
-        handle::{
-            ActivityGuard, AgentStatus, Command, Mailbox, Reply, RestoreRequest, SandboxHandle,
-            StdinChunk, Variables,
-        },
-        lifecycle::{check_is_retry, plan_workspace},
+        error::{ReportedError, SessionError},
+        handle::{AgentStatus, Command, Mailbox, Reply, RestoreRequest, StdinChunk, Variables},
+        lifecycle::plan_workspace,
         owned::{AgentSnapshot, FlushOutcome, OwnedSession},
         runner::{ExitReport, Runner, RunnerEvent, report_exit},
         state::{Effect, Input, MachineConfig, Reason, RunEnd, StateMachine},
@@ -72,9 +67,7 @@ pub struct AgentRun<'a> {
     /// What the state machine has yet to be told.
     inputs: VecDeque<Input>,
     store_tasks: StoreTasks,
-    sandbox: Option<Arc<SandboxHandle>>,
-    /// How many activity guards exist.
-    guards: watch::Receiver<usize>,
+    sandbox_use: SandboxUse,
     /// When the wake began. It is None for a first start, and once the agent is ready.
     waking_since: Option<Instant>,
     /// The event log has found its disk full during the present turn.
@@ -103,14 +96,11 @@ impl<'a> AgentRun<'a> {
             queued: session.queue().len(),
             is_redelivery: session.deliveries() > 0,
         };
-        let sandbox = runner.sandbox().cloned();
         Self {
             machine: StateMachine::new(config, Instant::now()),
             inputs: VecDeque::new(),
             store_tasks: StoreTasks::default(),
-            guards: sandbox
-                .as_ref()
-                .map_or_else(|| watch::channel(0).1, |handle| handle.watch_guards()),
+            sandbox_use: SandboxUse::new(runner.sandbox().cloned()),
             was_disk_full: false,
             freeze: None,
             outcome: None,
@@ -118,15 +108,15 @@ impl<'a> AgentRun<'a> {
             waiters,
             mailbox,
             runner,
-            sandbox,
             waking_since,
         }
     }
 
     /// Runs the agent to its end. `first` is the command that woke the session, if it is still to do.
     pub async fn run(mut self, first: Option<Command>) -> RunResult {
-        self.start_services().await;
-        self.mailbox.show_sandbox(self.sandbox.clone());
+        // Services start before any checkpoint can freeze the spawner.
+        self.sandbox_use.start_services(self.session).await;
+        self.mailbox.show_sandbox(self.runner.sandbox().cloned());
         self.runner.begin_handshake();
         self.handle_runner_events().await;
         if let Some(command) = first {
@@ -143,18 +133,6 @@ impl<'a> AgentRun<'a> {
         self.finish(outcome).await
     }
 
-    /// Services start before any checkpoint can freeze the spawner. One that fails to start stays in
-    /// the summary for the next wake.
-    async fn start_services(&mut self) {
-        let Some(sandbox) = &self.sandbox else { return };
-        for service in &self.session.summary().services {
-            if let Err(error) = sandbox.start_service(service.clone()).await {
-                let notice = format!("the service {} did not start again: {error}", service.id);
-                self.session.log(Event::Notice(notice));
-            }
-        }
-    }
-
     /// Waits for the next thing to happen, and takes note of it.
     async fn wait_for_event(&mut self) {
         let events = self.session.events();
@@ -163,22 +141,20 @@ impl<'a> AgentRun<'a> {
             async { if can_log { events.wait_for_room().await } else { pending().await } };
         let deadline = self.machine.deadline().map(sleep_until);
         let activity_check = self.runner.next_activity_check().map(sleep_until);
-        let service_exit = self.sandbox.as_ref().map(|sandbox| sandbox.wait_for_service_exit());
         let exiting = self.session.context().exiting();
         tokio::select! {
             () = self.runner.wait(can_take_output) => {}
             () = sleep(FLUSH_RETRY), if !can_log => {}
             Some(command) = self.mailbox.receive(), if self.machine.takes_commands() => {
                 // Count dropped guards first, or a hibernate that follows an `exec` could be refused.
-                if self.guards.has_changed().unwrap_or(false) {
-                    self.note_guards();
+                if let Some(change) = self.sandbox_use.take_guard_change() {
+                    self.handle_sandbox_use(change);
                     self.catch_up().await;
                 }
                 self.admit_command(command).await;
             }
             Some(task) = self.store_tasks.next_finished() => self.handle_finished_task(task),
-            Ok(()) = self.guards.changed() => self.note_guards(),
-            Some(()) = OptionFuture::from(service_exit) => self.forget_exited_services(),
+            change = self.sandbox_use.changed() => self.handle_sandbox_use(change),
             Some(()) = OptionFuture::from(activity_check) => self.runner.check_activity().await,
             Some(()) = OptionFuture::from(deadline) => {
                 // Check again now, so that a plain command that has just begun to work stays awake.
@@ -226,9 +202,7 @@ impl<'a> AgentRun<'a> {
 
     async fn step(&mut self, input: Input) {
         let effects = self.machine.step(input, Instant::now());
-        if let Some(sandbox) = &self.sandbox {
-            sandbox.set_closing(self.machine.is_closing());
-        }
+        self.sandbox_use.set_closing(self.machine.is_closing());
         for effect in effects {
             self.perform(effect).await;
         }
@@ -245,7 +219,7 @@ impl<'a> AgentRun<'a> {
                 if let Reason::Manual { .. } = reason {
                     self.waiters.on_requested_checkpoint_started();
                 }
-                let sandbox = self.sandbox.as_ref().map(|handle| handle.sandbox().clone());
+                let sandbox = self.sandbox_use.sandbox();
                 let agent = AgentSnapshot { sandbox, ..self.finish_turn_and_snapshot(acknowledge) };
                 self.store_tasks.checkpoint(self.session, reason, agent);
             }
@@ -287,49 +261,13 @@ impl<'a> AgentRun<'a> {
 
     /// Refuses, holds or executes a command from the mailbox.
     async fn admit_command(&mut self, command: Command) {
-        // These need the store anyway, and must not overtake a message that was sent before them.
-        let keeps_order = matches!(
-            command,
-            Command::SendMessage { .. } | Command::Hibernate { force: true, .. } | Command::Stop(_)
-        );
-        if let Err(error) = self.check(&command) {
+        let checked = check_command(&command, self.session, &self.machine)
+            .and_then(|()| self.waiters.check_room(&command))
+            .and_then(|()| self.store_tasks.check_room(&command));
+        if let Err(error) = checked {
             command.refuse(error);
-        } else if keeps_order && self.store_tasks.has_earlier_command() {
-            self.store_tasks.hold_command(command);
-        } else {
+        } else if let Some(command) = self.store_tasks.hold_if_behind_message(command) {
             self.execute_command(command).await;
-        }
-    }
-
-    /// Refuses a command that this session cannot take, or cannot take now.
-    fn check(&self, command: &Command) -> Result<()> {
-        let spec = self.session.spec();
-        let reference = self.session.reference();
-        if let Command::SendMessage { .. } | Command::Hibernate { .. } | Command::Restore { .. } =
-            command
-        {
-            check_interactive(spec.mode)?;
-        }
-        match command {
-            Command::Checkpoint { .. } | Command::Hibernate { .. } | Command::Restore { .. }
-                if spec.no_session =>
-            {
-                Err(SessionError::NotStored.into())
-            }
-            Command::Create { request, .. } => {
-                check_is_retry(reference, &self.session.summary(), spec, request)
-            }
-            Command::Fork { .. } => Err(SessionError::Exists(reference.clone()).into()),
-            Command::UpdateSummary { .. } => self.store_tasks.check_room(),
-            Command::Hibernate { force: false, .. } => self.check_not_busy(),
-            _ => self.waiters.check_room(command),
-        }
-    }
-
-    fn check_not_busy(&self) -> Result<()> {
-        match self.machine.busy_reason() {
-            Some(reason) => Err(SessionError::Busy(reason).into()),
-            None => Ok(()),
         }
     }
 
@@ -415,7 +353,7 @@ impl<'a> AgentRun<'a> {
         {
             return self.waiters.wait_for_wake(reply);
         }
-        if let Err(error) = self.check_not_busy() {
+        if let Err(error) = check_not_busy(&self.machine) {
             return reply.refuse(error);
         }
         self.session.set_retention_paused(true);
@@ -511,7 +449,6 @@ impl<'a> AgentRun<'a> {
 
     /// No guard is given out before the handshake, because a wake that fails there discards its files.
     fn give_out_guards(&mut self) {
-        let Some(sandbox) = &self.sandbox else { return };
         if !self.runner.is_ready() || self.outcome.is_some() {
             return;
         }
@@ -521,22 +458,19 @@ impl<'a> AgentRun<'a> {
             self.session.touch();
         }
         for reply in requests {
-            reply.send(Ok(ActivityGuard::new(sandbox.clone())));
+            reply.send(self.sandbox_use.new_guard().ok_or(SessionError::Unanswered.into()));
         }
     }
 
-    fn note_guards(&mut self) {
-        let any_held = *self.guards.borrow_and_update() > 0;
-        self.inputs.push_back(Input::GuardsChanged { any_held });
-    }
-
-    /// A service that has exited by itself is not started again at the next wake.
-    fn forget_exited_services(&mut self) {
-        let Some(sandbox) = &self.sandbox else { return };
-        let exited = sandbox.take_exited_services();
-        self.session.update_summary(|summary| {
-            summary.services.retain(|service| !exited.contains(&service.id))
-        });
+    fn handle_sandbox_use(&mut self, change: SandboxUseChange) {
+        match change {
+            SandboxUseChange::Guards { any_held } => {
+                self.inputs.push_back(Input::GuardsChanged { any_held });
+            }
+            SandboxUseChange::ServiceExited => {
+                self.sandbox_use.forget_exited_services(self.session)
+            }
+        }
     }
 
     fn publish_agent_status(&mut self) {
@@ -554,7 +488,7 @@ impl<'a> AgentRun<'a> {
         let exit = self.runner.kill_all().await;
         self.session.note_sandbox_ended();
         self.handle_runner_events().await;
-        self.forget_exited_services();
+        self.sandbox_use.forget_exited_services(self.session);
 
         if let RunOutcome::Destroyed(_) = outcome {
             // Its uploads must be over before the session's objects are deleted.

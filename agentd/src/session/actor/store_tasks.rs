@@ -46,24 +46,22 @@ pub struct StoreTasks {
 }
 
 impl StoreTasks {
-    /// Refuses more work while too much is waiting for the store.
-    pub fn check_room(&self) -> Result<()> {
-        if self.appends.len() + self.held_commands.len() > Mailbox::CAPACITY {
+    /// Refuses a command that would add to the work, while too much is waiting for the store.
+    pub fn check_room(&self, command: &Command) -> Result<()> {
+        let adds_work = keeps_order(command) || matches!(command, Command::UpdateSummary { .. });
+        if adds_work && self.appends.len() + self.held_commands.len() > Mailbox::CAPACITY {
             return Err(too_many_commands());
         }
         Ok(())
     }
 
-    /// Whether a message is being written, or a command waits for such a write.
-    pub fn has_earlier_command(&self) -> bool {
-        self.is_writing_message || !self.held_commands.is_empty()
-    }
-
-    pub fn hold_command(&mut self, command: Command) {
-        match self.check_room() {
-            Ok(()) => self.held_commands.push_back(command),
-            Err(error) => command.refuse(error),
+    /// Holds `command` if it must wait for the write of an earlier message, or else gives it back.
+    pub fn hold_if_behind_message(&mut self, command: Command) -> Option<Command> {
+        if keeps_order(&command) && (self.is_writing_message || !self.held_commands.is_empty()) {
+            self.held_commands.push_back(command);
+            return None;
         }
+        Some(command)
     }
 
     /// Takes the oldest held command, unless a message is still being written.
@@ -151,6 +149,14 @@ impl StoreTasks {
     fn spawn(&mut self, append: impl Future<Output = FinishedTask> + Send + 'static) {
         self.appends.spawn(append.in_current_span());
     }
+}
+
+/// These commands need the store anyway, and must not overtake a message that was sent before them.
+fn keeps_order(command: &Command) -> bool {
+    matches!(
+        command,
+        Command::SendMessage { .. } | Command::Hibernate { force: true, .. } | Command::Stop(_)
+    )
 }
 
 /// A task is aborted only when it is dropped, so one that fails to join has panicked.
