@@ -4,6 +4,8 @@ from history import History, Violations, time_of
 from output import stdout
 
 ASLEEP = ("hibernating", "hibernated")
+# An event's time is rounded down to this, and a daemon can answer SIGTERM sooner.
+TIME_RESOLUTION = 0.001
 
 
 def check(history: History) -> Violations:
@@ -20,5 +22,5 @@ def check(history: History) -> Violations:
         else:
             continue
         began = time_of(turn.events[0] if turn.events else turn.accepted)
-        if "terminate-daemon" not in history.faults_during(began, time_of(cut)):
+        if "terminate-daemon" not in history.faults_during(began, time_of(cut) + TIME_RESOLUTION):
             yield f"{turn.name}: its turn was cut short at event {cut['seq']}"
