@@ -171,7 +171,10 @@ impl Mount {
             }
             MountKind::HiddenDirectory => {
                 if self.needs_mount_point {
-                    create_mount_point(path, FileType::Directory)?;
+                    // The mount covers this mode. The directory may be on the host's disk, where its
+                    // owner must be able to list it in order to delete it.
+                    create_parents(path)?;
+                    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
                 }
                 let options = format!("mode={SEARCH_ONLY_MODE:o}");
                 mount_file_system("tmpfs", path, MsFlags::empty(), &options)
