@@ -105,6 +105,20 @@ fn the_helix_profile_runs_the_program_named_helix() {
     session.hibernate();
     assert_eq!(session.ask("recall"), "hello");
     assert_eq!(session.call("inspect")["agent"], "helix");
+    let fork = daemon.session(session.call("fork")["ref"].as_str().unwrap());
+    assert_eq!(fork.ask("recall"), "hello\nrecall");
+}
+
+#[test]
+fn the_helix_profile_prefers_mutagent_helix_and_gives_it_the_licence() {
+    let world = World::new();
+    let daemon = world.daemon();
+    for name in ["helix", "mutagent-helix"] {
+        world.write(world.bin.join(name), format!("#!/bin/sh\necho {name} $* $HELIX_LICENSE\n"));
+        world.program("chmod").arg("+x").arg(world.bin.join(name)).output().succeeds();
+        let run = daemon.agentd("run -p --profile helix hello").env("HELIX_LICENSE", "made-up");
+        run.output().prints(format!("{name} -p made-up\n"));
+    }
 }
 
 #[test]

@@ -74,7 +74,7 @@ impl Launch {
         let env = environment::build(context, spec, paths, variables, &profile, invocation.env)?;
         let search_path = env.get(OsStr::new("PATH")).map(OsString::as_os_str);
         let cwd: PathBuf = workspace.join(&spec.cwd).components().collect();
-        let program = locate_program(&invocation.program, search_path, &cwd, &profile)?;
+        let program = locate_program(&invocation.programs, search_path, &cwd, &profile)?;
         profiles::check_installed_version(&profile, &program)?;
 
         let mut plan = SandboxPlan::new(spec.policy.clone(), workspace.clone());
@@ -212,18 +212,23 @@ fn check_can_reach_model(profile: &Profile, policy: &Policy) -> Result<()> {
     Ok(())
 }
 
+/// Finds the first of `names` that is on the search path.
 fn locate_program(
-    program: &OsStr,
+    names: &[OsString],
     search_path: Option<&OsStr>,
     cwd: &Path,
     profile: &Profile,
 ) -> Result<PathBuf> {
-    // A path is not checked, because it may name a file that the wake has yet to restore.
-    if program.as_encoded_bytes().contains(&b'/') {
-        return Ok(cwd.join(program));
-    }
-    find_program(program, search_path, cwd).ok_or_else(|| {
-        let message = format!("cannot find the program {program:?} on the PATH");
+    let find = |name: &OsString| {
+        // A path is not checked, because it may name a file that the wake has yet to restore.
+        if name.as_encoded_bytes().contains(&b'/') {
+            return Some(cwd.join(name));
+        }
+        find_program(name, search_path, cwd)
+    };
+    names.iter().find_map(find).ok_or_else(|| {
+        let quoted: Vec<_> = names.iter().map(|name| format!("{name:?}")).collect();
+        let message = format!("cannot find the program {} on the PATH", quoted.join(" or "));
         ApiError::invalid(message, profile.install_advice())
     })
 }

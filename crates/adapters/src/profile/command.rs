@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ffi::OsString, path::Path};
 use agentd_types::{Mode, Options, ResumeState};
 
 use super::{
-    file::{ProfileFile, ResumeSection, RunOption},
+    file::{ProfileFile, ProgramNames, ResumeSection, RunOption},
     home_path::HomePath,
 };
 use crate::{
@@ -34,7 +34,8 @@ pub struct Invocation<'a> {
 /// The process to start for an [`Invocation`].
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct AgentCommand {
-    pub program: OsString,
+    /// The names of the program, in order of preference. There is at least one.
+    pub programs: Vec<OsString>,
     pub args: Vec<OsString>,
     /// The variables that the profile sets for all of the session's processes.
     pub env: Vec<(OsString, OsString)>,
@@ -54,7 +55,8 @@ pub struct OptionFile<'a> {
 pub struct CommandTemplate {
     /// Errors name the profile.
     profile_name: String,
-    program: Option<String>,
+    /// Empty for a profile that runs the user's command.
+    programs: Vec<OsString>,
     args: Vec<Template>,
     if_present: BTreeMap<String, Vec<Template>>,
     env: BTreeMap<String, Template>,
@@ -69,7 +71,12 @@ impl CommandTemplate {
     pub fn new(profile_name: &str, file: &ProfileFile) -> Self {
         Self {
             profile_name: profile_name.to_owned(),
-            program: file.program.clone(),
+            programs: file
+                .program
+                .iter()
+                .flat_map(ProgramNames::as_slice)
+                .map(Into::into)
+                .collect(),
             args: file.args.clone(),
             if_present: file.if_present.clone(),
             env: file.env.clone(),
@@ -126,7 +133,7 @@ impl CommandTemplate {
         let mut values = TemplateValues::new(home, resume_state);
         values.workspace = Some(workspace);
 
-        let (program, mut args) = self.program_and_arguments(command)?;
+        let (programs, mut args) = self.program_and_arguments(command)?;
         let mode_args = self.modes.get(&mode).into_iter().flatten();
         let start_args: &[Template] = match start {
             Start::Fresh => &[],
@@ -146,7 +153,7 @@ impl CommandTemplate {
             }
         }
         Ok(AgentCommand {
-            program,
+            programs,
             args,
             env: self.render_variables(&self.env, &values)?,
             agent_env: self.render_variables(&self.agent_env, &values)?,
@@ -190,13 +197,13 @@ impl CommandTemplate {
     fn program_and_arguments(
         &self,
         command: &[OsString],
-    ) -> Result<(OsString, Vec<OsString>), ProfileError> {
+    ) -> Result<(Vec<OsString>, Vec<OsString>), ProfileError> {
         let profile = self.profile_name.clone();
-        match (&self.program, command.split_first()) {
-            (Some(program), None) => Ok((program.into(), Vec::new())),
-            (None, Some((program, args))) => Ok((program.clone(), args.to_vec())),
-            (Some(_), Some(_)) => Err(ProfileError::CommandNotAllowed { profile }),
-            (None, None) => Err(ProfileError::CommandMissing { profile }),
+        match (&self.programs[..], command.split_first()) {
+            ([], Some((program, args))) => Ok((vec![program.clone()], args.to_vec())),
+            ([], None) => Err(ProfileError::CommandMissing { profile }),
+            (programs, None) => Ok((programs.to_vec(), Vec::new())),
+            (_, Some(_)) => Err(ProfileError::CommandNotAllowed { profile }),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The format of a profile's file. `docs/reference/profiles.md` describes each key.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, slice};
 
 use agentd_types::Mode;
 use serde::Deserialize;
@@ -20,7 +20,7 @@ pub struct ProfileFile {
     pub providers: Option<ProvidersSection>,
     /// For each file name, the arguments to add if the workspace has that file.
     pub if_present: BTreeMap<String, Vec<Template>>,
-    pub program: Option<String>,
+    pub program: Option<ProgramNames>,
     pub install: InstallSection,
     pub args: Vec<Template>,
     pub env: BTreeMap<String, Template>,
@@ -41,6 +41,23 @@ impl ProfileFile {
     /// How the agent continues a conversation in a workspace at another path.
     pub fn moved_or_resume(&self) -> &ResumeSection {
         self.moved.as_ref().unwrap_or(&self.resume)
+    }
+}
+
+/// The name of a program, or its names in order of preference.
+#[derive(Debug, Deserialize)]
+#[serde(untagged, expecting = "expected a program's name, or a list of names")]
+pub enum ProgramNames {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl ProgramNames {
+    pub fn as_slice(&self) -> &[String] {
+        match self {
+            Self::One(name) => slice::from_ref(name),
+            Self::Several(names) => names,
+        }
     }
 }
 

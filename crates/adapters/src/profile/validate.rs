@@ -16,6 +16,9 @@ fn check_keys(file: &ProfileFile) -> Result<(), String> {
     if file.modes.is_empty() {
         return Err("`modes` names no mode".into());
     }
+    if file.program.as_ref().is_some_and(|names| names.as_slice().is_empty()) {
+        return Err("`program` names no program".into());
+    }
     if file.message.is_none() && (!file.rules.is_empty() || !file.handshake.is_empty()) {
         return Err("`rules` and `handshake` need a `message`".into());
     }

@@ -20,7 +20,11 @@ fn command_line(profile: &Profile, start: Start, options: Pairs, captures: Pairs
         workspace: Path::new("/w"),
     };
     let launch = profile.launch(&invocation).unwrap();
-    format!("{}|{}", launch.program.display(), launch.args.join("|".as_ref()).display())
+    format!(
+        "{}|{}",
+        launch.programs.join(",".as_ref()).display(),
+        launch.args.join("|".as_ref()).display()
+    )
 }
 
 #[test]
@@ -64,10 +68,12 @@ fn files_extend_and_adjust_other_profiles() {
         ("mine", "extends = 'helix'\noptions.model.args = ['-m{value}']"),
     ])
     .unwrap();
+    let pi = profiles.get("pi").unwrap();
+    assert_eq!(command_line(&pi, Start::Fresh, &[], &[]), "pi|{/w}|--mode|rpc");
     let mine = profiles.get("mine").unwrap();
     assert_eq!(
         command_line(&mine, Start::Fresh, &[("model", "x"), ("prime", "")], &[]),
-        "helix|{/w}|--mode|rpc|-mx|--prime"
+        "mutagent-helix,helix|--mode|rpc|-mx|--prime"
     );
     assert!(mine.name() == "mine" && mine.has_turns() && mine.needs_network());
     assert!(mine.passed_variables().contains(&"OPENAI_API_KEY".into()));
@@ -122,4 +128,24 @@ fn a_variable_that_only_an_extension_reads_gives_pi_no_model() {
     let name = "OLLAMA_HOST".to_owned();
     assert!(pi.passed_variables().contains(&name));
     assert!(!pi.provider_variables().unwrap().contains(&name));
+}
+
+#[test]
+fn helix_passes_on_its_licence_and_every_variable_that_pi_does() {
+    let helix = built_in("helix");
+    let pi = built_in("pi");
+    for name in pi.passed_variables().iter().map(String::as_str).chain(["HELIX_LICENSE"]) {
+        assert!(helix.passed_variables().iter().any(|passed| passed == name), "{name}");
+    }
+}
+
+#[test]
+fn one_program_replaces_an_inherited_list_and_an_empty_list_is_refused() {
+    let profiles = load(&[("mine", "extends = 'helix'\nprogram = 'mine'")]).unwrap();
+    let mine = profiles.get("mine").unwrap();
+    assert_eq!(command_line(&mine, Start::Fresh, &[], &[]), "mine|--mode|rpc");
+    for (value, cause) in [("[]", "names no program"), ("1", "a list of names")] {
+        let error = load(&[("bad", &format!("extends = 'pi'\nprogram = {value}"))]).unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
 }
