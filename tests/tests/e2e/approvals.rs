@@ -163,3 +163,18 @@ fn an_approved_call_is_still_confined() {
     world.shell(&script);
     assert_eq!(world.read(&world.canary), "changed\n");
 }
+
+#[test]
+fn send_says_which_approvals_it_waits_for_and_how_to_answer() {
+    let world = world_with_helper();
+    let daemon = world.daemon();
+    let (session, _) = session_awaiting_approval(&daemon);
+    let send = session.command("send --wait").arg("run: touch later").spawn();
+    send.until_stderr("an approval is needed: bash {\"command\":\"touch made\"}");
+    send.until_stderr(&format!("`agentd session approve {}`", session.reference));
+    session.call("deny");
+    send.until_stderr("touch later");
+    session.call("approve");
+    assert!(send.finish().succeeds().text().starts_with(TOOL_REPORT));
+    assert_eq!(["made", "later"].map(|file| exists(&world, file)), [false, true]);
+}

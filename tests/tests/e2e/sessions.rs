@@ -1,6 +1,7 @@
 //! Listing, inspecting, checkpointing and ending sessions.
 
 use agentd_tests::{SleepCommand, World};
+use serde_json::json;
 
 #[test]
 fn list_and_inspect_describe_awake_sleeping_and_ended_sessions() {
@@ -97,4 +98,40 @@ fn destroy_ends_a_session_for_good_and_is_safe_to_repeat() {
         send.is_refused_with(1, "SESSION_NOT_FOUND");
         assert!(daemon.sessions().is_empty());
     }
+}
+
+#[test]
+fn destroy_takes_several_references_and_goes_on_after_one_that_fails() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let [first, second, kept] = [(); 3].map(|()| daemon.agentd("run --mode rpc -- cat").detach());
+    let destroy = daemon.agentd("session destroy --json").arg(&first.reference).arg("hs1_missing");
+    let destroyed = destroy.arg(&second.reference).output();
+    let lines = [&first, &second].map(|session| json!({ "ref": session.reference }).to_string());
+    destroyed.exits(1).has_stdout(lines.join("\n") + "\n").mentions("SESSION_NOT_FOUND");
+    let left = daemon.sessions();
+    assert_eq!(left.len(), 1);
+    assert_eq!(left[0]["ref"], kept.reference);
+}
+
+#[test]
+fn prune_destroys_only_the_sessions_that_have_ended() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let _awake = daemon.agentd("run --mode rpc -- cat").detach();
+    daemon.agentd("run --mode rpc -- cat").detach().hibernate();
+    let crashed = daemon.agentd("run --mode rpc").sh("exit 3").detach();
+    crashed.events().until_state("failed");
+    let task = daemon.agentd("run -p --label kind=task -- true").output().reference();
+    let stopped = daemon.agentd("run --mode rpc -- cat").detach();
+    stopped.call("stop");
+
+    let planned = daemon.agentd("session prune --dry-run --json").output().json_lines();
+    assert_eq!((planned.len(), daemon.sessions().len()), (2, 5));
+    daemon.agentd("session prune --label kind=task").output().prints(format!("{task}\n"));
+    daemon.agentd("session prune").output().prints(format!("{}\n", stopped.reference));
+    daemon.agentd("session prune").output().prints("");
+    assert_eq!(daemon.sessions().len(), 3);
+    assert_eq!(crashed.state(), "failed");
+    assert_eq!(world.read("README.md"), "# A project\n");
 }

@@ -1,5 +1,5 @@
-//! `session approve`, `deny`, `signal`, `interrupt`, `stop` and `destroy`, which print nothing
-//! without `--json`.
+//! `session approve`, `deny`, `signal`, `interrupt` and `stop`, which print nothing without
+//! `--json`.
 
 use agentd_gateway::Daemon;
 use clap::builder::NonEmptyStringValueParser;
@@ -58,10 +58,4 @@ pub async fn stop(session: SessionArg, globals: &Globals) -> Result<(), CliError
     let (daemon, reference) = session.connect(globals).await?;
     let stopped = daemon.client.stop_session(&reference).await?;
     print_if_json(session::json(&stopped), globals).await
-}
-
-pub async fn destroy(session: SessionArg, globals: &Globals) -> Result<(), CliError> {
-    let (daemon, reference) = Daemon::connect_to_destroy(globals, &session.reference).await?;
-    daemon.client.destroy_session(&reference).await?;
-    print_if_json(json!({ "ref": reference }), globals).await
 }

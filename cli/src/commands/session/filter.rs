@@ -1,4 +1,4 @@
-//! The flags with which `session list` and `session watch` select sessions.
+//! The flags with which `session list`, `watch` and `prune` select sessions.
 
 use agentd_client::v1::{SessionFilter, State};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};

@@ -1,7 +1,9 @@
 //! `agentd session`: the commands that inspect or control existing sessions.
 
+mod approval_notices;
 mod attach;
 mod control;
+mod destroy;
 mod export;
 mod filter;
 mod forward;
@@ -54,8 +56,10 @@ enum SessionCommand {
     Interrupt(SessionArg),
     /// End the agent and all that it started
     Stop(SessionArg),
-    /// End a session and delete what is stored of it. A workspace directory of your own is kept
-    Destroy(SessionArg),
+    /// End sessions and delete what is stored of them. A workspace directory of your own is kept
+    Destroy(destroy::Destroy),
+    /// Destroy the sessions that have ended, and print their references
+    Prune(destroy::Prune),
     /// Save a session and keep it running
     Checkpoint(save::Checkpoint),
     /// Save a session, then end its processes
@@ -85,6 +89,8 @@ impl Session {
             SessionCommand::Label(command) => return command.run(globals).await,
             SessionCommand::Ports(command) => return command.run(globals).await,
             SessionCommand::Forward(command) => return command.run(globals).await,
+            SessionCommand::Destroy(command) => return command.run(globals).await,
+            SessionCommand::Prune(command) => return command.run(globals).await,
             SessionCommand::List(filter) => show::list(filter, globals).await?,
             SessionCommand::Inspect(session) => show::inspect(session, globals).await?,
             SessionCommand::Approve(answer) => answer.run(true, globals).await?,
@@ -92,7 +98,6 @@ impl Session {
             SessionCommand::Signal(command) => command.run(globals).await?,
             SessionCommand::Interrupt(session) => control::interrupt(session, globals).await?,
             SessionCommand::Stop(session) => control::stop(session, globals).await?,
-            SessionCommand::Destroy(session) => control::destroy(session, globals).await?,
             SessionCommand::Checkpoint(command) => command.run(globals).await?,
             SessionCommand::Hibernate(command) => command.run(globals).await?,
             SessionCommand::Restore(command) => command.run(globals).await?,

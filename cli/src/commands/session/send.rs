@@ -11,6 +11,7 @@ use agentd_types::text::without_bom;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
+use super::approval_notices;
 use crate::{
     CliError, Globals,
     commands::session_arg::{SessionArg, WakingCall},
@@ -55,11 +56,13 @@ impl SendMessage {
             ambient_variables,
         };
         let bar = SessionProgress::new(&client, &request.r#ref).only("restore");
-        let reply = bar.during(client.send_message(request)).await?;
+        let reference = request.r#ref.clone();
+        let reply = bar.during(client.send_message(request));
         if self.wait {
+            let reply = approval_notices::during(&client, &reference, reply).await?;
             print_answer(&reply, globals).await
         } else {
-            print_receipt(&reply, globals).await.map(|()| ExitCode::SUCCESS)
+            print_receipt(&reply.await?, globals).await.map(|()| ExitCode::SUCCESS)
         }
     }
 }

@@ -1,0 +1,86 @@
+//! `session destroy` and `session prune`.
+
+use std::process::ExitCode;
+
+use agentd_client::v1::{Mode, Session, State};
+use agentd_gateway::Daemon;
+use serde_json::json;
+
+use super::filter::FilterFlags;
+use crate::{CliError, Globals, commands::print::print_if_json, output::text::escape_line, stdio};
+
+#[derive(Debug, clap::Args)]
+pub struct Destroy {
+    /// Each session's reference, or a unique prefix of it
+    #[arg(value_name = "REF", required = true)]
+    references: Vec<String>,
+}
+
+impl Destroy {
+    /// A failure is reported, and does not keep the other sessions from being destroyed.
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
+        let mut exit_code = ExitCode::SUCCESS;
+        for given in &self.references {
+            match destroy(given, globals).await {
+                Ok(reference) => print_if_json(json!({ "ref": reference }), globals).await?,
+                Err(error) => exit_code = error.report(),
+            }
+        }
+        Ok(exit_code)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Prune {
+    #[command(flatten)]
+    filter: FilterFlags,
+    /// Print the sessions that would be destroyed, and keep them
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Prune {
+    /// Prints each session's reference as it goes.
+    pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
+        let filter = self.filter.filter()?;
+        let sessions = Daemon::connect(globals).await?.list_sessions(filter).await?;
+        let mut exit_code = ExitCode::SUCCESS;
+        for Session { r#ref: reference, .. } in sessions.into_iter().filter(has_ended) {
+            let outcome =
+                if self.dry_run { Ok(true) } else { destroy_if_ended(&reference, globals).await };
+            match outcome {
+                Ok(true) if globals.json => stdio::print_json(json!({ "ref": reference })).await?,
+                Ok(true) => stdio::print(escape_line(&reference)).await?,
+                Ok(false) => {}
+                Err(error) => {
+                    exit_code = error.with_note(format!("The session is {reference}")).report();
+                }
+            }
+        }
+        Ok(exit_code)
+    }
+}
+
+/// A failed interactive session has not ended, because a message can still wake it.
+fn has_ended(session: &Session) -> bool {
+    session.state() == State::Exited
+        || (session.state() == State::Failed && session.mode() != Mode::Rpc)
+}
+
+/// Looks at the session again, since it may have been restored or destroyed after the listing.
+/// Returns whether this destroyed it.
+async fn destroy_if_ended(reference: &str, globals: &Globals) -> Result<bool, CliError> {
+    let daemon = Daemon::connect(globals).await?.for_session(reference).await;
+    match daemon.client.get_session(reference).await {
+        Ok(session) if has_ended(&session) => destroy(reference, globals).await.map(|_| true),
+        Err(error) if error.code() != "SESSION_NOT_FOUND" => Err(error.into()),
+        _ => Ok(false),
+    }
+}
+
+/// Returns the session's whole reference.
+async fn destroy(given: &str, globals: &Globals) -> Result<String, CliError> {
+    let (daemon, reference) = Daemon::connect_to_destroy(globals, given).await?;
+    daemon.client.destroy_session(&reference).await?;
+    Ok(reference)
+}
