@@ -9,6 +9,7 @@
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
+mod alongside;
 mod commands;
 mod ctrl_c;
 mod error;

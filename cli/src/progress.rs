@@ -3,7 +3,6 @@
 use std::{
     fmt,
     io::{self, IsTerminal},
-    pin::pin,
     time::Duration,
 };
 
@@ -11,7 +10,7 @@ use agentd_client::{Client, v1::WatchProgressResponse};
 use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use tokio::time::sleep;
 
-use crate::output::text::escape_line;
+use crate::{alongside::alongside, output::text::escape_line};
 
 /// The bar appears only after this long, since for quick work it would only flicker.
 const SHOW_AFTER: Duration = Duration::from_millis(200);
@@ -37,13 +36,7 @@ impl<'a> SessionProgress<'a> {
 
     /// Shows the bar while `work` runs, and clears it before returning.
     pub async fn during<T>(self, work: impl Future<Output = T>) -> T {
-        let mut work = pin!(work);
-        tokio::select! {
-            biased;
-            done = &mut work => done,
-            // If the progress cannot be read, the work continues without a bar.
-            _ = self.follow(), if io::stderr().is_terminal() => work.await,
-        }
+        if io::stderr().is_terminal() { alongside(work, self.follow()).await } else { work.await }
     }
 
     async fn follow(&self) -> Result<(), agentd_client::Error> {

@@ -15,7 +15,7 @@ use super::{Api, from_proto, service::RpcResult, to_proto};
 use crate::{
     session::{
         CheckpointInfo, Command, RestoreRequest, operations,
-        query::{self, Archive},
+        query::{self, StoredCheckpoints},
     },
     workspace::Placement,
 };
@@ -63,7 +63,7 @@ impl CheckpointService for Api {
         request: Request<v1::ListCheckpointsRequest>,
     ) -> RpcResult<v1::ListCheckpointsResponse> {
         let v1::ListCheckpointsRequest { r#ref, page_size, page_token } = request.into_inner();
-        let archive = Archive::open(self.context(), &r#ref.parse()?).await?;
+        let archive = StoredCheckpoints::open(self.context(), &r#ref.parse()?).await?;
         let history = archive.history();
         let mut rest = history.checkpoints();
         if let Some(after) = from_proto::checkpoint(&page_token)? {
@@ -99,7 +99,7 @@ impl CheckpointService for Api {
         request: Request<v1::DiffCheckpointsRequest>,
     ) -> RpcResult<BoxStream<v1::DiffCheckpointsResponse>> {
         let v1::DiffCheckpointsRequest { r#ref, from, to } = request.into_inner();
-        let archive = Archive::open(self.context(), &r#ref.parse()?).await?;
+        let archive = StoredCheckpoints::open(self.context(), &r#ref.parse()?).await?;
         let (from, to) =
             archive.diff_range(from_proto::checkpoint(&from)?, from_proto::checkpoint(&to)?)?;
         let batches =
@@ -127,7 +127,7 @@ impl CheckpointService for Api {
                 operations::open_up_to_date(self.registry(), &r#ref.parse()?, wanted).await?
             }
             // A new checkpoint would pause the session, and push an old one out.
-            Access::ReadOnly => Archive::open(self.context(), &r#ref.parse()?).await?,
+            Access::ReadOnly => StoredCheckpoints::open(self.context(), &r#ref.parse()?).await?,
         };
         let id = archive.wanted_or_latest(wanted)?;
         let responses = ReceiverStream::new(archive.export(id)).map(move |data| {
@@ -141,7 +141,8 @@ impl CheckpointService for Api {
         request: Request<v1::VerifySessionRequest>,
     ) -> RpcResult<v1::VerifySessionResponse> {
         let _client = self.clients().enter();
-        let archive = Archive::open(self.context(), &request.get_ref().r#ref.parse()?).await?;
+        let archive =
+            StoredCheckpoints::open(self.context(), &request.get_ref().r#ref.parse()?).await?;
         let VerifyReport { checkpoints, objects, bytes, .. } = archive.verify().await?;
         Ok(v1::VerifySessionResponse { checkpoints, objects, bytes }.into())
     }

@@ -12,6 +12,6 @@ pub use self::{
     container::ContainerSettings,
     daemon::DaemonContext,
     paths::{SessionPaths, remove_tree},
-    progress::{Operation, ProgressEntry},
+    progress::{ProgressEntry, ProgressOperation},
     settings::SessionSettings,
 };

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 #[derive(Clone, Copy, Debug, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Operation {
+pub enum ProgressOperation {
     Checkpoint,
     Restore,
     Fork,
@@ -19,7 +19,7 @@ pub enum Operation {
 /// One operation. It stays in the table until its last `Arc` is dropped.
 pub struct ProgressEntry {
     pub reference: SessionRef,
-    pub operation: Operation,
+    pub operation: ProgressOperation,
     pub progress: Progress,
 }
 
@@ -31,7 +31,7 @@ impl ProgressTable {
     pub fn track(
         &self,
         reference: &SessionRef,
-        operation: Operation,
+        operation: ProgressOperation,
         history: &History,
     ) -> (History, Arc<ProgressEntry>) {
         let progress = Progress::default();

@@ -7,7 +7,7 @@ use agentd_types::{Event, Result, cannot};
 use crate::{
     disk::unblock,
     session::{
-        context::Operation,
+        context::ProgressOperation,
         handle::RestoreRequest,
         owned::{AgentSnapshot, OwnedSession},
         state::Reason,
@@ -83,7 +83,7 @@ pub async fn restore_files(
     }
     let progress = session.context().progress();
     let (history, _entry) =
-        progress.track(session.reference(), Operation::Restore, session.history());
+        progress.track(session.reference(), ProgressOperation::Restore, session.history());
     history.restore(&checkpoint.id, &roots, session.cache()).await?;
     session.set_has_unsaved_files(false);
     Ok(())

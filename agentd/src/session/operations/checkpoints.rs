@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use agentd_types::{CheckpointId, Result, SessionRef};
 
 use crate::session::{
-    context::Operation,
+    context::ProgressOperation,
     error::check_interactive,
     handle::{Command, ForkRequest, Status},
-    query::{self, Archive},
+    query::{self, StoredCheckpoints},
     registry::Registry,
 };
 
@@ -18,13 +18,13 @@ pub async fn open_up_to_date(
     registry: &Registry,
     reference: &SessionRef,
     wanted: Option<CheckpointId>,
-) -> Result<Archive> {
+) -> Result<StoredCheckpoints> {
     let is_running =
         registry.owned(reference).is_some_and(|owned| owned.status.agent.pid.is_some());
     if wanted.is_none() && is_running {
         registry.ask(reference, |reply| Command::Checkpoint { label: None, reply }).await?;
     }
-    Archive::open(registry.context(), reference).await
+    StoredCheckpoints::open(registry.context(), reference).await
 }
 
 /// Makes a new session from the checkpoint `wanted` of `parent`, or else from its resume checkpoint.
@@ -37,7 +37,7 @@ pub async fn fork(
     let mut archive = open_up_to_date(registry, parent, wanted).await?;
     check_interactive(archive.stored().summary().mode)?;
     loop {
-        let (parent_history, _entry) = archive.track(Operation::Fork);
+        let (parent_history, _entry) = archive.track(ProgressOperation::Fork);
         let request = Box::new(ForkRequest {
             parent: parent.clone(),
             parent_spec: archive.stored().spec().await?,

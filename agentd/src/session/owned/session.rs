@@ -23,7 +23,7 @@ use crate::{
     events::EventWriter,
     metrics,
     session::{
-        context::{DaemonContext, Operation, SessionPaths},
+        context::{DaemonContext, ProgressOperation, SessionPaths},
         error::ReportedError,
         handle::{AgentStatus, CheckpointInfo, NewMessage, Status, StatusPublisher, Variables},
         state::Reason,
@@ -403,8 +403,11 @@ impl OwnedSession {
         agent: AgentSnapshot,
     ) -> impl Future<Output = Result<CommitResult>> + Send + use<> {
         debug_assert!(agent.turn_result.is_none() || reason.acknowledges_message());
-        let (history, progress) =
-            self.context.progress().track(&self.reference, Operation::Checkpoint, &self.history);
+        let (history, progress) = self.context.progress().track(
+            &self.reference,
+            ProgressOperation::Checkpoint,
+            &self.history,
+        );
         let outcome = agent.turn_result.as_ref().map(|turn| turn.outcome);
         commit::run(Commit {
             reason,

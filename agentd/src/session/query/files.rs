@@ -7,7 +7,7 @@ use agentd_sandbox::Enforcement;
 use agentd_types::{Result, SessionRef};
 use tokio::time::timeout;
 
-use super::{Archive, status};
+use super::{StoredCheckpoints, status};
 use crate::{
     files::{FileOwner, FileSource, LiveWorkspace},
     session::{error::SessionError, handle::SandboxHandle, registry::Registry},
@@ -20,7 +20,7 @@ const TRANSITION_TIMEOUT: Duration = Duration::from_secs(30);
 pub async fn files(registry: &Registry, reference: &SessionRef) -> Result<FileSource> {
     match live_files_if_any(registry, reference).await? {
         Some(live) => Ok(live),
-        None => Archive::open(registry.context(), reference).await?.resume_files().await,
+        None => StoredCheckpoints::open(registry.context(), reference).await?.resume_files().await,
     }
 }
 

@@ -3,7 +3,6 @@
 //! None of them sends a command to an actor. So they wake no session and keep none awake, and they
 //! answer from memory for a session that this daemon owns, even while the store is down.
 
-mod archive;
 mod execs;
 mod files;
 mod filter;
@@ -12,10 +11,10 @@ mod inspect;
 mod list;
 mod resumable;
 mod status;
+mod stored_checkpoints;
 mod watch;
 
 pub use self::{
-    archive::Archive,
     execs::{find_exec, list_execs},
     files::{files, live_files, sandbox_files},
     filter::SessionFilter,
@@ -23,5 +22,6 @@ pub use self::{
     inspect::{Inspection, inspect},
     list::{SessionPage, list},
     status::{sandbox_if_here, status},
+    stored_checkpoints::StoredCheckpoints,
     watch::{WatchEvent, Watcher},
 };

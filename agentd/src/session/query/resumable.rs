@@ -6,7 +6,7 @@ use bytes::Bytes;
 use tokio::sync::mpsc;
 
 /// An item of a stream that can be continued part of the way through.
-pub trait Resumable: Send + 'static {
+pub trait ResumableItem: Send + 'static {
     /// How far this item advances the stream.
     fn length(&self) -> usize;
 
@@ -14,7 +14,7 @@ pub trait Resumable: Send + 'static {
     fn skip(self, count: usize) -> Self;
 }
 
-impl Resumable for Bytes {
+impl ResumableItem for Bytes {
     fn length(&self) -> usize {
         self.len()
     }
@@ -24,7 +24,7 @@ impl Resumable for Bytes {
     }
 }
 
-impl Resumable for Change {
+impl ResumableItem for Change {
     fn length(&self) -> usize {
         1
     }
@@ -35,7 +35,7 @@ impl Resumable for Change {
 }
 
 /// Passes on the part of `items` that lies beyond position `sent`, and advances `sent`.
-pub async fn forward<T: Resumable>(
+pub async fn forward<T: ResumableItem>(
     mut items: mpsc::Receiver<T>,
     to: &mpsc::Sender<Result<T>>,
     sent: &mut usize,

@@ -1,6 +1,6 @@
 //! Tells the user of `send --wait` about each approval that holds the session up.
 
-use std::{pin::pin, time::Duration};
+use std::time::Duration;
 
 use agentd_client::{
     Client,
@@ -10,6 +10,7 @@ use tokio::time::sleep;
 
 use crate::{
     CliError,
+    alongside::alongside,
     output::text::{escape_line, truncate},
     stdio,
 };
@@ -21,13 +22,7 @@ const MAX_DETAIL_COLUMNS: usize = 500;
 
 /// Prints a notice on stderr for each approval that is open while `work` runs.
 pub async fn during<T>(client: &Client, reference: &str, work: impl Future<Output = T>) -> T {
-    let mut work = pin!(work);
-    tokio::select! {
-        biased;
-        done = &mut work => done,
-        // If the events cannot be read, `work` reports whatever is wrong with the session.
-        _ = follow(client, reference) => work.await,
-    }
+    alongside(work, follow(client, reference)).await
 }
 
 async fn follow(client: &Client, reference: &str) -> Result<(), CliError> {

@@ -8,11 +8,11 @@ use agentd_types::{ApiError, CheckpointId, Result, SessionRef};
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
-use super::resumable::{Resumable, forward};
+use super::resumable::{ResumableItem, forward};
 use crate::{
     files::FileSource,
     session::{
-        context::{DaemonContext, Operation, ProgressEntry},
+        context::{DaemonContext, ProgressEntry, ProgressOperation},
         error::SessionError,
         owned::WORKSPACE_ROOT,
     },
@@ -25,14 +25,14 @@ const READ_AHEAD: usize = 4;
 ///
 /// The owner may commit again at any time, and then delete objects that this commit refers to. A read
 /// that meets a missing object therefore moves on to the newest commit and tries again.
-pub struct Archive {
+pub struct StoredCheckpoints {
     context: Arc<DaemonContext>,
     stored: StoredSession,
     history: History,
     attempts_left: usize,
 }
 
-impl Archive {
+impl StoredCheckpoints {
     pub async fn open(context: &Arc<DaemonContext>, reference: &SessionRef) -> Result<Self> {
         let (stored, history) = context.store().get_with_history(reference).await?;
         Ok(Self { context: context.clone(), stored, history, attempts_left: RACE_ATTEMPTS })
@@ -102,7 +102,7 @@ impl Archive {
     /// Reads every stored byte of the session, and checks it.
     pub async fn verify(mut self) -> Result<VerifyReport> {
         loop {
-            let (history, _entry) = self.track(Operation::Verify);
+            let (history, _entry) = self.track(ProgressOperation::Verify);
             let verified = async {
                 self.stored.verify_records().await?;
                 Ok(history.verify().await?)
@@ -122,13 +122,13 @@ impl Archive {
 
     /// Streams a checkpoint's workspace as a tar archive.
     pub fn export(self, id: CheckpointId) -> mpsc::Receiver<Result<Bytes>> {
-        self.stream(Some(Operation::Export), move |history, tar| async move {
+        self.stream(Some(ProgressOperation::Export), move |history, tar| async move {
             history.export(&id, WORKSPACE_ROOT, tar).await
         })
     }
 
     /// Returns a view of the history whose progress clients can watch, until the entry is dropped.
-    pub fn track(&self, operation: Operation) -> (History, Arc<ProgressEntry>) {
+    pub fn track(&self, operation: ProgressOperation) -> (History, Arc<ProgressEntry>) {
         self.context.progress().track(self.stored.reference(), operation, &self.history)
     }
 
@@ -150,9 +150,9 @@ impl Archive {
 
     /// Runs `produce` in the background. If it has to run again on a newer commit it yields the same
     /// items, and those that the client already has are skipped.
-    fn stream<T: Resumable, F>(
+    fn stream<T: ResumableItem, F>(
         mut self,
-        operation: Option<Operation>,
+        operation: Option<ProgressOperation>,
         produce: impl Fn(History, mpsc::Sender<T>) -> F + Send + 'static,
     ) -> mpsc::Receiver<Result<T>>
     where
