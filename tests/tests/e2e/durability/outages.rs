@@ -13,9 +13,10 @@ use crate::UNTIL_GO;
 const STORE_BYTES: usize = 4 << 20;
 
 /// A script that prints, and so stays awake, until the file `go` exists. It is then idle, but
-/// creates `pong` when it reads a line from `ping`.
+/// creates `pong` when it reads a line from `ping`. `touch` would change the file's time after it has
+/// appeared, and so perhaps after the test has taken its snapshot.
 const AGENT: &str = "until [ -e go ]; do echo awake; sleep 0.05; done
-    read -r line < ping; touch pong; read -r line";
+    read -r line < ping; : > pong; read -r line";
 
 /// `break_store` returns the function that repairs the store.
 fn assert_survives<Mend: FnOnce()>(
