@@ -1,4 +1,5 @@
 # docker build -t agentd .                          the daemon, with git, Node and pi
+# docker build --build-arg AGENTS="codex pi" .      the same, with these agents
 # docker build --target binaries --output dist .    only the two static binaries
 #
 # Both base images must be Debian or derived from it. The second must have Node 22.19 or later.
@@ -21,14 +22,18 @@ COPY --from=build /out/ /
 FROM ${BINARIES_IMAGE} AS chosen
 
 FROM ${NODE_IMAGE}
-# Keep in step with scripts/setup.
-ARG PI_VERSION=1.10.0
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates git \
     && rm -rf /var/lib/apt/lists/*
-RUN npm install --global --ignore-scripts --no-audit --no-fund \
-        "@earendil-works/pi-coding-agent@${PI_VERSION}" \
-    && npm cache clean --force
+# Any of claude, codex, gemini, opencode and pi, each with @VERSION if it is not to be the tested one.
+ARG AGENTS=pi
+ARG PI_VERSION=
+COPY scripts/install-agent /usr/local/sbin/
+RUN set -e; for agent in ${AGENTS}; do \
+        if [ "$agent" = pi ]; then agent="pi@${PI_VERSION}"; fi; \
+        install-agent /usr/local "$agent"; \
+    done; \
+    npm cache clean --force
 # These are open to all, like /tmp, and empty, so that any --user can make its own directories there.
 RUN useradd --no-log-init --home-dir /var/lib/agentd --user-group --uid 10001 agentd \
     && install -d -m 1777 /var/lib/agentd /workspace

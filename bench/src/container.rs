@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use agentd_client::v1::{AttachRequest, event::Kind};
 use agentd_tests::Engine;
-use agentd_tests::model::Model;
+use agentd_tests::{Agent, model::Model};
 
 use crate::machine::Machine;
 use crate::table::{Row, Table};
@@ -24,7 +24,7 @@ pub fn run() -> Result<Table, Error> {
     let machine = Machine::new()?;
     let model = Model::start()?;
     let image = Engine::Docker.image();
-    model.configure_pi(&machine.directory("home")?)?;
+    Agent::Pi.write_settings(&machine.directory("home")?, model.address())?;
     let config = format!("[presets.default]\nimage = '{image}'\nnetwork = 'host'\n");
     fs::write(machine.directory("home/.config/agentd")?.join("config.toml"), config)?;
     let workspace = machine.directory("project")?;

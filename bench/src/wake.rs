@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use agentd_checkpoint::{Journal, Store};
 use agentd_client::Client;
 use agentd_client::v1::{RestoreSessionRequest, SendMessageRequest, State};
-use agentd_tests::model::Model;
+use agentd_tests::{Agent, model::Model};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::runtime::Runtime;
@@ -29,7 +29,7 @@ const POLL: Duration = Duration::from_millis(1);
 pub fn run() -> Result<Table, Error> {
     let machine = Machine::new()?;
     let model = Model::start()?;
-    model.configure_pi(&machine.directory("home")?)?;
+    Agent::Pi.write_settings(&machine.directory("home")?, model.address())?;
     let _server = machine.serve()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let client = runtime.block_on(machine.connect())?;

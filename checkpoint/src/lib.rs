@@ -54,7 +54,8 @@ pub use format::id::ManifestId;
 pub use format::manifest::Checkpoint;
 pub use format::tree::Tree;
 pub use history::{
-    Change, ChangeKind, Garbage, History, PreparedCommit, Transaction, VerifyReport,
+    Change, ChangeKind, Garbage, History, PreparedCommit, Revert, Reverted, Transaction,
+    VerifyReport,
 };
 pub use journal::{Journal, RecordNumber};
 pub use key_check::check_encryption_key;

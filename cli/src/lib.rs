@@ -15,12 +15,14 @@ mod ctrl_c;
 mod error;
 mod exit;
 mod globals;
+mod image_files;
 mod local_agents;
 mod output;
 mod progress;
 mod stdio;
 mod terminal;
 mod text_file;
+mod turn_progress;
 mod usage;
 
 use std::process::ExitCode;

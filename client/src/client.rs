@@ -120,7 +120,7 @@ impl Client {
 
 /// The calls of `DaemonService`.
 impl Client {
-    /// Checks what a session needs on this daemon: a sandbox, the store and the default agent.
+    /// Checks what a session needs on this daemon: a sandbox, the store and the agents.
     pub async fn diagnose(
         &self,
         request: v1::DiagnoseRequest,
@@ -212,6 +212,24 @@ impl Client {
             .required(self.connection.call(Retry::Idempotent, request, send).await?.session)
     }
 
+    /// Changes a session's budget, without waking it.
+    pub async fn update_session(
+        &self,
+        request: v1::UpdateSessionRequest,
+    ) -> Result<v1::Session, Error> {
+        let send = |request| async { self.connection.sessions().update_session(request).await };
+        self.connection
+            .required(self.connection.call(Retry::Idempotent, request, send).await?.session)
+    }
+
+    /// Takes a message off a session's queue, at most once, unless the agent has had it.
+    pub async fn withdraw_message(&self, reference: &str, message_id: &str) -> Result<(), Error> {
+        let request =
+            v1::WithdrawMessageRequest { r#ref: reference.into(), message_id: message_id.into() };
+        let send = |request| async { self.connection.sessions().withdraw_message(request).await };
+        self.connection.call(Retry::AtMostOnce, request, send).await.map(drop)
+    }
+
     /// Adds a message to a session's queue. A request without an idempotency key is given one, so
     /// that a retry cannot deliver it twice.
     pub async fn send_message(
@@ -243,7 +261,21 @@ impl Client {
         id: &str,
         allow: bool,
     ) -> Result<v1::Approval, Error> {
-        let request = v1::AnswerApprovalRequest { r#ref: reference.into(), id: id.into(), allow };
+        let r#ref = reference.into();
+        self.answer_approval_with(v1::AnswerApprovalRequest {
+            r#ref,
+            id: id.into(),
+            allow,
+            ..Default::default()
+        })
+        .await
+    }
+
+    /// Like [`Self::answer_approval`], with a reason for a denial or the value that was asked for.
+    pub async fn answer_approval_with(
+        &self,
+        request: v1::AnswerApprovalRequest,
+    ) -> Result<v1::Approval, Error> {
         let send = |request| async { self.connection.sessions().answer_approval(request).await };
         self.connection
             .required(self.connection.call(Retry::AtMostOnce, request, send).await?.approval)
@@ -284,7 +316,17 @@ impl Client {
     /// Ends a session and deletes everything that is stored of it. A workspace that is the user's
     /// own directory is not deleted.
     pub async fn destroy_session(&self, reference: &str) -> Result<(), Error> {
-        let request = v1::DestroySessionRequest { r#ref: reference.into() };
+        self.destroy(v1::DestroySessionRequest { r#ref: reference.into(), only_if_ended: false })
+            .await
+    }
+
+    /// Like [`Self::destroy_session`], but fails with `SESSION_BUSY` unless the session has ended.
+    pub async fn destroy_ended_session(&self, reference: &str) -> Result<(), Error> {
+        self.destroy(v1::DestroySessionRequest { r#ref: reference.into(), only_if_ended: true })
+            .await
+    }
+
+    async fn destroy(&self, request: v1::DestroySessionRequest) -> Result<(), Error> {
         let send = |request| async { self.connection.sessions().destroy_session(request).await };
         self.connection.call(Retry::Idempotent, request, send).await.map(drop)
     }
@@ -327,6 +369,15 @@ impl Client {
         let send = |request| async { self.connection.checkpoints().restore_session(request).await };
         self.connection
             .required(self.connection.call(Retry::AtMostOnce, request, send).await?.session)
+    }
+
+    /// Takes back a session's last turn or its task, at most once.
+    pub async fn undo_turn(
+        &self,
+        request: v1::UndoTurnRequest,
+    ) -> Result<v1::UndoTurnResponse, Error> {
+        let send = |request| async { self.connection.checkpoints().undo_turn(request).await };
+        self.connection.call(Retry::AtMostOnce, request, send).await
     }
 
     /// Lists a session's checkpoints, oldest first, with all pages joined into one.
@@ -682,6 +733,15 @@ impl Client {
                 .await?
                 .agent,
         )
+    }
+
+    /// Lists the profiles of agents, and says which of those agents are installed.
+    pub async fn list_profiles(
+        &self,
+        request: v1::ListProfilesRequest,
+    ) -> Result<v1::ListProfilesResponse, Error> {
+        let send = |request| async { self.connection.agents().list_profiles(request).await };
+        self.connection.call(Retry::Idempotent, request, send).await
     }
 
     /// Lists the models that the daemon allows.

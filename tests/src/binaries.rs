@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use crate::Agent;
+
 /// The root of the source tree.
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is a workspace member")
 }
 
-/// The directory of `agentd`, `sandbox-exec` and `scripted-model`. It is `AGENTD_BIN_DIR` if that
+/// The directory of `agentd`, `sandbox-exec` and the tests' own programs. It is `AGENTD_BIN_DIR` if that
 /// is set. Otherwise it is Cargo's output directory, and the first call rebuilds the binaries.
 pub fn binaries() -> &'static Path {
     static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("AGENTD_BIN_DIR") {
@@ -27,6 +29,16 @@ pub(crate) fn tools() -> &'static Path {
         repository().join(".tools/bin").canonicalize().expect("scripts/setup makes .tools/bin")
     });
     &DIRECTORY
+}
+
+/// The directory of an agent's program, which is fetched if need be.
+pub(crate) fn agent_directory(agent: Agent) -> PathBuf {
+    if agent == Agent::Pi {
+        return tools().to_owned();
+    }
+    run(Command::new(repository().join("scripts/setup-agents")).arg(agent.to_string()));
+    let directory = repository().join(format!(".tools/agents/{agent}/bin"));
+    directory.canonicalize().expect("scripts/setup-agents makes the agent's directory")
 }
 
 /// The directory of the scripts that run `docker` and `podman` in a cleared environment. Only a

@@ -15,17 +15,20 @@
 
 #![forbid(unsafe_code)]
 
+mod agent;
 mod binaries;
 mod container_daemon;
 mod container_guard;
 mod daemon;
 mod engine;
 mod flaky_proxy;
+mod frames;
 pub mod grpc;
 mod holding_proxy;
 mod invocation;
 mod minio;
 pub mod model;
+mod offline;
 mod output;
 mod process;
 mod process_table;
@@ -36,16 +39,19 @@ mod tree_snapshot;
 mod wait;
 mod world;
 
+pub use agent::Agent;
 pub use binaries::{binaries, repository};
 pub use container_daemon::ContainerDaemon;
 pub use container_guard::ContainerGuard;
 pub use daemon::Daemon;
 pub use engine::Engine;
 pub use flaky_proxy::FlakyProxy;
+pub use frames::expand_frames;
 pub use holding_proxy::HoldingProxy;
 pub use invocation::Invocation;
 pub use minio::Minio;
 pub use nix::sys::signal::Signal;
+pub use offline::offline;
 pub use output::Output;
 pub use process::Process;
 pub use process_table::{SleepCommand, children, is_running};

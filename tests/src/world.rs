@@ -10,16 +10,18 @@ use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use crate::binaries::{binaries, engine_wrappers, tools};
+use crate::binaries::{agent_directory, binaries, engine_wrappers, tools};
 use crate::model::Model;
-use crate::{Daemon, Invocation, Minio};
+use crate::{Agent, Daemon, Invocation, Minio, expand_frames};
 
 /// The test environment: every directory and server that one test may touch. Dropping it deletes
 /// them.
 pub struct World {
-    /// The model that `pi` is set up to use.
+    /// The agent that the user has set up. `pi` is installed in every world.
+    pub agent: Agent,
+    /// The model that the agent uses.
     pub model: Model,
-    /// The user's real home. It holds the settings of `pi`, and [`Self::secret`].
+    /// The user's real home. It holds the agent's settings, and [`Self::secret`].
     pub home: PathBuf,
     /// A git repository with one commit, and the directory in which commands start.
     pub workspace: PathBuf,
@@ -32,6 +34,7 @@ pub struct World {
     /// A directory, first on PATH, for the test's own programs.
     pub bin: PathBuf,
     root: PathBuf,
+    agent_directory: PathBuf,
     minio: Option<Minio>,
     /// How many daemons have been started, which numbers their state directories.
     daemon_count: AtomicU32,
@@ -42,11 +45,18 @@ impl World {
     /// The contents of [`Self::canary`]. They change only if a process escapes its confinement.
     pub const CANARY: &str = "untouched\n";
 
-    /// Makes a world.
+    /// Makes a world with `pi` as its agent.
     pub fn new() -> Self {
+        Self::with_agent(Agent::Pi)
+    }
+
+    /// Other agents try to reach their makers' servers, so tests get them through [`crate::offline`].
+    pub(crate) fn with_agent(agent: Agent) -> Self {
         let directory = TempDir::with_prefix("agentd-").expect("make a temporary directory");
         let root = directory.path().canonicalize().expect("resolve the temporary directory");
         let world = Self {
+            agent,
+            agent_directory: agent_directory(agent),
             model: Model::start().expect("start the model"),
             home: root.join("home"),
             workspace: root.join("workspace"),
@@ -59,7 +69,7 @@ impl World {
             daemon_count: AtomicU32::new(0),
             _directory: directory,
         };
-        world.model.configure_pi(&world.home).expect("configure pi");
+        agent.write_settings(&world.home, world.model.address()).expect("set the agent up");
         world.directory("bin");
         world.directory("tmp");
         world.write(&world.canary, Self::CANARY);
@@ -113,9 +123,13 @@ impl World {
     /// Any program, in the workspace, with none of the test runner's environment.
     pub fn program(&self, program: impl AsRef<Path>) -> Invocation {
         let system = ["/usr/local/bin", "/usr/bin", "/bin"].map(Path::new);
-        let path = [&self.bin, tools()].into_iter().chain(engine_wrappers());
+        let path = [&self.bin, &self.agent_directory, tools()].into_iter().chain(engine_wrappers());
         let path = env::join_paths(path.chain(system));
-        Invocation::new(program.as_ref(), &self.workspace)
+        let variables = self.agent.variables(self.model.address());
+        let invocation = Invocation::new(program.as_ref(), &self.workspace);
+        variables
+            .iter()
+            .fold(invocation, |invocation, (name, value)| invocation.env(name, value))
             .env("PATH", path.expect("no directory on PATH has a colon in its name"))
             .env("HOME", &self.home)
             .env("TMPDIR", self.root.join("tmp"))
@@ -151,6 +165,14 @@ impl World {
     pub fn read(&self, path: impl AsRef<Path>) -> String {
         let path = self.workspace.join(path);
         fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+    }
+
+    /// Everything in the store as text, with its compressed frames expanded.
+    pub fn stored_text(&self) -> String {
+        let files = self.program("find").arg(&self.store).words("-type f").output().text();
+        let objects = files.lines().map(|path| fs::read(path).expect("read an object"));
+        let parts = objects.flat_map(|object| [expand_frames(&object), object]);
+        parts.map(|part| String::from_utf8_lossy(&part).into_owned()).collect()
     }
 
     /// Deletes the workspace.

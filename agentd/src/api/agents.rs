@@ -1,7 +1,8 @@
-//! `AgentService`, which lists the agent definitions and the models.
+//! `AgentService`, which lists the agent definitions, the models and the profiles.
 
 use std::collections::BTreeMap;
 
+use agentd_adapters::Profile;
 use agentd_proto::v1::{self, agent_service_server::AgentService};
 use tonic::Request;
 
@@ -9,6 +10,7 @@ use super::{Api, from_proto, service::RpcResult, to_proto};
 use crate::{
     catalog::{AgentDefinition, ListedAgent},
     disk::unblock,
+    session::operations::is_installed,
 };
 
 #[tonic::async_trait]
@@ -54,6 +56,26 @@ impl AgentService for Api {
         let catalog = self.context().catalog();
         let default_model = catalog.default_model.clone().unwrap_or_default();
         Ok(v1::ListModelsResponse { models: catalog.models.clone(), default_model }.into())
+    }
+
+    async fn list_profiles(
+        &self,
+        request: Request<v1::ListProfilesRequest>,
+    ) -> RpcResult<v1::ListProfilesResponse> {
+        let variables =
+            from_proto::variables(BTreeMap::new(), request.into_inner().ambient_variables)?;
+        let context = self.context().clone();
+        let profiles = unblock(move || {
+            let agents = context.profiles().all().filter(|profile| !profile.programs().is_empty());
+            let describe = |profile: &Profile| v1::Profile {
+                name: profile.name().to_owned(),
+                installed: is_installed(profile, &variables),
+                install_advice: profile.install_advice().to_owned(),
+            };
+            agents.map(describe).collect()
+        });
+        let default_profile = self.context().catalog().default_profile.clone();
+        Ok(v1::ListProfilesResponse { profiles: profiles.await, default_profile }.into())
     }
 }
 

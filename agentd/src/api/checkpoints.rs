@@ -58,6 +58,23 @@ impl CheckpointService for Api {
         Ok(v1::RestoreSessionResponse { session }.into())
     }
 
+    async fn undo_turn(
+        &self,
+        request: Request<v1::UndoTurnRequest>,
+    ) -> RpcResult<v1::UndoTurnResponse> {
+        let v1::UndoTurnRequest { r#ref, overwrite } = request.into_inner();
+        let undone = self
+            .registry()
+            .ask(&r#ref.parse()?, |reply| Command::Undo { overwrite, reply })
+            .await?;
+        Ok(v1::UndoTurnResponse {
+            message: undone.message,
+            saved_as: undone.saved_as.to_string(),
+            checkpoint: undone.checkpoint.to_string(),
+        }
+        .into())
+    }
+
     async fn list_checkpoints(
         &self,
         request: Request<v1::ListCheckpointsRequest>,

@@ -2,16 +2,20 @@
 
 use std::{collections::BTreeSet, ffi::OsString, os::unix::ffi::OsStringExt};
 
+use agentd_adapters::{APPROVE_OPTION, Profiles};
+use agentd_journal::AGENT_LIMITS_FEATURE;
 use agentd_proto::v1::{self, create_session_request::Definition as Named};
-use agentd_types::{ApiError, Approve, Mode, Result, Spec, UnknownFields};
+use agentd_types::{ApiError, Approve, Mode, Result, Spec, ToolRules, UnknownFields};
 use bytes::Bytes;
 
 use super::from_proto::{self, MAX_SETTINGS_BYTES, name};
 use crate::{
     catalog::{AgentDefinition, AgentRequest, AgentSelector, ResolvedAgent},
     git::Remote,
-    session::{CreateRequest, DaemonContext, check_labels},
+    session::{AgentCapabilities, CreateRequest, DaemonContext, check_labels},
 };
+
+const MAX_TOOL_RULES: usize = 256;
 
 /// Returns a digest that tells a retry from another request. It leaves out the values of variables,
 /// which must not reach the store even as a hash.
@@ -43,7 +47,8 @@ pub fn convert(
     };
     let environment = name("the Environment", request.environment)?;
     let user = name("the user", request.user)?;
-    let profile_for_command = (!request.command.is_empty()).then(|| "plain".to_owned());
+    let profile_for_command =
+        profile_for_command(&request.command, request.terminal.is_some(), context.profiles());
     let agent_request = AgentRequest {
         selector: request.definition.map(selector).transpose()?,
         mode,
@@ -60,8 +65,17 @@ pub fn convert(
         let message = format!("nobody can be asked for an approval in {mode} mode");
         return Err(ApiError::invalid(message, "Use --mode rpc, or --approve auto or never."));
     }
-    if approve != Approve::Auto {
-        options.insert("approve".into(), String::new());
+    let budget = from_proto::budget(request.budget)?;
+    let tool_rules = ToolRules {
+        allow: tool_names(request.allow_tools)?,
+        deny: tool_names(request.deny_tools)?,
+    };
+    if approve != Approve::Auto || !tool_rules.deny.is_empty() {
+        options.insert(APPROVE_OPTION.into(), String::new());
+    }
+    let mut features = BTreeSet::new();
+    if !budget.is_unlimited() || !tool_rules.is_empty() {
+        features.insert(AGENT_LIMITS_FEATURE.to_owned());
     }
 
     let variables = from_proto::variables(request.variables, request.ambient_variables)?;
@@ -80,12 +94,16 @@ pub fn convert(
         agent,
         environment,
         approve,
+        tool_rules,
         user,
         no_session: request.no_session,
         terminal: request.terminal.map(from_proto::terminal_size).transpose()?,
-        features: BTreeSet::new(),
+        features,
         unknown: UnknownFields::default(),
     };
+    let capabilities = AgentCapabilities::of(&spec, context.profiles())?;
+    capabilities.check_budget(&budget)?;
+    capabilities.check_approvals(spec.approve, &spec.tool_rules)?;
     let branch = name("the branch", request.branch)?;
     let repository = Some(request.repository).filter(|repository| !repository.is_empty());
     Ok(CreateRequest {
@@ -98,8 +116,32 @@ pub fn convert(
         open_input: request.open_input,
         variables,
         labels: request.labels,
+        budget,
         digest,
     })
+}
+
+/// A command runs under `plain`. On a terminal, an agent's program runs under that agent's profile,
+/// which gives it the user's settings.
+fn profile_for_command(
+    command: &[Bytes],
+    has_terminal: bool,
+    profiles: &Profiles,
+) -> Option<String> {
+    let program = command.first()?.rsplit(|byte| *byte == b'/').next()?;
+    let agent = profiles.all().find(|profile| {
+        has_terminal && profile.has_screen() && profile.name().as_bytes() == program
+    });
+    Some(agent.map_or("plain", |profile| profile.name()).to_owned())
+}
+
+fn tool_names(names: Vec<String>) -> Result<Vec<String>> {
+    ApiError::check_limit("the number of tools in a rule", names.len(), MAX_TOOL_RULES)?;
+    let check = |given: String| {
+        name("the name of a tool", given.trim().to_owned())?
+            .ok_or_else(|| ApiError::invalid("a rule names no tool", "Give a name such as bash."))
+    };
+    names.into_iter().map(check).collect()
 }
 
 fn selector(named: Named) -> Result<AgentSelector> {
@@ -146,9 +188,9 @@ fn check_combination(request: &v1::CreateSessionRequest) -> Result<()> {
         "a managed agent takes no agent options, --profile, --cwd or --repository"
     } else if request.definition.is_some() && !request.command.is_empty() {
         "a named agent takes no command"
-    } else if request.terminal.is_some() && request.command.is_empty() {
-        let fix = "Name the program after `--`, as in `agentd run --tty -- pi`.";
-        return Err(ApiError::invalid("--tty needs a command", fix));
+    } else if request.terminal.is_some() && request.command.is_empty() && request.task.is_some() {
+        let fix = "Type the task on the agent's screen.";
+        return Err(ApiError::invalid("an agent's own screen takes no task", fix));
     } else {
         return Ok(());
     };

@@ -72,7 +72,7 @@ impl DaemonService for Api {
         let Diagnosis { confinement, checks } =
             detached(async move { Ok(diagnose(&context, policy, variables).await) }).await?;
         let checks = checks.into_iter().map(|Check { name, required, outcome }| v1::Check {
-            name: name.to_owned(),
+            name,
             required,
             detail: outcome.clone().unwrap_or_default(),
             failure: outcome.err().map(to_proto::failure),

@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use agentd_proto::v1;
 use agentd_types::{
-    ApiError, CheckpointId, ErrorCode, Limits, Namespaces, Network, Policy, Result, TerminalSize,
+    Answer, ApiError, Budget, CheckpointId, Cost, ErrorCode, Limits, Namespaces, Network, Policy,
+    Result, TerminalSize,
 };
 use bytes::Bytes;
 
@@ -13,6 +14,7 @@ use crate::{config::MAX_DURATION, disk::MAX_PATH_BYTES, session::Variables};
 const DEFAULT_PAGE_SIZE: usize = 200;
 const MAX_PAGE_SIZE: usize = 1000;
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
+const MAX_REASON_BYTES: usize = 16 << 10;
 const MAX_SIGNAL: i32 = 64;
 /// The limit on a terminal's width, and also on its height.
 const MAX_TERMINAL_SIZE: u32 = 1000;
@@ -52,6 +54,37 @@ pub fn policy(asked: v1::Policy) -> Result<Policy> {
         ApiError::invalid(format!("the policy file is wrong at {reason}"), "Correct that line.")
     })?;
     Ok(file.merge(policy))
+}
+
+pub fn budget(asked: Option<v1::Budget>) -> Result<Budget> {
+    let v1::Budget { max_turn_time, max_tokens, max_cost_usd } = asked.unwrap_or_default();
+    let not_positive = |flag: &str| {
+        ApiError::invalid(format!("{flag} must be above 0"), "Raise it, or leave it out.")
+    };
+    let max_turn_time =
+        max_turn_time.map(|time| duration("the limit on a turn's time", time)).transpose()?;
+    if max_turn_time == Some(Duration::ZERO) {
+        return Err(not_positive("--max-turn-time"));
+    }
+    if max_tokens == Some(0) {
+        return Err(not_positive("--max-tokens"));
+    }
+    let max_cost = max_cost_usd
+        .map(|dollars| Cost::from_dollars(dollars).ok_or_else(|| not_positive("--max-cost")));
+    Ok(Budget { max_turn_time, max_tokens, max_cost: max_cost.transpose()? })
+}
+
+pub fn answer(allow: bool, reason: String, value: Option<String>) -> Result<Answer> {
+    ApiError::check_limit("the size of the reason in bytes", reason.len(), MAX_REASON_BYTES)?;
+    check_message("the value", value.as_ref().map_or(0, String::len))?;
+    match (allow, reason.is_empty(), value) {
+        (true, true, value) => Ok(Answer::Allow { value }),
+        (false, _, None) => Ok(Answer::Deny { reason }),
+        _ => Err(ApiError::invalid(
+            "a reason goes only with a denial, and a value only with an approval",
+            "Leave it out.",
+        )),
+    }
 }
 
 pub fn variables(

@@ -2,11 +2,13 @@
 
 use agentd_proto::v1::{self, session_service_server::SessionService};
 use agentd_transport::Access;
-use agentd_types::{ApiError, ErrorCode, Seq, SessionRef};
+use agentd_types::{ApiError, ErrorCode, MessageId, Prompt, Seq, SessionRef};
 use futures_util::stream;
 use tonic::{Request, codegen::BoxStream};
 
-use super::{Api, create_request, from_proto, observation, service::RpcResult, to_proto};
+use super::{
+    Api, create_request, events, from_proto, images, observation, service::RpcResult, to_proto,
+};
 use crate::{
     disk::unblock,
     session::{
@@ -109,6 +111,16 @@ impl SessionService for Api {
         Ok(v1::LabelSessionResponse { session: Some(status.into()) }.into())
     }
 
+    async fn update_session(
+        &self,
+        request: Request<v1::UpdateSessionRequest>,
+    ) -> RpcResult<v1::UpdateSessionResponse> {
+        let v1::UpdateSessionRequest { r#ref, budget } = request.into_inner();
+        let changes = from_proto::budget(budget)?;
+        let status = operations::update_budget(self.registry(), &r#ref.parse()?, changes).await?;
+        Ok(v1::UpdateSessionResponse { session: Some(status.into()) }.into())
+    }
+
     async fn attach(
         &self,
         request: Request<v1::AttachRequest>,
@@ -125,7 +137,7 @@ impl SessionService for Api {
         let follower = Follower::open(self.registry().clone(), reference, cursor, follow).await?;
         let responses = stream::try_unfold(follower, |mut follower| async {
             let Some(entries) = follower.next().await? else { return Ok(None) };
-            let events = entries.into_iter().map(to_proto::event).collect();
+            let events = entries.into_iter().map(events::event).collect();
             Ok(Some((v1::AttachResponse { events }, follower)))
         });
         Ok(self.clients().during(responses).into())
@@ -169,22 +181,39 @@ impl SessionService for Api {
         let request = request.into_inner();
         from_proto::check_message("the message", request.text.len())?;
         let key = from_proto::name("the idempotency key", request.idempotency_key)?;
-        let message = NewMessage { text: request.text, key, wait: request.wait };
+        let prompt = Prompt { text: request.text, images: images::from_proto(request.images)? };
+        let message = NewMessage { prompt, steer: request.steer, key, wait: request.wait };
         let variables = from_proto::variables(request.variables, request.ambient_variables)?;
         let command = |reply| Command::SendMessage { message, variables, reply };
         let receipt = self.registry().ask(&request.r#ref.parse()?, command).await?;
         Ok(v1::SendMessageResponse::from(receipt).into())
     }
 
+    async fn withdraw_message(
+        &self,
+        request: Request<v1::WithdrawMessageRequest>,
+    ) -> RpcResult<v1::WithdrawMessageResponse> {
+        let v1::WithdrawMessageRequest { r#ref, message_id } = request.into_inner();
+        let id = MessageId::parse(&message_id).ok_or_else(|| {
+            ApiError::invalid(
+                format!("{message_id:?} is not the id of a message"),
+                "Give an id such as msg_7.",
+            )
+        })?;
+        self.registry().ask(&r#ref.parse()?, |reply| Command::Withdraw { id, reply }).await?;
+        Ok(v1::WithdrawMessageResponse {}.into())
+    }
+
     async fn answer_approval(
         &self,
         request: Request<v1::AnswerApprovalRequest>,
     ) -> RpcResult<v1::AnswerApprovalResponse> {
-        let v1::AnswerApprovalRequest { r#ref, id, allow } = request.into_inner();
+        let v1::AnswerApprovalRequest { r#ref, id, allow, reason, value } = request.into_inner();
+        let answer = from_proto::answer(allow, reason, value)?;
         let id = Some(id).filter(|id| !id.is_empty());
         let approval = self
             .registry()
-            .ask(&r#ref.parse()?, |reply| Command::AnswerApproval { id, allow, reply })
+            .ask(&r#ref.parse()?, |reply| Command::AnswerApproval { id, answer, reply })
             .await?;
         Ok(v1::AnswerApprovalResponse { approval: Some(to_proto::approval(approval)) }.into())
     }
@@ -235,7 +264,9 @@ impl SessionService for Api {
         &self,
         request: Request<v1::DestroySessionRequest>,
     ) -> RpcResult<v1::DestroySessionResponse> {
-        self.registry().ask(&request.get_ref().r#ref.parse()?, Command::Destroy).await?;
+        let v1::DestroySessionRequest { r#ref, only_if_ended } = request.into_inner();
+        let command = if only_if_ended { Command::DestroyIfOver } else { Command::Destroy };
+        self.registry().ask(&r#ref.parse()?, command).await?;
         Ok(v1::DestroySessionResponse {}.into())
     }
 }

@@ -3,14 +3,13 @@
 use std::{os::unix::ffi::OsStringExt, path::PathBuf, sync::Arc};
 
 use agentd_checkpoint::{Change, ChangeKind};
-use agentd_proto::v1::{self, event::Kind};
+use agentd_journal::CheckpointMeta;
+use agentd_proto::v1;
 use agentd_sandbox::ConfinementReport;
-use agentd_types::{
-    ApiError, Approval, Event, LogEntry, Mode, SessionState, TurnOutcome, TurnResult,
-};
+use agentd_types::{ApiError, Approval, ApprovalKind, Budget, Cost, Mode, SessionState, Usage};
 use bytes::Bytes;
 
-use crate::session::{CheckpointInfo, Receipt, Status};
+use crate::session::{CheckpointInfo, Status};
 
 impl From<Status> for v1::Session {
     fn from(Status { reference, summary, owner, pending, last_seq, agent, .. }: Status) -> Self {
@@ -46,6 +45,10 @@ impl From<Status> for v1::Session {
                 columns: size.columns.into(),
                 rows: size.rows.into(),
             }),
+            task: summary.task.unwrap_or_default(),
+            usage: usage(summary.usage),
+            budget: budget(summary.budget),
+            warnings: summary.warnings,
         }
     }
 }
@@ -58,8 +61,35 @@ pub fn mode(mode: Mode) -> v1::Mode {
     }
 }
 
-pub fn approval(Approval { id, title, detail }: Approval) -> v1::Approval {
-    v1::Approval { id, title, detail }
+pub fn approval(
+    Approval { id, title, detail, tool_call_id, kind, options }: Approval,
+) -> v1::Approval {
+    let kind = match kind {
+        ApprovalKind::Confirm => v1::ApprovalKind::Confirm,
+        ApprovalKind::Select => v1::ApprovalKind::Select,
+        ApprovalKind::Input => v1::ApprovalKind::Input,
+    };
+    v1::Approval { id, title, detail, tool_call_id, kind: kind.into(), options }
+}
+
+/// Returns None if nothing was used.
+pub fn usage(usage: Usage) -> Option<v1::Usage> {
+    let Usage { input_tokens, output_tokens, cached_tokens, cost } = usage;
+    let cost_usd = cost.map(Cost::dollars);
+    (!usage.is_empty()).then_some(v1::Usage {
+        input_tokens,
+        output_tokens,
+        cached_tokens,
+        cost_usd,
+    })
+}
+
+fn budget(budget: Budget) -> Option<v1::Budget> {
+    (!budget.is_unlimited()).then(|| v1::Budget {
+        max_turn_time: budget.max_turn_time.and_then(|time| time.try_into().ok()),
+        max_tokens: budget.max_tokens,
+        max_cost_usd: budget.max_cost.map(Cost::dollars),
+    })
 }
 
 pub fn state(state: SessionState) -> v1::State {
@@ -101,7 +131,9 @@ impl From<CheckpointInfo> for v1::Checkpoint {
     fn from(
         CheckpointInfo { checkpoint, uploaded_bytes, duration, frozen, skipped }: CheckpointInfo,
     ) -> Self {
+        let turns = CheckpointMeta::of(&checkpoint).map(|meta| meta.turns).unwrap_or_default();
         Self {
+            message: turns.last().map(|turn| turn.text.clone()).unwrap_or_default(),
             id: checkpoint.id.to_string(),
             created_at: Some(checkpoint.created_at.into()),
             label: checkpoint.label.unwrap_or_default(),
@@ -128,61 +160,6 @@ pub fn change(change: Change) -> v1::Change {
         directory: change.is_directory,
         size: change.size,
     }
-}
-
-impl From<Receipt> for v1::SendMessageResponse {
-    fn from(Receipt { id, result, wake_failure }: Receipt) -> Self {
-        let v1::MessageRetired { outcome, answer, error, .. } =
-            result.map(message_retired).unwrap_or_default();
-        let wake_failure = wake_failure.map(failure);
-        Self { message_id: id.to_string(), outcome, answer, error, wake_failure }
-    }
-}
-
-pub fn message_retired(
-    TurnResult { id, outcome, answer, error }: TurnResult,
-) -> v1::MessageRetired {
-    let outcome = match outcome {
-        TurnOutcome::Done => v1::Outcome::Done,
-        TurnOutcome::Interrupted => v1::Outcome::Interrupted,
-        TurnOutcome::Failed => v1::Outcome::Failed,
-    };
-    v1::MessageRetired { message_id: id.to_string(), outcome: outcome.into(), answer, error }
-}
-
-pub fn event(LogEntry { seq, time, event }: LogEntry) -> v1::Event {
-    let without_kind = v1::Event { seq: seq.0, time: Some(time.into()), kind: None };
-    let kind = match event {
-        Event::Stdout(bytes) => Kind::Stdout(bytes),
-        Event::Stderr(bytes) => Kind::Stderr(bytes),
-        Event::State(state) => Kind::State(self::state(state).into()),
-        Event::Exited { exit_code, signal, cause, last_stderr } => {
-            Kind::Exited(v1::Exited { exit_code, signal, cause, last_stderr })
-        }
-        Event::MessageAccepted { id, text } => {
-            Kind::MessageAccepted(v1::MessageAccepted { message_id: id.to_string(), text })
-        }
-        Event::MessageDelivered { id, delivery } => {
-            Kind::MessageDelivered(v1::MessageDelivered { message_id: id.to_string(), delivery })
-        }
-        Event::MessageRetired(retired) => Kind::MessageRetired(message_retired(retired)),
-        Event::Text(text) => Kind::Text(text),
-        Event::ToolCall { name, arguments } => Kind::ToolCall(v1::ToolCall { name, arguments }),
-        Event::Approval(approval) => Kind::Approval(self::approval(approval)),
-        Event::Checkpoint(id) => Kind::Checkpoint(id.to_string()),
-        Event::Error(failure) => Kind::Error(self::failure(failure)),
-        Event::Notice(text) => Kind::Notice(text),
-        Event::Recovered { last_saved } => {
-            Kind::Recovered(v1::Recovered { last_saved: last_saved.0 })
-        }
-        Event::HostRefused { host, port, reason } => {
-            Kind::HostRefused(v1::HostRefused { host, port: port.into(), reason })
-        }
-        Event::Rewind { to } => Kind::Rewind(to.0),
-        Event::Unknown(_) => return without_kind,
-        Event::Gap { after } => Kind::Gap(after.0),
-    };
-    v1::Event { kind: Some(kind), ..without_kind }
 }
 
 fn path(path: PathBuf) -> Bytes {

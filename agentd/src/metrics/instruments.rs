@@ -1,8 +1,11 @@
 //! The counters and histograms, and the functions that record into them.
 
-use std::{sync::LazyLock, time::Duration};
+use std::{
+    sync::{LazyLock, atomic::AtomicU64},
+    time::Duration,
+};
 
-use agentd_types::ErrorCode;
+use agentd_types::{ErrorCode, Usage};
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, histogram::Histogram},
     registry::Registry,
@@ -59,6 +62,8 @@ struct Metrics {
     uploaded_bytes: Counter,
     output_bytes: Counter,
     tool_calls: Counter,
+    tokens: Family<Labels<2>, Counter>,
+    cost_usd: Family<Labels<1>, Counter<f64, AtomicU64>>,
     failures: Family<Labels<2>, Counter>,
     rpcs: Family<Labels<2>, Counter>,
 }
@@ -73,6 +78,8 @@ impl Metrics {
             uploaded_bytes: Counter::default(),
             output_bytes: Counter::default(),
             tool_calls: Counter::default(),
+            tokens: Family::default(),
+            cost_usd: Family::default(),
             failures: Family::default(),
             rpcs: Family::default(),
         }
@@ -113,6 +120,12 @@ pub fn register(registry: &mut Registry) {
         metrics.output_bytes.clone(),
     );
     registry.register("tool_calls", "Tools that agents called", metrics.tool_calls.clone());
+    registry.register("tokens", "Tokens that agents' model calls used", metrics.tokens.clone());
+    registry.register(
+        "cost_usd",
+        "What those calls cost, where agents say",
+        metrics.cost_usd.clone(),
+    );
     registry.register("failures", "Failures of the work on sessions", metrics.failures.clone());
     registry.register("rpcs", "Calls that have ended", metrics.rpcs.clone());
 }
@@ -150,6 +163,24 @@ pub fn output(bytes: usize) {
 /// Counts an agent's call of a tool.
 pub fn tool_call() {
     METRICS.tool_calls.inc();
+}
+
+/// Counts what a turn of an agent with this profile has used.
+pub fn usage(profile: &str, usage: Usage) {
+    let kinds = [
+        ("input", usage.input_tokens),
+        ("output", usage.output_tokens),
+        ("cached", usage.cached_tokens),
+    ];
+    for (kind, tokens) in kinds {
+        METRICS
+            .tokens
+            .get_or_create(&[("profile", profile.into()), ("kind", kind.into())])
+            .inc_by(tokens);
+    }
+    if let Some(cost) = usage.cost {
+        METRICS.cost_usd.get_or_create(&[("profile", profile.into())]).inc_by(cost.dollars());
+    }
 }
 
 /// Counts a failed operation on a session.

@@ -9,6 +9,7 @@ mod instruments;
 pub use self::{
     exposition::{SessionSample, render},
     instruments::{
-        Operation, TurnEnd, checkpoint, failure, output, rpc, tool_call, turn, uploaded, wake,
+        Operation, TurnEnd, checkpoint, failure, output, rpc, tool_call, turn, uploaded, usage,
+        wake,
     },
 };

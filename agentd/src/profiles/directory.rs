@@ -56,7 +56,7 @@ mod tests {
         let write = |name, text| fs::write(directory.path().join(name), text).unwrap();
         write("a.TOML", "extends = 'pi'");
         write(".#a.toml", "not TOML");
-        assert!(load(Some(directory.path())).unwrap().get("a").unwrap().has_turns());
+        assert!(load(Some(directory.path())).unwrap().get("a").unwrap().needs_network());
 
         write("a.toml", "extends = 'pi'");
         assert!(load(Some(directory.path())).unwrap_err().message.contains("two files"));

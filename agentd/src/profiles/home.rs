@@ -1,151 +1,185 @@
-//! Puts a profile's files into a session's private home.
-//!
-//! The agent controls that directory and the daemon is not confined, so the daemon never follows a
-//! link in it.
+//! Brings the user's own set-up of an agent into a session's private home.
 
 use std::{
-    fs::{File, Metadata},
-    io::{self, ErrorKind, Write},
-    os::{fd::OwnedFd, unix::fs::MetadataExt},
-    path::Path,
+    env, fs,
+    io::{self, ErrorKind},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
 };
 
 use agentd_adapters::{HomePath, Profile};
 use agentd_types::{ApiError, ErrorCode, Options, Result};
-use rustix::{
-    fs::{AtFlags, Gid, Mode, OFlags, Uid, chownat, fstat, mkdirat, open, openat, unlinkat},
-    io::Errno,
+use globset::Glob;
+use ignore::WalkBuilder;
+
+use super::{
+    private_file::{IfExists, NewFile, write_file},
+    refresh_tokens::without_refresh_tokens,
+    regular_file::{read_error, read_regular_file},
 };
 
-use super::regular_file::{read_error, read_regular_file};
+/// A directory of settings with more files or bytes than this is left out.
+const MAX_DIRECTORY_FILES: usize = 20_000;
+const MAX_DIRECTORY_BYTES: u64 = 256 << 20;
 
-/// What to do if the private home already has a file.
-#[derive(Clone, Copy, PartialEq)]
-enum IfExists {
-    Keep,
-    Replace,
+/// What came of preparing a private home.
+#[derive(Default)]
+pub struct HomeReport {
+    /// Each part of the user's set-up that the agent does not get, with the reason.
+    pub warnings: Vec<String>,
+    /// The secret files that the real home had.
+    pub secret_files: Vec<String>,
+    /// One of those held a login, whose copy cannot be renewed.
+    pub has_removed_refresh_token: bool,
 }
 
 /// Copies the profile's settings and secrets from `real_home` to the private `home`, and writes the
-/// files through which `options` reach the agent. Settings that `home` already has are kept.
+/// profile's own files and those of `options`. Settings that `home` already has are kept.
 pub fn prepare_home(
     profile: &Profile,
     options: &Options,
     real_home: Option<&Path>,
     home: &Path,
-) -> Result<()> {
+) -> Result<HomeReport> {
+    let mut report = HomeReport::default();
     if let Some(real_home) = real_home {
-        for path in profile.settings_files() {
-            copy_if_present(real_home, home, path, IfExists::Keep)?;
+        let original = |path| original_path(profile, real_home, path);
+        for path in &profile.home().settings {
+            copy_settings(&original(path), home, path.as_ref(), &mut report)?;
         }
-        for path in profile.secret_files() {
-            copy_if_present(real_home, home, path, IfExists::Replace)?;
+        for path in &profile.home().secrets {
+            let Some(mut file) = read_if_present(&original(path))? else { continue };
+            if let Some(contents) =
+                without_refresh_tokens(&file.contents, &profile.home().refresh_tokens)
+            {
+                file.contents = contents;
+                report.has_removed_refresh_token = true;
+            }
+            write(home, path.as_ref(), &file, IfExists::Replace)?;
+            report.secret_files.push(path.as_str().to_owned());
+        }
+        for path in profile.home().not_copied.iter().map(original).filter(|path| has_contents(path))
+        {
+            report.warnings.push(left_out(&path, "it cannot be used from another home"));
         }
     }
-    for file in profile.option_files(options) {
-        write_file(home, file.path, file.contents.as_bytes(), IfExists::Replace)
-            .map_err(|error| write_error(file.path, &error))?;
+    for file in profile.written_files(options) {
+        let new = NewFile { contents: file.contents.into(), is_executable: false };
+        write(home, file.path.as_ref(), &new, IfExists::Replace)?;
     }
-    Ok(())
+    Ok(report)
 }
 
 /// Whether a file in the real home configures a model provider. An empty JSON object does not.
 pub fn has_provider_file(profile: &Profile, real_home: &Path) -> bool {
     profile.provider_files().iter().any(|path| {
-        read_regular_file(&real_home.join(path))
+        read_regular_file(&original_path(profile, real_home, path))
             .is_ok_and(|contents| contents.iter().any(u8::is_ascii_alphanumeric))
     })
 }
 
-fn copy_if_present(
-    real_home: &Path,
-    home: &Path,
-    path: &HomePath,
-    if_exists: IfExists,
-) -> Result<()> {
-    let original = real_home.join(path);
-    match read_regular_file(&original) {
-        Ok(contents) => {
-            write_file(home, path, &contents, if_exists).map_err(|error| write_error(path, &error))
-        }
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Ok(())
-        }
-        Err(error) => Err(read_error(&original, &error)),
-    }
+/// Whether `glob` matches a path in the private `home`.
+pub fn home_has_match(home: &Path, glob: &str) -> bool {
+    let Ok(glob) = Glob::new(glob) else { return false };
+    let matcher = glob.compile_matcher();
+    let mut entries = WalkBuilder::new(home).standard_filters(false).build().flatten();
+    entries.any(|entry| entry.path().strip_prefix(home).is_ok_and(|path| matcher.is_match(path)))
 }
 
-fn write_error(path: &HomePath, cause: &io::Error) -> ApiError {
-    let path = Path::new(path.as_str());
-    ApiError::new(
-        ErrorCode::ResumeFailed,
-        format!(
-            "cannot write {path:?} in the session's home, where links are not followed: {cause}"
-        ),
-        "Free some disk space, or restore a checkpoint with no link on that path.",
-    )
+/// Where the user keeps `path`. That is in the real home, unless a variable has moved its directory.
+fn original_path(profile: &Profile, real_home: &Path, path: &HomePath) -> PathBuf {
+    let relocated = profile.home().relocated_by.iter().find_map(|(variable, directory)| {
+        let rest = path.as_ref().strip_prefix(directory).ok()?;
+        let moved_to = env::var_os(variable).filter(|value| !value.is_empty())?;
+        Some(Path::new(&moved_to).join(rest))
+    });
+    relocated.unwrap_or_else(|| real_home.join(path))
 }
 
-fn write_file(
-    home: &Path,
-    path: &HomePath,
-    contents: &[u8],
-    if_exists: IfExists,
-) -> io::Result<()> {
-    let path = path.as_str();
-    let (parent_path, name) = path.rsplit_once('/').unwrap_or(("", path));
-    let home_metadata = home.metadata()?;
-    let parent = create_directories(home, parent_path, &home_metadata)?;
-    if if_exists == IfExists::Replace {
-        match unlinkat(&parent, name, AtFlags::empty()) {
-            Ok(()) | Err(Errno::NOENT) => {}
-            Err(errno) => return Err(errno.into()),
-        }
+fn copy_settings(original: &Path, home: &Path, path: &Path, report: &mut HomeReport) -> Result<()> {
+    if !original.is_dir() {
+        let file = read_if_present(original)?;
+        return file.map_or(Ok(()), |file| write(home, path, &file, IfExists::Keep));
     }
-    // EXCL guarantees a new file, so the write cannot go through a symbolic link or a hard link.
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    match openat(&parent, name, flags, Mode::RUSR | Mode::WUSR) {
-        Ok(file) => {
-            chown_to_home_owner(&file, &home_metadata)?;
-            File::from(file).write_all(contents)
-        }
-        Err(Errno::EXIST) if if_exists == IfExists::Keep => Ok(()),
-        Err(errno) => Err(errno.into()),
+    if home.join(path).symlink_metadata().is_ok() {
+        return Ok(());
     }
-}
-
-/// Opens the directory `path` below `home` one component at a time, and creates the missing ones.
-fn create_directories(home: &Path, path: &str, home_metadata: &Metadata) -> io::Result<OwnedFd> {
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let mut directory = open(home, flags, Mode::empty())?;
-    for name in path.split_terminator('/') {
-        match mkdirat(&directory, name, Mode::RWXU) {
-            Ok(()) | Err(Errno::EXIST) => {}
-            Err(errno) => return Err(errno.into()),
+    for name in list_files(original, &mut report.warnings) {
+        match read_file(&original.join(&name)) {
+            Ok(file) => write(home, &path.join(name), &file, IfExists::Keep)?,
+            Err(error) => report.warnings.push(left_out(&original.join(name), error)),
         }
-        directory = openat(&directory, name, flags | OFlags::NOFOLLOW, Mode::empty())?;
-        chown_to_home_owner(&directory, home_metadata)?;
-    }
-    Ok(directory)
-}
-
-/// With `--run-as` the home belongs to another user, who must be able to use every file in it.
-fn chown_to_home_owner(file: &OwnedFd, home_metadata: &Metadata) -> io::Result<()> {
-    if fstat(file)?.st_uid != home_metadata.uid() {
-        let user = Uid::from_raw(home_metadata.uid());
-        let group = Gid::from_raw(home_metadata.gid());
-        chownat(file, "", Some(user), Some(group), AtFlags::EMPTY_PATH)?;
     }
     Ok(())
 }
 
+/// The files below `directory`, relative to it. Links are followed, since people often keep their
+/// settings in a repository and link to them.
+fn list_files(directory: &Path, warnings: &mut Vec<String>) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    let mut bytes = 0;
+    for entry in WalkBuilder::new(directory).standard_filters(false).follow_links(true).build() {
+        match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
+            Ok((metadata, path)) if metadata.is_file() => {
+                bytes += metadata.len();
+                files.extend(path.strip_prefix(directory).map(Path::to_owned));
+            }
+            Ok(_) => {}
+            Err(error) => warnings.push(format!("the agent does not get {error}")),
+        }
+        if files.len() > MAX_DIRECTORY_FILES || bytes > MAX_DIRECTORY_BYTES {
+            let cause = format!(
+                "it has over {MAX_DIRECTORY_FILES} files or {} MiB",
+                MAX_DIRECTORY_BYTES >> 20
+            );
+            warnings.push(left_out(directory, cause));
+            return Vec::new();
+        }
+    }
+    files
+}
+
+fn has_contents(path: &Path) -> bool {
+    path.is_file() || path.read_dir().is_ok_and(|mut entries| entries.next().is_some())
+}
+
+fn left_out(original: &Path, cause: impl std::fmt::Display) -> String {
+    format!("the agent does not get {}: {cause}", original.display())
+}
+
+fn read_file(original: &Path) -> io::Result<NewFile> {
+    let contents = read_regular_file(original)?;
+    Ok(NewFile {
+        contents,
+        is_executable: fs::metadata(original)?.permissions().mode() & 0o100 != 0,
+    })
+}
+
+fn read_if_present(original: &Path) -> Result<Option<NewFile>> {
+    match read_file(original) {
+        Ok(file) => Ok(Some(file)),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        Err(error) => Err(read_error(original, &error)),
+    }
+}
+
+fn write(home: &Path, path: &Path, file: &NewFile, if_exists: IfExists) -> Result<()> {
+    write_file(home, path, file, if_exists).map_err(|cause| {
+        ApiError::new(
+            ErrorCode::ResumeFailed,
+            format!(
+                "cannot write {path:?} in the session's home, where links are not followed: {cause}"
+            ),
+            "Free some disk space, or restore a checkpoint with no link on that path.",
+        )
+    })
+}
+
 #[cfg(test)]
 mod tests {
-    use std::{
-        fs,
-        os::unix::fs::{PermissionsExt, symlink},
-        path::PathBuf,
-    };
+    use std::{fs, os::unix::fs::symlink};
 
     use agentd_adapters::Profiles;
     use tempfile::TempDir;
@@ -174,7 +208,7 @@ mod tests {
             Self { root, real, private }
         }
 
-        fn prepare_for_pi(&self) -> Result<()> {
+        fn prepare_for_pi(&self) -> Result<HomeReport> {
             let pi = Profiles::built_in().unwrap().get("pi").unwrap();
             prepare_home(&pi, &Options::new(), Some(&self.real), &self.private)
         }
@@ -221,7 +255,7 @@ mod tests {
         symlink(&outside, homes.private.join(".pi")).unwrap();
         assert!(homes.private.join(".pi").is_dir());
 
-        let error = homes.prepare_for_pi().unwrap_err();
+        let error = homes.prepare_for_pi().err().unwrap();
         assert!(error.message.contains(SETTINGS), "{error}");
         assert_eq!(fs::read_dir(&outside).unwrap().count(), 0);
     }

@@ -24,25 +24,26 @@ struct PackageJson {
 /// Fails if `program` belongs to the profile's npm package, in a release that is too old. A program
 /// whose version cannot be found passes.
 pub fn check_installed_version(profile: &Profile, program: &Path) -> Result<()> {
-    if let Some(required) = profile.npm_package()
-        && let Some(installed) = installed_version(&required.package, program)
-        && installed < required.at_least
+    if let Some(required) = profile.npm_package().and_then(|npm| npm.at_least.as_ref())
+        && let Some(installed) = installed_version(profile, program)
+        && installed < *required
     {
         let message = format!(
-            "{program:?} is version {installed}, and the profile needs {} or later",
-            required.at_least
+            "{program:?} is version {installed}, and the profile needs {required} or later"
         );
         return Err(ApiError::invalid(message, profile.install_advice()));
     }
     Ok(())
 }
 
-fn installed_version(package_name: &str, program: &Path) -> Option<Version> {
+/// The version of the profile's npm package, if `program` belongs to that.
+pub fn installed_version(profile: &Profile, program: &Path) -> Option<Version> {
+    let package_name = &profile.npm_package()?.package;
     let program = fs::canonicalize(program).ok()?;
     for directory in program.ancestors().skip(1).take(MAX_PACKAGE_DEPTH) {
         if let Ok(contents) = read_regular_file(&directory.join("package.json"))
             && let Ok(package) = serde_json::from_slice::<PackageJson>(&contents)
-            && package.name == package_name
+            && package.name == *package_name
         {
             return Some(package.version);
         }

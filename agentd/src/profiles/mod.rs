@@ -3,10 +3,12 @@
 mod directory;
 mod home;
 mod installed_version;
+mod private_file;
+mod refresh_tokens;
 mod regular_file;
 
 pub use self::{
     directory::load,
-    home::{has_provider_file, prepare_home},
-    installed_version::check_installed_version,
+    home::{HomeReport, has_provider_file, home_has_match, prepare_home},
+    installed_version::{check_installed_version, installed_version},
 };

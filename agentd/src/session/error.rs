@@ -1,6 +1,6 @@
 //! Why a session refuses a call.
 
-use agentd_types::{ApiError, ErrorCode, Mode, SessionRef, SessionState};
+use agentd_types::{ApiError, ErrorCode, MessageId, Mode, SessionRef, SessionState};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SessionError {
@@ -50,6 +50,18 @@ pub enum SessionError {
     NeedsContainer(String),
     #[error("the session runs in a container, so its workspace cannot be another directory")]
     WorkspaceInContainer,
+    #[error("{0} cannot continue a conversation at another path, which a fork would have")]
+    CannotFork(String),
+    #[error("the session has not ended")]
+    NotOver,
+    #[error("{0} is not waiting in the queue")]
+    NotQueued(MessageId),
+    #[error("the session has no saved turn to undo")]
+    NothingToUndo,
+    #[error("the session no longer has the checkpoint from before its last turn")]
+    TurnNotKept,
+    #[error("these paths have changed again since the turn: {0}")]
+    UndoConflict(String),
     #[error("the daemon is exiting")]
     Exiting,
 }
@@ -122,6 +134,25 @@ impl From<SessionError> for ApiError {
             SessionError::WorkspaceInContainer => (
                 ErrorCode::InvalidArgument,
                 "Leave out -C. `agentd fs get` and `agentd session export` copy its files out.",
+            ),
+            SessionError::CannotFork(_) => (
+                ErrorCode::InvalidArgument,
+                "Copy the files with `agentd session export`, or run the session with --sandbox-provider.",
+            ),
+            SessionError::NotOver => {
+                (ErrorCode::SessionBusy, "Stop it first, or destroy it unconditionally.")
+            }
+            SessionError::NotQueued(_) => (
+                ErrorCode::MessageNotQueued,
+                "`agentd session inspect` shows the queue, and `interrupt` cancels a turn that has begun.",
+            ),
+            SessionError::NothingToUndo | SessionError::TurnNotKept => (
+                ErrorCode::CheckpointNotFound,
+                "`agentd session checkpoints` lists what `agentd session restore` can go back to.",
+            ),
+            SessionError::UndoConflict(_) => (
+                ErrorCode::WorkspaceConflict,
+                "Add --overwrite to take them back too. They are saved as a checkpoint first.",
             ),
             SessionError::Exiting => {
                 (ErrorCode::DaemonExiting, "Try again on this daemon's successor.")

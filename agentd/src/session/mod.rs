@@ -16,6 +16,7 @@
 //! | `handle` | How others talk to an actor: its commands, its replies and its status |
 
 mod actor;
+mod capabilities;
 mod context;
 mod error;
 mod handle;
@@ -28,6 +29,7 @@ mod runner;
 mod state;
 
 pub use self::{
+    capabilities::AgentCapabilities,
     context::{ContainerSettings, DaemonContext, SessionSettings},
     handle::{
         CheckpointInfo, Command, CreateRequest, NewMessage, Receipt, RestoreRequest, SandboxHandle,

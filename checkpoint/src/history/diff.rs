@@ -75,15 +75,18 @@ fn compare(old: &WalkItem, new: &WalkItem) -> Option<ChangeKind> {
     if let (Some(old), Some(new)) = (&old.directory, &new.directory) {
         return (old.mode != new.mode || old.xattrs != new.xattrs).then_some(ChangeKind::Metadata);
     }
-    let old = &old.entry.node;
-    let new = &new.entry.node;
-    let has_same_contents = match (old, new) {
+    let is_same = has_same_contents(&old.entry.node, &new.entry.node);
+    Some(if is_same { ChangeKind::Metadata } else { ChangeKind::Modified })
+}
+
+/// Whether two entries that are not directories differ at most in their attributes.
+pub fn has_same_contents(old: &Node, new: &Node) -> bool {
+    match (old, new) {
         (Node::File { size: a, .. }, Node::File { size: b, .. }) => {
             a == b && old.extents() == new.extents()
         }
         (Node::Symlink { target: a, .. }, Node::Symlink { target: b, .. }) => a == b,
         (Node::Fifo { .. }, Node::Fifo { .. }) => true,
         _ => false,
-    };
-    Some(if has_same_contents { ChangeKind::Metadata } else { ChangeKind::Modified })
+    }
 }

@@ -5,6 +5,7 @@ mod compact;
 mod diff;
 mod fork;
 mod prepare;
+mod revert;
 mod stored_manifest;
 mod transaction;
 mod verify;
@@ -12,6 +13,7 @@ mod view;
 
 pub use diff::{Change, ChangeKind};
 pub use prepare::Garbage;
+pub use revert::{Revert, Reverted};
 pub use transaction::{PreparedCommit, Transaction};
 pub use verify::VerifyReport;
 pub use view::History;

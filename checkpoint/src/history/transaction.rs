@@ -9,6 +9,7 @@ use bytes::Bytes;
 use tokio::runtime::Handle;
 
 use super::prepare::{Garbage, total_stored_size, write_manifest};
+use super::revert::{Revert, Reverted, revert};
 use crate::capture::{CaptureRequest, ReadBudget, capture};
 use crate::chunks::{ChunkWriter, Packer};
 use crate::format::chunk::Blob;
@@ -92,6 +93,16 @@ impl Transaction {
         options: &CaptureOptions,
     ) -> Result<Option<Tree>> {
         self.capture_within(ReadBudget::quick(), roots, cache, options).await
+    }
+
+    /// Makes a tree that lacks one earlier change. The three trees must be in the history.
+    pub async fn revert(&mut self, request: Revert) -> Result<Reverted> {
+        let reader = self.parent.stored_manifest().reader().await?;
+        let (reverted, new_bytes) =
+            self.with_packer(move |packer| revert(reader, packer, &request)).await?;
+        self.new_bytes += new_bytes;
+        self.captured_roots.extend(reverted.tree.roots.iter().map(|root| root.listing.clone()));
+        Ok(reverted)
     }
 
     /// Adds a checkpoint of a tree that this transaction captured or that its history has. The

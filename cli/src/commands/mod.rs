@@ -1,6 +1,8 @@
 //! The commands, one module each.
 
 mod agent;
+mod budget;
+mod chat;
 mod doctor;
 mod exec;
 mod fs;
@@ -25,6 +27,8 @@ use crate::{CliError, Globals};
 pub enum Command {
     /// Run an agent, or any command, in a new confined session
     Run(Box<run::Run>),
+    /// Talk to an agent in a new confined session, or in one that you continue
+    Chat(Box<chat::Chat>),
     /// Look at sessions and drive them
     Session(session::Session),
     /// Run a command in a session, or start a background service
@@ -37,7 +41,7 @@ pub enum Command {
     Metrics(metrics::Metrics),
     /// List the named agents, and talk to one
     Agent(agent::Agent),
-    /// Say what the daemon can enforce, and whether its store and agent work
+    /// Say what the daemon can enforce, and whether its store and agents work
     Doctor(Box<doctor::Doctor>),
     /// Exit with 0 if the daemon serves. It needs no token, and never starts a daemon
     Health(health::Health),
@@ -47,6 +51,7 @@ impl Command {
     pub(crate) async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         match self {
             Self::Run(arguments) => run::run(*arguments, globals).await,
+            Self::Chat(command) => command.run(globals).await,
             Self::Session(command) => command.run(globals).await,
             Self::Exec(command) => command.run(globals).await,
             Self::Fs(command) => command.run(globals).await,

@@ -35,9 +35,13 @@ impl AgentOutput {
             }
             Kind::Error(failure) => {
                 self.last_error = Some(failure.clone());
-                // A running agent prints its own errors, so only those of a wake are shown here.
-                let is_from_wake = matches!(self.state, State::Waking | State::Hibernated);
-                return is_from_wake.then(|| OutputChunk::notice(CliError::from(failure)));
+                // A running agent prints its own errors, and a crash shows in its exit status.
+                let is_from_start =
+                    matches!(self.state, State::Starting | State::Waking | State::Hibernated);
+                let is_agents_own =
+                    matches!(failure.code.as_str(), "MODEL_FAILED" | "AGENT_CRASHED");
+                return (is_from_start || !is_agents_own)
+                    .then(|| OutputChunk::notice(CliError::from(failure)));
             }
             Kind::State(state) => self.state = State::try_from(state).unwrap_or_default(),
             Kind::Exited(exited) => self.exit_code = Some(exited.exit_code),
@@ -81,9 +85,10 @@ mod tests {
     }
 
     #[test]
-    fn only_the_errors_of_a_wake_are_shown() {
+    fn an_error_that_the_agent_prints_itself_is_not_shown() {
         let state = |state: State| Kind::State(state.into());
-        let kinds = [state(State::Busy), error("MODEL"), state(State::Waking), error("WAKE")];
+        let kinds =
+            [state(State::Busy), error("MODEL_FAILED"), state(State::Waking), error("WAKE")];
         assert_eq!(AgentOutput::default().push(events(kinds)), [OutputChunk::notice("WAKE: no.")]);
     }
 

@@ -4,7 +4,7 @@ use agentd_client::v1::{Checkpoint, ListCheckpointsResponse};
 use serde_json::{Value, json};
 
 use super::{
-    text::{escape_line, table},
+    text::{escape_line, headline, table},
     value::{format_size, milliseconds, non_empty, rfc3339},
 };
 
@@ -42,6 +42,7 @@ pub fn stored_json(checkpoint: &Checkpoint) -> Value {
         "id": checkpoint.id,
         "createdAt": rfc3339(checkpoint.created_at),
         "label": non_empty(&checkpoint.label),
+        "message": non_empty(&checkpoint.message),
         "files": checkpoint.files,
         "bytes": checkpoint.bytes,
     })
@@ -64,10 +65,11 @@ pub fn list(list: &ListCheckpointsResponse) -> String {
             checkpoint.files.to_string(),
             format_size(checkpoint.bytes),
             if checkpoint.id == list.base { "*" } else { "" }.to_owned(),
+            headline(&checkpoint.message),
             checkpoint.label.clone(),
         ]
     };
-    let heading = ["ID", "CREATED", "FILES", "SIZE", "BASE", "LABEL"].map(String::from);
+    let heading = ["ID", "CREATED", "FILES", "SIZE", "BASE", "MESSAGE", "LABEL"].map(String::from);
     table([heading].into_iter().chain(list.checkpoints.iter().map(row)))
 }
 

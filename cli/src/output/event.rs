@@ -1,11 +1,12 @@
 //! An event as one JSON object.
 
-use agentd_client::v1::{Event, State, event::Kind};
+use agentd_client::v1::{Event, PlanStep, State, event::Kind};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use super::{
     session::approval_json,
+    turn, usage,
     value::{enum_name, failure_json, non_empty, rfc3339},
 };
 
@@ -34,12 +35,13 @@ fn fields(kind: &Kind) -> (&'static str, Value) {
                 "lastStderr": non_empty(&exited.last_stderr),
             }),
         ),
-        Kind::MessageAccepted(message) => {
-            ("messageAccepted", json!({ "messageId": message.message_id, "text": message.text }))
-        }
+        Kind::MessageAccepted(message) => (
+            "messageAccepted",
+            json!({ "messageId": message.message_id, "text": message.text, "images": message.images }),
+        ),
         Kind::MessageDelivered(message) => (
             "messageDelivered",
-            json!({ "messageId": message.message_id, "delivery": message.delivery }),
+            json!({ "messageId": message.message_id, "delivery": message.delivery, "joined": non_empty(&message.joined) }),
         ),
         Kind::MessageRetired(message) => (
             "messageRetired",
@@ -48,12 +50,43 @@ fn fields(kind: &Kind) -> (&'static str, Value) {
                 "outcome": enum_name(message.outcome().as_str_name()),
                 "answer": message.answer,
                 "error": non_empty(&message.error),
+                "cause": turn::cause_name(message.cause()),
+                "usage": message.usage.as_ref().map(usage::json),
             }),
         ),
         Kind::Text(text) => ("text", json!({ "text": text })),
-        Kind::ToolCall(call) => {
-            ("toolCall", json!({ "name": call.name, "arguments": call.arguments }))
+        Kind::Reasoning(text) => ("reasoning", json!({ "text": text })),
+        Kind::Plan(plan) => {
+            ("plan", json!({ "steps": plan.steps.iter().map(step_json).collect::<Value>() }))
         }
+        Kind::ToolCall(call) => (
+            "toolCall",
+            json!({ "id": non_empty(&call.id), "name": call.name, "arguments": call.arguments }),
+        ),
+        Kind::ToolOutput(output) => ("toolOutput", json!({ "id": output.id, "text": output.text })),
+        Kind::ToolResult(result) => (
+            "toolResult",
+            json!({
+                "id": result.id,
+                "status": turn::tool_status_name(result.status()),
+                "output": result.output,
+                "exitCode": result.exit_code,
+            }),
+        ),
+        Kind::Usage(used) => ("usage", usage::json(used)),
+        Kind::ApprovalAnswered(answer) => (
+            "approvalAnswered",
+            json!({ "id": answer.id, "allowed": answer.allowed, "reason": non_empty(&answer.reason) }),
+        ),
+        Kind::RolledBack(rollback) => (
+            "rolledBack",
+            json!({
+                "checkpoint": rollback.checkpoint,
+                "savedAs": rollback.saved_as,
+                "undone": rollback.undone,
+                "redone": rollback.redone,
+            }),
+        ),
         Kind::Approval(approval) => ("approval", approval_json(approval)),
         Kind::Checkpoint(id) => ("checkpoint", json!({ "id": id })),
         Kind::Error(failure) => ("error", failure_json(failure)),
@@ -66,6 +99,10 @@ fn fields(kind: &Kind) -> (&'static str, Value) {
         Kind::Rewind(after) => ("rewind", json!({ "after": after })),
         Kind::Gap(after) => ("gap", json!({ "after": after })),
     }
+}
+
+fn step_json(step: &PlanStep) -> Value {
+    json!({ "text": step.text, "status": enum_name(step.status().as_str_name().trim_start_matches("STEP_")) })
 }
 
 fn output_json(bytes: &[u8]) -> Value {

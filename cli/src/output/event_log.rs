@@ -2,13 +2,15 @@
 
 use std::{fmt, mem};
 
-use agentd_client::v1::{Event, MessageRetired, Session, State, ToolCall, event::Kind};
+use agentd_client::v1::{Cause, Event, MessageRetired, Session, State, event::Kind};
 use prost_types::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
     text::{escape_lines, truncate},
-    value::{enum_name, format_duration, non_empty, rfc3339, system_time},
+    turn::{self, ShownOutput},
+    usage,
+    value::{enum_name, format_duration, rfc3339, system_time},
 };
 use crate::CliError;
 
@@ -59,6 +61,7 @@ pub struct EventFormatter {
     turn_began: Option<Timestamp>,
     /// Whether text was streamed in this turn, so that the final answer would repeat it.
     has_answered: bool,
+    shown_output: ShownOutput,
 }
 
 impl EventFormatter {
@@ -93,7 +96,25 @@ impl EventFormatter {
             Kind::Stderr(bytes) => return self.add_output(from("stderr"), &bytes),
             Kind::Text(text) => {
                 self.has_answered = true;
+                // In print mode, stdout only repeats the answer.
+                self.hides_stdout = true;
                 return self.add_output(from("agent"), text.as_bytes());
+            }
+            Kind::Reasoning(text) => return self.add_output(from("reasoning"), text.as_bytes()),
+            Kind::ToolOutput(output) => {
+                self.shown_output.add(&output);
+                return self.add_output(from("output"), output.text.as_bytes());
+            }
+            Kind::ToolResult(result) => {
+                let rest = self.shown_output.rest(&result);
+                self.add_output(from("output"), rest.as_bytes());
+                ("result", turn::result_status(&result))
+            }
+            Kind::MessageDelivered(delivered) if !delivered.joined.is_empty() => {
+                ("turn", format!("{} joined {}", delivered.message_id, delivered.joined))
+            }
+            Kind::MessageRetired(turn) if turn.cause() == Cause::Withdrawn => {
+                ("message", format!("{} was withdrawn", turn.message_id))
             }
             Kind::MessageDelivered(delivered) => {
                 self.turn_began = time;
@@ -168,10 +189,21 @@ fn describe(event: Kind) -> (&'static str, String) {
         Kind::MessageAccepted(message) => {
             ("message", format!("{}: {}", message.message_id, message.text))
         }
-        Kind::ToolCall(call) => ("tool", tool_call(&call)),
-        Kind::Approval(approval) => {
-            ("approval", format!("{}: {} {}", approval.id, approval.title, approval.detail))
+        Kind::ToolCall(call) => {
+            let arguments = truncate(&turn::arguments(&call.arguments), MAX_ARGUMENT_COLUMNS);
+            ("tool", format!("{}: {arguments}", call.name))
         }
+        Kind::Plan(plan) => ("plan", turn::plan(&plan)),
+        Kind::Usage(used) => ("usage", usage::text(&used)),
+        Kind::Approval(approval) => {
+            ("approval", format!("{}: {}", approval.id, turn::question(&approval)))
+        }
+        Kind::ApprovalAnswered(answer) => {
+            let verdict = if answer.allowed { "allowed" } else { "denied" };
+            let separator = if answer.reason.is_empty() { "" } else { ": " };
+            ("answered", format!("{} {verdict}{separator}{}", answer.id, answer.reason))
+        }
+        Kind::RolledBack(rollback) => ("rollback", turn::rollback(&rollback)),
         Kind::Checkpoint(id) => ("checkpoint", id),
         Kind::Error(failure) => ("error", CliError::from(failure).to_string()),
         Kind::Notice(text) => ("notice", text),
@@ -198,20 +230,5 @@ fn describe_turn_end(
         took = format!(" after {}", format_duration(elapsed));
     }
     let outcome = enum_name(turn.outcome().as_str_name());
-    format!("{} {outcome}{took}{}", turn.message_id, cause_suffix(&turn.error))
-}
-
-fn cause_suffix(cause: &str) -> String {
-    non_empty(cause).map(|cause| format!(": {cause}")).unwrap_or_default()
-}
-
-/// Formats a tool call. A single string argument, such as a command, is shown without its JSON.
-fn tool_call(ToolCall { name, arguments }: &ToolCall) -> String {
-    let parsed: Value = serde_json::from_str(arguments).unwrap_or_default();
-    let only_argument = match parsed.as_object() {
-        Some(object) if object.len() == 1 => object.values().next(),
-        _ => None,
-    };
-    let shown = only_argument.and_then(Value::as_str).unwrap_or(arguments);
-    format!("{name}: {}", truncate(shown, MAX_ARGUMENT_COLUMNS))
+    format!("{} {outcome}{took}{}", turn.message_id, turn::explanation_suffix(turn))
 }

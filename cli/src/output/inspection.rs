@@ -3,8 +3,7 @@
 use std::{collections::HashMap, time::SystemTime};
 
 use agentd_client::v1::{
-    Approval, Checkpoint, Failure, InspectSessionResponse, QueuedMessage, Session, SessionProcess,
-    State,
+    Checkpoint, Failure, InspectSessionResponse, QueuedMessage, Session, SessionProcess, State,
 };
 use prost_types::Timestamp;
 use serde_json::{Value, json};
@@ -12,6 +11,7 @@ use serde_json::{Value, json};
 use super::{
     checkpoint, confinement, session,
     text::{table, truncate},
+    turn, usage,
     value::{
         duration, enum_name, failure_json, format_duration, format_size, milliseconds, non_empty,
         rfc3339, system_time,
@@ -112,6 +112,9 @@ fn summary_table(
         ("Sleeps", when(inspection.sleeps_at).map(|when| when + sleep_condition)),
         ("Mode", Some(enum_name(session.mode().as_str_name()))),
         ("Agent", Some(session.agent.clone())),
+        ("Task", non_empty(&session.task).map(|task| truncate(task, MAX_SHOWN_COLUMNS))),
+        ("Usage", session.usage.as_ref().map(usage::text)),
+        ("Budget", session.budget.as_ref().map(usage::budget_text)),
         ("User", non_empty(&session.user).map(String::from)),
         ("Workspace", Some(String::from_utf8_lossy(&session.workspace).into_owned())),
         (
@@ -138,11 +141,12 @@ fn summary_table(
         inspection.queued_messages.iter().map(|QueuedMessage { message_id, text, .. }| {
             ("Message", format!("{message_id}: {}", truncate(text, MAX_SHOWN_COLUMNS)))
         });
-    // An approval is never truncated, because the user must see all that they would allow.
-    let approvals = (session.approvals.iter())
-        .map(|Approval { id, title, detail }| ("Open approval", format!("{id}: {title} {detail}")));
+    let approvals = (session.approvals.iter()).map(|approval| {
+        ("Open approval", format!("{}: {}", approval.id, turn::question(approval)))
+    });
+    let warnings = session.warnings.iter().map(|warning| ("Warning", warning.clone()));
     let labels = session::labels(session).map(|label| ("Label", label));
-    let rows = known.chain(messages).chain(approvals).chain(labels);
+    let rows = known.chain(messages).chain(approvals).chain(warnings).chain(labels);
     table(rows.map(|(label, value)| [label.to_owned(), value]))
 }
 

@@ -10,8 +10,12 @@ pub mod exec;
 pub mod file;
 pub mod git;
 pub mod inspection;
+pub mod markdown;
 pub mod session;
 pub mod text;
+pub mod transcript;
+pub mod turn;
+pub mod usage;
 mod value;
 pub mod watch_event;
 

@@ -2,12 +2,13 @@
 
 use std::time::SystemTime;
 
-use agentd_client::v1::{Approval, Session};
+use agentd_client::v1::{Approval, ApprovalKind, Session};
 use serde_json::{Value, json};
 
 use super::{
     confinement,
-    text::{escape_line, table, truncate},
+    text::{escape_line, headline, table, truncate},
+    usage,
     value::{enum_name, failure_json, format_age, non_empty, rfc3339, system_time},
 };
 
@@ -36,12 +37,28 @@ pub fn json(session: &Session) -> Value {
         "pid": session.pid,
         "exitCode": session.exit_code,
         "confinement": session.confinement.as_ref().map(confinement::json),
+        "task": non_empty(&session.task),
+        "usage": session.usage.as_ref().map(usage::json),
+        "budget": session.budget.as_ref().map(usage::budget_json),
+        "warnings": session.warnings,
         "lastFailure": session.last_failure.as_ref().map(failure_json),
     })
 }
 
 pub fn approval_json(approval: &Approval) -> Value {
-    json!({ "id": approval.id, "title": approval.title, "detail": approval.detail })
+    let kind = match approval.kind() {
+        ApprovalKind::Select => "select",
+        ApprovalKind::Input => "input",
+        ApprovalKind::Confirm | ApprovalKind::Unspecified => "confirm",
+    };
+    json!({
+        "id": approval.id,
+        "title": approval.title,
+        "detail": approval.detail,
+        "toolCallId": non_empty(&approval.tool_call_id),
+        "kind": kind,
+        "options": approval.options,
+    })
 }
 
 /// Formats each label as `KEY=VALUE`.
@@ -60,7 +77,10 @@ pub fn list(sessions: &[Session], now: SystemTime) -> String {
         "USER",
         "PENDING",
         "ACTIVE",
+        "TOKENS",
+        "COST",
         "WORKSPACE",
+        "TASK",
         "LABELS",
     ];
     let rows = sessions.iter().map(|session| {
@@ -75,7 +95,13 @@ pub fn list(sessions: &[Session], now: SystemTime) -> String {
             non_empty(&session.user).unwrap_or("-").to_owned(),
             session.pending_messages.to_string(),
             active.map_or_else(|| "-".into(), |time| format_age(time, now) + " ago"),
+            session.usage.as_ref().map_or_else(|| "-".into(), usage::format_tokens),
+            session
+                .usage
+                .and_then(|usage| usage.cost_usd)
+                .map_or_else(|| "-".into(), usage::format_cost),
             String::from_utf8_lossy(&session.workspace).into_owned(),
+            headline(&session.task),
             truncate(&labels(session).collect::<Vec<_>>().join(","), MAX_LABEL_COLUMNS),
         ]
     });
@@ -121,6 +147,6 @@ mod tests {
     #[test]
     fn control_characters_are_escaped() {
         let listed = list(&[asleep()], UNIX_EPOCH + Duration::from_secs(150));
-        assert!(listed.ends_with(r"2m ago  /w\u{1b}[2J"), "{listed}");
+        assert!(listed.ends_with(r"2m ago  -       -     /w\u{1b}[2J"), "{listed}");
     }
 }

@@ -4,6 +4,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// The number of spaces between two columns of a table.
 const COLUMN_GAP: usize = 2;
+const HEADLINE_COLUMNS: usize = 48;
 
 /// Escapes every character that would end the line, control the terminal or reorder the text.
 pub fn escape_line(text: &str) -> String {
@@ -15,8 +16,11 @@ pub fn escape_lines(text: &str) -> String {
     escape(text, &['\n', '\t'])
 }
 
-/// Serialises a value, and also escapes the unsafe characters that JSON allows in a string.
+/// Serialises a value with its keys in order, and also escapes the unsafe characters that JSON allows
+/// in a string.
 pub fn json_string(value: &serde_json::Value) -> String {
+    let mut value = value.clone();
+    value.sort_all_objects();
     let mut safe = String::new();
     for c in value.to_string().chars() {
         if is_unsafe(c) {
@@ -31,6 +35,11 @@ pub fn json_string(value: &serde_json::Value) -> String {
 /// Cuts text to `max_columns` columns, and adds `...` if anything was cut.
 pub fn truncate(text: &str, max_columns: usize) -> String {
     truncate_with(text, max_columns, "...")
+}
+
+/// The start of a message on one line, to stand for it in a table.
+pub fn headline(message: &str) -> String {
+    truncate(&message.split_whitespace().collect::<Vec<_>>().join(" "), HEADLINE_COLUMNS)
 }
 
 /// Cuts text to `max_columns` columns, and adds `mark` if anything was cut.

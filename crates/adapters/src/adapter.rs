@@ -1,6 +1,6 @@
 //! The interface between a session and the protocol of its agent.
 
-use agentd_types::ResumeState;
+use agentd_types::{Answer, Approval, PlanStep, Prompt, ResumeState, ToolCall, ToolResult, Usage};
 use bytes::Bytes;
 
 /// Follows the protocol of one agent process.
@@ -20,14 +20,20 @@ pub trait Adapter: Send + Sync {
     /// Reads bytes that the session has written to the agent's stdin for a client.
     fn observe_input(&mut self, bytes: &[u8]) -> Vec<AgentEvent>;
 
-    /// Gives the agent a message, which starts one turn.
-    fn send_message(&mut self, text: &str) -> Vec<AgentEvent>;
+    /// Gives the agent a message, which starts one turn. If the agent can be steered and a turn is
+    /// running, the message joins that turn.
+    fn send_message(&mut self, prompt: &Prompt) -> Vec<AgentEvent>;
 
     /// Cancels the open approvals, and then the turn if there is one.
     fn interrupt(&mut self) -> Vec<AgentEvent>;
 
     /// Answers an open approval. Returns None if the protocol has no way to give this answer.
-    fn answer_approval(&mut self, id: &str, allow: bool) -> Option<Vec<AgentEvent>>;
+    fn answer_approval(&mut self, id: &str, answer: &Answer) -> Option<Vec<AgentEvent>>;
+
+    /// Asks for the cost so far, if the agent would otherwise report it only when its turn ends.
+    fn request_cost(&mut self) -> Vec<AgentEvent> {
+        Vec::new()
+    }
 
     /// Whether the agent says when it is busy and when it has settled. A plain command does not.
     fn has_turns(&self) -> bool;
@@ -43,7 +49,7 @@ pub trait Adapter: Send + Sync {
 /// Something that an adapter has learned from its agent, or wants the session to do.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub enum AgentEvent {
-    /// The agent's output, byte for byte, except for its replies to the handshake.
+    /// The agent's output, byte for byte, except for the lines that only the adapter asked for.
     Stdout(Bytes),
     /// The session must write these bytes to the agent's stdin.
     Write(Bytes),
@@ -55,16 +61,30 @@ pub enum AgentEvent {
     Settled,
     /// A streamed piece of an answer.
     Text(String),
-    /// The agent runs a tool.
-    ToolCall { name: String, arguments: String },
+    /// A streamed piece of the model's reasoning.
+    Reasoning(String),
+    /// The agent's whole plan.
+    Plan(Vec<PlanStep>),
+    /// The agent calls a tool.
+    ToolCall(ToolCall),
+    /// A running tool call has printed some more.
+    ToolOutput { id: String, text: String },
+    /// A tool call has ended.
+    ToolResult(ToolResult),
+    /// All that this process has used so far. It replaces the last such event.
+    Usage(Usage),
+    /// Something that the user should know, and that does not fail the turn.
+    Notice(String),
     /// The latest final answer. After an `Error` in the same turn, it means that a retry succeeded.
     Answer(String),
     /// A model call failed, or a message was rejected.
     Error(String),
-    /// The agent waits for a decision.
-    Approval { id: String, title: String, detail: String },
-    /// The agent has stopped waiting for that decision.
-    ApprovalClosed { id: String },
-    /// Comes in place of `Ready` if the agent did not resume the conversation, and says why.
-    Mismatch(String),
+    /// The agent waits for a decision. `is_for_tool` means that it asks whether the tool in the
+    /// title may run, which the session's rules can answer.
+    Approval { approval: Approval, is_for_tool: bool },
+    /// The agent has stopped waiting for that decision. `answer` is None if it is not known.
+    ApprovalClosed { id: String, answer: Option<Answer> },
+    /// Comes in place of `Ready`, and says why. The agent may have refused the handshake, or opened
+    /// another conversation than the saved one.
+    HandshakeFailed(String),
 }

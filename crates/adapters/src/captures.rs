@@ -1,4 +1,4 @@
-//! Stores and reads captures, the values that rules save from an agent's output.
+//! Stores and reads captures, the values that an adapter saves from an agent's output.
 //!
 //! The private home may be at another path after each wake, so a path inside it is stored relative
 //! to it.
@@ -32,6 +32,27 @@ pub fn get(captures: &ResumeState, name: &str, home: &Path) -> Option<OsString> 
         Some(relative) => Some(home.join(relative).into()),
         None => Some(value.into()),
     }
+}
+
+/// Checks that the captures `names`, which identify a conversation, still have their `saved` values.
+/// The error says which has changed.
+pub fn check_kept(
+    names: &[String],
+    saved: &ResumeState,
+    found: &ResumeState,
+) -> Result<(), String> {
+    let Some(name) = names.iter().find(|name| saved.get(*name) != found.get(*name)) else {
+        return Ok(());
+    };
+    let describe = |captures: &ResumeState| match captures.get(name) {
+        Some(value) => format!("{value:?}"),
+        None => "unset".into(),
+    };
+    Err(format!(
+        "the agent did not resume the saved conversation: `{name}` was {} and is {}",
+        describe(saved),
+        describe(found),
+    ))
 }
 
 #[cfg(test)]

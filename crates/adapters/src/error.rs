@@ -1,6 +1,8 @@
 //! Why a profile could not be loaded or used.
 
-use agentd_types::{ApiError, ErrorCode, Mode};
+use agentd_types::{ApiError, ErrorCode};
+
+use crate::launch_mode::LaunchMode;
 
 /// A failure to load a profile, or to build a command line with it.
 #[derive(Debug, thiserror::Error)]
@@ -10,7 +12,11 @@ pub enum ProfileError {
     #[error("there is no profile {name:?}; the profiles are {}", known.join(", "))]
     Unknown { name: String, known: Vec<String> },
     #[error("the profile {profile:?} has no {mode} mode")]
-    UnsupportedMode { profile: String, mode: Mode },
+    UnsupportedMode { profile: String, mode: LaunchMode },
+    #[error("the profile {profile:?} has no option --{option} in {mode} mode")]
+    OptionNotInMode { profile: String, option: String, mode: LaunchMode },
+    #[error("{profile} cannot continue a conversation in a workspace at another path")]
+    CannotMove { profile: String },
     #[error("the profile {profile:?} has no option --{}", option.escape_debug())]
     UnsupportedOption { profile: String, option: String },
     #[error("the value of --{option} is longer than {limit} bytes")]
@@ -35,7 +41,7 @@ impl ProfileError {
     fn code(&self) -> ErrorCode {
         match self {
             Self::ValueTooLong { .. } => ErrorCode::LimitExceeded,
-            Self::CaptureMissing { .. } => ErrorCode::ResumeFailed,
+            Self::CaptureMissing { .. } | Self::CannotMove { .. } => ErrorCode::ResumeFailed,
             _ => ErrorCode::InvalidArgument,
         }
     }
@@ -48,6 +54,10 @@ impl ProfileError {
             }
             Self::Unknown { known, .. } => format!("Give --profile one of {}.", known.join(", ")),
             Self::UnsupportedMode { .. } => "Choose another mode or another --profile.".into(),
+            Self::OptionNotInMode { option, .. } => format!("Leave out --{option}, or use -p or --mode rpc."),
+            Self::CannotMove { .. } => {
+                "Wake it where it was, or keep only its files with `agentd session restore --new-conversation`.".into()
+            }
             Self::UnsupportedOption { option, .. } => {
                 format!("Leave out --{}, or choose a --profile that has it.", option.escape_debug())
             }

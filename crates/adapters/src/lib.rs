@@ -4,8 +4,8 @@
 //! builds the agent's command line, and makes an [`Adapter`] for each process. The adapter turns
 //! the agent's output into [`AgentEvent`]s, and the clients' requests into lines for its stdin.
 //!
-//! To support a new protocol in code, implement [`Adapter`] in a module beside `plain` and `rules`,
-//! and add a variant for it in `protocol`.
+//! To support a new protocol in code, implement `JsonProtocol` in a module of `typed`, and give it a
+//! name in `protocol`.
 //!
 //! This crate is a part of the `agentd` binary, and any of its items may change in any release.
 
@@ -13,23 +13,33 @@
 #![forbid(unsafe_code)]
 
 mod adapter;
+mod approvals;
 mod captures;
 mod error;
 mod json_line;
+mod launch_mode;
 mod lines;
+mod output_lines;
 mod output_only;
 mod plain;
 mod profile;
 mod profiles;
 mod protocol;
 mod rules;
+mod settings;
 mod start;
 mod template;
 #[cfg(test)]
 mod tests;
+mod typed;
 
 pub use adapter::{Adapter, AgentEvent};
 pub use error::ProfileError;
-pub use profile::{AgentCommand, HomePath, Invocation, NpmPackage, OptionFile, Profile, Version};
+pub use launch_mode::LaunchMode;
+pub use profile::{
+    APPROVE_OPTION, AgentCommand, HomePath, HomeSection, Invocation, NpmPackage, Profile, Version,
+    WrittenFile,
+};
 pub use profiles::Profiles;
+pub use protocol::Capabilities;
 pub use start::Start;

@@ -1,7 +1,7 @@
 //! The adapter for json mode, in which an agent prints its protocol but does not read it. Its stdin
 //! carries only the task, as plain text.
 
-use agentd_types::ResumeState;
+use agentd_types::{Answer, Prompt, ResumeState};
 use bytes::Bytes;
 
 use crate::{
@@ -43,15 +43,15 @@ impl<A: Adapter> Adapter for OutputOnlyAdapter<A> {
         Vec::new()
     }
 
-    fn send_message(&mut self, text: &str) -> Vec<AgentEvent> {
-        vec![write_as_line(text)]
+    fn send_message(&mut self, prompt: &Prompt) -> Vec<AgentEvent> {
+        vec![write_as_line(&prompt.text)]
     }
 
     fn interrupt(&mut self) -> Vec<AgentEvent> {
         Vec::new()
     }
 
-    fn answer_approval(&mut self, _id: &str, _allow: bool) -> Option<Vec<AgentEvent>> {
+    fn answer_approval(&mut self, _id: &str, _answer: &Answer) -> Option<Vec<AgentEvent>> {
         None
     }
 

@@ -1,13 +1,19 @@
 //! The adapter for a process that speaks no protocol. Its output is passed on unread, and a message
 //! is one line on its stdin.
 
-use agentd_types::ResumeState;
+use agentd_types::{Answer, Prompt, ResumeState};
 use bytes::Bytes;
 
 use crate::adapter::{Adapter, AgentEvent};
 
+/// A terminal puts these around pasted text.
+const PASTE_START: &str = "\x1b[200~";
+const PASTE_END: &str = "\x1b[201~";
+
 pub struct PlainAdapter {
     has_turns: bool,
+    /// The process draws a screen, on which a message is pasted and Enter is pressed.
+    has_screen: bool,
     /// A plain process reports nothing, so this stays as it was given.
     resume_state: ResumeState,
 }
@@ -15,12 +21,17 @@ pub struct PlainAdapter {
 impl PlainAdapter {
     /// For an arbitrary command. The session must judge by its activity whether it is busy.
     pub fn for_command(resume_state: ResumeState) -> Self {
-        Self { has_turns: false, resume_state }
+        Self { has_turns: false, has_screen: false, resume_state }
+    }
+
+    /// For an agent's own screen, which is as opaque as any command.
+    pub fn for_screen(resume_state: ResumeState) -> Self {
+        Self { has_turns: false, has_screen: true, resume_state }
     }
 
     /// For an agent in print mode. Its whole run is one turn, which ends when the process exits.
     pub fn for_single_turn(resume_state: ResumeState) -> Self {
-        Self { has_turns: true, resume_state }
+        Self { has_turns: true, has_screen: false, resume_state }
     }
 }
 
@@ -47,15 +58,20 @@ impl Adapter for PlainAdapter {
         Vec::new()
     }
 
-    fn send_message(&mut self, text: &str) -> Vec<AgentEvent> {
-        vec![write_as_line(text)]
+    fn send_message(&mut self, prompt: &Prompt) -> Vec<AgentEvent> {
+        if !self.has_screen {
+            return vec![write_as_line(&prompt.text)];
+        }
+        // An escape character in the text could end the paste early.
+        let text = prompt.text.replace('\x1b', "\u{241b}");
+        vec![AgentEvent::Write(format!("{PASTE_START}{text}{PASTE_END}\r").into())]
     }
 
     fn interrupt(&mut self) -> Vec<AgentEvent> {
         Vec::new()
     }
 
-    fn answer_approval(&mut self, _id: &str, _allow: bool) -> Option<Vec<AgentEvent>> {
+    fn answer_approval(&mut self, _id: &str, _answer: &Answer) -> Option<Vec<AgentEvent>> {
         None
     }
 

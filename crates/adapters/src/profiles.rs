@@ -12,11 +12,20 @@ struct BuiltInProfile {
     toml: &'static str,
 }
 
-const BUILT_IN: [BuiltInProfile; 3] = [
+const BUILT_IN: [BuiltInProfile; 7] = [
+    BuiltInProfile { name: "claude", toml: include_str!("../profiles/claude.toml") },
+    BuiltInProfile { name: "codex", toml: include_str!("../profiles/codex.toml") },
+    BuiltInProfile { name: "gemini", toml: include_str!("../profiles/gemini.toml") },
     BuiltInProfile { name: "helix", toml: include_str!("../profiles/helix.toml") },
+    BuiltInProfile { name: "opencode", toml: include_str!("../profiles/opencode.toml") },
     BuiltInProfile { name: "pi", toml: include_str!("../profiles/pi.toml") },
     BuiltInProfile { name: "plain", toml: include_str!("../profiles/plain.toml") },
 ];
+
+/// pi's protocol in the rule language, for the users' profiles that extend `pi` and change its rules.
+const PI_RULES: &str = include_str!("../profiles/pi-rules.toml");
+/// The keys that describe a protocol in the rule language.
+const RULE_KEYS: [&str; 4] = ["handshake", "interrupt", "message", "rules"];
 
 /// The longest chain of `extends`.
 const MAX_ANCESTORS: usize = 16;
@@ -75,9 +84,16 @@ struct ProfileTables {
 
 impl ProfileTables {
     fn build(&self, name: &str) -> Result<Profile, String> {
+        let chain = self.inheritance_chain(name)?;
+        let has_rules =
+            chain.iter().any(|table| RULE_KEYS.iter().any(|key| table.contains_key(*key)));
         let mut merged = Table::new();
-        for table in self.inheritance_chain(name)?.into_iter().rev() {
+        for table in chain.into_iter().rev() {
             merge_into(&mut merged, table);
+            if has_rules && merged.get("protocol").and_then(Value::as_str) == Some("pi") {
+                merged.remove("protocol");
+                merge_into(&mut merged, &text::parse_toml(PI_RULES)?);
+            }
         }
         merged.remove("extends");
         let rules = merged.get("rules").and_then(Value::as_table).map_or(0, Table::len);

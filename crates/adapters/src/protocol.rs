@@ -1,15 +1,20 @@
-//! Chooses the adapter for a process, from its profile's protocol and its mode.
+//! Chooses the adapter for a process, and says what that adapter can do.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
-use agentd_types::{Mode, ResumeState};
+use serde::Deserialize;
 
 use crate::{
     adapter::Adapter,
+    launch_mode::LaunchMode,
     output_only::OutputOnlyAdapter,
     plain::PlainAdapter,
-    rules::{RuleAdapter, RuleSet},
-    start::Start,
+    rules::{RuleAdapter, RuleEngine, RuleSet},
+    settings::AdapterSettings,
+    typed::{
+        Acp, AcpAgent, Claude, Codex, CodexExec, GeminiRun, JsonProtocol, OpenCodeRun, Pi,
+        TypedAdapter,
+    },
 };
 
 /// The protocol that a profile's agent speaks.
@@ -19,29 +24,120 @@ pub enum Protocol {
     Plain,
     /// The profile describes the protocol in the rule language.
     Rules(Arc<RuleSet>),
+    /// The protocol has an adapter in `typed`.
+    Typed(ProtocolName),
+}
+
+/// The values of a profile's key `protocol`.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum ProtocolName {
+    Acp,
+    Claude,
+    Codex,
+    Gemini,
+    OpenCode,
+    Pi,
+}
+
+/// What the session can do with an agent in one mode. The default is nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Capabilities {
+    /// The agent's work comes in turns, or its whole run is one turn.
+    pub has_turns: bool,
+    /// Its output is read by a typed adapter, which reports tool results and tokens.
+    pub is_typed: bool,
+    /// It reads its protocol too, so it takes images and reasons, and can be interrupted.
+    pub is_two_way: bool,
+    /// A message can join a running turn.
+    pub can_steer: bool,
+    /// It may report what its model calls cost.
+    pub may_report_cost: bool,
+    /// The only tools that it asks about, if it does not ask about all.
+    pub only_asks_about: Option<&'static [&'static str]>,
+}
+
+impl ProtocolName {
+    /// The captures that the protocol's adapter sets.
+    pub fn captures(self) -> &'static [&'static str] {
+        match self {
+            Self::Claude => &["id"],
+            Self::Pi => &["id", "file", "begun"],
+            Self::Acp | Self::Codex | Self::Gemini | Self::OpenCode => &["id", "begun"],
+        }
+    }
+
+    fn two_way(self, settings: &AdapterSettings) -> Box<dyn JsonProtocol> {
+        match self {
+            Self::Acp => Box::new(Acp::new(AcpAgent::Other, settings)),
+            Self::Claude => Box::new(Claude::new(settings, true)),
+            Self::Codex => Box::new(Codex::new(settings)),
+            Self::Gemini => Box::new(Acp::new(AcpAgent::Gemini, settings)),
+            Self::OpenCode => Box::new(Acp::new(AcpAgent::OpenCode, settings)),
+            Self::Pi => Box::new(Pi::new(settings, true)),
+        }
+    }
+
+    /// Reads what the agent prints in its own json mode. ACP does not define that.
+    fn json_output(self, settings: &AdapterSettings) -> Option<Box<dyn JsonProtocol>> {
+        Some(match self {
+            Self::Acp => return None,
+            Self::Claude => Box::new(Claude::new(settings, false)),
+            Self::Codex => Box::new(CodexExec),
+            Self::Gemini => Box::new(GeminiRun::default()),
+            Self::OpenCode => Box::new(OpenCodeRun),
+            Self::Pi => Box::new(Pi::new(settings, false)),
+        })
+    }
 }
 
 impl Protocol {
-    pub fn has_turns(&self) -> bool {
-        !matches!(self, Self::Plain)
+    /// `mode` is the one that the program itself runs in.
+    pub fn capabilities(&self, mode: LaunchMode) -> Capabilities {
+        let name = match (self, mode) {
+            (Self::Plain, _) | (_, LaunchMode::Tty) => return Capabilities::default(),
+            (Self::Rules(_), _)
+            | (_, LaunchMode::Print)
+            | (Self::Typed(ProtocolName::Acp), LaunchMode::Json) => {
+                return Capabilities { has_turns: true, ..Capabilities::default() };
+            }
+            (Self::Typed(name), _) => *name,
+        };
+        let is_two_way = mode == LaunchMode::Rpc;
+        Capabilities {
+            has_turns: true,
+            is_typed: true,
+            is_two_way,
+            can_steer: is_two_way
+                && matches!(name, ProtocolName::Claude | ProtocolName::Codex | ProtocolName::Pi),
+            may_report_cost: !matches!(name, ProtocolName::Codex | ProtocolName::Gemini),
+            only_asks_about: (name == ProtocolName::Codex).then_some(&Codex::ASKS_ABOUT),
+        }
     }
 
-    pub fn adapter(
-        &self,
-        mode: Mode,
-        start: Start,
-        resume_state: ResumeState,
-        home: &Path,
-    ) -> Box<dyn Adapter> {
+    /// `mode` is the one that the program itself runs in.
+    pub fn adapter(&self, mode: LaunchMode, settings: AdapterSettings) -> Box<dyn Adapter> {
         match (self, mode) {
-            (Self::Plain, _) => Box::new(PlainAdapter::for_command(resume_state)),
-            (Self::Rules(_), Mode::Print) => Box::new(PlainAdapter::for_single_turn(resume_state)),
-            (Self::Rules(rules), Mode::Json) => {
-                let rules = Arc::new(rules.for_output_only());
-                Box::new(OutputOnlyAdapter::new(RuleAdapter::new(rules, start, resume_state, home)))
+            (Self::Plain, _) => Box::new(PlainAdapter::for_command(settings.resume_state)),
+            (_, LaunchMode::Tty) => Box::new(PlainAdapter::for_screen(settings.resume_state)),
+            (_, LaunchMode::Print) => {
+                Box::new(PlainAdapter::for_single_turn(settings.resume_state))
             }
-            (Self::Rules(rules), Mode::Rpc) => {
-                Box::new(RuleAdapter::new(rules.clone(), start, resume_state, home))
+            (Self::Rules(rules), LaunchMode::Json) => {
+                let engine = RuleEngine::new(Arc::new(rules.for_output_only()), settings);
+                Box::new(OutputOnlyAdapter::new(RuleAdapter::new(engine)))
+            }
+            (Self::Rules(rules), LaunchMode::Rpc) => {
+                Box::new(RuleAdapter::new(RuleEngine::new(rules.clone(), settings)))
+            }
+            (Self::Typed(name), LaunchMode::Json) => match name.json_output(&settings) {
+                Some(output) => {
+                    Box::new(OutputOnlyAdapter::new(TypedAdapter::new(output, &settings)))
+                }
+                None => Box::new(PlainAdapter::for_single_turn(settings.resume_state)),
+            },
+            (Self::Typed(name), LaunchMode::Rpc) => {
+                Box::new(TypedAdapter::new(name.two_way(&settings), &settings))
             }
         }
     }

@@ -6,7 +6,7 @@ use agentd_checkpoint::Checkpoint;
 use agentd_types::{Result, ResumeState, UnknownFields};
 use serde::{Deserialize, Serialize};
 
-use crate::from_json;
+use crate::{Turns, from_json};
 
 /// What a wake needs to know about a checkpoint. It is stored, so a new field needs a default.
 #[derive(Debug, Serialize, Deserialize)]
@@ -26,18 +26,23 @@ pub struct CheckpointMeta {
     /// A wake from this checkpoint starts a new conversation.
     #[serde(rename = "starts_anew")]
     pub new_conversation: bool,
+    #[serde(default)]
+    pub turns: Turns,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
 impl CheckpointMeta {
     pub fn of(checkpoint: &Checkpoint) -> Result<Self> {
-        from_json("note", &checkpoint.metadata)
+        let mut meta: Self = from_json("note", &checkpoint.metadata)?;
+        meta.turns.set_source(checkpoint.id);
+        Ok(meta)
     }
 
     /// Makes a wake from the checkpoint start a new conversation.
     pub fn forget_conversation(&mut self) {
         self.new_conversation = true;
         self.resume_state.clear();
+        self.turns = Turns::default();
     }
 }

@@ -10,8 +10,14 @@ use agentd_types::{Result, Spec};
 
 use crate::JournalError;
 
+/// The log may hold the events of tool results, usage and rollbacks, which the first release takes
+/// for damage. Every commit requires this.
+pub const AGENT_EVENTS_FEATURE: &str = "agent-events";
+/// The session has a budget or rules for its tools.
+pub const AGENT_LIMITS_FEATURE: &str = "agent-limits";
+
 /// The features that this release has.
-const SUPPORTED_FEATURES: [&str; 0] = [];
+const SUPPORTED_FEATURES: [&str; 2] = [AGENT_EVENTS_FEATURE, AGENT_LIMITS_FEATURE];
 
 /// Refuses a history that needs a feature which this release does not have.
 pub fn check_supported(history: &History) -> Result<()> {

@@ -20,13 +20,16 @@ mod stored;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod writer;
 
 pub use checkpoint_meta::CheckpointMeta;
 pub use error::JournalError;
+pub use features::{AGENT_EVENTS_FEATURE, AGENT_LIMITS_FEATURE};
 pub use json::{from_json, to_json};
 pub use queue::{EarlierMessage, KEYS_ATTACHMENT, MessagePreview, MessageQueue, UsedKey};
 pub use record::{Message, Owner, Record};
 pub use stored::{LoadedSession, RACE_ATTEMPTS, StoredSession};
 pub use summary::{ContainerKind, DirectoryId, Labels, Summary, Workspace};
+pub use turns::{LastTurn, Turns};
 pub use writer::{CommitRecord, JournalWriter, LeaseSettings};

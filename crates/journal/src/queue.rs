@@ -2,7 +2,9 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use agentd_types::{ApiError, MessageId, Result, Seq, TurnOutcome, UnknownFields};
+use agentd_types::{
+    ApiError, MessageId, Prompt, Result, Seq, TurnCause, TurnOutcome, TurnResult, UnknownFields,
+};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -17,8 +19,6 @@ const MAX_PENDING_BYTES: usize = 64 << 20;
 const MAX_KEYS: usize = 10_000;
 /// How many messages an inspection shows.
 pub const MAX_PREVIEWS: usize = 20;
-/// How much of each message an inspection shows.
-const PREVIEW_BYTES: usize = 256;
 
 /// A session's accepted messages, which leave the queue when their turn has been saved.
 #[derive(Default)]
@@ -39,6 +39,8 @@ pub struct UsedKey {
     text_digest: String,
     pub id: MessageId,
     pub outcome: TurnOutcome,
+    #[serde(default)]
+    pub cause: Option<TurnCause>,
     /// The event with the message's answer comes after this one in the log.
     pub cursor: Seq,
     #[serde(flatten)]
@@ -82,36 +84,46 @@ impl MessageQueue {
         self.iter().next()
     }
 
+    pub fn get(&self, id: MessageId) -> Option<&Message> {
+        self.iter().find(|(queued, _)| *queued == id).map(|(_, message)| message)
+    }
+
     /// The start of each of the oldest messages.
     pub fn previews(&self) -> Arc<[MessagePreview]> {
         self.previews.clone()
     }
 
-    /// Looks for an earlier message with this idempotency key. Fails if its text was different.
-    pub fn find_earlier(&self, key: Option<&str>, text: &str) -> Result<Option<EarlierMessage>> {
+    /// Looks for an earlier message with this idempotency key. Fails if it said something else.
+    pub fn find_earlier(
+        &self,
+        key: Option<&str>,
+        prompt: &Prompt,
+    ) -> Result<Option<EarlierMessage>> {
         let Some(key) = key else { return Ok(None) };
         let has_key = |(_, message): &(MessageId, &Message)| message.key.as_deref() == Some(key);
         if let Some((id, message)) = self.iter().find(has_key) {
-            if message.text != text {
+            if message.prompt != *prompt {
                 return Err(JournalError::KeyReused.into());
             }
             return Ok(Some(EarlierMessage::Pending(id)));
         }
         let key_digest = digest(key);
         match self.used_keys.iter().find(|used| used.key_digest == key_digest) {
-            Some(used) if used.text_digest != digest(text) => Err(JournalError::KeyReused.into()),
+            Some(used) if used.text_digest != digest_of_prompt(prompt) => {
+                Err(JournalError::KeyReused.into())
+            }
             Some(used) => Ok(Some(EarlierMessage::Acknowledged(used.clone()))),
             None => Ok(None),
         }
     }
 
     /// Refuses a message that would take the queue over one of its limits.
-    pub fn check_room(&self, text: &str) -> Result<()> {
+    pub fn check_room(&self, prompt: &Prompt) -> Result<()> {
         ApiError::check_limit("the number of pending messages", self.len() + 1, MAX_PENDING)?;
-        let bytes: usize = self.iter().map(|(_, message)| message.text.len()).sum();
+        let bytes: usize = self.iter().map(|(_, message)| message.prompt.size()).sum();
         ApiError::check_limit(
             "the message queue's size in bytes",
-            bytes + text.len(),
+            bytes + prompt.size(),
             MAX_PENDING_BYTES,
         )
     }
@@ -124,20 +136,23 @@ impl MessageQueue {
         }
     }
 
-    /// Encodes the used keys as they will be once the oldest message is acknowledged. Returns None
-    /// if that message has no key.
-    pub fn keys_after_acknowledging(&self, outcome: TurnOutcome) -> Option<Bytes> {
-        let newest = self.key_of_oldest(outcome)?;
-        let dropped = (self.used_keys.len() + 1).saturating_sub(MAX_KEYS);
-        let keys: Vec<_> = self.used_keys.iter().skip(dropped).chain([&newest]).collect();
+    /// Encodes the used keys as they will be once these messages are acknowledged. Returns None if
+    /// none of them has a key.
+    pub fn keys_after_acknowledging(&self, results: &[TurnResult]) -> Option<Bytes> {
+        let new: Vec<_> = results.iter().filter_map(|result| self.used_key(result)).collect();
+        if new.is_empty() {
+            return None;
+        }
+        let dropped = (self.used_keys.len() + new.len()).saturating_sub(MAX_KEYS);
+        let keys: Vec<_> = self.used_keys.iter().chain(&new).skip(dropped).collect();
         Some(to_json(&keys))
     }
 
-    /// Removes the oldest message, and remembers its key.
-    pub fn acknowledge(&mut self, outcome: TurnOutcome) {
-        self.used_keys.extend(self.key_of_oldest(outcome));
+    /// Removes a message, and remembers its key.
+    pub fn acknowledge(&mut self, result: &TurnResult) {
+        self.used_keys.extend(self.used_key(result));
         self.used_keys.drain(..self.used_keys.len().saturating_sub(MAX_KEYS));
-        self.pending.pop_front();
+        self.pending.retain(|(id, _)| *id != result.id);
         self.refresh_previews();
     }
 
@@ -147,26 +162,33 @@ impl MessageQueue {
         Ok(())
     }
 
-    fn key_of_oldest(&self, outcome: TurnOutcome) -> Option<UsedKey> {
-        let (id, message) = self.oldest()?;
+    fn used_key(&self, result: &TurnResult) -> Option<UsedKey> {
+        let message = self.get(result.id)?;
         Some(UsedKey {
             key_digest: digest(message.key.as_ref()?),
-            text_digest: digest(&message.text),
-            id,
-            outcome,
+            text_digest: digest_of_prompt(&message.prompt),
+            id: result.id,
+            outcome: result.outcome,
+            cause: result.cause,
             cursor: message.cursor,
             unknown: UnknownFields::default(),
         })
     }
 
     fn refresh_previews(&mut self) {
-        let preview = |(id, Message { text, .. }): (MessageId, &Message)| MessagePreview {
+        let preview = |(id, Message { prompt, .. }): (MessageId, &Message)| MessagePreview {
             id,
-            start: text[..text.floor_char_boundary(PREVIEW_BYTES)].to_owned(),
-            length: text.len(),
+            start: prompt.preview(),
+            length: prompt.text.len(),
         };
         self.previews = self.iter().take(MAX_PREVIEWS).map(preview).collect();
     }
+}
+
+/// The digest of the text, followed by that of each image.
+fn digest_of_prompt(prompt: &Prompt) -> String {
+    let images = prompt.images.iter().map(|image| digest(&image.base64));
+    [digest(&prompt.text)].into_iter().chain(images).collect()
 }
 
 /// The first 128 bits of a BLAKE3 hash.
@@ -178,21 +200,25 @@ fn digest(text: &str) -> String {
 mod tests {
     use super::*;
 
+    fn result(id: usize, outcome: TurnOutcome) -> TurnResult {
+        TurnResult::unanswered(MessageId(id as u64), outcome, None)
+    }
+
     #[test]
     fn a_full_queue_has_room_again_once_a_message_is_acknowledged() {
         for (count, length, limit) in
             [(MAX_PENDING, 1, MAX_PENDING), (64, 1 << 20, MAX_PENDING_BYTES)]
         {
             let mut queue = MessageQueue::default();
-            let text = "x".repeat(length);
+            let text = Prompt::from("x".repeat(length));
             for n in 0..count {
                 queue.check_room(&text).unwrap();
-                let message = Message { text: text.clone(), key: None, cursor: Seq(0) };
+                let message = Message { prompt: text.clone(), key: None, cursor: Seq(0) };
                 queue.push(MessageId(n as u64), message);
             }
             let refusal = queue.check_room(&text).unwrap_err().message;
             assert!(refusal.ends_with(&format!("limit of {limit}")), "{refusal}");
-            queue.acknowledge(TurnOutcome::Done);
+            queue.acknowledge(&result(0, TurnOutcome::Done));
             queue.check_room(&text).unwrap();
             assert_eq!(queue.previews().len(), MAX_PREVIEWS);
             assert_eq!(queue.previews()[0].id, MessageId(1));
@@ -204,24 +230,26 @@ mod tests {
         let mut queue = MessageQueue::default();
         for n in 0..=MAX_KEYS {
             let key = n.to_string();
-            let message = Message { text: "hi".into(), key: Some(key.clone()), cursor: Seq(0) };
+            let message = Message { prompt: "hi".into(), key: Some(key.clone()), cursor: Seq(0) };
             queue.push(MessageId(n as u64), message);
             if n == MAX_KEYS {
-                let earlier = queue.find_earlier(Some(&key), "hi");
+                let earlier = queue.find_earlier(Some(&key), &"hi".into());
                 assert!(matches!(earlier, Ok(Some(EarlierMessage::Pending(_)))));
-                let stored = queue.keys_after_acknowledging(TurnOutcome::Done).unwrap();
-                queue.acknowledge(TurnOutcome::Done);
+                let stored =
+                    queue.keys_after_acknowledging(&[result(n, TurnOutcome::Done)]).unwrap();
+                queue.acknowledge(&result(n, TurnOutcome::Done));
                 assert!(stored == to_json(&queue.used_keys));
             } else {
-                queue.acknowledge(TurnOutcome::Interrupted);
+                queue.acknowledge(&result(n, TurnOutcome::Interrupted));
             }
         }
-        assert!(matches!(queue.find_earlier(Some("0"), "hi"), Ok(None)));
-        let Ok(Some(EarlierMessage::Acknowledged(used))) = queue.find_earlier(Some("1"), "hi")
+        assert!(matches!(queue.find_earlier(Some("0"), &"hi".into()), Ok(None)));
+        let Ok(Some(EarlierMessage::Acknowledged(used))) =
+            queue.find_earlier(Some("1"), &"hi".into())
         else {
             panic!("the key is forgotten")
         };
         assert_eq!((used.id, used.outcome), (MessageId(1), TurnOutcome::Interrupted));
-        assert!(queue.find_earlier(Some("1"), "another text").is_err());
+        assert!(queue.find_earlier(Some("1"), &"another text".into()).is_err());
     }
 }

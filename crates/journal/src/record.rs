@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::SystemTime};
 
 use agentd_checkpoint::{Journal, ManifestId, RecordNumber};
-use agentd_types::{Result, Seq, Spec, UnknownFields};
+use agentd_types::{Prompt, Result, Seq, Spec, UnknownFields};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
@@ -37,7 +37,8 @@ pub enum RecordKind {
 /// A message that a session has accepted.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Message {
-    pub text: String,
+    #[serde(flatten)]
+    pub prompt: Prompt,
     /// The sender's idempotency key.
     pub key: Option<String>,
     /// The last event in the log when the message arrived.
@@ -132,6 +133,8 @@ impl Record {
             services: Vec::new(),
             labels: Labels::new(),
             request_digest: None,
+            task: None,
+            warnings: Vec::new(),
             unknown: UnknownFields::default(),
             ..Summary::clone(&self.summary)
         };

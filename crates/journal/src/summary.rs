@@ -4,7 +4,9 @@
 use std::{collections::BTreeMap, path::PathBuf, time::SystemTime};
 
 use agentd_sandbox::ConfinementReport;
-use agentd_types::{ApiError, ExecSpec, Mode, SessionState, TerminalSize, UnknownFields};
+use agentd_types::{
+    ApiError, Budget, ExecSpec, Mode, SessionState, TerminalSize, UnknownFields, Usage,
+};
 use serde::{Deserialize, Serialize};
 
 /// The caller's own names and values for a session.
@@ -51,11 +53,32 @@ pub struct Summary {
     /// Set if the session may be woken only in a container.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub container: Option<ContainerKind>,
+    /// The start of the session's task, or of its first message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+    /// What the session has used in its whole life. A rollback gives nothing back.
+    #[serde(default, skip_serializing_if = "Usage::is_empty")]
+    pub usage: Usage,
+    #[serde(default, skip_serializing_if = "Budget::is_unlimited")]
+    pub budget: Budget,
+    /// What the agent lacked at its last start, such as a part of the user's set-up.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// The files of the user's home that the first start was given and that no checkpoint has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secret_files: Vec<String>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
 impl Summary {
+    /// Whether nothing but a restore could make the session run again. A failed rpc session is not
+    /// over, because a message wakes it.
+    pub fn is_over(&self) -> bool {
+        self.state == SessionState::Exited
+            || (self.state == SessionState::Failed && self.mode != Mode::Rpc)
+    }
+
     /// Changes the state, and notes the time if it is a new one.
     pub fn set_state(&mut self, state: SessionState) {
         if self.state != state {

@@ -59,7 +59,7 @@ async fn unknown_fields_of_a_record_are_written_back_by_the_next_owner() {
     let record = &mut later["record"];
     record["origin"] = json!(1);
     record["step"] = json!(9);
-    record["summary"]["usage"] = json!({ "tokens": 7 });
+    record["summary"]["rating"] = json!({ "stars": 4 });
     record["summary"]["workspace"]["template"] = json!("node");
     record["summary"]["services"] = json!([{
         "id": "web", "program": { "shell": { "Unix": [120] } }, "cwd": null, "env": {},
@@ -73,7 +73,7 @@ async fn unknown_fields_of_a_record_are_written_back_by_the_next_owner() {
 
     let rewritten = highest_record(&mut journal).await;
     assert_eq!(rewritten["kind"], "claim");
-    for field in ["/step", "/summary/usage", "/summary/workspace/template", "/summary/services"] {
+    for field in ["/step", "/summary/rating", "/summary/workspace/template", "/summary/services"] {
         assert_eq!(rewritten["record"].pointer(field), later["record"].pointer(field), "{field}");
     }
     assert_eq!(rewritten["record"]["summary"]["last_failure"]["message"], "m");

@@ -33,8 +33,8 @@ pub struct CommitRecord {
     pub manifest: Option<ManifestId>,
     /// The last event in that manifest's copy of the log.
     pub last_seq: Seq,
-    /// The message that the commit takes off the queue.
-    pub acknowledged: Option<MessageId>,
+    /// The messages that the commit takes off the queue.
+    pub acknowledged: Vec<MessageId>,
     /// Set if the commit also gives the session up, and leaves it in this state.
     pub release: Option<SessionState>,
 }
@@ -116,10 +116,12 @@ impl JournalWriter {
         let change = move |record: &mut Record| {
             record.manifest = commit.manifest.clone();
             record.last_seq = commit.last_seq;
-            if let Some(MessageId(acknowledged)) = commit.acknowledged {
-                record.pending.retain(|number| number.get() != acknowledged);
+            let is_acknowledged =
+                |number: &RecordNumber| commit.acknowledged.contains(&MessageId(number.get()));
+            if record.pending.first().is_some_and(is_acknowledged) {
                 record.deliveries = 0;
             }
+            record.pending.retain(|number| !is_acknowledged(number));
             if let Some(state) = commit.release {
                 record.summary_mut().set_state(state);
             }

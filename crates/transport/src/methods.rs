@@ -90,7 +90,7 @@ mod tests {
 
     /// Marking a method in the protos gives it to every read-only token, so this list must be
     /// changed on purpose too.
-    const READ_ONLY_METHODS: [&str; 28] = [
+    const READ_ONLY_METHODS: [&str; 29] = [
         "Attach",
         "AttachExec",
         "DiffCheckpoints",
@@ -110,6 +110,7 @@ mod tests {
         "ListExecs",
         "ListFiles",
         "ListModels",
+        "ListProfiles",
         "ListPorts",
         "ListSessions",
         "ReadFile",

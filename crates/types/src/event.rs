@@ -1,15 +1,16 @@
 //! The events of a session, as they are stored.
 
-use std::{fmt, time::SystemTime};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{ApiError, CheckpointId};
-
-/// The longest text in one event. The agent's whole output is still in its `Stdout` events.
-const MAX_TEXT_BYTES: usize = 4 << 20;
+use crate::{
+    ApiError, Approval, CheckpointId, MessageId, PlanStep, Prompt, ToolCall, ToolResult,
+    TurnResult, Usage,
+    text::{MAX_EVENT_TEXT_BYTES, truncate_for_event},
+};
 
 /// The sequence number of an event in its log. As a cursor it is the last event that a reader has
 /// seen, and zero is before the first.
@@ -28,16 +29,6 @@ impl Seq {
     /// A number that a crashed daemon cannot have reached, if `self` is the last that it saved.
     pub fn after_crash(self) -> Self {
         Self((self.0 / Self::CRASH_SKIP).saturating_add(2).saturating_mul(Self::CRASH_SKIP))
-    }
-}
-
-/// A message's id within its session. It is the number of the message's journal record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct MessageId(pub u64);
-
-impl fmt::Display for MessageId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "msg_{}", self.0)
     }
 }
 
@@ -77,35 +68,17 @@ impl SessionState {
     }
 }
 
-/// How a message's turn ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum TurnOutcome {
-    /// The agent finished the turn.
-    Done,
-    /// The turn was cancelled.
-    Interrupted,
-    /// The agent reported an error, or crashed on every delivery of the message.
-    Failed,
-}
-
-/// What came of one message.
+/// What a rollback did to the conversation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TurnResult {
-    pub id: MessageId,
-    pub outcome: TurnOutcome,
-    /// The agent's final answer. It is empty if there was none.
-    pub answer: String,
-    /// Why the turn failed. It is empty for the other outcomes.
-    pub error: String,
-}
-
-/// A question that the agent waits on.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Approval {
-    pub id: String,
-    pub title: String,
-    pub detail: String,
+pub struct Rollback {
+    /// The checkpoint that the session went back to.
+    pub to: CheckpointId,
+    /// The labelled checkpoint that holds what the rollback replaced.
+    pub saved_as: CheckpointId,
+    /// The messages whose turns the conversation has lost, oldest first.
+    pub undone: Vec<MessageId>,
+    /// The messages whose turns an earlier rollback undid, and this one has brought back.
+    pub redone: Vec<MessageId>,
 }
 
 /// Something that happened in a session.
@@ -122,18 +95,38 @@ pub enum Event {
     State(SessionState),
     /// The agent's process ended. `cause` and `last_stderr` are empty unless it crashed or was killed.
     Exited { exit_code: i32, signal: i32, cause: String, last_stderr: String },
-    /// A message was made durable.
-    MessageAccepted { id: MessageId, text: String },
+    /// A message was made durable. `images` is how many it carries.
+    MessageAccepted {
+        id: MessageId,
+        text: String,
+        #[serde(default)]
+        images: u32,
+    },
     /// A message was given to the agent. `delivery` counts from 1, and rises after each crash.
-    MessageDelivered { id: MessageId, delivery: u32 },
+    /// `joined` is set if it went into the running turn of that message.
+    MessageDelivered { id: MessageId, delivery: u32, joined: Option<MessageId> },
     /// A message's turn was saved, and the message was acknowledged.
     MessageRetired(TurnResult),
     /// The agent streamed a piece of its answer.
     Text(String),
-    /// The agent ran a tool.
-    ToolCall { name: String, arguments: String },
+    /// The agent streamed a piece of its reasoning.
+    Reasoning(String),
+    /// The agent made or changed its plan. This is the whole plan.
+    Plan(Vec<PlanStep>),
+    /// The agent called a tool.
+    ToolCall(ToolCall),
+    /// The running tool call `id` printed some more.
+    ToolOutput { id: String, text: String },
+    /// A tool call ended.
+    ToolResult(ToolResult),
+    /// A turn has ended, and used this much.
+    Usage(Usage),
     /// The agent began to wait for a decision.
     Approval(Approval),
+    /// The agent has stopped waiting for the approval `id`.
+    ApprovalAnswered { id: String, allowed: bool, reason: String },
+    /// The session went back to a checkpoint.
+    RolledBack(Rollback),
     /// A checkpoint was made durable.
     Checkpoint(CheckpointId),
     /// A model call, a checkpoint or a wake failed.
@@ -157,6 +150,21 @@ pub enum Event {
 }
 
 impl Event {
+    pub fn accepted(id: MessageId, prompt: &Prompt) -> Self {
+        let text = truncate_for_event(prompt.text.clone());
+        Self::MessageAccepted { id, text, images: prompt.images.len() as u32 }
+    }
+
+    /// Leaves out the steps that would take the plan's text past what an event may hold.
+    pub fn plan(mut steps: Vec<PlanStep>) -> Self {
+        let mut bytes = 0;
+        steps.retain(|step| {
+            bytes += size_of::<PlanStep>() + step.text.len();
+            bytes <= MAX_EVENT_TEXT_BYTES
+        });
+        Self::Plan(steps)
+    }
+
     /// Reads a stored event. Any JSON value that is not a known event is an unknown one.
     pub fn from_json(value: Value) -> Self {
         Self::deserialize(&value).unwrap_or(Self::Unknown(value))
@@ -169,13 +177,4 @@ pub struct LogEntry {
     pub seq: Seq,
     pub time: SystemTime,
     pub event: Event,
-}
-
-/// Shortens a text from the agent to what an event may hold, and marks where it was cut.
-pub fn truncate_for_event(mut text: String) -> String {
-    if text.len() > MAX_TEXT_BYTES {
-        text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
-        text.push_str(" [cut]");
-    }
-    text
 }

@@ -6,6 +6,7 @@
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
+mod approval;
 mod checkpoint_id;
 mod container_config;
 mod error;
@@ -15,6 +16,7 @@ mod exec_spec;
 #[cfg(feature = "grpc")]
 mod grpc;
 mod locations;
+mod message;
 mod policy;
 mod random;
 mod random_file;
@@ -24,23 +26,27 @@ mod secret;
 mod spec;
 mod stored_policy;
 pub mod text;
+mod tool;
 mod unknown_fields;
+mod usage;
 
+pub use approval::{Answer, Approval, ApprovalKind, Approve, ToolRules};
 pub use checkpoint_id::CheckpointId;
 pub use container_config::ContainerConfig;
 pub use error::{ApiError, ERROR_DOMAIN, ErrorCode, Result, cannot};
 pub use error_json::error_json;
-pub use event::{
-    Approval, Event, LogEntry, MessageId, Seq, SessionState, TurnOutcome, TurnResult,
-    truncate_for_event,
-};
+pub use event::{Event, LogEntry, Rollback, Seq, SessionState};
 pub use exec_spec::{ExecSpec, Program};
 pub use locations::{Locations, PathSettings, absolute, env_variable};
+pub use message::{Image, MessageId, Prompt, TurnCause, TurnOutcome, TurnResult};
 pub use policy::{Limits, Namespaces, Network, Policy};
 pub use random::random_hex;
 pub use random_file::read_or_create_random;
 pub use reference::SessionRef;
 pub use sandbox_directory::SandboxDirectory;
 pub use secret::Secret;
-pub use spec::{Approve, Mode, Options, ResumeState, Spec, TerminalSize};
+pub use spec::{Mode, Options, ResumeState, Spec, TerminalSize};
+pub use text::truncate_for_event;
+pub use tool::{PlanStep, StepStatus, ToolCall, ToolResult, ToolStatus};
 pub use unknown_fields::UnknownFields;
+pub use usage::{Budget, Cost, Usage};

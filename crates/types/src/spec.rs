@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Policy, UnknownFields};
+use crate::{Approve, Policy, ToolRules, UnknownFields};
 
 /// How to run a session. It never changes, and holds the names of variables but not their values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +36,8 @@ pub struct Spec {
     pub environment: Option<String>,
     #[serde(default)]
     pub approve: Approve,
+    #[serde(default, skip_serializing_if = "ToolRules::is_empty")]
+    pub tool_rules: ToolRules,
     /// The person that the session works for, as the caller named them.
     pub user: Option<String>,
     /// The session is never written to the store.
@@ -67,6 +69,7 @@ impl Spec {
             agent: None,
             environment: None,
             approve: Approve::default(),
+            tool_rules: ToolRules::default(),
             user: None,
             no_session: false,
             terminal: None,
@@ -89,19 +92,6 @@ pub enum Mode {
     Json,
     /// It reads and prints JSON lines for as long as it runs.
     Rpc,
-}
-
-/// Who decides whether a tool call may run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Approve {
-    /// A client is asked about each call.
-    Ask,
-    /// Every call runs.
-    #[default]
-    Auto,
-    /// Every call is denied.
-    Never,
 }
 
 /// Run options by their command-line name, without the dashes. A switch has an empty value.

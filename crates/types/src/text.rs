@@ -54,6 +54,18 @@ pub fn line_at(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
 
+/// The longest text in one event. The agent's whole output is still in its `Stdout` events.
+pub const MAX_EVENT_TEXT_BYTES: usize = 4 << 20;
+
+/// Shortens a text from the agent to what an event may hold, and marks where it was cut.
+pub fn truncate_for_event(mut text: String) -> String {
+    if text.len() > MAX_EVENT_TEXT_BYTES {
+        text.truncate(text.floor_char_boundary(MAX_EVENT_TEXT_BYTES));
+        text.push_str(" [cut]");
+    }
+    text
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -198,6 +198,36 @@ pub struct TerminalSize {
     #[prost(uint32, tag = "2")]
     pub rows: u32,
 }
+/// The tokens and the cost of model calls, as the agent reports them.
+#[derive(Clone, Copy, PartialEq, ::prost::Message)]
+pub struct Usage {
+    /// Every token that the model read, including the cached ones.
+    #[prost(uint64, tag = "1")]
+    pub input_tokens: u64,
+    /// Every token that the model wrote, including its reasoning.
+    #[prost(uint64, tag = "2")]
+    pub output_tokens: u64,
+    /// The part of `input_tokens` that came from the provider's cache.
+    #[prost(uint64, tag = "3")]
+    pub cached_tokens: u64,
+    /// The cost in US dollars. It is unset if the agent reports none.
+    #[prost(double, optional, tag = "4")]
+    pub cost_usd: ::core::option::Option<f64>,
+}
+/// Limits on what a session may use. A turn that reaches one is interrupted with BUDGET_EXCEEDED, and
+/// its work is kept. A limit that is set must be above 0.
+#[derive(Clone, Copy, PartialEq, ::prost::Message)]
+pub struct Budget {
+    /// How long each turn may take.
+    #[prost(message, optional, tag = "1")]
+    pub max_turn_time: ::core::option::Option<::prost_types::Duration>,
+    /// How many input and output tokens the session may use in its whole life.
+    #[prost(uint64, optional, tag = "2")]
+    pub max_tokens: ::core::option::Option<u64>,
+    /// How many US dollars the session may cost in its whole life.
+    #[prost(double, optional, tag = "3")]
+    pub max_cost_usd: ::core::option::Option<f64>,
+}
 /// One agent, with its workspace, private home and event log.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Session {
@@ -281,6 +311,20 @@ pub struct Session {
     /// SANDBOX_REQUIRED.
     #[prost(message, optional, tag = "23")]
     pub sandbox: ::core::option::Option<Sandbox>,
+    /// The first 256 bytes of the agent's task, or of its first message.
+    #[prost(string, tag = "24")]
+    pub task: ::prost::alloc::string::String,
+    /// What the session has used in its whole life, including the turns that a rollback undid. It is
+    /// unset until the agent reports something.
+    #[prost(message, optional, tag = "25")]
+    pub usage: ::core::option::Option<Usage>,
+    /// The session's budget, if it has one.
+    #[prost(message, optional, tag = "26")]
+    pub budget: ::core::option::Option<Budget>,
+    /// What the agent lacked at its last start, such as a part of the user's set-up. Show these to the
+    /// user.
+    #[prost(string, repeated, tag = "27")]
+    pub warnings: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 /// The kind of container that a session runs in.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -406,6 +450,15 @@ pub struct Approval {
     /// Further details, such as the tool's arguments.
     #[prost(string, tag = "3")]
     pub detail: ::prost::alloc::string::String,
+    /// The id of the tool call that waits for the answer, if there is one.
+    #[prost(string, tag = "4")]
+    pub tool_call_id: ::prost::alloc::string::String,
+    /// What kind of answer the agent needs.
+    #[prost(enumeration = "ApprovalKind", tag = "5")]
+    pub kind: i32,
+    /// The choices, for APPROVAL_KIND_SELECT.
+    #[prost(string, repeated, tag = "6")]
+    pub options: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 /// An error that is reported as data, in a call that itself succeeded.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -419,6 +472,43 @@ pub struct Failure {
     /// What to do about it.
     #[prost(string, tag = "3")]
     pub fix: ::prost::alloc::string::String,
+}
+/// What kind of answer an approval needs. Any approval can be denied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum ApprovalKind {
+    /// The same as APPROVAL_KIND_CONFIRM.
+    Unspecified = 0,
+    /// Yes or no.
+    Confirm = 1,
+    /// One of the approval's options.
+    Select = 2,
+    /// Any text.
+    Input = 3,
+}
+impl ApprovalKind {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "APPROVAL_KIND_UNSPECIFIED",
+            Self::Confirm => "APPROVAL_KIND_CONFIRM",
+            Self::Select => "APPROVAL_KIND_SELECT",
+            Self::Input => "APPROVAL_KIND_INPUT",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "APPROVAL_KIND_UNSPECIFIED" => Some(Self::Unspecified),
+            "APPROVAL_KIND_CONFIRM" => Some(Self::Confirm),
+            "APPROVAL_KIND_SELECT" => Some(Self::Select),
+            "APPROVAL_KIND_INPUT" => Some(Self::Input),
+            _ => None,
+        }
+    }
 }
 /// Whether an agent runs one task or holds a conversation, and what it prints.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
@@ -602,6 +692,39 @@ pub struct ListModelsResponse {
     #[prost(string, tag = "2")]
     pub default_model: ::prost::alloc::string::String,
 }
+/// Where to look for the agents' programs.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ListProfilesRequest {
+    /// The caller's ambient variables, of which PATH is used. The default is the daemon's PATH.
+    #[prost(btree_map = "string, string", tag = "1")]
+    pub ambient_variables: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+}
+/// The profiles that name a program.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ListProfilesResponse {
+    /// The profiles, ordered by name.
+    #[prost(message, repeated, tag = "1")]
+    pub profiles: ::prost::alloc::vec::Vec<Profile>,
+    /// The name of the profile of a session that does not ask for one.
+    #[prost(string, tag = "2")]
+    pub default_profile: ::prost::alloc::string::String,
+}
+/// One kind of agent.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Profile {
+    /// The name to pass as `CreateSessionRequest.profile`.
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    /// Whether the agent's program is on the PATH.
+    #[prost(bool, tag = "2")]
+    pub installed: bool,
+    /// How to install the program.
+    #[prost(string, tag = "3")]
+    pub install_advice: ::prost::alloc::string::String,
+}
 /// Generated client implementations.
 pub mod agent_service_client {
     #![allow(
@@ -772,6 +895,31 @@ pub mod agent_service_client {
                 .insert(GrpcMethod::new("agentd.v1.AgentService", "ListModels"));
             self.inner.unary(req, path, codec).await
         }
+        /// Lists the profiles of agents, and says which of those agents are installed.
+        pub async fn list_profiles(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListProfilesRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListProfilesResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.AgentService/ListProfiles",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.AgentService", "ListProfiles"));
+            self.inner.unary(req, path, codec).await
+        }
     }
 }
 /// Generated server implementations.
@@ -815,6 +963,16 @@ pub mod agent_service_server {
             request: tonic::Request<super::ListModelsRequest>,
         ) -> std::result::Result<
             tonic::Response<super::ListModelsResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Lists the profiles of agents, and says which of those agents are installed.
+        async fn list_profiles(
+            &self,
+            request: tonic::Request<super::ListProfilesRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListProfilesResponse>,
             tonic::Status,
         > {
             Err(tonic::Status::unimplemented("Not yet implemented"))
@@ -1033,6 +1191,51 @@ pub mod agent_service_server {
                     };
                     Box::pin(fut)
                 }
+                "/agentd.v1.AgentService/ListProfiles" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListProfilesSvc<T: AgentService>(pub Arc<T>);
+                    impl<
+                        T: AgentService,
+                    > tonic::server::UnaryService<super::ListProfilesRequest>
+                    for ListProfilesSvc<T> {
+                        type Response = super::ListProfilesResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListProfilesRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as AgentService>::list_profiles(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListProfilesSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
                 _ => {
                     Box::pin(async move {
                         let mut response = http::Response::new(
@@ -1091,7 +1294,7 @@ pub struct Checkpoint {
     /// The total size of those files.
     #[prost(uint64, tag = "5")]
     pub bytes: u64,
-    /// How many bytes the checkpoint added to the store. This field and those after it are set only in
+    /// How many bytes the checkpoint added to the store. This field and the next three are set only in
     /// the response of the call that took the checkpoint.
     #[prost(uint64, tag = "6")]
     pub uploaded_bytes: u64,
@@ -1104,6 +1307,9 @@ pub struct Checkpoint {
     /// The paths that were left out because they cannot be stored, such as sockets and devices.
     #[prost(bytes = "bytes", repeated, tag = "9")]
     pub skipped: ::prost::alloc::vec::Vec<::prost::bytes::Bytes>,
+    /// The first 256 bytes of the last message or task that the agent had handled by then.
+    #[prost(string, tag = "10")]
+    pub message: ::prost::alloc::string::String,
 }
 /// Which session to checkpoint.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1166,6 +1372,31 @@ pub struct RestoreSessionResponse {
     /// The session.
     #[prost(message, optional, tag = "1")]
     pub session: ::core::option::Option<Session>,
+}
+/// Which session's last turn to take back.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct UndoTurnRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// Also takes back the paths that have changed again since the turn. Without it, the call fails
+    /// with WORKSPACE_CONFLICT if there is such a path.
+    #[prost(bool, tag = "2")]
+    pub overwrite: bool,
+}
+/// What an undo did. DiffCheckpoints from `saved_as` to `checkpoint` lists the paths that it changed.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct UndoTurnResponse {
+    /// The first 256 bytes of the message or the task that was taken back.
+    #[prost(string, tag = "1")]
+    pub message: ::prost::alloc::string::String,
+    /// The id of the labelled checkpoint that holds the state before the undo. Restore it to redo the
+    /// turn.
+    #[prost(string, tag = "2")]
+    pub saved_as: ::prost::alloc::string::String,
+    /// The id of the checkpoint that holds the state after the undo.
+    #[prost(string, tag = "3")]
+    pub checkpoint: ::prost::alloc::string::String,
 }
 /// Which session's checkpoints to list.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1513,6 +1744,7 @@ pub mod checkpoint_service_client {
         }
         /// Wakes a session in rpc mode on this daemon, without sending it a message. If the session is
         /// already awake and idle, and the request asks for any change, the session is hibernated first.
+        /// For a session in print or json mode that has ended, it only puts the files of `checkpoint` back.
         pub async fn restore_session(
             &mut self,
             request: impl tonic::IntoRequest<super::RestoreSessionRequest>,
@@ -1537,6 +1769,33 @@ pub mod checkpoint_service_client {
                 .insert(
                     GrpcMethod::new("agentd.v1.CheckpointService", "RestoreSession"),
                 );
+            self.inner.unary(req, path, codec).await
+        }
+        /// Takes back the last turn of a session, or the task of one in print or json mode: its changes to
+        /// the workspace, and its part of the conversation. Later changes to other paths are kept. An idle
+        /// session is hibernated first, and a busy one fails with SESSION_BUSY.
+        pub async fn undo_turn(
+            &mut self,
+            request: impl tonic::IntoRequest<super::UndoTurnRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::UndoTurnResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.CheckpointService/UndoTurn",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.CheckpointService", "UndoTurn"));
             self.inner.unary(req, path, codec).await
         }
         /// Creates a new, hibernated session from a checkpoint of a session in rpc mode. The fork gets its
@@ -1710,11 +1969,24 @@ pub mod checkpoint_service_server {
         }
         /// Wakes a session in rpc mode on this daemon, without sending it a message. If the session is
         /// already awake and idle, and the request asks for any change, the session is hibernated first.
+        /// For a session in print or json mode that has ended, it only puts the files of `checkpoint` back.
         async fn restore_session(
             &self,
             request: tonic::Request<super::RestoreSessionRequest>,
         ) -> std::result::Result<
             tonic::Response<super::RestoreSessionResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Takes back the last turn of a session, or the task of one in print or json mode: its changes to
+        /// the workspace, and its part of the conversation. Later changes to other paths are kept. An idle
+        /// session is hibernated first, and a busy one fails with SESSION_BUSY.
+        async fn undo_turn(
+            &self,
+            request: tonic::Request<super::UndoTurnRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::UndoTurnResponse>,
             tonic::Status,
         > {
             Err(tonic::Status::unimplemented("Not yet implemented"))
@@ -1974,6 +2246,51 @@ pub mod checkpoint_service_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = RestoreSessionSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.CheckpointService/UndoTurn" => {
+                    #[allow(non_camel_case_types)]
+                    struct UndoTurnSvc<T: CheckpointService>(pub Arc<T>);
+                    impl<
+                        T: CheckpointService,
+                    > tonic::server::UnaryService<super::UndoTurnRequest>
+                    for UndoTurnSvc<T> {
+                        type Response = super::UndoTurnResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::UndoTurnRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as CheckpointService>::undo_turn(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = UndoTurnSvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(
@@ -2815,7 +3132,7 @@ pub mod daemon_service_server {
     }
 }
 /// One entry in a session's event log. Skip an event whose kind you do not know.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Event {
     /// The sequence number. It rises by one with each event, and jumps far ahead after a crash. A
     /// number is never reused.
@@ -2827,14 +3144,14 @@ pub struct Event {
     /// What happened.
     #[prost(
         oneof = "event::Kind",
-        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19"
+        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26"
     )]
     pub kind: ::core::option::Option<event::Kind>,
 }
 /// Nested message and enum types in `Event`.
 pub mod event {
     /// What happened.
-    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Oneof)]
+    #[derive(Clone, PartialEq, ::prost::Oneof)]
     pub enum Kind {
         /// The agent wrote these bytes to stdout.
         #[prost(bytes, tag = "3")]
@@ -2891,6 +3208,27 @@ pub mod event {
         /// The session's proxy refused a connection.
         #[prost(message, tag = "19")]
         HostRefused(super::HostRefused),
+        /// A running tool call printed some more.
+        #[prost(message, tag = "20")]
+        ToolOutput(super::ToolOutput),
+        /// A tool call ended.
+        #[prost(message, tag = "21")]
+        ToolResult(super::ToolResult),
+        /// The next piece of the agent's reasoning.
+        #[prost(string, tag = "22")]
+        Reasoning(::prost::alloc::string::String),
+        /// The agent made or changed its plan.
+        #[prost(message, tag = "23")]
+        Plan(super::Plan),
+        /// A turn ended, and used this much. A turn that used nothing has no such event.
+        #[prost(message, tag = "24")]
+        Usage(super::Usage),
+        /// An approval is no longer open.
+        #[prost(message, tag = "25")]
+        ApprovalAnswered(super::ApprovalAnswered),
+        /// The session went back to a checkpoint.
+        #[prost(message, tag = "26")]
+        RolledBack(super::RolledBack),
     }
 }
 /// A connection to a host that the policy does not allow.
@@ -2922,7 +3260,8 @@ pub struct Exited {
     #[prost(string, tag = "4")]
     pub last_stderr: ::prost::alloc::string::String,
 }
-/// A message that has been stored in the message queue.
+/// A message that has been stored in the message queue. The task of an agent in print or json mode
+/// is reported as the message `msg_0`.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct MessageAccepted {
     /// The message's id.
@@ -2931,6 +3270,9 @@ pub struct MessageAccepted {
     /// The message's text.
     #[prost(string, tag = "2")]
     pub text: ::prost::alloc::string::String,
+    /// How many images the message carries.
+    #[prost(uint32, tag = "3")]
+    pub images: u32,
 }
 /// A message that has been delivered to the agent.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -2942,9 +3284,12 @@ pub struct MessageDelivered {
     /// and the turn's effects outside the sandbox may then happen twice.
     #[prost(uint32, tag = "2")]
     pub delivery: u32,
+    /// If the message steers a running turn, the id of the message that began that turn.
+    #[prost(string, tag = "3")]
+    pub joined: ::prost::alloc::string::String,
 }
 /// A message that has been acknowledged, which takes it off the message queue.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct MessageRetired {
     /// The message's id.
     #[prost(string, tag = "1")]
@@ -2955,9 +3300,16 @@ pub struct MessageRetired {
     /// The agent's last text in that turn.
     #[prost(string, tag = "3")]
     pub answer: ::prost::alloc::string::String,
-    /// Why the turn failed.
+    /// Why the turn failed. If a budget ended the turn, this starts with `BUDGET_EXCEEDED`.
     #[prost(string, tag = "4")]
     pub error: ::prost::alloc::string::String,
+    /// Why the turn ended.
+    #[prost(enumeration = "Cause", tag = "5")]
+    pub cause: i32,
+    /// What the turn used. It is unset if the agent reported nothing, and for a message that joined
+    /// another message's turn.
+    #[prost(message, optional, tag = "6")]
+    pub usage: ::core::option::Option<Usage>,
 }
 /// A call of one of the agent's tools.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -2968,6 +3320,83 @@ pub struct ToolCall {
     /// The tool's arguments, as JSON.
     #[prost(string, tag = "2")]
     pub arguments: ::prost::alloc::string::String,
+    /// The call's id. It is empty for an agent whose profile describes its protocol with rules, and
+    /// such a call gets no ToolResult.
+    #[prost(string, tag = "3")]
+    pub id: ::prost::alloc::string::String,
+}
+/// Output of a tool call that is still running. ToolResult repeats it.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ToolOutput {
+    /// The call's id.
+    #[prost(string, tag = "1")]
+    pub id: ::prost::alloc::string::String,
+    /// The text that follows the call's earlier output.
+    #[prost(string, tag = "2")]
+    pub text: ::prost::alloc::string::String,
+}
+/// The end of a tool call.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ToolResult {
+    /// The call's id.
+    #[prost(string, tag = "1")]
+    pub id: ::prost::alloc::string::String,
+    /// How the call ended.
+    #[prost(enumeration = "ToolStatus", tag = "2")]
+    pub status: i32,
+    /// What the tool printed or returned.
+    #[prost(string, tag = "3")]
+    pub output: ::prost::alloc::string::String,
+    /// The exit status of the call's command, if the agent reports it.
+    #[prost(int32, optional, tag = "4")]
+    pub exit_code: ::core::option::Option<i32>,
+}
+/// An agent's whole plan, which replaces any earlier one.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Plan {
+    /// The steps, in order.
+    #[prost(message, repeated, tag = "1")]
+    pub steps: ::prost::alloc::vec::Vec<PlanStep>,
+}
+/// One item of a plan.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct PlanStep {
+    /// What is to be done.
+    #[prost(string, tag = "1")]
+    pub text: ::prost::alloc::string::String,
+    /// How far the agent has come with it.
+    #[prost(enumeration = "StepStatus", tag = "2")]
+    pub status: i32,
+}
+/// What became of an approval.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ApprovalAnswered {
+    /// The approval's id.
+    #[prost(string, tag = "1")]
+    pub id: ::prost::alloc::string::String,
+    /// Whether the agent may go ahead. It is false if the approval was cancelled.
+    #[prost(bool, tag = "2")]
+    pub allowed: bool,
+    /// Why the approval was denied or cancelled, if a reason was given.
+    #[prost(string, tag = "3")]
+    pub reason: ::prost::alloc::string::String,
+}
+/// What a rollback, an undo or a new conversation did to the conversation. The lists cover its last
+/// 256 messages.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RolledBack {
+    /// The id of the checkpoint that the session went back to.
+    #[prost(string, tag = "1")]
+    pub checkpoint: ::prost::alloc::string::String,
+    /// The id of the labelled checkpoint that holds what was replaced.
+    #[prost(string, tag = "2")]
+    pub saved_as: ::prost::alloc::string::String,
+    /// The ids of the messages whose turns the conversation has lost, oldest first.
+    #[prost(string, repeated, tag = "3")]
+    pub undone: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The ids of the messages whose turns an earlier rollback undid, and this one has brought back.
+    #[prost(string, repeated, tag = "4")]
+    pub redone: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 /// Marks the point at which the event log continues after a crash.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -2975,6 +3404,75 @@ pub struct Recovered {
     /// The `seq` of the last event that survived the crash.
     #[prost(uint64, tag = "1")]
     pub last_saved: u64,
+}
+/// Why a message's turn ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum Cause {
+    /// The turn has not ended, or its cause was not recorded.
+    Unspecified = 0,
+    /// The agent had nothing more to do.
+    Completed = 1,
+    /// A model call failed, or the agent rejected the message.
+    Error = 2,
+    /// The session crashed three times on this message.
+    Crash = 3,
+    /// A client interrupted the turn.
+    Interrupt = 4,
+    /// The session reached a limit of its budget.
+    Budget = 5,
+    /// An approval stayed open for longer than the daemon's `--approval-timeout`.
+    Timeout = 6,
+    /// A client forced the session to hibernate.
+    Hibernate = 7,
+    /// A client stopped the session.
+    Stop = 8,
+    /// The daemon was exiting.
+    Shutdown = 9,
+    /// The agent's process ended.
+    Exit = 10,
+    /// A client withdrew the message, so it was never delivered.
+    Withdrawn = 11,
+}
+impl Cause {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "CAUSE_UNSPECIFIED",
+            Self::Completed => "CAUSE_COMPLETED",
+            Self::Error => "CAUSE_ERROR",
+            Self::Crash => "CAUSE_CRASH",
+            Self::Interrupt => "CAUSE_INTERRUPT",
+            Self::Budget => "CAUSE_BUDGET",
+            Self::Timeout => "CAUSE_TIMEOUT",
+            Self::Hibernate => "CAUSE_HIBERNATE",
+            Self::Stop => "CAUSE_STOP",
+            Self::Shutdown => "CAUSE_SHUTDOWN",
+            Self::Exit => "CAUSE_EXIT",
+            Self::Withdrawn => "CAUSE_WITHDRAWN",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "CAUSE_UNSPECIFIED" => Some(Self::Unspecified),
+            "CAUSE_COMPLETED" => Some(Self::Completed),
+            "CAUSE_ERROR" => Some(Self::Error),
+            "CAUSE_CRASH" => Some(Self::Crash),
+            "CAUSE_INTERRUPT" => Some(Self::Interrupt),
+            "CAUSE_BUDGET" => Some(Self::Budget),
+            "CAUSE_TIMEOUT" => Some(Self::Timeout),
+            "CAUSE_HIBERNATE" => Some(Self::Hibernate),
+            "CAUSE_STOP" => Some(Self::Stop),
+            "CAUSE_SHUTDOWN" => Some(Self::Shutdown),
+            "CAUSE_EXIT" => Some(Self::Exit),
+            "CAUSE_WITHDRAWN" => Some(Self::Withdrawn),
+            _ => None,
+        }
+    }
 }
 /// How a message's turn ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
@@ -3009,6 +3507,84 @@ impl Outcome {
             "OUTCOME_DONE" => Some(Self::Done),
             "OUTCOME_INTERRUPTED" => Some(Self::Interrupted),
             "OUTCOME_FAILED" => Some(Self::Failed),
+            _ => None,
+        }
+    }
+}
+/// How a tool call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum ToolStatus {
+    /// The daemon never sends this value.
+    Unspecified = 0,
+    /// The call succeeded.
+    Completed = 1,
+    /// The tool reported an error, or its command exited with a status other than 0.
+    Failed = 2,
+    /// The call never ran, because a person or a rule denied it.
+    Denied = 3,
+    /// The turn was cancelled, or the agent ended, before the call was over.
+    Interrupted = 4,
+}
+impl ToolStatus {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "TOOL_STATUS_UNSPECIFIED",
+            Self::Completed => "TOOL_STATUS_COMPLETED",
+            Self::Failed => "TOOL_STATUS_FAILED",
+            Self::Denied => "TOOL_STATUS_DENIED",
+            Self::Interrupted => "TOOL_STATUS_INTERRUPTED",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "TOOL_STATUS_UNSPECIFIED" => Some(Self::Unspecified),
+            "TOOL_STATUS_COMPLETED" => Some(Self::Completed),
+            "TOOL_STATUS_FAILED" => Some(Self::Failed),
+            "TOOL_STATUS_DENIED" => Some(Self::Denied),
+            "TOOL_STATUS_INTERRUPTED" => Some(Self::Interrupted),
+            _ => None,
+        }
+    }
+}
+/// How far an agent has come with a step of its plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum StepStatus {
+    /// The daemon never sends this value.
+    Unspecified = 0,
+    /// The agent has not begun the step.
+    Pending = 1,
+    /// The agent is working on the step.
+    InProgress = 2,
+    /// The step is done.
+    Completed = 3,
+}
+impl StepStatus {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "STEP_STATUS_UNSPECIFIED",
+            Self::Pending => "STEP_STATUS_PENDING",
+            Self::InProgress => "STEP_STATUS_IN_PROGRESS",
+            Self::Completed => "STEP_STATUS_COMPLETED",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "STEP_STATUS_UNSPECIFIED" => Some(Self::Unspecified),
+            "STEP_STATUS_PENDING" => Some(Self::Pending),
+            "STEP_STATUS_IN_PROGRESS" => Some(Self::InProgress),
+            "STEP_STATUS_COMPLETED" => Some(Self::Completed),
             _ => None,
         }
     }
@@ -6996,8 +7572,8 @@ pub struct CreateSessionRequest {
     /// empty, the call fails with USER_REQUIRED.
     #[prost(string, tag = "24")]
     pub user: ::prost::alloc::string::String,
-    /// Runs `command` on a terminal of this size. All of its output is then reported as stdout, and
-    /// the default mode is rpc.
+    /// Runs `command`, or else the agent's own screen, on a terminal of this size. All of its output is
+    /// then reported as stdout, and the default mode is rpc.
     #[prost(message, optional, tag = "25")]
     pub terminal: ::core::option::Option<TerminalSize>,
     /// The session's initial labels. LabelSessionRequest gives the rules for them.
@@ -7006,6 +7582,16 @@ pub struct CreateSessionRequest {
         ::prost::alloc::string::String,
         ::prost::alloc::string::String,
     >,
+    /// Limits on what the session may use.
+    #[prost(message, optional, tag = "27")]
+    pub budget: ::core::option::Option<Budget>,
+    /// The tools whose calls run without an approval, whatever `approve` says. A name matches in any
+    /// case, and one that ends in `*` matches by prefix. `bash` matches every agent's shell tool.
+    #[prost(string, repeated, tag = "28")]
+    pub allow_tools: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The tools whose calls are always denied. These take precedence over `allow_tools`.
+    #[prost(string, repeated, tag = "29")]
+    pub deny_tools: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
     /// The agent definition to run. The request's own mode, profile and options override the
     /// definition's.
     #[prost(oneof = "create_session_request::Definition", tags = "19, 20, 21, 22")]
@@ -7045,6 +7631,13 @@ pub struct AnswerApprovalRequest {
     /// Whether the agent may go ahead.
     #[prost(bool, tag = "3")]
     pub allow: bool,
+    /// For a denial, a reason of at most 16 KiB, which the model is told.
+    #[prost(string, tag = "4")]
+    pub reason: ::prost::alloc::string::String,
+    /// The option or the text that the approval asks for. Without it, `allow` chooses an option such as
+    /// "Yes" or "Allow", and fails if there is none.
+    #[prost(string, optional, tag = "5")]
+    pub value: ::core::option::Option<::prost::alloc::string::String>,
 }
 /// Confirms that the agent has been given the answer.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -7155,6 +7748,23 @@ pub struct LabelSessionRequest {
 /// Confirms that the labels are stored.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct LabelSessionResponse {
+    /// The session.
+    #[prost(message, optional, tag = "1")]
+    pub session: ::core::option::Option<Session>,
+}
+/// A change to a session's settings.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct UpdateSessionRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// Each limit that is set here replaces the session's. The others stay as they are.
+    #[prost(message, optional, tag = "2")]
+    pub budget: ::core::option::Option<Budget>,
+}
+/// Confirms that the change is stored.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct UpdateSessionResponse {
     /// The session.
     #[prost(message, optional, tag = "1")]
     pub session: ::core::option::Option<Session>,
@@ -7292,9 +7902,23 @@ pub struct SendMessageRequest {
         ::prost::alloc::string::String,
         ::prost::alloc::string::String,
     >,
+    /// Up to 16 images, of at most 5 MiB together.
+    #[prost(message, repeated, tag = "7")]
+    pub images: ::prost::alloc::vec::Vec<Image>,
+    /// Gives the message to the agent at once if another message's turn is running. The two then end
+    /// together, with the same answer. If no turn is running, this is an ordinary message.
+    #[prost(bool, tag = "8")]
+    pub steer: bool,
+}
+/// A picture in a message.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Image {
+    /// The contents of a PNG, JPEG, GIF or WebP file.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub data: ::prost::bytes::Bytes,
 }
 /// Confirms that the message is stored.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct SendMessageResponse {
     /// The message's id within the session.
     #[prost(string, tag = "1")]
@@ -7305,14 +7929,33 @@ pub struct SendMessageResponse {
     /// The agent's last text in that turn.
     #[prost(string, tag = "3")]
     pub answer: ::prost::alloc::string::String,
-    /// Why the turn failed.
+    /// Why the turn failed. If a budget ended the turn, this starts with `BUDGET_EXCEEDED`.
     #[prost(string, tag = "4")]
     pub error: ::prost::alloc::string::String,
     /// Set if the session could not wake, or if it hibernated or ended before this message's turn was
     /// over. The message stays in the queue for the next wake.
     #[prost(message, optional, tag = "5")]
     pub wake_failure: ::core::option::Option<Failure>,
+    /// Why the turn ended.
+    #[prost(enumeration = "Cause", tag = "6")]
+    pub cause: i32,
+    /// What the turn used, if the agent reported that.
+    #[prost(message, optional, tag = "7")]
+    pub usage: ::core::option::Option<Usage>,
 }
+/// Which message to withdraw.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct WithdrawMessageRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// The message's id.
+    #[prost(string, tag = "2")]
+    pub message_id: ::prost::alloc::string::String,
+}
+/// Confirms that the message will not be delivered.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct WithdrawMessageResponse {}
 /// Which signal to send.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct SignalSessionRequest {
@@ -7374,6 +8017,10 @@ pub struct DestroySessionRequest {
     /// The session's reference.
     #[prost(string, tag = "1")]
     pub r#ref: ::prost::alloc::string::String,
+    /// Makes the call fail with SESSION_BUSY unless the session has exited, or has failed in print or
+    /// json mode.
+    #[prost(bool, tag = "2")]
+    pub only_if_ended: bool,
 }
 /// Confirms that the session is destroyed.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -7725,6 +8372,31 @@ pub mod session_service_client {
                 .insert(GrpcMethod::new("agentd.v1.SessionService", "LabelSession"));
             self.inner.unary(req, path, codec).await
         }
+        /// Changes a session's budget. This call does not wake the session, and it is safe to repeat.
+        pub async fn update_session(
+            &mut self,
+            request: impl tonic::IntoRequest<super::UpdateSessionRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::UpdateSessionResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.SessionService/UpdateSession",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.SessionService", "UpdateSession"));
+            self.inner.unary(req, path, codec).await
+        }
         /// Streams a session's events. Attaching does not wake the session or keep it awake.
         pub async fn attach(
             &mut self,
@@ -7824,6 +8496,32 @@ pub mod session_service_client {
             let mut req = request.into_request();
             req.extensions_mut()
                 .insert(GrpcMethod::new("agentd.v1.SessionService", "SendMessage"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Takes a message off the queue before it is delivered. The call fails with MESSAGE_NOT_QUEUED if
+        /// the agent has had it already. It does not wake the session.
+        pub async fn withdraw_message(
+            &mut self,
+            request: impl tonic::IntoRequest<super::WithdrawMessageRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::WithdrawMessageResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.SessionService/WithdrawMessage",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.SessionService", "WithdrawMessage"));
             self.inner.unary(req, path, codec).await
         }
         /// Allows or denies an approval that the agent is waiting for.
@@ -8057,6 +8755,16 @@ pub mod session_service_server {
         > {
             Err(tonic::Status::unimplemented("Not yet implemented"))
         }
+        /// Changes a session's budget. This call does not wake the session, and it is safe to repeat.
+        async fn update_session(
+            &self,
+            request: tonic::Request<super::UpdateSessionRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::UpdateSessionResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
         /// Streams a session's events. Attaching does not wake the session or keep it awake.
         async fn attach(
             &self,
@@ -8094,6 +8802,17 @@ pub mod session_service_server {
             request: tonic::Request<super::SendMessageRequest>,
         ) -> std::result::Result<
             tonic::Response<super::SendMessageResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Takes a message off the queue before it is delivered. The call fails with MESSAGE_NOT_QUEUED if
+        /// the agent has had it already. It does not wake the session.
+        async fn withdraw_message(
+            &self,
+            request: tonic::Request<super::WithdrawMessageRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::WithdrawMessageResponse>,
             tonic::Status,
         > {
             Err(tonic::Status::unimplemented("Not yet implemented"))
@@ -8517,6 +9236,51 @@ pub mod session_service_server {
                     };
                     Box::pin(fut)
                 }
+                "/agentd.v1.SessionService/UpdateSession" => {
+                    #[allow(non_camel_case_types)]
+                    struct UpdateSessionSvc<T: SessionService>(pub Arc<T>);
+                    impl<
+                        T: SessionService,
+                    > tonic::server::UnaryService<super::UpdateSessionRequest>
+                    for UpdateSessionSvc<T> {
+                        type Response = super::UpdateSessionResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::UpdateSessionRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as SessionService>::update_session(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = UpdateSessionSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
                 "/agentd.v1.SessionService/Attach" => {
                     #[allow(non_camel_case_types)]
                     struct AttachSvc<T: SessionService>(pub Arc<T>);
@@ -8683,6 +9447,52 @@ pub mod session_service_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = SendMessageSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.SessionService/WithdrawMessage" => {
+                    #[allow(non_camel_case_types)]
+                    struct WithdrawMessageSvc<T: SessionService>(pub Arc<T>);
+                    impl<
+                        T: SessionService,
+                    > tonic::server::UnaryService<super::WithdrawMessageRequest>
+                    for WithdrawMessageSvc<T> {
+                        type Response = super::WithdrawMessageResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::WithdrawMessageRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as SessionService>::withdraw_message(&inner, request)
+                                    .await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = WithdrawMessageSvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(

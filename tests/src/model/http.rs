@@ -1,66 +1,60 @@
-//! Just enough HTTP/1.1 and server-sent events for one chat completion per connection.
+//! Just enough HTTP/1.1 and server-sent events for one model call per connection.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
 use serde_json::{Value, json};
 
-const MAX_REQUEST_BYTES: u64 = 64 << 20;
+const MAX_REQUEST_BYTES: u64 = 128 << 20;
 
-pub(super) fn read_json(stream: &TcpStream) -> io::Result<Value> {
+pub(super) struct HttpRequest {
+    /// The path, without its query.
+    pub path: String,
+    /// The headers, by their names in lower case.
+    pub headers: BTreeMap<String, String>,
+    /// Null if it is not JSON.
+    pub body: Value,
+}
+
+pub(super) fn read_request(stream: &TcpStream) -> io::Result<HttpRequest> {
     let mut reader = BufReader::new(stream.take(MAX_REQUEST_BYTES));
-    let mut length = 0;
+    let mut first_line = String::new();
+    reader.read_line(&mut first_line)?;
+    let path = first_line.split([' ', '?']).nth(1).unwrap_or_default().to_owned();
+    let mut headers = BTreeMap::new();
     for line in reader.by_ref().lines() {
-        let line = line?.to_ascii_lowercase();
-        if line.is_empty() {
-            break;
-        }
-        if let Some(value) = line.strip_prefix("content-length:") {
-            length = value.trim().parse().map_err(io::Error::other)?;
-        }
+        let line = line?;
+        let Some((name, value)) = line.split_once(':') else { break };
+        headers.insert(name.to_ascii_lowercase(), value.trim().to_owned());
     }
-    Ok(serde_json::from_reader(reader.take(length))?)
+    let length = headers.get("content-length").and_then(|length| length.parse().ok());
+    let body = serde_json::from_reader(reader.take(length.unwrap_or(0))).unwrap_or_default();
+    Ok(HttpRequest { path, headers, body })
 }
 
-pub(super) fn refuse(mut stream: &TcpStream, message: &str) -> io::Result<()> {
-    write_head(stream, "400 Bad Request", "application/json")?;
-    let body = json!({"error": {"type": "invalid_request_error", "message": message}});
-    stream.write_all(body.to_string().as_bytes())
+/// Sends an error in a shape that the clients of all four APIs read.
+pub(super) fn refuse(mut stream: &TcpStream, status: u16, message: &str) -> io::Result<()> {
+    write_head(stream, status, "application/json")?;
+    let error = json!({"type": "invalid_request_error", "code": status, "message": message});
+    stream.write_all(json!({"type": "error", "error": error}).to_string().as_bytes())
 }
 
-/// Sends one word at a time, so that the agent has to join the pieces.
-pub(super) fn stream_text(stream: &TcpStream, text: &str) -> io::Result<()> {
-    stream_deltas(stream, text.split_inclusive(' ').map(|word| json!({"content": word})), "stop")
-}
-
-pub(super) fn stream_tool_calls(
-    stream: &TcpStream,
-    id: &str,
-    name: &str,
-    arguments: &[Value],
-) -> io::Result<()> {
-    let calls = arguments.iter().enumerate().map(|(index, arguments)| {
-        let function = json!({"name": name, "arguments": arguments.to_string()});
-        json!({"index": index, "id": format!("{id}_{index}"), "type": "function", "function": function})
-    });
-    stream_deltas(stream, [json!({"tool_calls": calls.collect::<Vec<_>>()})], "tool_calls")
-}
-
-fn stream_deltas(
-    mut stream: &TcpStream,
-    deltas: impl IntoIterator<Item = Value>,
-    finish_reason: &str,
-) -> io::Result<()> {
-    write_head(stream, "200 OK", "text/event-stream")?;
-    let choices = deltas.into_iter().map(|delta| json!({"index": 0, "delta": delta}));
-    let last = json!({"index": 0, "delta": {}, "finish_reason": finish_reason});
-    for choice in choices.chain([last]) {
-        let chunk = json!({"object": "chat.completion.chunk", "choices": [choice]});
-        stream.write_all(format!("data: {chunk}\n\n").as_bytes())?;
+/// An event that is a string is sent without its quotes.
+pub(super) fn stream_events(mut stream: &TcpStream, events: &[Value]) -> io::Result<()> {
+    write_head(stream, 200, "text/event-stream")?;
+    for event in events {
+        let text = match (event, event["type"].as_str()) {
+            (Value::String(text), _) => format!("data: {text}\n\n"),
+            (_, Some(name)) => format!("event: {name}\ndata: {event}\n\n"),
+            (_, None) => format!("data: {event}\n\n"),
+        };
+        stream.write_all(text.as_bytes())?;
     }
-    stream.write_all(b"data: [DONE]\n\n")
+    Ok(())
 }
 
-fn write_head(mut stream: &TcpStream, status: &str, content_type: &str) -> io::Result<()> {
-    write!(stream, "HTTP/1.1 {status}\r\ncontent-type: {content_type}\r\nconnection: close\r\n\r\n")
+fn write_head(mut stream: &TcpStream, status: u16, content_type: &str) -> io::Result<()> {
+    let headers = format!("content-type: {content_type}\r\nconnection: close\r\n");
+    write!(stream, "HTTP/1.1 {status} Scripted\r\n{headers}\r\n")
 }

@@ -1,83 +1,32 @@
-//! A scripted language model behind an OpenAI-style streaming API. The last user message picks
-//! the reply, so one server fits every test:
+//! A scripted language model behind the streaming APIs of Anthropic, OpenAI and Google. The last
+//! user message picks the reply, so one server fits every test:
 //!
 //! | Message | Reply |
 //! |---|---|
-//! | `run: COMMAND` | a call of the `bash` tool, then [`TOOL_REPORT`] and what the tool printed |
+//! | `run: COMMAND` | a call of the shell tool, then [`TOOL_REPORT`] and what the tool printed |
 //! | `run: A also run: B` | two such calls at once |
+//! | `repeat: COMMAND` | one such call after another, without end |
+//! | `call: TOOL JSON` | a call of any tool, with these arguments |
+//! | `say: TEXT` | that text, with a line break for each `\n` |
+//! | `think` | [`REASONING`], then as for anything else |
 //! | `recall` | the earlier user messages, one per line |
 //! | `stall` | nothing until [`Model::release`], then as for anything else |
 //! | `fail` | HTTP 400 with [`FAILURE`] |
 //! | anything else | [`answer`], which counts the earlier user messages |
 
+mod apis;
 mod http;
+mod request;
+mod script;
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::path::Path;
 use std::sync::Arc;
-use std::{fs, io, thread};
+use std::{io, thread};
 
-use serde_json::{Value, json};
-
+pub use self::request::Request;
+use self::script::Reply;
+pub use self::script::{FAILURE, INPUT_TOKENS, OUTPUT_TOKENS, REASONING, TOOL_REPORT, answer};
 use crate::wait::Monitor;
-
-/// How the model's report of a tool's output begins.
-pub const TOOL_REPORT: &str = "The tool printed: ";
-/// The error message for `fail`.
-pub const FAILURE: &str = "the scripted model was told to fail";
-
-/// What the model says to an ordinary message that follows `earlier` others.
-pub fn answer(message: &str, earlier: usize) -> String {
-    format!("You said \"{message}\". Earlier messages: {earlier}.")
-}
-
-/// What the agent sent in one call of the model.
-#[derive(Clone, Debug)]
-pub struct Request {
-    /// The last user message.
-    pub message: String,
-    /// The user messages before it, oldest first.
-    pub earlier: Vec<String>,
-    /// What the tool printed, if this call follows a tool call.
-    pub tool_output: Option<String>,
-    /// The system prompt.
-    pub system_prompt: String,
-    /// The model that was asked for: `script`, which is the default, or `understudy`.
-    pub model: String,
-    /// The names of the tools on offer.
-    pub tools: Vec<String>,
-}
-
-impl Request {
-    fn parse(body: &Value) -> Option<Self> {
-        let messages = body["messages"].as_array()?;
-        let mut earlier: Vec<_> =
-            messages.iter().filter(|message| message["role"] == "user").map(text_of).collect();
-        let tool_output = messages.last().filter(|last| last["role"] == "tool").map(text_of);
-        let instructions = messages
-            .iter()
-            .filter(|message| message["role"] == "system" || message["role"] == "developer");
-        let tools = body["tools"].as_array().into_iter().flatten();
-        Some(Self {
-            message: earlier.pop()?,
-            earlier,
-            tool_output,
-            system_prompt: instructions.map(text_of).collect(),
-            model: body["model"].as_str().unwrap_or_default().to_owned(),
-            tools: tools
-                .filter_map(|tool| Some(tool["function"]["name"].as_str()?.to_owned()))
-                .collect(),
-        })
-    }
-}
-
-fn text_of(message: &Value) -> String {
-    let text = match &message["content"] {
-        Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
-        content => content.as_str().unwrap_or_default().to_owned(),
-    };
-    text.trim().to_owned()
-}
 
 #[derive(Default)]
 struct ModelState {
@@ -113,21 +62,6 @@ impl Model {
         self.address
     }
 
-    /// Makes this the default model of `pi` for the user whose home is `home`.
-    pub fn configure_pi(&self, home: &Path) -> io::Result<()> {
-        let models = json!({"providers": {"scripted": {
-            "baseUrl": format!("http://{}/v1", self.address),
-            "api": "openai-completions",
-            "apiKey": "none",
-            "models": [{"id": "script"}, {"id": "understudy"}],
-        }}});
-        let settings = json!({"defaultProvider": "scripted", "defaultModel": "script"});
-        let directory = home.join(".pi/agent");
-        fs::create_dir_all(&directory)?;
-        fs::write(directory.join("models.json"), models.to_string())?;
-        fs::write(directory.join("settings.json"), settings.to_string())
-    }
-
     /// Every request so far.
     pub fn requests(&self) -> Vec<Request> {
         self.state.get().requests.clone()
@@ -158,27 +92,26 @@ impl Drop for Model {
 }
 
 fn serve(stream: &TcpStream, state: &Monitor<ModelState>) -> io::Result<()> {
-    let Some(request) = Request::parse(&http::read_json(stream)?) else {
-        return http::refuse(stream, "the request holds no user message");
+    let http = http::read_request(stream)?;
+    if http.headers.contains_key("upgrade") {
+        // With this status, Codex gives up on WebSockets at once.
+        return http::refuse(stream, 426, "only HTTP is scripted");
+    }
+    let Some(api) = apis::api_at(&http.path) else {
+        return http::refuse(stream, 404, "this path is not scripted");
     };
+    let mut request = Request::begin(&http);
+    (api.read)(&http, &mut request);
+    if request.is_for_title() {
+        return http::stream_events(stream, &(api.write)(&request, &Reply::saying("A title")));
+    }
     state.update(|state| state.requests.push(request.clone()));
 
-    let Request { message, earlier, tool_output, .. } = request;
-    if let Some(output) = tool_output {
-        return http::stream_text(stream, &format!("{TOOL_REPORT}{output}"));
+    if request.message == "stall" && state.when(|state| state.released || state.stopped).is_none() {
+        return http::refuse(stream, 400, "the stall was never released");
     }
-    if let Some(command) = message.strip_prefix("run: ") {
-        let id = format!("call_{}", earlier.len());
-        let calls: Vec<_> =
-            command.split(" also run: ").map(|command| json!({"command": command})).collect();
-        return http::stream_tool_calls(stream, &id, "bash", &calls);
-    }
-    match message.as_str() {
-        "fail" => http::refuse(stream, FAILURE),
-        "recall" => http::stream_text(stream, &earlier.join("\n")),
-        "stall" if state.when(|state| state.released || state.stopped).is_none() => {
-            http::refuse(stream, "the stall was never released")
-        }
-        _ => http::stream_text(stream, &answer(&message, earlier.len())),
+    match script::reply_to(&request) {
+        Some(reply) => http::stream_events(stream, &(api.write)(&request, &reply)),
+        None => http::refuse(stream, 400, FAILURE),
     }
 }

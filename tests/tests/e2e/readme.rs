@@ -15,7 +15,7 @@ fn shell_blocks(page: &str) -> Vec<String> {
 
 /// Runs a script as a user who has just installed agentd and has this home. Returns its stdout.
 fn run_as_new_user(world: &World, home: &Path, script: &str) -> String {
-    world.model.configure_pi(home).expect("configure pi");
+    world.agent.write_settings(home, world.model.address()).expect("configure pi");
     symlink(binaries().join("agentd"), world.bin.join("agentd")).expect("link agentd");
     // The state goes to its default place in the home. The link lets the world end that daemon.
     symlink(home.join(".local/state"), home.with_file_name("xdg")).expect("link the state");

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use agentd_journal::JournalError;
 use agentd_types::{ApiError, ErrorCode, Event, MessageId, Mode, Result, SessionState};
+use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{
@@ -15,7 +16,7 @@ use super::{
 use crate::session::{
     context::remove_tree,
     error::{ReportedError, SessionError},
-    handle::{CheckpointInfo, Command, Mailbox, NewMessage, Receipt, Reply, RestoreRequest},
+    handle::{Command, Mailbox, NewMessage, Receipt, Reply, RestoreRequest},
     lifecycle,
     owned::{AgentSnapshot, OwnedSession},
     runner::{Launcher, Runner},
@@ -109,16 +110,15 @@ impl<'a> ActiveSession<'a> {
         self.release(state, None).await;
     }
 
-    /// Gives the resume checkpoint a label, and releases the session in `state` again.
-    pub async fn label_and_release(
+    /// Does some work on a session that has no agent, and releases it in `state` again.
+    pub async fn work_and_release<T>(
         mut self,
-        label: String,
         state: SessionState,
-    ) -> Result<Option<CheckpointInfo>> {
-        let reason = Reason::Label(label);
-        let labelled = self.session.checkpoint_and_wait(reason, AgentSnapshot::default()).await;
+        work: impl for<'s> FnOnce(&'s mut OwnedSession) -> BoxFuture<'s, Result<T>>,
+    ) -> Result<T> {
+        let result = work(&mut self.session).await;
         self.release(state, None).await;
-        labelled
+        result
     }
 
     /// Saves the files of a session whose daemon has crashed, and releases it.

@@ -1,12 +1,12 @@
 //! Which commands a running session refuses.
 
-use agentd_types::Result;
+use agentd_types::{Mode, Result};
 
 use crate::session::{
     error::{SessionError, check_interactive},
     handle::Command,
     lifecycle::check_is_retry,
-    owned::OwnedSession,
+    owned::{OwnedSession, last_turn_checkpoints},
     state::StateMachine,
 };
 
@@ -18,13 +18,18 @@ pub fn check_command(
 ) -> Result<()> {
     let spec = session.spec();
     let reference = session.reference();
-    if let Command::SendMessage { .. } | Command::Hibernate { .. } | Command::Restore { .. } =
-        command
+    if let Command::SendMessage { .. }
+    | Command::Withdraw { .. }
+    | Command::Hibernate { .. }
+    | Command::Restore { .. } = command
     {
         check_interactive(spec.mode)?;
     }
     match command {
-        Command::Checkpoint { .. } | Command::Hibernate { .. } | Command::Restore { .. }
+        Command::Checkpoint { .. }
+        | Command::Hibernate { .. }
+        | Command::Restore { .. }
+        | Command::Undo { .. }
             if spec.no_session =>
         {
             Err(SessionError::NotStored.into())
@@ -33,6 +38,17 @@ pub fn check_command(
             check_is_retry(reference, &session.summary(), spec, request)
         }
         Command::Fork { .. } => Err(SessionError::Exists(reference.clone()).into()),
+        Command::Undo { .. } if spec.mode != Mode::Rpc => {
+            Err(SessionError::Busy("its task is running").into())
+        }
+        Command::Undo { .. } => {
+            check_not_busy(machine)?;
+            // A turn that has just ended is in no checkpoint yet.
+            if machine.unsaved_since().is_none() {
+                last_turn_checkpoints(session.history())?;
+            }
+            Ok(())
+        }
         Command::Hibernate { force: false, .. } => check_not_busy(machine),
         _ => Ok(()),
     }

@@ -19,7 +19,7 @@ pub async fn answer_if_retry(
     message: &NewMessage,
     reply: Reply<Receipt>,
 ) -> Option<Reply<Receipt>> {
-    match session.queue().find_earlier(message.key.as_deref(), &message.text) {
+    match session.queue().find_earlier(message.key.as_deref(), &message.prompt) {
         Ok(None) => return Some(reply),
         Ok(Some(EarlierMessage::Pending(id))) => waiters.add_sender(id, message.wait, reply),
         Ok(Some(EarlierMessage::Acknowledged(used))) => {
@@ -47,6 +47,5 @@ pub async fn read_receipt(log: &EventLog, used: &UsedKey) -> Result<Receipt> {
             }
         }
     }
-    let UsedKey { id, outcome, .. } = *used;
-    Ok(receipt(TurnResult { id, outcome, answer: String::new(), error: String::new() }))
+    Ok(receipt(TurnResult::unanswered(used.id, used.outcome, used.cause)))
 }

@@ -9,7 +9,7 @@ use std::{
 
 use agentd_adapters::Start;
 use agentd_journal::JournalError;
-use agentd_types::{ApiError, ErrorCode, Event, Mode, TurnOutcome};
+use agentd_types::{ApiError, ErrorCode, Event, MessageId, Mode, TurnOutcome};
 use futures_util::future::OptionFuture;
 use nix::libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -28,7 +28,7 @@ use crate::{
     session::{
         error::{ReportedError, SessionError},
         handle::{AgentStatus, Command, Mailbox, Reply, RestoreRequest, StdinChunk, Variables},
-        lifecycle::plan_workspace,
+        lifecycle::{plan_workspace, withdrawal_result},
         owned::{AgentSnapshot, FlushOutcome, OwnedSession},
         runner::{ExitReport, Runner, RunnerEvent, report_exit},
         state::{Effect, Input, MachineConfig, Reason, RunEnd, StateMachine},
@@ -82,13 +82,14 @@ impl<'a> AgentRun<'a> {
         session: &'a mut OwnedSession,
         waiters: &'a mut Waiters,
         mailbox: &'a mut Mailbox,
-        runner: Runner,
+        mut runner: Runner,
         waking_since: Option<Instant>,
     ) -> Self {
         let config = MachineConfig {
             is_interactive: session.spec().mode == Mode::Rpc,
-            has_turns: runner.has_turns(),
+            has_turns: runner.conversation().has_turns(),
             is_stored: !session.spec().no_session,
+            is_workspace_shared: !session.summary().workspace.managed,
             idle_timeout: session.idle_timeout(),
             approval_timeout: session.context().settings().approval_timeout,
             launch_state: session.summary().state,
@@ -117,7 +118,7 @@ impl<'a> AgentRun<'a> {
         // Services start before any checkpoint can freeze the spawner.
         self.sandbox_use.start_services(self.session).await;
         self.mailbox.show_sandbox(self.runner.sandbox().cloned());
-        self.runner.begin_handshake();
+        self.runner.conversation().begin_handshake();
         self.handle_runner_events().await;
         if let Some(command) = first {
             self.admit_command(command).await;
@@ -140,7 +141,7 @@ impl<'a> AgentRun<'a> {
         let can_take_output =
             async { if can_log { events.wait_for_room().await } else { pending().await } };
         let deadline = self.machine.deadline().map(sleep_until);
-        let activity_check = self.runner.next_activity_check().map(sleep_until);
+        let runner_check = self.runner.next_check().map(sleep_until);
         let exiting = self.session.context().exiting();
         tokio::select! {
             () = self.runner.wait(can_take_output) => {}
@@ -155,10 +156,10 @@ impl<'a> AgentRun<'a> {
             }
             Some(task) = self.store_tasks.next_finished() => self.handle_finished_task(task),
             change = self.sandbox_use.changed() => self.handle_sandbox_use(change),
-            Some(()) = OptionFuture::from(activity_check) => self.runner.check_activity().await,
+            Some(()) = OptionFuture::from(runner_check) => self.runner.check().await,
             Some(()) = OptionFuture::from(deadline) => {
                 // Check again now, so that a plain command that has just begun to work stays awake.
-                self.runner.check_activity().await;
+                self.runner.check().await;
                 self.handle_runner_events().await;
                 self.inputs.push_back(Input::Tick);
             }
@@ -195,7 +196,7 @@ impl<'a> AgentRun<'a> {
         let could_resume =
             self.session.history().resume_checkpoint().is_some() || self.session.spec().no_session;
         let stays_awake = self.outcome.is_none() && !self.machine.is_closing();
-        if stays_awake && self.runner.is_ready() && could_resume {
+        if stays_awake && self.runner.conversation().is_ready() && could_resume {
             self.waiters.on_awake();
         }
     }
@@ -219,11 +220,15 @@ impl<'a> AgentRun<'a> {
                 if let Reason::Manual { .. } = reason {
                     self.waiters.on_requested_checkpoint_started();
                 }
-                let sandbox = self.sandbox_use.sandbox();
-                let agent = AgentSnapshot { sandbox, ..self.finish_turn_and_snapshot(acknowledge) };
+                let mut agent = self.finish_turn_and_snapshot(acknowledge, reason.is_resumable());
+                agent.sandbox = self.sandbox_use.sandbox();
+                if let Reason::Withdrawal(id) = reason {
+                    agent.results.extend(withdrawal_result(self.session, id).ok());
+                }
+                self.handle_runner_events().await;
                 self.store_tasks.checkpoint(self.session, reason, agent);
             }
-            Effect::CancelTurn => self.runner.cancel_turn(),
+            Effect::CancelTurn(cause) => self.runner.conversation().cancel_turn(cause),
             Effect::Terminate | Effect::Kill => {
                 let signal = if effect == Effect::Kill { SIGKILL } else { SIGTERM };
                 if let Err(error) = self.runner.signal(signal).await {
@@ -240,22 +245,28 @@ impl<'a> AgentRun<'a> {
 
     fn deliver(&mut self) {
         let Some((id, message)) = self.session.queue().oldest() else { return };
-        self.runner.deliver(id, &message.text);
+        self.runner.deliver(id, &message.prompt);
         self.was_disk_full = false;
         let delivery = self.session.deliveries().max(1);
-        self.session.log(Event::MessageDelivered { id, delivery });
+        self.session.log(Event::MessageDelivered { id, delivery, joined: None });
     }
 
     /// Describes the agent for a checkpoint. The oldest message's turn ends only with `acknowledge`.
-    fn finish_turn_and_snapshot(&mut self, acknowledge: Option<TurnOutcome>) -> AgentSnapshot {
-        let turn_result = match (acknowledge, self.session.queue().oldest()) {
-            (Some(outcome), Some((id, _))) => Some(self.runner.finish_turn(id, outcome)),
-            _ => None,
+    fn finish_turn_and_snapshot(
+        &mut self,
+        acknowledge: Option<TurnOutcome>,
+        is_resumable: bool,
+    ) -> AgentSnapshot {
+        let conversation = self.runner.conversation();
+        let results = match (acknowledge, self.session.queue().oldest()) {
+            (Some(outcome), Some((id, _))) => conversation.finish_turn(id, outcome),
+            _ => Vec::new(),
         };
         AgentSnapshot {
             sandbox: None,
-            resume_state: self.runner.resume_state().clone(),
-            turn_result,
+            resume_state: conversation.resume_state().clone(),
+            turn: if is_resumable { conversation.start_saving_turn() } else { None },
+            results,
         }
     }
 
@@ -286,14 +297,18 @@ impl<'a> AgentRun<'a> {
                     self.inputs.push_back(Input::MessageWriteStarted);
                 }
             }
+            Command::Withdraw { id, reply } => self.withdraw(id, reply),
             Command::WriteStdin { chunk, reply, .. } => self.write_stdin(chunk, reply),
             Command::KeepAwake { reply, .. } => self.waiters.wait_for_guard(reply),
             Command::UpdateSummary { update, reply } => match self.session.update_summary(update) {
-                Ok(()) => self.store_tasks.save_summary(self.session, reply),
+                Ok(()) => {
+                    self.runner.conversation().set_budget(self.session.summary().budget);
+                    self.store_tasks.save_summary(self.session, reply);
+                }
                 Err(error) => reply.refuse(error),
             },
-            Command::AnswerApproval { id, allow, reply } => {
-                let answered = self.runner.answer_approval(id.as_deref(), allow);
+            Command::AnswerApproval { id, answer, reply } => {
+                let answered = self.runner.conversation().answer_approval(id.as_deref(), answer);
                 self.publish_agent_status();
                 reply.send(answered);
             }
@@ -306,6 +321,7 @@ impl<'a> AgentRun<'a> {
             }
             Command::Signal { signal, reply } => {
                 if matches!(signal, SIGHUP | SIGINT | SIGQUIT | SIGTERM) {
+                    self.runner.conversation().note_exit_signal();
                     self.inputs.push_back(Input::ExitSignalled);
                 }
                 reply.send(self.runner.signal(signal).await);
@@ -329,14 +345,16 @@ impl<'a> AgentRun<'a> {
             Command::Restore { request, variables, reply } => {
                 self.restore(request, variables, reply).await;
             }
+            undo @ Command::Undo { .. } => self.sleep_for(undo),
+            Command::DestroyIfOver(reply) => reply.refuse(SessionError::NotOver),
             Command::Destroy(reply) => self.outcome = Some(RunOutcome::Destroyed(reply)),
         }
     }
 
     fn write_stdin(&mut self, chunk: StdinChunk, reply: Reply<()>) {
-        if !self.runner.is_ready() {
+        if !self.runner.conversation().is_ready() {
             self.waiters.hold_stdin_chunk(chunk, reply);
-        } else if self.runner.write_stdin(&chunk, reply) {
+        } else if self.runner.conversation().write_stdin(&chunk, reply) {
             self.session.touch();
         }
     }
@@ -356,19 +374,49 @@ impl<'a> AgentRun<'a> {
         if let Err(error) = check_not_busy(&self.machine) {
             return reply.refuse(error);
         }
+        self.sleep_for(Command::Restore { request, variables, reply });
+    }
+
+    /// Puts the session to sleep, and has `command` handled again after the release.
+    fn sleep_for(&mut self, command: Command) {
         self.session.set_retention_paused(true);
-        self.waiters.hold_until_asleep(Command::Restore { request, variables, reply });
+        self.waiters.hold_until_asleep(command);
         self.inputs.push_back(Input::Hibernate { force: false });
+    }
+
+    fn withdraw(&mut self, id: MessageId, reply: Reply<()>) {
+        let is_oldest = self.session.queue().oldest().is_some_and(|(oldest, _)| oldest == id);
+        let is_delivered = (is_oldest && !self.machine.is_oldest_undelivered())
+            || self.runner.conversation().has_joined_turn(id);
+        if is_delivered || self.session.queue().get(id).is_none() {
+            return reply.refuse(SessionError::NotQueued(id));
+        }
+        self.waiters.wait_for_withdrawal(id, reply);
+        self.inputs.push_back(Input::WithdrawalRequested(id));
+    }
+
+    /// Gives a message that has just been queued to the running turn, if there is one.
+    fn steer(&mut self, id: MessageId) {
+        if self.machine.is_working_on_message()
+            && self.outcome.is_none()
+            && let Some(message) = self.session.queue().get(id)
+        {
+            self.runner.conversation().steer(id, &message.prompt);
+            self.inputs.push_back(Input::MessageTaken);
+        }
     }
 
     fn handle_finished_task(&mut self, task: FinishedTask) {
         match task {
-            FinishedTask::Message { result, waits_for_turn, reply } => {
+            FinishedTask::Message { result, waits_for_turn, steers, reply } => {
                 self.inputs.push_back(Input::MessageWritten { accepted: result.is_ok() });
                 match result {
                     Ok(written) => {
                         let id = self.session.add_to_queue(written);
                         self.waiters.add_sender(id, waits_for_turn, reply);
+                        if steers {
+                            self.steer(id);
+                        }
                     }
                     Err(error) => reply.refuse(error),
                 }
@@ -384,6 +432,13 @@ impl<'a> AgentRun<'a> {
             FinishedTask::Checkpoint(result) => match *result {
                 Ok(mut commit) => {
                     self.freeze = commit.freeze.take();
+                    if commit.reason.is_resumable() {
+                        self.runner.conversation().note_turn_saved();
+                    } else if matches!(commit.reason, Reason::Withdrawal(_))
+                        && !commit.acknowledged.is_empty()
+                    {
+                        self.inputs.push_back(Input::MessageTaken);
+                    }
                     let checkpoint = self.session.apply_commit(commit);
                     self.session.update_summary(|summary| summary.last_failure = None);
                     self.waiters.on_checkpoint_saved(checkpoint);
@@ -399,7 +454,7 @@ impl<'a> AgentRun<'a> {
     }
 
     async fn handle_runner_events(&mut self) {
-        while let Some(event) = self.runner.next_event() {
+        while let Some(event) = self.runner.conversation().next_event() {
             match event {
                 RunnerEvent::Log(event) => self.session.log(event),
                 RunnerEvent::Input(Input::AgentReady) => self.on_agent_ready(),
@@ -410,7 +465,11 @@ impl<'a> AgentRun<'a> {
                 }
                 RunnerEvent::Input(input) => self.inputs.push_back(input),
                 RunnerEvent::TurnError(message) => self.on_turn_error(message).await,
-                RunnerEvent::WrongConversation => {
+                RunnerEvent::Usage(usage) => {
+                    self.session.update_summary(|summary| summary.usage = usage)
+                }
+                RunnerEvent::TaskStarted(text) => self.session.note_task(text),
+                RunnerEvent::HandshakeFailed => {
                     let end = RunEnd::NeverReady { exit_requested: false };
                     self.outcome = Some(RunOutcome::Ended(end));
                 }
@@ -440,16 +499,16 @@ impl<'a> AgentRun<'a> {
             || unblock(move || is_full(&home) || is_full(&summary.workspace.path)).await;
         let fix = if is_out_of_space {
             self.inputs.push_back(Input::OutOfSpace);
-            "Free space in the workspace and the state directory."
+            "Free space in the workspace and the state directory.".into()
         } else {
-            "Check the provider's key, the model's name and the network."
+            self.runner.advice_for_model_failure()
         };
         self.session.log(Event::Error(ApiError::new(ErrorCode::ModelFailed, message, fix)));
     }
 
     /// No guard is given out before the handshake, because a wake that fails there discards its files.
     fn give_out_guards(&mut self) {
-        if !self.runner.is_ready() || self.outcome.is_some() {
+        if !self.runner.conversation().is_ready() || self.outcome.is_some() {
             return;
         }
         let requests = self.waiters.take_guard_requests();
@@ -476,7 +535,7 @@ impl<'a> AgentRun<'a> {
     fn publish_agent_status(&mut self) {
         self.session.set_agent_status(AgentStatus {
             pid: Some(self.runner.pid()),
-            approvals: self.runner.approvals(),
+            approvals: self.runner.conversation().approvals(),
             awake_for: self.machine.awake_reason().or_else(|| self.runner.observed_work()),
             sleeps_at: self.machine.sleeps_at().map(to_system_time),
             unsaved_since: self.machine.unsaved_since().map(to_system_time),
@@ -485,7 +544,9 @@ impl<'a> AgentRun<'a> {
 
     /// Kills the session's processes, records how the agent ended, and lets the store's work end.
     async fn finish(mut self, outcome: RunOutcome) -> RunResult {
-        let exit = self.runner.kill_all().await;
+        let has_failed_to_start =
+            matches!(outcome, RunOutcome::Ended(RunEnd::NeverReady { exit_requested: false }));
+        let exit = self.runner.kill_all(has_failed_to_start).await;
         self.session.note_sandbox_ended();
         self.handle_runner_events().await;
         self.sandbox_use.forget_exited_services(self.session);
@@ -517,7 +578,7 @@ impl<'a> AgentRun<'a> {
             _ => None,
         };
         if acknowledge.is_none() {
-            self.runner.abandon_turn(error.is_some());
+            self.runner.conversation().abandon_turn(error.is_some());
         }
         self.session.flush_events().await;
         self.waiters.on_acknowledged(self.session.take_acknowledged());
@@ -526,7 +587,7 @@ impl<'a> AgentRun<'a> {
             (_, Some(reported)) => reported.error.clone(),
             (_, None) => SessionError::Unanswered.into(),
         });
-        RunResult { agent: self.finish_turn_and_snapshot(acknowledge), outcome, error }
+        RunResult { agent: self.finish_turn_and_snapshot(acknowledge, true), outcome, error }
     }
 
     /// Logs the agent's exit, and returns its error if it crashed or did not start.

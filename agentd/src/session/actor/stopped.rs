@@ -3,21 +3,24 @@
 use std::sync::Arc;
 
 use agentd_journal::{EarlierMessage, LoadedSession, RACE_ATTEMPTS, StoredSession};
-use agentd_types::{ErrorCode, Mode, Result, SessionRef, SessionState};
+use agentd_types::{ErrorCode, MessageId, Mode, Result, SessionRef, SessionState};
+use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{active::ActiveSession, retry::read_receipt};
 use crate::{
     events::EventLog,
     session::{
+        capabilities::AgentCapabilities,
         context::DaemonContext,
         error::{SessionError, check_interactive},
         handle::{
             CheckpointInfo, Command, CreateRequest, Mailbox, NewMessage, Receipt, Reply,
-            RestoreRequest, Variables,
+            RestoreRequest, Undone, Variables,
         },
         lifecycle::{self, ClaimedToWake},
-        owned::OwnedSession,
+        owned::{AgentSnapshot, OwnedSession, check_new_message, last_turn_checkpoints},
         runner::Launcher,
+        state::Reason,
     },
 };
 
@@ -77,6 +80,7 @@ impl SessionActor {
             Command::SendMessage { message, variables, reply } => {
                 self.send_message(message, variables, reply).await;
             }
+            Command::Withdraw { id, reply } => reply.send(self.withdraw(id).await),
             Command::WriteStdin { chunk, variables, reply } => {
                 let claimed = or_refuse!(reply, self.claim_for_stdin(variables).await);
                 let variables = Variables::default();
@@ -106,6 +110,11 @@ impl SessionActor {
             Command::Checkpoint { label, reply } => reply.send(self.checkpoint(label).await),
             Command::Hibernate { reply, .. } => reply.send(self.hibernate().await),
             Command::Restore { request, variables, reply } => {
+                if request.checkpoint.is_some()
+                    && let Some(loaded) = or_refuse!(reply, self.load_if_task().await)
+                {
+                    return reply.send(self.restore_task(loaded, request).await);
+                }
                 let claimed = or_refuse!(reply, self.claim_for_restore(&request, variables).await);
                 let mut active = self.activate(claimed.session);
                 active.reply_when_awake(reply);
@@ -114,6 +123,10 @@ impl SessionActor {
             Command::Destroy(reply) => {
                 reply.send(lifecycle::destroy(&self.context, &self.reference).await);
             }
+            Command::DestroyIfOver(reply) => {
+                reply.send(lifecycle::destroy_if_over(&self.context, &self.reference).await);
+            }
+            Command::Undo { overwrite, reply } => reply.send(self.undo(overwrite).await),
             Command::Recover(reply) => reply.send(self.recover().await),
         }
     }
@@ -125,7 +138,7 @@ impl SessionActor {
             return reply.send(Ok(()));
         };
         if request.spec.mode != Mode::Rpc {
-            runner.send_task(request.task.as_deref(), request.open_input);
+            runner.conversation().send_task(request.task.as_deref(), request.open_input);
         }
         let active = self.activate(session);
         reply.send(Ok(()));
@@ -140,13 +153,14 @@ impl SessionActor {
     ) {
         let loaded = or_refuse!(reply, self.load_to_wake(false).await);
         let record = loaded.stored.record();
-        let earlier = loaded.queue.find_earlier(message.key.as_deref(), &message.text);
+        let earlier =
+            or_refuse!(reply, loaded.queue.find_earlier(message.key.as_deref(), &message.prompt));
         // A retry of a finished message needs no wake. After a crash it does, because the answer may
         // be among the events that only a claim recovers.
-        if let Some(EarlierMessage::Acknowledged(used)) = or_refuse!(reply, earlier)
+        if let Some(EarlierMessage::Acknowledged(used)) = &earlier
             && record.owner.is_none()
         {
-            return match read_receipt(&EventLog::stored(loaded.history), &used).await {
+            return match read_receipt(&EventLog::stored(loaded.history), used).await {
                 Ok(receipt) => reply.send(Ok(receipt)),
                 Err(error) => reply.refuse(
                     lifecycle::explain_read_error(&self.context, &self.reference, record, error)
@@ -156,6 +170,11 @@ impl SessionActor {
         }
         if record.summary.state == SessionState::Exited {
             return reply.refuse(SessionError::Ended);
+        }
+        if earlier.is_none()
+            && let Ok(capabilities) = AgentCapabilities::of(&loaded.spec, self.context.profiles())
+        {
+            or_refuse!(reply, check_new_message(&message, &capabilities, &record.summary));
         }
         let claimed = or_refuse!(reply, self.claim_to_wake(loaded, variables).await);
         let mut active = self.activate(claimed.session);
@@ -180,9 +199,54 @@ impl SessionActor {
         let resume = loaded.history.resume_checkpoint().ok_or(SessionError::NotRunning(state))?;
         let resume = CheckpointInfo::from(resume.clone());
         let Some(label) = label else { return Ok(resume) };
+        let reason = Reason::Label(label);
+        let labelled = self.work_on(loaded, |session| {
+            session.checkpoint_and_wait(reason, AgentSnapshot::default()).boxed()
+        });
+        Ok(labelled.await?.unwrap_or(resume))
+    }
+
+    async fn withdraw(&mut self, id: MessageId) -> Result<()> {
+        let loaded = self.load_to_wake(false).await?;
+        loaded.queue.get(id).ok_or(SessionError::NotQueued(id))?;
+        self.work_on(loaded, |session| lifecycle::withdraw(session, id).boxed()).await
+    }
+
+    async fn undo(&mut self, overwrite: bool) -> Result<Undone> {
+        let loaded = lifecycle::load(&self.context, self.read().await?).await?;
+        if !loaded.queue.is_empty() {
+            return Err(SessionError::Busy("a message is queued").into());
+        }
+        last_turn_checkpoints(&loaded.history)?;
+        self.work_on(loaded, |session| lifecycle::undo(session, overwrite).boxed()).await
+    }
+
+    /// Loads the session if it is an agent's task, whose files a restore can put back.
+    async fn load_if_task(&self) -> Result<Option<LoadedSession>> {
+        let stored = self.context.store().get(&self.reference).await?;
+        if stored.summary().mode == Mode::Rpc || stored.summary().container.is_some() {
+            return Ok(None);
+        }
+        self.context.store().check_available(&stored)?;
+        lifecycle::load(&self.context, stored).await.map(Some)
+    }
+
+    async fn restore_task(&mut self, loaded: LoadedSession, request: RestoreRequest) -> Result<()> {
+        self.work_on(loaded, |session| {
+            async move { lifecycle::restore_without_agent(session, &request).await }.boxed()
+        })
+        .await
+    }
+
+    /// Claims the session for some work that needs no agent, and releases it in the state that it had.
+    async fn work_on<T>(
+        &mut self,
+        loaded: LoadedSession,
+        work: impl for<'s> FnOnce(&'s mut OwnedSession) -> BoxFuture<'s, Result<T>>,
+    ) -> Result<T> {
+        let state = self.state_of(&loaded.stored);
         let session = lifecycle::claim(&self.context, loaded, None).await?;
-        let labelled = self.activate(session).label_and_release(label, state).await?;
-        Ok(labelled.unwrap_or(resume))
+        self.activate(session).work_and_release(state, work).await
     }
 
     /// Succeeds if the session is asleep already.

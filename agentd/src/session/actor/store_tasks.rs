@@ -21,6 +21,7 @@ pub enum FinishedTask {
     Message {
         result: Result<WrittenMessage>,
         waits_for_turn: bool,
+        steers: bool,
         reply: Reply<Receipt>,
     },
     /// The record has been saved after a client's change to the summary.
@@ -81,11 +82,12 @@ impl StoreTasks {
         reply: Reply<Receipt>,
     ) -> bool {
         let waits_for_turn = message.wait;
+        let steers = message.steer;
         match session.write_message(message) {
             Ok(write) => {
                 self.is_writing_message = true;
                 self.spawn(async move {
-                    FinishedTask::Message { result: write.await, waits_for_turn, reply }
+                    FinishedTask::Message { result: write.await, waits_for_turn, steers, reply }
                 });
             }
             Err(error) => reply.refuse(error),

@@ -34,8 +34,10 @@ pub struct Waiters {
     for_checkpoint: VecDeque<Reply<CheckpointInfo>>,
     /// The caller who asked for the checkpoint that is running.
     for_running_checkpoint: Option<Reply<CheckpointInfo>>,
+    /// Callers who wait for a message to be withdrawn.
+    for_withdrawal: Vec<(MessageId, Reply<()>)>,
     for_hibernation: Vec<Reply<CheckpointInfo>>,
-    /// Restores that can begin only once the session is asleep.
+    /// Restores and undos, which can begin only once the session is asleep.
     after_sleep: Vec<Command>,
     /// Callers who wait for the release, in whatever state.
     for_release: Vec<Reply<()>>,
@@ -58,7 +60,12 @@ impl Waiters {
                 self.for_checkpoint.len(),
                 MAX_WAITING_REQUESTS,
             ),
-            Command::Restore { .. } => {
+            Command::Withdraw { .. } => (
+                "the number of waiting withdrawals",
+                self.for_withdrawal.len(),
+                MAX_WAITING_REQUESTS,
+            ),
+            Command::Restore { .. } | Command::Undo { .. } => {
                 ("the number of waiting restores", self.after_sleep.len(), MAX_WAITING_REQUESTS)
             }
             _ => return Ok(()),
@@ -95,6 +102,10 @@ impl Waiters {
         self.for_checkpoint.push_back(reply);
     }
 
+    pub fn wait_for_withdrawal(&mut self, id: MessageId, reply: Reply<()>) {
+        self.for_withdrawal.push((id, reply));
+    }
+
     pub fn wait_for_hibernation(&mut self, reply: Reply<CheckpointInfo>) {
         self.for_hibernation.push(reply);
     }
@@ -128,6 +139,9 @@ impl Waiters {
     pub fn on_acknowledged(&mut self, results: Vec<TurnResult>) {
         for result in results {
             self.reply_to_senders(|sender| sender.id == result.id, Some(&result), None);
+            for (_, reply) in self.for_withdrawal.extract_if(.., |(id, _)| *id == result.id) {
+                reply.send(Ok(()));
+            }
         }
     }
 
@@ -147,6 +161,7 @@ impl Waiters {
         self.reply_to_senders(|sender| !sender.waits_for_turn, None, Some(error));
         self.refuse_hibernation(error);
         refuse(self.for_running_checkpoint.take(), error);
+        refuse(self.for_withdrawal.drain(..).map(|(_, reply)| reply), error);
     }
 
     pub fn refuse_hibernation(&mut self, error: &ApiError) {
@@ -160,6 +175,7 @@ impl Waiters {
     pub fn on_agent_ended(&mut self, error: &ApiError) {
         refuse(self.stdin_chunks.drain(..).map(|(_, reply)| reply), error);
         refuse(self.for_guard.drain(..), error);
+        refuse(self.for_withdrawal.drain(..).map(|(_, reply)| reply), error);
         refuse(self.for_checkpoint.drain(..).chain(self.for_running_checkpoint.take()), error);
     }
 

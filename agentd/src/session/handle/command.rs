@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use agentd_checkpoint::History;
 use agentd_journal::{Labels, Summary};
 use agentd_types::{
-    ApiError, Approval, CheckpointId, MessageId, Result, SessionRef, Spec, TerminalSize, TurnResult,
+    Answer, ApiError, Approval, Budget, CheckpointId, MessageId, Prompt, Result, SessionRef, Spec,
+    TerminalSize, TurnResult,
 };
 use bytes::Bytes;
 
@@ -23,6 +24,8 @@ pub enum Command {
     Fork { request: Box<ForkRequest>, reply: Reply<()> },
     /// Makes a message durable and queues it for the agent. Only an rpc session takes messages.
     SendMessage { message: NewMessage, variables: Variables, reply: Reply<Receipt> },
+    /// Takes a message off the queue, unless the agent has had it. It does not wake the session.
+    Withdraw { id: MessageId, reply: Reply<()> },
     /// Writes a client's bytes to the agent's stdin, and replies when the pipe has taken them.
     WriteStdin { chunk: StdinChunk, variables: Variables, reply: Reply<()> },
     /// Replies, once the agent is ready, with a guard that keeps the session awake.
@@ -30,7 +33,7 @@ pub enum Command {
     /// Changes the session's summary durably, such as its labels. It does not wake the session.
     UpdateSummary { update: SummaryUpdate, reply: Reply<()> },
     /// Answers the open approval with this id, or the oldest one if there is no id.
-    AnswerApproval { id: Option<String>, allow: bool, reply: Reply<Approval> },
+    AnswerApproval { id: Option<String>, answer: Answer, reply: Reply<Approval> },
     /// Resizes the agent's terminal, now and for later wakes. It does nothing if no agent runs.
     Resize { size: TerminalSize, reply: Reply<()> },
     /// Sends a signal to the agent's process group. It is refused if no agent runs.
@@ -46,8 +49,13 @@ pub enum Command {
     /// Wakes the session without a message. A running session first sleeps if the request changes
     /// its checkpoint or its directory.
     Restore { request: RestoreRequest, variables: Variables, reply: Reply<()> },
+    /// Takes back the last turn or task. A running session first sleeps. With `overwrite`, a path that
+    /// has changed again since is taken back too.
+    Undo { overwrite: bool, reply: Reply<Undone> },
     /// Kills the agent, and deletes everything but a workspace that is the user's own directory.
     Destroy(Reply<()>),
+    /// The same, but it is refused unless the session is over.
+    DestroyIfOver(Reply<()>),
     /// Saves or wakes a session that an earlier daemon with this state directory left behind.
     Recover(Reply<()>),
 }
@@ -59,9 +67,11 @@ impl Command {
             Self::SendMessage { reply, .. } => reply.refuse(error),
             Self::KeepAwake { reply, .. } => reply.refuse(error),
             Self::AnswerApproval { reply, .. } => reply.refuse(error),
+            Self::Undo { reply, .. } => reply.refuse(error),
             Self::Checkpoint { reply, .. } | Self::Hibernate { reply, .. } => reply.refuse(error),
             Self::Create { reply, .. }
             | Self::Fork { reply, .. }
+            | Self::Withdraw { reply, .. }
             | Self::WriteStdin { reply, .. }
             | Self::UpdateSummary { reply, .. }
             | Self::Resize { reply, .. }
@@ -70,6 +80,7 @@ impl Command {
             | Self::Interrupt(reply)
             | Self::Stop(reply)
             | Self::Destroy(reply)
+            | Self::DestroyIfOver(reply)
             | Self::Recover(reply) => reply.refuse(error),
         }
     }
@@ -91,6 +102,7 @@ pub struct CreateRequest {
     pub open_input: bool,
     pub variables: Variables,
     pub labels: Labels,
+    pub budget: Budget,
     /// A digest of the request, which is the same for a retry on any daemon.
     pub digest: String,
 }
@@ -107,8 +119,11 @@ pub struct ForkRequest {
 }
 
 /// A message that has not been accepted yet.
+#[derive(Default)]
 pub struct NewMessage {
-    pub text: String,
+    pub prompt: Prompt,
+    /// It joins the running turn, if there is one.
+    pub steer: bool,
     /// A retry with the same idempotency key is not delivered again.
     pub key: Option<String>,
     /// The reply comes at the end of the message's turn, and not when the session is awake.
@@ -122,6 +137,16 @@ pub struct Receipt {
     pub result: Option<TurnResult>,
     /// Why the message is still in the queue, if the session could not wake or did not stay awake.
     pub wake_failure: Option<ApiError>,
+}
+
+/// What an undo has done.
+pub struct Undone {
+    /// The start of the message whose turn was taken back.
+    pub message: String,
+    /// The labelled checkpoint that holds the state before the undo.
+    pub saved_as: CheckpointId,
+    /// The new resume checkpoint.
+    pub checkpoint: CheckpointId,
 }
 
 /// Bytes from a client for the agent's stdin.

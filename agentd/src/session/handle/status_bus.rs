@@ -12,6 +12,8 @@ use super::Status;
 const BACKLOG: usize = 256;
 /// How much of each text of an approval a change keeps, so that the backlog stays small.
 const MAX_APPROVAL_BYTES: usize = 1024;
+/// How many options of an approval a change keeps.
+const MAX_OPTIONS: usize = 32;
 
 pub enum StatusChange {
     /// The state, the owner or the labels changed. `before` is None for a new session.
@@ -134,6 +136,9 @@ fn shorten(status: &Status) -> Status {
         id: cut(&approval.id),
         title: cut(&approval.title),
         detail: cut(&approval.detail),
+        tool_call_id: cut(&approval.tool_call_id),
+        kind: approval.kind,
+        options: approval.options.iter().take(MAX_OPTIONS).map(|option| cut(option)).collect(),
     });
     let mut short = status.clone();
     short.agent.approvals = approvals.collect();

@@ -2,11 +2,12 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use agentd_adapters::Start;
+use agentd_adapters::{LaunchMode, Start};
 use agentd_checkpoint::{Root, Store};
 use agentd_journal::{ContainerKind, StoredSession, Summary, Workspace};
 use agentd_types::{
-    ErrorCode, Mode, Result, ResumeState, SessionRef, SessionState, Spec, UnknownFields,
+    ErrorCode, Event, Mode, Prompt, Result, ResumeState, SessionRef, SessionState, Spec,
+    UnknownFields, Usage,
 };
 
 use super::{destroy, start::start_agent};
@@ -16,9 +17,11 @@ use crate::{
         context::DaemonContext,
         error::SessionError,
         handle::{CreateRequest, NewMessage},
-        owned::{OwnedSession, WORKSPACE_ROOT},
+        owned::{AgentSnapshot, OwnedSession, WORKSPACE_ROOT},
         runner::{Launch, LaunchSpec, Launcher, Runner, clone_repository},
+        state::Reason,
     },
+    state_dir::create_private,
     workspace,
 };
 
@@ -49,11 +52,26 @@ pub async fn create(
 
     let started = async {
         if let Some(text) = request.task.clone().filter(|_| request.spec.mode == Mode::Rpc) {
-            let written =
-                session.write_message(NewMessage { text, key: None, wait: false })?.await?;
+            let message = NewMessage { prompt: text.into(), ..NewMessage::default() };
+            let written = session.write_message(message)?.await?;
             session.add_to_queue(written);
         }
-        start_agent(&mut session, launcher, launch).await
+        let mut warning = None;
+        if session.capabilities()?.is_task() {
+            if let Some(text) = &request.task {
+                session.note_task(Prompt::from(text).preview());
+            }
+            warning = save_before_task(&mut session).await.err();
+        }
+        let runner = start_agent(&mut session, launcher, launch).await?;
+        if let Some(error) = warning {
+            let text = format!(
+                "the task cannot be undone, because its files could not be saved first: {error}"
+            );
+            session.log(Event::Notice(text.clone()));
+            session.update_summary(|summary| summary.warnings.push(text));
+        }
+        Ok(runner)
     };
     match started.await {
         Ok(runner) => Ok(Some((session, runner))),
@@ -65,6 +83,16 @@ pub async fn create(
             Err(error)
         }
     }
+}
+
+/// Takes the checkpoint that an undo of the task goes back to.
+async fn save_before_task(session: &mut OwnedSession) -> Result<()> {
+    if !session.spec().no_session {
+        let home = session.paths().home.clone();
+        unblock(move || create_private(&home)).await?;
+        session.checkpoint_and_wait(Reason::Initial, AgentSnapshot::default()).await?;
+    }
+    Ok(())
 }
 
 /// Refuses a request for a session that exists, unless it is a retry of the request that made it.
@@ -182,9 +210,15 @@ fn first_summary(
         services: Vec::new(),
         state_since: Some(now),
         labels: request.labels.clone(),
-        speaks_protocol: spec.mode != Mode::Print && profile.has_turns(),
+        speaks_protocol: spec.mode != Mode::Print
+            && profile.capabilities(LaunchMode::of(spec)).has_turns,
         request_digest: Some(request.digest.clone()),
         container,
+        task: None,
+        usage: Usage::default(),
+        budget: request.budget,
+        warnings: Vec::new(),
+        secret_files: Vec::new(),
         unknown: UnknownFields::default(),
     }
 }

@@ -12,7 +12,22 @@ use crate::session::{
 /// Appends the tombstone, then deletes everything else except a workspace that is the user's own.
 /// It is safe to repeat.
 pub async fn destroy(context: &DaemonContext, reference: &SessionRef) -> Result<()> {
-    write_tombstone(context, reference).await?.erase().await?;
+    destroy_unless(context, reference, |_| false).await
+}
+
+/// The same, unless the session could still run. The tombstone is written only on the record that
+/// was checked, so a session that is woken meanwhile is safe.
+pub async fn destroy_if_over(context: &DaemonContext, reference: &SessionRef) -> Result<()> {
+    destroy_unless(context, reference, |stored| !context.store().status(stored).summary.is_over())
+        .await
+}
+
+async fn destroy_unless(
+    context: &DaemonContext,
+    reference: &SessionRef,
+    must_stay: impl Fn(&StoredSession) -> bool,
+) -> Result<()> {
+    write_tombstone(context, reference, must_stay).await?.erase().await?;
     context.secrets().forget(reference);
     tracing::info!("session destroyed");
     remove_tree(SandboxDirectory::new(context.state_dir().path(), reference.as_str()).path())
@@ -20,12 +35,19 @@ pub async fn destroy(context: &DaemonContext, reference: &SessionRef) -> Result<
     context.paths(reference).remove_all().await
 }
 
-async fn write_tombstone(context: &DaemonContext, reference: &SessionRef) -> Result<StoredSession> {
+async fn write_tombstone(
+    context: &DaemonContext,
+    reference: &SessionRef,
+    must_stay: impl Fn(&StoredSession) -> bool,
+) -> Result<StoredSession> {
     for _ in 0..RACE_ATTEMPTS {
         let found = context.store().find(reference).await?;
         let mut stored = found.ok_or_else(|| SessionError::NotFound(reference.clone()))?;
         if stored.is_destroyed() {
             return Ok(stored);
+        }
+        if must_stay(&stored) {
+            return Err(SessionError::NotOver.into());
         }
         context.store().check_available(&stored)?;
         if stored.write_tombstone().await? {

@@ -2,8 +2,8 @@
 
 use std::{path::PathBuf, sync::Arc, time::SystemTime};
 
-use agentd_journal::{StoredSession, Summary, Workspace};
-use agentd_types::{Event, Result, SessionRef, SessionState};
+use agentd_journal::{CheckpointMeta, StoredSession, Summary, Workspace};
+use agentd_types::{Event, Result, SessionRef, SessionState, Usage};
 
 use super::destroy;
 use crate::{
@@ -32,6 +32,14 @@ pub async fn fork(
         return Err(SessionError::WorkspaceInContainer.into());
     }
     let workspace = check_workspace(context, reference, request.directory.clone()).await?;
+    let meta = CheckpointMeta::of(request.parent_history.find(&request.checkpoint)?)?;
+    // Every container has its workspace at the same path.
+    if parent.container.is_none() && workspace.path != meta.workspace {
+        let profile = context.profiles().get(&request.parent_spec.profile);
+        if profile.is_ok_and(|profile| profile.check_can_move(&meta.resume_state).is_err()) {
+            return Err(SessionError::CannotFork(request.parent_spec.profile.clone()).into());
+        }
+    }
     let policy = request.parent_spec.policy.clone();
     let run_as = unblock(move || run_as_ids(&policy)).await?;
     let now = SystemTime::now();
@@ -43,6 +51,7 @@ pub async fn fork(
         exit_code: None,
         last_failure: None,
         state_since: Some(now),
+        usage: Usage::default(),
         ..parent.clone()
     };
     let store = context.store().store_of(reference);

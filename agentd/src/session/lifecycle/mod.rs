@@ -12,17 +12,21 @@ mod recover;
 mod release;
 mod restore;
 mod start;
+mod undo;
 mod update;
 mod wake;
+mod withdraw;
 
 pub use self::{
     claim::{ClaimedToWake, claim, claim_to_wake, explain_read_error, load, load_to_wake},
     create::{check_is_retry, create},
-    destroy::destroy,
+    destroy::{destroy, destroy_if_over},
     fork::fork,
     recover::{claim_to_save, find_crashed, save_crashed_interactive_session},
     release::{finish_release, finish_unstored, save_final_files, show_ended},
     restore::plan_workspace,
+    undo::undo,
     update::update_stored_summary,
-    wake::wake,
+    wake::{restore_without_agent, wake},
+    withdraw::{withdraw, withdrawal_result},
 };

@@ -1,18 +1,33 @@
 //! The last steps of an owned session: its final checkpoint, its release and its local files.
 
-use agentd_types::{Mode, Result, SessionState};
+use agentd_types::{ApiError, MessageId, Mode, Result, SessionState};
 
 use crate::session::{
     context::remove_tree,
     owned::{AgentSnapshot, CommitResult, OwnedSession},
+    runner::FinishedTurn,
     state::Reason,
 };
 
-/// Saves the files that an agent has left. Nothing is saved for a print or json session in the
-/// user's own directory, since the user has those files and the session never wakes.
-pub async fn save_final_files(session: &mut OwnedSession, agent: AgentSnapshot) -> Result<()> {
-    if session.spec().mode == Mode::Rpc || session.summary().workspace.managed {
+/// Saves the files that an agent has left. Nothing is saved for a plain command in print or json mode
+/// in the user's own directory, since the user has those files and there is no task to undo.
+pub async fn save_final_files(session: &mut OwnedSession, mut agent: AgentSnapshot) -> Result<()> {
+    let summary = session.summary();
+    let can_be_undone = session.capabilities().is_ok_and(|agent| agent.is_task())
+        && session.history().resume_checkpoint().is_some();
+    if can_be_undone {
+        let text = summary.task.clone().unwrap_or_default();
+        agent.turn = Some(FinishedTurn { text, messages: vec![MessageId::TASK] });
+    }
+    if session.spec().mode == Mode::Rpc || summary.workspace.managed {
         session.checkpoint_and_wait(Reason::AgentExit, agent).await?;
+    } else if can_be_undone
+        && let Err(error) = session.checkpoint_and_wait(Reason::AgentExit, agent).await
+    {
+        // The user has the files, so `agentd run` does not wait for the store to come back.
+        let message =
+            format!("the task cannot be undone, because its files could not be saved: {error}");
+        session.report_error(ApiError { message, ..error });
     }
     session.set_has_unsaved_files(false);
     Ok(())

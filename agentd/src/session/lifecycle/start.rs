@@ -1,12 +1,19 @@
 //! Starts the agent of an owned session whose files are in place.
 
-use agentd_types::Result;
+use agentd_types::{Event, Result};
 
-use crate::session::{
-    handle::AgentStatus,
-    owned::OwnedSession,
-    runner::{Launch, Launcher, Runner, SpawnOptions},
+use crate::{
+    profiles::HomeReport,
+    session::{
+        handle::AgentStatus,
+        owned::OwnedSession,
+        runner::{Launch, Launcher, Runner, SpawnOptions},
+    },
 };
+
+/// The most warnings of one start, and the longest. Every journal record repeats them.
+const MAX_WARNINGS: usize = 16;
+const MAX_WARNING_CHARS: usize = 512;
 
 pub async fn start_agent(
     session: &mut OwnedSession,
@@ -14,17 +21,44 @@ pub async fn start_agent(
     launch: Launch,
 ) -> Result<Runner> {
     session.set_has_unsaved_files(true);
-    let start = launch.spec().start;
     let options = SpawnOptions {
         terminal: session.summary().terminal,
         earlier_sandboxes_ended: session.earlier_sandboxes_ended(),
     };
     let agent = launcher.spawn(launch, options).await?;
-    let runner = Runner::new(agent, session.spec(), start, session.idle_timeout());
+    record_warnings(session, &agent.home);
+    let runner = Runner::new(agent, session.spec(), &session.summary(), session.idle_timeout());
     session.update_summary(|summary| {
         summary.exit_code = None;
         summary.confinement = runner.sandbox().map(|handle| handle.sandbox().report().clone());
     });
     session.set_agent_status(AgentStatus { pid: Some(runner.pid()), ..AgentStatus::default() });
     Ok(runner)
+}
+
+/// Tells the user what the agent lacks: what could not be copied, and what an earlier start had.
+fn record_warnings(session: &mut OwnedSession, home: &HomeReport) {
+    let summary = session.summary();
+    let lost = summary.secret_files.iter().filter(|file| !home.secret_files.contains(file));
+    let lost = lost.map(|file| {
+        format!(
+            "the agent does not get ~/{file}: this daemon's home lacks it, and it is never stored"
+        )
+    });
+    let mut warnings: Vec<_> = lost
+        .chain(home.warnings.iter().map(|text| format!("{text:.MAX_WARNING_CHARS$}")))
+        .collect();
+    if warnings.len() > MAX_WARNINGS {
+        let more = warnings.split_off(MAX_WARNINGS - 1).len();
+        warnings.push(format!("the agent does not get {more} more files of your set-up"));
+    }
+    for warning in warnings.iter().filter(|warning| !summary.warnings.contains(warning)) {
+        session.log(Event::Notice(warning.clone()));
+    }
+    session.update_summary(|summary| {
+        summary.warnings = warnings;
+        if summary.secret_files.is_empty() {
+            summary.secret_files.clone_from(&home.secret_files);
+        }
+    });
 }

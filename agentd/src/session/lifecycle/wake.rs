@@ -2,7 +2,7 @@
 
 use agentd_adapters::Start;
 use agentd_journal::{CheckpointMeta, Workspace};
-use agentd_types::{Event, Result, SessionState, TurnOutcome, TurnResult};
+use agentd_types::{Event, Result, SessionState, TurnCause, TurnOutcome, TurnResult};
 
 use super::{
     restore::{StartingPoint, plan_workspace, restore_files, starting_point},
@@ -15,7 +15,7 @@ use crate::{
         error::SessionError,
         handle::RestoreRequest,
         owned::{AgentSnapshot, HOME_ROOT, OwnedSession, WORKSPACE_ROOT},
-        runner::{Launch, LaunchSpec, Launcher, Runner},
+        runner::{Launch, LaunchSpec, Launcher, Runner, run_as_ids},
         state::Reason,
     },
     workspace::{self, RestoreAction, WorkspacePlan},
@@ -67,6 +67,21 @@ async fn restore_and_start(
     }
     session.set_retention_paused(false);
     start_agent(session, launcher, launch).await
+}
+
+/// Puts the files of a checkpoint back for a print or json session, which has no agent to start.
+pub async fn restore_without_agent(
+    session: &mut OwnedSession,
+    request: &RestoreRequest,
+) -> Result<()> {
+    session.set_retention_paused(true);
+    let plan = plan_workspace(session, request).await?;
+    let from = starting_point(session, request)?.ok_or(SessionError::NoCheckpoint)?;
+    let action = plan.action;
+    let policy = session.spec().policy.clone();
+    let run_as = unblock(move || run_as_ids(&policy)).await?;
+    let workspace = unblock(move || workspace::adopt(plan.path, plan.managed)).await?;
+    restore(session, request, &from, workspace, action, run_as).await
 }
 
 /// Decides which conversation the agent starts with. `meta` is None if there is no checkpoint.
@@ -131,8 +146,11 @@ async fn abandon_message_if_it_keeps_crashing(session: &mut OwnedSession) -> Res
         && session.deliveries() >= MAX_DELIVERIES
     {
         let error = format!("the session crashed on each of {MAX_DELIVERIES} deliveries");
-        let result = TurnResult { id, outcome: TurnOutcome::Failed, answer: String::new(), error };
-        let agent = AgentSnapshot { turn_result: Some(result), ..AgentSnapshot::default() };
+        let result = TurnResult {
+            error,
+            ..TurnResult::unanswered(id, TurnOutcome::Failed, Some(TurnCause::Crash))
+        };
+        let agent = AgentSnapshot { results: vec![result], ..AgentSnapshot::default() };
         session.checkpoint_and_wait(Reason::MessageAbandoned, agent).await?;
     }
     Ok(())

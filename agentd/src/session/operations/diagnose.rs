@@ -1,19 +1,21 @@
 //! Tries each thing that a session needs, without making a session. `agentd doctor` shows the result.
 
-use std::sync::Arc;
+use std::{env, ffi::OsString, path::Path, sync::Arc};
 
-use agentd_adapters::Start;
-use agentd_sandbox::ConfinementReport;
-use agentd_types::{ApiError, ErrorCode, Mode, Policy, Result, ResumeState, SessionRef, Spec};
-use tokio::time::timeout;
+use agentd_adapters::{LaunchMode, Profile, Start};
+use agentd_sandbox::{ConfinementReport, find_program};
+use agentd_types::{
+    ApiError, ErrorCode, Mode, Options, Policy, Result, ResumeState, SessionRef, Spec,
+};
+use futures_util::future::join_all;
 
 use crate::{
-    process::{OutputPipe, ProcessExit, ProcessSpec, Sandbox},
+    process::{ProcessSpec, Sandbox},
     session::{
         context::DaemonContext,
         error::SessionError,
         handle::Variables,
-        runner::{Launch, LaunchSpec},
+        runner::{Launch, LaunchSpec, StartedSandbox, probe},
         state::READY_TIMEOUT,
     },
 };
@@ -25,7 +27,7 @@ pub struct Diagnosis {
 }
 
 pub struct Check {
-    pub name: &'static str,
+    pub name: String,
     /// No session can start if this check fails.
     pub required: bool,
     /// A description of what was found.
@@ -44,13 +46,35 @@ pub async fn diagnose(
     let store = context.store().list_names(None, 1).await.map(|_| "it answers".to_owned());
     // The agent's check is about its installation, whatever the policy says of the network.
     let agent_policy = Policy { network: None, allow_hosts: Vec::new(), ..policy };
-    let agent = try_agent(context, sandbox.is_ok().then_some(agent_policy), variables).await;
-    let checks = vec![
-        Check { name: "sandbox", required: true, outcome: sandbox },
-        Check { name: "store", required: true, outcome: store },
-        Check { name: "agent", required: false, outcome: agent },
+    let agent_policy = sandbox.is_ok().then_some(agent_policy);
+    let default = context.catalog().default_profile.as_str();
+    let others = context
+        .profiles()
+        .all()
+        .filter(|profile| profile.name() != default && is_installed(profile, &variables));
+    let agents =
+        [default].into_iter().chain(others.map(Profile::name)).map(async |profile| Check {
+            name: if profile == default { "agent".into() } else { format!("agent {profile}") },
+            required: false,
+            outcome: try_agent(context, profile, agent_policy.clone(), variables.clone()).await,
+        });
+    let agents: Vec<_> = agents.collect();
+    let mut checks = vec![
+        Check { name: "sandbox".into(), required: true, outcome: sandbox },
+        Check { name: "store".into(), required: true, outcome: store },
     ];
+    checks.extend(join_all(agents).await);
     Diagnosis { confinement, checks }
+}
+
+/// Whether the profile's program is on the caller's PATH, or else on the daemon's.
+pub fn is_installed(profile: &Profile, variables: &Variables) -> bool {
+    let from_caller = variables.ambient.get("PATH").map(|path| OsString::from(path.expose()));
+    let search_path = from_caller.or_else(|| env::var_os("PATH"));
+    profile
+        .programs()
+        .iter()
+        .any(|name| find_program(name, search_path.as_deref(), Path::new("/")).is_some())
 }
 
 /// Starts a real sandbox on an empty workspace, since only that shows which tier the kernel allows.
@@ -60,47 +84,42 @@ async fn try_sandbox(context: &Arc<DaemonContext>, policy: Policy) -> Result<Con
     in_sandbox(launch, async |sandbox, _| Ok(sandbox.report().clone())).await
 }
 
-/// Checks the default agent. It is also run if there is a `policy` under which a sandbox starts.
+/// Checks the agent of the profile `name`. It is also run if there is a `policy` under which a sandbox starts.
 async fn try_agent(
     context: &Arc<DaemonContext>,
+    name: &str,
     policy: Option<Policy>,
     variables: Variables,
 ) -> Result<String> {
-    let name = &context.catalog().default_profile;
+    let profile = context.profiles().get(name)?;
+    let mode = if profile.check(LaunchMode::Print, &Options::new(), &[]).is_ok() {
+        Mode::Print
+    } else {
+        Mode::Rpc
+    };
     let can_run = policy.is_some();
-    let spec = Spec { policy: policy.unwrap_or_else(unconfined), ..Spec::new(Mode::Print, name) };
+    let spec = Spec { policy: policy.unwrap_or_else(unconfined), ..Spec::new(mode, name) };
     let launch = check_launch(context, spec, variables).await?;
-    let found = format!("{name} is {}", launch.command().program.display());
+    let program = launch.command().program.display().to_string();
+    let mut found = format!("{name} is {program}");
     let has_model = launch.has_model();
-    let profile = launch.profile().clone();
+    // A program can be installed and still not run, for example if its interpreter is too old.
     if can_run && !profile.probe_arguments().is_empty() {
-        in_sandbox(launch, async |sandbox, command| {
-            let args = profile.probe_arguments().iter().map(Into::into).collect();
-            run_once(sandbox, ProcessSpec { args, ..command }, profile.install_advice()).await
-        })
-        .await?;
+        let probed = in_sandbox(launch, async |sandbox, command| {
+            Ok(probe(sandbox, &command, &profile, READY_TIMEOUT).await)
+        });
+        let version = probed.await?.map_err(|how| {
+            ApiError::new(
+                ErrorCode::AgentCrashed,
+                format!("{program} does not run: {how}"),
+                profile.install_advice(),
+            )
+        })?;
+        if !version.is_empty() {
+            found += &format!(", version {version}");
+        }
     }
     if has_model { Ok(found) } else { Err(SessionError::NoProvider.into()) }
-}
-
-/// A program can be installed and still not run, for example if its interpreter is too old.
-async fn run_once(sandbox: &Sandbox, command: ProcessSpec, fix: impl Into<String>) -> Result<()> {
-    let program = command.program.clone();
-    let child = sandbox.spawn(command).await?;
-    drop(child.stdin);
-    let mut how = match timeout(READY_TIMEOUT, child.process.wait()).await {
-        Ok(ProcessExit::Code(0)) => return Ok(()),
-        Ok(exit) => format!("it ended with status {}", exit.status().0),
-        Err(_) => format!("it did not end within {} s", READY_TIMEOUT.as_secs()),
-    };
-    let stderr = OutputPipe::new(child.stderr).drain();
-    let stderr = String::from_utf8_lossy(&stderr);
-    if let Some(line) = stderr.lines().map(str::trim).rfind(|line| !line.is_empty()) {
-        let start = format!("{line:.200}");
-        how += &format!(", after writing {start:?}");
-    }
-    let message = format!("{} does not run: {how}", program.display());
-    Err(ApiError::new(ErrorCode::AgentCrashed, message, fix))
 }
 
 /// Runs `work` in the launch's sandbox, and then removes the sandbox and its directories.
@@ -110,7 +129,7 @@ async fn in_sandbox<T>(
 ) -> Result<T> {
     let paths = launch.spec().paths.clone();
     let result = match launch.start_sandbox().await {
-        Ok((sandbox, command)) => {
+        Ok(StartedSandbox { sandbox, command, .. }) => {
             let result = work(&sandbox, command).await;
             sandbox.kill_all().await;
             result

@@ -3,8 +3,6 @@
 
 use std::time::Duration;
 
-use agentd_types::{Mode, SessionState};
-
 use crate::session::{
     handle::{Command, Reply, Status},
     registry::Registry,
@@ -17,16 +15,13 @@ const ENDED_LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 pub fn destroy_expired(registry: &Registry, sessions: &mut Vec<Status>) {
     for expired in sessions.extract_if(.., |status| has_expired(status)) {
         let (reply, _) = Reply::channel();
-        registry.send(&expired.reference, Command::Destroy(reply)).ok();
+        registry.send(&expired.reference, Command::DestroyIfOver(reply)).ok();
     }
 }
 
-/// A failed rpc session can still be woken by a message, so it is kept like a sleeping one.
 fn has_expired(Status { summary, owner, .. }: &Status) -> bool {
-    let is_over = summary.state == SessionState::Exited
-        || (summary.state == SessionState::Failed && summary.mode != Mode::Rpc);
     let ended_at = summary.state_since.unwrap_or(summary.last_activity_at);
-    is_over && owner.is_none() && ended_at.elapsed().is_ok_and(|age| age > ENDED_LIFETIME)
+    summary.is_over() && owner.is_none() && ended_at.elapsed().is_ok_and(|age| age > ENDED_LIFETIME)
 }
 
 #[cfg(test)]

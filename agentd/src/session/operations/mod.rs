@@ -9,16 +9,16 @@ mod diagnose;
 mod execs;
 mod expiry;
 mod files;
-mod labels;
 mod recovery;
+mod update;
 
 pub use self::{
     checkpoints::{fork, open_up_to_date},
     create::{create, find_created},
-    diagnose::{Check, Diagnosis, diagnose},
+    diagnose::{Check, Diagnosis, diagnose, is_installed},
     execs::{keep_awake, start_exec, stop_exec},
     expiry::destroy_expired,
     files::change_files,
-    labels::update_labels,
     recovery::recover_sessions,
+    update::{update_budget, update_labels},
 };

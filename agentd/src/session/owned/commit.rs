@@ -1,51 +1,37 @@
 //! One commit: it captures the files that its reason calls for, uploads them with the new events,
 //! and appends the journal record that makes all of that count.
 
-use std::{path::PathBuf, sync::Arc, time::SystemTime};
+use std::sync::Arc;
 
-use agentd_checkpoint::{CaptureOptions, Checkpoint, History, Root, StatCache, Transaction, Tree};
-use agentd_journal::{CheckpointMeta, CommitRecord, JournalWriter, KEYS_ATTACHMENT, to_json};
-use agentd_types::{Event, Result, ResumeState, Seq, TurnResult, UnknownFields};
+use agentd_checkpoint::{Checkpoint, History, Transaction};
+use agentd_journal::{
+    AGENT_EVENTS_FEATURE, CheckpointMeta, CommitRecord, JournalWriter, KEYS_ATTACHMENT, Turns,
+    to_json,
+};
+use agentd_types::{Event, Result, Rollback, Seq, TurnResult};
 use bytes::Bytes;
 use tokio::time::Instant;
 
-use super::capture::{Freezer, capture_running};
+use super::{
+    capture::Freezer,
+    contents::{GoingBack, NewCheckpoint, Sources},
+};
 use crate::{
     events::UnsavedEvents,
     metrics,
-    process::{FreezeGuard, Sandbox},
-    session::{context::ProgressEntry, error::SessionError, handle::CheckpointInfo, state::Reason},
+    process::FreezeGuard,
+    session::{context::ProgressEntry, handle::CheckpointInfo, state::Reason},
 };
-
-/// The names of the two directories in a checkpoint.
-pub const WORKSPACE_ROOT: &str = "workspace";
-pub const HOME_ROOT: &str = "home";
 
 /// The attachment that holds the events which a commit itself gives rise to. They enter the log only
 /// once the commit is confirmed, so after a crash they are nowhere else.
 pub const CLOSING_EVENTS_ATTACHMENT: &str = "closing";
 
-/// What a checkpoint needs to know of the agent. The default is for a session that has none.
-#[derive(Clone, Default)]
-pub struct AgentSnapshot {
-    /// The sandbox to freeze, while the agent's processes run.
-    pub sandbox: Option<Sandbox>,
-    pub resume_state: ResumeState,
-    /// What came of the oldest message, for a reason that acknowledges it.
-    pub turn_result: Option<TurnResult>,
-}
-
 /// Everything that one commit needs. It owns all of it, so it can run beside the actor.
 pub struct Commit {
     pub reason: Reason,
-    pub agent: AgentSnapshot,
+    pub sources: Sources,
     pub journal: JournalWriter,
-    pub history: History,
-    pub cache: StatCache,
-    /// The workspace and the home. None for a session that is never stored.
-    pub roots: Result<Option<Vec<Root>>>,
-    pub workspace: PathBuf,
-    pub home: PathBuf,
     /// How many checkpoints without a label to keep.
     pub keep_checkpoints: usize,
     pub events: UnsavedEvents,
@@ -58,24 +44,17 @@ pub struct Commit {
 
 /// What a commit has made durable.
 pub struct CommitResult {
+    pub reason: Reason,
     pub history: History,
-    /// None if the reason saves no files, or if a rescue found nothing to save.
+    /// None if the reason saves no files, or if it found nothing to save.
     pub checkpoint: Option<CheckpointInfo>,
-    pub acknowledged: Option<TurnResult>,
+    pub acknowledged: Vec<TurnResult>,
     /// The events that the log must get now.
     pub closing_events: Vec<Event>,
     /// After a rollback, this tells the user how to undo it.
     pub notice: Option<String>,
     /// After `Reason::Sleep`, the processes stay frozen until this is dropped.
     pub freeze: Option<FreezeGuard>,
-    /// The session no longer has an owner.
-    pub is_release: bool,
-}
-
-/// The contents of a new checkpoint.
-struct NewCheckpoint {
-    tree: Tree,
-    metadata: Bytes,
 }
 
 /// Runs a commit, and counts it in the metrics.
@@ -94,43 +73,44 @@ pub async fn run(commit: Commit) -> Result<CommitResult> {
 
 async fn write(commit: Commit) -> Result<CommitResult> {
     let started = Instant::now();
-    let mut transaction = Transaction::begin(&commit.history);
+    let sources = &commit.sources;
+    let mut transaction = Transaction::begin(&sources.history);
+    transaction.require_features([AGENT_EVENTS_FEATURE]);
     let mut freezer = Freezer::default();
     let mut result = CommitResult {
-        history: commit.history.clone(),
+        reason: commit.reason.clone(),
+        history: sources.history.clone(),
         checkpoint: None,
-        acknowledged: commit.agent.turn_result.clone(),
+        acknowledged: sources.agent.results.clone(),
         closing_events: Vec::new(),
         notice: None,
         freeze: None,
-        is_release: matches!(commit.reason, Reason::Release(_)),
     };
 
     let mut added = None;
-    if let Some(NewCheckpoint { tree, metadata }) =
-        contents(&commit, &mut transaction, &mut freezer).await?
+    if let Some(NewCheckpoint { tree, meta, goes_back }) =
+        sources.new_checkpoint(&commit.reason, &mut transaction, &mut freezer).await?
     {
-        if let Reason::Rollback { to, new_conversation } = commit.reason {
-            let change = if new_conversation {
-                "a new conversation".to_owned()
-            } else {
-                format!("the rollback to {to}")
-            };
-            result.notice = Some(label_replaced_checkpoint(&commit, &mut transaction, &change)?);
+        if let Some(goes_back) = goes_back {
+            let replaced = sources.resume_checkpoint()?;
+            let (rollback, notice) =
+                keep_replaced_checkpoint(replaced, goes_back, &meta.turns, &mut transaction)?;
+            result.closing_events.push(Event::RolledBack(rollback));
+            result.notice = Some(notice);
         }
         let skipped = tree.skipped().to_vec();
         let label = commit.reason.label().map(str::to_owned);
-        let id = transaction.add_checkpoint(tree, label, metadata)?;
+        let id = transaction.add_checkpoint(tree, label, to_json(&meta))?;
         if commit.reason.is_resumable() {
             transaction.set_resume_checkpoint(&id)?;
         }
         result.closing_events.push(Event::Checkpoint(id));
         added = Some((id, skipped));
-    } else if let Reason::Rescue { .. } = commit.reason {
+    } else if let Reason::Rescue { .. } | Reason::BeforeTurn = commit.reason {
         return Ok(result);
     }
 
-    result.closing_events.extend(result.acknowledged.clone().map(Event::MessageRetired));
+    result.closing_events.extend(result.acknowledged.iter().cloned().map(Event::MessageRetired));
     if let Some(keys) = commit.used_keys {
         transaction.put_attachment(KEYS_ATTACHMENT, keys).await?;
     }
@@ -142,7 +122,7 @@ async fn write(commit: Commit) -> Result<CommitResult> {
     let record = CommitRecord {
         manifest: prepared.history.manifest_id().cloned(),
         last_seq: commit.last_seq,
-        acknowledged: result.acknowledged.as_ref().map(|turn| turn.id),
+        acknowledged: result.acknowledged.iter().map(|turn| turn.id).collect(),
         release: if let Reason::Release(state) = commit.reason { Some(state) } else { None },
     };
     commit.journal.commit(record).await?;
@@ -164,105 +144,19 @@ async fn write(commit: Commit) -> Result<CommitResult> {
     Ok(result)
 }
 
-/// Gets the files and the metadata that the commit's reason calls for, if it calls for any.
-async fn contents(
-    commit: &Commit,
-    transaction: &mut Transaction,
-    freezer: &mut Freezer,
-) -> Result<Option<NewCheckpoint>> {
-    match &commit.reason {
-        Reason::Initial
-        | Reason::TurnEnd
-        | Reason::Edits
-        | Reason::Manual { .. }
-        | Reason::Sleep
-        | Reason::AgentExit => {
-            let metadata = to_json(&present_metadata(commit));
-            let tree = capture(commit, transaction, freezer).await?;
-            Ok(tree.map(|tree| NewCheckpoint { tree, metadata }))
-        }
-        Reason::Recovery => {
-            let resumed = CheckpointMeta::of(resume_checkpoint(commit)?)?;
-            let metadata = to_json(&CheckpointMeta { unchanged_before: None, ..resumed });
-            let tree = capture(commit, transaction, freezer).await?;
-            Ok(tree.map(|tree| NewCheckpoint { tree, metadata }))
-        }
-        Reason::Rescue { home, workspace } => {
-            let resumed = resume_checkpoint(commit)?;
-            let Some(roots) = commit.roots.clone()? else { return Ok(None) };
-            let tree =
-                transaction.capture(&roots, &commit.cache, &CaptureOptions::default()).await?;
-            let differs = |root| !tree.same_root(resumed.tree(), root);
-            let is_needed =
-                (*home && differs(HOME_ROOT)) || (*workspace && differs(WORKSPACE_ROOT));
-            Ok(is_needed.then(|| NewCheckpoint { tree, metadata: resumed.metadata.clone() }))
-        }
-        Reason::Rollback { to, new_conversation } => {
-            let target = commit.history.find(to)?;
-            let mut metadata = CheckpointMeta::of(target)?;
-            if *new_conversation {
-                metadata.forget_conversation();
-            }
-            Ok(Some(NewCheckpoint { tree: target.tree().clone(), metadata: to_json(&metadata) }))
-        }
-        Reason::Label(_) => {
-            let resumed = resume_checkpoint(commit)?;
-            Ok(Some(NewCheckpoint {
-                tree: resumed.tree().clone(),
-                metadata: resumed.metadata.clone(),
-            }))
-        }
-        Reason::MessageAbandoned | Reason::Release(_) => Ok(None),
-    }
-}
-
-/// Reads the workspace and the home as they are now.
-async fn capture(
-    commit: &Commit,
-    transaction: &mut Transaction,
-    freezer: &mut Freezer,
-) -> Result<Option<Tree>> {
-    let Some(roots) = commit.roots.clone()? else { return Ok(None) };
-    let tree = match &commit.agent.sandbox {
-        Some(sandbox) => {
-            let is_last = commit.reason == Reason::Sleep;
-            capture_running(transaction, &roots, &commit.cache, sandbox, is_last, freezer).await?
-        }
-        // The files may be deleted after this checkpoint, so it does not rely on inotify.
-        None => {
-            let options = CaptureOptions::default().full_scan(true);
-            transaction.capture(&roots, &commit.cache, &options).await?
-        }
-    };
-    Ok(Some(tree))
-}
-
-fn present_metadata(commit: &Commit) -> CheckpointMeta {
-    let processes_go_on = commit.agent.sandbox.is_some() && commit.reason != Reason::Sleep;
-    CheckpointMeta {
-        resume_state: commit.agent.resume_state.clone(),
-        workspace: commit.workspace.clone(),
-        home: commit.home.clone(),
-        unchanged_before: (!processes_go_on).then(SystemTime::now),
-        new_conversation: false,
-        unknown: UnknownFields::default(),
-    }
-}
-
 /// Gives a label to the resume checkpoint that a rollback replaces, so that retention keeps it.
-/// Returns the notice that tells the user of it.
-fn label_replaced_checkpoint(
-    commit: &Commit,
+/// Returns the events that tell the user of the rollback.
+fn keep_replaced_checkpoint(
+    replaced: &Checkpoint,
+    GoingBack { to, description }: GoingBack,
+    new_turns: &Turns,
     transaction: &mut Transaction,
-    change: &str,
-) -> Result<String> {
-    let replaced = resume_checkpoint(commit)?;
-    let label = Some(format!("before {change}"));
-    let id =
-        transaction.add_checkpoint(replaced.tree().clone(), label, replaced.metadata.clone())?;
-    Ok(format!("what came before {change} is saved as {id}"))
-}
-
-fn resume_checkpoint(commit: &Commit) -> Result<&Checkpoint> {
-    Ok(commit.history.resume_checkpoint().ok_or(SessionError::NeverSaved)?)
+) -> Result<(Rollback, String)> {
+    let meta = CheckpointMeta::of(replaced)?;
+    let label = Some(format!("before {description}"));
+    let saved_as = transaction.add_checkpoint(replaced.tree().clone(), label, to_json(&meta))?;
+    let undone = meta.turns.missing_from(new_turns);
+    let redone = new_turns.missing_from(&meta.turns);
+    let notice = format!("what came before {description} is saved as {saved_as}");
+    Ok((Rollback { to, saved_as, undone, redone }, notice))
 }

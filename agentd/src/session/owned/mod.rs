@@ -2,9 +2,13 @@
 
 mod capture;
 mod commit;
+mod contents;
 mod session;
+mod snapshot;
 
 pub use self::{
-    commit::{AgentSnapshot, CommitResult, HOME_ROOT, WORKSPACE_ROOT},
-    session::{FlushOutcome, OwnedSession, WrittenMessage},
+    commit::CommitResult,
+    contents::{HOME_ROOT, WORKSPACE_ROOT, last_turn_checkpoints},
+    session::{FlushOutcome, OwnedSession, WrittenMessage, check_new_message},
+    snapshot::AgentSnapshot,
 };

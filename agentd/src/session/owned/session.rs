@@ -10,19 +10,24 @@ use agentd_checkpoint::{History, Root, StatCache};
 use agentd_journal::{
     JournalWriter, LeaseSettings, LoadedSession, Message, MessageQueue, Record, Summary, from_json,
 };
-use agentd_types::{Event, MessageId, Result, Seq, SessionRef, SessionState, Spec, TurnResult};
+use agentd_types::{
+    Event, MessageId, Mode, Result, Seq, SessionRef, SessionState, Spec, TurnResult,
+};
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
-use super::commit::{
-    self, AgentSnapshot, CLOSING_EVENTS_ATTACHMENT, Commit, CommitResult, HOME_ROOT, WORKSPACE_ROOT,
+use super::{
+    commit::{self, CLOSING_EVENTS_ATTACHMENT, Commit, CommitResult},
+    contents::{HOME_ROOT, Sources, WORKSPACE_ROOT},
+    snapshot::AgentSnapshot,
 };
 use crate::{
     disk::unblock,
     events::EventWriter,
     metrics,
     session::{
+        capabilities::AgentCapabilities,
         context::{DaemonContext, ProgressOperation, SessionPaths},
         error::ReportedError,
         handle::{AgentStatus, CheckpointInfo, NewMessage, Status, StatusPublisher, Variables},
@@ -172,7 +177,7 @@ impl OwnedSession {
             }
         }
         for (id, message) in self.queue.iter().filter(|(_, message)| message.cursor >= last_saved) {
-            self.events.push(Event::MessageAccepted { id, text: message.text.clone() });
+            self.events.push(Event::accepted(id, &message.prompt));
         }
         Ok(())
     }
@@ -187,6 +192,10 @@ impl OwnedSession {
 
     pub fn spec(&self) -> &Spec {
         &self.spec
+    }
+
+    pub fn capabilities(&self) -> Result<AgentCapabilities> {
+        AgentCapabilities::of(&self.spec, self.context.profiles())
     }
 
     pub fn paths(&self) -> &SessionPaths {
@@ -245,7 +254,12 @@ impl OwnedSession {
     /// The private home, as a checkpoint sees it.
     pub fn home_root(&self) -> Result<Root> {
         let profile = self.context.profiles().get(&self.spec.profile)?;
-        Ok(Root::new(HOME_ROOT, &self.paths.home).exclude(profile.unsaved_globs())?)
+        let mut unsaved = profile.unsaved_globs().to_vec();
+        if self.spec.mode != Mode::Rpc {
+            // Such a session never wakes, so it has no use for its caches.
+            unsaved.push("/.cache".into());
+        }
+        Ok(Root::new(HOME_ROOT, &self.paths.home).exclude(&unsaved)?)
     }
 
     /// Whether the home or the managed workspace may hold files that no checkpoint has.
@@ -275,6 +289,13 @@ impl OwnedSession {
     /// Notes the present time as the session's last activity.
     pub fn touch(&mut self) {
         self.update_summary(|summary| summary.last_activity_at = SystemTime::now());
+    }
+
+    /// Notes what the session is for, unless an earlier message has said.
+    pub fn note_task(&mut self, text: String) {
+        if self.summary().task.is_none() {
+            self.update_summary(|summary| summary.task = Some(text));
+        }
     }
 
     /// Moves to a state, and logs that if it is a new one.
@@ -337,9 +358,14 @@ impl OwnedSession {
         &mut self,
         new: NewMessage,
     ) -> Result<impl Future<Output = Result<WrittenMessage>> + Send + use<>> {
-        self.queue.check_room(&new.text)?;
+        let capabilities = self.capabilities()?;
+        check_new_message(&new, &capabilities, &self.summary())?;
+        self.queue.check_room(&new.prompt)?;
         self.touch();
-        let message = Message { text: new.text, key: new.key, cursor: self.events.last() };
+        if capabilities.has_turns() {
+            self.note_task(new.prompt.preview());
+        }
+        let message = Message { prompt: new.prompt, key: new.key, cursor: self.events.last() };
         let journal = self.journal.clone();
         Ok(async move {
             Ok(WrittenMessage { id: journal.add_message(message.clone()).await?, message })
@@ -347,7 +373,7 @@ impl OwnedSession {
     }
 
     pub fn add_to_queue(&mut self, WrittenMessage { id, message }: WrittenMessage) -> MessageId {
-        self.log(Event::MessageAccepted { id, text: message.text.clone() });
+        self.log(Event::accepted(id, &message.prompt));
         self.queue.push(id, message);
         self.publish_status();
         id
@@ -402,22 +428,23 @@ impl OwnedSession {
         reason: Reason,
         agent: AgentSnapshot,
     ) -> impl Future<Output = Result<CommitResult>> + Send + use<> {
-        debug_assert!(agent.turn_result.is_none() || reason.acknowledges_message());
         let (history, progress) = self.context.progress().track(
             &self.reference,
             ProgressOperation::Checkpoint,
             &self.history,
         );
-        let outcome = agent.turn_result.as_ref().map(|turn| turn.outcome);
+        let used_keys = self.queue.keys_after_acknowledging(&agent.results);
         commit::run(Commit {
             reason,
-            agent,
+            sources: Sources {
+                agent,
+                history,
+                cache: self.cache.clone(),
+                roots: self.roots_to_save(),
+                workspace: self.summary().workspace.path.clone(),
+                home: self.paths.home.clone(),
+            },
             journal: self.journal.clone(),
-            history,
-            cache: self.cache.clone(),
-            roots: self.roots_to_save(),
-            workspace: self.summary().workspace.path.clone(),
-            home: self.paths.home.clone(),
             keep_checkpoints: if self.is_retention_paused {
                 usize::MAX
             } else {
@@ -425,7 +452,7 @@ impl OwnedSession {
             },
             events: self.events.unsaved(),
             last_seq: self.events.last(),
-            used_keys: outcome.and_then(|outcome| self.queue.keys_after_acknowledging(outcome)),
+            used_keys,
             _progress: progress,
         })
     }
@@ -436,9 +463,9 @@ impl OwnedSession {
         for event in result.closing_events.into_iter().chain(result.notice.map(Event::Notice)) {
             self.log(event);
         }
-        if let Some(turn) = result.acknowledged {
+        for turn in result.acknowledged {
             tracing::info!(message_id = %turn.id, outcome = ?turn.outcome, "turn saved");
-            self.queue.acknowledge(turn.outcome);
+            self.queue.acknowledge(&turn);
             self.acknowledged.push(turn);
         }
         if let Some(info) = &result.checkpoint {
@@ -449,7 +476,7 @@ impl OwnedSession {
             }
             self.last_checkpoint = Some(Arc::new(info.clone()));
         }
-        if result.is_release {
+        if let Reason::Release(_) = result.reason {
             self.is_released = true;
             self.readable_seq = self.events.last();
         }
@@ -513,4 +540,14 @@ impl OwnedSession {
             last_checkpoint: self.last_checkpoint.clone(),
         });
     }
+}
+
+/// Refuses a message that the agent cannot take, or that the session's budget leaves nothing for.
+pub fn check_new_message(
+    message: &NewMessage,
+    capabilities: &AgentCapabilities,
+    summary: &Summary,
+) -> Result<()> {
+    capabilities.check_message(&message.prompt, message.steer)?;
+    summary.budget.check_usage(summary.usage)
 }

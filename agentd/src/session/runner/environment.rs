@@ -56,6 +56,17 @@ pub fn build(
     Ok(all)
 }
 
+/// The variables that the profile fills from others.
+pub fn copied_variables(
+    environment: &AgentEnvironment,
+    profile: &Profile,
+) -> Vec<(OsString, OsString)> {
+    let copy = |(name, source): (&String, &String)| {
+        Some((name.into(), environment.get(OsStr::new(source))?.clone()))
+    };
+    profile.copied_variables().iter().filter_map(copy).collect()
+}
+
 /// The names of the profile's model provider variables that have a value.
 pub fn provider_variables(environment: &AgentEnvironment, profile: &Profile) -> Vec<String> {
     let has_value =

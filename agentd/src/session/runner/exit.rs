@@ -12,14 +12,19 @@ use crate::{
     },
 };
 
+/// How much of a line of stderr an error repeats.
+const MAX_LINE_CHARS: usize = 500;
+
 /// What a runner has seen of its agent's end.
 pub struct ExitDetails {
     /// None if the agent was still running when its processes were killed.
     pub exit: Option<ProcessExit>,
     pub start: Start,
     pub stderr_tail: String,
-    /// Why the conversation that the agent resumed is not the session's, if it is not.
-    pub mismatch: Option<String>,
+    /// Why its handshake failed, if the daemon ended it for that.
+    pub handshake_failure: Option<String>,
+    /// Says which version of the agent it was. This is found out only if it never became ready.
+    pub version: Option<String>,
 }
 
 /// What the session records of its agent's end.
@@ -51,14 +56,16 @@ pub fn report_exit(details: ExitDetails, end: Option<RunEnd>, exit_requested: bo
         Some(RunEnd::NeverReady { exit_requested: false }) => {
             let is_fresh = details.start == Start::Fresh;
             let kind = if is_fresh { SessionError::NotStarted } else { SessionError::NotResumed };
-            let error = match details.mismatch.filter(|_| !is_fresh) {
-                Some(mismatch) => explain(kind, &mismatch, ""),
-                None if has_exited_itself => explain(kind, &how, &stderr),
-                None => {
-                    let seconds = READY_TIMEOUT.as_secs();
-                    explain(kind, &format!("it gave no answer within {seconds} s"), "")
-                }
+            let (how, stderr) = match details.handshake_failure {
+                Some(failure) => (failure, ""),
+                None if has_exited_itself => (how.clone(), stderr.as_str()),
+                None => (format!("it gave no answer within {} s", READY_TIMEOUT.as_secs()), ""),
             };
+            let how = match details.version {
+                Some(version) => format!("{version}, and {how}"),
+                None => how,
+            };
+            let error = explain(kind, &how, stderr);
             if !is_fresh {
                 // The session goes back to sleep as it was, so it keeps its last exit code.
                 return ExitReport { exited: None, error: Some(error) };
@@ -86,11 +93,16 @@ pub fn report_exit(details: ExitDetails, end: Option<RunEnd>, exit_requested: bo
 /// Makes an error whose message ends with the last line of `stderr`. The daemon's log does not get
 /// that line.
 fn explain(kind: fn(String) -> SessionError, how: &str, stderr: &str) -> ReportedError {
-    let cause = match stderr.lines().map(str::trim).rfind(|line| !line.is_empty()) {
-        Some(line) => format!("{how}, after writing {line:?}"),
+    let error = ApiError::from(kind(with_last_line(how, stderr)));
+    ReportedError { error, log_message: kind(how.into()).to_string() }
+}
+
+/// Adds the last line of `stderr`, if it has any, to a description of how a program ended.
+pub fn with_last_line(how: &str, stderr: &str) -> String {
+    match stderr.lines().map(str::trim).rfind(|line| !line.is_empty()) {
+        Some(line) => format!("{how}, after writing {:?}", format!("{line:.MAX_LINE_CHARS$}")),
         None => how.to_owned(),
-    };
-    ReportedError { error: ApiError::from(kind(cause)), log_message: kind(how.into()).to_string() }
+    }
 }
 
 fn describe(exit: &ProcessExit) -> String {

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use agentd_adapters::{Adapter, Invocation, Profile, Start};
+use agentd_adapters::{Adapter, Invocation, LaunchMode, Profile, Start};
 use agentd_sandbox::{SandboxPlan, find_program, resolve_user};
 use agentd_types::{ApiError, Network, Policy, Result, ResumeState, Spec};
 
@@ -14,7 +14,7 @@ use super::environment;
 use crate::{
     disk::unblock,
     process::{ProcessSpec, Sandbox},
-    profiles,
+    profiles::{self, HomeReport},
     session::{
         context::{DaemonContext, SessionPaths, SessionSettings, remove_tree},
         handle::Variables,
@@ -32,6 +32,33 @@ pub struct LaunchSpec {
     pub variables: Variables,
     pub start: Start,
     pub resume_state: ResumeState,
+}
+
+impl LaunchSpec {
+    /// The directory in which the agent starts.
+    fn cwd(&self) -> PathBuf {
+        self.workspace.join(&self.spec.cwd).components().collect()
+    }
+
+    fn invocation<'a>(&'a self, cwd: &'a Path) -> Invocation<'a> {
+        Invocation {
+            mode: LaunchMode::of(&self.spec),
+            start: self.start,
+            command: &self.spec.command,
+            options: &self.spec.options,
+            resume_state: &self.resume_state,
+            home: &self.paths.home,
+            workspace: &self.workspace,
+            cwd,
+        }
+    }
+}
+
+/// A sandbox whose directories are ready, and the process to spawn in it.
+pub struct StartedSandbox {
+    pub sandbox: Sandbox,
+    pub command: ProcessSpec,
+    pub home: HomeReport,
 }
 
 /// A start that has passed every check that needs no process.
@@ -56,24 +83,18 @@ impl Launch {
         let LaunchSpec { context, spec, paths, workspace, variables, .. } = &launch_spec;
         let settings = context.settings();
         let profile = context.profiles().get(&spec.profile)?;
-        profile.check(spec.mode, &spec.options, &spec.command)?;
-        check_can_reach_model(&profile, &spec.policy)?;
+        profile.check(LaunchMode::of(spec), &spec.options, &spec.command)?;
+        if spec.command.is_empty() {
+            check_can_reach_model(&profile, &spec.policy)?;
+        }
         if *workspace != paths.managed_workspace {
             check_no_overlap(workspace, settings)?;
         }
 
-        let invocation = profile.launch(&Invocation {
-            mode: spec.mode,
-            start: launch_spec.start,
-            command: &spec.command,
-            options: &spec.options,
-            resume_state: &launch_spec.resume_state,
-            home: &paths.home,
-            workspace,
-        })?;
+        let cwd = launch_spec.cwd();
+        let invocation = profile.launch(&launch_spec.invocation(&cwd))?;
         let env = environment::build(context, spec, paths, variables, &profile, invocation.env)?;
         let search_path = env.get(OsStr::new("PATH")).map(OsString::as_os_str);
-        let cwd: PathBuf = workspace.join(&spec.cwd).components().collect();
         let program = locate_program(&invocation.programs, search_path, &cwd, &profile)?;
         profiles::check_installed_version(&profile, &program)?;
 
@@ -87,14 +108,18 @@ impl Launch {
 
         let provider_variables = environment::provider_variables(&env, &profile);
         let has_provider_file = |home: &Path| profiles::has_provider_file(&profile, home);
-        let has_model = profile.provider_variables().is_none()
+        // On its own screen an agent can ask the user to log in.
+        let has_model = spec.terminal.is_some()
+            || profile.provider_variables().is_none()
             || !provider_variables.is_empty()
             || environment::has_any_key(&env)
             || settings.real_home.as_deref().is_some_and(has_provider_file);
+        let agent_only_env =
+            [invocation.agent_env, environment::copied_variables(&env, &profile)].concat();
         let env = env.into_iter().collect();
         Ok(Self {
             command: ProcessSpec { program, args: invocation.args, env, cwd, terminal: None },
-            agent_only_env: invocation.agent_env,
+            agent_only_env,
             run_as: run_as_ids(&spec.policy)?,
             spec: launch_spec,
             profile,
@@ -143,19 +168,27 @@ impl Launch {
 
     /// The adapter that follows this start of the agent.
     pub fn adapter(&self) -> Box<dyn Adapter> {
-        let LaunchSpec { spec, paths, start, resume_state, .. } = &self.spec;
-        self.profile.adapter(spec.mode, *start, resume_state.clone(), &paths.home)
+        let is_key = |name: &OsString| {
+            self.provider_variables.first().is_some_and(|first| name == first.as_str())
+        };
+        let key = self.command.env.iter().find(|(name, _)| is_key(name));
+        let key = key.map(|(_, value)| value.to_string_lossy().into_owned().into());
+        self.profile.adapter(&self.spec.invocation(&self.command.cwd), key)
     }
 
-    /// Prepares the session's directories, and starts a sandbox around them. Returns that sandbox
-    /// and the process to spawn in it.
-    pub async fn start_sandbox(mut self) -> Result<(Sandbox, ProcessSpec)> {
+    /// Prepares the session's directories, and starts a sandbox around them.
+    pub async fn start_sandbox(mut self) -> Result<StartedSandbox> {
         remove_tree(&self.spec.paths.tmp).await?;
-        let launch = unblock(move || self.prepare_directories().map(|()| self)).await?;
-        Ok((Sandbox::start(launch.plan).await?, launch.command))
+        let (home, launch) =
+            unblock(move || self.prepare_directories().map(|home| (home, self))).await?;
+        Ok(StartedSandbox {
+            sandbox: Sandbox::start(launch.plan).await?,
+            command: launch.command,
+            home,
+        })
     }
 
-    fn prepare_directories(&mut self) -> Result<()> {
+    fn prepare_directories(&mut self) -> Result<HomeReport> {
         let LaunchSpec { context, spec, paths, workspace, .. } = &self.spec;
         let managed_workspace = (*workspace == paths.managed_workspace).then_some(workspace);
         for directory in [&paths.home, &paths.tmp].into_iter().chain(managed_workspace) {
@@ -165,15 +198,18 @@ impl Launch {
             }
         }
         let real_home = context.settings().real_home.as_deref();
-        profiles::prepare_home(&self.profile, &spec.options, real_home, &paths.home)?;
-        let arguments = self.profile.arguments_for_files(workspace, &paths.home, Path::is_file)?;
+        let report = profiles::prepare_home(&self.profile, &spec.options, real_home, &paths.home)?;
+        let invocation = self.spec.invocation(&self.command.cwd);
+        let home_has_match = |glob: &str| profiles::home_has_match(&paths.home, glob);
+        let arguments =
+            self.profile.arguments_for_files(&invocation, Path::is_file, home_has_match)?;
         self.command.args.extend(arguments);
         for (name, value) in self.plan.prepare_home()? {
             if self.command.env.iter().all(|(already_set, _)| *already_set != name) {
                 self.command.env.push((name, value));
             }
         }
-        Ok(())
+        Ok(report)
     }
 }
 

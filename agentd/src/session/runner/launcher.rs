@@ -1,18 +1,19 @@
 //! Spawns an agent whose launch has been checked.
 
-use std::time::SystemTime;
+use std::{sync::Arc, time::SystemTime};
 
-use agentd_adapters::Adapter;
+use agentd_adapters::{Adapter, Profile, Start};
 use agentd_types::{Result, TerminalSize};
 use async_trait::async_trait;
 
 use super::{
-    Launch,
+    launch::{Launch, StartedSandbox},
     process::{AgentProcess, SandboxedProcess},
     stdin::Stdin,
 };
 use crate::{
     process::{OutputPipe, ProcessSpec},
+    profiles::HomeReport,
     session::handle::{SandboxHandle, SandboxParts},
 };
 
@@ -29,6 +30,9 @@ pub struct SpawnedAgent {
     pub process: Box<dyn AgentProcess>,
     pub stdin: Stdin,
     pub adapter: Box<dyn Adapter>,
+    pub profile: Arc<Profile>,
+    pub start: Start,
+    pub home: HomeReport,
 }
 
 /// Spawns agents. The actor's tests put a fake in its place.
@@ -45,11 +49,13 @@ impl Launcher for SandboxLauncher {
     async fn spawn(&self, launch: Launch, options: SpawnOptions) -> Result<SpawnedAgent> {
         let adapter = launch.adapter();
         let agent_only_env = launch.agent_only_env().to_vec();
+        let profile = launch.profile().clone();
+        let start = launch.spec().start;
         let paths = launch.spec().paths.clone();
         let workspace = launch.spec().workspace.clone();
         let writable = launch.spec().spec.policy.write.clone();
 
-        let (sandbox, mut command) = launch.start_sandbox().await?;
+        let StartedSandbox { sandbox, mut command, home } = launch.start_sandbox().await?;
         command.terminal = options.terminal;
         // The session's own variables come last, so they win.
         let env = [agent_only_env, command.env.clone()].concat();
@@ -75,6 +81,6 @@ impl Launcher for SandboxLauncher {
         let stdout = OutputPipe::new(child.stdout);
         let stderr = OutputPipe::new(child.stderr);
         let process = SandboxedProcess::new(sandbox, child.process, stdout, stderr, child.terminal);
-        Ok(SpawnedAgent { process: Box::new(process), stdin, adapter })
+        Ok(SpawnedAgent { process: Box::new(process), stdin, adapter, profile, start, home })
     }
 }

@@ -1,25 +1,35 @@
 //! One agent process: its launch, its stdin, and the events that its output gives rise to.
 //!
 //! A `LaunchSpec` is checked and becomes a `Launch`. A `Launcher` spawns that, and a `Runner` then
-//! follows the process through its adapter.
+//! follows the process. Its `Conversation` is the part that speaks to the agent through the adapter.
 
 mod activity;
 mod agent;
+mod approvals;
+mod budget;
+mod conversation;
 mod environment;
+mod event;
 mod exit;
 mod launch;
 mod launcher;
+mod probe;
 mod process;
 mod repository;
+mod silence;
 mod stdin;
+mod task;
 mod turn;
 
 pub use self::{
-    agent::{Runner, RunnerEvent},
+    agent::Runner,
+    event::RunnerEvent,
     exit::{ExitReport, report_exit},
-    launch::{Launch, LaunchSpec, check_no_overlap, run_as_ids},
+    launch::{Launch, LaunchSpec, StartedSandbox, check_no_overlap, run_as_ids},
     launcher::{Launcher, SandboxLauncher, SpawnOptions},
+    probe::probe,
     repository::clone_repository,
+    turn::FinishedTurn,
 };
 #[cfg(test)]
 pub use self::{

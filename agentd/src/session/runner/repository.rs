@@ -4,7 +4,7 @@ use std::{env, iter};
 
 use agentd_types::{Mode, Options, Result};
 
-use super::{Launch, LaunchSpec};
+use super::{Launch, LaunchSpec, launch::StartedSandbox};
 use crate::git::{Remote, env_value, run_clone};
 
 /// Clones `remote` into the workspace of `agent`, as its user and under its policy for files.
@@ -12,6 +12,7 @@ pub async fn clone_repository(remote: &Remote, agent: &LaunchSpec) -> Result<()>
     let mut git = agent.clone();
     git.spec.mode = Mode::Print;
     git.spec.profile = "plain".into();
+    git.spec.terminal = None;
     git.spec.options = Options::new();
     git.spec.command = iter::once("git".into()).chain(remote.clone_arguments(None, ".")).collect();
     // The caller chose this host, so the limits on what the agent may reach do not apply.
@@ -30,7 +31,7 @@ pub async fn clone_repository(remote: &Remote, agent: &LaunchSpec) -> Result<()>
             .or_else(|| env::var(name).ok())
     });
     remote.authorize(&mut launch.command_mut().env, token);
-    let (sandbox, command) = launch.start_sandbox().await?;
+    let StartedSandbox { sandbox, command, .. } = launch.start_sandbox().await?;
     let cloned = run_clone(&sandbox, remote, command).await;
     sandbox.kill_all().await;
     cloned

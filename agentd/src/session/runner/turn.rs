@@ -1,6 +1,10 @@
-//! Collects the result of the agent's turn, and times the turn for the daemon's log and metrics.
+//! Follows the agent's turn: collects its result, and times it for the daemon's log and metrics.
 
-use agentd_types::{MessageId, TurnOutcome, TurnResult};
+use std::mem;
+
+use agentd_types::{
+    ApiError, MessageId, TurnCause, TurnOutcome, TurnResult, Usage, truncate_for_event,
+};
 use tokio::time::Instant;
 
 use crate::metrics::{self, TurnEnd};
@@ -8,43 +12,108 @@ use crate::metrics::{self, TurnEnd};
 /// The longest name of a tool that is logged. The model can make up any name.
 const MAX_TOOL_NAME_BYTES: usize = 64;
 
+/// A turn, as a checkpoint records it.
+#[derive(Clone, Default)]
+pub struct FinishedTurn {
+    /// The start of its message. It is empty for a turn that a client began on stdin.
+    pub text: String,
+    /// Its message, and those that joined it.
+    pub messages: Vec<MessageId>,
+}
+
 struct RunningTurn {
     began: Instant,
-    /// None for a turn that a client started on stdin, and for the task of a print or json session.
+    /// None for a turn that a client started on stdin.
     message: Option<MessageId>,
+}
+
+/// What is known so far of how a turn ends.
+#[derive(Default)]
+struct PartialResult {
+    /// The agent's latest final answer.
+    answer: String,
+    /// The agent's latest error, unless an answer has followed it.
+    error: Option<String>,
+    /// Why the turn was first cancelled.
+    cancelled_by: Option<TurnCause>,
+    /// The limit that the turn has reached.
+    budget_error: Option<ApiError>,
+    usage: Usage,
+    /// The messages that have joined the turn.
+    joined: Vec<MessageId>,
 }
 
 #[derive(Default)]
 pub struct TurnTracker {
     running: Option<RunningTurn>,
-    /// The agent's latest final answer.
-    answer: String,
-    /// The agent's latest error, unless an answer has followed it.
-    error: Option<String>,
+    result: PartialResult,
+    /// A turn that no checkpoint has been started for.
+    unsaved: Option<FinishedTurn>,
+    /// A turn whose checkpoint is running, or has failed.
+    being_saved: Option<FinishedTurn>,
 }
 
 impl TurnTracker {
-    /// Begins the turn of a queued message.
-    pub fn begin_for_message(&mut self, message: MessageId) {
-        self.begin(Some(message));
-        self.answer.clear();
-        self.error = None;
+    /// Begins the turn of a message. `record` is None if its work is not one that can be undone.
+    pub fn begin_for_message(&mut self, message: MessageId, record: Option<FinishedTurn>) {
+        self.running = Some(RunningTurn { began: Instant::now(), message: Some(message) });
+        self.result = PartialResult::default();
+        self.unsaved = record;
     }
 
     /// Notes that the agent is in a turn. If none had begun, it is one without a message.
     pub fn note_in_turn(&mut self) {
-        self.begin(None);
+        if self.running.is_none() {
+            self.running = Some(RunningTurn { began: Instant::now(), message: None });
+            self.result.budget_error = None;
+            self.unsaved.get_or_insert_default();
+        }
+    }
+
+    /// Adds a message to the running turn.
+    pub fn join(&mut self, message: MessageId) {
+        self.result.joined.push(message);
+        if let Some(turn) = &mut self.unsaved {
+            turn.messages.push(message);
+        }
+    }
+
+    pub fn has_joined(&self, message: MessageId) -> bool {
+        self.result.joined.contains(&message)
+    }
+
+    /// The message that began the running turn.
+    pub fn message(&self) -> Option<MessageId> {
+        self.running.as_ref()?.message
+    }
+
+    pub fn answer(&self) -> &str {
+        &self.result.answer
     }
 
     pub fn note_answer(&mut self, answer: String) {
-        // A short turn can begin and end within one read of the output.
-        self.note_in_turn();
-        self.answer = answer;
-        self.error = None;
+        self.result.answer = answer;
+        self.result.error = None;
     }
 
     pub fn set_error(&mut self, error: Option<String>) {
-        self.error = error;
+        self.result.error = error;
+    }
+
+    pub fn note_cancelled(&mut self, cause: TurnCause) {
+        self.result.cancelled_by.get_or_insert(cause);
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.result.cancelled_by.is_some()
+    }
+
+    pub fn note_over_budget(&mut self, error: ApiError) {
+        self.result.budget_error = Some(error);
+    }
+
+    pub fn add_usage(&mut self, usage: Usage) {
+        self.result.usage = self.result.usage + usage;
     }
 
     pub fn note_tool_call(&self, name: &str) {
@@ -56,22 +125,50 @@ impl TurnTracker {
     /// Ends a turn that has no message. A message's turn ends in `finish`, when its outcome is known.
     pub fn note_settled(&mut self) {
         if self.message().is_none() {
-            self.end(if self.error.is_some() { TurnEnd::Failed } else { TurnEnd::Done });
+            self.end(if self.result.error.is_some() { TurnEnd::Failed } else { TurnEnd::Done });
         }
     }
 
-    /// Ends the turn of message `id`. A completed turn has failed if no answer followed its last error.
-    pub fn finish(&mut self, id: MessageId, outcome: TurnOutcome) -> TurnResult {
-        let (outcome, error) = match (outcome, &self.error) {
-            (TurnOutcome::Done, Some(error)) => (TurnOutcome::Failed, error.clone()),
-            _ => (outcome, String::new()),
+    /// Ends the turn of message `id`, and returns its result, followed by that of each message that
+    /// joined it. A completed turn has failed if no answer followed its last error. This can be
+    /// repeated.
+    pub fn finish(&mut self, id: MessageId, outcome: TurnOutcome) -> Vec<TurnResult> {
+        let PartialResult { answer, error, cancelled_by, budget_error, usage, joined } =
+            &self.result;
+        let (outcome, cause, error) = match (budget_error, outcome, error) {
+            (Some(ApiError { code, message, .. }), _, _) => {
+                (TurnOutcome::Interrupted, TurnCause::Budget, format!("{code}: {message}"))
+            }
+            (None, TurnOutcome::Interrupted, _) => {
+                (outcome, cancelled_by.unwrap_or(TurnCause::Exit), String::new())
+            }
+            (None, _, Some(error)) => (TurnOutcome::Failed, TurnCause::Error, error.clone()),
+            (None, TurnOutcome::Failed, None) => (outcome, TurnCause::Exit, String::new()),
+            (None, TurnOutcome::Done, None) => (outcome, TurnCause::Completed, String::new()),
         };
+        let answer = truncate_for_event(answer.clone());
+        let first = TurnResult { id, outcome, answer, error, cause: Some(cause), usage: *usage };
+        let others =
+            joined.iter().map(|&id| TurnResult { id, usage: Usage::default(), ..first.clone() });
+        let results = [first.clone()].into_iter().chain(others).collect();
         self.end(match outcome {
             TurnOutcome::Done => TurnEnd::Done,
             TurnOutcome::Interrupted => TurnEnd::Interrupted,
             TurnOutcome::Failed => TurnEnd::Failed,
         });
-        TurnResult { id, outcome, answer: self.answer.clone(), error }
+        results
+    }
+
+    /// Returns the turn for a resume checkpoint that is starting. If that checkpoint fails, the next
+    /// one gets the turn again.
+    pub fn start_saving(&mut self) -> Option<FinishedTurn> {
+        let unsaved = mem::take(&mut self.unsaved);
+        self.being_saved = self.being_saved.take().or(unsaved);
+        self.being_saved.clone()
+    }
+
+    pub fn note_saved(&mut self) {
+        self.being_saved = None;
     }
 
     /// Logs and counts the running turn, if there is one.
@@ -79,16 +176,8 @@ impl TurnTracker {
         let Some(turn) = self.running.take() else { return };
         let duration = turn.began.elapsed();
         metrics::turn(outcome, duration);
-        let message_id = turn.message.map(|id| id.to_string());
+        let message_id = turn.message.filter(|id| *id != MessageId::TASK).map(|id| id.to_string());
         let duration_ms = duration.as_micros() as f64 / 1e3;
         tracing::info!(message_id, %outcome, duration_ms, "turn");
-    }
-
-    fn begin(&mut self, message: Option<MessageId>) {
-        self.running.get_or_insert_with(|| RunningTurn { began: Instant::now(), message });
-    }
-
-    fn message(&self) -> Option<MessageId> {
-        self.running.as_ref()?.message
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agentd_types::{SessionState, TurnOutcome};
+use agentd_types::{MessageId, SessionState, TurnCause, TurnOutcome};
 
 use super::Reason;
 
@@ -15,6 +15,8 @@ pub struct MachineConfig {
     pub has_turns: bool,
     /// The session is saved in the store, which one with `--no-session` is not.
     pub is_stored: bool,
+    /// The workspace is the user's own directory, which may change at any time.
+    pub is_workspace_shared: bool,
     pub idle_timeout: Duration,
     /// How long an approval may stay open before it is denied and the session sleeps.
     pub approval_timeout: Duration,
@@ -51,6 +53,11 @@ pub enum Input {
     MessageWriteStarted,
     /// That write has ended, and `accepted` says whether the message is now in the queue.
     MessageWritten { accepted: bool },
+    /// A message other than the one in its turn no longer needs a delivery. It has joined that turn,
+    /// or has been withdrawn.
+    MessageTaken,
+    /// A client has asked to withdraw a message that has not been delivered.
+    WithdrawalRequested(MessageId),
     /// The answer to `Effect::CountRedelivery`.
     RedeliveryCounted,
     /// The checkpoint of the last `Effect::Checkpoint` is durable.
@@ -61,8 +68,12 @@ pub enum Input {
     CheckpointRequested { label: Option<String> },
     /// A client has asked the session to sleep. With `force` it does not wait for the turn to end.
     Hibernate { force: bool },
-    /// A client has asked to cancel the turn.
+    /// A client has asked to cancel the turn, or the turn has reached a limit of the budget.
     Interrupt,
+    /// A turn that is past its budget cannot be cancelled, so the agent's processes must end.
+    TurnOverran,
+    /// The agent has done its one task and its stdin is closed, so it should exit.
+    TaskFinished,
     /// A client has asked to end the agent.
     Stop,
     /// A client has sent the agent a signal that asks it to end, so its exit is not a crash.
@@ -85,7 +96,7 @@ pub enum Effect {
     /// `acknowledge` is the outcome of the oldest message, if the checkpoint takes it off the queue.
     Checkpoint { reason: Reason, acknowledge: Option<TurnOutcome> },
     /// Ask the agent to cancel its turn.
-    CancelTurn,
+    CancelTurn(TurnCause),
     /// Send the agent SIGTERM.
     Terminate,
     /// Send the agent SIGKILL.

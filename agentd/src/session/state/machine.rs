@@ -5,7 +5,7 @@
 
 use std::{mem, time::Duration};
 
-use agentd_types::{SessionState, TurnOutcome};
+use agentd_types::{SessionState, TurnCause, TurnOutcome};
 use tokio::time::Instant;
 
 use super::{Effect, Input, MachineConfig, Reason, RunEnd, schedule::CheckpointSchedule};
@@ -82,6 +82,8 @@ pub struct StateMachine {
     oldest_message: OldestMessage,
     /// An interrupt came while the next message was waiting for the store, so it is meant for that one.
     is_interrupt_pending: bool,
+    /// A resume checkpoint has begun since the oldest message was ready for delivery.
+    is_saved_for_next_turn: bool,
     is_agent_busy: bool,
     /// When the agent began to wait for the approvals that are open.
     approval_open_since: Option<Instant>,
@@ -115,6 +117,7 @@ impl StateMachine {
                 OldestMessage::Undelivered
             },
             is_interrupt_pending: false,
+            is_saved_for_next_turn: false,
             is_agent_busy: false,
             approval_open_since: None,
             is_guarded: false,
@@ -141,7 +144,7 @@ impl StateMachine {
         }
         effects.extend(self.advance(now));
         if effects.contains(&Effect::Deliver) && mem::take(&mut self.is_interrupt_pending) {
-            effects.extend(self.cancel_turn());
+            effects.extend(self.cancel_turn(TurnCause::Interrupt));
         }
         if self.in_turn() || self.is_guarded || is_activity {
             self.checkpoints.note_work(now);
@@ -153,7 +156,9 @@ impl StateMachine {
     pub fn state(&self) -> SessionState {
         if !self.was_ready {
             self.config.launch_state
-        } else if self.checkpoints.is_saving_for_sleep() || self.sleep != SleepPlan::WhenIdle {
+        } else if self.checkpoints.is_saving_for(&Reason::Sleep)
+            || self.sleep != SleepPlan::WhenIdle
+        {
             SessionState::Hibernating
         } else if self.approval_open_since.is_some() {
             SessionState::Waiting
@@ -219,7 +224,7 @@ impl StateMachine {
 
     /// Whether the running checkpoint is the last one, whatever happens in the meantime.
     pub fn is_closing(&self) -> bool {
-        self.checkpoints.is_saving_for_sleep() && self.sleep != SleepPlan::WhenIdle
+        self.checkpoints.is_saving_for(&Reason::Sleep) && self.sleep != SleepPlan::WhenIdle
     }
 
     /// False when the run is about to end. Commands then wait, and are handled after the release.
@@ -239,6 +244,16 @@ impl StateMachine {
     /// Whether a delivery of the oldest message has been counted, but not made.
     pub fn has_counted_ahead(&self) -> bool {
         matches!(self.oldest_message, OldestMessage::BeingCounted | OldestMessage::Counted)
+    }
+
+    /// Whether the oldest message has never been given to any agent.
+    pub fn is_oldest_undelivered(&self) -> bool {
+        self.oldest_message == OldestMessage::Undelivered
+    }
+
+    /// Whether the agent is working on a message, and has not been told to stop.
+    pub fn is_working_on_message(&self) -> bool {
+        self.oldest_message == OldestMessage::InTurn(TurnOutcome::Done)
     }
 
     /// When the machine needs `Input::Tick`, unless another input comes first.
@@ -309,21 +324,35 @@ impl StateMachine {
                     self.checkpoints.make_due(Reason::Edits);
                 }
             }
+            Input::MessageTaken => {
+                self.queued -= 1;
+                self.is_interrupt_pending &= self.queued > 0;
+                self.is_saved_for_next_turn = false;
+            }
+            Input::WithdrawalRequested(id) => self.checkpoints.add_request(Reason::Withdrawal(id)),
             Input::RedeliveryCounted => self.oldest_message = OldestMessage::Counted,
             Input::CheckpointSaved => return self.on_checkpoint_saved(now),
             Input::CheckpointFailed => self.on_checkpoint_failed(now),
-            Input::CheckpointRequested { label } => self.checkpoints.add_request(label),
-            Input::Hibernate { force } => return self.request_sleep(force, now),
+            Input::CheckpointRequested { label } => {
+                self.checkpoints.add_request(Reason::Manual { label, in_turn: false });
+            }
+            Input::Hibernate { force: true } => return self.force_sleep(TurnCause::Hibernate, now),
+            Input::Hibernate { force: false } => self.request_sleep(),
             Input::Interrupt => return self.interrupt(),
-            Input::Stop => return self.stop(now),
+            Input::TurnOverran => return self.sleep_or_stop(TurnCause::Budget, now),
+            Input::TaskFinished => {
+                if self.phase == Phase::Running {
+                    // The end of its input has done the work of the first signal.
+                    self.exit_requested = true;
+                    self.phase =
+                        Phase::Stopping { signals_sent: 1, next_signal_at: now + GRACE_PERIOD };
+                }
+            }
+            Input::Stop => return self.stop(TurnCause::Stop, now),
             Input::ExitSignalled => self.exit_requested = true,
             Input::Shutdown => {
                 self.is_shutting_down = true;
-                return if self.can_sleep() {
-                    self.request_sleep(true, now)
-                } else {
-                    self.stop(now)
-                };
+                return self.sleep_or_stop(TurnCause::Shutdown, now);
             }
             Input::Tick => {}
         }
@@ -366,43 +395,51 @@ impl StateMachine {
         }
     }
 
-    fn request_sleep(&mut self, force: bool, now: Instant) -> Option<Effect> {
+    fn request_sleep(&mut self) {
+        if !matches!(self.sleep, SleepPlan::Forced { .. }) {
+            self.checkpoints.reset_backoff();
+            self.sleep = SleepPlan::Requested;
+        }
+    }
+
+    fn force_sleep(&mut self, cause: TurnCause, now: Instant) -> Option<Effect> {
         if matches!(self.sleep, SleepPlan::Forced { .. }) {
             return None;
         }
         self.checkpoints.reset_backoff();
-        if !force {
-            self.sleep = SleepPlan::Requested;
-            return None;
-        }
         self.sleep = SleepPlan::Forced { deadline: now + GRACE_PERIOD };
-        self.cancel_turn()
+        self.cancel_turn(cause)
     }
 
-    fn stop(&mut self, now: Instant) -> Option<Effect> {
+    fn sleep_or_stop(&mut self, cause: TurnCause, now: Instant) -> Option<Effect> {
+        if self.can_sleep() { self.force_sleep(cause, now) } else { self.stop(cause, now) }
+    }
+
+    fn stop(&mut self, cause: TurnCause, now: Instant) -> Option<Effect> {
         if !matches!(self.phase, Phase::Launching { .. } | Phase::Running) {
             return None;
         }
         self.exit_requested = true;
         self.phase = Phase::Stopping { signals_sent: 0, next_signal_at: now + GRACE_PERIOD };
-        self.cancel_turn()
+        self.cancel_turn(cause)
     }
 
     fn interrupt(&mut self) -> Option<Effect> {
         let waits_for_store = (self.is_writing_message && self.queued == 0)
-            || self.oldest_message == OldestMessage::BeingCounted;
+            || self.oldest_message == OldestMessage::BeingCounted
+            || self.checkpoints.is_saving_for(&Reason::BeforeTurn);
         self.is_interrupt_pending |= waits_for_store && !self.in_turn();
-        self.cancel_turn()
+        self.cancel_turn(TurnCause::Interrupt)
     }
 
-    fn cancel_turn(&mut self) -> Option<Effect> {
+    fn cancel_turn(&mut self, cause: TurnCause) -> Option<Effect> {
         if !self.config.has_turns {
             return None;
         }
         if let OldestMessage::InTurn(outcome) = &mut self.oldest_message {
             *outcome = TurnOutcome::Interrupted;
         }
-        (self.in_turn() || self.approval_open_since.is_some()).then_some(Effect::CancelTurn)
+        (self.in_turn() || self.approval_open_since.is_some()).then_some(Effect::CancelTurn(cause))
     }
 
     /// Starts whatever the facts say is due.
@@ -430,14 +467,16 @@ impl StateMachine {
     }
 
     fn advance_running(&mut self, now: Instant) -> Option<Effect> {
-        if let Some(reason) = self.checkpoints.take_request(self.in_turn()) {
+        // An agent's task is one turn, although in print mode the agent may not say so.
+        let is_in_task = !self.config.is_interactive && self.config.has_turns;
+        if let Some(reason) = self.checkpoints.take_request(self.in_turn() || is_in_task) {
             return Some(self.checkpoint(reason));
         }
         let may_checkpoint = self.checkpoints.retry_at().is_none_or(|retry_at| now >= retry_at);
         let has_approval_timed_out =
             self.approval_open_since.is_some() && self.is_past_timeout(now);
         if may_checkpoint && has_approval_timed_out && self.sleep == SleepPlan::WhenIdle {
-            return self.request_sleep(true, now);
+            return self.force_sleep(TurnCause::Timeout, now);
         }
         if may_checkpoint && self.should_sleep(now) {
             return Some(self.checkpoint(Reason::Sleep));
@@ -453,7 +492,11 @@ impl StateMachine {
                 self.oldest_message = OldestMessage::BeingCounted;
                 Some(Effect::CountRedelivery)
             }
+            OldestMessage::Undelivered if self.must_save_before_turn() => {
+                Some(self.checkpoint(Reason::BeforeTurn))
+            }
             OldestMessage::Undelivered | OldestMessage::Counted => {
+                self.is_saved_for_next_turn = false;
                 self.oldest_message = OldestMessage::InTurn(TurnOutcome::Done);
                 self.exit_requested = false;
                 Some(Effect::Deliver)
@@ -464,6 +507,8 @@ impl StateMachine {
 
     fn checkpoint(&mut self, reason: Reason) -> Effect {
         let acknowledge = self.outcome_so_far().filter(|_| reason.acknowledges_message());
+        let waiting = self.queued - usize::from(acknowledge.is_some());
+        self.is_saved_for_next_turn |= reason.is_resumable() && waiting > 0;
         self.checkpoints.start(reason.clone(), acknowledge.is_some());
         Effect::Checkpoint { reason, acknowledge }
     }
@@ -496,6 +541,13 @@ impl StateMachine {
 
     fn can_sleep(&self) -> bool {
         self.config.is_interactive && self.config.is_stored
+    }
+
+    fn must_save_before_turn(&self) -> bool {
+        self.config.is_workspace_shared
+            && self.config.has_turns
+            && self.can_sleep()
+            && !self.is_saved_for_next_turn
     }
 
     fn in_turn(&self) -> bool {

@@ -1,15 +1,20 @@
 //! Why a session commits, and what follows from each reason.
 
-use agentd_types::{CheckpointId, SessionState};
+use agentd_types::{CheckpointId, MessageId, SessionState};
 
 /// Why a checkpoint is taken.
 ///
 /// The reason decides whether a wake can start from the checkpoint, whether it acknowledges a
-/// message, and how long it is kept. The state machine gives the first five, while the agent runs.
+/// message, and how long it is kept. The state machine gives the first seven, while the agent runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reason {
-    /// The agent is ready, and a crash in its first turn would have nothing to go back to.
+    /// The first turn or the task is about to begin, and there is nothing to go back to yet.
     Initial,
+    /// A turn is about to begin in the user's own directory. Their edits since the last checkpoint
+    /// must not count as the turn's. Nothing is committed if there are none.
+    BeforeTurn,
+    /// A client has withdrawn a message. No files are saved.
+    Withdrawal(MessageId),
     /// The agent has finished a turn.
     TurnEnd,
     /// A command or a file call may have changed files between turns.
@@ -20,14 +25,17 @@ pub enum Reason {
     Sleep,
     /// The agent has exited, and the files that it left become the session's.
     AgentExit,
-    /// The daemon crashed, and the user's directory may have been edited since. Its files are paired
-    /// with the conversation of the resume checkpoint.
+    /// The user's directory may have been edited since the agent last ran, and a crash or an undo
+    /// calls for saving it. Its files are paired with the conversation of the resume checkpoint.
     Recovery,
     /// A wake is about to replace files in the home, the workspace or both. Nothing is committed if
     /// the resume checkpoint already has those files.
     Rescue { home: bool, workspace: bool },
     /// A restore goes back to the files of `to`. The resume checkpoint that it replaces gets a label.
     Rollback { to: CheckpointId, new_conversation: bool },
+    /// The last turn is taken back. The resume checkpoint that this replaces gets a label. With
+    /// `overwrite`, paths that have changed again since that turn do not make it fail.
+    Undo { overwrite: bool },
     /// A client gave a label to the resume checkpoint of a session that has no agent.
     Label(String),
     /// The oldest message has crashed the session too often, and is acknowledged as failed. No files
@@ -42,15 +50,20 @@ impl Reason {
     pub fn is_resumable(&self) -> bool {
         match self {
             Self::Initial
+            | Self::BeforeTurn
             | Self::TurnEnd
             | Self::Edits
             | Self::Sleep
             | Self::AgentExit
             | Self::Recovery
             | Self::Rollback { .. }
+            | Self::Undo { .. }
             | Self::Label(_) => true,
             Self::Manual { in_turn, .. } => !in_turn,
-            Self::Rescue { .. } | Self::MessageAbandoned | Self::Release(_) => false,
+            Self::Withdrawal(_)
+            | Self::Rescue { .. }
+            | Self::MessageAbandoned
+            | Self::Release(_) => false,
         }
     }
 
@@ -60,10 +73,13 @@ impl Reason {
             Self::TurnEnd | Self::Sleep | Self::AgentExit | Self::MessageAbandoned => true,
             Self::Manual { in_turn, .. } => !in_turn,
             Self::Initial
+            | Self::BeforeTurn
+            | Self::Withdrawal(_)
             | Self::Edits
             | Self::Recovery
             | Self::Rescue { .. }
             | Self::Rollback { .. }
+            | Self::Undo { .. }
             | Self::Label(_)
             | Self::Release(_) => false,
         }

@@ -23,8 +23,8 @@ pub struct RunningCheckpoint {
 pub struct CheckpointSchedule {
     /// Why the resume checkpoint is out of date, if it is.
     due: Option<Reason>,
-    /// The label of each checkpoint that a client has asked for, oldest first.
-    requests: VecDeque<Option<String>>,
+    /// The commits that clients have asked for, oldest first.
+    requests: VecDeque<Reason>,
     running: Option<RunningCheckpoint>,
     /// When files may first have been edited since the last resume checkpoint began.
     edited_at: Option<Instant>,
@@ -49,13 +49,16 @@ impl CheckpointSchedule {
         }
     }
 
-    pub fn add_request(&mut self, label: Option<String>) {
-        self.requests.push_back(label);
+    pub fn add_request(&mut self, reason: Reason) {
+        self.requests.push_back(reason);
     }
 
     /// Takes the oldest request of a client.
     pub fn take_request(&mut self, in_turn: bool) -> Option<Reason> {
-        self.requests.pop_front().map(|label| Reason::Manual { label, in_turn })
+        self.requests.pop_front().map(|reason| match reason {
+            Reason::Manual { label, .. } => Reason::Manual { label, in_turn },
+            other => other,
+        })
     }
 
     /// Notes that a command or a file call may be changing files.
@@ -86,9 +89,9 @@ impl CheckpointSchedule {
         self.running.is_some()
     }
 
-    /// Whether the running checkpoint is the one before a sleep.
-    pub fn is_saving_for_sleep(&self) -> bool {
-        self.running.as_ref().is_some_and(|running| running.reason == Reason::Sleep)
+    /// Whether the running checkpoint has this reason.
+    pub fn is_saving_for(&self, reason: &Reason) -> bool {
+        self.running.as_ref().is_some_and(|running| running.reason == *reason)
     }
 
     /// Set from the failure of a checkpoint until one succeeds.

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use agentd_types::{SessionState, TurnOutcome};
+use agentd_types::{SessionState, TurnCause, TurnOutcome};
 use proptest::{prelude::*, test_runner::RngSeed};
 use tokio::time::Instant;
 
@@ -11,6 +11,7 @@ const AGENT: MachineConfig = MachineConfig {
     is_interactive: true,
     has_turns: true,
     is_stored: true,
+    is_workspace_shared: false,
     idle_timeout: IDLE,
     approval_timeout: IDLE.saturating_mul(4),
     launch_state: SessionState::Waking,
@@ -128,7 +129,7 @@ fn a_second_delivery_is_counted_before_it_happens() {
     let mut session = TestMachine::launching(config);
     assert_eq!(session.step(AgentReady), [CountRedelivery]);
     assert_eq!(session.step(Interrupt), []);
-    assert_eq!(session.step(RedeliveryCounted), [Deliver, CancelTurn]);
+    assert_eq!(session.step(RedeliveryCounted), [Deliver, CancelTurn(TurnCause::Interrupt)]);
     session.step(AgentSettled);
     assert_eq!(session.step(CheckpointSaved), [Deliver]);
 }
@@ -161,7 +162,7 @@ fn edits_during_the_last_checkpoint_call_for_another() {
 #[test]
 fn force_keeps_the_work_of_a_turn_that_will_not_end() {
     let mut session = TestMachine::in_turn();
-    assert_eq!(session.step(Hibernate { force: true }), [CancelTurn]);
+    assert_eq!(session.step(Hibernate { force: true }), [CancelTurn(TurnCause::Hibernate)]);
     assert_eq!(session.at_deadline(), [checkpoint(Reason::Sleep, INTERRUPTED)]);
     assert_eq!(session.step(CheckpointSaved), [End(RunEnd::Hibernated)]);
 }
@@ -171,7 +172,7 @@ fn an_approval_left_open_is_cancelled_for_sleep() {
     let mut session = TestMachine::in_turn();
     session.step(ApprovalsChanged { any_open: true });
     assert_eq!(session.machine.deadline(), Some(session.now + AGENT.approval_timeout));
-    assert_eq!(session.at_deadline(), [CancelTurn]);
+    assert_eq!(session.at_deadline(), [CancelTurn(TurnCause::Timeout)]);
     session.step(ApprovalsChanged { any_open: false });
     assert_eq!(session.step(AgentSettled), [checkpoint(Reason::Sleep, INTERRUPTED)]);
 }
@@ -179,7 +180,7 @@ fn an_approval_left_open_is_cancelled_for_sleep() {
 #[test]
 fn stop_escalates() {
     let mut session = TestMachine::in_turn();
-    assert_eq!(session.step(Stop), [CancelTurn]);
+    assert_eq!(session.step(Stop), [CancelTurn(TurnCause::Stop)]);
     assert_eq!([(); 3].map(|()| session.at_deadline()), [[Terminate], [Terminate], [Kill]]);
     let end = RunEnd::Exited { crashed: false, acknowledge: INTERRUPTED };
     assert_eq!(session.step(AgentExited { success: false }), [End(end)]);

@@ -1,4 +1,4 @@
-//! `agent chat`: its arguments, the session that it creates or continues, and its exit code.
+//! `agent chat`: its arguments, and the session that it creates or continues.
 
 use std::{
     path::{Path, PathBuf},
@@ -12,15 +12,18 @@ use agentd_client::{
 use agentd_gateway::{Daemon, variables};
 use clap::builder::NonEmptyStringValueParser;
 
-use super::{abort::ChatAbort, conversation::Conversation, input::ChatInput, list::HOW_TO_ADD};
+use super::list::HOW_TO_ADD;
 use crate::{
     CliError, Globals,
-    commands::{paths::host_path, values::ApproveFlag},
+    commands::{
+        chat::{ChatKind, converse},
+        paths::host_path,
+        run::print_warnings,
+        values::ApproveFlag,
+    },
     ctrl_c::CtrlC,
     exit::INTERRUPTED,
     local_agents,
-    output::text::escape_line,
-    stdio,
 };
 
 #[derive(Debug, clap::Args)]
@@ -50,20 +53,8 @@ impl Chat {
         else {
             return Ok(INTERRUPTED.into());
         };
-        let mut conversation = Conversation::new(&daemon, &session, ChatInput::open()?);
-        match ctrl_c.unless_pressed(conversation.run()).await.unwrap_or(Err(ChatAbort::CtrlC)) {
-            Ok(()) => {
-                stdio::print(format!("Session: {}", escape_line(&session.r#ref))).await?;
-                Ok(ExitCode::SUCCESS)
-            }
-            Err(ChatAbort::CtrlC) => {
-                ctrl_c.unless_pressed(conversation.interrupt()).await;
-                Ok(INTERRUPTED.into())
-            }
-            Err(ChatAbort::Failed(error)) => {
-                Err(error.with_note(format!("The session is {}", session.r#ref)))
-            }
-        }
+        print_warnings(&session).await?;
+        converse(&daemon, &session, ChatKind::Named, ctrl_c).await
     }
 
     async fn open(&self, globals: &Globals) -> Result<(Daemon, Session), CliError> {

@@ -1,11 +1,7 @@
 //! `agentd agent`: lists the named agents and the models, and chats with an agent.
 
-mod abort;
 mod chat;
-mod conversation;
-mod input;
 mod list;
-mod printer;
 
 use std::process::ExitCode;
 

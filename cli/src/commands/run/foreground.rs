@@ -17,6 +17,7 @@ use crate::{
     output::agent_output::AgentOutput,
     stdio::{self, StdoutState},
     terminal::{self, AgentTerminal, RelayEnd},
+    turn_progress::TurnProgress,
 };
 
 /// How long to wait, after an agent has refused input, before checking whether it has exited.
@@ -91,8 +92,21 @@ impl ForegroundAgent<'_> {
     async fn relay_output(&self, task_done: &Notify) -> Result<ExitCode, CliError> {
         let mut attachment = self.attach();
         let mut agent_output = AgentOutput::default();
+        let mut progress =
+            TurnProgress::on_terminal().filter(|_| self.session.mode() == Mode::Print);
         while let Some(events) = attachment.next().await? {
-            if stdio::write(agent_output.push(events)).await? == StdoutState::Closed {
+            let written = match &mut progress {
+                None => stdio::write(agent_output.push(events)).await?,
+                Some(progress) => {
+                    let mut chunks = Vec::new();
+                    for event in events {
+                        chunks.extend(event.kind.as_ref().and_then(|kind| progress.push(kind)));
+                        chunks.extend(agent_output.push(vec![event]));
+                    }
+                    progress.write(chunks).await?
+                }
+            };
+            if written == StdoutState::Closed {
                 return Ok(BROKEN_PIPE.into());
             }
             if agent_output.has_first_turn_ended() {

@@ -1,15 +1,19 @@
 //! `agentd run`: creates a session, and relays its agent's input and output until that exits.
 
+mod create;
 mod definition;
 mod foreground;
 mod options;
 mod request;
 mod sandbox;
+mod session_flags;
 mod start;
 mod task;
 #[cfg(test)]
 mod tests;
 mod unsupported;
 
+pub use create::{create, print_warnings};
 pub use request::Run;
+pub use session_flags::SessionFlags;
 pub use start::run;

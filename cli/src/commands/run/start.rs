@@ -5,14 +5,15 @@ use std::{
     process::ExitCode,
 };
 
-use agentd_client::{
-    new_reference,
-    v1::{CreateSessionRequest, Session, create_session_request::Definition},
-};
-use agentd_gateway::{Daemon, NewSandbox, variables};
+use agentd_client::v1::{Session, create_session_request::Definition};
+use agentd_gateway::Daemon;
 use serde_json::json;
 
-use super::{Run, foreground::ForegroundAgent, sandbox::add_container_note};
+use super::{
+    Run,
+    create::{create, print_warnings},
+    foreground::ForegroundAgent,
+};
 use crate::{
     CliError, Globals,
     ctrl_c::{CtrlC, Started},
@@ -21,33 +22,26 @@ use crate::{
     stdio, terminal,
 };
 
-/// The variables in which a daemon looks for the token to clone with.
-const GIT_TOKEN_VARIABLES: [&str; 3] = ["AGENTD_GIT_TOKEN", "GITHUB_TOKEN", "GH_TOKEN"];
-
 pub async fn run(arguments: Run, globals: &Globals) -> Result<ExitCode, CliError> {
     let stdin_is_terminal = io::stdin().is_terminal();
     let mut request = arguments.request(stdin_is_terminal)?;
-    let sandbox = arguments.sandbox.sandbox(&request)?;
+    let sandbox = arguments.session.sandbox.sandbox(&request)?;
     let mut ctrl_c = CtrlC::listen()?;
     let Some(daemon) = ctrl_c.unless_pressed(Daemon::connect(globals)).await.transpose()? else {
         return Ok(INTERRUPTED.into());
     };
-    request.r#ref = new_reference()?;
-    let sandbox = match sandbox {
-        Some(sandbox) => Some(NewSandbox::prepare(&daemon, sandbox, &mut request).await?),
-        None => None,
-    };
-    let mut started =
-        create_session(&arguments, &daemon, sandbox.as_ref(), &mut request, &mut ctrl_c).await;
-    if let Some(sandbox) = &sandbox
-        && matches!(started, Ok(None) | Err(_))
-    {
-        sandbox.roll_back().await;
-        started = started.map_err(|error| add_container_note(error, &request));
-    }
-    let Some(Started { value: (daemon, session), interrupted }) = started? else {
+    let started = create(&daemon, sandbox, &mut request, &mut ctrl_c).await?;
+    let Some(Started { value: (daemon, session), interrupted }) = started else {
         return Ok(INTERRUPTED.into());
     };
+    // If the mode was left to the agent definition, this is the first moment that it is known.
+    let can_read_stdin = !stdin_is_terminal && !arguments.detach;
+    if let Err(error) = arguments.task.check(session.mode(), request.task.is_some(), can_read_stdin)
+    {
+        let (daemon, reference) = Daemon::connect_to_destroy(globals, &session.r#ref).await?;
+        daemon.client.destroy_session(&reference).await?;
+        return Err(error);
+    }
 
     let is_versioned = matches!(request.definition, Some(Definition::ManagedAgent(_)));
     let receipt = is_versioned.then(|| receipt(&session));
@@ -55,62 +49,24 @@ pub async fn run(arguments: Run, globals: &Globals) -> Result<ExitCode, CliError
         if let Some(receipt) = &receipt {
             stdio::print_stderr(receipt).await?;
         }
+        print_warnings(&session).await?;
         stdio::print(session.r#ref).await?;
         return Ok(ExitCode::SUCCESS);
     }
     let foreground = ForegroundAgent { daemon: &daemon, session: &session, request: &request };
     if request.terminal.is_some() && terminal::is_interactive() && !interrupted {
         stdio::print_stderr(&session.r#ref).await?;
+        print_warnings(&session).await?;
         return foreground.relay_terminal().await;
     }
     let relay = async {
         stdio::print_stderr(receipt.as_ref().unwrap_or(&session.r#ref)).await?;
+        print_warnings(&session).await?;
         foreground.relay().await
     };
     tokio::select! {
         status = relay => status,
         status = foreground.forward_ctrl_c(ctrl_c, interrupted) => status,
-    }
-}
-
-/// Starts the sandbox, if there is one, and creates the session. Returns the session with the
-/// daemon that holds it, or `None` if Ctrl-C abandoned the start.
-async fn create_session(
-    arguments: &Run,
-    daemon: &Daemon,
-    sandbox: Option<&NewSandbox>,
-    request: &mut CreateSessionRequest,
-    ctrl_c: &mut CtrlC,
-) -> Result<Option<Started<(Daemon, Session)>>, CliError> {
-    let daemon = match sandbox {
-        Some(sandbox) => ctrl_c.unless_pressed(sandbox.start()).await.transpose()?,
-        None => Some(daemon.clone()),
-    };
-    let Some(daemon) = daemon else { return Ok(None) };
-    add_ambient_variables(request, &daemon);
-    let client = &daemon.client;
-    let created = ctrl_c
-        .wait_for_start(client.create_session(request.clone()), client.stop_session(&request.r#ref))
-        .await?;
-    let Some(Started { value: session, interrupted }) = created else { return Ok(None) };
-    // If the mode was left to the agent definition, this is the first moment that it is known.
-    let can_read_stdin = !io::stdin().is_terminal() && !arguments.detach;
-    let has_task = request.task.is_some();
-    if let Err(error) = arguments.task.check(session.mode(), has_task, can_read_stdin) {
-        client.destroy_session(&request.r#ref).await?;
-        return Err(error);
-    }
-    Ok(Some(Started { value: (daemon, session), interrupted }))
-}
-
-fn add_ambient_variables(request: &mut CreateSessionRequest, daemon: &Daemon) {
-    let mut wanted = daemon.client.daemon().ambient_variables.clone();
-    if !request.repository.is_empty() {
-        wanted.extend(GIT_TOKEN_VARIABLES.map(String::from));
-    }
-    request.ambient_variables = variables::ambient(daemon.locality, &wanted);
-    if request.terminal.is_some() {
-        request.ambient_variables.extend([terminal::term_variable()]);
     }
 }
 

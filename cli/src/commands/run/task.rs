@@ -18,7 +18,7 @@ pub struct TaskFlags {
     /// The same as --mode rpc
     #[arg(long)]
     rpc: bool,
-    /// Run COMMAND on a terminal, which Ctrl-] leaves and `session attach` joins
+    /// Show the agent's own screen, or run COMMAND, on a terminal, which Ctrl-] leaves and `session attach` joins
     #[arg(long)]
     pub tty: bool,
     /// What the agent should do [default: read from stdin]. Put @SLUG, @SLUG:vN or @SLUG:latest
@@ -72,12 +72,6 @@ impl TaskFlags {
     /// Separates `@SLUG` from the task. `-p` takes the word that follows it, so either of the two
     /// may be its value.
     pub fn versioned_agent_and_task(&self) -> Result<(Option<&str>, Option<String>), CliError> {
-        if self.tty && self.command.is_empty() {
-            return Err(CliError::invalid(
-                "--tty needs a command",
-                "Name the program after `--`, as in `agentd run --tty -- pi`.",
-            ));
-        }
         let print_value = self.print.iter().flatten();
         let mut words: Vec<_> = print_value.chain(&self.words).map(String::as_str).collect();
         words.iter().copied().try_for_each(check_not_a_file)?;

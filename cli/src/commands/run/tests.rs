@@ -74,7 +74,7 @@ fn what_makes_no_sense_is_refused() {
         ("@triage --repository a/b", false, "with --repository"),
         ("--mode json --detach", false, "no task"),
     ] {
-        assert!(request(line, terminal).unwrap_err().contains(cause), "{line}");
+        assert!(request(line, terminal).is_err_and(|error| error.contains(cause)), "{line}");
     }
 }
 

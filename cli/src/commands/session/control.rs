@@ -1,18 +1,18 @@
-//! `session approve`, `deny`, `signal`, `interrupt` and `stop`, which print nothing without
-//! `--json`.
+//! `session approve`, `deny`, `withdraw`, `update`, `signal`, `interrupt` and `stop`, which print
+//! nothing without `--json`.
 
-use agentd_gateway::Daemon;
+use agentd_client::v1::{AnswerApprovalRequest, UpdateSessionRequest};
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
 use crate::{
     CliError, Globals,
-    commands::{print::print_if_json, session_arg::SessionArg, values},
+    commands::{budget::BudgetFlags, print::print_if_json, session_arg::SessionArg, values},
     output::session,
 };
 
 #[derive(Debug, clap::Args)]
-pub struct Answer {
+pub struct ApprovalArg {
     #[command(flatten)]
     session: SessionArg,
     /// The approval, as `session inspect` shows it [default: the oldest that is open]
@@ -20,14 +20,98 @@ pub struct Answer {
     id: Option<String>,
 }
 
-impl Answer {
-    pub async fn run(self, allow: bool, globals: &Globals) -> Result<(), CliError> {
-        let (Daemon { client, .. }, reference) = self.session.connect(globals).await?;
-        let id = self.id.unwrap_or_default();
-        let approval =
-            session::approval_json(&client.answer_approval(&reference, &id, allow).await?);
-        print_if_json(json!({ "ref": reference, "allowed": allow, "approval": approval }), globals)
-            .await
+impl ApprovalArg {
+    /// `answer` lacks the session and the approval.
+    async fn answer(
+        self,
+        answer: AnswerApprovalRequest,
+        globals: &Globals,
+    ) -> Result<(), CliError> {
+        let (client, reference) = self.session.client(globals).await?;
+        let allowed = answer.allow;
+        let request = AnswerApprovalRequest {
+            r#ref: reference.clone(),
+            id: self.id.unwrap_or_default(),
+            ..answer
+        };
+        let approval = session::approval_json(&client.answer_approval_with(request).await?);
+        print_if_json(
+            json!({ "ref": reference, "allowed": allowed, "approval": approval }),
+            globals,
+        )
+        .await
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Approve {
+    #[command(flatten)]
+    approval: ApprovalArg,
+    /// The option or the text that the agent asks for [default: an option such as Yes or Allow]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    value: Option<String>,
+}
+
+impl Approve {
+    pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
+        let answer = AnswerApprovalRequest { allow: true, value: self.value, ..Default::default() };
+        self.approval.answer(answer, globals).await
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Deny {
+    #[command(flatten)]
+    approval: ApprovalArg,
+    /// Tell the model why
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    reason: Option<String>,
+}
+
+impl Deny {
+    pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
+        let answer =
+            AnswerApprovalRequest { reason: self.reason.unwrap_or_default(), ..Default::default() };
+        self.approval.answer(answer, globals).await
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Withdraw {
+    #[command(flatten)]
+    session: SessionArg,
+    /// The message's id, as `session send` and `session inspect` show it
+    message: String,
+}
+
+impl Withdraw {
+    pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
+        let (client, reference) = self.session.client(globals).await?;
+        client.withdraw_message(&reference, &self.message).await?;
+        print_if_json(json!({ "ref": reference, "messageId": self.message }), globals).await
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Update {
+    #[command(flatten)]
+    session: SessionArg,
+    #[command(flatten)]
+    budget: BudgetFlags,
+}
+
+impl Update {
+    pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
+        let Some(budget) = self.budget.budget() else {
+            return Err(CliError::invalid(
+                "there is nothing to change",
+                "Give a flag such as --max-tokens.",
+            ));
+        };
+        let (client, r#ref) = self.session.client(globals).await?;
+        let updated =
+            client.update_session(UpdateSessionRequest { r#ref, budget: Some(budget) }).await?;
+        print_if_json(session::json(&updated), globals).await
     }
 }
 

@@ -43,14 +43,19 @@ impl Prune {
     /// Prints each session's reference as it goes.
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let filter = self.filter.filter()?;
-        let sessions = Daemon::connect(globals).await?.list_sessions(filter).await?;
+        let daemon = Daemon::connect(globals).await?;
+        let sessions = daemon.list_sessions(filter).await?;
         let mut exit_code = ExitCode::SUCCESS;
-        for Session { r#ref: reference, .. } in sessions.into_iter().filter(has_ended) {
-            let outcome =
-                if self.dry_run { Ok(true) } else { destroy_if_ended(&reference, globals).await };
+        for session in sessions.into_iter().filter(has_ended) {
+            let reference = &session.r#ref;
+            let outcome = if self.dry_run {
+                Ok(true)
+            } else {
+                destroy_if_ended(&daemon, &session, globals).await
+            };
             match outcome {
                 Ok(true) if globals.json => stdio::print_json(json!({ "ref": reference })).await?,
-                Ok(true) => stdio::print(escape_line(&reference)).await?,
+                Ok(true) => stdio::print(escape_line(reference)).await?,
                 Ok(false) => {}
                 Err(error) => {
                     exit_code = error.with_note(format!("The session is {reference}")).report();
@@ -67,14 +72,27 @@ fn has_ended(session: &Session) -> bool {
         || (session.state() == State::Failed && session.mode() != Mode::Rpc)
 }
 
-/// Looks at the session again, since it may have been restored or destroyed after the listing.
+/// The daemon checks again, since the session may have been restored or destroyed after the listing.
 /// Returns whether this destroyed it.
-async fn destroy_if_ended(reference: &str, globals: &Globals) -> Result<bool, CliError> {
-    let daemon = Daemon::connect(globals).await?.for_session(reference).await;
-    match daemon.client.get_session(reference).await {
-        Ok(session) if has_ended(&session) => destroy(reference, globals).await.map(|_| true),
-        Err(error) if error.code() != "SESSION_NOT_FOUND" => Err(error.into()),
-        _ => Ok(false),
+async fn destroy_if_ended(
+    daemon: &Daemon,
+    session: &Session,
+    globals: &Globals,
+) -> Result<bool, CliError> {
+    let reference = &session.r#ref;
+    if session.sandbox.is_some() {
+        // Its container must go first, so the check cannot be a part of the call.
+        let now = daemon.for_session(reference).await.client.get_session(reference).await?;
+        return if has_ended(&now) {
+            destroy(reference, globals).await.map(|_| true)
+        } else {
+            Ok(false)
+        };
+    }
+    match daemon.client.destroy_ended_session(reference).await {
+        Ok(()) => Ok(true),
+        Err(error) if matches!(error.code(), "SESSION_BUSY" | "SESSION_NOT_FOUND") => Ok(false),
+        Err(error) => Err(error.into()),
     }
 }
 

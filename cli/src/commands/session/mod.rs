@@ -1,6 +1,5 @@
 //! `agentd session`: the commands that inspect or control existing sessions.
 
-mod approval_notices;
 mod attach;
 mod control;
 mod destroy;
@@ -13,6 +12,8 @@ mod logs;
 mod save;
 mod send;
 mod show;
+mod undo;
+mod waiting;
 mod watch;
 
 use std::process::ExitCode;
@@ -38,6 +39,8 @@ enum SessionCommand {
     Watch(watch::Watch),
     /// Set or remove a session's labels
     Label(label::Label),
+    /// Change a session's budget
+    Update(control::Update),
     /// List the TCP ports on which a session listens
     Ports(forward::Ports),
     /// Reach one of a session's ports from this machine
@@ -46,10 +49,12 @@ enum SessionCommand {
     Attach(attach::Attach),
     /// Send a message, and wake the session if it is asleep
     Send(send::SendMessage),
+    /// Take a queued message back before the agent gets it
+    Withdraw(control::Withdraw),
     /// Allow what the agent is waiting on
-    Approve(control::Answer),
+    Approve(control::Approve),
     /// Deny what the agent is waiting on
-    Deny(control::Answer),
+    Deny(control::Deny),
     /// Send a signal to the agent's process group
     Signal(control::SendSignal),
     /// Cancel the current turn and keep the agent
@@ -66,6 +71,8 @@ enum SessionCommand {
     Hibernate(save::Hibernate),
     /// Wake a session without a message, or roll it back to a checkpoint
     Restore(save::Restore),
+    /// Take back the last turn or task: its files and its part of the conversation
+    Undo(undo::Undo),
     /// List a session's checkpoints, oldest first
     Checkpoints(SessionArg),
     /// Make a new session from a copy of the files and the conversation
@@ -93,8 +100,11 @@ impl Session {
             SessionCommand::Prune(command) => return command.run(globals).await,
             SessionCommand::List(filter) => show::list(filter, globals).await?,
             SessionCommand::Inspect(session) => show::inspect(session, globals).await?,
-            SessionCommand::Approve(answer) => answer.run(true, globals).await?,
-            SessionCommand::Deny(answer) => answer.run(false, globals).await?,
+            SessionCommand::Approve(command) => command.run(globals).await?,
+            SessionCommand::Deny(command) => command.run(globals).await?,
+            SessionCommand::Withdraw(command) => command.run(globals).await?,
+            SessionCommand::Update(command) => command.run(globals).await?,
+            SessionCommand::Undo(command) => command.run(globals).await?,
             SessionCommand::Signal(command) => command.run(globals).await?,
             SessionCommand::Interrupt(session) => control::interrupt(session, globals).await?,
             SessionCommand::Stop(session) => control::stop(session, globals).await?,

@@ -2,20 +2,22 @@
 
 use std::{
     io::{self, IsTerminal},
+    path::PathBuf,
     process::ExitCode,
 };
 
-use agentd_client::v1::{Outcome, SendMessageRequest, SendMessageResponse};
+use agentd_client::v1::{Cause, Outcome, SendMessageRequest, SendMessageResponse};
 use agentd_gateway::variables;
 use agentd_types::text::without_bom;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
-use super::approval_notices;
+use super::waiting;
 use crate::{
     CliError, Globals,
     commands::session_arg::{SessionArg, WakingCall},
-    output::{enum_name, failure_json, non_empty, text},
+    image_files,
+    output::{enum_name, failure_json, non_empty, text, turn, usage},
     progress::SessionProgress,
     stdio,
 };
@@ -31,6 +33,12 @@ pub struct SendMessage {
     /// Wait for the message's turn to end, and print the answer
     #[arg(long)]
     wait: bool,
+    /// Give the message to the turn that is running, and do not queue it behind that turn
+    #[arg(long)]
+    steer: bool,
+    /// Attach this PNG, JPEG, GIF or WebP file
+    #[arg(long, value_name = "FILE")]
+    image: Vec<PathBuf>,
     /// Sending again with the same key does not deliver the message twice
     #[arg(long, value_name = "KEY", value_parser = NonEmptyStringValueParser::new())]
     idempotency_key: Option<String>,
@@ -43,6 +51,7 @@ pub struct SendMessage {
 impl SendMessage {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let passed = variables::passed(&self.pass_env)?;
+        let images = image_files::read(&self.image)?;
         let text = if self.message == "-" { read_message().await? } else { self.message };
         let WakingCall { client, r#ref, mut variables, ambient_variables } =
             self.session.connect_to_wake(globals).await?;
@@ -54,12 +63,14 @@ impl SendMessage {
             wait: self.wait,
             variables,
             ambient_variables,
+            images,
+            steer: self.steer,
         };
         let bar = SessionProgress::new(&client, &request.r#ref).only("restore");
         let reference = request.r#ref.clone();
         let reply = bar.during(client.send_message(request));
         if self.wait {
-            let reply = approval_notices::during(&client, &reference, reply).await?;
+            let reply = waiting::show_during(&client, &reference, reply).await??;
             print_answer(&reply, globals).await
         } else {
             print_receipt(&reply.await?, globals).await.map(|()| ExitCode::SUCCESS)
@@ -100,6 +111,8 @@ async fn print_answer(
             "outcome": outcome,
             "answer": reply.answer,
             "error": non_empty(&reply.error),
+            "cause": turn::cause_name(reply.cause()),
+            "usage": reply.usage.as_ref().map(usage::json),
         });
         stdio::print_json(result).await?;
     } else {
@@ -111,8 +124,8 @@ async fn print_answer(
             None => {}
         }
         if reply.outcome() != Outcome::Done {
-            let cause =
-                non_empty(&reply.error).map(|error| format!(": {}", text::escape_line(error)));
+            let cause = turn::explanation(reply.cause(), &reply.error)
+                .map(|error| format!(": {}", text::escape_line(error)));
             stdio::notice(format!("the turn ended as {outcome}{}", cause.unwrap_or_default()))
                 .await?;
         }
@@ -120,7 +133,8 @@ async fn print_answer(
             stdio::notice(FAILED_TURN_ADVICE).await?;
         }
     }
-    Ok(if reply.outcome() == Outcome::Failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    let has_failed = reply.outcome() == Outcome::Failed || reply.cause() == Cause::Budget;
+    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 fn wake_error(reply: &SendMessageResponse) -> Option<CliError> {

@@ -2,14 +2,19 @@
 
 use std::num::NonZero;
 
-use agentd_client::v1::{Event, Outcome, Session, event::Kind};
+use agentd_client::v1::{Event, Outcome, Session, ToolStatus, event::Kind};
 use ratatui::{
     style::{Color, Modifier, Style},
     text::{Line, Span},
 };
 
 use super::{line_buffer::LineBuffer, panes::PaneContent};
-use crate::output::{enum_name, text::escape_line};
+use crate::output::{
+    enum_name,
+    text::escape_line,
+    turn::{self, ShownOutput},
+    usage,
+};
 
 /// The most rows or columns of an agent's terminal that are emulated.
 const MAX_TERMINAL_SIDE: u32 = 500;
@@ -17,8 +22,9 @@ const MAX_TERMINAL_SIDE: u32 = 500;
 pub enum OutputPane {
     /// The agent has a terminal, which is emulated.
     Terminal(Box<vt100::Parser>),
-    /// The agent has pipes. If it speaks a protocol, its stdout is not shown.
-    Lines { buffer: LineBuffer, speaks_protocol: bool },
+    /// The agent has pipes. If it speaks a protocol, or streams the text that it then prints, its
+    /// stdout is not shown.
+    Lines { buffer: LineBuffer, hides_stdout: bool, shown_output: ShownOutput },
 }
 
 impl OutputPane {
@@ -32,7 +38,8 @@ impl OutputPane {
             ),
             None => Self::Lines {
                 buffer: LineBuffer::default(),
-                speaks_protocol: session.speaks_protocol,
+                hides_stdout: session.speaks_protocol,
+                shown_output: ShownOutput::default(),
             },
         }
     }
@@ -42,10 +49,26 @@ impl OutputPane {
         let mut count = 0;
         for kind in events.into_iter().filter_map(|event| event.kind) {
             let (style, data) = match (kind, &mut *self) {
-                (Kind::Stdout(_), Self::Lines { speaks_protocol: true, .. }) => continue,
+                (Kind::Stdout(_), Self::Lines { hides_stdout: true, .. }) => continue,
                 (Kind::Stdout(data), _) => (Style::new(), data),
                 (Kind::Stderr(data), _) => (Style::new().red(), data),
-                (Kind::Text(text), _) => (Style::new(), text.into()),
+                (Kind::Text(text), Self::Lines { hides_stdout, .. }) => {
+                    *hides_stdout = true;
+                    (Style::new(), text.into())
+                }
+                (Kind::Reasoning(text), _) => (Style::new().dim().italic(), text.into()),
+                (Kind::ToolOutput(output), Self::Lines { shown_output, .. }) => {
+                    shown_output.add(&output);
+                    (Style::new().dim(), output.text.into())
+                }
+                (Kind::ToolResult(result), Self::Lines { buffer, shown_output, .. }) => {
+                    buffer.add(Style::new().dim(), shown_output.rest(&result).as_bytes());
+                    if result.status() != ToolStatus::Completed {
+                        buffer.add_line(Style::new().red(), &turn::result_status(&result));
+                    }
+                    count += result.output.len();
+                    continue;
+                }
                 (other, Self::Lines { buffer, .. }) => {
                     if let Some((style, text)) = describe_event(other) {
                         buffer.add_line(style, &text);
@@ -80,14 +103,19 @@ fn describe_event(kind: Kind) -> Option<(Style, String)> {
     let style = Style::new();
     Some(match kind {
         Kind::MessageAccepted(message) => (style.cyan().bold(), format!("> {}", message.text)),
-        Kind::ToolCall(call) => (style.yellow(), format!("{} {}", call.name, call.arguments)),
-        Kind::Approval(approval) => {
-            (style.magenta(), format!("asks: {} {}", approval.title, approval.detail))
+        Kind::ToolCall(call) => {
+            (style.yellow(), format!("{} {}", call.name, turn::arguments(&call.arguments)))
         }
-        Kind::MessageRetired(turn) if turn.outcome() != Outcome::Done => (
-            style.red(),
-            format!("turn {} {}", enum_name(turn.outcome().as_str_name()), turn.error),
-        ),
+        Kind::Plan(plan) => (style.blue(), turn::plan(&plan)),
+        Kind::Approval(approval) => {
+            (style.magenta(), format!("asks: {}", turn::question(&approval)))
+        }
+        Kind::Usage(used) => (style.dim(), usage::text(&used)),
+        Kind::RolledBack(rollback) => (style.dim(), turn::rollback(&rollback)),
+        Kind::MessageRetired(ended) if ended.outcome() != Outcome::Done => {
+            let outcome = enum_name(ended.outcome().as_str_name());
+            (style.red(), format!("turn {outcome}{}", turn::explanation_suffix(&ended)))
+        }
         Kind::Error(failure) => (style.red(), format!("{}: {}", failure.code, failure.message)),
         Kind::HostRefused(refused) => {
             (style.red(), format!("refused {}:{}", refused.host, refused.port))

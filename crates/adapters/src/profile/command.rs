@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ffi::OsString, path::Path};
 
-use agentd_types::{Mode, Options, ResumeState};
+use agentd_types::{Options, ResumeState};
 
 use super::{
     file::{ProfileFile, ProgramNames, ResumeSection, RunOption},
@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     error::ProfileError,
+    launch_mode::LaunchMode,
     start::Start,
     template::{Placeholder, Template, TemplateValues},
 };
@@ -20,15 +21,17 @@ const MAX_VALUE_BYTES: usize = 127 * 1024;
 /// Describes one start of an agent.
 #[derive(Clone, Copy, Debug)]
 pub struct Invocation<'a> {
-    pub mode: Mode,
+    pub mode: LaunchMode,
     pub start: Start,
-    /// What followed `--`, for a profile that has no program of its own.
+    /// What followed `--`, for a profile that has no program of its own or for a terminal.
     pub command: &'a [OsString],
     pub options: &'a Options,
     pub resume_state: &'a ResumeState,
     /// The absolute path of the private home.
     pub home: &'a Path,
     pub workspace: &'a Path,
+    /// The directory in which the agent starts.
+    pub cwd: &'a Path,
 }
 
 /// The process to start for an [`Invocation`].
@@ -44,8 +47,8 @@ pub struct AgentCommand {
     pub agent_env: Vec<(OsString, OsString)>,
 }
 
-/// A file in the private home through which a run option reaches the agent.
-pub struct OptionFile<'a> {
+/// A file that the profile or a run option puts in the private home.
+pub struct WrittenFile<'a> {
     pub path: &'a HomePath,
     pub contents: &'a str,
 }
@@ -61,7 +64,9 @@ pub struct CommandTemplate {
     if_present: BTreeMap<String, Vec<Template>>,
     env: BTreeMap<String, Template>,
     agent_env: BTreeMap<String, Template>,
-    modes: BTreeMap<Mode, Vec<Template>>,
+    modes: BTreeMap<LaunchMode, Vec<Template>>,
+    /// A task can be run as one turn of rpc mode, if the profile has no arguments for its own mode.
+    runs_tasks_in_rpc_mode: bool,
     options: BTreeMap<String, RunOption>,
     resume: ResumeSection,
     moved: ResumeSection,
@@ -82,6 +87,7 @@ impl CommandTemplate {
             env: file.env.clone(),
             agent_env: file.agent_env.clone(),
             modes: file.modes.clone(),
+            runs_tasks_in_rpc_mode: file.protocol.is_some(),
             options: file.options.clone(),
             resume: file.resume.clone(),
             moved: file.moved_or_resume().clone(),
@@ -92,6 +98,30 @@ impl CommandTemplate {
         self.options.contains_key(name)
     }
 
+    pub fn programs(&self) -> &[OsString] {
+        &self.programs
+    }
+
+    pub fn has_mode(&self, mode: LaunchMode) -> bool {
+        self.modes.contains_key(&mode)
+    }
+
+    /// The mode that the program itself runs in, for a session in the mode `requested`.
+    pub fn program_mode(&self, requested: LaunchMode) -> LaunchMode {
+        let is_task = matches!(requested, LaunchMode::Print | LaunchMode::Json);
+        let uses_rpc = is_task && self.runs_tasks_in_rpc_mode && !self.has_mode(requested);
+        if uses_rpc { LaunchMode::Rpc } else { requested }
+    }
+
+    /// The captures that identify the conversation which `start` continues.
+    pub fn kept_captures(&self, start: Start) -> &[String] {
+        match start {
+            Start::Fresh => &[],
+            Start::Resume => &self.resume.keeps,
+            Start::Moved => &self.moved.keeps,
+        }
+    }
+
     /// Returns `requested`, unless the session slept before its conversation began. Such a session
     /// has nothing to resume, and starts afresh.
     pub fn effective_start(&self, requested: Start, resume_state: &ResumeState) -> Start {
@@ -99,14 +129,24 @@ impl CommandTemplate {
         if has_begun { requested } else { Start::Fresh }
     }
 
+    /// Refuses to continue this conversation in a workspace at another path, if the agent cannot.
+    pub fn check_can_move(&self, resume_state: &ResumeState) -> Result<(), ProfileError> {
+        if self.moved.refused && self.effective_start(Start::Moved, resume_state) == Start::Moved {
+            return Err(ProfileError::CannotMove { profile: self.profile_name.clone() });
+        }
+        Ok(())
+    }
+
     pub fn check(
         &self,
-        mode: Mode,
+        mode: LaunchMode,
         options: &Options,
         command: &[OsString],
     ) -> Result<(), ProfileError> {
         let profile = self.profile_name.clone();
-        if !self.modes.contains_key(&mode) {
+        // Any command can run on a terminal.
+        let is_command_on_terminal = mode == LaunchMode::Tty && !command.is_empty();
+        if !self.has_mode(self.program_mode(mode)) && !is_command_on_terminal {
             return Err(ProfileError::UnsupportedMode { profile, mode });
         }
         for (name, value) in options {
@@ -114,6 +154,9 @@ impl CommandTemplate {
             let Some(known) = self.options.get(name) else {
                 return Err(ProfileError::UnsupportedOption { profile, option });
             };
+            if known.not_in.contains(&self.program_mode(mode)) {
+                return Err(ProfileError::OptionNotInMode { profile, option, mode });
+            }
             if known.file.is_none() && value.len() > MAX_VALUE_BYTES {
                 return Err(ProfileError::ValueTooLong { option, limit: MAX_VALUE_BYTES });
             }
@@ -121,57 +164,95 @@ impl CommandTemplate {
                 return Err(ProfileError::ValueWithNul { option });
             }
         }
-        self.program_and_arguments(command)?;
-        Ok(())
+        match (self.programs.is_empty(), command.is_empty()) {
+            (true, true) => Err(ProfileError::CommandMissing { profile }),
+            (false, false) if !is_command_on_terminal => {
+                Err(ProfileError::CommandNotAllowed { profile })
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn build(&self, invocation: &Invocation) -> Result<AgentCommand, ProfileError> {
-        let &Invocation { mode, start, command, options, resume_state, home, workspace } =
-            invocation;
-        self.check(mode, options, command)?;
-        let start = self.effective_start(start, resume_state);
+        let &Invocation { command, options, resume_state, home, workspace, .. } = invocation;
+        self.check(invocation.mode, options, command)?;
+        if invocation.start == Start::Moved {
+            self.check_can_move(resume_state)?;
+        }
+        let mode = self.program_mode(invocation.mode);
+        let start = self.effective_start(invocation.start, resume_state);
         let mut values = TemplateValues::new(home, resume_state);
         values.workspace = Some(workspace);
 
-        let (programs, mut args) = self.program_and_arguments(command)?;
+        let (programs, mut args) = match command.split_first() {
+            Some((program, args)) => (vec![program.clone()], args.to_vec()),
+            None => (self.programs.clone(), Vec::new()),
+        };
         let mode_args = self.modes.get(&mode).into_iter().flatten();
         let start_args: &[Template] = match start {
             Start::Fresh => &[],
             Start::Resume => &self.resume.args,
             Start::Moved => &self.moved.args,
         };
-        for template in self.args.iter().chain(mode_args).chain(start_args) {
-            args.push(self.render(template, &values)?);
-        }
-        for (name, option) in &self.options {
-            if let Some(option_value) = options.get(name)
-                && (start == Start::Fresh || !option.fresh_only)
-            {
-                for template in &option.args {
-                    args.push(self.render(template, &TemplateValues { option_value, ..values })?);
-                }
+        if !self.runs_command_as_typed(command) {
+            for template in self.args.iter().chain(mode_args).chain(start_args) {
+                args.push(self.render(template, &values)?);
             }
+        }
+        let mut agent_env = self.render_variables(&self.agent_env, &values)?;
+        for (_, option, option_value) in self.given_options(options, start) {
+            let values = TemplateValues { option_value, ..values };
+            for template in option.arguments(mode, options) {
+                args.push(self.render(template, &values)?);
+            }
+            agent_env.extend(self.render_variables(&option.env, &values)?);
         }
         Ok(AgentCommand {
             programs,
             args,
             env: self.render_variables(&self.env, &values)?,
-            agent_env: self.render_variables(&self.agent_env, &values)?,
+            agent_env,
         })
+    }
+
+    /// The options that the command line of `invocation` does not carry.
+    pub fn options_for_protocol(&self, invocation: &Invocation) -> Options {
+        let mode = self.program_mode(invocation.mode);
+        let start = self.effective_start(invocation.start, invocation.resume_state);
+        self.given_options(invocation.options, start)
+            .filter(|(_, option, _)| option.arguments(mode, invocation.options).is_empty())
+            .map(|(name, _, value)| (name.to_owned(), value.to_owned()))
+            .collect()
+    }
+
+    /// The arguments that make the agent's own screen continue its conversation, if `has_match`
+    /// finds that it has one.
+    pub fn arguments_to_resume_screen(
+        &self,
+        invocation: &Invocation,
+        has_match: impl Fn(&str) -> bool,
+    ) -> Result<Vec<OsString>, ProfileError> {
+        let should_resume = invocation.mode == LaunchMode::Tty
+            && invocation.start == Start::Resume
+            && !self.runs_command_as_typed(invocation.command)
+            && self.resume.tty_needs.as_deref().is_none_or(has_match);
+        let values = TemplateValues::new(invocation.home, invocation.resume_state);
+        let templates = self.resume.tty_args.iter().filter(|_| should_resume);
+        templates.map(|template| self.render(template, &values)).collect()
     }
 
     pub fn arguments_for_files(
         &self,
-        workspace: &Path,
-        home: &Path,
+        invocation: &Invocation,
         is_file: impl Fn(&Path) -> bool,
     ) -> Result<Vec<OsString>, ProfileError> {
+        let &Invocation { command, home, workspace, .. } = invocation;
         let no_captures = ResumeState::new();
         let mut values = TemplateValues::new(home, &no_captures);
         values.workspace = Some(workspace);
         let mut args = Vec::new();
         for (name, templates) in &self.if_present {
-            if is_file(&workspace.join(name)) {
+            if is_file(&workspace.join(name)) && !self.runs_command_as_typed(command) {
                 for template in templates {
                     args.push(self.render(template, &values)?);
                 }
@@ -180,31 +261,34 @@ impl CommandTemplate {
         Ok(args)
     }
 
-    pub fn option_files<'a>(&'a self, options: &'a Options) -> Vec<OptionFile<'a>> {
+    pub fn option_files<'a>(&'a self, options: &'a Options) -> Vec<WrittenFile<'a>> {
         let mut files = Vec::new();
         for (name, option) in &self.options {
             if let Some(path) = &option.file
                 && let Some(value) = options.get(name)
             {
                 let contents = option.contents.as_ref().unwrap_or(value);
-                files.push(OptionFile { path, contents });
+                files.push(WrittenFile { path, contents });
             }
         }
         files
     }
 
-    /// The program comes either from the profile or from the user's `command`, never from both.
-    fn program_and_arguments(
-        &self,
-        command: &[OsString],
-    ) -> Result<(Vec<OsString>, Vec<OsString>), ProfileError> {
-        let profile = self.profile_name.clone();
-        match (&self.programs[..], command.split_first()) {
-            ([], Some((program, args))) => Ok((vec![program.clone()], args.to_vec())),
-            ([], None) => Err(ProfileError::CommandMissing { profile }),
-            (programs, None) => Ok((programs.to_vec(), Vec::new())),
-            (_, Some(_)) => Err(ProfileError::CommandNotAllowed { profile }),
-        }
+    /// A user who names the agent's program with arguments gets no further ones from the profile.
+    fn runs_command_as_typed(&self, command: &[OsString]) -> bool {
+        !self.programs.is_empty() && command.len() > 1
+    }
+
+    /// The name, the definition and the value of each given option that applies to this start.
+    fn given_options<'a>(
+        &'a self,
+        given: &'a Options,
+        start: Start,
+    ) -> impl Iterator<Item = (&'a str, &'a RunOption, &'a str)> {
+        self.options
+            .iter()
+            .filter(move |(_, option)| start == Start::Fresh || !option.fresh_only)
+            .filter_map(|(name, option)| Some((name.as_str(), option, given.get(name)?.as_str())))
     }
 
     fn render_variables(

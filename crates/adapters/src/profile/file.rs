@@ -2,11 +2,13 @@
 
 use std::{collections::BTreeMap, slice};
 
-use agentd_types::Mode;
+use agentd_types::Options;
 use serde::Deserialize;
 
-use super::{home_path::HomePath, install::InstallSection};
+use super::{home::HomeSection, home_path::HomePath, install::InstallSection};
 use crate::{
+    launch_mode::LaunchMode,
+    protocol::ProtocolName,
     rules::{HandshakeStep, Rule},
     template::{JsonTemplate, Template},
 };
@@ -15,6 +17,8 @@ use crate::{
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ProfileFile {
+    /// Without it, `message` and `rules` describe the protocol, if there is one.
+    pub protocol: Option<ProtocolName>,
     pub needs_network: bool,
     pub pass_env: Vec<String>,
     pub providers: Option<ProvidersSection>,
@@ -25,8 +29,10 @@ pub struct ProfileFile {
     pub args: Vec<Template>,
     pub env: BTreeMap<String, Template>,
     pub agent_env: BTreeMap<String, Template>,
+    /// For each variable, another whose value it gets if it has none.
+    pub copy_env: BTreeMap<String, String>,
     pub home: HomeSection,
-    pub modes: BTreeMap<Mode, Vec<Template>>,
+    pub modes: BTreeMap<LaunchMode, Vec<Template>>,
     pub options: BTreeMap<String, RunOption>,
     pub resume: ResumeSection,
     /// Takes the place of `resume` when the workspace is at another path.
@@ -69,20 +75,25 @@ pub struct ProvidersSection {
     pub files: Vec<HomePath>,
 }
 
-/// The files of the private home that need special handling.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct HomeSection {
-    pub settings: Vec<HomePath>,
-    pub secrets: Vec<HomePath>,
-    pub unsaved: Vec<String>,
-}
-
 /// How a run option, such as `--model`, reaches the agent.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct RunOption {
+    /// An option that has no arguments is left to the protocol, to `env` or to `file`.
+    #[serde(default)]
     pub args: Vec<Template>,
+    /// These replace `args` in a mode.
+    #[serde(default)]
+    pub args_in: BTreeMap<LaunchMode, Vec<Template>>,
+    /// These replace `args` if another option has not been given.
+    #[serde(default)]
+    pub args_without: BTreeMap<String, Vec<Template>>,
+    /// The modes in which the option is refused.
+    #[serde(default)]
+    pub not_in: Vec<LaunchMode>,
+    /// Variables that only the agent gets.
+    #[serde(default)]
+    pub env: BTreeMap<String, Template>,
     /// Leaves `args` out when the agent continues a conversation.
     #[serde(default)]
     pub fresh_only: bool,
@@ -91,11 +102,30 @@ pub struct RunOption {
     pub contents: Option<String>,
 }
 
+impl RunOption {
+    /// The option's arguments in `mode`, among the `given` options.
+    pub fn arguments(&self, mode: LaunchMode, given: &Options) -> &[Template] {
+        let without = self.args_without.iter().find(|(other, _)| !given.contains_key(*other));
+        without.map(|(_, args)| args).or(self.args_in.get(&mode)).unwrap_or(&self.args)
+    }
+
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        let replacements = self.args_in.values().chain(self.args_without.values()).flatten();
+        self.args.iter().chain(replacements).chain(self.env.values())
+    }
+}
+
 /// How the agent continues a conversation.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ResumeSection {
     pub args: Vec<Template>,
     /// The captures that identify the conversation. The handshake must leave them unchanged.
     pub keeps: Vec<String>,
+    /// The agent cannot do this. It has a meaning only for `moved`.
+    pub refused: bool,
+    /// The arguments with which the agent's own screen continues its last conversation.
+    pub tty_args: Vec<Template>,
+    /// A glob in the private home. `tty_args` are given only if it matches a file.
+    pub tty_needs: Option<String>,
 }

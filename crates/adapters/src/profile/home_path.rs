@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 /// A relative path that stays inside a home directory, and has no character that is special in a
 /// glob.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd)]
 #[serde(try_from = "String")]
 pub struct HomePath(String);
 

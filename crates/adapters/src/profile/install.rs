@@ -19,8 +19,8 @@ pub struct InstallSection {
 pub struct NpmPackage {
     /// The package's name.
     pub package: String,
-    /// The oldest release that works with the profile.
-    pub at_least: Version,
+    /// The oldest release that works with the profile, if that is known.
+    pub at_least: Option<Version>,
 }
 
 /// `MAJOR.MINOR.PATCH`. A pre-release or build suffix is ignored.

@@ -5,13 +5,14 @@
 
 mod command;
 mod file;
+mod home;
 mod home_path;
 mod install;
 mod validate;
 
-use std::{ffi::OsString, path::Path, sync::Arc};
+use std::{collections::BTreeMap, ffi::OsString, path::Path, sync::Arc};
 
-use agentd_types::{Mode, Options, ResumeState};
+use agentd_types::{Options, ResumeState, Secret};
 
 use self::{
     command::CommandTemplate,
@@ -20,13 +21,23 @@ use self::{
     validate::validate,
 };
 pub use self::{
-    command::{AgentCommand, Invocation, OptionFile},
+    command::{AgentCommand, Invocation, WrittenFile},
+    home::HomeSection,
     home_path::HomePath,
     install::{NpmPackage, Version},
 };
 use crate::{
-    adapter::Adapter, error::ProfileError, protocol::Protocol, rules::RuleSet, start::Start,
+    adapter::Adapter,
+    error::ProfileError,
+    launch_mode::LaunchMode,
+    protocol::{Capabilities, Protocol},
+    rules::RuleSet,
+    settings::AdapterSettings,
+    start::Start,
 };
+
+/// The run option that makes an agent ask before each tool call.
+pub const APPROVE_OPTION: &str = "approve";
 
 /// How to launch and resume one kind of agent, and which protocol it speaks.
 #[derive(Debug)]
@@ -34,10 +45,10 @@ pub struct Profile {
     name: String,
     needs_network: bool,
     passed_variables: Vec<String>,
+    copied_variables: BTreeMap<String, String>,
     providers: Option<ProvidersSection>,
     install: InstallSection,
-    settings_files: Vec<HomePath>,
-    secret_files: Vec<HomePath>,
+    home: HomeSection,
     unsaved_globs: Vec<String>,
     command: CommandTemplate,
     protocol: Protocol,
@@ -51,16 +62,14 @@ impl Profile {
         validate(&file)?;
         let command = CommandTemplate::new(name, &file);
 
-        let kept_on_move = file.moved_or_resume().keeps.clone();
-        let protocol = match file.message {
-            None => Protocol::Plain,
-            Some(message) => Protocol::Rules(Arc::new(RuleSet {
+        let protocol = match (file.protocol, file.message) {
+            (Some(name), _) => Protocol::Typed(name),
+            (None, None) => Protocol::Plain,
+            (None, Some(message)) => Protocol::Rules(Arc::new(RuleSet {
                 handshake: file.handshake,
                 message,
                 interrupt: file.interrupt,
                 rules: file.rules.into_values().collect(),
-                kept_on_resume: file.resume.keeps,
-                kept_on_move,
             })),
         };
 
@@ -69,18 +78,19 @@ impl Profile {
             passed_variables.extend_from_slice(&providers.env);
         }
 
-        let mut unsaved_globs = file.home.unsaved;
+        let mut unsaved_globs = file.home.unsaved.clone();
         let option_files = file.options.values().filter_map(|option| option.file.as_ref());
-        unsaved_globs.extend(file.home.secrets.iter().chain(option_files).map(HomePath::to_glob));
+        let written_files = file.home.files.keys().chain(option_files);
+        unsaved_globs.extend(file.home.secrets.iter().chain(written_files).map(HomePath::to_glob));
 
         Ok(Self {
             name: name.to_owned(),
             needs_network: file.needs_network,
             passed_variables,
+            copied_variables: file.copy_env,
             providers: file.providers,
             install: file.install,
-            settings_files: file.home.settings,
-            secret_files: file.home.secrets,
+            home: file.home,
             unsaved_globs,
             command,
             protocol,
@@ -92,9 +102,20 @@ impl Profile {
         &self.name
     }
 
-    /// Whether the agent says when it is busy and when it has settled.
-    pub fn has_turns(&self) -> bool {
-        self.protocol.has_turns()
+    /// The names of the agent's program, in order of preference. There is none for a profile that
+    /// runs the user's command.
+    pub fn programs(&self) -> &[OsString] {
+        self.command.programs()
+    }
+
+    /// Whether the profile knows how to show the agent's own screen.
+    pub fn has_screen(&self) -> bool {
+        self.command.has_mode(LaunchMode::Tty)
+    }
+
+    /// What a session in `mode` can do with the agent.
+    pub fn capabilities(&self, mode: LaunchMode) -> Capabilities {
+        self.protocol.capabilities(self.command.program_mode(mode))
     }
 
     /// Whether the agent cannot work without the network.
@@ -112,6 +133,11 @@ impl Profile {
         &self.passed_variables
     }
 
+    /// For each variable, another whose value the agent gets under that name if it has none.
+    pub fn copied_variables(&self) -> &BTreeMap<String, String> {
+        &self.copied_variables
+    }
+
     /// The variables that can each configure a model provider. None if the agent needs no model.
     pub fn provider_variables(&self) -> Option<&[String]> {
         self.providers.as_ref().map(|providers| providers.env.as_slice())
@@ -122,25 +148,19 @@ impl Profile {
         self.providers.as_ref().map_or(&[], |providers| &providers.files)
     }
 
-    /// The files to copy from the real home if the private home lacks them. The agent may change
-    /// its copies, and checkpoints save them.
-    pub fn settings_files(&self) -> &[HomePath] {
-        &self.settings_files
+    pub fn home(&self) -> &HomeSection {
+        &self.home
     }
 
-    /// The files to copy from the real home at every start. Checkpoints never save them.
-    pub fn secret_files(&self) -> &[HomePath] {
-        &self.secret_files
-    }
-
-    /// All the files that are copied from the real home.
+    /// All that is copied from the real home.
     pub fn home_files(&self) -> impl Iterator<Item = &str> {
-        self.settings_files.iter().chain(&self.secret_files).map(HomePath::as_str)
+        self.home.settings.iter().chain(&self.home.secrets).map(HomePath::as_str)
     }
 
-    /// The files to write in the private home at every start, to pass `options` to the agent.
-    pub fn option_files<'a>(&'a self, options: &'a Options) -> Vec<OptionFile<'a>> {
-        self.command.option_files(options)
+    /// The files to write in the private home at every start with these `options`.
+    pub fn written_files<'a>(&'a self, options: &'a Options) -> Vec<WrittenFile<'a>> {
+        let own = self.home.files.iter().map(|(path, contents)| WrittenFile { path, contents });
+        own.chain(self.command.option_files(options)).collect()
     }
 
     /// Gitignore-style globs for the files of the private home that stay out of checkpoints.
@@ -167,11 +187,16 @@ impl Profile {
     /// Refuses a mode, an option or a command that this profile cannot run.
     pub fn check(
         &self,
-        mode: Mode,
+        mode: LaunchMode,
         options: &Options,
         command: &[OsString],
     ) -> Result<(), ProfileError> {
         self.command.check(mode, options, command)
+    }
+
+    /// Refuses to continue a conversation in a workspace at another path, if the agent cannot.
+    pub fn check_can_move(&self, resume_state: &ResumeState) -> Result<(), ProfileError> {
+        self.command.check_can_move(resume_state)
     }
 
     /// Returns the process to start for `invocation`.
@@ -179,29 +204,43 @@ impl Profile {
         self.command.build(invocation)
     }
 
-    /// Returns the extra arguments that depend on which files the workspace has. This is separate
-    /// from [`launch`](Self::launch) because a wake must restore the workspace first.
+    /// Returns the extra arguments that depend on which files the workspace and the home have. This
+    /// is separate from [`launch`](Self::launch) because a wake must restore those first.
+    /// `home_has_match` takes a glob.
     pub fn arguments_for_files(
         &self,
-        workspace: &Path,
-        home: &Path,
+        invocation: &Invocation,
         is_file: impl Fn(&Path) -> bool,
+        home_has_match: impl Fn(&str) -> bool,
     ) -> Result<Vec<OsString>, ProfileError> {
-        self.command.arguments_for_files(workspace, home, is_file)
+        let mut args = self.command.arguments_for_files(invocation, is_file)?;
+        args.extend(self.command.arguments_to_resume_screen(invocation, home_has_match)?);
+        Ok(args)
     }
 
-    /// Returns the adapter for a process that was launched with the same arguments.
+    /// Returns the adapter for the process of `invocation`. `provider_key` is the value of the first
+    /// provider variable that is set.
     pub fn adapter(
-        self: &Arc<Self>,
-        mode: Mode,
-        start: Start,
-        mut resume_state: ResumeState,
-        home: &Path,
+        &self,
+        invocation: &Invocation,
+        provider_key: Option<Secret>,
     ) -> Box<dyn Adapter> {
-        let start = self.command.effective_start(start, &resume_state);
-        if start == Start::Fresh {
-            resume_state.clear();
-        }
-        self.protocol.adapter(mode, start, resume_state, home)
+        let start = self.command.effective_start(invocation.start, invocation.resume_state);
+        let is_fresh = start == Start::Fresh;
+        let settings = AdapterSettings {
+            start,
+            resume_state: if is_fresh {
+                ResumeState::new()
+            } else {
+                invocation.resume_state.clone()
+            },
+            kept_captures: self.command.kept_captures(start).to_vec(),
+            home: invocation.home.to_owned(),
+            cwd: invocation.cwd.to_owned(),
+            options: self.command.options_for_protocol(invocation),
+            asks_about_tools: invocation.options.contains_key(APPROVE_OPTION),
+            provider_key,
+        };
+        self.protocol.adapter(self.command.program_mode(invocation.mode), settings)
     }
 }

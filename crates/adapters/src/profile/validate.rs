@@ -19,12 +19,21 @@ fn check_keys(file: &ProfileFile) -> Result<(), String> {
     if file.program.as_ref().is_some_and(|names| names.as_slice().is_empty()) {
         return Err("`program` names no program".into());
     }
+    if file.protocol.is_some() && (file.message.is_some() || !file.interrupt.is_empty()) {
+        return Err("a profile with a `protocol` has no `message` or `interrupt`".into());
+    }
+    if file.protocol.is_some() && (!file.rules.is_empty() || !file.handshake.is_empty()) {
+        return Err("a profile with a `protocol` has no `rules` or `handshake`".into());
+    }
     if file.message.is_none() && (!file.rules.is_empty() || !file.handshake.is_empty()) {
         return Err("`rules` and `handshake` need a `message`".into());
     }
     let provider_variables = file.providers.iter().flat_map(|providers| &providers.env);
-    let set_variables = file.env.keys().chain(file.agent_env.keys());
-    for name in set_variables.chain(&file.pass_env).chain(provider_variables) {
+    let option_variables = file.options.values().flat_map(|option| option.env.keys());
+    let set_variables = file.env.keys().chain(file.agent_env.keys()).chain(option_variables);
+    for name in
+        set_variables.chain(file.copy_env.keys()).chain(&file.pass_env).chain(provider_variables)
+    {
         if name.is_empty() || name.contains(['=', '\0']) {
             return Err(format!("{name:?} cannot be the name of a variable"));
         }
@@ -41,7 +50,8 @@ fn check_keys(file: &ProfileFile) -> Result<(), String> {
 }
 
 fn check_is_captured(file: &ProfileFile, name: &str) -> Result<(), String> {
-    let is_captured = file.rules.values().any(|rule| rule.capture.contains_key(name));
+    let is_captured = file.rules.values().any(|rule| rule.capture.contains_key(name))
+        || file.protocol.is_some_and(|protocol| protocol.captures().contains(&name));
     if is_captured { Ok(()) } else { Err(format!("no rule captures {name:?}")) }
 }
 
@@ -91,12 +101,16 @@ fn check_templates(file: &ProfileFile) -> Result<(), String> {
     check("env", TemplateUse::Argument, in_texts(file.env.values()))?;
     check("agent-env", TemplateUse::Argument, in_texts(file.agent_env.values()))?;
     check("modes", TemplateUse::Argument, in_texts(file.modes.values().flatten()))?;
-    check("resume", TemplateUse::Argument, in_texts(&file.resume.args))?;
+    check(
+        "resume",
+        TemplateUse::Argument,
+        in_texts(file.resume.args.iter().chain(&file.resume.tty_args)),
+    )?;
     if let Some(moved) = &file.moved {
         check("moved", TemplateUse::Argument, in_texts(&moved.args))?;
     }
     for (name, option) in &file.options {
-        check(&format!("options.{name}"), TemplateUse::RunOption, in_texts(&option.args))?;
+        check(&format!("options.{name}"), TemplateUse::RunOption, in_texts(option.templates()))?;
     }
     let handshake_lines = file.handshake.iter().map(|step| &step.send);
     check("handshake", TemplateUse::Request, in_lines(handshake_lines))?;

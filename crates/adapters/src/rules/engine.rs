@@ -1,13 +1,12 @@
 //! Applies a rule set to the lines that go to an agent and come from it, and tracks whether the
 //! agent is busy.
 
-use std::{mem, path::Path, sync::Arc};
+use std::{mem, sync::Arc};
 
-use agentd_types::ResumeState;
+use agentd_types::{Answer, Approval, ResumeState, ToolCall};
 use bytes::Bytes;
 
 use super::{
-    approvals::{OpenApproval, OpenApprovals},
     handshake::Handshake,
     renderer::Renderer,
     rule::{Direction, RuleEvent},
@@ -15,10 +14,20 @@ use super::{
 };
 use crate::{
     adapter::AgentEvent,
+    approvals::{NO_LONGER_ASKED, OpenApproval, OpenApprovals, TURN_INTERRUPTED},
     json_line::JsonLine,
     lines::{self, LineBuffer},
-    start::Start,
+    output_lines::LineReader,
+    settings::AdapterSettings,
 };
+
+/// The lines that answer an approval.
+struct ApprovalLines {
+    /// Denies or cancels it.
+    cancel: String,
+    /// Allows it, if the profile has such a line.
+    allow: Option<String>,
+}
 
 /// The state of the protocol with one agent process. Its methods queue events, which the caller
 /// collects with [`take_events`](Self::take_events).
@@ -26,7 +35,9 @@ pub struct RuleEngine {
     rule_set: Arc<RuleSet>,
     renderer: Renderer,
     handshake: Handshake,
-    approvals: OpenApprovals,
+    approvals: OpenApprovals<ApprovalLines>,
+    /// The agent was told to ask before each tool call, so that is what its approvals are about.
+    asks_about_tools: bool,
     /// The unfinished line on the agent's stdin.
     input: LineBuffer,
     is_in_turn: bool,
@@ -41,12 +52,15 @@ pub struct RuleEngine {
 }
 
 impl RuleEngine {
-    pub fn new(rule_set: Arc<RuleSet>, start: Start, captures: ResumeState, home: &Path) -> Self {
+    pub fn new(rule_set: Arc<RuleSet>, settings: AdapterSettings) -> Self {
+        let AdapterSettings { start, resume_state, kept_captures, home, asks_about_tools, .. } =
+            settings;
         Self {
-            handshake: Handshake::new(rule_set.clone(), start, captures.clone()),
-            renderer: Renderer::new(home, captures),
+            handshake: Handshake::new(rule_set.clone(), start, resume_state.clone(), kept_captures),
+            renderer: Renderer::new(&home, resume_state),
             rule_set,
-            approvals: OpenApprovals::default(),
+            approvals: OpenApprovals::new(),
+            asks_about_tools,
             input: LineBuffer::default(),
             is_in_turn: false,
             open_requests: 0,
@@ -70,31 +84,9 @@ impl RuleEngine {
         self.is_in_turn
     }
 
-    pub fn is_awaiting_handshake_reply(&self) -> bool {
-        self.handshake.is_awaiting_reply()
-    }
-
     pub fn start(&mut self) {
         self.handshake.request();
         self.advance();
-    }
-
-    /// Handles one line of the agent's output, and returns whether it was a reply to the handshake.
-    /// It can be one only if `may_be_reply`.
-    pub fn read_output_line(&mut self, line: &[u8], may_be_reply: bool) -> bool {
-        let line = JsonLine::parse(line);
-        let is_reply = may_be_reply && self.handshake.accept_reply(&line);
-        let open_requests = self.open_requests;
-        self.apply_rules(Direction::Output, &line);
-        if is_reply {
-            // The handshake's requests are not counted, so its replies must not be counted either.
-            self.open_requests = open_requests;
-        }
-        if self.must_repeat_interrupt && self.is_in_turn {
-            self.send_interrupt();
-        }
-        self.advance();
-        is_reply
     }
 
     pub fn end_of_output(&mut self) {
@@ -118,8 +110,9 @@ impl RuleEngine {
     /// Cancels the open approvals first, because an agent that waits for one does not abort.
     pub fn interrupt(&mut self) {
         for approval in self.approvals.remove_all() {
-            self.write_line(approval.cancel_line);
-            self.events.push(AgentEvent::ApprovalClosed { id: approval.id });
+            self.write_line(approval.reply.cancel);
+            let answer = Some(Answer::deny(TURN_INTERRUPTED));
+            self.events.push(AgentEvent::ApprovalClosed { id: approval.id, answer });
         }
         if self.is_reported_busy {
             self.send_interrupt();
@@ -128,13 +121,15 @@ impl RuleEngine {
     }
 
     /// Returns false, and does nothing, if the approval is not open or has no line for this answer.
-    pub fn answer_approval(&mut self, id: &str, allow: bool) -> bool {
+    pub fn answer_approval(&mut self, id: &str, answer: &Answer) -> bool {
         let Some(approval) = self.approvals.get(id) else { return false };
-        let line = if allow { approval.allow_line.as_ref() } else { Some(&approval.cancel_line) };
+        let ApprovalLines { cancel, allow } = &approval.reply;
+        let line = if answer.is_allowed() { allow.as_ref() } else { Some(cancel) };
         let Some(line) = line.cloned() else { return false };
         self.approvals.remove(id);
         self.write_line(line);
-        self.events.push(AgentEvent::ApprovalClosed { id: id.to_owned() });
+        self.events
+            .push(AgentEvent::ApprovalClosed { id: id.to_owned(), answer: Some(answer.clone()) });
         self.advance();
         true
     }
@@ -200,47 +195,57 @@ impl RuleEngine {
             RuleEvent::Answer(text) => self.events.push(AgentEvent::Answer(render(text))),
             RuleEvent::Error(text) => self.events.push(AgentEvent::Error(render(text))),
             RuleEvent::ToolCall { name, arguments } => {
-                let name = render(name);
-                let arguments = render(arguments);
-                self.events.push(AgentEvent::ToolCall { name, arguments });
+                let call = ToolCall {
+                    id: String::new(),
+                    name: render(name),
+                    arguments: render(arguments),
+                };
+                self.events.push(AgentEvent::ToolCall(call));
             }
             RuleEvent::Approval { id, title, detail, cancel, allow } => {
-                let id = render(id);
-                let title = render(title);
-                let detail = render(detail);
-                let approval = OpenApproval {
-                    cancel_line: self.renderer.reply_line(cancel, line),
-                    allow_line: allow.as_ref().map(|allow| self.renderer.reply_line(allow, line)),
-                    text_bytes: id.len() + title.len() + detail.len(),
-                    id,
+                let approval = Approval {
+                    id: render(id),
+                    title: render(title),
+                    detail: render(detail),
+                    ..Approval::default()
                 };
-                self.open_approval(approval, title, detail);
+                let lines = ApprovalLines {
+                    cancel: self.renderer.reply_line(cancel, line),
+                    allow: allow.as_ref().map(|allow| self.renderer.reply_line(allow, line)),
+                };
+                self.open_approval(approval, lines);
             }
             RuleEvent::ApprovalClosed(id) => {
                 let id = render(id);
                 if self.approvals.remove(&id).is_some() {
-                    self.events.push(AgentEvent::ApprovalClosed { id });
+                    self.events.push(AgentEvent::ApprovalClosed { id, answer: None });
                 }
             }
         }
     }
 
     /// Ignores an approval that is already open, and cancels one that would pass a limit.
-    fn open_approval(&mut self, approval: OpenApproval, title: String, detail: String) {
+    fn open_approval(&mut self, approval: Approval, lines: ApprovalLines) {
         if self.approvals.get(&approval.id).is_some() {
             return;
         }
-        let id = approval.id.clone();
-        self.events.push(match self.approvals.try_add(approval) {
-            Ok(()) => AgentEvent::Approval { id, title, detail },
-            Err(rejected) => AgentEvent::Write(rejected.cancel_line.into()),
+        let open = OpenApproval {
+            id: approval.id.clone(),
+            text_bytes: approval.id.len() + approval.title.len() + approval.detail.len(),
+            reply_bytes: lines.cancel.len(),
+            reply: lines,
+        };
+        self.events.push(match self.approvals.try_add(open) {
+            Ok(()) => AgentEvent::Approval { approval, is_for_tool: self.asks_about_tools },
+            Err(rejected) => AgentEvent::Write(rejected.reply.cancel.into()),
         });
     }
 
     /// Reports every open approval as closed, without answering it.
     fn close_all_approvals(&mut self) {
         for approval in self.approvals.remove_all() {
-            self.events.push(AgentEvent::ApprovalClosed { id: approval.id });
+            let answer = Some(Answer::deny(NO_LONGER_ASKED));
+            self.events.push(AgentEvent::ApprovalClosed { id: approval.id, answer });
         }
     }
 
@@ -263,5 +268,28 @@ impl RuleEngine {
             self.close_all_approvals();
             self.events.push(AgentEvent::Settled);
         }
+    }
+}
+
+/// The replies to the handshake are the lines to hide.
+impl LineReader for RuleEngine {
+    fn may_hide_line(&self) -> bool {
+        self.handshake.is_awaiting_reply()
+    }
+
+    fn read_line(&mut self, line: &[u8], may_be_reply: bool) -> bool {
+        let line = JsonLine::parse(line);
+        let is_reply = may_be_reply && self.handshake.accept_reply(&line);
+        let open_requests = self.open_requests;
+        self.apply_rules(Direction::Output, &line);
+        if is_reply {
+            // The handshake's requests are not counted, so its replies must not be counted either.
+            self.open_requests = open_requests;
+        }
+        if self.must_repeat_interrupt && self.is_in_turn {
+            self.send_interrupt();
+        }
+        self.advance();
+        is_reply
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use agentd_types::ResumeState;
 
 use super::{renderer::Renderer, rule_set::RuleSet};
-use crate::{adapter::AgentEvent, json_line::JsonLine, start::Start};
+use crate::{adapter::AgentEvent, captures, json_line::JsonLine, start::Start};
 
 pub struct Handshake {
     rule_set: Arc<RuleSet>,
@@ -14,6 +14,8 @@ pub struct Handshake {
     /// The captures that the agent was started with. None once the first handshake has confirmed
     /// that the agent continues that conversation.
     unconfirmed: Option<ResumeState>,
+    /// The captures that the first handshake must leave unchanged.
+    kept: Vec<String>,
     /// Another run must begin as soon as no run is in progress.
     is_requested: bool,
     state: HandshakeState,
@@ -32,11 +34,17 @@ enum HandshakeState {
 }
 
 impl Handshake {
-    pub fn new(rule_set: Arc<RuleSet>, start: Start, captures: ResumeState) -> Self {
+    pub fn new(
+        rule_set: Arc<RuleSet>,
+        start: Start,
+        captures: ResumeState,
+        kept: Vec<String>,
+    ) -> Self {
         Self {
             rule_set,
             start,
             unconfirmed: Some(captures),
+            kept,
             is_requested: false,
             state: HandshakeState::Idle,
         }
@@ -107,19 +115,13 @@ impl Handshake {
         }
     }
 
-    /// Ends a run. The first run gives `Ready` or `Mismatch`, and a later one gives no event.
+    /// Ends a run. The first run gives `Ready` or `HandshakeFailed`, and a later one gives no event.
     fn complete(&mut self, captures: &ResumeState) -> Option<AgentEvent> {
         self.state = HandshakeState::Idle;
         let expected = self.unconfirmed.as_ref()?;
-        for name in self.rule_set.kept_captures(self.start) {
-            if expected.get(name) != captures.get(name) {
-                self.state = HandshakeState::Failed;
-                return Some(AgentEvent::Mismatch(format!(
-                    "the agent did not resume the saved conversation: `{name}` was {} and is {}",
-                    describe_capture(expected, name),
-                    describe_capture(captures, name),
-                )));
-            }
+        if let Err(reason) = captures::check_kept(&self.kept, expected, captures) {
+            self.state = HandshakeState::Failed;
+            return Some(AgentEvent::HandshakeFailed(reason));
         }
         self.unconfirmed = None;
         Some(AgentEvent::Ready)
@@ -132,15 +134,8 @@ impl Handshake {
         if self.start == Start::Moved && self.unconfirmed.is_some() && self.is_awaiting_reply() {
             self.state = HandshakeState::Failed;
             let reason = "the agent ended before it had opened the saved conversation";
-            return Some(AgentEvent::Mismatch(reason.into()));
+            return Some(AgentEvent::HandshakeFailed(reason.into()));
         }
         None
-    }
-}
-
-fn describe_capture(captures: &ResumeState, name: &str) -> String {
-    match captures.get(name) {
-        Some(value) => format!("{value:?}"),
-        None => "unset".into(),
     }
 }

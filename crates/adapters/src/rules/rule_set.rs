@@ -17,10 +17,6 @@ pub struct RuleSet {
     pub interrupt: Vec<JsonTemplate>,
     /// The rules in the order of their names, which is the order in which they apply.
     pub rules: Vec<Rule>,
-    /// The captures that the handshake must leave unchanged after a [`Start::Resume`].
-    pub kept_on_resume: Vec<String>,
-    /// The captures that the handshake must leave unchanged after a [`Start::Moved`].
-    pub kept_on_move: Vec<String>,
 }
 
 /// One line of the handshake, and the reply to wait for.
@@ -34,15 +30,6 @@ pub struct HandshakeStep {
 }
 
 impl RuleSet {
-    /// The captures that identify the conversation which `start` continues.
-    pub fn kept_captures(&self, start: Start) -> &[String] {
-        match start {
-            Start::Fresh => &[],
-            Start::Resume => &self.kept_on_resume,
-            Start::Moved => &self.kept_on_move,
-        }
-    }
-
     /// Returns a copy for an agent that does not read the protocol. It has no handshake, which the
     /// agent would never answer, and no rules on input, since no line of the protocol is written.
     pub fn for_output_only(&self) -> Self {

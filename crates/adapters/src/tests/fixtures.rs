@@ -1,8 +1,21 @@
 //! Builds the profiles and maps that the tests use.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
-use crate::{Profile, ProfileError, Profiles};
+use agentd_types::{Options, ResumeState};
+
+use crate::{Invocation, LaunchMode, Profile, ProfileError, Profiles, Start};
+
+pub fn invocation<'a>(
+    mode: LaunchMode,
+    start: Start,
+    options: &'a Options,
+    resume_state: &'a ResumeState,
+) -> Invocation<'a> {
+    let workspace = Path::new("/w");
+    let home = Path::new("/home/one");
+    Invocation { mode, start, command: &[], options, resume_state, home, workspace, cwd: workspace }
+}
 
 pub fn built_in(name: &str) -> Arc<Profile> {
     Profiles::built_in().unwrap().get(name).unwrap()

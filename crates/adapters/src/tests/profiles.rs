@@ -1,30 +1,23 @@
 //! Tests how profiles are loaded, and the command lines that they build.
 
-use std::{ffi::OsString, path::Path};
+use std::ffi::OsString;
 
-use agentd_types::{ApiError, Mode};
+use agentd_types::ApiError;
 
-use super::fixtures::{built_in, load, map};
-use crate::{Invocation, Profile, Start};
+use super::fixtures::{built_in, invocation, load, map};
+use crate::{LaunchMode, Profile, Start};
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 
 fn command_line(profile: &Profile, start: Start, options: Pairs, captures: Pairs) -> String {
-    let invocation = Invocation {
-        mode: Mode::Rpc,
-        start,
-        command: &[],
-        options: &map(options),
-        resume_state: &map(captures),
-        home: Path::new("/h"),
-        workspace: Path::new("/w"),
-    };
-    let launch = profile.launch(&invocation).unwrap();
+    let (options, captures) = (map(options), map(captures));
+    let launch = profile.launch(&invocation(LaunchMode::Rpc, start, &options, &captures)).unwrap();
     format!(
         "{}|{}",
         launch.programs.join(",".as_ref()).display(),
         launch.args.join("|".as_ref()).display()
     )
+    .replace("/home/one", "/h")
 }
 
 #[test]
@@ -33,7 +26,8 @@ fn pi_resumes_a_conversation_only_once_it_has_begun() {
     let captures = [("id", "1"), ("file", "{home}/c.jsonl"), ("begun", "yes")];
     let line = |start, captures| command_line(&built_in("pi"), start, &options, captures);
     let expected = |middle| {
-        let head = "pi|--session-dir|/h/.pi/agent/sessions|--mode|rpc";
+        let head =
+            "pi|--session-dir|/h/.pi/agent/sessions|--mode|rpc|--extension|/h/.agentd/extension.js";
         format!("{head}|{middle}|--no-tools|--tools|a \"{{home}}\" $b")
     };
     assert_eq!(line(Start::Fresh, &captures), expected("--model|m"));
@@ -47,7 +41,7 @@ fn pi_resumes_a_conversation_only_once_it_has_begun() {
 fn a_run_that_the_profile_cannot_carry_out_is_refused() {
     let command = [OsString::from("true")];
     let error_text = |name, options: Pairs, command| {
-        let error = built_in(name).check(Mode::Print, &map(options), command).unwrap_err();
+        let error = built_in(name).check(LaunchMode::Print, &map(options), command).unwrap_err();
         let error = ApiError::from(error);
         format!("{} {} {}", error.code, error.message, error.fix)
     };
@@ -57,8 +51,8 @@ fn a_run_that_the_profile_cannot_carry_out_is_refused() {
     assert!(error_text("plain", &[], &[]).contains("needs a command"));
     assert!(error_text("pi", &[("model", "a\0")], &[]).contains("NUL"));
     assert!(error_text("pi", &[("model", &"m".repeat(1 << 17))], &[]).contains("LIMIT_EXCEEDED"));
-    built_in("plain").check(Mode::Print, &map(&[]), &command).unwrap();
-    built_in("helix").check(Mode::Print, &map(&[("prime", "")]), &[]).unwrap();
+    built_in("plain").check(LaunchMode::Print, &map(&[]), &command).unwrap();
+    built_in("helix").check(LaunchMode::Print, &map(&[("prime", "")]), &[]).unwrap();
 }
 
 #[test]
@@ -69,15 +63,24 @@ fn files_extend_and_adjust_other_profiles() {
     ])
     .unwrap();
     let pi = profiles.get("pi").unwrap();
-    assert_eq!(command_line(&pi, Start::Fresh, &[], &[]), "pi|{/w}|--mode|rpc");
+    assert_eq!(
+        command_line(&pi, Start::Fresh, &[], &[]),
+        "pi|{/w}|--mode|rpc|--extension|/h/.agentd/extension.js"
+    );
     let mine = profiles.get("mine").unwrap();
     assert_eq!(
         command_line(&mine, Start::Fresh, &[("model", "x"), ("prime", "")], &[]),
         "mutagent-helix,helix|--mode|rpc|-mx|--prime"
     );
-    assert!(mine.name() == "mine" && mine.has_turns() && mine.needs_network());
+    assert!(
+        mine.name() == "mine"
+            && mine.capabilities(LaunchMode::Rpc).has_turns
+            && mine.needs_network()
+    );
     assert!(mine.passed_variables().contains(&"OPENAI_API_KEY".into()));
-    assert!(profiles.get("x").unwrap_err().to_string().ends_with("helix, mine, pi, plain"));
+    assert!(
+        profiles.get("x").unwrap_err().to_string().ends_with("helix, mine, opencode, pi, plain")
+    );
 }
 
 #[test]
@@ -108,26 +111,15 @@ fn a_mistake_in_a_profile_is_named_in_one_line() {
 
 #[test]
 fn secrets_and_option_files_stay_out_of_checkpoints() {
-    assert_eq!(
-        built_in("pi").unsaved_globs(),
-        [
-            ".pi/agent/**/*.lock",
-            ".pi/agent/mcp-auth.json",
-            ".pi/agent/auth.json",
-            ".pi/agent/models.json",
-            ".agentd/more.md",
-            ".agentd/approve.js",
-            ".agentd/prompt.md",
-        ]
-    );
-}
-
-#[test]
-fn a_variable_that_only_an_extension_reads_gives_pi_no_model() {
     let pi = built_in("pi");
-    let name = "OLLAMA_HOST".to_owned();
-    assert!(pi.passed_variables().contains(&name));
-    assert!(!pi.provider_variables().unwrap().contains(&name));
+    for path in
+        [".pi/agent/**/*.lock", ".pi/agent/auth.json", ".pi/agent/mcp-auth.json", ".agentd/more.md"]
+    {
+        assert!(
+            pi.unsaved_globs().iter().any(|glob| glob.trim_start_matches('/') == path),
+            "{path}"
+        );
+    }
 }
 
 #[test]

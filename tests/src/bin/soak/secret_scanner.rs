@@ -2,13 +2,12 @@
 //! must be there, which shows that the scan works.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 
+use agentd_tests::expand_frames;
 use parking_lot::Mutex;
 
 /// The variable in which some sessions get the secret.
 pub const SECRET_NAME: &str = "SOAK_SECRET";
-const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
 /// How often each of the two texts was found in one place.
 #[derive(Clone, Default)]
@@ -46,12 +45,6 @@ impl SecretScanner {
     /// Scans an object on its way to the store, and each compressed frame in it.
     pub fn scan_object(&self, object: &[u8]) {
         self.scan("objects", object, SECRET_NAME);
-        for at in (0..object.len()).filter(|&at| object[at..].starts_with(&ZSTD_MAGIC)) {
-            let mut contents = Vec::new();
-            let frame = zstd::Decoder::with_buffer(&object[at..]).expect("make a decoder");
-            // The magic number also occurs by chance, so a frame may not decode.
-            let _ = frame.single_frame().read_to_end(&mut contents);
-            self.scan("frames", &contents, "soak-turn");
-        }
+        self.scan("frames", &expand_frames(object), "soak-turn");
     }
 }

@@ -2,8 +2,8 @@
 
 use std::{future::pending, path::PathBuf, sync::Arc};
 
-use agentd_adapters::{Adapter, AgentEvent, Start};
-use agentd_types::{Result, ResumeState, TerminalSize};
+use agentd_adapters::{Adapter, AgentEvent, Profiles, Start};
+use agentd_types::{Answer, ApiError, Approval, Prompt, Result, ResumeState, TerminalSize};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{FutureExt, future::BoxFuture};
@@ -96,6 +96,9 @@ impl Launcher for FakeLauncher {
             process: Box::new(process),
             stdin: Stdin::new(stdin, false),
             adapter: Box::new(adapter),
+            profile: Profiles::built_in().unwrap().get("pi").unwrap(),
+            start: spec.start,
+            home: Default::default(),
         })
     }
 }
@@ -142,7 +145,7 @@ impl AgentProcess for FakeProcess {
     }
 
     async fn activity(&self) -> Result<SandboxActivity> {
-        unreachable!("only a plain command is judged by its activity")
+        Err(ApiError::invalid("the fake agent has no processes", ""))
     }
 
     async fn kill_all(&self) {}
@@ -165,8 +168,9 @@ impl Adapter for FakeAdapter {
         match line.split_once(' ').unwrap_or((line, "")) {
             ("ready", _) => vec![AgentEvent::Ready],
             ("ask", title) => {
-                let title = title.to_owned();
-                vec![AgentEvent::Approval { id: "1".into(), title, detail: String::new() }]
+                let approval =
+                    Approval { id: "1".into(), title: title.into(), ..Approval::default() };
+                vec![AgentEvent::Approval { approval, is_for_tool: false }]
             }
             ("answer", text) => {
                 self.is_in_turn = false;
@@ -184,8 +188,8 @@ impl Adapter for FakeAdapter {
         Vec::new()
     }
 
-    fn send_message(&mut self, text: &str) -> Vec<AgentEvent> {
-        self.requests.try_send(Request::Message(text.to_owned())).unwrap();
+    fn send_message(&mut self, prompt: &Prompt) -> Vec<AgentEvent> {
+        self.requests.try_send(Request::Message(prompt.text.clone())).unwrap();
         self.is_in_turn = true;
         vec![AgentEvent::Busy]
     }
@@ -195,9 +199,9 @@ impl Adapter for FakeAdapter {
         Vec::new()
     }
 
-    fn answer_approval(&mut self, id: &str, allow: bool) -> Option<Vec<AgentEvent>> {
-        self.requests.try_send(Request::Answer { allow }).unwrap();
-        Some(vec![AgentEvent::ApprovalClosed { id: id.to_owned() }])
+    fn answer_approval(&mut self, id: &str, answer: &Answer) -> Option<Vec<AgentEvent>> {
+        self.requests.try_send(Request::Answer { allow: answer.is_allowed() }).unwrap();
+        Some(vec![AgentEvent::ApprovalClosed { id: id.to_owned(), answer: Some(answer.clone()) }])
     }
 
     fn has_turns(&self) -> bool {

@@ -69,6 +69,7 @@ impl Fixture {
             variables: Variables::default(),
             labels: Labels::default(),
             digest: String::new(),
+            budget: Default::default(),
         });
         fixture.ask(|reply| Command::Create { request, reply }).get().await.unwrap();
         let agent = fixture.agents.recv().await.unwrap();
@@ -147,7 +148,8 @@ impl Fixture {
 
     /// Sends a message, whose reply comes at the end of its turn. The text is also its key.
     pub fn send(&mut self, text: &str) -> PendingReply<Receipt> {
-        let message = NewMessage { text: text.into(), key: Some(text.into()), wait: true };
+        let message =
+            NewMessage { prompt: text.into(), steer: false, key: Some(text.into()), wait: true };
         self.ask(|reply| Command::SendMessage { message, variables: Variables::default(), reply })
     }
 

@@ -163,7 +163,11 @@ async fn an_approval_is_answered_by_a_client_or_cancelled_at_its_timeout() {
     expect_message(&mut agent, "work").await;
     agent.print("ask first");
     session.until_event(|event| *event == Event::State(SessionState::Waiting)).await;
-    let answer = session.ask(|reply| Command::AnswerApproval { id: None, allow: true, reply });
+    let answer = session.ask(|reply| Command::AnswerApproval {
+        id: None,
+        answer: agentd_types::Answer::ALLOW,
+        reply,
+    });
     assert_eq!(answer.get().await.unwrap().title, "first");
     assert_eq!(agent.next_request().await, Request::Answer { allow: true });
 

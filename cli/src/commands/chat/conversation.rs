@@ -1,17 +1,21 @@
 //! Runs the turns of a chat: sends each message, shows its events, and answers approvals.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, process::ExitCode, time::Duration};
 
-use agentd_client::v1::{Approval, AttachRequest, SendMessageRequest, Session, State, event::Kind};
+use agentd_client::v1::{
+    AnswerApprovalRequest, Approval, ApprovalKind, AttachRequest, Cause, SendMessageRequest,
+    Session, State, event::Kind,
+};
 use agentd_gateway::{Daemon, EventReader};
 use tokio::time::timeout;
 
 use super::{
     abort::ChatAbort,
     input::{ApprovalChoice, ChatInput},
+    kind::ChatKind,
     printer::ChatPrinter,
 };
-use crate::CliError;
+use crate::{CliError, ctrl_c::CtrlC, exit::INTERRUPTED, output::text::escape_line, stdio};
 
 /// How long a session may wait or sleep without an event before the daemon is asked why.
 const STALL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -19,6 +23,7 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(2);
 const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The turn that is being followed.
+#[derive(Clone)]
 enum Turn {
     /// The turn of the message with this id, which this chat sent.
     Own(String),
@@ -30,21 +35,68 @@ impl Turn {
     fn is_ended_by(&self, event: &Kind) -> bool {
         match (self, event) {
             (Self::Own(id), Kind::MessageRetired(retired)) => retired.message_id == *id,
-            (Self::Joined, Kind::MessageRetired(_)) => true,
+            (Self::Joined, Kind::MessageRetired(retired)) => retired.cause() != Cause::Withdrawn,
             (Self::Joined, Kind::State(state)) => *state == i32::from(State::Idle),
             _ => false,
         }
     }
 }
 
-pub struct Conversation<'a> {
+/// Holds a chat until the user ends it, and returns the command's exit code.
+pub async fn converse(
+    daemon: &Daemon,
+    session: &Session,
+    kind: ChatKind,
+    mut ctrl_c: CtrlC,
+) -> Result<ExitCode, CliError> {
+    let mut conversation = Conversation::new(daemon, session, kind, ChatInput::open()?);
+    let reference = escape_line(&session.r#ref);
+    if conversation.is_forgiving {
+        let agent = escape_line(&session.agent);
+        stdio::print_stderr(format!(
+            "Chatting with {agent}. Ctrl-C cancels a turn, and Ctrl-D leaves."
+        ))
+        .await?;
+    }
+    loop {
+        match ctrl_c.unless_pressed(conversation.run()).await.unwrap_or(Err(ChatAbort::CtrlC)) {
+            Ok(()) => {
+                stdio::print(format!("Session: {reference}")).await?;
+                return Ok(ExitCode::SUCCESS);
+            }
+            Err(ChatAbort::CtrlC) => {
+                let goes_on = conversation.is_forgiving
+                    && conversation.in_turn
+                    && !conversation.is_cancelling;
+                conversation.is_cancelling = true;
+                if ctrl_c.unless_pressed(conversation.interrupt()).await.is_some() && goes_on {
+                    continue;
+                }
+                if conversation.is_forgiving {
+                    stdio::print(format!("Session: {reference}")).await?;
+                }
+                return Ok(INTERRUPTED.into());
+            }
+            Err(ChatAbort::Failed(error)) => {
+                return Err(error.with_note(format!("The session is {reference}")));
+            }
+        }
+    }
+}
+
+struct Conversation<'a> {
     daemon: &'a Daemon,
     session: &'a Session,
     input: ChatInput,
     printer: ChatPrinter,
     /// The `seq` of the last event that was shown or skipped.
     cursor: u64,
+    /// Neither an empty line nor Ctrl-C in a turn ends the chat.
+    is_forgiving: bool,
     in_turn: bool,
+    /// The turn that was being followed when Ctrl-C was pressed.
+    followed: Option<Turn>,
+    is_cancelling: bool,
     /// The tools that the user has allowed for the rest of the chat.
     allowed_tools: BTreeSet<String>,
     /// The approvals that were last answered from `get_session`. Their events may still arrive, and
@@ -53,12 +105,15 @@ pub struct Conversation<'a> {
 }
 
 impl<'a> Conversation<'a> {
-    pub fn new(daemon: &'a Daemon, session: &'a Session, input: ChatInput) -> Self {
+    fn new(daemon: &'a Daemon, session: &'a Session, kind: ChatKind, input: ChatInput) -> Self {
         Self {
             daemon,
             session,
+            is_forgiving: kind == ChatKind::Any && input.is_terminal(),
             input,
-            printer: ChatPrinter::default(),
+            printer: ChatPrinter::new(kind),
+            followed: None,
+            is_cancelling: false,
             cursor: 0,
             in_turn: false,
             allowed_tools: BTreeSet::new(),
@@ -66,20 +121,29 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// Runs turns until the user enters an empty line or the input ends.
-    pub async fn run(&mut self) -> Result<(), ChatAbort> {
-        self.catch_up().await?;
-        while let Some(text) = self.input.message().await? {
+    /// Runs turns until the user ends the chat. After Ctrl-C it first shows the cancelled turn's end.
+    async fn run(&mut self) -> Result<(), ChatAbort> {
+        match self.followed.clone() {
+            Some(turn) => self.follow(turn, State::Busy).await?,
+            None => self.catch_up().await?,
+        }
+        loop {
+            self.in_turn = false;
+            self.is_cancelling = false;
+            let text = match self.input.message().await? {
+                Some(text) if !text.trim().is_empty() => text,
+                Some(_) if self.is_forgiving => continue,
+                _ => return Ok(()),
+            };
             self.catch_up().await?;
             self.in_turn = true;
             let id = self.send(text).await?;
             self.follow(Turn::Own(id), State::Busy).await?;
         }
-        Ok(())
     }
 
     /// Cancels the turn, if there is one.
-    pub async fn interrupt(&self) {
+    async fn interrupt(&self) {
         if self.in_turn {
             let interruption = self.daemon.client.interrupt_session(&self.session.r#ref);
             // Ctrl-C ends a chat without a message, even if the daemon is gone.
@@ -132,7 +196,9 @@ impl<'a> Conversation<'a> {
     }
 
     async fn follow(&mut self, turn: Turn, state: State) -> Result<(), ChatAbort> {
+        self.followed = Some(turn.clone());
         let outcome = self.show_events(turn, state).await;
+        self.followed.take_if(|_| outcome.is_ok());
         self.printer.end_line().await?;
         self.in_turn = outcome.is_err();
         outcome
@@ -162,7 +228,9 @@ impl<'a> Conversation<'a> {
                 match kind {
                     Kind::State(next) => state = State::try_from(next).unwrap_or_default(),
                     Kind::Exited(exited) => cause = exited.cause,
-                    Kind::Approval(approval) if !self.answered_approvals.contains(&approval) => {
+                    Kind::Approval(approval)
+                        if !self.is_cancelling && !self.answered_approvals.contains(&approval) =>
+                    {
                         self.answer_approval(&approval).await?;
                     }
                     _ => {}
@@ -199,18 +267,32 @@ impl<'a> Conversation<'a> {
     }
 
     async fn answer_approval(&mut self, approval: &Approval) -> Result<(), ChatAbort> {
-        let choice = if self.allowed_tools.contains(&approval.title) {
+        let is_confirmation =
+            !matches!(approval.kind(), ApprovalKind::Select | ApprovalKind::Input);
+        let choice = if is_confirmation && self.allowed_tools.contains(&approval.title) {
             ApprovalChoice::Yes
         } else {
             self.printer.ask(approval).await?;
-            self.input.choice().await?
+            self.input.choice(approval).await?
         };
         if choice == ApprovalChoice::Always {
             self.allowed_tools.insert(approval.title.clone());
         }
-        let client = &self.daemon.client;
-        let allow = choice != ApprovalChoice::No;
-        match client.answer_approval(&self.session.r#ref, &approval.id, allow).await {
+        let mut request = AnswerApprovalRequest {
+            r#ref: self.session.r#ref.clone(),
+            id: approval.id.clone(),
+            allow: true,
+            ..Default::default()
+        };
+        match choice {
+            ApprovalChoice::Yes | ApprovalChoice::Always => {}
+            ApprovalChoice::Value(value) => request.value = Some(value),
+            ApprovalChoice::No { reason } => {
+                request.allow = false;
+                request.reason = reason;
+            }
+        }
+        match self.daemon.client.answer_approval_with(request).await {
             Err(error) if error.code() == "NO_PENDING_APPROVAL" => {
                 Ok(self.printer.print_note("That approval was no longer open.").await?)
             }

@@ -1,0 +1,91 @@
+//! Takes back the last turn or the task of a session whose agent is not running.
+
+use agentd_checkpoint::CheckpointId;
+use agentd_journal::CheckpointMeta;
+use agentd_types::{Mode, Result};
+
+use super::restore::{plan_workspace, restore_files, starting_point};
+use crate::{
+    disk::unblock,
+    session::{
+        error::SessionError,
+        handle::{RestoreRequest, Undone},
+        owned::{AgentSnapshot, OwnedSession, last_turn_checkpoints},
+        runner::run_as_ids,
+        state::Reason,
+    },
+    workspace::RestoreAction,
+};
+
+/// Where the files are that the user sees.
+#[derive(PartialEq)]
+enum Files {
+    /// They are only in the resume checkpoint, until the next wake.
+    Stored,
+    /// They are in the workspace's directory, where they may have changed since that checkpoint.
+    InDirectory,
+    /// They belong in that directory, but it is empty.
+    Lost,
+}
+
+pub async fn undo(session: &mut OwnedSession, overwrite: bool) -> Result<Undone> {
+    session.set_retention_paused(true);
+    let (_, after) = last_turn_checkpoints(session.history())?;
+    let message =
+        CheckpointMeta::of(after)?.turns.last().map(|turn| turn.text.clone()).unwrap_or_default();
+    let files = find_files(session).await?;
+    if files == Files::InDirectory {
+        save_directory(session).await?;
+    }
+
+    // If the daemon dies before the directory is rewritten, this makes the next wake rewrite it.
+    let was_restoring = session.summary().workspace.restoring;
+    set_restoring(session, was_restoring || files != Files::Stored);
+    let committed =
+        session.checkpoint_and_wait(Reason::Undo { overwrite }, AgentSnapshot::default()).await;
+    let checkpoint = committed.inspect_err(|_| set_restoring(session, was_restoring))?;
+    let checkpoint = checkpoint.ok_or(SessionError::NothingToUndo)?.checkpoint.id;
+    if files != Files::Stored {
+        write_directory(session, checkpoint).await?;
+        set_restoring(session, false);
+    }
+    // The commit adds the labelled checkpoint just before the new one.
+    let saved_as =
+        session.history().checkpoints().iter().nth_back(1).ok_or(SessionError::NoCheckpoint)?.id;
+    Ok(Undone { message, saved_as, checkpoint })
+}
+
+async fn find_files(session: &OwnedSession) -> Result<Files> {
+    let summary = session.summary();
+    let stays_on_disk = !summary.workspace.managed || summary.mode != Mode::Rpc;
+    let exists = tokio::fs::try_exists(&summary.workspace.path).await.unwrap_or(false);
+    if summary.container.is_some() || !stays_on_disk || !exists {
+        return Ok(Files::Stored);
+    }
+    let plan = plan_workspace(session, &RestoreRequest::default()).await?;
+    Ok(match plan.action {
+        // It is the managed workspace of another daemon on this machine.
+        _ if plan.path != summary.workspace.path => Files::Stored,
+        RestoreAction::Fill => Files::Lost,
+        RestoreAction::Keep | RestoreAction::Replace => Files::InDirectory,
+    })
+}
+
+/// Makes the directory's present files those of the resume checkpoint.
+async fn save_directory(session: &mut OwnedSession) -> Result<()> {
+    let from =
+        starting_point(session, &RestoreRequest::default())?.ok_or(SessionError::NeverSaved)?;
+    // A checkpoint takes the home from the disk too.
+    restore_files(session, &from, RestoreAction::Keep, None).await?;
+    session.checkpoint_and_wait(Reason::Recovery, AgentSnapshot::default()).await.map(drop)
+}
+
+async fn write_directory(session: &OwnedSession, checkpoint: CheckpointId) -> Result<()> {
+    let policy = session.spec().policy.clone();
+    let root = session.workspace_root()?.owned_by(unblock(move || run_as_ids(&policy)).await?);
+    Ok(session.history().restore(&checkpoint, &[root], session.cache()).await?)
+}
+
+fn set_restoring(session: &mut OwnedSession, restoring: bool) {
+    session.update_summary(|summary| summary.workspace.restoring = restoring);
+}

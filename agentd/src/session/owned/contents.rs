@@ -1,0 +1,206 @@
+//! Works out what a commit's new checkpoint holds, which depends on the commit's reason.
+
+use std::{path::PathBuf, time::SystemTime};
+
+use agentd_checkpoint::{
+    CaptureOptions, Checkpoint, History, Revert, Root, StatCache, Transaction, Tree,
+};
+use agentd_journal::{CheckpointMeta, LastTurn, Turns};
+use agentd_types::{CheckpointId, Result, UnknownFields};
+
+use super::{
+    capture::{Freezer, capture_running},
+    snapshot::AgentSnapshot,
+};
+use crate::session::{error::SessionError, state::Reason};
+
+/// The names of the two directories in a checkpoint.
+pub const WORKSPACE_ROOT: &str = "workspace";
+pub const HOME_ROOT: &str = "home";
+
+/// How many of an undo's conflicts its error names.
+const MAX_NAMED_CONFLICTS: usize = 10;
+
+/// Where the contents of a checkpoint can come from.
+pub struct Sources {
+    pub agent: AgentSnapshot,
+    pub history: History,
+    pub cache: StatCache,
+    /// The workspace and the home. None for a session that is never stored.
+    pub roots: Result<Option<Vec<Root>>>,
+    pub workspace: PathBuf,
+    pub home: PathBuf,
+}
+
+/// The contents of a new checkpoint.
+pub struct NewCheckpoint {
+    pub tree: Tree,
+    pub meta: CheckpointMeta,
+    /// Set if the session goes back, so that the present resume checkpoint must be kept.
+    pub goes_back: Option<GoingBack>,
+}
+
+pub struct GoingBack {
+    pub to: CheckpointId,
+    /// Completes the label "before ...".
+    pub description: String,
+}
+
+impl Sources {
+    /// Returns None if `reason` calls for no checkpoint, or finds nothing to save.
+    pub async fn new_checkpoint(
+        &self,
+        reason: &Reason,
+        transaction: &mut Transaction,
+        freezer: &mut Freezer,
+    ) -> Result<Option<NewCheckpoint>> {
+        let (tree, meta) = match reason {
+            Reason::Initial
+            | Reason::TurnEnd
+            | Reason::Edits
+            | Reason::Manual { .. }
+            | Reason::Sleep
+            | Reason::AgentExit => {
+                let meta = self.present_meta(reason)?;
+                (self.capture(reason, transaction, freezer).await?, meta)
+            }
+            Reason::BeforeTurn => {
+                let tree = self.capture(reason, transaction, freezer).await?;
+                let resumed = self.resume_checkpoint()?.tree();
+                (
+                    tree.filter(|tree| !tree.same_root(resumed, WORKSPACE_ROOT)),
+                    self.present_meta(reason)?,
+                )
+            }
+            Reason::Recovery => {
+                let resumed = CheckpointMeta::of(self.resume_checkpoint()?)?;
+                let tree = self.capture(reason, transaction, freezer).await?;
+                (tree, CheckpointMeta { unchanged_before: None, ..resumed })
+            }
+            Reason::Rescue { home, workspace } => {
+                let resumed = self.resume_checkpoint()?;
+                let Some(roots) = self.roots.clone()? else { return Ok(None) };
+                let tree =
+                    transaction.capture(&roots, &self.cache, &CaptureOptions::default()).await?;
+                let differs = |root| !tree.same_root(resumed.tree(), root);
+                let is_needed =
+                    (*home && differs(HOME_ROOT)) || (*workspace && differs(WORKSPACE_ROOT));
+                (is_needed.then_some(tree), CheckpointMeta::of(resumed)?)
+            }
+            Reason::Label(_) => {
+                let resumed = self.resume_checkpoint()?;
+                (Some(resumed.tree().clone()), CheckpointMeta::of(resumed)?)
+            }
+            Reason::Rollback { to, new_conversation } => {
+                return self.roll_back(*to, *new_conversation).map(Some);
+            }
+            Reason::Undo { overwrite } => {
+                return self.undo(*overwrite, transaction).await.map(Some);
+            }
+            Reason::Withdrawal(_) | Reason::MessageAbandoned | Reason::Release(_) => {
+                return Ok(None);
+            }
+        };
+        Ok(tree.map(|tree| NewCheckpoint { tree, meta, goes_back: None }))
+    }
+
+    pub fn resume_checkpoint(&self) -> Result<&Checkpoint> {
+        Ok(self.history.resume_checkpoint().ok_or(SessionError::NeverSaved)?)
+    }
+
+    fn roll_back(&self, to: CheckpointId, new_conversation: bool) -> Result<NewCheckpoint> {
+        let target = self.history.find(&to)?;
+        let mut meta = CheckpointMeta::of(target)?;
+        let mut description = format!("the rollback to {to}");
+        if new_conversation {
+            meta.forget_conversation();
+            description = "a new conversation".into();
+        }
+        Ok(NewCheckpoint {
+            tree: target.tree().clone(),
+            meta,
+            goes_back: Some(GoingBack { to, description }),
+        })
+    }
+
+    /// The home goes back whole. In the workspace, only what the last turn changed goes back.
+    async fn undo(&self, overwrite: bool, transaction: &mut Transaction) -> Result<NewCheckpoint> {
+        let (before, after) = last_turn_checkpoints(&self.history)?;
+        let request = Revert {
+            root: WORKSPACE_ROOT.into(),
+            before: before.tree().clone(),
+            after: after.tree().clone(),
+            present: self.resume_checkpoint()?.tree().clone(),
+        };
+        let reverted = transaction.revert(request).await?;
+        if !overwrite && !reverted.conflicts.is_empty() {
+            return Err(SessionError::UndoConflict(name_paths(&reverted.conflicts)).into());
+        }
+        Ok(NewCheckpoint {
+            tree: reverted.tree,
+            meta: CheckpointMeta { unchanged_before: None, ..CheckpointMeta::of(before)? },
+            goes_back: Some(GoingBack { to: before.id, description: "the undo".into() }),
+        })
+    }
+
+    /// Reads the workspace and the home as they are now.
+    async fn capture(
+        &self,
+        reason: &Reason,
+        transaction: &mut Transaction,
+        freezer: &mut Freezer,
+    ) -> Result<Option<Tree>> {
+        let Some(roots) = self.roots.clone()? else { return Ok(None) };
+        let tree = match &self.agent.sandbox {
+            Some(sandbox) => {
+                let is_last = *reason == Reason::Sleep;
+                capture_running(transaction, &roots, &self.cache, sandbox, is_last, freezer).await?
+            }
+            // The files may be deleted after this checkpoint, so it does not rely on inotify.
+            None => {
+                let options = CaptureOptions::default().full_scan(true);
+                transaction.capture(&roots, &self.cache, &options).await?
+            }
+        };
+        Ok(Some(tree))
+    }
+
+    fn present_meta(&self, reason: &Reason) -> Result<CheckpointMeta> {
+        let mut turns = Turns::default();
+        if let Some(resumed) = self.history.resume_checkpoint() {
+            turns = CheckpointMeta::of(resumed)?.turns;
+            if let Some(turn) = &self.agent.turn {
+                let last = LastTurn { before: resumed.id, after: None, text: turn.text.clone() };
+                turns.push(last, turn.messages.iter().copied());
+            }
+        }
+        let processes_go_on = self.agent.sandbox.is_some() && *reason != Reason::Sleep;
+        Ok(CheckpointMeta {
+            resume_state: self.agent.resume_state.clone(),
+            workspace: self.workspace.clone(),
+            home: self.home.clone(),
+            unchanged_before: (!processes_go_on).then(SystemTime::now),
+            new_conversation: false,
+            turns,
+            unknown: UnknownFields::default(),
+        })
+    }
+}
+
+/// The checkpoints before and after the last turn of the resume checkpoint's conversation.
+pub fn last_turn_checkpoints(history: &History) -> Result<(&Checkpoint, &Checkpoint)> {
+    let resumed = history.resume_checkpoint().ok_or(SessionError::NothingToUndo)?;
+    let meta = CheckpointMeta::of(resumed)?;
+    let turn = meta.turns.last().ok_or(SessionError::NothingToUndo)?;
+    let find = |id| history.find(&id).map_err(|_| SessionError::TurnNotKept);
+    Ok((find(turn.before)?, find(turn.after.unwrap_or(resumed.id))?))
+}
+
+fn name_paths(paths: &[PathBuf]) -> String {
+    let named: Vec<_> =
+        paths.iter().take(MAX_NAMED_CONFLICTS).map(|path| format!("{path:?}")).collect();
+    match paths.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}

@@ -1,0 +1,111 @@
+//! Adds up what the agent uses, and decides when its turn has reached a limit of the budget.
+
+use std::time::Duration;
+
+use agentd_types::{ApiError, Budget, Result, Usage};
+use tokio::time::Instant;
+
+/// How long a turn that has reached a limit may take to end, before the agent's processes are ended.
+const OVERRUN: Duration = Duration::from_secs(10);
+
+/// What to do about the running turn.
+pub enum Verdict {
+    /// It has just reached a limit, and must be cancelled.
+    Exceeded(ApiError),
+    /// It was cancelled, but goes on.
+    Overran,
+}
+
+#[derive(Clone, Copy)]
+enum WatchedTurn {
+    None,
+    Running { began: Instant },
+    Exceeded { at: Instant },
+    Overran,
+}
+
+pub struct BudgetWatch {
+    budget: Budget,
+    /// What the session had used when the process started.
+    before_process: Usage,
+    /// What the process has used.
+    process: Usage,
+    /// The part of that which `take_unreported` has returned.
+    reported: Usage,
+    turn: WatchedTurn,
+}
+
+impl BudgetWatch {
+    pub fn new(budget: Budget, before_process: Usage) -> Self {
+        let none = Usage::default();
+        Self { budget, before_process, process: none, reported: none, turn: WatchedTurn::None }
+    }
+
+    pub fn set_budget(&mut self, budget: Budget) {
+        self.budget = budget;
+    }
+
+    pub fn limits_cost(&self) -> bool {
+        self.budget.max_cost.is_some()
+    }
+
+    /// What the session has used in its whole life.
+    pub fn total(&self) -> Usage {
+        self.before_process + self.process
+    }
+
+    pub fn set_process_usage(&mut self, usage: Usage) {
+        self.process = usage;
+    }
+
+    /// Returns what has been used since the last call.
+    pub fn take_unreported(&mut self) -> Usage {
+        let unreported = self.process.since(self.reported);
+        self.reported = self.reported + unreported;
+        unreported
+    }
+
+    /// Fails if nothing is left for another turn.
+    pub fn check_not_spent(&self) -> Result<()> {
+        self.budget.check_usage(self.total())
+    }
+
+    /// Starts the turn's clock, unless it is running.
+    pub fn begin_turn(&mut self) {
+        if let WatchedTurn::None = self.turn {
+            self.turn = WatchedTurn::Running { began: Instant::now() };
+        }
+    }
+
+    pub fn end_turn(&mut self) {
+        self.turn = WatchedTurn::None;
+    }
+
+    /// When `check` must be called, even if the agent reports nothing.
+    pub fn deadline(&self) -> Option<Instant> {
+        match self.turn {
+            WatchedTurn::Running { began } => began.checked_add(self.budget.max_turn_time?),
+            WatchedTurn::Exceeded { at } => Some(at + OVERRUN),
+            WatchedTurn::None | WatchedTurn::Overran => None,
+        }
+    }
+
+    /// Gives each verdict at most once in a turn.
+    pub fn check(&mut self) -> Option<Verdict> {
+        match self.turn {
+            WatchedTurn::Running { began } => {
+                let error = self
+                    .check_not_spent()
+                    .and(self.budget.check_turn_time(began.elapsed()))
+                    .err()?;
+                self.turn = WatchedTurn::Exceeded { at: Instant::now() };
+                Some(Verdict::Exceeded(error))
+            }
+            WatchedTurn::Exceeded { at } if at.elapsed() >= OVERRUN => {
+                self.turn = WatchedTurn::Overran;
+                Some(Verdict::Overran)
+            }
+            _ => None,
+        }
+    }
+}

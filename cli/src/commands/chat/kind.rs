@@ -1,0 +1,11 @@
+//! The two commands that hold a chat, which differ in a few habits.
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ChatKind {
+    /// `agentd chat`. On a terminal, Ctrl-C in a turn cancels only that turn, and an empty line does
+    /// nothing.
+    Any,
+    /// `agentd agent chat`. Ctrl-C and an empty line end it. Scripts read its stdout from a pipe, and
+    /// there it has only the agent's text and a line for each tool call.
+    Named,
+}

@@ -1,0 +1,181 @@
+//! The flags that describe a new session, which `run` and `chat` share.
+
+use std::{
+    ffi::OsString,
+    os::unix::ffi::OsStringExt,
+    path::{Path, PathBuf},
+};
+
+use agentd_client::v1::{ApprovalRule, CreateSessionRequest, create_session_request::Definition};
+use agentd_gateway::variables;
+use bytes::Bytes;
+use clap::builder::NonEmptyStringValueParser;
+
+use super::{
+    definition::DefinitionFlags, options::AgentOptions, sandbox::SandboxFlags,
+    unsupported::UnsupportedFlags,
+};
+use crate::{
+    CliError,
+    commands::{
+        budget::BudgetFlags,
+        paths::host_path,
+        policy::PolicyFlags,
+        values::{self, ApproveFlag},
+    },
+};
+
+#[derive(Debug, clap::Args)]
+pub struct SessionFlags {
+    /// The workspace [default: the current directory]
+    #[arg(short = 'C', long)]
+    dir: Option<PathBuf>,
+    /// Where the agent starts, in the workspace
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<OsString>,
+    /// Clone OWNER/NAME or a git URL into a new workspace
+    #[arg(long, conflicts_with_all = ["dir", "cwd"], value_parser = NonEmptyStringValueParser::new())]
+    repository: Option<String>,
+    /// The branch of --repository to check out
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    branch: Option<String>,
+    /// Store nothing, so that the session never sleeps
+    #[arg(long)]
+    no_session: bool,
+    /// Whether tool calls need an approval [default: auto, and ask in a chat]
+    #[arg(long, value_name = "RULE")]
+    approve: Option<ApproveFlag>,
+    /// The same as --approve auto
+    #[arg(long, visible_alias = "yolo", conflicts_with = "approve")]
+    auto: bool,
+    /// Let these tools run without an approval. A name may end in *
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    allow_tool: Vec<String>,
+    /// Deny every call of these tools. A name may end in *
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    deny_tool: Vec<String>,
+    /// Who the session is for
+    #[arg(long, value_name = "LABEL")]
+    user: Option<String>,
+    /// Give the session this label
+    #[arg(long, value_name = "KEY=VALUE", value_parser = values::label)]
+    label: Vec<(String, String)>,
+    /// The kind of agent, such as claude, codex, gemini, opencode or pi [default: the daemon's, or plain with a COMMAND]
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Hibernate after being idle for this long, such as 90s or 15m
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    idle_timeout: Option<prost_types::Duration>,
+    /// Leave matching workspace paths out of checkpoints
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+    /// Give the agent this variable
+    #[arg(long, value_name = "VAR")]
+    pass_env: Vec<String>,
+    /// Give the agent the variables of this Environment of the daemon's
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    env: Option<String>,
+    #[command(flatten)]
+    unsupported: UnsupportedFlags,
+    #[command(flatten)]
+    options: AgentOptions,
+    #[command(flatten)]
+    definition: DefinitionFlags,
+    #[command(flatten)]
+    budget: BudgetFlags,
+    #[command(flatten)]
+    policy: PolicyFlags,
+    #[command(flatten)]
+    pub sandbox: SandboxFlags,
+}
+
+impl SessionFlags {
+    /// The ids that clap knows these flags by.
+    pub fn ids() -> Vec<clap::Id> {
+        let command = <Self as clap::Args>::augment_args(clap::Command::new("flags"));
+        command.get_arguments().map(|argument| argument.get_id().clone()).collect()
+    }
+
+    pub fn profile(&self) -> Option<&str> {
+        self.profile.as_deref()
+    }
+
+    /// Builds a request that has neither a mode nor a task.
+    pub fn request(&self) -> Result<CreateSessionRequest, CliError> {
+        self.unsupported.check()?;
+        Ok(CreateSessionRequest {
+            definition: self.definition.definition()?,
+            profile: self.profile.clone().unwrap_or_default(),
+            workspace: self.workspace()?,
+            cwd: self.cwd.clone().map(|cwd| cwd.into_vec().into()).unwrap_or_default(),
+            options: self.options.by_name()?,
+            policy: Some(self.policy.policy()?),
+            variables: variables::passed(&self.pass_env)?,
+            idle_timeout: self.idle_timeout,
+            exclude: self.exclude.clone(),
+            no_session: self.no_session,
+            environment: self.env.clone().unwrap_or_default(),
+            repository: self.repository.clone().unwrap_or_default(),
+            branch: self.branch.clone().unwrap_or_default(),
+            approve: self.approval_rule().into(),
+            allow_tools: self.allow_tool.clone(),
+            deny_tools: self.deny_tool.clone(),
+            budget: self.budget.budget(),
+            user: self.user.clone().unwrap_or_default(),
+            labels: self.label.iter().cloned().collect(),
+            ..Default::default()
+        })
+    }
+
+    pub fn has_definition(&self) -> bool {
+        self.definition.given().is_some()
+    }
+
+    /// Refuses the flags that agentd knows of but does not support.
+    pub fn check_supported(&self) -> Result<(), CliError> {
+        self.unsupported.check()
+    }
+
+    fn workspace(&self) -> Result<Bytes, CliError> {
+        match (&self.repository, &self.branch) {
+            (Some(_), _) => Ok(Bytes::new()),
+            (None, Some(_)) => Err(CliError::invalid(
+                "--branch needs --repository",
+                "Add --repository, or check the branch out in the workspace.",
+            )),
+            (None, None) => host_path(self.dir.as_deref().unwrap_or(Path::new("."))),
+        }
+    }
+
+    fn approval_rule(&self) -> ApprovalRule {
+        match self.approve {
+            Some(flag) => flag.into(),
+            None if self.auto => ApprovalRule::Auto,
+            None => ApprovalRule::Unspecified,
+        }
+    }
+
+    /// Selects a versioned agent, and refuses the arguments that its definition decides.
+    pub fn versioned_definition(
+        &self,
+        agent: &str,
+        has_command: bool,
+    ) -> Result<Definition, CliError> {
+        let option = self.options.by_name()?.into_keys().next().map(|name| format!("--{name}"));
+        let conflicts = [
+            option.as_deref(),
+            self.definition.given(),
+            self.profile.as_ref().and(Some("--profile")),
+            self.cwd.as_ref().and(Some("--cwd")),
+            self.repository.as_ref().and(Some("--repository")),
+            has_command.then_some("a COMMAND"),
+        ];
+        match conflicts.into_iter().flatten().next() {
+            Some(conflict) => Err(CliError::invalid(
+                format!("the managed agent @{agent} cannot be run with {conflict}"),
+                "Leave that out, or run a definition of your own with --file or --name.",
+            )),
+            None => Ok(Definition::ManagedAgent(agent.to_owned())),
+        }
+    }
+}
