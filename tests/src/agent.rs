@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::{fmt, fs, io};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// An agent that has a built-in profile. It is displayed as the name of that profile.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, clap::ValueEnum)]
@@ -34,6 +34,29 @@ impl Agent {
             fs::write(path, contents)?;
         }
         Ok(())
+    }
+
+    /// Records in the user's settings that `directory` is trusted, as the agent's own screen would.
+    pub fn trust(self, home: &Path, directory: &Path) -> io::Result<()> {
+        let directory = directory.to_string_lossy();
+        match self {
+            Self::Claude => {
+                let path = home.join(".claude.json");
+                let mut state: Value = serde_json::from_slice(&fs::read(&path)?)?;
+                state["projects"][&*directory] = json!({"hasTrustDialogAccepted": true});
+                fs::write(path, state.to_string())
+            }
+            Self::Codex => {
+                let path = home.join(".codex/config.toml");
+                let project = format!("[projects.{directory:?}]\ntrust_level = 'trusted'\n");
+                fs::write(&path, fs::read_to_string(&path)? + &project)
+            }
+            Self::Gemini => {
+                let folders = json!({directory: "TRUST_FOLDER"});
+                fs::write(home.join(".gemini/trustedFolders.json"), folders.to_string())
+            }
+            Self::OpenCode | Self::Pi => Ok(()),
+        }
     }
 
     /// The variables that the user must also have set.

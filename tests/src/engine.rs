@@ -11,6 +11,8 @@ use tempfile::TempDir;
 use crate::binaries::engine_wrappers;
 use crate::{ContainerGuard, Invocation, World, binaries, repository};
 
+/// The one source file that the default stage copies.
+const INSTALL_SCRIPT: &str = "scripts/install-agent";
 const PROGRAMS: [&str; 2] = ["agentd", "sandbox-exec"];
 
 /// A container engine. It is on the PATH of everything that a [`World`] runs. Other tests use it
@@ -81,7 +83,8 @@ impl Engine {
     fn make_image(self) -> String {
         let mut content = blake3::Hasher::new();
         let programs = PROGRAMS.map(|name| binaries().join(name));
-        for path in programs.iter().chain([&repository().join("Dockerfile")]) {
+        let sources = ["Dockerfile", INSTALL_SCRIPT].map(|name| repository().join(name));
+        for path in programs.iter().chain(&sources) {
             content.update(&fs::read(path).expect("read a part of the image"));
         }
         let version = &content.finalize().to_hex()[..16];
@@ -103,6 +106,10 @@ impl Engine {
         let source = format!("localhost/agentd-test-binaries:{version}");
         run(Command::new(&program).arg("import").arg(&archive).arg(&source));
         fs::remove_file(archive).expect("empty the context");
+        run(Command::new("cp")
+            .args(["--parents", INSTALL_SCRIPT])
+            .arg(context.path())
+            .current_dir(repository()));
         let from = format!("--build-arg=BINARIES_IMAGE={source}");
         // The compile stage does not run, but an engine may still look up its base image.
         let unused = format!("--build-arg=RUST_IMAGE={source}");

@@ -76,8 +76,12 @@ pub fn revert(reader: ChunkReader, packer: &Packer, revert: &Revert) -> Result<R
         conflicts: Vec::new(),
         totals: revert.present.clone(),
     };
-    let listing = reverter
-        .merge_directories(Path::new(""), [&before.listing, &after.listing, &present.listing])?;
+    let listing = reverter.merge_directories(
+        Path::new(""),
+        Some(&before.listing),
+        &after.listing,
+        &present.listing,
+    )?;
     let links = reverter.merge_links(before, present)?;
 
     let mut roots = vec![StoredRoot { name: revert.root.clone(), listing, links }];
@@ -96,13 +100,19 @@ pub fn revert(reader: ChunkReader, packer: &Packer, revert: &Revert) -> Result<R
 
 impl Reverter<'_> {
     /// Takes the listings before the change, after it and at present. Returns the merged listing.
+    /// `before` is None for a directory that the change made.
     fn merge_directories(
         &mut self,
         path: &Path,
-        [before, after, present]: [&Blob; 3],
+        before: Option<&Blob>,
+        after: &Blob,
+        present: &Blob,
     ) -> Result<Blob> {
-        let before = self.reader.read_directory(before)?;
         let after = self.reader.read_directory(after)?;
+        let before = match before {
+            Some(before) => self.reader.read_directory(before)?,
+            None => Directory { attributes: after.attributes.clone(), entries: Vec::new() }.into(),
+        };
         let present = self.reader.read_directory(present)?;
         let names: BTreeSet<_> =
             before.entries.iter().chain(&present.entries).map(|entry| &entry.name).collect();
@@ -135,12 +145,14 @@ impl Reverter<'_> {
             return Ok(present);
         }
         let is_repository = name == REPOSITORY;
-        if let [Some(before), Some(after), Some(now)] = [&before, &after, &present].map(listing_of)
-            && after != now
+        // A directory that the change made stays if something else has changed in it since.
+        if let [old, Some(new), Some(now)] = [&before, &after, &present].map(listing_of)
+            && new != now
             && !is_repository
             && path.components().count() < MAX_DEPTH
+            && (old.is_some() || (before.is_none() && self.differ(&after, &present, false)?))
         {
-            let listing = self.merge_directories(&path, [before, after, now])?;
+            let listing = self.merge_directories(&path, old, new, now)?;
             return Ok(Some(Arc::new(DirectoryEntry {
                 name: name.into(),
                 node: Node::Directory { listing },

@@ -2,6 +2,7 @@
 
 use agentd_client::v1::{Event, Failure, State, event::Kind};
 
+use super::text::escape_line;
 use crate::{CliError, stdio::OutputChunk};
 
 #[derive(Default)]
@@ -10,9 +11,16 @@ pub struct AgentOutput {
     exit_code: Option<i32>,
     last_error: Option<Failure>,
     first_turn_ended: bool,
+    /// Whether to write the notices of a turn, such as that a tool call was denied.
+    shows_notices: bool,
+    is_in_turn: bool,
 }
 
 impl AgentOutput {
+    pub fn showing_notices(shows_notices: bool) -> Self {
+        Self { shows_notices, ..Self::default() }
+    }
+
     /// Adds the next events, and returns what to write for them.
     pub fn push(&mut self, events: Vec<Event>) -> Vec<OutputChunk> {
         events.into_iter().filter_map(|event| self.push_one(event)).collect()
@@ -45,7 +53,14 @@ impl AgentOutput {
             }
             Kind::State(state) => self.state = State::try_from(state).unwrap_or_default(),
             Kind::Exited(exited) => self.exit_code = Some(exited.exit_code),
-            Kind::MessageRetired(_) => self.first_turn_ended = true,
+            Kind::Notice(text) if self.shows_notices && self.is_in_turn => {
+                return Some(OutputChunk::notice(escape_line(&text)));
+            }
+            Kind::MessageDelivered(_) => self.is_in_turn = true,
+            Kind::MessageRetired(_) => {
+                self.is_in_turn = false;
+                self.first_turn_ended = true;
+            }
             _ => {}
         }
         None

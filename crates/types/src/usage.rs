@@ -113,13 +113,14 @@ impl Budget {
         if let Some(limit) = self.max_tokens
             && tokens >= limit
         {
-            let message = format!("the session has used {tokens} tokens, and its limit is {limit}");
+            let message =
+                format!("the session has used {tokens} tokens, and --max-tokens is {limit}");
             return Err(exceeded(message, "--max-tokens"));
         }
         if let (Some(limit), Some(cost)) = (self.max_cost, used.cost)
             && cost >= limit
         {
-            let message = format!("the session has cost {cost}, and its limit is {limit}");
+            let message = format!("the session has cost {cost}, and --max-cost is {limit}");
             return Err(exceeded(message, "--max-cost"));
         }
         Ok(())
@@ -131,7 +132,7 @@ impl Budget {
             Some(limit) if elapsed >= limit => {
                 let seconds = limit.as_secs_f64();
                 Err(exceeded(
-                    format!("the turn reached its limit of {seconds} s"),
+                    format!("the turn reached its --max-turn-time of {seconds} s"),
                     "--max-turn-time",
                 ))
             }

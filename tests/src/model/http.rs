@@ -34,10 +34,14 @@ pub(super) fn read_request(stream: &TcpStream) -> io::Result<HttpRequest> {
 }
 
 /// Sends an error in a shape that the clients of all four APIs read.
-pub(super) fn refuse(mut stream: &TcpStream, status: u16, message: &str) -> io::Result<()> {
-    write_head(stream, status, "application/json")?;
+pub(super) fn refuse(stream: &TcpStream, status: u16, message: &str) -> io::Result<()> {
     let error = json!({"type": "invalid_request_error", "code": status, "message": message});
-    stream.write_all(json!({"type": "error", "error": error}).to_string().as_bytes())
+    send_json(stream, status, &json!({"type": "error", "error": error}))
+}
+
+pub(super) fn send_json(mut stream: &TcpStream, status: u16, body: &Value) -> io::Result<()> {
+    write_head(stream, status, "application/json")?;
+    stream.write_all(body.to_string().as_bytes())
 }
 
 /// An event that is a string is sent without its quotes.

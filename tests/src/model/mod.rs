@@ -97,6 +97,9 @@ fn serve(stream: &TcpStream, state: &Monitor<ModelState>) -> io::Result<()> {
         // With this status, Codex gives up on WebSockets at once.
         return http::refuse(stream, 426, "only HTTP is scripted");
     }
+    if http.path.ends_with("/v1/models") {
+        return http::send_json(stream, 200, &serde_json::json!({"data": [{"id": "script"}]}));
+    }
     let Some(api) = apis::api_at(&http.path) else {
         return http::refuse(stream, 404, "this path is not scripted");
     };

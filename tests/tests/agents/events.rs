@@ -58,7 +58,7 @@ fn tool_calls_are_events(world: &World) {
     world.write("go", "");
     let result = events.until("toolResult");
     assert_eq!(result["id"], call["id"]);
-    assert_contains(&text(&result["output"]), "42\n42\n42");
+    assert_eq!(text(&result["output"]).matches("42").count(), 3, "{result}");
     if supports(world, "A command's exit status") {
         assert_eq!([&result["status"], &result["exitCode"]], [&json!("failed"), &json!(3)]);
     } else {

@@ -36,8 +36,13 @@ fn print_mode_prints_the_answer_and_its_task_can_be_undone(world: &World) {
 fn a_failed_model_call_fails_a_task(world: &World) {
     let daemon = world.daemon();
     run(world, &daemon, "-p fail").output().exits(1).has_stdout("").mentions(FAILURE);
-    let output = run(world, &daemon, "--mode json fail").output();
-    assert!(!output.is_success(), "{output}");
+    // In json mode the exit status is the agent's own, and pi's is 0.
+    run(world, &daemon, "--mode json fail").output();
+    for listed in daemon.sessions() {
+        let retired = last_event(&daemon.session(&text(&listed["ref"])), "messageRetired");
+        assert_eq!(retired["outcome"], "failed");
+        assert_contains(&text(&retired["error"]), FAILURE);
+    }
 }
 
 fn ctrl_c_ends_a_task_and_its_command(world: &World) {

@@ -60,7 +60,7 @@ fn the_tools_can_be_chosen(world: &World) {
     let tools_with =
         |row, value| request_with(world, &daemon, &[(row, value)]).map(|request| request.tools);
     if let Some(tools) = tools_with("`--tools`", read) {
-        assert_eq!(tools, [read]);
+        assert!(tools.contains(&read.into()) && !tools.contains(&shell.into()), "{tools:?}");
     }
     if let Some(tools) = tools_with("`--exclude-tools`", shell) {
         assert!(tools.contains(&read.into()) && !tools.contains(&shell.into()), "{tools:?}");

@@ -37,18 +37,28 @@ fn settings_come_along_and_credentials_stay_out_of_checkpoints(world: &World) {
         Agent::Pi => (".pi/agent/AGENTS.md", ".pi/agent/skills", ".pi/agent/auth.json", "refresh"),
     };
     world.write(world.home.join(instructions), "Always answer in haiku.");
-    let skill = "---\nname: knots\ndescription: Ties a bowline\n---\nMake a loop.\n";
-    world.write(world.home.join(skills).join("knots/SKILL.md"), skill);
+    let skill = "---\nname: bowline\ndescription: Ties a knot\n---\nMake a loop.\n";
+    world.write(world.home.join(skills).join("bowline/SKILL.md"), skill);
     let tokens = json!({"other": {"type": "oauth", "access": ACCESS_TOKEN, refresh_field: REFRESH_TOKEN, "expires": 1}});
     world.write(world.home.join(login), tokens.to_string());
 
     let daemon = world.daemon();
-    let session = start(world, &daemon, "--exclude seen");
-    session.ask(&format!("run: cp ~/{login} seen"));
+    let session = start(world, &daemon, "");
+    // In capitals, so that the conversation does not hold the tokens.
+    let seen = session.ask(&format!("run: tr a-z A-Z < ~/{login}"));
+    assert!(
+        seen.contains(&ACCESS_TOKEN.to_uppercase())
+            && !seen.contains(&REFRESH_TOKEN.to_uppercase()),
+        "{seen}"
+    );
     assert!(model_has_seen(world, "Always answer in haiku."));
-    assert!(model_has_seen(world, "Ties a bowline"));
-    let seen = world.read("seen");
-    assert!(seen.contains(ACCESS_TOKEN) && !seen.contains(REFRESH_TOKEN), "{seen}");
+    assert!(model_has_seen(world, "bowline"));
+
+    // A command gets the user's PATH, and none of the variables that are only for the agent.
+    let variables =
+        session.ask("run: echo \"[${npm_config_fetch_retries-}${NODE_COMPILE_CACHE-}]\" $PATH");
+    assert_contains(&variables, "[] ");
+    assert_contains(&variables, "tools/bin:");
 
     session.call("hibernate");
     let stored = world.stored_text();
@@ -60,12 +70,15 @@ fn settings_come_along_and_credentials_stay_out_of_checkpoints(world: &World) {
 fn doctor_checks_the_agent(world: &World) {
     let report = world.daemon().agentd("doctor --json").output().json();
     let checks = report["checks"].as_array().expect("a list of checks");
-    let check = checks.iter().find(|check| check["name"] == format!("agent {}", world.agent));
+    // pi is the default agent.
+    let name =
+        if world.agent == Agent::Pi { "agent".into() } else { format!("agent {}", world.agent) };
+    let check = checks.iter().find(|check| check["name"] == name);
     assert_eq!(check.unwrap_or_else(|| panic!("{report:#}"))["failure"], json!(null), "{report:#}");
 }
 
-/// Puts a script in place of an agent's program. It runs `otherwise` unless it is asked for its version.
-fn install_impostor(world: &World, name: &str, otherwise: &str) {
+/// Puts a script first on the user's PATH. It runs `otherwise` unless it is asked for its version.
+fn install_script(world: &World, name: &str, otherwise: &str) {
     let path = world.bin.join(name);
     world.write(
         &path,
@@ -96,7 +109,7 @@ fn a_silent_or_unknown_protocol_is_an_error_that_names_the_version() {
         ),
     ]
     .map(|(name, script, cause)| {
-        install_impostor(&world, name, &script);
+        install_script(&world, name, &script);
         (daemon.agentd(&format!("run -p hello --profile {name}")).output(), cause)
     });
     for (output, cause) in starts {
@@ -129,8 +142,8 @@ fn codex_is_given_the_key_for_its_built_in_provider() {
             format!("model = 'script'\nopenai_base_url = 'http://{}/v1'\n", world.model.address());
         world.write(world.home.join(".codex/config.toml"), config);
         let daemon = world.daemon();
-        for mode in ["print", "json"] {
-            run(world, &daemon, &format!("--mode {mode} {mode}")).output().succeeds();
+        for (flags, mode) in [("-p", "print"), ("--mode json", "json")] {
+            run(world, &daemon, flags).arg(mode).output().succeeds();
             assert_eq!(world.model.request_for(mode).key, Agent::KEY);
         }
     });

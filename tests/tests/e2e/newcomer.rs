@@ -48,7 +48,7 @@ fn the_old_pi_that_npm_picks_on_an_old_node_is_refused() {
     // Compared as text, 0.100 would sort before the minimum version.
     for version in ["0.99.0", "0.100.0", "1.0.0-beta.1"] {
         install_pi(&world, version, "echo ran");
-        world.agentd("run -p hello").output().prints("ran\n");
+        world.agentd("run --mode json hello").output().prints("ran\n");
     }
 }
 

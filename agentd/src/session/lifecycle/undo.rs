@@ -1,7 +1,7 @@
 //! Takes back the last turn or the task of a session whose agent is not running.
 
 use agentd_checkpoint::CheckpointId;
-use agentd_journal::CheckpointMeta;
+use agentd_journal::{CheckpointMeta, Workspace};
 use agentd_types::{Mode, Result};
 
 use super::restore::{plan_workspace, restore_files, starting_point};
@@ -14,7 +14,7 @@ use crate::{
         runner::run_as_ids,
         state::Reason,
     },
-    workspace::RestoreAction,
+    workspace::{self, RestoreAction},
 };
 
 /// Where the files are that the user sees.
@@ -34,8 +34,10 @@ pub async fn undo(session: &mut OwnedSession, overwrite: bool) -> Result<Undone>
     let message =
         CheckpointMeta::of(after)?.turns.last().map(|turn| turn.text.clone()).unwrap_or_default();
     let files = find_files(session).await?;
-    if files == Files::InDirectory {
-        save_directory(session).await?;
+    match files {
+        Files::InDirectory => save_directory(session).await?,
+        Files::Lost => adopt_directory(session).await?,
+        Files::Stored => {}
     }
 
     // If the daemon dies before the directory is rewritten, this makes the next wake rewrite it.
@@ -78,6 +80,17 @@ async fn save_directory(session: &mut OwnedSession) -> Result<()> {
     // A checkpoint takes the home from the disk too.
     restore_files(session, &from, RestoreAction::Keep, None).await?;
     session.checkpoint_and_wait(Reason::Recovery, AgentSnapshot::default()).await.map(drop)
+}
+
+/// Makes the empty directory the session's, as it may not be the one that the session left.
+async fn adopt_directory(session: &mut OwnedSession) -> Result<()> {
+    let last_used = session.summary().workspace.clone();
+    let Workspace { path, managed, unknown, .. } = last_used;
+    let adopted = unblock(move || workspace::adopt(path, managed)).await?;
+    session.update_summary(|summary| {
+        summary.workspace = Workspace { restoring: true, unknown, ..adopted }
+    });
+    Ok(())
 }
 
 async fn write_directory(session: &OwnedSession, checkpoint: CheckpointId) -> Result<()> {

@@ -74,7 +74,7 @@ impl ChatPrinter {
     /// Prints a line on stderr.
     pub async fn print_note(&mut self, text: &str) -> Result<(), CliError> {
         self.end_line().await?;
-        stdio::print_stderr(escape_line(text)).await
+        stdio::print_stderr(escape_lines(text)).await
     }
 
     pub async fn end_line(&mut self) -> Result<(), CliError> {

@@ -91,9 +91,9 @@ impl ForegroundAgent<'_> {
 
     async fn relay_output(&self, task_done: &Notify) -> Result<ExitCode, CliError> {
         let mut attachment = self.attach();
-        let mut agent_output = AgentOutput::default();
         let mut progress =
             TurnProgress::on_terminal().filter(|_| self.session.mode() == Mode::Print);
+        let mut agent_output = AgentOutput::showing_notices(progress.is_none());
         while let Some(events) = attachment.next().await? {
             let written = match &mut progress {
                 None => stdio::write(agent_output.push(events)).await?,

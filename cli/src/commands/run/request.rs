@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use agentd_client::v1::{CreateSessionRequest, Mode};
 
-use super::{session_flags::SessionFlags, task::TaskFlags};
+use super::{session_flags::SessionFlags, task::TaskFlags, unsupported::ResumeFlags};
 use crate::{CliError, terminal};
 
 #[derive(Debug, clap::Args)]
@@ -16,6 +16,8 @@ pub struct Run {
     pub detach: bool,
     #[command(flatten)]
     pub session: SessionFlags,
+    #[command(flatten)]
+    resume: ResumeFlags,
 }
 
 impl Run {
@@ -25,6 +27,7 @@ impl Run {
         stdin_is_terminal: bool,
     ) -> Result<CreateSessionRequest, CliError> {
         self.session.check_supported()?;
+        self.resume.check()?;
         let (versioned_agent, task) = self.task.versioned_agent_and_task()?;
         let has_command = !self.task.command.is_empty();
         let versioned = versioned_agent

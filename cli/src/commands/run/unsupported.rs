@@ -15,18 +15,10 @@ pub struct UnsupportedFlags {
     extension: Option<Vec<OsString>>,
     #[arg(long, hide = true, num_args = 0..=1)]
     skill: Option<Vec<OsString>>,
-    #[arg(long, hide = true, num_args = 0..=1)]
-    session: Option<Vec<OsString>>,
-    #[arg(short, long, hide = true, num_args = 0..=1)]
-    r#continue: Option<Vec<OsString>>,
-    #[arg(short, long, hide = true, num_args = 0..=1)]
-    resume: Option<Vec<OsString>>,
 }
 
 impl UnsupportedFlags {
     pub fn check(&self) -> Result<(), CliError> {
-        const SEND: &str = "Find the session with `agentd session list`, and go on with \
-                            `agentd session send REF MESSAGE`.";
         let flags = [
             (
                 &self.api_key,
@@ -44,12 +36,38 @@ impl UnsupportedFlags {
                 "--skill is not supported",
                 "Send the skill's text with --attach FILE, or name it in the arguments of a profile.",
             ),
-            (&self.session, "--session is not supported: run starts a new session", SEND),
-            (&self.r#continue, "--continue is not supported: run starts a new session", SEND),
-            (&self.resume, "--resume is not supported: run starts a new session", SEND),
         ];
         match flags.into_iter().find(|(given, ..)| given.is_some()) {
             Some((_, cause, fix)) => Err(CliError::invalid(cause, fix)),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The flags with which agents continue a conversation. `chat` has a `--session` of its own.
+#[derive(Debug, clap::Args)]
+pub struct ResumeFlags {
+    #[arg(long, hide = true, num_args = 0..=1)]
+    session: Option<Vec<OsString>>,
+    #[arg(short, long, hide = true, num_args = 0..=1)]
+    r#continue: Option<Vec<OsString>>,
+    #[arg(short, long, hide = true, num_args = 0..=1)]
+    resume: Option<Vec<OsString>>,
+}
+
+impl ResumeFlags {
+    pub fn check(&self) -> Result<(), CliError> {
+        let flags = [
+            (&self.session, "--session"),
+            (&self.r#continue, "--continue"),
+            (&self.resume, "--resume"),
+        ];
+        match flags.into_iter().find(|(given, _)| given.is_some()) {
+            Some((_, flag)) => Err(CliError::invalid(
+                format!("{flag} is not supported: run starts a new session"),
+                "Find the session with `agentd session list`, and go on with \
+                 `agentd session send REF MESSAGE`.",
+            )),
             None => Ok(()),
         }
     }

@@ -13,6 +13,7 @@ mod json_protocol;
 mod json_rpc;
 mod pi;
 mod questions;
+mod todo_list;
 mod tool_calls;
 mod tracker;
 

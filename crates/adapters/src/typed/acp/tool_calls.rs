@@ -8,10 +8,11 @@ use agent_client_protocol_schema::v1::{
     ToolCallContent, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, ToolKind,
 };
 use agentd_types::{Answer, Approval};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::agent::AcpAgent;
-use crate::typed::{json_rpc::approval_id, tracker::Tracker};
+use crate::typed::{json_rpc::approval_id, todo_list::TodoList, tracker::Tracker};
 
 /// The most calls that are remembered in one turn.
 const MAX_CALLS: usize = 65_536;
@@ -164,6 +165,12 @@ fn report(id: &str, call: &mut Call, tracker: &mut Tracker) {
     if !call.is_reported {
         call.is_reported = true;
         tracker.begin_call(id, &call.name, call.arguments.to_string());
+        // OpenCode does not send ACP's own update for its plan.
+        if call.name == "todowrite"
+            && let Ok(list) = TodoList::deserialize(&call.arguments)
+        {
+            tracker.emit(list.into());
+        }
     }
 }
 

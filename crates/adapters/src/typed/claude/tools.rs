@@ -11,24 +11,15 @@ use crate::{
     adapter::AgentEvent,
     typed::{
         json::{content_text, parse_field, raw_json},
+        todo_list::TodoList,
         tracker::Tracker,
     },
 };
 
+/// How the note begins that the model gets in place of an interrupted call's output.
+const INTERRUPTION_NOTE: &str = "The user doesn't want to proceed";
 /// The most steps of a plan that are kept.
 const MAX_TASKS: usize = 1024;
-
-/// The arguments of `TodoWrite`, which replaces the plan.
-#[derive(Deserialize)]
-struct TodoList {
-    todos: Vec<Todo>,
-}
-
-#[derive(Deserialize)]
-struct Todo {
-    content: String,
-    status: StepStatus,
-}
 
 /// The arguments of `TaskUpdate`.
 #[derive(Deserialize)]
@@ -71,11 +62,9 @@ impl Tools {
         self.names.retain(|id, _| tracker.calls().contains(id));
         self.names.insert(call.id.clone(), call.name.clone());
         if call.name == "TodoWrite"
-            && let Ok(TodoList { todos }) = parse_field(call.input)
+            && let Ok(list) = parse_field::<TodoList>(call.input)
         {
-            let steps =
-                todos.into_iter().map(|todo| PlanStep { text: todo.content, status: todo.status });
-            tracker.emit(AgentEvent::Plan(steps.collect()));
+            tracker.emit(list.into());
         } else if call.name == "TaskUpdate"
             && let Ok(update) = parse_field(call.input)
         {
@@ -86,7 +75,10 @@ impl Tools {
     pub fn end(&mut self, result: &Block, details: Option<&RawValue>, tracker: &mut Tracker) {
         let name = self.names.remove(&result.tool_use_id).unwrap_or_default();
         let details: ToolDetails = parse_field(details).unwrap_or_default();
-        let output = content_text(result.content);
+        let mut output = content_text(result.content);
+        if tracker.is_interrupted() && output.starts_with(INTERRUPTION_NOTE) {
+            output.clear();
+        }
         let exit_code = if name == "Bash" { exit_code(result, &output, &details) } else { None };
         tracker.end_call(&result.tool_use_id, result.is_error, output, exit_code);
         if name == "TaskCreate"
