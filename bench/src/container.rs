@@ -11,8 +11,8 @@ use agentd_tests::Engine;
 use agentd_tests::{Agent, model::Model};
 
 use crate::machine::Machine;
+use crate::own_start::OwnStart;
 use crate::table::{Row, Table};
-use crate::wake::start_pi;
 use crate::{Error, programs, timing};
 
 const ROUNDS: usize = 7;
@@ -38,11 +38,11 @@ pub fn run() -> Result<Table, Error> {
 
     let mut bare = Command::new(&docker);
     bare.args(["run", "--rm", "--network=host", "--entrypoint=true", image]);
-    programs::run(machine.pi()?.args(["--print", "hello"]))?;
+    let own_start = OwnStart::after_one_turn(Agent::Pi, &machine)?;
     let [to_plain, to_pi, container, agent] = timing::medians(
         ROUNDS,
         [&mut || plain.wake(), &mut || pi.wake(), &mut || timing::time(&mut bare), &mut || {
-            start_pi(&machine)
+            own_start.time()
         }],
     )?;
     Ok(Table {

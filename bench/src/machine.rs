@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use agentd_client::{Client, Token};
+use agentd_tests::{Agent, model::Model};
 use tempfile::TempDir;
 
 use crate::Error;
@@ -13,11 +14,23 @@ use crate::programs::{self, BackgroundProcess};
 /// One directory for the user's home, the daemon's state and store, and the workspaces.
 pub struct Machine {
     root: TempDir,
+    /// The directories to search for programs, below `.tools`.
+    tools: Vec<String>,
+    variables: Vec<(&'static str, String)>,
 }
 
 impl Machine {
     pub fn new() -> Result<Self, Error> {
-        Ok(Self { root: TempDir::new()? })
+        Ok(Self { root: TempDir::new()?, tools: vec!["bin".into()], variables: Vec::new() })
+    }
+
+    /// A machine whose user has set `agent` up to use `model`.
+    pub fn with_agent(agent: Agent, model: &Model) -> Result<Self, Error> {
+        let mut machine = Self::new()?;
+        agent.write_settings(&machine.directory("home")?, model.address())?;
+        machine.tools.push(format!("agents/{agent}/bin"));
+        machine.variables = agent.variables(model.address());
+        Ok(machine)
     }
 
     /// Starts the daemon, and returns once it answers.
@@ -60,19 +73,16 @@ impl Machine {
         Ok(agentd)
     }
 
-    /// An unconfined `pi`, with the variables that its profile sets.
-    pub fn pi(&self) -> Result<Command, Error> {
-        let mut pi = self.command(Path::new("pi"))?;
-        pi.env("PI_SKIP_VERSION_CHECK", "1").env("PI_TELEMETRY", "0");
-        pi.current_dir(self.directory("peer")?);
-        Ok(pi)
-    }
-
     /// A command that gets none of the user's settings or credentials.
     pub fn command(&self, program: &Path) -> Result<Command, Error> {
-        let tools = programs::repository().join(".tools/bin").canonicalize()?;
+        let root = programs::repository().join(".tools").canonicalize()?;
+        let tools: String =
+            self.tools.iter().map(|name| format!("{}:", root.join(name).display())).collect();
         let mut command = Command::new(program);
-        command.env_clear().env("PATH", format!("{}:/usr/bin:/bin", tools.display()));
+        command
+            .env_clear()
+            .env("PATH", format!("{tools}/usr/bin:/bin"))
+            .envs(self.variables.clone());
         command.env("HOME", self.path("home")).env("PI_OFFLINE", "1");
         command.env("TMPDIR", self.directory("tmp")?);
         Ok(command)

@@ -11,6 +11,7 @@ mod daemon;
 mod error;
 mod exec;
 mod machine;
+mod own_start;
 mod programs;
 mod scale;
 mod table;

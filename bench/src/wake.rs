@@ -1,8 +1,7 @@
 //! How long a message takes to reach its agent, and a sleeping session to be ready for one.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use agentd_checkpoint::{Journal, Store};
@@ -15,6 +14,7 @@ use tokio::runtime::Runtime;
 use tokio::time::{sleep, timeout};
 
 use crate::machine::Machine;
+use crate::own_start::OwnStart;
 use crate::table::{Row, Table};
 use crate::{Error, programs, timing};
 
@@ -27,13 +27,23 @@ const DEADLINE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(1);
 
 pub fn run() -> Result<Table, Error> {
-    let machine = Machine::new()?;
     let model = Model::start()?;
-    Agent::Pi.write_settings(&machine.directory("home")?, model.address())?;
-    let _server = machine.serve()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let client = runtime.block_on(machine.connect())?;
-    Ok(Table { rows: vec![send(&machine, &runtime, &client)?, wake(&machine, &runtime, &client)?] })
+    let mut rows = Vec::new();
+    for (task, agent) in [
+        ("Wake of pi", Agent::Pi),
+        ("Wake of Claude Code", Agent::Claude),
+        ("Wake of Codex", Agent::Codex),
+    ] {
+        let machine = Machine::with_agent(agent, &model)?;
+        let _server = machine.serve()?;
+        let client = runtime.block_on(machine.connect())?;
+        if rows.is_empty() {
+            rows.push(send(&machine, &runtime, &client)?);
+        }
+        rows.push(wake(task, agent, &machine, &runtime, &client)?);
+    }
+    Ok(Table { rows })
 }
 
 fn send(machine: &Machine, runtime: &Runtime, client: &Client) -> Result<Row, Error> {
@@ -71,12 +81,18 @@ fn send(machine: &Machine, runtime: &Runtime, client: &Client) -> Result<Row, Er
     Ok(Row::new("Message to stdin", ours, "one journal append", peer))
 }
 
-fn wake(machine: &Machine, runtime: &Runtime, client: &Client) -> Result<Row, Error> {
+fn wake(
+    task: &'static str,
+    agent: Agent,
+    machine: &Machine,
+    runtime: &Runtime,
+    client: &Client,
+) -> Result<Row, Error> {
     let workspace = machine.directory("project")?;
     for number in 0..WORKSPACE_FILES {
         fs::write(workspace.join(number.to_string()), format!("line {number}\n").repeat(500))?;
     }
-    let session = machine.session(&workspace, &[])?;
+    let session = machine.session(&workspace, &["--profile", &agent.to_string()])?;
     runtime.block_on(say_hello(client, &session))?;
     let hibernate = || programs::run(machine.agentd()?.args(["session", "hibernate", &session]));
     hibernate()?;
@@ -87,9 +103,9 @@ fn wake(machine: &Machine, runtime: &Runtime, client: &Client) -> Result<Row, Er
         hibernate().map(|_| time)
     };
 
-    programs::run(machine.pi()?.args(["--print", "hello"]))?;
-    let [ours, peer] = timing::medians(WAKE_ROUNDS, [&mut restore, &mut || start_pi(machine)])?;
-    Ok(Row::new("Wake", ours, "pi's own start", peer))
+    let own_start = OwnStart::after_one_turn(agent, machine)?;
+    let [ours, peer] = timing::medians(WAKE_ROUNDS, [&mut restore, &mut || own_start.time()])?;
+    Ok(Row::new(task, ours, "its own start", peer))
 }
 
 /// Sends a message and waits until it is acknowledged, so that its commit does not fall in the next
@@ -110,21 +126,4 @@ async fn restore(client: &Client, session: &str) -> Result<Duration, Error> {
         sleep(POLL).await;
     }
     Ok(start.elapsed())
-}
-
-/// The time from the start of `pi` to its first reply.
-pub fn start_pi(machine: &Machine) -> Result<Duration, Error> {
-    let mut command = machine.pi()?;
-    command.args(["--mode", "rpc", "--continue"]).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let start = Instant::now();
-    let mut pi = command.spawn()?;
-    let mut time = None;
-    if let (Some(stdin), Some(stdout)) = (&mut pi.stdin, &mut pi.stdout) {
-        stdin.write_all(b"{\"type\":\"get_state\"}\n")?;
-        let mut lines = BufReader::new(stdout).lines().map_while(Result::ok);
-        time = lines.any(|line| line.contains("\"success\":true")).then(|| start.elapsed());
-    }
-    pi.kill()?;
-    pi.wait()?;
-    time.ok_or(Error::NoFigure("the reply of pi to get_state"))
 }

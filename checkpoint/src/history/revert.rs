@@ -111,7 +111,7 @@ impl Reverter<'_> {
         let after = self.reader.read_directory(after)?;
         let before = match before {
             Some(before) => self.reader.read_directory(before)?,
-            None => Directory { attributes: after.attributes.clone(), entries: Vec::new() }.into(),
+            None => Directory { attributes: after.attributes.clone(), entries: Vec::new() },
         };
         let present = self.reader.read_directory(present)?;
         let names: BTreeSet<_> =
@@ -185,7 +185,8 @@ impl Reverter<'_> {
                 (old.directory.is_some() && new.directory.is_some())
                     || has_same_contents(&old.entry.node, &new.entry.node)
             });
-            if !is_same && !(is_repository && walk.path() == REPOSITORY_INDEX) {
+            let is_index = is_repository && walk.path() == REPOSITORY_INDEX;
+            if !is_same && !is_index {
                 return Ok(true);
             }
         }
