@@ -11,7 +11,7 @@ use rustix::fs::{Gid, Uid};
 
 use crate::disk::join_path;
 use crate::format::limit::Limit;
-use crate::{Error, Result};
+use crate::{Error, Result, Tree};
 
 /// A directory on disk, and the name that it has in a tree. The directory's own path may pass
 /// through symbolic links, but no link inside the directory is followed.
@@ -20,6 +20,8 @@ pub struct Root {
     name: String,
     path: PathBuf,
     owner: Option<FileOwner>,
+    /// What the directory is known to hold.
+    present: Option<Tree>,
     patterns: Vec<ExcludePattern>,
     /// The globs of `patterns`, in the same order.
     matcher: Arc<GlobSet>,
@@ -46,6 +48,7 @@ impl Root {
             name: name.into(),
             path: path.into(),
             owner: None,
+            present: None,
             patterns: Vec::new(),
             matcher: Arc::default(),
         }
@@ -60,6 +63,14 @@ impl Root {
             group: Gid::from_raw(group),
         });
         Self { owner, ..self }
+    }
+
+    /// Makes a restore change only the entries that differ from `present`, which must be a capture
+    /// of this directory in the same history. Every other entry stays as it is, even one that has
+    /// changed or appeared since that capture.
+    #[must_use]
+    pub fn holding(self, present: Option<Tree>) -> Self {
+        Self { present, ..self }
     }
 
     /// Adds patterns for paths that a capture leaves out and a restore leaves in place.
@@ -82,6 +93,10 @@ impl Root {
 
     pub(crate) fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(crate) fn present(&self) -> Option<&Tree> {
+        self.present.as_ref()
     }
 
     pub(crate) fn path(&self) -> &Path {

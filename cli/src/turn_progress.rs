@@ -23,6 +23,7 @@ pub struct TurnProgress {
     spinner: Option<ProgressBar>,
     is_in_turn: bool,
     activity: String,
+    transcript: Transcript,
 }
 
 impl TurnProgress {
@@ -32,6 +33,7 @@ impl TurnProgress {
             spinner: None,
             is_in_turn: false,
             activity: String::new(),
+            transcript: Transcript::new(true),
         })
     }
 
@@ -61,7 +63,7 @@ impl TurnProgress {
             _ => {}
         }
         // What the start had to say has been shown as warnings.
-        let step = Transcript { is_styled: true }.step(event).filter(|_| self.is_in_turn)?;
+        let step = self.transcript.step(event).filter(|_| self.is_in_turn)?;
         Some(OutputChunk::Stderr(step.into()))
     }
 

@@ -14,7 +14,7 @@ use tonic::{Request, codegen::BoxStream};
 use super::{Api, from_proto, service::RpcResult, to_proto};
 use crate::{
     session::{
-        CheckpointInfo, Command, RestoreRequest, operations,
+        CheckpointInfo, Command, RestoreRequest, UndoRequest, operations,
         query::{self, StoredCheckpoints},
     },
     workspace::Placement,
@@ -62,11 +62,10 @@ impl CheckpointService for Api {
         &self,
         request: Request<v1::UndoTurnRequest>,
     ) -> RpcResult<v1::UndoTurnResponse> {
-        let v1::UndoTurnRequest { r#ref, overwrite } = request.into_inner();
-        let undone = self
-            .registry()
-            .ask(&r#ref.parse()?, |reply| Command::Undo { overwrite, reply })
-            .await?;
+        let v1::UndoTurnRequest { r#ref, overwrite, redo } = request.into_inner();
+        let request = UndoRequest { redo, overwrite };
+        let undone =
+            self.registry().ask(&r#ref.parse()?, |reply| Command::Undo { request, reply }).await?;
         Ok(v1::UndoTurnResponse {
             message: undone.message,
             saved_as: undone.saved_as.to_string(),

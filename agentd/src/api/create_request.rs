@@ -138,6 +138,11 @@ fn profile_for_command(
 fn tool_names(names: Vec<String>) -> Result<Vec<String>> {
     ApiError::check_limit("the number of tools in a rule", names.len(), MAX_TOOL_RULES)?;
     let check = |given: String| {
+        if given.trim().trim_end_matches('*').contains(['*', ',']) {
+            let fix =
+                "Give each tool in a flag of its own. Only a `*` at the end matches any text.";
+            return Err(ApiError::invalid(format!("no tool is named {given:?}"), fix));
+        }
         name("the name of a tool", given.trim().to_owned())?
             .ok_or_else(|| ApiError::invalid("a rule names no tool", "Give a name such as bash."))
     };

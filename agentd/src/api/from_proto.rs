@@ -58,9 +58,8 @@ pub fn policy(asked: v1::Policy) -> Result<Policy> {
 
 pub fn budget(asked: Option<v1::Budget>) -> Result<Budget> {
     let v1::Budget { max_turn_time, max_tokens, max_cost_usd } = asked.unwrap_or_default();
-    let not_positive = |flag: &str| {
-        ApiError::invalid(format!("{flag} must be above 0"), "Raise it, or leave it out.")
-    };
+    let not_positive =
+        |flag: &str| ApiError::invalid(format!("{flag} must be above 0"), "Give a higher limit.");
     let max_turn_time =
         max_turn_time.map(|time| duration("the limit on a turn's time", time)).transpose()?;
     if max_turn_time == Some(Duration::ZERO) {
@@ -69,8 +68,14 @@ pub fn budget(asked: Option<v1::Budget>) -> Result<Budget> {
     if max_tokens == Some(0) {
         return Err(not_positive("--max-tokens"));
     }
-    let max_cost = max_cost_usd
-        .map(|dollars| Cost::from_dollars(dollars).ok_or_else(|| not_positive("--max-cost")));
+    let max_cost = max_cost_usd.map(|dollars| {
+        Cost::from_dollars(dollars).ok_or_else(|| {
+            ApiError::invalid(
+                "--max-cost must be an amount above 0",
+                "Give it in US dollars, such as 2.50.",
+            )
+        })
+    });
     Ok(Budget { max_turn_time, max_tokens, max_cost: max_cost.transpose()? })
 }
 

@@ -15,7 +15,7 @@ pub fn from_proto(images: Vec<v1::Image>) -> Result<Vec<Image>> {
     let convert = |(image, number): (v1::Image, usize)| {
         let media_type = media_type(&image.data).ok_or_else(|| {
             ApiError::invalid(
-                format!("image {number} is not a PNG, JPEG, GIF or WebP file"),
+                format!("image {number} of the message is not a PNG, JPEG, GIF or WebP file"),
                 "Convert it to one of those.",
             )
         })?;

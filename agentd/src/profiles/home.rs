@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use agentd_adapters::{HomePath, Profile};
+use agentd_adapters::{HomePath, NESTED_SECRETS, Profile};
 use agentd_types::{ApiError, ErrorCode, Options, Result};
 use globset::Glob;
 use ignore::WalkBuilder;
@@ -88,10 +88,12 @@ pub fn home_has_match(home: &Path, glob: &str) -> bool {
 
 /// Where the user keeps `path`. That is in the real home, unless a variable has moved its directory.
 fn original_path(profile: &Profile, real_home: &Path, path: &HomePath) -> PathBuf {
-    let relocated = profile.home().relocated_by.iter().find_map(|(variable, directory)| {
-        let rest = path.as_ref().strip_prefix(directory).ok()?;
-        let moved_to = env::var_os(variable).filter(|value| !value.is_empty())?;
-        Some(Path::new(&moved_to).join(rest))
+    let relocated = profile.home().relocated_by.iter().find_map(|(variable, moved)| {
+        let directory = PathBuf::from(env::var_os(variable).filter(|value| !value.is_empty())?);
+        if moved.contains(path) {
+            return Some(directory.join(path.as_ref().file_name()?));
+        }
+        moved.iter().find_map(|moved| Some(directory.join(path.as_ref().strip_prefix(moved).ok()?)))
     });
     relocated.unwrap_or_else(|| real_home.join(path))
 }
@@ -101,10 +103,15 @@ fn copy_settings(original: &Path, home: &Path, path: &Path, report: &mut HomeRep
         let file = read_if_present(original)?;
         return file.map_or(Ok(()), |file| write(home, path, &file, IfExists::Keep));
     }
+    let mut names = list_files(original, &mut report.warnings);
+    // The session has its own copy, which a checkpoint has brought back without its secrets.
     if home.join(path).symlink_metadata().is_ok() {
-        return Ok(());
+        names.retain(|name| {
+            NESTED_SECRETS.iter().any(|secret| name.ends_with(secret))
+                && home.join(path).join(name).parent().is_some_and(Path::is_dir)
+        });
     }
-    for name in list_files(original, &mut report.warnings) {
+    for name in names {
         match read_file(&original.join(&name)) {
             Ok(file) => write(home, &path.join(name), &file, IfExists::Keep)?,
             Err(error) => report.warnings.push(left_out(&original.join(name), error)),

@@ -40,17 +40,17 @@ impl AgentCapabilities {
             "has no turns for --max-turn-time",
         )?;
         self.require(
-            budget.max_tokens.is_none() || self.can.is_typed,
-            "reports no tokens for --max-tokens",
+            budget.max_tokens.is_none() || self.can.reports_tokens_in_turn,
+            "reports no tokens during a turn for --max-tokens",
         )?;
         self.require(
             budget.max_cost.is_none() || self.can.may_report_cost,
-            "reports no cost for --max-cost",
+            "reports no cost during a turn for --max-cost",
         )
     }
 
     pub fn check_approvals(&self, approve: Approve, rules: &ToolRules) -> Result<()> {
-        let can_answer = self.mode == LaunchMode::Rpc || self.can.is_two_way;
+        let can_answer = self.mode == LaunchMode::Rpc || self.can.runs_in_rpc_mode;
         self.require(rules.is_empty() || can_answer, "cannot follow --allow-tool or --deny-tool")?;
         self.require(
             approve == Approve::Auto || self.mode != LaunchMode::Tty,
@@ -71,7 +71,7 @@ impl AgentCapabilities {
     }
 
     pub fn check_message(&self, prompt: &Prompt, steer: bool) -> Result<()> {
-        self.require(prompt.images.is_empty() || self.can.is_two_way, "takes no images")?;
+        self.require(prompt.images.is_empty() || self.can.runs_in_rpc_mode, "takes no images")?;
         self.require(!steer || self.can.can_steer, "cannot be steered in a turn")
     }
 

@@ -58,10 +58,14 @@ pub enum SessionError {
     NotQueued(MessageId),
     #[error("the session has no saved turn to undo")]
     NothingToUndo,
+    #[error("no turn has been undone since the session's last turn")]
+    NothingToRedo,
     #[error("the session no longer has the checkpoint from before its last turn")]
     TurnNotKept,
     #[error("these paths have changed again since the turn: {0}")]
     UndoConflict(String),
+    #[error("an earlier undo or restore to the checkpoint {0} was cut off")]
+    RestoreUnfinished(agentd_types::CheckpointId),
     #[error("the daemon is exiting")]
     Exiting,
 }
@@ -146,9 +150,15 @@ impl From<SessionError> for ApiError {
                 ErrorCode::MessageNotQueued,
                 "`agentd session inspect` shows the queue, and `interrupt` cancels a turn that has begun.",
             ),
-            SessionError::NothingToUndo | SessionError::TurnNotKept => (
+            SessionError::NothingToUndo
+            | SessionError::NothingToRedo
+            | SessionError::TurnNotKept => (
                 ErrorCode::CheckpointNotFound,
                 "`agentd session checkpoints` lists what `agentd session restore` can go back to.",
+            ),
+            SessionError::RestoreUnfinished(_) => (
+                ErrorCode::WorkspaceConflict,
+                "Finish it with `agentd session restore REF --overwrite --checkpoint ID`.",
             ),
             SessionError::UndoConflict(_) => (
                 ErrorCode::WorkspaceConflict,

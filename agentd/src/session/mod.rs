@@ -33,7 +33,7 @@ pub use self::{
     context::{ContainerSettings, DaemonContext, SessionSettings},
     handle::{
         CheckpointInfo, Command, CreateRequest, NewMessage, Receipt, RestoreRequest, SandboxHandle,
-        Status, StdinChunk, Variables, check_labels,
+        Status, StdinChunk, UndoRequest, Variables, check_labels,
     },
     registry::Registry,
 };

@@ -158,6 +158,10 @@ impl Reverter<'_> {
                 node: Node::Directory { listing },
             })));
         }
+        // The change may only have refreshed the index, and later changes to that must stay.
+        if is_repository && after != present && !self.differ(&before, &after, true)? {
+            return Ok(present);
+        }
         if self.differ(&after, &present, is_repository)? {
             if !self.differ(&before, &after, is_repository)?
                 || !self.differ(&before, &present, is_repository)?
@@ -171,11 +175,14 @@ impl Reverter<'_> {
         Ok(before)
     }
 
-    /// Whether two entries differ in more than their times and modes.
+    /// Whether two entries differ in more than their times, and the modes of what is below them.
     fn differ(&mut self, first: &Entry, second: &Entry, is_repository: bool) -> Result<bool> {
         let (Some(old), Some(new)) = (listing_of(first), listing_of(second)) else {
             return Ok(match (first, second) {
-                (Some(first), Some(second)) => !has_same_contents(&first.node, &second.node),
+                (Some(first), Some(second)) => {
+                    !has_same_contents(&first.node, &second.node)
+                        || mode_of(first) != mode_of(second)
+                }
                 _ => first.is_some() || second.is_some(),
             });
         };
@@ -239,6 +246,13 @@ impl Reverter<'_> {
 fn listing_of(entry: &Entry) -> Option<&Blob> {
     match &entry.as_ref()?.node {
         Node::Directory { listing } => Some(listing),
+        _ => None,
+    }
+}
+
+fn mode_of(entry: &DirectoryEntry) -> Option<u32> {
+    match &entry.node {
+        Node::File { attributes, .. } => Some(attributes.mode),
         _ => None,
     }
 }

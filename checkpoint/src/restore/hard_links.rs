@@ -83,8 +83,8 @@ fn create_link(
     rustix::fs::linkat(original_parent, original_name, link_parent, link_name, AtFlags::empty())
 }
 
-/// Looks up a name in the listings, never on disk. Returns `None` if the name is in a root that is
-/// not being restored.
+/// Looks up a name in the listings, never on disk. Returns `None` if the name is not being
+/// restored.
 fn find(roots: &[StagedRoot], name: &HardLinkName) -> DecodeResult<Option<EntryAddress>> {
     let Some(root) = roots.iter().position(|staged| staged.root.name() == name.root) else {
         return Ok(None);
@@ -94,6 +94,7 @@ fn find(roots: &[StagedRoot], name: &HardLinkName) -> DecodeResult<Option<EntryA
         Some(position) if !matches!(plan.entry(position).node, Node::Directory { .. }) => {
             Ok(Some(EntryAddress { root, position }))
         }
+        None if plan.is_partial() => Ok(None),
         _ => Err(DecodeError::Corrupt("a hard link names no file")),
     }
 }

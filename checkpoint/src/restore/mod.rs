@@ -1,9 +1,11 @@
 //! Writes a tree to disk.
 //!
 //! Every root is first built in a staging directory inside its target, which is sure to be
-//! writable and on the same file system. Only then do renames swap the old contents for the new.
+//! writable and on the same file system. Only then do renames swap the old contents for the new. If
+//! a root says what it holds already, all of this is done only for the entries that differ.
 
 mod attributes;
+mod changes;
 mod chown;
 mod hard_links;
 mod plan;

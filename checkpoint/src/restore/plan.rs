@@ -3,11 +3,13 @@
 use std::collections::{HashMap, VecDeque};
 use std::ffi::{CStr, CString};
 
+use super::changes::{DirectoryChanges, RelinkedPaths};
 use crate::chunks::ChunkReader;
 use crate::disk::{DirectoryIndex, DirectoryTable, ROOT_DIRECTORY, STAGING_DIRECTORY};
 use crate::format::chunk::Blob;
 use crate::format::directory::{Directory, DirectoryEntry, Node, TreeSizeCheck};
 use crate::format::error::DecodeError;
+use crate::format::tree::StoredRoot;
 use crate::{Result, Root, Tree};
 
 /// The directories of one stored root, numbered breadth first.
@@ -20,6 +22,8 @@ pub struct RestorePlan {
 struct PlannedDirectory {
     directory: Directory,
     listing: Blob,
+    /// Set if the directory stays in place. `directory` then has only the entries that change.
+    changes: Option<DirectoryChanges>,
     /// The subdirectories, in the order of the entries.
     subdirectories: Vec<Subdirectory>,
 }
@@ -46,39 +50,57 @@ pub fn read_plans(
 ) -> Result<Vec<RestorePlan>> {
     let mut tree_size = TreeSizeCheck::default();
     let read_plan = |root: &Root| {
-        RestorePlan::read(reader, &tree.required_root(root.name())?.listing, &mut tree_size)
+        let present = root.present().and_then(|present| present.root(root.name()));
+        RestorePlan::read(reader, tree.required_root(root.name())?, present, &mut tree_size)
     };
     roots.iter().map(read_plan).collect()
 }
 
 impl RestorePlan {
-    fn read(reader: &mut ChunkReader, root: &Blob, tree_size: &mut TreeSizeCheck) -> Result<Self> {
+    fn read(
+        reader: &mut ChunkReader,
+        root: &StoredRoot,
+        present: Option<&StoredRoot>,
+        tree_size: &mut TreeSizeCheck,
+    ) -> Result<Self> {
+        let relinked = match present {
+            Some(present) => RelinkedPaths::between(reader, present, root)?,
+            None => RelinkedPaths::default(),
+        };
         let mut table = DirectoryTable::new();
         let mut directories: Vec<PlannedDirectory> = Vec::new();
-        let mut pending = VecDeque::from([root.clone()]);
+        let mut pending =
+            VecDeque::from([(root.listing.clone(), present.map(|root| root.listing.clone()))]);
         let mut first_uses = HashMap::new();
-        while let Some(listing) = pending.pop_front() {
+        while let Some((listing, present_listing)) = pending.pop_front() {
             let index = directories.len();
             // Directories with the same listing share their entries, so a malicious tree that
             // repeats a listing costs little memory.
             let first_use = *first_uses.entry(listing.clone()).or_insert(index);
-            let directory = match directories.get(first_use) {
-                Some(earlier) => earlier.directory.clone(),
-                None => reader.read_directory(&listing)?,
+            let mut directory = match directories.get(first_use) {
+                Some(earlier) if earlier.changes.is_none() => earlier.directory.clone(),
+                _ => reader.read_directory(&listing)?,
             };
             tree_size.add(&directory, &listing).map_err(|error| reader.manifest_error(error))?;
             if index == ROOT_DIRECTORY && directory.position(STAGING_DIRECTORY).is_some() {
                 return Err(reader.manifest_error(DecodeError::Corrupt("a name is reserved")));
             }
+            let present =
+                present_listing.map(|listing| reader.read_directory(&listing)).transpose()?;
+            let changes = present.map(|present| {
+                DirectoryChanges::new(&table.path(index), present, &mut directory, &relinked)
+            });
             let mut subdirectories = Vec::new();
             for (position, entry) in directory.entries.iter().enumerate() {
                 if let Node::Directory { listing } = &entry.node {
                     let child = table.add(index, &entry.name);
                     subdirectories.push(Subdirectory { entry: position, index: child });
-                    pending.push_back(listing.clone());
+                    let present =
+                        changes.as_ref().and_then(|changes| changes.present_listing(&entry.name));
+                    pending.push_back((listing.clone(), present));
                 }
             }
-            directories.push(PlannedDirectory { directory, listing, subdirectories });
+            directories.push(PlannedDirectory { directory, listing, changes, subdirectories });
         }
         Ok(Self { table, directories })
     }
@@ -89,6 +111,16 @@ impl RestorePlan {
 
     pub fn directory(&self, index: DirectoryIndex) -> &Directory {
         &self.directories[index].directory
+    }
+
+    /// None if the directory is replaced whole.
+    pub fn changes(&self, index: DirectoryIndex) -> Option<&DirectoryChanges> {
+        self.directories[index].changes.as_ref()
+    }
+
+    /// Whether the plan leaves out the entries that the target has already.
+    pub fn is_partial(&self) -> bool {
+        self.changes(ROOT_DIRECTORY).is_some()
     }
 
     pub fn entry(&self, position: EntryPosition) -> &DirectoryEntry {

@@ -1,7 +1,8 @@
 //! Swaps a target's contents for the staged ones with renames, and undoes them all if one fails.
 //!
-//! An excluded path is never moved, so no crash can leave it in the staging area. The directories
-//! above it therefore stay in place too, and their other entries are swapped one by one.
+//! An excluded path is never moved, so no crash can leave it in the staging area. Nor is an entry
+//! that a partial plan does not touch. The directories above these therefore stay in place too, and
+//! their other entries are swapped one by one.
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
@@ -23,13 +24,13 @@ struct ExistingTree {
     table: DirectoryTable,
     /// The entries of each directory in `table`.
     entries: Vec<Vec<(CString, ExistingEntry)>>,
-    /// For each directory in `table`, whether an excluded path is anywhere under it.
-    holds_excluded: Vec<bool>,
+    /// For each directory in `table`, whether it stays in place.
+    stays: Vec<bool>,
 }
 
 enum ExistingEntry {
-    /// A file or directory that the root's patterns exclude.
-    Excluded,
+    /// A file or directory that the root's patterns exclude, or that the plan does not touch.
+    Kept,
     Directory(DirectoryIndex),
     /// Anything else, such as a file or a link.
     Other,
@@ -68,7 +69,7 @@ impl<'a> Swap<'a> {
     /// Works out the renames. It fails if they would move or replace an excluded path or a mount.
     pub fn prepare(staged: &StagedRoot<'a>, permissions: &PermissionGuard) -> Result<Self> {
         let StagedRoot { plan, area, .. } = *staged;
-        let ExistingTree { table, entries, holds_excluded } = scan_target(staged, permissions)?;
+        let ExistingTree { table, entries, stays } = scan_target(staged, permissions)?;
         let mut renames = Vec::new();
         // The directories that stay in place, each with its index in the plan if it is in the plan.
         let mut pending = vec![(ROOT_DIRECTORY, Some(ROOT_DIRECTORY))];
@@ -78,8 +79,8 @@ impl<'a> Swap<'a> {
                 new_entries.map(|entry| entry.name.as_c_str()).collect();
             for (name, existing) in &entries[directory] {
                 let is_merged = match *existing {
-                    ExistingEntry::Excluded => false,
-                    ExistingEntry::Directory(child) if holds_excluded[child] => {
+                    ExistingEntry::Kept => false,
+                    ExistingEntry::Directory(child) if stays[child] => {
                         let planned_child =
                             planned.and_then(|planned| plan.subdirectory(planned, name));
                         pending.push((child, planned_child));
@@ -96,7 +97,7 @@ impl<'a> Swap<'a> {
                 if new_names.remove(name.as_c_str()) && !is_merged {
                     return Err(Error::Conflict {
                         path: area.target().full_path(&table.entry_path(directory, name)),
-                        reason: "it is or holds an excluded path, and the checkpoint has another entry there",
+                        reason: "it is new, or is or holds an excluded path, and the checkpoint has another entry there",
                     });
                 }
             }
@@ -175,8 +176,12 @@ fn scan_target(staged: &StagedRoot, permissions: &PermissionGuard) -> Result<Exi
     let target_mount = MountId::of(target).map_err(|error| target.error("read", b"", error))?;
     let mut table = DirectoryTable::new();
     let mut entries: Vec<Vec<_>> = Vec::new();
+    // For each directory in `table`, its index in the plan if it is in the plan.
+    let mut planned = vec![Some(ROOT_DIRECTORY)];
+    let changes_of = |planned: Option<DirectoryIndex>| staged.plan.changes(planned?);
     while entries.len() < table.count() {
         let index = entries.len();
+        let changes = changes_of(planned[index]);
         let path = table.path(index);
         let read_error = |error| target.error("read", &path, error);
         let (directory, _) = permissions.open(&path).map_err(read_error)?;
@@ -185,14 +190,19 @@ fn scan_target(staged: &StagedRoot, permissions: &PermissionGuard) -> Result<Exi
             let (mount, file_type) = MountId::and_type_of(&directory, &name).map_err(read_error)?;
             let existing = if index == ROOT_DIRECTORY && name.as_c_str() == STAGING_DIRECTORY {
                 continue;
-            } else if staged.root.excludes(&path, name.as_bytes(), file_type.is_dir()) {
-                ExistingEntry::Excluded
+            } else if changes.is_some_and(|changes| !changes.touches(&name))
+                || staged.root.excludes(&path, name.as_bytes(), file_type.is_dir())
+            {
+                ExistingEntry::Kept
             } else if mount != target_mount {
                 return Err(Error::Conflict {
                     path: target.full_path(&table.entry_path(index, &name)),
                     reason: "it is a mount point and is not excluded",
                 });
             } else if file_type.is_dir() {
+                planned.push(
+                    planned[index].and_then(|parent| staged.plan.subdirectory(parent, &name)),
+                );
                 ExistingEntry::Directory(table.add(index, &name))
             } else {
                 ExistingEntry::Other
@@ -201,11 +211,11 @@ fn scan_target(staged: &StagedRoot, permissions: &PermissionGuard) -> Result<Exi
         }
         entries.push(directory_entries);
     }
-    let mut holds_excluded = vec![false; entries.len()];
+    let mut stays: Vec<_> = planned.iter().map(|planned| changes_of(*planned).is_some()).collect();
     for index in (0..entries.len()).rev() {
-        holds_excluded[index] |=
-            entries[index].iter().any(|(_, existing)| matches!(existing, ExistingEntry::Excluded));
-        holds_excluded[table.parent(index)] |= holds_excluded[index];
+        stays[index] |=
+            entries[index].iter().any(|(_, existing)| matches!(existing, ExistingEntry::Kept));
+        stays[table.parent(index)] |= stays[index];
     }
-    Ok(ExistingTree { table, entries, holds_excluded })
+    Ok(ExistingTree { table, entries, stays })
 }

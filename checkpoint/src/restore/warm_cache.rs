@@ -36,6 +36,10 @@ pub fn warm_cache_after_restore(
     // Any later edit therefore changes the file's `stat`.
     let first_edit = disk::now() + TIMESTAMP_MARGIN;
     for ((root, target), plan) in roots.iter().zip(targets).zip(plans) {
+        // The cache has the other entries from the capture that found them, and sees these change.
+        if plan.is_partial() {
+            continue;
+        }
         let on_disk = stat_planned_directories(target.handle(), &plan, first_edit)?;
         cache.replace(root, to_cached(plan, on_disk), WatchState::Off);
     }

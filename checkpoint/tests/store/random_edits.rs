@@ -38,6 +38,8 @@ enum AfterRound {
     Restart,
     /// The previous checkpoint is restored into the workspace.
     RollBack,
+    /// The same, but only the entries that differ are written.
+    RollBackChanges,
 }
 
 pub fn path() -> impl Strategy<Value = PathBuf> {
@@ -102,9 +104,16 @@ async fn check(rounds: Vec<Round>) {
                 fixture.history = fixture.reopen().await.unwrap();
                 fixture.cache = StatCache::default();
             }
-            AfterRound::RollBack => {
+            AfterRound::RollBack | AfterRound::RollBackChanges => {
+                let newest = fixture.history.find(&checkpoints.last().unwrap().0).unwrap();
+                let present =
+                    matches!(after, AfterRound::RollBackChanges).then(|| newest.tree().clone());
+                let roots: Vec<_> = roots(&fixture.work)
+                    .into_iter()
+                    .map(|root| root.holding(present.clone()))
+                    .collect();
                 let (id, expected) = &checkpoints[checkpoints.len().saturating_sub(2)];
-                fixture.restore(id, &roots(&fixture.work)).await.unwrap();
+                fixture.restore(id, &roots).await.unwrap();
                 assert_eq!(&snapshot(&fixture.work), expected);
             }
         }
@@ -118,14 +127,21 @@ async fn check(rounds: Vec<Round>) {
 
 fn round() -> impl Strategy<Value = Round> {
     let after = select(
-        &[AfterRound::Continue, AfterRound::Continue, AfterRound::Restart, AfterRound::RollBack][..],
+        &[
+            AfterRound::Continue,
+            AfterRound::Continue,
+            AfterRound::Restart,
+            AfterRound::RollBack,
+            AfterRound::RollBackChanges,
+            AfterRound::RollBackChanges,
+        ][..],
     );
     (vec((path(), edit()), 0..20), after)
 }
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 24,
+        cases: 40,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         max_shrink_iters: 50,

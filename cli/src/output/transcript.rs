@@ -1,5 +1,7 @@
 //! Draws the steps of a turn for a person who watches it: tool calls, their results and plans.
 
+use std::collections::HashMap;
+
 use agentd_client::v1::{ToolCall, ToolResult, ToolStatus, event::Kind};
 use crossterm::style::{ContentStyle, Stylize};
 
@@ -14,19 +16,37 @@ const MAX_COLUMNS: usize = 200;
 const MAX_OUTPUT_LINES: usize = 6;
 const INDENT: &str = "  ";
 
-#[derive(Clone, Copy)]
 pub struct Transcript {
     /// The lines go to a terminal, and may have colours.
-    pub is_styled: bool,
+    is_styled: bool,
+    /// The line of each call that has had no result, by the call's id.
+    open_calls: HashMap<String, String>,
+    /// The id of the call whose line was shown last.
+    last_call: String,
 }
 
 impl Transcript {
+    pub fn new(is_styled: bool) -> Self {
+        Self { is_styled, open_calls: HashMap::new(), last_call: String::new() }
+    }
+
     /// The whole lines that show an event, or None if it is not a step of a turn.
-    pub fn step(self, event: &Kind) -> Option<String> {
+    pub fn step(&mut self, event: &Kind) -> Option<String> {
         let dim = ContentStyle::new().dim();
         Some(match event {
-            Kind::ToolCall(call) => self.tool_call(call),
-            Kind::ToolResult(result) => self.tool_result(result),
+            Kind::ToolCall(call) => {
+                let line = self.tool_call(call);
+                self.open_calls.insert(call.id.clone(), line.clone());
+                self.last_call.clone_from(&call.id);
+                line
+            }
+            Kind::ToolResult(result) => {
+                // Among parallel calls, a result must come under its own.
+                let heading =
+                    self.open_calls.remove(&result.id).filter(|_| self.last_call != result.id);
+                self.last_call.clone_from(&result.id);
+                heading.unwrap_or_default() + &self.tool_result(result)
+            }
             Kind::Plan(plan) => {
                 self.line(ContentStyle::new().blue(), &escape_lines(&turn::plan(plan)))
             }
@@ -39,7 +59,7 @@ impl Transcript {
         })
     }
 
-    fn tool_call(self, call: &ToolCall) -> String {
+    fn tool_call(&self, call: &ToolCall) -> String {
         let name = self
             .styled(ContentStyle::new().yellow().bold(), &escape_line(&format!("[{}]", call.name)));
         format!(
@@ -48,7 +68,7 @@ impl Transcript {
         )
     }
 
-    fn tool_result(self, result: &ToolResult) -> String {
+    fn tool_result(&self, result: &ToolResult) -> String {
         let dim = ContentStyle::new().dim();
         let lines: Vec<_> = result.output.trim_end().lines().collect();
         let (hidden, shown) = lines.split_at(lines.len().saturating_sub(MAX_OUTPUT_LINES));
@@ -73,11 +93,11 @@ impl Transcript {
         text
     }
 
-    pub fn line(self, style: ContentStyle, escaped: &str) -> String {
+    pub fn line(&self, style: ContentStyle, escaped: &str) -> String {
         self.styled(style, escaped) + "\n"
     }
 
-    pub fn styled(self, style: ContentStyle, escaped: &str) -> String {
+    pub fn styled(&self, style: ContentStyle, escaped: &str) -> String {
         if self.is_styled { style.apply(escaped).to_string() } else { escaped.to_owned() }
     }
 }
@@ -99,9 +119,6 @@ mod tests {
             "  ... 2 earlier lines\n{}  failed with status 3\n",
             "  \\u{1b}[2J\n".repeat(6)
         );
-        assert_eq!(
-            Transcript { is_styled: false }.step(&Kind::ToolResult(result)).unwrap(),
-            expected
-        );
+        assert_eq!(Transcript::new(false).step(&Kind::ToolResult(result)).unwrap(), expected);
     }
 }

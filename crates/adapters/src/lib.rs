@@ -37,8 +37,8 @@ pub use adapter::{Adapter, AgentEvent};
 pub use error::ProfileError;
 pub use launch_mode::LaunchMode;
 pub use profile::{
-    APPROVE_OPTION, AgentCommand, HomePath, HomeSection, Invocation, NpmPackage, Profile, Version,
-    WrittenFile,
+    APPROVE_OPTION, AgentCommand, HomePath, HomeSection, Invocation, NESTED_SECRETS, NpmPackage,
+    Profile, Version, WrittenFile,
 };
 pub use profiles::Profiles;
 pub use protocol::Capabilities;

@@ -89,6 +89,13 @@ impl ProfileTables {
             chain.iter().any(|table| RULE_KEYS.iter().any(|key| table.contains_key(*key)));
         let mut merged = Table::new();
         for table in chain.into_iter().rev() {
+            let extends_pi = merged.get("protocol").and_then(Value::as_str) == Some("pi");
+            if extends_pi && table.get("modes").is_some_and(|modes| modes.get("rpc").is_some()) {
+                // Its arguments for rpc mode were not written for a task, so that keeps pi's print mode.
+                if let Some(Value::Table(modes)) = merged.get_mut("modes") {
+                    modes.entry("print").or_insert(vec!["--print"].into());
+                }
+            }
             merge_into(&mut merged, table);
             if has_rules && merged.get("protocol").and_then(Value::as_str) == Some("pi") {
                 merged.remove("protocol");
@@ -126,6 +133,10 @@ impl ProfileTables {
 
 /// Tables merge key by key. Any other value of `child` replaces the one in `merged`.
 fn merge_into(merged: &mut Table, child: &Table) {
+    // An option's new arguments must not lose to the inherited replacements for its old ones.
+    if child.contains_key("args") {
+        merged.retain(|key, _| !matches!(key, "args-in" | "args-without"));
+    }
     for (key, value) in child {
         if let Value::Table(child_table) = value
             && let Some(Value::Table(merged_table)) = merged.get_mut(key)

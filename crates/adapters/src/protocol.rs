@@ -47,11 +47,13 @@ pub struct Capabilities {
     pub has_turns: bool,
     /// Its output is read by a typed adapter, which reports tool results and tokens.
     pub is_typed: bool,
-    /// It reads its protocol too, so it takes images and reasons, and can be interrupted.
-    pub is_two_way: bool,
+    /// Its typed adapter writes to it too, so it takes images and reasons, and can be interrupted.
+    pub runs_in_rpc_mode: bool,
     /// A message can join a running turn.
     pub can_steer: bool,
-    /// It may report what its model calls cost.
+    /// It reports the tokens of each model call as that ends, so a budget can act on them.
+    pub reports_tokens_in_turn: bool,
+    /// It may report what its model calls cost before its turn ends.
     pub may_report_cost: bool,
     /// The only tools that it asks about, if it does not ask about all.
     pub only_asks_about: Option<&'static [&'static str]>,
@@ -103,14 +105,20 @@ impl Protocol {
             }
             (Self::Typed(name), _) => *name,
         };
-        let is_two_way = mode == LaunchMode::Rpc;
+        let runs_in_rpc_mode = mode == LaunchMode::Rpc;
         Capabilities {
             has_turns: true,
             is_typed: true,
-            is_two_way,
-            can_steer: is_two_way
+            runs_in_rpc_mode,
+            can_steer: runs_in_rpc_mode
                 && matches!(name, ProtocolName::Claude | ProtocolName::Codex | ProtocolName::Pi),
-            may_report_cost: !matches!(name, ProtocolName::Codex | ProtocolName::Gemini),
+            reports_tokens_in_turn: runs_in_rpc_mode
+                || !matches!(name, ProtocolName::Codex | ProtocolName::Gemini),
+            may_report_cost: match name {
+                ProtocolName::Codex | ProtocolName::Gemini => false,
+                ProtocolName::Claude => runs_in_rpc_mode,
+                _ => true,
+            },
             only_asks_about: (name == ProtocolName::Codex).then_some(&Codex::ASKS_ABOUT),
         }
     }

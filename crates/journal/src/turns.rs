@@ -12,9 +12,12 @@ pub struct Turns {
     /// The ids of the conversation's newest messages, oldest first.
     messages: Vec<MessageId>,
     last: Option<LastTurn>,
+    /// The undo that led here, unless a turn has followed it. Taking it back redoes its turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    last_undo: Option<LastTurn>,
 }
 
-/// The newest turn of a conversation.
+/// The newest turn of a conversation, or the undo of a turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LastTurn {
     /// The checkpoint that the turn started from.
@@ -30,9 +33,17 @@ impl Turns {
         self.last.as_ref()
     }
 
+    pub fn last_undo(&self) -> Option<&LastTurn> {
+        self.last_undo.as_ref()
+    }
+
+    pub fn set_last_undo(&mut self, undo: LastTurn) {
+        self.last_undo = Some(undo);
+    }
+
     /// Notes that these turns were read from the checkpoint `id`.
     pub(crate) fn set_source(&mut self, id: CheckpointId) {
-        if let Some(last) = &mut self.last {
+        for last in self.last.iter_mut().chain(&mut self.last_undo) {
             last.after.get_or_insert(id);
         }
     }
@@ -40,6 +51,7 @@ impl Turns {
     /// Adds a turn, which handled these messages.
     pub fn push(&mut self, turn: LastTurn, messages: impl IntoIterator<Item = MessageId>) {
         self.last = Some(turn);
+        self.last_undo = None;
         self.messages.extend(messages);
         self.messages.drain(..self.messages.len().saturating_sub(MAX_MESSAGES));
     }

@@ -1383,6 +1383,9 @@ pub struct UndoTurnRequest {
     /// with WORKSPACE_CONFLICT if there is such a path.
     #[prost(bool, tag = "2")]
     pub overwrite: bool,
+    /// Takes back the last undo in the same way, which brings its turn back.
+    #[prost(bool, tag = "3")]
+    pub redo: bool,
 }
 /// What an undo did. DiffCheckpoints from `saved_as` to `checkpoint` lists the paths that it changed.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1390,8 +1393,7 @@ pub struct UndoTurnResponse {
     /// The first 256 bytes of the message or the task that was taken back.
     #[prost(string, tag = "1")]
     pub message: ::prost::alloc::string::String,
-    /// The id of the labelled checkpoint that holds the state before the undo. Restore it to redo the
-    /// turn.
+    /// The id of the labelled checkpoint that holds the state before the undo.
     #[prost(string, tag = "2")]
     pub saved_as: ::prost::alloc::string::String,
     /// The id of the checkpoint that holds the state after the undo.

@@ -1,6 +1,6 @@
 //! Limits on a turn's time, and on a session's tokens and cost.
 
-use agentd_tests::{SleepCommand, World};
+use agentd_tests::{Agent, SleepCommand, World};
 use serde_json::Value;
 
 use crate::fixture::{assert_contains, run, start, text, turn};
@@ -62,4 +62,9 @@ fn a_task_that_reaches_a_limit_fails(world: &World) {
         .exits(1)
         .mentions("--max-tokens");
     assert_contains(&world.read("steps"), "step");
+
+    let json = run(world, &daemon, "--mode json --max-tokens 400").arg(ENDLESS).output();
+    assert!(!json.is_success(), "{json}");
+    let reports_late = matches!(world.agent, Agent::Codex | Agent::Gemini);
+    json.mentions(if reports_late { "reports no tokens during a turn" } else { "BUDGET_EXCEEDED" });
 }

@@ -39,6 +39,7 @@ fn settings_come_along_and_credentials_stay_out_of_checkpoints(world: &World) {
     world.write(world.home.join(instructions), "Always answer in haiku.");
     let skill = "---\nname: bowline\ndescription: Ties a knot\n---\nMake a loop.\n";
     world.write(world.home.join(skills).join("bowline/SKILL.md"), skill);
+    world.write(world.home.join(skills).join("bowline/.env"), ACCESS_TOKEN);
     let tokens = json!({"other": {"type": "oauth", "access": ACCESS_TOKEN, refresh_field: REFRESH_TOKEN, "expires": 1}});
     world.write(world.home.join(login), tokens.to_string());
 
@@ -65,6 +66,8 @@ fn settings_come_along_and_credentials_stay_out_of_checkpoints(world: &World) {
     assert!(stored.contains("Always answer in haiku."));
     assert!(!stored.contains(REFRESH_TOKEN) && !stored.contains(ACCESS_TOKEN));
     assert!(!stored.contains(Agent::KEY));
+    let woken = session.ask(&format!("run: tr a-z A-Z < ~/{skills}/bowline/.env"));
+    assert_contains(&woken, &ACCESS_TOKEN.to_uppercase());
 }
 
 fn doctor_checks_the_agent(world: &World) {

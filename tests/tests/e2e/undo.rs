@@ -35,8 +35,12 @@ fn a_task_is_undone_with_its_commit_and_redone_by_the_printed_command() {
     session.command("undo --json").output().is_refused(1).mentions("undo");
 
     let (_, redo) = said.split_once("To redo it: agentd ").unwrap();
+    world.write("also-mine", "made after the undo");
     daemon.agentd(redo).output().succeeds();
-    assert_eq!(world.shell("git log -1 --format=%s; ls"), "work\nREADME.md\nmine\nnew\n");
+    assert_eq!(
+        world.shell("git log -1 --format=%s; ls"),
+        "work\nREADME.md\nalso-mine\nmine\nnew\n"
+    );
 }
 
 #[test]
@@ -89,6 +93,27 @@ fn paths_that_checkpoints_leave_out_survive_an_undo() {
 }
 
 #[test]
+fn an_undo_and_a_rollback_leave_alone_what_does_not_differ() {
+    let world = World::new();
+    let daemon = world.daemon();
+    world.shell("mkdir -p src/deep docs; echo a >src/deep/a; echo b >src/b; ln src/b docs/link; touch docs/c");
+    let tree = TreeSnapshot::of(&world.workspace);
+    let inodes = || world.shell("stat -c '%n %i' src src/deep docs docs/c README.md .git");
+    let before = inodes();
+    let session =
+        run_task(&daemon, "echo changed >src/deep/a; rm docs/link; mkdir new; touch new/file");
+    let after_task = TreeSnapshot::of(&world.workspace);
+
+    let undone = session.call("undo");
+    tree.assert_is_at(&world.workspace);
+    assert_eq!(inodes(), before);
+    session
+        .call(&format!("restore --overwrite --checkpoint {}", undone["savedAs"].as_str().unwrap()));
+    after_task.assert_is_at(&world.workspace);
+    assert_eq!(inodes(), before);
+}
+
+#[test]
 fn turns_are_undone_one_by_one_in_a_lost_workspace() {
     let world = World::new();
     let daemon = world.daemon();
@@ -102,8 +127,13 @@ fn turns_are_undone_one_by_one_in_a_lost_workspace() {
     assert_eq!(session.call("undo")["message"], "run: echo 2 >>log");
     assert_eq!(world.read("log"), "1\n");
     assert_eq!(session.call("undo")["message"], "run: echo 1 >>log");
-    assert_eq!(session.ask("hello"), answer("hello", 0));
     assert_eq!(world.shell("ls"), "README.md\n");
+    for _ in 0..2 {
+        session.call("undo --redo");
+    }
+    session.command("undo --redo").output().is_refused(1).mentions("no turn has been undone");
+    assert_eq!(world.read("log"), "1\n2\n");
+    assert_eq!(session.ask("hello"), answer("hello", 2));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::session::{
     error::{SessionError, check_interactive},
     handle::Command,
     lifecycle::check_is_retry,
-    owned::{OwnedSession, last_turn_checkpoints},
+    owned::{OwnedSession, find_undoable},
     state::StateMachine,
 };
 
@@ -41,11 +41,11 @@ pub fn check_command(
         Command::Undo { .. } if spec.mode != Mode::Rpc => {
             Err(SessionError::Busy("its task is running").into())
         }
-        Command::Undo { .. } => {
+        Command::Undo { request, .. } => {
             check_not_busy(machine)?;
             // A turn that has just ended is in no checkpoint yet.
             if machine.unsaved_since().is_none() {
-                last_turn_checkpoints(session.history())?;
+                find_undoable(session.history(), request.redo)?;
             }
             Ok(())
         }

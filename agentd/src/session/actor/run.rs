@@ -245,10 +245,8 @@ impl<'a> AgentRun<'a> {
 
     fn deliver(&mut self) {
         let Some((id, message)) = self.session.queue().oldest() else { return };
-        self.runner.deliver(id, &message.prompt);
+        self.runner.deliver(id, self.session.deliveries().max(1), &message.prompt);
         self.was_disk_full = false;
-        let delivery = self.session.deliveries().max(1);
-        self.session.log(Event::MessageDelivered { id, delivery, joined: None });
     }
 
     /// Describes the agent for a checkpoint. The oldest message's turn ends only with `acknowledge`.
@@ -402,7 +400,7 @@ impl<'a> AgentRun<'a> {
             && let Some(message) = self.session.queue().get(id)
         {
             self.runner.conversation().steer(id, &message.prompt);
-            self.inputs.push_back(Input::MessageTaken);
+            self.inputs.push_back(Input::MessageSteeredOrWithdrawn);
         }
     }
 
@@ -437,7 +435,7 @@ impl<'a> AgentRun<'a> {
                     } else if matches!(commit.reason, Reason::Withdrawal(_))
                         && !commit.acknowledged.is_empty()
                     {
-                        self.inputs.push_back(Input::MessageTaken);
+                        self.inputs.push_back(Input::MessageSteeredOrWithdrawn);
                     }
                     let checkpoint = self.session.apply_commit(commit);
                     self.session.update_summary(|summary| summary.last_failure = None);

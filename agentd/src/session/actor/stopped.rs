@@ -15,10 +15,10 @@ use crate::{
         error::{SessionError, check_interactive},
         handle::{
             CheckpointInfo, Command, CreateRequest, Mailbox, NewMessage, Receipt, Reply,
-            RestoreRequest, Undone, Variables,
+            RestoreRequest, UndoRequest, Undone, Variables,
         },
         lifecycle::{self, ClaimedToWake},
-        owned::{AgentSnapshot, OwnedSession, check_new_message, last_turn_checkpoints},
+        owned::{AgentSnapshot, OwnedSession, check_new_message, find_undoable},
         runner::Launcher,
         state::Reason,
     },
@@ -126,7 +126,7 @@ impl SessionActor {
             Command::DestroyIfOver(reply) => {
                 reply.send(lifecycle::destroy_if_over(&self.context, &self.reference).await);
             }
-            Command::Undo { overwrite, reply } => reply.send(self.undo(overwrite).await),
+            Command::Undo { request, reply } => reply.send(self.undo(request).await),
             Command::Recover(reply) => reply.send(self.recover().await),
         }
     }
@@ -212,13 +212,13 @@ impl SessionActor {
         self.work_on(loaded, |session| lifecycle::withdraw(session, id).boxed()).await
     }
 
-    async fn undo(&mut self, overwrite: bool) -> Result<Undone> {
+    async fn undo(&mut self, request: UndoRequest) -> Result<Undone> {
         let loaded = lifecycle::load(&self.context, self.read().await?).await?;
         if !loaded.queue.is_empty() {
             return Err(SessionError::Busy("a message is queued").into());
         }
-        last_turn_checkpoints(&loaded.history)?;
-        self.work_on(loaded, |session| lifecycle::undo(session, overwrite).boxed()).await
+        find_undoable(&loaded.history, request.redo)?;
+        self.work_on(loaded, |session| lifecycle::undo(session, request).boxed()).await
     }
 
     /// Loads the session if it is an agent's task, whose files a restore can put back.

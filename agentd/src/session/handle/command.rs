@@ -49,9 +49,8 @@ pub enum Command {
     /// Wakes the session without a message. A running session first sleeps if the request changes
     /// its checkpoint or its directory.
     Restore { request: RestoreRequest, variables: Variables, reply: Reply<()> },
-    /// Takes back the last turn or task. A running session first sleeps. With `overwrite`, a path that
-    /// has changed again since is taken back too.
-    Undo { overwrite: bool, reply: Reply<Undone> },
+    /// Takes back the last turn or task. A running session first sleeps.
+    Undo { request: UndoRequest, reply: Reply<Undone> },
     /// Kills the agent, and deletes everything but a workspace that is the user's own directory.
     Destroy(Reply<()>),
     /// The same, but it is refused unless the session is over.
@@ -137,6 +136,15 @@ pub struct Receipt {
     pub result: Option<TurnResult>,
     /// Why the message is still in the queue, if the session could not wake or did not stay awake.
     pub wake_failure: Option<ApiError>,
+}
+
+/// What `session undo` is asked to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UndoRequest {
+    /// Takes back the last undo, and not the last turn.
+    pub redo: bool,
+    /// A path that has changed again since is taken back too, and does not make it fail.
+    pub overwrite: bool,
 }
 
 /// What an undo has done.

@@ -13,7 +13,7 @@ mod variables;
 pub use self::{
     command::{
         Command, CreateRequest, ForkRequest, NewMessage, Receipt, RestoreRequest, StdinChunk,
-        SummaryUpdate, Undone,
+        SummaryUpdate, UndoRequest, Undone,
     },
     labels::{check_label_keys, check_labels},
     mailbox::{Handle, Mailbox, OwnedView, channel, too_many_commands},

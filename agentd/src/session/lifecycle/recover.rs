@@ -86,7 +86,7 @@ pub async fn save_crashed_interactive_session(session: &mut OwnedSession) -> Res
             restore_files(session, &from, action, None).await?;
             session.checkpoint_and_wait(Reason::Recovery, AgentSnapshot::default()).await?;
         }
-        RestoreAction::Replace => rescue_files(session, true).await?,
+        RestoreAction::Replace => drop(rescue_files(session, true).await?),
         // There is no workspace to save beside the home, so the home stays for the next wake.
         RestoreAction::Fill => return Ok(()),
     }

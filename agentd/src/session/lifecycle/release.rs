@@ -5,7 +5,7 @@ use agentd_types::{ApiError, MessageId, Mode, Result, SessionState};
 use crate::session::{
     context::remove_tree,
     owned::{AgentSnapshot, CommitResult, OwnedSession},
-    runner::FinishedTurn,
+    runner::TurnRecord,
     state::Reason,
 };
 
@@ -17,7 +17,7 @@ pub async fn save_final_files(session: &mut OwnedSession, mut agent: AgentSnapsh
         && session.history().resume_checkpoint().is_some();
     if can_be_undone {
         let text = summary.task.clone().unwrap_or_default();
-        agent.turn = Some(FinishedTurn { text, messages: vec![MessageId::TASK] });
+        agent.turn = Some(TurnRecord { text, messages: vec![MessageId::TASK] });
     }
     if session.spec().mode == Mode::Rpc || summary.workspace.managed {
         session.checkpoint_and_wait(Reason::AgentExit, agent).await?;

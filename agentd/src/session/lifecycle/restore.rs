@@ -1,6 +1,8 @@
 //! Puts a checkpoint's files in place, and first saves any files that this would destroy.
 
-use agentd_checkpoint::{Checkpoint, is_empty_directory};
+use std::os::unix::fs::MetadataExt;
+
+use agentd_checkpoint::{Checkpoint, Root, Tree, is_empty_directory};
 use agentd_journal::CheckpointMeta;
 use agentd_types::{Event, Result, cannot};
 
@@ -63,7 +65,8 @@ pub async fn restore_files(
     action: RestoreAction,
     run_as: Option<(u32, u32)>,
 ) -> Result<()> {
-    let workspace = session.workspace_root()?.owned_by(run_as);
+    let present = rescue_files(session, action == RestoreAction::Replace).await?;
+    let workspace = workspace_to_restore(session, present, run_as).await?;
     let home = session.home_root()?.owned_by(run_as);
     let roots = if action == RestoreAction::Keep {
         if let Some(time) = meta.unchanged_before {
@@ -76,7 +79,6 @@ pub async fn restore_files(
     } else {
         vec![workspace, home]
     };
-    rescue_files(session, action == RestoreAction::Replace).await?;
     if action != RestoreAction::Keep {
         // If the daemon dies during the restore, the next wake must know whose files these are.
         session.save_record().await?;
@@ -89,9 +91,25 @@ pub async fn restore_files(
     Ok(())
 }
 
+/// The workspace as the target of a restore. Given what it holds at `present`, only what differs is
+/// written.
+pub async fn workspace_to_restore(
+    session: &OwnedSession,
+    present: Option<Tree>,
+    run_as: Option<(u32, u32)>,
+) -> Result<Root> {
+    let owner = tokio::fs::metadata(&session.summary().workspace.path)
+        .await
+        .ok()
+        .map(|metadata| metadata.uid());
+    // Files that stay keep their owner, so another user's must all be written again.
+    let can_keep_files = run_as.is_none_or(|(user, _)| owner == Some(user));
+    Ok(session.workspace_root()?.owned_by(run_as).holding(present.filter(|_| can_keep_files)))
+}
+
 /// Takes a labelled checkpoint if the home, or with `workspace` either directory, holds anything
-/// that the resume checkpoint lacks.
-pub async fn rescue_files(session: &mut OwnedSession, workspace: bool) -> Result<()> {
+/// that the resume checkpoint lacks. With `workspace`, returns a tree that has the workspace as it is.
+pub async fn rescue_files(session: &mut OwnedSession, workspace: bool) -> Result<Option<Tree>> {
     let home_path = session.paths().home.clone();
     let is_home_empty = unblock(move || {
         create_private(&home_path)?;
@@ -99,12 +117,16 @@ pub async fn rescue_files(session: &mut OwnedSession, workspace: bool) -> Result
     })
     .await?;
     if is_home_empty && !workspace {
-        return Ok(());
+        return Ok(None);
     }
     let reason = Reason::Rescue { home: !is_home_empty, workspace };
-    if let Some(saved) = session.checkpoint_and_wait(reason, AgentSnapshot::default()).await? {
-        let id = saved.checkpoint.id;
-        session.log(Event::Notice(format!("files that no checkpoint had are saved as {id}")));
-    }
-    Ok(())
+    let present = match session.checkpoint_and_wait(reason, AgentSnapshot::default()).await? {
+        Some(saved) => {
+            let id = saved.checkpoint.id;
+            session.log(Event::Notice(format!("files that no checkpoint had are saved as {id}")));
+            Some(session.history().find(&id)?)
+        }
+        None => session.history().resume_checkpoint(),
+    };
+    Ok(present.filter(|_| workspace).map(|checkpoint| checkpoint.tree().clone()))
 }

@@ -1,16 +1,16 @@
 //! Takes back the last turn or the task of a session whose agent is not running.
 
-use agentd_checkpoint::CheckpointId;
-use agentd_journal::{CheckpointMeta, Workspace};
+use agentd_checkpoint::{CheckpointId, Tree};
+use agentd_journal::Workspace;
 use agentd_types::{Mode, Result};
 
-use super::restore::{plan_workspace, restore_files, starting_point};
+use super::restore::{plan_workspace, restore_files, starting_point, workspace_to_restore};
 use crate::{
     disk::unblock,
     session::{
         error::SessionError,
-        handle::{RestoreRequest, Undone},
-        owned::{AgentSnapshot, OwnedSession, last_turn_checkpoints},
+        handle::{RestoreRequest, UndoRequest, Undone},
+        owned::{AgentSnapshot, OwnedSession, find_undoable},
         runner::run_as_ids,
         state::Reason,
     },
@@ -25,18 +25,16 @@ enum Files {
     /// They are in the workspace's directory, where they may have changed since that checkpoint.
     InDirectory,
     /// They belong in that directory, but it is empty.
-    Lost,
+    InEmptyDirectory,
 }
 
-pub async fn undo(session: &mut OwnedSession, overwrite: bool) -> Result<Undone> {
+pub async fn undo(session: &mut OwnedSession, request: UndoRequest) -> Result<Undone> {
     session.set_retention_paused(true);
-    let (_, after) = last_turn_checkpoints(session.history())?;
-    let message =
-        CheckpointMeta::of(after)?.turns.last().map(|turn| turn.text.clone()).unwrap_or_default();
+    let message = find_undoable(session.history(), request.redo)?.message;
     let files = find_files(session).await?;
     match files {
         Files::InDirectory => save_directory(session).await?,
-        Files::Lost => adopt_directory(session).await?,
+        Files::InEmptyDirectory => adopt_directory(session).await?,
         Files::Stored => {}
     }
 
@@ -44,16 +42,24 @@ pub async fn undo(session: &mut OwnedSession, overwrite: bool) -> Result<Undone>
     let was_restoring = session.summary().workspace.restoring;
     set_restoring(session, was_restoring || files != Files::Stored);
     let committed =
-        session.checkpoint_and_wait(Reason::Undo { overwrite }, AgentSnapshot::default()).await;
+        session.checkpoint_and_wait(Reason::Undo(request), AgentSnapshot::default()).await;
     let checkpoint = committed.inspect_err(|_| set_restoring(session, was_restoring))?;
     let checkpoint = checkpoint.ok_or(SessionError::NothingToUndo)?.checkpoint.id;
+    // The commit adds the labelled checkpoint just before the new one.
+    let saved =
+        session.history().checkpoints().iter().nth_back(1).ok_or(SessionError::NoCheckpoint)?;
+    let saved_as = saved.id;
+    let present = (files == Files::InDirectory).then(|| saved.tree().clone());
     if files != Files::Stored {
-        write_directory(session, checkpoint).await?;
+        if let Err(error) = write_directory(session, checkpoint, present).await {
+            // A restore that fails leaves the directory as it was, so the undo is taken back too.
+            set_restoring(session, was_restoring);
+            let redo = Reason::Rollback { to: saved_as, new_conversation: false };
+            session.checkpoint_and_wait(redo, AgentSnapshot::default()).await?;
+            return Err(error);
+        }
         set_restoring(session, false);
     }
-    // The commit adds the labelled checkpoint just before the new one.
-    let saved_as =
-        session.history().checkpoints().iter().nth_back(1).ok_or(SessionError::NoCheckpoint)?.id;
     Ok(Undone { message, saved_as, checkpoint })
 }
 
@@ -68,7 +74,11 @@ async fn find_files(session: &OwnedSession) -> Result<Files> {
     Ok(match plan.action {
         // It is the managed workspace of another daemon on this machine.
         _ if plan.path != summary.workspace.path => Files::Stored,
-        RestoreAction::Fill => Files::Lost,
+        RestoreAction::Fill => Files::InEmptyDirectory,
+        RestoreAction::Replace if summary.workspace.restoring => {
+            let resumed = session.history().resume_checkpoint().ok_or(SessionError::NeverSaved)?;
+            return Err(SessionError::RestoreUnfinished(resumed.id).into());
+        }
         RestoreAction::Keep | RestoreAction::Replace => Files::InDirectory,
     })
 }
@@ -93,9 +103,14 @@ async fn adopt_directory(session: &mut OwnedSession) -> Result<()> {
     Ok(())
 }
 
-async fn write_directory(session: &OwnedSession, checkpoint: CheckpointId) -> Result<()> {
+async fn write_directory(
+    session: &OwnedSession,
+    checkpoint: CheckpointId,
+    present: Option<Tree>,
+) -> Result<()> {
     let policy = session.spec().policy.clone();
-    let root = session.workspace_root()?.owned_by(unblock(move || run_as_ids(&policy)).await?);
+    let run_as = unblock(move || run_as_ids(&policy)).await?;
+    let root = workspace_to_restore(session, present, run_as).await?;
     Ok(session.history().restore(&checkpoint, &[root], session.cache()).await?)
 }
 

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::{
     capture::Freezer,
-    contents::{GoingBack, NewCheckpoint, Sources},
+    contents::{CheckpointSources, NewCheckpoint, RollbackTarget},
 };
 use crate::{
     events::UnsavedEvents,
@@ -30,7 +30,7 @@ pub const CLOSING_EVENTS_ATTACHMENT: &str = "closing";
 /// Everything that one commit needs. It owns all of it, so it can run beside the actor.
 pub struct Commit {
     pub reason: Reason,
-    pub sources: Sources,
+    pub sources: CheckpointSources,
     pub journal: JournalWriter,
     /// How many checkpoints without a label to keep.
     pub keep_checkpoints: usize,
@@ -88,13 +88,13 @@ async fn write(commit: Commit) -> Result<CommitResult> {
     };
 
     let mut added = None;
-    if let Some(NewCheckpoint { tree, meta, goes_back }) =
+    if let Some(NewCheckpoint { tree, meta, rollback }) =
         sources.new_checkpoint(&commit.reason, &mut transaction, &mut freezer).await?
     {
-        if let Some(goes_back) = goes_back {
+        if let Some(rollback) = rollback {
             let replaced = sources.resume_checkpoint()?;
             let (rollback, notice) =
-                keep_replaced_checkpoint(replaced, goes_back, &meta.turns, &mut transaction)?;
+                keep_replaced_checkpoint(replaced, rollback, &meta.turns, &mut transaction)?;
             result.closing_events.push(Event::RolledBack(rollback));
             result.notice = Some(notice);
         }
@@ -148,7 +148,7 @@ async fn write(commit: Commit) -> Result<CommitResult> {
 /// Returns the events that tell the user of the rollback.
 fn keep_replaced_checkpoint(
     replaced: &Checkpoint,
-    GoingBack { to, description }: GoingBack,
+    RollbackTarget { to, description }: RollbackTarget,
     new_turns: &Turns,
     transaction: &mut Transaction,
 ) -> Result<(Rollback, String)> {

@@ -12,7 +12,7 @@ use super::{
     capture::{Freezer, capture_running},
     snapshot::AgentSnapshot,
 };
-use crate::session::{error::SessionError, state::Reason};
+use crate::session::{error::SessionError, handle::UndoRequest, state::Reason};
 
 /// The names of the two directories in a checkpoint.
 pub const WORKSPACE_ROOT: &str = "workspace";
@@ -22,7 +22,7 @@ pub const HOME_ROOT: &str = "home";
 const MAX_NAMED_CONFLICTS: usize = 10;
 
 /// Where the contents of a checkpoint can come from.
-pub struct Sources {
+pub struct CheckpointSources {
     pub agent: AgentSnapshot,
     pub history: History,
     pub cache: StatCache,
@@ -37,16 +37,16 @@ pub struct NewCheckpoint {
     pub tree: Tree,
     pub meta: CheckpointMeta,
     /// Set if the session goes back, so that the present resume checkpoint must be kept.
-    pub goes_back: Option<GoingBack>,
+    pub rollback: Option<RollbackTarget>,
 }
 
-pub struct GoingBack {
+pub struct RollbackTarget {
     pub to: CheckpointId,
     /// Completes the label "before ...".
     pub description: String,
 }
 
-impl Sources {
+impl CheckpointSources {
     /// Returns None if `reason` calls for no checkpoint, or finds nothing to save.
     pub async fn new_checkpoint(
         &self,
@@ -94,14 +94,14 @@ impl Sources {
             Reason::Rollback { to, new_conversation } => {
                 return self.roll_back(*to, *new_conversation).map(Some);
             }
-            Reason::Undo { overwrite } => {
-                return self.undo(*overwrite, transaction).await.map(Some);
+            Reason::Undo(request) => {
+                return self.undo(*request, transaction).await.map(Some);
             }
             Reason::Withdrawal(_) | Reason::MessageAbandoned | Reason::Release(_) => {
                 return Ok(None);
             }
         };
-        Ok(tree.map(|tree| NewCheckpoint { tree, meta, goes_back: None }))
+        Ok(tree.map(|tree| NewCheckpoint { tree, meta, rollback: None }))
     }
 
     pub fn resume_checkpoint(&self) -> Result<&Checkpoint> {
@@ -119,28 +119,35 @@ impl Sources {
         Ok(NewCheckpoint {
             tree: target.tree().clone(),
             meta,
-            goes_back: Some(GoingBack { to, description }),
+            rollback: Some(RollbackTarget { to, description }),
         })
     }
 
-    /// The home goes back whole. In the workspace, only what the last turn changed goes back.
-    async fn undo(&self, overwrite: bool, transaction: &mut Transaction) -> Result<NewCheckpoint> {
-        let (before, after) = last_turn_checkpoints(&self.history)?;
+    /// All that checkpoints hold of the home goes back. In the workspace, only what the last turn changed goes back.
+    async fn undo(
+        &self,
+        UndoRequest { redo, overwrite }: UndoRequest,
+        transaction: &mut Transaction,
+    ) -> Result<NewCheckpoint> {
+        let Undoable { before, after, message } = find_undoable(&self.history, redo)?;
+        let present = self.resume_checkpoint()?;
         let request = Revert {
             root: WORKSPACE_ROOT.into(),
             before: before.tree().clone(),
             after: after.tree().clone(),
-            present: self.resume_checkpoint()?.tree().clone(),
+            present: present.tree().clone(),
         };
         let reverted = transaction.revert(request).await?;
         if !overwrite && !reverted.conflicts.is_empty() {
             return Err(SessionError::UndoConflict(name_paths(&reverted.conflicts)).into());
         }
-        Ok(NewCheckpoint {
-            tree: reverted.tree,
-            meta: CheckpointMeta { unchanged_before: None, ..CheckpointMeta::of(before)? },
-            goes_back: Some(GoingBack { to: before.id, description: "the undo".into() }),
-        })
+        let mut meta = CheckpointMeta { unchanged_before: None, ..CheckpointMeta::of(before)? };
+        if !redo {
+            meta.turns.set_last_undo(LastTurn { before: present.id, after: None, text: message });
+        }
+        let description = if redo { "the redo" } else { "the undo" }.into();
+        let rollback = Some(RollbackTarget { to: before.id, description });
+        Ok(NewCheckpoint { tree: reverted.tree, meta, rollback })
     }
 
     /// Reads the workspace and the home as they are now.
@@ -187,13 +194,26 @@ impl Sources {
     }
 }
 
-/// The checkpoints before and after the last turn of the resume checkpoint's conversation.
-pub fn last_turn_checkpoints(history: &History) -> Result<(&Checkpoint, &Checkpoint)> {
-    let resumed = history.resume_checkpoint().ok_or(SessionError::NothingToUndo)?;
-    let meta = CheckpointMeta::of(resumed)?;
-    let turn = meta.turns.last().ok_or(SessionError::NothingToUndo)?;
+/// A turn or an undo that can be taken back, with the checkpoints on either side of it.
+pub struct Undoable<'a> {
+    before: &'a Checkpoint,
+    after: &'a Checkpoint,
+    /// The start of the turn's message.
+    pub message: String,
+}
+
+/// Finds the last turn of the resume checkpoint's conversation, or with `redo` its last undo.
+pub fn find_undoable(history: &History, redo: bool) -> Result<Undoable<'_>> {
+    let nothing = || if redo { SessionError::NothingToRedo } else { SessionError::NothingToUndo };
+    let resumed = history.resume_checkpoint().ok_or_else(nothing)?;
+    let turns = CheckpointMeta::of(resumed)?.turns;
+    let turn = if redo { turns.last_undo() } else { turns.last() }.ok_or_else(nothing)?;
     let find = |id| history.find(&id).map_err(|_| SessionError::TurnNotKept);
-    Ok((find(turn.before)?, find(turn.after.unwrap_or(resumed.id))?))
+    Ok(Undoable {
+        before: find(turn.before)?,
+        after: find(turn.after.unwrap_or(resumed.id))?,
+        message: turn.text.clone(),
+    })
 }
 
 fn name_paths(paths: &[PathBuf]) -> String {

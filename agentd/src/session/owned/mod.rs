@@ -8,7 +8,7 @@ mod snapshot;
 
 pub use self::{
     commit::CommitResult,
-    contents::{HOME_ROOT, WORKSPACE_ROOT, last_turn_checkpoints},
+    contents::{HOME_ROOT, WORKSPACE_ROOT, find_undoable},
     session::{FlushOutcome, OwnedSession, WrittenMessage, check_new_message},
     snapshot::AgentSnapshot,
 };

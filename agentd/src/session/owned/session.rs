@@ -19,7 +19,7 @@ use tokio_util::sync::DropGuard;
 
 use super::{
     commit::{self, CLOSING_EVENTS_ATTACHMENT, Commit, CommitResult},
-    contents::{HOME_ROOT, Sources, WORKSPACE_ROOT},
+    contents::{CheckpointSources, HOME_ROOT, WORKSPACE_ROOT},
     snapshot::AgentSnapshot,
 };
 use crate::{
@@ -436,7 +436,7 @@ impl OwnedSession {
         let used_keys = self.queue.keys_after_acknowledging(&agent.results);
         commit::run(Commit {
             reason,
-            sources: Sources {
+            sources: CheckpointSources {
                 agent,
                 history,
                 cache: self.cache.clone(),

@@ -2,7 +2,7 @@
 
 use agentd_types::{ResumeState, TurnResult};
 
-use crate::{process::Sandbox, session::runner::FinishedTurn};
+use crate::{process::Sandbox, session::runner::TurnRecord};
 
 /// The default is for a session that has no agent.
 #[derive(Clone, Default)]
@@ -11,7 +11,7 @@ pub struct AgentSnapshot {
     pub sandbox: Option<Sandbox>,
     pub resume_state: ResumeState,
     /// The turn that the agent has had since the resume checkpoint, if it has had one.
-    pub turn: Option<FinishedTurn>,
+    pub turn: Option<TurnRecord>,
     /// What came of each message that the commit takes off the queue.
     pub results: Vec<TurnResult>,
 }

@@ -67,7 +67,7 @@ impl Runner {
             start,
             has_expiring_login: home.has_removed_refresh_token,
             activity: needs_monitor.then(|| ActivityMonitor::new(idle_timeout)),
-            silence: capabilities.is_two_way.then(SilenceWatch::new),
+            silence: capabilities.runs_in_rpc_mode.then(SilenceWatch::new),
             message_read: None,
             stderr_tail: Vec::new(),
             exit: None,
@@ -130,11 +130,11 @@ impl Runner {
     }
 
     /// Gives the agent a message from the queue.
-    pub fn deliver(&mut self, id: MessageId, prompt: &Prompt) {
+    pub fn deliver(&mut self, id: MessageId, delivery: u32, prompt: &Prompt) {
         let (when_read, message_read) =
             (!self.conversation.has_turns()).then(Reply::channel).unzip();
         self.message_read = message_read;
-        self.conversation.deliver(id, prompt, when_read);
+        self.conversation.deliver(id, delivery, prompt, when_read);
     }
 
     pub async fn signal(&mut self, signal: i32) -> Result<()> {
@@ -177,7 +177,7 @@ impl Runner {
     }
 
     /// Kills every process of the session, and queues the events for the output that they left.
-    /// `has_failed_to_start` has the agent's version looked up first.
+    /// `has_failed_to_start` has the agent's version looked up first, as that needs the sandbox.
     pub async fn kill_all(&mut self, has_failed_to_start: bool) -> ExitDetails {
         let mut version = None;
         if has_failed_to_start && let Some(handle) = self.process.sandbox() {

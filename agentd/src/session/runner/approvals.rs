@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use agentd_adapters::Capabilities;
 use agentd_types::{
-    Answer, ApiError, Approval, ApprovalKind, Approve, Mode, Result, Spec, ToolRules,
+    Answer, ApiError, Approval, ApprovalKind, Approve, Mode, Result, Spec, ToolCall, ToolRules,
 };
 
 use crate::session::error::SessionError;
@@ -13,7 +14,7 @@ const WORDS_OF_CONSENT: [&str; 7] =
     ["accept", "allow", "approve", "continue", "ok", "proceed", "yes"];
 
 /// How the session answers an approval by itself.
-pub struct Ruling {
+pub struct AutomaticAnswer {
     pub answer: Answer,
     /// For a denial, what the user is told.
     pub notice: Option<String>,
@@ -24,16 +25,22 @@ pub struct Approvals {
     rules: ToolRules,
     /// Only an rpc session has a client to ask.
     can_ask: bool,
+    /// The agent can be given a reason without a turn of its own for that.
+    takes_reason_in_turn: bool,
+    /// The id of the last tool call, if a rule denies its tool. Its questions are then denied too.
+    denied_call: Option<String>,
     /// Oldest first.
     open: Arc<[Approval]>,
 }
 
 impl Approvals {
-    pub fn new(spec: &Spec) -> Self {
+    pub fn new(spec: &Spec, capabilities: Capabilities) -> Self {
         Self {
             approve: spec.approve,
             rules: spec.tool_rules.clone(),
             can_ask: spec.mode == Mode::Rpc,
+            takes_reason_in_turn: capabilities.can_steer,
+            denied_call: None,
             open: Arc::default(),
         }
     }
@@ -42,19 +49,30 @@ impl Approvals {
         &self.open
     }
 
+    pub fn note_tool_call(&mut self, call: &ToolCall) {
+        self.denied_call = self.rules.denies(&call.name).then(|| call.id.clone());
+    }
+
     /// Returns None if a client must be asked.
-    pub fn rule_on(&self, approval: &Approval, is_for_tool: bool) -> Option<Ruling> {
+    pub fn answer_by_rule(
+        &self,
+        approval: &Approval,
+        is_for_tool: bool,
+    ) -> Option<AutomaticAnswer> {
         let title = &approval.title;
         let deny = |by: &str, reason: String| {
-            Some(Ruling {
+            Some(AutomaticAnswer {
                 answer: Answer::deny(reason),
                 notice: Some(format!("denied {by}: {title}")),
             })
         };
-        if is_for_tool && self.rules.denies(title) {
-            deny("by --deny-tool", format!("the tool {title} is not allowed in this session"))
+        let is_of_denied_call = self.denied_call.as_ref() == Some(&approval.tool_call_id);
+        if (is_for_tool && self.rules.denies(title)) || is_of_denied_call {
+            let reason =
+                self.takes_reason_in_turn.then_some("that tool is not allowed in this session");
+            deny("by --deny-tool", reason.unwrap_or_default().into())
         } else if is_for_tool && (self.approve == Approve::Auto || self.rules.allows(title)) {
-            Some(Ruling { answer: Answer::ALLOW, notice: None })
+            Some(AutomaticAnswer { answer: Answer::ALLOW, notice: None })
         } else if self.approve == Approve::Never {
             deny("by --approve never", String::new())
         } else if !self.can_ask {

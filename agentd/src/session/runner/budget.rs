@@ -13,7 +13,7 @@ pub enum Verdict {
     /// It has just reached a limit, and must be cancelled.
     Exceeded(ApiError),
     /// It was cancelled, but goes on.
-    Overran,
+    StillRunning,
 }
 
 #[derive(Clone, Copy)]
@@ -21,7 +21,7 @@ enum WatchedTurn {
     None,
     Running { began: Instant },
     Exceeded { at: Instant },
-    Overran,
+    StillRunning,
 }
 
 pub struct BudgetWatch {
@@ -86,7 +86,7 @@ impl BudgetWatch {
         match self.turn {
             WatchedTurn::Running { began } => began.checked_add(self.budget.max_turn_time?),
             WatchedTurn::Exceeded { at } => Some(at + OVERRUN),
-            WatchedTurn::None | WatchedTurn::Overran => None,
+            WatchedTurn::None | WatchedTurn::StillRunning => None,
         }
     }
 
@@ -102,8 +102,8 @@ impl BudgetWatch {
                 Some(Verdict::Exceeded(error))
             }
             WatchedTurn::Exceeded { at } if at.elapsed() >= OVERRUN => {
-                self.turn = WatchedTurn::Overran;
-                Some(Verdict::Overran)
+                self.turn = WatchedTurn::StillRunning;
+                Some(Verdict::StillRunning)
             }
             _ => None,
         }

@@ -13,12 +13,12 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::{
-    approvals::{Approvals, Ruling, fit_answer},
+    approvals::{Approvals, AutomaticAnswer, fit_answer},
     budget::{BudgetWatch, Verdict},
     event::RunnerEvent,
     stdin::Stdin,
-    task::Task,
-    turn::{FinishedTurn, TurnTracker},
+    task::{Task, printed_result},
+    turn::{TurnRecord, TurnTracker},
 };
 use crate::{
     metrics::{self, TurnEnd},
@@ -75,7 +75,7 @@ impl Conversation {
             profile: spec.profile.clone(),
             events: VecDeque::new(),
             handshake: Handshake::Unanswered,
-            approvals: Approvals::new(spec),
+            approvals: Approvals::new(spec, capabilities),
             turn: TurnTracker::default(),
             budget: BudgetWatch::new(summary.budget, summary.usage),
             task: (spec.mode != Mode::Rpc && capabilities.is_typed).then(Task::new),
@@ -139,16 +139,23 @@ impl Conversation {
         }
     }
 
-    /// Gives the agent a message, unless the budget is spent. A plain command's turn ends when it has
-    /// read the message, which `when_read` is then told.
-    pub fn deliver(&mut self, id: MessageId, prompt: &Prompt, when_read: Option<Reply<()>>) {
+    /// Gives the agent a message for the `delivery`th time, unless the budget is spent. A plain
+    /// command's turn ends when it has read the message, which `when_read` is then told.
+    pub fn deliver(
+        &mut self,
+        id: MessageId,
+        delivery: u32,
+        prompt: &Prompt,
+        when_read: Option<Reply<()>>,
+    ) {
         if let Err(error) = self.budget.check_not_spent() {
             self.turn.begin_for_message(id, None);
             self.turn.note_over_budget(error.clone());
             self.log(Event::Error(error));
             return self.notify(Input::AgentSettled);
         }
-        let record = FinishedTurn { text: prompt.preview(), messages: vec![id] };
+        self.log(Event::MessageDelivered { id, delivery, joined: None });
+        let record = TurnRecord { text: prompt.preview(), messages: vec![id] };
         self.turn.begin_for_message(id, self.has_turns().then_some(record));
         self.budget.begin_turn();
         self.request_cost();
@@ -190,7 +197,7 @@ impl Conversation {
     }
 
     /// Returns the turn that a resume checkpoint which starts now must record.
-    pub fn start_saving_turn(&mut self) -> Option<FinishedTurn> {
+    pub fn start_saving_turn(&mut self) -> Option<TurnRecord> {
         self.turn.start_saving()
     }
 
@@ -248,7 +255,7 @@ impl Conversation {
         let approval = self.approvals.find(id)?;
         let answer = fit_answer(&approval, answer)?;
         if matches!(&answer, Answer::Deny { reason } if !reason.is_empty())
-            && !self.capabilities.is_two_way
+            && !self.capabilities.runs_in_rpc_mode
         {
             let message = "the profile has no way to give the model a reason";
             return Err(ApiError::invalid(message, "Deny without one, and send it as a message."));
@@ -279,10 +286,10 @@ impl Conversation {
                 metrics::failure(metrics::Operation::Turn, error.code);
                 self.turn.note_over_budget(error.clone());
                 self.log(Event::Error(error));
-                let can_interrupt = self.mode == Mode::Rpc || self.capabilities.is_two_way;
+                let can_interrupt = self.mode == Mode::Rpc || self.capabilities.runs_in_rpc_mode;
                 self.notify(if can_interrupt { Input::Interrupt } else { Input::TurnOverran });
             }
-            Some(Verdict::Overran) => self.notify(Input::TurnOverran),
+            Some(Verdict::StillRunning) => self.notify(Input::TurnOverran),
             None => {}
         }
     }
@@ -300,7 +307,7 @@ impl Conversation {
         let Some(task) = &self.task else { return own };
         let is_running = task.is_running();
         let was_signalled = self.turn.is_cancelled();
-        let is_in_rpc_mode = self.capabilities.is_two_way;
+        let is_in_rpc_mode = self.capabilities.runs_in_rpc_mode;
         let exit = if is_in_rpc_mode { own.map(|own| task.exit(own, was_signalled)) } else { own };
         if is_running {
             self.finish_task(match exit {
@@ -353,6 +360,7 @@ impl Conversation {
             AgentEvent::Plan(steps) => self.log(Event::plan(steps)),
             AgentEvent::ToolCall(call) => {
                 self.turn.note_tool_call(&call.name);
+                self.approvals.note_tool_call(&call);
                 self.log(Event::ToolCall(call.truncated()));
                 self.request_cost();
             }
@@ -391,7 +399,7 @@ impl Conversation {
     fn on_settled(&mut self) {
         self.notify(Input::AgentSettled);
         // In its own json mode an agent's task lasts until it exits.
-        if self.mode != Mode::Rpc && !self.capabilities.is_two_way {
+        if self.mode != Mode::Rpc && !self.capabilities.runs_in_rpc_mode {
             return self.turn.note_settled();
         }
         self.report_usage();
@@ -415,13 +423,12 @@ impl Conversation {
         let id = MessageId::TASK;
         self.events.push_back(RunnerEvent::TaskStarted(prompt.preview()));
         self.log(Event::accepted(id, &prompt));
-        self.log(Event::MessageDelivered { id, delivery: 1, joined: None });
-        if prompt.text.is_empty() && self.capabilities.is_two_way {
+        if prompt.text.is_empty() && self.capabilities.runs_in_rpc_mode {
             self.turn.set_error(Some("the task is empty".into()));
             return self.finish_task(TurnOutcome::Failed);
         }
-        self.deliver(id, &prompt, None);
-        if !self.capabilities.is_two_way {
+        self.deliver(id, 1, &prompt, None);
+        if !self.capabilities.runs_in_rpc_mode {
             self.stdin.close();
         }
     }
@@ -429,7 +436,10 @@ impl Conversation {
     fn finish_task(&mut self, outcome: TurnOutcome) {
         for result in self.finish_turn(MessageId::TASK, outcome) {
             if self.stands_in_for_print_mode() {
-                self.print_result(&result);
+                match printed_result(&result, self.turn.answer()) {
+                    Some(Event::Stdout(bytes)) => self.log_stdout(&bytes),
+                    other => self.events.extend(other.map(RunnerEvent::Log)),
+                }
             }
             if let Some(task) = &mut self.task {
                 task.finish(&result);
@@ -440,24 +450,16 @@ impl Conversation {
         self.notify(Input::TaskFinished);
     }
 
-    /// Prints what the agent's own print mode would.
-    fn print_result(&mut self, result: &TurnResult) {
-        let line = |text: &str| Bytes::from(format!("{text}\n"));
-        if result.outcome == TurnOutcome::Failed && !result.error.is_empty() {
-            self.log(Event::Stderr(line(&result.error)));
-        } else if !self.turn.answer().is_empty() {
-            self.log_stdout(&line(self.turn.answer()));
-        }
-    }
-
     fn stands_in_for_print_mode(&self) -> bool {
-        self.mode == Mode::Print && self.capabilities.is_two_way
+        self.mode == Mode::Print && self.capabilities.runs_in_rpc_mode
     }
 
     fn open_approval(&mut self, mut approval: Approval, is_for_tool: bool) {
         approval.title = truncate_for_event(approval.title);
         approval.detail = truncate_for_event(approval.detail);
-        if let Some(Ruling { answer, notice }) = self.approvals.rule_on(&approval, is_for_tool) {
+        if let Some(AutomaticAnswer { answer, notice }) =
+            self.approvals.answer_by_rule(&approval, is_for_tool)
+        {
             let events = self.adapter.answer_approval(&approval.id, &answer);
             // A profile's rules may have no line that allows, and a client must then answer on stdin.
             if events.is_some() || !answer.is_allowed() {

@@ -29,7 +29,7 @@ pub use self::{
     launcher::{Launcher, SandboxLauncher, SpawnOptions},
     probe::probe,
     repository::clone_repository,
-    turn::FinishedTurn,
+    turn::TurnRecord,
 };
 #[cfg(test)]
 pub use self::{

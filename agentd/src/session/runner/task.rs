@@ -5,7 +5,7 @@
 
 use std::mem;
 
-use agentd_types::{ApiError, Prompt, Result, TurnCause, TurnOutcome, TurnResult};
+use agentd_types::{ApiError, Event, Prompt, Result, TurnCause, TurnOutcome, TurnResult};
 
 use crate::{process::ProcessExit, session::error::SessionError};
 
@@ -80,5 +80,14 @@ impl Task {
             (_, ProcessExit::Code(0)) => ProcessExit::Code(1),
             (_, own) => own,
         }
+    }
+}
+
+/// What the agent's own print mode would print at the end. `answer` is whole, unlike that in `result`.
+pub fn printed_result(result: &TurnResult, answer: &str) -> Option<Event> {
+    if result.outcome == TurnOutcome::Failed && !result.error.is_empty() {
+        Some(Event::Stderr(format!("{}\n", result.error).into()))
+    } else {
+        (!answer.is_empty()).then(|| Event::Stdout(format!("{answer}\n").into()))
     }
 }

@@ -14,7 +14,7 @@ const MAX_TOOL_NAME_BYTES: usize = 64;
 
 /// A turn, as a checkpoint records it.
 #[derive(Clone, Default)]
-pub struct FinishedTurn {
+pub struct TurnRecord {
     /// The start of its message. It is empty for a turn that a client began on stdin.
     pub text: String,
     /// Its message, and those that joined it.
@@ -48,14 +48,14 @@ pub struct TurnTracker {
     running: Option<RunningTurn>,
     result: PartialResult,
     /// A turn that no checkpoint has been started for.
-    unsaved: Option<FinishedTurn>,
+    unsaved: Option<TurnRecord>,
     /// A turn whose checkpoint is running, or has failed.
-    being_saved: Option<FinishedTurn>,
+    being_saved: Option<TurnRecord>,
 }
 
 impl TurnTracker {
     /// Begins the turn of a message. `record` is None if its work is not one that can be undone.
-    pub fn begin_for_message(&mut self, message: MessageId, record: Option<FinishedTurn>) {
+    pub fn begin_for_message(&mut self, message: MessageId, record: Option<TurnRecord>) {
         self.running = Some(RunningTurn { began: Instant::now(), message: Some(message) });
         self.result = PartialResult::default();
         self.unsaved = record;
@@ -161,7 +161,7 @@ impl TurnTracker {
 
     /// Returns the turn for a resume checkpoint that is starting. If that checkpoint fails, the next
     /// one gets the turn again.
-    pub fn start_saving(&mut self) -> Option<FinishedTurn> {
+    pub fn start_saving(&mut self) -> Option<TurnRecord> {
         let unsaved = mem::take(&mut self.unsaved);
         self.being_saved = self.being_saved.take().or(unsaved);
         self.being_saved.clone()

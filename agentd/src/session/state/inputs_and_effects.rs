@@ -55,7 +55,7 @@ pub enum Input {
     MessageWritten { accepted: bool },
     /// A message other than the one in its turn no longer needs a delivery. It has joined that turn,
     /// or has been withdrawn.
-    MessageTaken,
+    MessageSteeredOrWithdrawn,
     /// A client has asked to withdraw a message that has not been delivered.
     WithdrawalRequested(MessageId),
     /// The answer to `Effect::CountRedelivery`.

@@ -80,7 +80,8 @@ pub struct StateMachine {
     queued: usize,
     is_writing_message: bool,
     oldest_message: OldestMessage,
-    /// An interrupt came while the next message was waiting for the store, so it is meant for that one.
+    /// An interrupt came while the next message was waiting for the store or for the agent's start, so
+    /// it is meant for that one.
     is_interrupt_pending: bool,
     /// A resume checkpoint has begun since the oldest message was ready for delivery.
     is_saved_for_next_turn: bool,
@@ -324,7 +325,7 @@ impl StateMachine {
                     self.checkpoints.make_due(Reason::Edits);
                 }
             }
-            Input::MessageTaken => {
+            Input::MessageSteeredOrWithdrawn => {
                 self.queued -= 1;
                 self.is_interrupt_pending &= self.queued > 0;
                 self.is_saved_for_next_turn = false;
@@ -339,7 +340,14 @@ impl StateMachine {
             Input::Hibernate { force: true } => return self.force_sleep(TurnCause::Hibernate, now),
             Input::Hibernate { force: false } => self.request_sleep(),
             Input::Interrupt => return self.interrupt(),
-            Input::TurnOverran => return self.sleep_or_stop(TurnCause::Budget, now),
+            Input::TurnOverran => {
+                let effect = self.sleep_or_stop(TurnCause::Budget, now);
+                // The turn has had its time to end, so the first signal does not wait for it.
+                if let Phase::Stopping { signals_sent: 0, next_signal_at } = &mut self.phase {
+                    *next_signal_at = now;
+                }
+                return effect;
+            }
             Input::TaskFinished => {
                 if self.phase == Phase::Running {
                     // The end of its input has done the work of the first signal.
@@ -425,10 +433,11 @@ impl StateMachine {
     }
 
     fn interrupt(&mut self) -> Option<Effect> {
-        let waits_for_store = (self.is_writing_message && self.queued == 0)
+        let is_about_to_deliver = (self.is_writing_message && self.queued == 0)
+            || (!self.was_ready && self.queued > 0)
             || self.oldest_message == OldestMessage::BeingCounted
             || self.checkpoints.is_saving_for(&Reason::BeforeTurn);
-        self.is_interrupt_pending |= waits_for_store && !self.in_turn();
+        self.is_interrupt_pending |= is_about_to_deliver && !self.in_turn();
         self.cancel_turn(TurnCause::Interrupt)
     }
 

@@ -2,10 +2,12 @@
 
 use agentd_types::{CheckpointId, MessageId, SessionState};
 
+use crate::session::handle::UndoRequest;
+
 /// Why a checkpoint is taken.
 ///
 /// The reason decides whether a wake can start from the checkpoint, whether it acknowledges a
-/// message, and how long it is kept. The state machine gives the first seven, while the agent runs.
+/// message, and how long it is kept.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reason {
     /// The first turn or the task is about to begin, and there is nothing to go back to yet.
@@ -33,9 +35,9 @@ pub enum Reason {
     Rescue { home: bool, workspace: bool },
     /// A restore goes back to the files of `to`. The resume checkpoint that it replaces gets a label.
     Rollback { to: CheckpointId, new_conversation: bool },
-    /// The last turn is taken back. The resume checkpoint that this replaces gets a label. With
-    /// `overwrite`, paths that have changed again since that turn do not make it fail.
-    Undo { overwrite: bool },
+    /// The last turn, or the last undo, is taken back. The resume checkpoint that this replaces gets a
+    /// label.
+    Undo(UndoRequest),
     /// A client gave a label to the resume checkpoint of a session that has no agent.
     Label(String),
     /// The oldest message has crashed the session too often, and is acknowledged as failed. No files
@@ -57,7 +59,7 @@ impl Reason {
             | Self::AgentExit
             | Self::Recovery
             | Self::Rollback { .. }
-            | Self::Undo { .. }
+            | Self::Undo(_)
             | Self::Label(_) => true,
             Self::Manual { in_turn, .. } => !in_turn,
             Self::Withdrawal(_)
@@ -79,7 +81,7 @@ impl Reason {
             | Self::Recovery
             | Self::Rescue { .. }
             | Self::Rollback { .. }
-            | Self::Undo { .. }
+            | Self::Undo(_)
             | Self::Label(_)
             | Self::Release(_) => false,
         }

@@ -36,7 +36,14 @@ pub async fn choose_profile(daemon: &Daemon) -> Result<Option<String>, CliError>
             Err(ChatAbort::CtrlC) => Ok(None),
             Err(ChatAbort::Failed(error)) => Err(error),
         },
-        (_, Some(_)) => Ok(Some(default_profile)),
+        (_, Some(_)) => {
+            stdio::notice(format!(
+                "using {}; --profile chooses another agent",
+                escape_line(&default_profile)
+            ))
+            .await?;
+            Ok(Some(default_profile))
+        }
         (_, None) => Err(CliError::invalid(
             "several agents are installed, and there is no terminal to choose on",
             format!("Give --profile one of {}.", installed.join(", ")),

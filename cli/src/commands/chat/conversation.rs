@@ -28,15 +28,17 @@ enum Turn {
     /// The turn of the message with this id, which this chat sent.
     Own(String),
     /// A turn that another client began, and that is waiting for an approval.
-    Joined,
+    AnotherClients,
 }
 
 impl Turn {
     fn is_ended_by(&self, event: &Kind) -> bool {
         match (self, event) {
             (Self::Own(id), Kind::MessageRetired(retired)) => retired.message_id == *id,
-            (Self::Joined, Kind::MessageRetired(retired)) => retired.cause() != Cause::Withdrawn,
-            (Self::Joined, Kind::State(state)) => *state == i32::from(State::Idle),
+            (Self::AnotherClients, Kind::MessageRetired(retired)) => {
+                retired.cause() != Cause::Withdrawn
+            }
+            (Self::AnotherClients, Kind::State(state)) => *state == i32::from(State::Idle),
             _ => false,
         }
     }
@@ -51,7 +53,7 @@ pub async fn converse(
 ) -> Result<ExitCode, CliError> {
     let mut conversation = Conversation::new(daemon, session, kind, ChatInput::open()?);
     let reference = escape_line(&session.r#ref);
-    if conversation.is_forgiving {
+    if conversation.outlasts_ctrl_c {
         let agent = escape_line(&session.agent);
         stdio::print_stderr(format!(
             "Chatting with {agent}. Ctrl-C cancels a turn, and Ctrl-D leaves."
@@ -65,14 +67,14 @@ pub async fn converse(
                 return Ok(ExitCode::SUCCESS);
             }
             Err(ChatAbort::CtrlC) => {
-                let goes_on = conversation.is_forgiving
+                let goes_on = conversation.outlasts_ctrl_c
                     && conversation.in_turn
                     && !conversation.is_cancelling;
                 conversation.is_cancelling = true;
                 if ctrl_c.unless_pressed(conversation.interrupt()).await.is_some() && goes_on {
                     continue;
                 }
-                if conversation.is_forgiving {
+                if conversation.outlasts_ctrl_c {
                     stdio::print(format!("Session: {reference}")).await?;
                 }
                 return Ok(INTERRUPTED.into());
@@ -92,7 +94,7 @@ struct Conversation<'a> {
     /// The `seq` of the last event that was shown or skipped.
     cursor: u64,
     /// Neither an empty line nor Ctrl-C in a turn ends the chat.
-    is_forgiving: bool,
+    outlasts_ctrl_c: bool,
     in_turn: bool,
     /// The turn that was being followed when Ctrl-C was pressed.
     followed: Option<Turn>,
@@ -109,7 +111,7 @@ impl<'a> Conversation<'a> {
         Self {
             daemon,
             session,
-            is_forgiving: kind == ChatKind::Any && input.is_terminal(),
+            outlasts_ctrl_c: kind == ChatKind::Any && input.is_terminal(),
             input,
             printer: ChatPrinter::new(kind),
             followed: None,
@@ -132,7 +134,7 @@ impl<'a> Conversation<'a> {
             self.is_cancelling = false;
             let text = match self.input.message().await? {
                 Some(text) if !text.trim().is_empty() => text,
-                Some(_) if self.is_forgiving => continue,
+                Some(_) if self.outlasts_ctrl_c => continue,
                 _ => return Ok(()),
             };
             self.catch_up().await?;
@@ -166,7 +168,7 @@ impl<'a> Conversation<'a> {
         if session.state() == State::Waiting {
             self.in_turn = true;
             self.answer_approvals(session.approvals).await?;
-            self.follow(Turn::Joined, State::Waiting).await?;
+            self.follow(Turn::AnotherClients, State::Waiting).await?;
         }
         Ok(())
     }

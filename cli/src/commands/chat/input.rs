@@ -95,7 +95,14 @@ impl ChatInput {
             ApprovalKind::Select => find_choice(&approval.options, line.trim()).cloned(),
             ApprovalKind::Input => Some(line).filter(|line| !line.is_empty()),
             ApprovalKind::Confirm | ApprovalKind::Unspecified => {
-                return Ok(ApprovalChoice::parse(&line));
+                let choice = ApprovalChoice::parse(&line);
+                if choice == ApprovalChoice::NO
+                    && !matches!(line.trim().to_ascii_lowercase().as_str(), "" | "n" | "no")
+                {
+                    stdio::print_stderr("That line was neither y nor a, so the call is denied.")
+                        .await?;
+                }
+                return Ok(choice);
             }
         };
         Ok(value.map_or(ApprovalChoice::NO, ApprovalChoice::Value))

@@ -36,7 +36,7 @@ impl ChatPrinter {
     pub fn new(kind: ChatKind) -> Self {
         let is_terminal = io::stdout().is_terminal();
         Self {
-            transcript: Transcript { is_styled: is_terminal },
+            transcript: Transcript::new(is_terminal),
             is_brief: kind == ChatKind::Named && !is_terminal,
             markdown: is_terminal.then(MarkdownStream::default),
             mid_line: false,

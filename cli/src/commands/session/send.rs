@@ -123,7 +123,9 @@ async fn print_answer(
             Some(answer) => stdio::print(answer).await?,
             None => {}
         }
-        if reply.outcome() != Outcome::Done {
+        if reply.cause() == Cause::Withdrawn {
+            stdio::notice("the message was withdrawn, so it had no turn").await?;
+        } else if reply.outcome() != Outcome::Done {
             let cause = turn::explanation(reply.cause(), &reply.error)
                 .map(|error| format!(": {}", text::escape_line(error)));
             stdio::notice(format!("the turn ended as {outcome}{}", cause.unwrap_or_default()))

@@ -31,6 +31,9 @@ pub struct Undo {
     /// Also take back the paths that have changed again since. They are saved first
     #[arg(long)]
     overwrite: bool,
+    /// Bring back the turn that was last undone
+    #[arg(long)]
+    redo: bool,
 }
 
 /// What an undo has done to the workspace.
@@ -60,16 +63,17 @@ impl Undo {
                 .await?;
             client = Daemon::connect(globals).await?.client;
         }
-        let request = UndoTurnRequest { r#ref: reference.clone(), overwrite: self.overwrite };
+        let request = UndoTurnRequest {
+            r#ref: reference.clone(),
+            overwrite: self.overwrite,
+            redo: self.redo,
+        };
         let undone =
             SessionProgress::new(&client, &reference).during(client.undo_turn(request)).await?;
         let changes = list_changes(&client, &reference, &undone).await?;
-        let redo = format!(
-            "agentd session restore {reference} --checkpoint {} --overwrite",
-            undone.saved_as
-        );
+        let redo = (!self.redo).then(|| format!("agentd session undo {reference} --redo"));
         if !globals.json {
-            return stdio::print(text(&reference, &undone, &changes, &redo)).await;
+            return stdio::print(text(&reference, &undone, &changes, redo.as_deref())).await;
         }
         stdio::print_json(json!({
             "ref": reference,
@@ -111,10 +115,17 @@ async fn list_changes(
     Ok(changes)
 }
 
-fn text(reference: &str, undone: &UndoTurnResponse, changes: &Changes, redo: &str) -> String {
+/// `redo` is the command that redoes the turn. It is None if this was a redo.
+fn text(
+    reference: &str,
+    undone: &UndoTurnResponse,
+    changes: &Changes,
+    redo: Option<&str>,
+) -> String {
+    let verb = if redo.is_some() { "Undid" } else { "Redid" };
     let mut lines = vec![match non_empty(&undone.message) {
-        Some(message) => format!("Undid \"{}\".", escape_line(&headline(message))),
-        None => "Undid the last turn.".to_owned(),
+        Some(message) => format!("{verb} \"{}\".", escape_line(&headline(message))),
+        None => format!("{verb} the last turn."),
     }];
     lines.extend(changes.listed.iter().map(|change| format!("  {}", change::text(change))));
     if changes.omitted > 0 {
@@ -129,6 +140,6 @@ fn text(reference: &str, undone: &UndoTurnResponse, changes: &Changes, redo: &st
     } else if changes.listed.is_empty() {
         lines.push("  It had changed no files.".into());
     }
-    lines.push(format!("To redo it: {redo}"));
+    lines.extend(redo.map(|redo| format!("To redo it: {redo}")));
     lines.join("\n")
 }

@@ -6,6 +6,9 @@ use serde::Deserialize;
 
 use super::home_path::HomePath;
 
+/// The files that count as secrets at any depth in a directory of settings.
+pub const NESTED_SECRETS: [&str; 4] = [".env", ".env.local", ".git/config", ".npmrc"];
+
 /// A profile's `home` table.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -20,8 +23,9 @@ pub struct HomeSection {
     pub refresh_tokens: Vec<String>,
     /// What the user is told of if it exists in the real home, because it cannot come along.
     pub not_copied: Vec<HomePath>,
-    /// For each variable with which a user can move a directory of the agent, that directory.
-    pub relocated_by: BTreeMap<String, HomePath>,
+    /// For each variable with which a user can move the agent's files, a directory that the variable
+    /// replaces, and any files that then go into it.
+    pub relocated_by: BTreeMap<String, Vec<HomePath>>,
     /// The files to write at every start, with their contents. Checkpoints never save them.
     pub files: BTreeMap<HomePath, String>,
     /// Gitignore-style globs for other files that stay out of checkpoints.

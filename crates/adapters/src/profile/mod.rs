@@ -22,7 +22,7 @@ use self::{
 };
 pub use self::{
     command::{AgentCommand, Invocation, WrittenFile},
-    home::HomeSection,
+    home::{HomeSection, NESTED_SECRETS},
     home_path::HomePath,
     install::{NpmPackage, Version},
 };
@@ -82,6 +82,10 @@ impl Profile {
         let option_files = file.options.values().filter_map(|option| option.file.as_ref());
         let written_files = file.home.files.keys().chain(option_files);
         unsaved_globs.extend(file.home.secrets.iter().chain(written_files).map(HomePath::to_glob));
+
+        for directory in file.home.settings.iter().map(HomePath::as_str) {
+            unsaved_globs.extend(NESTED_SECRETS.map(|name| format!("/{directory}/**/{name}")));
+        }
 
         Ok(Self {
             name: name.to_owned(),

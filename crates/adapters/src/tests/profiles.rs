@@ -84,6 +84,17 @@ fn files_extend_and_adjust_other_profiles() {
 }
 
 #[test]
+fn a_profile_that_extends_pi_keeps_its_own_arguments() {
+    let text =
+        "extends = 'pi'\nargs = []\nmodes.rpc = ['--rpc']\noptions.provider.args = ['-P{value}']";
+    let mine = load(&[("mine", text)]).unwrap().get("mine").unwrap();
+    assert_eq!(command_line(&mine, Start::Fresh, &[("provider", "x")], &[]), "pi|--rpc|-Px");
+    let none = map(&[]);
+    let task = mine.launch(&invocation(LaunchMode::Print, Start::Fresh, &none, &none)).unwrap();
+    assert_eq!(task.args, ["--print"]);
+}
+
+#[test]
 fn a_mistake_in_a_profile_is_named_in_one_line() {
     for (text, cause) in [
         ("progam = 'x'", "progam"),

@@ -13,14 +13,14 @@ use crate::{
 };
 
 pub struct TypedAdapter {
-    conversation: Conversation,
+    protocol_run: ProtocolRun,
     output: OutputLines,
     /// The unfinished line that a client is writing to the agent.
     input: LineBuffer,
 }
 
 /// A protocol together with the state that it reports to.
-struct Conversation {
+struct ProtocolRun {
     protocol: Box<dyn JsonProtocol>,
     tracker: Tracker,
     /// The last of the events `Busy` and `Settled` was `Busy`.
@@ -30,25 +30,25 @@ struct Conversation {
 
 impl TypedAdapter {
     pub fn new(protocol: Box<dyn JsonProtocol>, settings: &AdapterSettings) -> Self {
-        let conversation = Conversation {
+        let protocol_run = ProtocolRun {
             protocol,
             tracker: Tracker::new(settings),
             is_reported_busy: false,
             has_reported_unreadable_line: false,
         };
-        Self { conversation, output: OutputLines::default(), input: LineBuffer::default() }
+        Self { protocol_run, output: OutputLines::default(), input: LineBuffer::default() }
     }
 
     /// Lets the protocol act, and returns the events that follow.
     fn run(&mut self, act: impl FnOnce(&mut dyn JsonProtocol, &mut Tracker)) -> Vec<AgentEvent> {
-        let conversation = &mut self.conversation;
-        act(conversation.protocol.as_mut(), &mut conversation.tracker);
-        conversation.advance();
-        conversation.tracker.take_events()
+        let protocol_run = &mut self.protocol_run;
+        act(protocol_run.protocol.as_mut(), &mut protocol_run.tracker);
+        protocol_run.advance();
+        protocol_run.tracker.take_events()
     }
 }
 
-impl Conversation {
+impl ProtocolRun {
     /// Runs after every change. It emits `Busy` or `Settled` if the agent has become so.
     fn advance(&mut self) {
         for request in self.tracker.take_rejected_approvals() {
@@ -85,7 +85,7 @@ impl Conversation {
     }
 }
 
-impl LineReader for Conversation {
+impl LineReader for ProtocolRun {
     fn may_hide_line(&self) -> bool {
         true
     }
@@ -110,14 +110,14 @@ impl Adapter for TypedAdapter {
     }
 
     fn read_output(&mut self, bytes: Bytes) -> Vec<AgentEvent> {
-        let mut events = self.output.read(&bytes, &mut self.conversation);
-        events.extend(self.conversation.tracker.take_events());
+        let mut events = self.output.read(&bytes, &mut self.protocol_run);
+        events.extend(self.protocol_run.tracker.take_events());
         events
     }
 
     fn end_of_output(&mut self) -> Vec<AgentEvent> {
-        let mut events = self.output.finish(&mut self.conversation);
-        let tracker = &mut self.conversation.tracker;
+        let mut events = self.output.finish(&mut self.protocol_run);
+        let tracker = &mut self.protocol_run.tracker;
         tracker.set_interrupted(true);
         tracker.end_turn();
         events.extend(tracker.take_events());
@@ -159,7 +159,7 @@ impl Adapter for TypedAdapter {
     }
 
     fn answer_approval(&mut self, id: &str, answer: &Answer) -> Option<Vec<AgentEvent>> {
-        let request = self.conversation.tracker.close_approval(id, answer)?;
+        let request = self.protocol_run.tracker.close_approval(id, answer)?;
         Some(self.run(|protocol, tracker| protocol.answer(&request, answer, tracker)))
     }
 
@@ -172,10 +172,10 @@ impl Adapter for TypedAdapter {
     }
 
     fn is_in_turn(&self) -> bool {
-        self.conversation.protocol.is_in_turn()
+        self.protocol_run.protocol.is_in_turn()
     }
 
     fn resume_state(&self) -> &ResumeState {
-        self.conversation.tracker.resume_state()
+        self.protocol_run.tracker.resume_state()
     }
 }

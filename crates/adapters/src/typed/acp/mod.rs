@@ -21,7 +21,7 @@ pub use self::{
 };
 use self::{
     handshake::{HANDSHAKE_REQUEST, Handshake},
-    tool_calls::ToolCalls,
+    tool_calls::CallUpdates,
     usage::UsageCounter,
 };
 use super::{
@@ -49,7 +49,7 @@ enum Request {
 pub struct Acp {
     handshake: Handshake,
     requests: PendingRequests<Request>,
-    tool_calls: ToolCalls,
+    tool_calls: CallUpdates,
     usage: UsageCounter,
     /// The text since the last tool call. ACP has no final answer, so this stands in.
     answer: String,
@@ -64,7 +64,7 @@ impl Acp {
         Self {
             handshake: Handshake::new(settings),
             requests: PendingRequests::new(),
-            tool_calls: ToolCalls::new(agent),
+            tool_calls: CallUpdates::new(agent),
             usage: UsageCounter::new(agent),
             answer: String::new(),
             denial_messages: Vec::new(),
@@ -83,7 +83,14 @@ impl Acp {
             return Ok(());
         }
         match (self.requests.remove(id), error) {
-            (Some(Request::Prompt), None) => self.end_turn(Ok(parse_field(line.result)?), tracker),
+            (Some(Request::Prompt), None) => {
+                let response = parse_field(line.result);
+                self.end_turn(
+                    response
+                        .map_err(|error| format!("the agent's response cannot be read: {error}")),
+                    tracker,
+                );
+            }
             (Some(Request::Prompt), Some(error)) => self.end_turn(Err(error), tracker),
             (Some(Request::ClientNewSession), None) => {
                 let session: NewSessionResponse = parse_field(line.result)?;
@@ -122,6 +129,12 @@ impl Acp {
     }
 
     fn read_update(&mut self, update: SessionUpdate, tracker: &mut Tracker) {
+        // The first turn may be cut off before its end.
+        if self.is_in_turn()
+            && matches!(update, SessionUpdate::AgentMessageChunk(_) | SessionUpdate::ToolCall(_))
+        {
+            tracker.set_has_begun(true);
+        }
         match update {
             SessionUpdate::AgentMessageChunk(chunk) => {
                 let text = text_of(chunk.content);

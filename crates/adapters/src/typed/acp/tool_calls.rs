@@ -28,7 +28,7 @@ struct Call {
     output: String,
 }
 
-pub struct ToolCalls {
+pub struct CallUpdates {
     agent: AcpAgent,
     /// The calls of the running turn.
     calls: HashMap<String, Call>,
@@ -36,7 +36,7 @@ pub struct ToolCalls {
     options: HashMap<Value, Vec<PermissionOption>>,
 }
 
-impl ToolCalls {
+impl CallUpdates {
     pub fn new(agent: AcpAgent) -> Self {
         Self { agent, calls: HashMap::new(), options: HashMap::new() }
     }

@@ -36,15 +36,13 @@ impl UsageCounter {
             self.estimate = self.estimate + call;
             tracker.add_usage(call);
         }
-        if let Some(total) = update.cost.as_ref().filter(|cost| cost.currency == "USD")
-            && !self.has_plugin
-        {
+        if let Some(total) = update.cost.as_ref().filter(|cost| cost.currency == "USD") {
             let earlier = tracker.capture(COST_CAPTURE).and_then(|text| text.parse::<f64>().ok());
             let earlier = earlier.filter(|earlier| *earlier <= total.amount).unwrap_or(0.0);
-            tracker.add_usage(Usage {
-                cost: Cost::from_dollars(total.amount - earlier),
-                ..Usage::default()
-            });
+            if !self.has_plugin {
+                let cost = Cost::from_dollars(total.amount - earlier);
+                tracker.add_usage(Usage { cost, ..Usage::default() });
+            }
             tracker.set_capture(COST_CAPTURE, total.amount.to_string());
         }
     }

@@ -8,8 +8,15 @@ use serde_json::{Value, value::RawValue};
 
 #[derive(Deserialize)]
 pub struct SystemLine {
+    pub session_id: Option<String>,
     #[serde(default)]
     pub subtype: String,
+}
+
+/// A message that a client has written on stdin.
+#[derive(Deserialize)]
+pub struct ClientMessage {
+    pub uuid: Option<String>,
 }
 
 /// Says that a failed model call will be tried again.

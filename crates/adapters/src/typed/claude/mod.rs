@@ -13,8 +13,8 @@ use uuid::Uuid;
 
 use self::{
     lines::{
-        ApiRetry, Block, CommandLifecycle, ControlRequest, ControlResponse, ControlResponseBody,
-        MessageLine, ResultLine, StreamLine, SystemLine,
+        ApiRetry, Block, ClientMessage, CommandLifecycle, ControlRequest, ControlResponse,
+        ControlResponseBody, MessageLine, ResultLine, StreamLine, SystemLine,
     },
     permissions::Permissions,
     tools::Tools,
@@ -43,6 +43,8 @@ pub struct Claude {
     reports_lifecycle: bool,
     /// The text of the next `assistant` line has been streamed already.
     has_streamed: bool,
+    /// The conversation's id, until the model's first answer shows that the conversation has a file.
+    unstored_session_id: Option<String>,
     tools: Tools,
     permissions: Permissions,
     usage: UsageCounter,
@@ -56,6 +58,7 @@ impl Claude {
             waiting_messages: HashSet::new(),
             reports_lifecycle: false,
             has_streamed: false,
+            unstored_session_id: None,
             tools: Tools::default(),
             permissions: Permissions::default(),
             usage: UsageCounter::new(settings.start == Start::Fresh),
@@ -78,9 +81,13 @@ impl Claude {
     }
 
     fn read_system(&mut self, line: &str, tracker: &mut Tracker) -> ParseResult {
-        match from_str::<SystemLine>(line)?.subtype.as_str() {
+        let SystemLine { session_id, subtype } = from_str(line)?;
+        match subtype.as_str() {
             // Claude Code also begins a turn by itself, as when a background command ends.
-            "init" => self.is_in_turn = true,
+            "init" => {
+                self.is_in_turn = true;
+                self.unstored_session_id = session_id;
+            }
             "api_retry" => {
                 let ApiRetry { attempt, error } = from_str(line)?;
                 let notice =
@@ -127,6 +134,9 @@ impl Claude {
     fn read_assistant(&mut self, line: MessageLine, tracker: &mut Tracker) -> ParseResult {
         if let (Some(id), Some(usage)) = (line.message.id, line.message.usage) {
             self.usage.update_call(id, usage);
+        }
+        if let Some(id) = self.unstored_session_id.take() {
+            tracker.set_capture("id", id);
         }
         let is_main_agent = line.parent_tool_use_id.is_none();
         let is_new = is_main_agent && !self.has_streamed && !line.is_api_error_message;
@@ -216,7 +226,11 @@ impl JsonProtocol for Claude {
 
     fn read_input(&mut self, line: &str, tracker: &mut Tracker) -> ParseResult {
         match type_of(line).as_str() {
-            "user" => self.is_in_turn = true,
+            "user" => match from_str::<ClientMessage>(line)?.uuid {
+                // Claude Code says what becomes of this message, even if it drops it as a repeat.
+                Some(uuid) => drop(self.waiting_messages.insert(uuid)),
+                None => self.is_in_turn = true,
+            },
             "control_request"
                 if from_str::<ControlRequest>(line)?.request.subtype == "interrupt" =>
             {

@@ -76,7 +76,12 @@ impl Tools {
         let name = self.names.remove(&result.tool_use_id).unwrap_or_default();
         let details: ToolDetails = parse_field(details).unwrap_or_default();
         let mut output = content_text(result.content);
-        if tracker.is_interrupted() && output.starts_with(INTERRUPTION_NOTE) {
+        // SIGINT interrupts a call too, and the adapter is not told of a signal.
+        if result.is_error
+            && output.starts_with(INTERRUPTION_NOTE)
+            && tracker.calls().contains(&result.tool_use_id)
+        {
+            tracker.set_interrupted(true);
             output.clear();
         }
         let exit_code = if name == "Bash" { exit_code(result, &output, &details) } else { None };

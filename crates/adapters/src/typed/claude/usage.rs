@@ -52,9 +52,9 @@ impl UsageCounter {
                 models.values().fold(Usage::default(), |sum, model| sum + (*model).into())
             }
             None => {
-                let dollars = result.total_cost_usd - self.dollars_before_turn.unwrap_or(0.0);
+                let dollars = self.dollars_before_turn.map(|before| result.total_cost_usd - before);
                 let tokens = result.usage.map(Usage::from).unwrap_or_default();
-                Usage { cost: Cost::from_dollars(dollars), ..tokens }
+                Usage { cost: dollars.and_then(Cost::from_dollars), ..tokens }
             }
         };
         self.finished_turns = self.finished_turns + turn;
