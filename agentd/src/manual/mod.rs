@@ -65,10 +65,10 @@ pub fn with_examples(command: Command) -> Command {
 fn add_examples(parent: &str, command: Command) -> Command {
     let path = format!("{parent} {}", command.get_name());
     let runs_this_command = |Example { line, .. }: &Example| {
-        let Some(rest) = line.strip_prefix(&path).and_then(|rest| rest.strip_prefix(' ')) else {
-            return false;
-        };
-        rest.split(' ').next().is_none_or(|word| command.find_subcommand(word).is_none())
+        let Some(rest) = line.strip_prefix(&path) else { return false };
+        let is_whole_name = rest.is_empty() || rest.starts_with(' ');
+        let next_word = rest.split_whitespace().next();
+        is_whole_name && next_word.is_none_or(|word| command.find_subcommand(word).is_none())
     };
     let own: String = examples()
         .filter(runs_this_command)

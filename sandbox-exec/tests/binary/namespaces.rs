@@ -238,10 +238,11 @@ fn the_proxy_is_the_only_way_out() {
             writeln!(client, "served").unwrap();
         }
     });
+    // A refusal may reset the connection, because the proxy has not read the last line.
     let tunnel = |port| {
         format!(
-            r#"exec 3<> /dev/tcp/127.0.0.1/${{HTTPS_PROXY##*:}}
-            printf 'CONNECT 127.0.0.1:{port} HTTP/1.1\r\n\r\nhello\n' >&3; grep -m1 served <&3"#
+            r#"trap '' PIPE; exec 3<> /dev/tcp/127.0.0.1/${{HTTPS_PROXY##*:}}
+            printf 'CONNECT 127.0.0.1:{port} HTTP/1.1\r\n\r\nhello\n' >&3; grep -m1 served <&3 || exit 1"#
         )
     };
     let host = format!("127.0.0.1:{port}");

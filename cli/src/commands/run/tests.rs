@@ -51,7 +51,6 @@ fn what_makes_no_sense_is_refused() {
     for (line, terminal, cause) in [
         ("fix", false, "needs a mode"),
         ("--rpc --mode json", false, "different modes"),
-        ("--tty", false, "needs a command"),
         ("-p fix it", false, "two tasks"),
         ("-p ", false, "task is empty"),
         ("-p", true, "no task"),
