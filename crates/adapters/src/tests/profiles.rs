@@ -27,7 +27,7 @@ fn pi_resumes_a_conversation_only_once_it_has_begun() {
     let line = |start, captures| command_line(&built_in("pi"), start, &options, captures);
     let expected = |middle| {
         let head =
-            "pi|--session-dir|/h/.pi/agent/sessions|--mode|rpc|--extension|/h/.agentd/extension.js";
+            "pi|--session-dir|/h/.pi/agent/sessions|--mode|rpc|--extension|/h/.agentd/extension.cjs";
         format!("{head}|{middle}|--no-tools|--tools|a \"{{home}}\" $b")
     };
     assert_eq!(line(Start::Fresh, &captures), expected("--model|m"));
@@ -65,7 +65,7 @@ fn files_extend_and_adjust_other_profiles() {
     let pi = profiles.get("pi").unwrap();
     assert_eq!(
         command_line(&pi, Start::Fresh, &[], &[]),
-        "pi|{/w}|--mode|rpc|--extension|/h/.agentd/extension.js"
+        "pi|{/w}|--mode|rpc|--extension|/h/.agentd/extension.cjs"
     );
     let mine = profiles.get("mine").unwrap();
     assert_eq!(
