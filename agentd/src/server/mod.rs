@@ -142,6 +142,8 @@ fn session_settings(
         metrics_address: listeners.metrics_address(),
         idle_timeout: config.args.idle_timeout,
         approval_timeout: config.args.approval_timeout,
+        // The other half is for the checkpoints.
+        drain_time: config.args.grace_period / 2,
         lease: config.args.lease,
         keep_checkpoints: config.args.keep_checkpoints.into(),
         max_sessions: config.args.limits.max_sessions as usize,

@@ -57,6 +57,17 @@ impl Tree {
         self.root(name).is_some_and(|root| other.root(name) == Some(root))
     }
 
+    /// Puts the root `name` of `other` in place of its own. The totals stay as they are.
+    #[must_use]
+    pub fn with_root_of(mut self, other: &Self, name: &str) -> Self {
+        for root in &mut self.roots {
+            if let Some(replacement) = other.root(name).filter(|_| root.name == name) {
+                root.clone_from(replacement);
+            }
+        }
+        Self { shared_links: Blob::default(), ..self }
+    }
+
     pub(crate) fn root(&self, name: &str) -> Option<&StoredRoot> {
         self.roots.iter().find(|root| root.name == name)
     }

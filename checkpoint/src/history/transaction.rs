@@ -134,6 +134,18 @@ impl Transaction {
         Ok(id)
     }
 
+    /// Drops a checkpoint that a later one has made needless, unless it is the resume checkpoint.
+    pub fn remove_checkpoint(&mut self, id: &CheckpointId) {
+        let Manifest { checkpoints, resume_checkpoint, garbage_estimate, .. } = &mut self.manifest;
+        let position = checkpoints.iter().position(|checkpoint| checkpoint.id == *id);
+        if let Some(position) = position.filter(|_| *resume_checkpoint != Some(*id)) {
+            let removed = checkpoints.remove(position);
+            let (bytes, new_bytes) =
+                checkpoints.last().map_or((0, 0), |last| (last.bytes, last.new_bytes));
+            garbage_estimate.record_replacement(removed.bytes, bytes, new_bytes);
+        }
+    }
+
     /// Chooses the checkpoint that a wake starts from. Retention always keeps it.
     pub fn set_resume_checkpoint(&mut self, id: &CheckpointId) -> Result<()> {
         self.manifest.find(id)?;

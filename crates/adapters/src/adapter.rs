@@ -46,6 +46,17 @@ pub trait Adapter: Send + Sync {
     fn resume_state(&self) -> &ResumeState;
 }
 
+/// A line that an agent is about to append to its conversation's file.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct AwaitedLine {
+    /// The directory in the private home that the file is in, at any depth.
+    pub directory: &'static str,
+    /// The conversation's id, which is a part of the file's name.
+    pub conversation: String,
+    /// The texts that the line holds.
+    pub texts: [String; 2],
+}
+
 /// Something that an adapter has learned from its agent, or wants the session to do.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub enum AgentEvent {
@@ -71,6 +82,9 @@ pub enum AgentEvent {
     ToolOutput { id: String, text: String },
     /// A tool call has ended.
     ToolResult(ToolResult),
+    /// A step has ended: the tool calls of one reply of the model all have their results. If the agent
+    /// may not have written those to its conversation's file yet, this says which line to wait for.
+    StepEnded(Option<AwaitedLine>),
     /// All that this process has used so far. It replaces the last such event.
     Usage(Usage),
     /// Something that the user should know, and that does not fail the turn.

@@ -33,12 +33,12 @@ mod template;
 mod tests;
 mod typed;
 
-pub use adapter::{Adapter, AgentEvent};
+pub use adapter::{Adapter, AgentEvent, AwaitedLine};
 pub use error::ProfileError;
 pub use launch_mode::LaunchMode;
 pub use profile::{
-    APPROVE_OPTION, AgentCommand, HomePath, HomeSection, Invocation, NESTED_SECRETS, NpmPackage,
-    Profile, Version, WrittenFile,
+    APPROVE_OPTION, AgentCommand, GATE_OPTION, HomePath, HomeSection, Invocation, NESTED_SECRETS,
+    NpmPackage, Profile, Version, WrittenFile,
 };
 pub use profiles::Profiles;
 pub use protocol::Capabilities;

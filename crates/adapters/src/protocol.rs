@@ -51,6 +51,8 @@ pub struct Capabilities {
     pub runs_in_rpc_mode: bool,
     /// A message can join a running turn.
     pub can_steer: bool,
+    /// It says when a step ends, and can be made to wait before its next tool call.
+    pub reports_steps: bool,
     /// It reports the tokens of each model call as that ends, so a budget can act on them.
     pub reports_tokens_in_turn: bool,
     /// It may report what its model calls cost before its turn ends.
@@ -106,12 +108,14 @@ impl Protocol {
             (Self::Typed(name), _) => *name,
         };
         let runs_in_rpc_mode = mode == LaunchMode::Rpc;
+        let is_native =
+            matches!(name, ProtocolName::Claude | ProtocolName::Codex | ProtocolName::Pi);
         Capabilities {
             has_turns: true,
             is_typed: true,
             runs_in_rpc_mode,
-            can_steer: runs_in_rpc_mode
-                && matches!(name, ProtocolName::Claude | ProtocolName::Codex | ProtocolName::Pi),
+            can_steer: runs_in_rpc_mode && is_native,
+            reports_steps: runs_in_rpc_mode && is_native,
             reports_tokens_in_turn: runs_in_rpc_mode
                 || !matches!(name, ProtocolName::Codex | ProtocolName::Gemini),
             may_report_cost: match name {

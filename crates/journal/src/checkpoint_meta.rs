@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::SystemTime};
 
 use agentd_checkpoint::Checkpoint;
-use agentd_types::{Result, ResumeState, UnknownFields};
+use agentd_types::{CheckpointId, MessageId, Result, ResumeState, SessionRef, UnknownFields};
 use serde::{Deserialize, Serialize};
 
 use crate::{Turns, from_json};
@@ -28,8 +28,23 @@ pub struct CheckpointMeta {
     pub new_conversation: bool,
     #[serde(default)]
     pub turns: Turns,
+    /// Set if the checkpoint holds a part of a turn's work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfinished: Option<UnfinishedTurn>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
+}
+
+/// The turn of a message that was still in the queue when a checkpoint was taken.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UnfinishedTurn {
+    /// The session that has the message. A fork copies the checkpoint, but has messages of its own.
+    pub session: String,
+    pub message: MessageId,
+    /// The checkpoint that the turn started from.
+    pub before: CheckpointId,
+    /// The conversation has the message and at least one of its steps, so the turn can go on.
+    pub has_saved_step: bool,
 }
 
 impl CheckpointMeta {
@@ -39,10 +54,22 @@ impl CheckpointMeta {
         Ok(meta)
     }
 
+    /// What the checkpoint holds of the turn of this message, if anything.
+    pub fn unfinished_turn(
+        &self,
+        session: &SessionRef,
+        message: MessageId,
+    ) -> Option<&UnfinishedTurn> {
+        self.unfinished
+            .as_ref()
+            .filter(|turn| turn.session == session.to_string() && turn.message == message)
+    }
+
     /// Makes a wake from the checkpoint start a new conversation.
     pub fn forget_conversation(&mut self) {
         self.new_conversation = true;
         self.resume_state.clear();
         self.turns = Turns::default();
+        self.unfinished = None;
     }
 }

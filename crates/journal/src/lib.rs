@@ -23,7 +23,7 @@ mod tests;
 mod turns;
 mod writer;
 
-pub use checkpoint_meta::CheckpointMeta;
+pub use checkpoint_meta::{CheckpointMeta, UnfinishedTurn};
 pub use error::JournalError;
 pub use features::{AGENT_EVENTS_FEATURE, AGENT_LIMITS_FEATURE};
 pub use json::{from_json, to_json};

@@ -35,6 +35,8 @@ pub struct CommitRecord {
     pub last_seq: Seq,
     /// The messages that the commit takes off the queue.
     pub acknowledged: Vec<MessageId>,
+    /// The commit saves a part of the oldest message's turn, so its earlier crashes no longer count.
+    pub saves_progress: bool,
     /// Set if the commit also gives the session up, and leaves it in this state.
     pub release: Option<SessionState>,
 }
@@ -118,7 +120,7 @@ impl JournalWriter {
             record.last_seq = commit.last_seq;
             let is_acknowledged =
                 |number: &RecordNumber| commit.acknowledged.contains(&MessageId(number.get()));
-            if record.pending.first().is_some_and(is_acknowledged) {
+            if commit.saves_progress || record.pending.first().is_some_and(is_acknowledged) {
                 record.deliveries = 0;
             }
             record.pending.retain(|number| !is_acknowledged(number));

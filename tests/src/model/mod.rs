@@ -6,6 +6,7 @@
 //! | `run: COMMAND` | a call of the shell tool, then [`TOOL_REPORT`] and what the tool printed |
 //! | `run: A also run: B` | two such calls at once |
 //! | `repeat: COMMAND` | one such call after another, without end |
+//! | `steps: COUNT COMMAND` | that many calls, each with its number in `$n`. One with no result is made again |
 //! | `call: TOOL JSON` | a call of any tool, with these arguments |
 //! | `say: TEXT` | that text, with a line break for each `\n` |
 //! | `think` | [`REASONING`], then as for anything else |

@@ -4,8 +4,12 @@ use serde_json::Value;
 
 use super::http::HttpRequest;
 
+/// How the notes begin that agentd gives an agent whose turn was cut off.
+const NOTE_FROM_AGENTD: &str = "[agentd]";
 /// How the texts begin that agents add in the user's role. They are not the user's messages.
-const ADDED_BY_AGENTS: [&str; 10] = [
+const ADDED_BY_AGENTS: [&str; 12] = [
+    NOTE_FROM_AGENTD,
+    "Continue from where you left off.",
     "<system-reminder>",
     "<environment_context>",
     "<session_context>",
@@ -27,6 +31,8 @@ pub struct Request {
     pub earlier: Vec<String>,
     /// What the tool printed, if this call follows a tool call.
     pub tool_output: Option<String>,
+    /// What every tool call since the last user message has printed.
+    pub tool_outputs: Vec<String>,
     /// The system prompt.
     pub system_prompt: String,
     /// The model that was asked for: `script`, which is the default, or `understudy`.
@@ -57,13 +63,16 @@ impl Request {
         if text.is_empty() || ADDED_BY_AGENTS.iter().any(|start| text.starts_with(start)) {
             return;
         }
+        let text = text.split(NOTE_FROM_AGENTD).next().unwrap_or_default().trim();
         let previous = std::mem::replace(&mut self.message, text.to_owned());
         self.earlier.extend(Some(previous).filter(|previous| !previous.is_empty()));
         self.tool_output = None;
+        self.tool_outputs.clear();
     }
 
     pub(super) fn add_tool_output(&mut self, text: &str) {
         self.tool_output = Some(text.trim().to_owned());
+        self.tool_outputs.push(text.to_owned());
     }
 
     /// Whether the agent wants a title for the conversation, and not an answer for the user.

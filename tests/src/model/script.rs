@@ -60,6 +60,7 @@ pub(super) fn reply_to(request: &Request) -> Option<Reply> {
             // Agents break off a loop of calls that are all the same.
             Reply::calling([shell_call(request, &format!("{command} # {}", new_id("call")))])
         }
+        (("steps", steps), _) => next_step(request, steps)?,
         (_, Some(output)) => Reply::saying(format!("{TOOL_REPORT}{output}")),
         (("run", commands), _) => Reply::calling(
             commands.split(" also run: ").map(|command| shell_call(request, command)),
@@ -74,6 +75,21 @@ pub(super) fn reply_to(request: &Request) -> Option<Reply> {
         (("recall", ""), _) => Reply::saying(earlier.join("\n")),
         (("fail", ""), _) => return None,
         _ => Reply::saying(ordinary),
+    })
+}
+
+/// Calls the first step whose end the conversation does not show.
+fn next_step(request: &Request, steps: &str) -> Option<Reply> {
+    let (count, command) = steps.split_once(' ')?;
+    let is_done = |step: &u32| {
+        request.tool_outputs.iter().any(|output| output.contains(&format!("step {step} is done")))
+    };
+    Some(match (1..=count.parse().ok()?).find(|step| !is_done(step)) {
+        Some(step) => Reply::calling([shell_call(
+            request,
+            &format!("n={step}; {command}; echo step $n is done"),
+        )]),
+        None => Reply::saying("All steps are done."),
     })
 }
 

@@ -22,6 +22,7 @@ mod budgets;
 mod events;
 mod fixture;
 mod history;
+mod mid_turn;
 mod modes;
 mod on_a_terminal;
 mod options;

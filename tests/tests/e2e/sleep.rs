@@ -113,6 +113,7 @@ fn a_sandbox_does_not_stop_until_its_checkpoint_is_durable() {
     let second = world.daemon();
     let session = session.on(&second);
     assert_eq!(session.state(), "hibernated");
+    world.model.release();
     assert_eq!(session.ask("recall"), "stall");
     before.assert_is_at(&world.workspace);
 }

@@ -167,6 +167,10 @@ impl<'a> ActiveSession<'a> {
                     return self.release(state, error).await;
                 }
                 RunOutcome::Ended(RunEnd::CrashedInTurn | RunEnd::OutOfSpace) => {
+                    // A saved step has set the count back, so the turn is getting somewhere.
+                    if self.session.deliveries() == 0 {
+                        crashed_on = None;
+                    }
                     self.session.assume_oldest_was_delivered();
                     self.session.save_record().await.ok();
                     SessionState::Failed

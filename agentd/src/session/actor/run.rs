@@ -28,9 +28,9 @@ use crate::{
     session::{
         error::{ReportedError, SessionError},
         handle::{AgentStatus, Command, Mailbox, Reply, RestoreRequest, StdinChunk, Variables},
-        lifecycle::{plan_workspace, withdrawal_result},
+        lifecycle::{plan_workspace, resumption_of, withdrawal_result},
         owned::{AgentSnapshot, FlushOutcome, OwnedSession},
-        runner::{ExitReport, Runner, RunnerEvent, report_exit},
+        runner::{ExitReport, Resumption, Runner, RunnerEvent, report_exit},
         state::{Effect, Input, MachineConfig, Reason, RunEnd, StateMachine},
     },
 };
@@ -90,6 +90,11 @@ impl<'a> AgentRun<'a> {
             has_turns: runner.conversation().has_turns(),
             is_stored: !session.spec().no_session,
             is_workspace_shared: !session.summary().workspace.managed,
+            saves_steps: runner.conversation().saves_steps(),
+            drain_time: runner
+                .conversation()
+                .can_resume_turn()
+                .then_some(session.context().settings().drain_time),
             idle_timeout: session.idle_timeout(),
             approval_timeout: session.context().settings().approval_timeout,
             launch_state: session.summary().state,
@@ -179,6 +184,10 @@ impl<'a> AgentRun<'a> {
                 break;
             } else if let Some(input) = self.inputs.pop_front() {
                 self.step(input).await;
+            } else if self.runner.conversation().holds_tool_calls()
+                != self.machine.holds_tool_calls()
+            {
+                self.runner.conversation().set_holds_tool_calls(self.machine.holds_tool_calls());
             } else if self.machine.takes_commands()
                 && let Some(command) = self.store_tasks.take_held_command()
             {
@@ -220,7 +229,14 @@ impl<'a> AgentRun<'a> {
                 if let Reason::Manual { .. } = reason {
                     self.waiters.on_requested_checkpoint_started();
                 }
-                let mut agent = self.finish_turn_and_snapshot(acknowledge, reason.is_resumable());
+                let mut agent = self.finish_turn_and_snapshot(
+                    acknowledge,
+                    reason.is_resumable() && !reason.is_part_of_turn(),
+                );
+                if reason.is_part_of_turn() {
+                    agent.message_in_turn = self.session.queue().oldest().map(|(id, _)| id);
+                    agent.awaited_line = self.runner.conversation().awaited_line();
+                }
                 agent.sandbox = self.sandbox_use.sandbox();
                 if let Reason::Withdrawal(id) = reason {
                     agent.results.extend(withdrawal_result(self.session, id).ok());
@@ -245,7 +261,10 @@ impl<'a> AgentRun<'a> {
 
     fn deliver(&mut self) {
         let Some((id, message)) = self.session.queue().oldest() else { return };
-        self.runner.deliver(id, self.session.deliveries().max(1), &message.prompt);
+        let can_resume = self.runner.conversation().can_resume_turn();
+        let resumption =
+            if can_resume { resumption_of(self.session, id) } else { Resumption::None };
+        self.runner.deliver(id, self.session.deliveries().max(1), &message.prompt, resumption);
         self.was_disk_full = false;
     }
 
@@ -253,7 +272,7 @@ impl<'a> AgentRun<'a> {
     fn finish_turn_and_snapshot(
         &mut self,
         acknowledge: Option<TurnOutcome>,
-        is_resumable: bool,
+        records_turn: bool,
     ) -> AgentSnapshot {
         let conversation = self.runner.conversation();
         let results = match (acknowledge, self.session.queue().oldest()) {
@@ -261,10 +280,10 @@ impl<'a> AgentRun<'a> {
             _ => Vec::new(),
         };
         AgentSnapshot {
-            sandbox: None,
             resume_state: conversation.resume_state().clone(),
-            turn: if is_resumable { conversation.start_saving_turn() } else { None },
+            turn: if records_turn { conversation.start_saving_turn() } else { None },
             results,
+            ..AgentSnapshot::default()
         }
     }
 

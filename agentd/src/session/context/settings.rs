@@ -10,6 +10,8 @@ pub struct SessionSettings {
     pub metrics_address: Option<String>,
     pub idle_timeout: Duration,
     pub approval_timeout: Duration,
+    /// How long a running tool call may take to finish when the daemon exits.
+    pub drain_time: Duration,
     pub lease: Duration,
     /// How many checkpoints without a label a session keeps.
     pub keep_checkpoints: usize,

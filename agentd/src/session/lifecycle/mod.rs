@@ -27,6 +27,6 @@ pub use self::{
     restore::plan_workspace,
     undo::undo,
     update::update_stored_summary,
-    wake::{restore_without_agent, wake},
+    wake::{restore_without_agent, resumption_of, wake},
     withdraw::{withdraw, withdrawal_result},
 };

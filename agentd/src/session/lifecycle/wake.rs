@@ -2,7 +2,7 @@
 
 use agentd_adapters::Start;
 use agentd_journal::{CheckpointMeta, Workspace};
-use agentd_types::{Event, Result, SessionState, TurnCause, TurnOutcome, TurnResult};
+use agentd_types::{Event, MessageId, Result, SessionState, TurnCause, TurnOutcome, TurnResult};
 
 use super::{
     restore::{StartingPoint, plan_workspace, restore_files, starting_point},
@@ -15,13 +15,14 @@ use crate::{
         error::SessionError,
         handle::RestoreRequest,
         owned::{AgentSnapshot, HOME_ROOT, OwnedSession, WORKSPACE_ROOT},
-        runner::{Launch, LaunchSpec, Launcher, Runner, run_as_ids},
+        runner::{Launch, LaunchSpec, Launcher, Resumption, Runner, run_as_ids},
         state::Reason,
     },
     workspace::{self, RestoreAction, WorkspacePlan},
 };
 
-/// A message is acknowledged as failed once the session has crashed on it this often.
+/// A message is acknowledged as failed once the session has crashed on it this often with no step saved
+/// in between.
 const MAX_DELIVERIES: u32 = 3;
 
 pub async fn wake(
@@ -139,6 +140,21 @@ async fn restore(
     }
     log_moved_directories(session, &from.meta);
     Ok(())
+}
+
+/// Decides how the turn of message `id` begins, by what is left of any earlier attempt at it.
+pub fn resumption_of(session: &OwnedSession, id: MessageId) -> Resumption {
+    let meta =
+        session.history().resume_checkpoint().and_then(|resumed| CheckpointMeta::of(resumed).ok());
+    match meta.as_ref().and_then(|meta| meta.unfinished_turn(session.reference(), id)) {
+        Some(turn) if turn.has_saved_step => Resumption::GoOn,
+        Some(_) => Resumption::StartOver,
+        // A crash leaves the user's own directory as it is.
+        None if session.deliveries() > 1 && !session.summary().workspace.managed => {
+            Resumption::StartOver
+        }
+        None => Resumption::None,
+    }
 }
 
 async fn abandon_message_if_it_keeps_crashing(session: &mut OwnedSession) -> Result<()> {

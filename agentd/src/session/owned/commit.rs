@@ -103,8 +103,14 @@ async fn write(commit: Commit) -> Result<CommitResult> {
         let id = transaction.add_checkpoint(tree, label, to_json(&meta))?;
         if commit.reason.is_resumable() {
             transaction.set_resume_checkpoint(&id)?;
+            if let Some(superseded) = sources.superseded_checkpoint() {
+                transaction.remove_checkpoint(&superseded);
+            }
         }
-        result.closing_events.push(Event::Checkpoint(id));
+        // The next step drops the checkpoint of this one, so its id is of no use to a client.
+        if commit.reason != Reason::ToolCall {
+            result.closing_events.push(Event::Checkpoint(id));
+        }
         added = Some((id, skipped));
     } else if let Reason::Rescue { .. } | Reason::BeforeTurn = commit.reason {
         return Ok(result);
@@ -123,6 +129,7 @@ async fn write(commit: Commit) -> Result<CommitResult> {
         manifest: prepared.history.manifest_id().cloned(),
         last_seq: commit.last_seq,
         acknowledged: result.acknowledged.iter().map(|turn| turn.id).collect(),
+        saves_progress: commit.reason.is_part_of_turn(),
         release: if let Reason::Release(state) = commit.reason { Some(state) } else { None },
     };
     commit.journal.commit(record).await?;

@@ -5,10 +5,11 @@ use std::{path::PathBuf, time::SystemTime};
 use agentd_checkpoint::{
     CaptureOptions, Checkpoint, History, Revert, Root, StatCache, Transaction, Tree,
 };
-use agentd_journal::{CheckpointMeta, LastTurn, Turns};
-use agentd_types::{CheckpointId, Result, UnknownFields};
+use agentd_journal::{CheckpointMeta, LastTurn, Turns, UnfinishedTurn};
+use agentd_types::{CheckpointId, Result, SessionRef, UnknownFields};
 
 use super::{
+    awaited_line::wait_for_line,
     capture::{Freezer, capture_running},
     snapshot::AgentSnapshot,
 };
@@ -23,6 +24,7 @@ const MAX_NAMED_CONFLICTS: usize = 10;
 
 /// Where the contents of a checkpoint can come from.
 pub struct CheckpointSources {
+    pub session: SessionRef,
     pub agent: AgentSnapshot,
     pub history: History,
     pub cache: StatCache,
@@ -63,6 +65,26 @@ impl CheckpointSources {
             | Reason::AgentExit => {
                 let meta = self.present_meta(reason)?;
                 (self.capture(reason, transaction, freezer).await?, meta)
+            }
+            Reason::ToolCall => {
+                if let Some(line) = &self.agent.awaited_line {
+                    wait_for_line(&self.home, line).await;
+                }
+                let meta = CheckpointMeta {
+                    unfinished: self.unfinished_turn(true)?,
+                    ..self.present_meta(reason)?
+                };
+                (self.capture(reason, transaction, freezer).await?, meta)
+            }
+            Reason::Suspend => {
+                let resumed = self.resume_checkpoint()?;
+                let tree = self.capture(reason, transaction, freezer).await?;
+                let meta = CheckpointMeta {
+                    unchanged_before: None,
+                    unfinished: self.unfinished_turn(false)?,
+                    ..CheckpointMeta::of(resumed)?
+                };
+                (tree.map(|tree| tree.with_root_of(resumed.tree(), HOME_ROOT)), meta)
             }
             Reason::BeforeTurn => {
                 let tree = self.capture(reason, transaction, freezer).await?;
@@ -160,7 +182,7 @@ impl CheckpointSources {
         let Some(roots) = self.roots.clone()? else { return Ok(None) };
         let tree = match &self.agent.sandbox {
             Some(sandbox) => {
-                let is_last = *reason == Reason::Sleep;
+                let is_last = reason.is_last();
                 capture_running(transaction, &roots, &self.cache, sandbox, is_last, freezer).await?
             }
             // The files may be deleted after this checkpoint, so it does not rely on inotify.
@@ -172,16 +194,48 @@ impl CheckpointSources {
         Ok(Some(tree))
     }
 
+    /// Describes the running turn, of which the resume checkpoint may hold a part already.
+    fn unfinished_turn(&self, saves_step: bool) -> Result<Option<UnfinishedTurn>> {
+        let Some(message) = self.agent.message_in_turn else { return Ok(None) };
+        let resumed = self.resume_checkpoint()?;
+        let meta = CheckpointMeta::of(resumed)?;
+        let earlier = meta.unfinished_turn(&self.session, message);
+        Ok(Some(UnfinishedTurn {
+            session: self.session.to_string(),
+            message,
+            before: earlier.map_or(resumed.id, |earlier| earlier.before),
+            has_saved_step: saves_step || earlier.is_some_and(|earlier| earlier.has_saved_step),
+        }))
+    }
+
+    /// The resume checkpoint, if all that it adds is a part of the turn that this commit saves more of.
+    pub fn superseded_checkpoint(&self) -> Option<CheckpointId> {
+        let finished = self.agent.turn.as_ref().and_then(|turn| turn.messages.first().copied());
+        let message = self.agent.message_in_turn.or(finished)?;
+        let resumed = self.history.resume_checkpoint().filter(|resumed| resumed.label.is_none())?;
+        CheckpointMeta::of(resumed)
+            .ok()?
+            .unfinished_turn(&self.session, message)
+            .map(|_| resumed.id)
+    }
+
     fn present_meta(&self, reason: &Reason) -> Result<CheckpointMeta> {
         let mut turns = Turns::default();
+        let mut unfinished = None;
         if let Some(resumed) = self.history.resume_checkpoint() {
-            turns = CheckpointMeta::of(resumed)?.turns;
+            let meta = CheckpointMeta::of(resumed)?;
+            turns = meta.turns.clone();
             if let Some(turn) = &self.agent.turn {
-                let last = LastTurn { before: resumed.id, after: None, text: turn.text.clone() };
+                let begun =
+                    turn.messages.first().and_then(|id| meta.unfinished_turn(&self.session, *id));
+                let before = begun.map_or(resumed.id, |begun| begun.before);
+                let last = LastTurn { before, after: None, text: turn.text.clone() };
                 turns.push(last, turn.messages.iter().copied());
+            } else {
+                unfinished = meta.unfinished;
             }
         }
-        let processes_go_on = self.agent.sandbox.is_some() && *reason != Reason::Sleep;
+        let processes_go_on = self.agent.sandbox.is_some() && !reason.is_last();
         Ok(CheckpointMeta {
             resume_state: self.agent.resume_state.clone(),
             workspace: self.workspace.clone(),
@@ -189,6 +243,7 @@ impl CheckpointSources {
             unchanged_before: (!processes_go_on).then(SystemTime::now),
             new_conversation: false,
             turns,
+            unfinished,
             unknown: UnknownFields::default(),
         })
     }

@@ -1,5 +1,6 @@
 //! A session that this daemon owns, from its creation or claim to its release.
 
+mod awaited_line;
 mod capture;
 mod commit;
 mod contents;

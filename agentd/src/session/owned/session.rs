@@ -437,6 +437,7 @@ impl OwnedSession {
         commit::run(Commit {
             reason,
             sources: CheckpointSources {
+                session: self.reference.clone(),
                 agent,
                 history,
                 cache: self.cache.clone(),

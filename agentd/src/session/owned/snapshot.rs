@@ -1,6 +1,7 @@
 //! What a checkpoint needs to know of the agent.
 
-use agentd_types::{ResumeState, TurnResult};
+use agentd_adapters::AwaitedLine;
+use agentd_types::{MessageId, ResumeState, TurnResult};
 
 use crate::{process::Sandbox, session::runner::TurnRecord};
 
@@ -12,6 +13,10 @@ pub struct AgentSnapshot {
     pub resume_state: ResumeState,
     /// The turn that the agent has had since the resume checkpoint, if it has had one.
     pub turn: Option<TurnRecord>,
+    /// The message whose turn is running, for a checkpoint that saves a part of that turn.
+    pub message_in_turn: Option<MessageId>,
+    /// What the conversation's file must have before the files are read.
+    pub awaited_line: Option<AwaitedLine>,
     /// What came of each message that the commit takes off the queue.
     pub results: Vec<TurnResult>,
 }

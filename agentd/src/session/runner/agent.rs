@@ -15,6 +15,7 @@ use super::{
     launcher::SpawnedAgent,
     probe::describe_version,
     process::{AgentProcess, ProcessOutput},
+    resumption::Resumption,
     silence::{SILENCE_TIMEOUT, SilenceWatch},
 };
 use crate::{
@@ -130,11 +131,17 @@ impl Runner {
     }
 
     /// Gives the agent a message from the queue.
-    pub fn deliver(&mut self, id: MessageId, delivery: u32, prompt: &Prompt) {
+    pub fn deliver(
+        &mut self,
+        id: MessageId,
+        delivery: u32,
+        prompt: &Prompt,
+        resumption: Resumption,
+    ) {
         let (when_read, message_read) =
             (!self.conversation.has_turns()).then(Reply::channel).unzip();
         self.message_read = message_read;
-        self.conversation.deliver(id, delivery, prompt, when_read);
+        self.conversation.deliver(id, delivery, prompt, resumption, when_read);
     }
 
     pub async fn signal(&mut self, signal: i32) -> Result<()> {

@@ -3,7 +3,7 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use agentd_adapters::{Adapter, AgentEvent, Capabilities};
+use agentd_adapters::{Adapter, AgentEvent, AwaitedLine, Capabilities};
 use agentd_journal::Summary;
 use agentd_types::{
     Answer, ApiError, Approval, Budget, ErrorCode, Event, MessageId, Mode, Prompt, Result,
@@ -16,6 +16,8 @@ use super::{
     approvals::{Approvals, AutomaticAnswer, fit_answer},
     budget::{BudgetWatch, Verdict},
     event::RunnerEvent,
+    gate::{ToolGate, saves_steps},
+    resumption::Resumption,
     stdin::Stdin,
     task::{Task, printed_result},
     turn::{TurnRecord, TurnTracker},
@@ -53,6 +55,8 @@ pub struct Conversation {
     events: VecDeque<RunnerEvent>,
     handshake: Handshake,
     approvals: Approvals,
+    /// Set if the session saves each step.
+    gate: Option<ToolGate>,
     turn: TurnTracker,
     budget: BudgetWatch,
     /// Set in print and json mode, if the agent has a typed adapter.
@@ -76,6 +80,7 @@ impl Conversation {
             events: VecDeque::new(),
             handshake: Handshake::Unanswered,
             approvals: Approvals::new(spec, capabilities),
+            gate: saves_steps(spec, capabilities).then(ToolGate::default),
             turn: TurnTracker::default(),
             budget: BudgetWatch::new(summary.budget, summary.usage),
             task: (spec.mode != Mode::Rpc && capabilities.is_typed).then(Task::new),
@@ -84,6 +89,35 @@ impl Conversation {
 
     pub fn has_turns(&self) -> bool {
         self.adapter.has_turns()
+    }
+
+    /// Whether the agent can be told that its turn was cut off, and what to do about that.
+    pub fn can_resume_turn(&self) -> bool {
+        self.capabilities.runs_in_rpc_mode
+    }
+
+    pub fn saves_steps(&self) -> bool {
+        self.gate.is_some()
+    }
+
+    pub fn holds_tool_calls(&self) -> bool {
+        self.gate.as_ref().is_some_and(ToolGate::is_closed)
+    }
+
+    /// Holds new tool calls, or lets those that were held go on.
+    pub fn set_holds_tool_calls(&mut self, holds: bool) {
+        let Some(gate) = &mut self.gate else { return };
+        if holds {
+            return gate.close();
+        }
+        for approval in gate.open() {
+            self.open_approval(approval, true);
+        }
+    }
+
+    /// What the conversation's file must have before the last step can be saved.
+    pub fn awaited_line(&self) -> Option<AwaitedLine> {
+        self.gate.as_ref()?.awaited_line().cloned()
     }
 
     pub fn handshake(&self) -> &Handshake {
@@ -146,6 +180,7 @@ impl Conversation {
         id: MessageId,
         delivery: u32,
         prompt: &Prompt,
+        resumption: Resumption,
         when_read: Option<Reply<()>>,
     ) {
         if let Err(error) = self.budget.check_not_spent() {
@@ -159,7 +194,9 @@ impl Conversation {
         self.turn.begin_for_message(id, self.has_turns().then_some(record));
         self.budget.begin_turn();
         self.request_cost();
-        let events = self.adapter.send_message(prompt);
+        self.events
+            .extend(resumption.notice().map(|text| RunnerEvent::Log(Event::Notice(text.into()))));
+        let events = self.adapter.send_message(&resumption.prompt(prompt));
         self.handle_agent_events(events);
         if let Some(reply) = when_read {
             self.stdin.reply_when_read(reply);
@@ -368,6 +405,12 @@ impl Conversation {
                 self.log(Event::ToolOutput { id, text: truncate_for_event(text) })
             }
             AgentEvent::ToolResult(result) => self.log(Event::ToolResult(result.truncated())),
+            AgentEvent::StepEnded(awaited_line) => {
+                if let Some(gate) = &mut self.gate {
+                    gate.close_after_step(awaited_line);
+                    self.notify(Input::StepEnded);
+                }
+            }
             AgentEvent::Usage(usage) => {
                 self.budget.set_process_usage(usage);
                 self.events.push_back(RunnerEvent::Usage(self.budget.total()));
@@ -427,7 +470,7 @@ impl Conversation {
             self.turn.set_error(Some("the task is empty".into()));
             return self.finish_task(TurnOutcome::Failed);
         }
-        self.deliver(id, 1, &prompt, None);
+        self.deliver(id, 1, &prompt, Resumption::None, None);
         if !self.capabilities.runs_in_rpc_mode {
             self.stdin.close();
         }
@@ -455,6 +498,9 @@ impl Conversation {
     }
 
     fn open_approval(&mut self, mut approval: Approval, is_for_tool: bool) {
+        if let Some(gate) = self.gate.as_mut().filter(|gate| is_for_tool && gate.is_closed()) {
+            return gate.hold(approval);
+        }
         approval.title = truncate_for_event(approval.title);
         approval.detail = truncate_for_event(approval.detail);
         if let Some(AutomaticAnswer { answer, notice }) =
@@ -473,6 +519,12 @@ impl Conversation {
     }
 
     fn close_approval(&mut self, id: String, answer: Option<Answer>) {
+        if let Some(gate) = &mut self.gate {
+            gate.forget(&id);
+            if answer.as_ref().is_some_and(Answer::is_allowed) {
+                self.notify(Input::ToolStarted);
+            }
+        }
         if !self.approvals.remove(&id) {
             return;
         }

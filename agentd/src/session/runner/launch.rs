@@ -6,11 +6,13 @@ use std::{
     sync::Arc,
 };
 
-use agentd_adapters::{Adapter, Invocation, LaunchMode, Profile, Start};
+use agentd_adapters::{
+    APPROVE_OPTION, Adapter, GATE_OPTION, Invocation, LaunchMode, Profile, Start,
+};
 use agentd_sandbox::{SandboxPlan, find_program, resolve_user};
 use agentd_types::{ApiError, Network, Policy, Result, ResumeState, Spec};
 
-use super::environment;
+use super::{environment, gate::saves_steps};
 use crate::{
     disk::unblock,
     process::{ProcessSpec, Sandbox},
@@ -79,10 +81,16 @@ impl Launch {
         unblock(move || Self::check_blocking(spec)).await
     }
 
-    fn check_blocking(launch_spec: LaunchSpec) -> Result<Self> {
+    fn check_blocking(mut launch_spec: LaunchSpec) -> Result<Self> {
+        let spec = &mut launch_spec.spec;
+        let profile = launch_spec.context.profiles().get(&spec.profile)?;
+        if saves_steps(spec, profile.capabilities(LaunchMode::of(spec)))
+            && !spec.options.contains_key(APPROVE_OPTION)
+        {
+            spec.options.insert(GATE_OPTION.into(), String::new());
+        }
         let LaunchSpec { context, spec, paths, workspace, variables, .. } = &launch_spec;
         let settings = context.settings();
-        let profile = context.profiles().get(&spec.profile)?;
         profile.check(LaunchMode::of(spec), &spec.options, &spec.command)?;
         if spec.command.is_empty() {
             check_can_reach_model(&profile, &spec.policy)?;

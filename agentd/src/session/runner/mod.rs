@@ -11,11 +11,13 @@ mod conversation;
 mod environment;
 mod event;
 mod exit;
+mod gate;
 mod launch;
 mod launcher;
 mod probe;
 mod process;
 mod repository;
+mod resumption;
 mod silence;
 mod stdin;
 mod task;
@@ -29,6 +31,7 @@ pub use self::{
     launcher::{Launcher, SandboxLauncher, SpawnOptions},
     probe::probe,
     repository::clone_repository,
+    resumption::Resumption,
     turn::TurnRecord,
 };
 #[cfg(test)]

@@ -17,6 +17,11 @@ pub struct MachineConfig {
     pub is_stored: bool,
     /// The workspace is the user's own directory, which may change at any time.
     pub is_workspace_shared: bool,
+    /// The agent says when its steps end, and its tool calls can be held until those are saved.
+    pub saves_steps: bool,
+    /// How long the running tool call may take to finish when the daemon exits. None if the turn is
+    /// then cancelled, because the agent cannot be told to go on with it.
+    pub drain_time: Option<Duration>,
     pub idle_timeout: Duration,
     /// How long an approval may stay open before it is denied and the session sleeps.
     pub approval_timeout: Duration,
@@ -37,6 +42,10 @@ pub enum Input {
     AgentReady,
     /// The agent has begun a turn, or has a request to answer.
     AgentBusy,
+    /// A tool call has been allowed to run.
+    ToolStarted,
+    /// The tool calls of one reply of the model all have their results.
+    StepEnded,
     /// The agent has nothing left to do.
     AgentSettled,
     /// The agent has exited. `success` means that its status was 0.

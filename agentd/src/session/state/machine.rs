@@ -8,7 +8,9 @@ use std::{mem, time::Duration};
 use agentd_types::{SessionState, TurnCause, TurnOutcome};
 use tokio::time::Instant;
 
-use super::{Effect, Input, MachineConfig, Reason, RunEnd, schedule::CheckpointSchedule};
+use super::{
+    Effect, Input, MachineConfig, Reason, RunEnd, schedule::CheckpointSchedule, steps::Steps,
+};
 
 /// How long an agent may take to finish its handshake.
 pub const READY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -64,6 +66,8 @@ enum SleepPlan {
     Requested,
     /// When its cancelled turn ends, and at `deadline` at the latest.
     Forced { deadline: Instant },
+    /// When its running step is saved, and at `deadline` at the latest. The turn goes on after a wake.
+    Suspending { deadline: Instant },
 }
 
 #[derive(Debug)]
@@ -93,6 +97,7 @@ pub struct StateMachine {
     /// When the idle timer last started again.
     active_at: Instant,
     sleep: SleepPlan,
+    steps: Steps,
     checkpoints: CheckpointSchedule,
 }
 
@@ -124,6 +129,7 @@ impl StateMachine {
             is_guarded: false,
             active_at: now,
             sleep: SleepPlan::WhenIdle,
+            steps: Steps::default(),
             checkpoints,
         }
     }
@@ -225,7 +231,18 @@ impl StateMachine {
 
     /// Whether the running checkpoint is the last one, whatever happens in the meantime.
     pub fn is_closing(&self) -> bool {
-        self.checkpoints.is_saving_for(&Reason::Sleep) && self.sleep != SleepPlan::WhenIdle
+        (self.checkpoints.is_saving_for(&Reason::Sleep) && self.sleep != SleepPlan::WhenIdle)
+            || self.checkpoints.is_saving_for(&Reason::Suspend)
+    }
+
+    /// Whether a tool call must wait, because the step before it is not durable or the daemon is exiting.
+    pub fn holds_tool_calls(&self) -> bool {
+        let is_step_unsaved =
+            self.steps.needs_checkpoint() || self.checkpoints.is_saving_for(&Reason::ToolCall);
+        let is_suspending = matches!(self.sleep, SleepPlan::Suspending { .. });
+        self.config.saves_steps
+            && self.is_working_on_message()
+            && (is_step_unsaved || is_suspending)
     }
 
     /// False when the run is about to end. Commands then wait, and are handled after the release.
@@ -269,6 +286,8 @@ impl StateMachine {
                 }
                 let next = match self.sleep {
                     SleepPlan::Forced { deadline } => deadline,
+                    SleepPlan::Suspending { .. } if !self.is_tool_running() => return retry_at,
+                    SleepPlan::Suspending { deadline } => deadline,
                     _ => self.sleeps_at().into_iter().chain(self.edits_deadline()).min()?,
                 };
                 retry_at.max(Some(next))
@@ -288,6 +307,8 @@ impl StateMachine {
                 }
             }
             Input::AgentBusy => self.is_agent_busy = true,
+            Input::ToolStarted => self.steps.note_tool_started(),
+            Input::StepEnded => self.steps.note_step_ended(),
             Input::AgentSettled => self.on_settled(now),
             Input::AgentExited { success } => {
                 let crashed = self.config.is_interactive && !success && !self.exit_requested;
@@ -339,7 +360,10 @@ impl StateMachine {
             }
             Input::Hibernate { force: true } => return self.force_sleep(TurnCause::Hibernate, now),
             Input::Hibernate { force: false } => self.request_sleep(),
-            Input::Interrupt => return self.interrupt(),
+            Input::Interrupt => {
+                self.end_suspension(now);
+                return self.interrupt();
+            }
             Input::TurnOverran => {
                 let effect = self.sleep_or_stop(TurnCause::Budget, now);
                 // The turn has had its time to end, so the first signal does not wait for it.
@@ -360,7 +384,7 @@ impl StateMachine {
             Input::ExitSignalled => self.exit_requested = true,
             Input::Shutdown => {
                 self.is_shutting_down = true;
-                return self.sleep_or_stop(TurnCause::Shutdown, now);
+                return self.shut_down(now);
             }
             Input::Tick => {}
         }
@@ -376,6 +400,7 @@ impl StateMachine {
         if let OldestMessage::InTurn(outcome) = self.oldest_message {
             self.oldest_message = OldestMessage::Finished(outcome);
         }
+        self.end_suspension(now);
     }
 
     fn on_checkpoint_saved(&mut self, now: Instant) -> Option<Effect> {
@@ -383,6 +408,9 @@ impl StateMachine {
         if saved.acknowledges_message {
             self.oldest_message = OldestMessage::Undelivered;
             self.queued -= 1;
+        }
+        if saved.reason == Reason::Suspend {
+            return Some(self.end(RunEnd::Hibernated));
         }
         let has_everything = saved.reason == Reason::Sleep && !self.checkpoints.has_unsaved_edits();
         let sleeps = has_everything && self.phase == Phase::Running && self.should_sleep(now);
@@ -394,9 +422,14 @@ impl StateMachine {
         if failed.reason.is_resumable() && self.config.is_interactive {
             self.checkpoints.make_due(match failed.reason {
                 _ if failed.acknowledges_message => Reason::TurnEnd,
-                Reason::Sleep | Reason::Manual { .. } => Reason::Edits,
-                same => same,
+                Reason::Sleep | Reason::Manual { .. } | Reason::ToolCall | Reason::Suspend => {
+                    Reason::Edits
+                }
+                ref same => same.clone(),
             });
+        }
+        if failed.reason == Reason::ToolCall {
+            self.steps.note_checkpoint_failed();
         }
         if !self.is_shutting_down {
             self.sleep = SleepPlan::WhenIdle;
@@ -404,7 +437,7 @@ impl StateMachine {
     }
 
     fn request_sleep(&mut self) {
-        if !matches!(self.sleep, SleepPlan::Forced { .. }) {
+        if !matches!(self.sleep, SleepPlan::Forced { .. } | SleepPlan::Suspending { .. }) {
             self.checkpoints.reset_backoff();
             self.sleep = SleepPlan::Requested;
         }
@@ -417,6 +450,28 @@ impl StateMachine {
         self.checkpoints.reset_backoff();
         self.sleep = SleepPlan::Forced { deadline: now + GRACE_PERIOD };
         self.cancel_turn(cause)
+    }
+
+    fn shut_down(&mut self, now: Instant) -> Option<Effect> {
+        match self.config.drain_time {
+            Some(time)
+                if self.can_sleep()
+                    && self.is_working_on_message()
+                    && self.phase == Phase::Running =>
+            {
+                self.checkpoints.reset_backoff();
+                self.sleep = SleepPlan::Suspending { deadline: now + time };
+                None
+            }
+            _ => self.sleep_or_stop(TurnCause::Shutdown, now),
+        }
+    }
+
+    /// A turn that has ended or been cancelled has nothing to go on with, so the session just sleeps.
+    fn end_suspension(&mut self, now: Instant) {
+        if let SleepPlan::Suspending { .. } = self.sleep {
+            self.sleep = SleepPlan::Forced { deadline: now + GRACE_PERIOD };
+        }
     }
 
     fn sleep_or_stop(&mut self, cause: TurnCause, now: Instant) -> Option<Effect> {
@@ -487,6 +542,9 @@ impl StateMachine {
         if may_checkpoint && has_approval_timed_out && self.sleep == SleepPlan::WhenIdle {
             return self.force_sleep(TurnCause::Timeout, now);
         }
+        if may_checkpoint && self.should_suspend(now) {
+            return Some(self.checkpoint(Reason::Suspend));
+        }
         if may_checkpoint && self.should_sleep(now) {
             return Some(self.checkpoint(Reason::Sleep));
         }
@@ -506,6 +564,7 @@ impl StateMachine {
             }
             OldestMessage::Undelivered | OldestMessage::Counted => {
                 self.is_saved_for_next_turn = false;
+                self.steps = Steps::default();
                 self.oldest_message = OldestMessage::InTurn(TurnOutcome::Done);
                 self.exit_requested = false;
                 Some(Effect::Deliver)
@@ -517,7 +576,11 @@ impl StateMachine {
     fn checkpoint(&mut self, reason: Reason) -> Effect {
         let acknowledge = self.outcome_so_far().filter(|_| reason.acknowledges_message());
         let waiting = self.queued - usize::from(acknowledge.is_some());
-        self.is_saved_for_next_turn |= reason.is_resumable() && waiting > 0;
+        self.is_saved_for_next_turn |=
+            reason.is_resumable() && !reason.is_part_of_turn() && waiting > 0;
+        if reason == Reason::ToolCall {
+            self.steps.note_checkpoint_started();
+        }
         self.checkpoints.start(reason.clone(), acknowledge.is_some());
         Effect::Checkpoint { reason, acknowledge }
     }
@@ -567,9 +630,23 @@ impl StateMachine {
         self.is_agent_busy || self.queued > 0
     }
 
-    /// A resume checkpoint is never taken in a turn, when the conversation may be half written.
+    /// In a turn the conversation may be half written, except at the end of a step.
     fn due_checkpoint(&self) -> Option<Reason> {
+        if self.config.saves_steps && self.steps.needs_checkpoint() && self.is_working_on_message()
+        {
+            return Some(Reason::ToolCall);
+        }
         self.checkpoints.due().filter(|_| !self.in_turn()).cloned()
+    }
+
+    /// An agent that does not report its steps may be running a tool at any time in its turn.
+    fn is_tool_running(&self) -> bool {
+        self.steps.is_tool_running() || !self.config.saves_steps
+    }
+
+    fn should_suspend(&self, now: Instant) -> bool {
+        let SleepPlan::Suspending { deadline } = self.sleep else { return false };
+        self.due_checkpoint().is_none() && (!self.is_tool_running() || now >= deadline)
     }
 
     fn edits_deadline(&self) -> Option<Instant> {
@@ -586,6 +663,7 @@ impl StateMachine {
             SleepPlan::WhenIdle => !self.has_work() && self.is_past_timeout(now),
             SleepPlan::Requested => !self.has_work() && !self.is_writing_message,
             SleepPlan::Forced { deadline } => !self.in_turn() || now >= deadline,
+            SleepPlan::Suspending { .. } => false,
         }
     }
 }

@@ -6,6 +6,7 @@ mod inputs_and_effects;
 mod machine;
 mod reason;
 mod schedule;
+mod steps;
 #[cfg(test)]
 mod tests;
 

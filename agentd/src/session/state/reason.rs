@@ -17,6 +17,12 @@ pub enum Reason {
     BeforeTurn,
     /// A client has withdrawn a message. No files are saved.
     Withdrawal(MessageId),
+    /// A step of a turn has ended. The next tool call waits until this is durable, and a wake goes on
+    /// from it. It is kept only until the next resume checkpoint.
+    ToolCall,
+    /// The daemon is exiting in a turn. The workspace is paired with the conversation of the resume
+    /// checkpoint, and the message stays in the queue. The processes stay frozen, as for `Sleep`.
+    Suspend,
     /// The agent has finished a turn.
     TurnEnd,
     /// A command or a file call may have changed files between turns.
@@ -53,6 +59,8 @@ impl Reason {
         match self {
             Self::Initial
             | Self::BeforeTurn
+            | Self::ToolCall
+            | Self::Suspend
             | Self::TurnEnd
             | Self::Edits
             | Self::Sleep
@@ -76,6 +84,8 @@ impl Reason {
             Self::Manual { in_turn, .. } => !in_turn,
             Self::Initial
             | Self::BeforeTurn
+            | Self::ToolCall
+            | Self::Suspend
             | Self::Withdrawal(_)
             | Self::Edits
             | Self::Recovery
@@ -85,6 +95,16 @@ impl Reason {
             | Self::Label(_)
             | Self::Release(_) => false,
         }
+    }
+
+    /// Whether the checkpoint saves a part of a turn that will go on.
+    pub fn is_part_of_turn(&self) -> bool {
+        matches!(self, Self::ToolCall | Self::Suspend)
+    }
+
+    /// Whether the session's processes end after the checkpoint.
+    pub fn is_last(&self) -> bool {
+        matches!(self, Self::Sleep | Self::Suspend)
     }
 
     /// The checkpoint's label. One that has a label is kept for as long as the session, and the

@@ -12,6 +12,8 @@ const AGENT: MachineConfig = MachineConfig {
     has_turns: true,
     is_stored: true,
     is_workspace_shared: false,
+    saves_steps: false,
+    drain_time: None,
     idle_timeout: IDLE,
     approval_timeout: IDLE.saturating_mul(4),
     launch_state: SessionState::Waking,
@@ -204,6 +206,52 @@ fn a_turn_that_ran_out_of_space_is_not_saved_even_if_it_ends_during_a_manual_che
     assert_eq!(session.step(CheckpointSaved), [End(RunEnd::OutOfSpace)]);
 }
 
+const DRAIN_TIME: Duration = Duration::from_secs(10);
+
+fn in_turn_with_steps() -> TestMachine {
+    let mut session = TestMachine::idle(MachineConfig {
+        saves_steps: true,
+        drain_time: Some(DRAIN_TIME),
+        ..AGENT
+    });
+    assert_eq!(session.step(QUEUED), [Deliver]);
+    session
+}
+
+#[test]
+fn tool_calls_are_held_until_the_step_before_them_is_durable() {
+    let mut session = in_turn_with_steps();
+    assert!(!session.machine.holds_tool_calls());
+    assert_eq!(session.step(StepEnded), [checkpoint(Reason::ToolCall, None)]);
+    assert_eq!(session.step(CheckpointFailed), []);
+    assert!(session.machine.holds_tool_calls());
+    assert_eq!(session.at_deadline(), [checkpoint(Reason::ToolCall, None)]);
+    assert!(session.machine.holds_tool_calls());
+    assert_eq!(session.step(CheckpointSaved), []);
+    assert!(!session.machine.holds_tool_calls());
+}
+
+#[test]
+fn a_drain_saves_the_running_step_and_keeps_the_message() {
+    let mut session = in_turn_with_steps();
+    session.step(ToolStarted);
+    assert_eq!(session.step(Shutdown), []);
+    assert_eq!(session.machine.deadline(), Some(session.now + DRAIN_TIME));
+    assert_eq!(session.step(StepEnded), [checkpoint(Reason::ToolCall, None)]);
+    assert_eq!(session.step(CheckpointSaved), [checkpoint(Reason::Suspend, None)]);
+    assert!(session.machine.holds_tool_calls());
+    assert_eq!(session.step(CheckpointSaved), [End(RunEnd::Hibernated)]);
+}
+
+#[test]
+fn an_interrupt_during_a_drain_still_ends_the_turn() {
+    let mut session = in_turn_with_steps();
+    session.step(ToolStarted);
+    session.step(Shutdown);
+    assert_eq!(session.step(Interrupt), [CancelTurn(TurnCause::Interrupt)]);
+    assert_eq!(session.step(AgentSettled), [checkpoint(Reason::Sleep, INTERRUPTED)]);
+}
+
 fn any_input() -> impl Strategy<Value = Input> {
     prop::sample::select(vec![
         MessageWriteStarted,
@@ -211,6 +259,8 @@ fn any_input() -> impl Strategy<Value = Input> {
         MessageWritten { accepted: false },
         AgentBusy,
         AgentSettled,
+        ToolStarted,
+        StepEnded,
         ApprovalsChanged { any_open: true },
         ApprovalsChanged { any_open: false },
         Activity,
@@ -282,11 +332,15 @@ proptest! {
     #[test]
     fn every_history_ends_in_sleep(
         has_turns: bool,
+        saves_steps: bool,
         is_redelivery: bool,
         inputs in prop::collection::vec((any_input(), 0..3u32), 0..40),
     ) {
         let queued = usize::from(is_redelivery);
-        let config = MachineConfig { has_turns, is_redelivery, queued, ..AGENT };
+        let saves_steps = saves_steps && has_turns;
+        let drain_time = saves_steps.then_some(DRAIN_TIME);
+        let config = MachineConfig { has_turns, saves_steps, drain_time, is_redelivery, queued, ..AGENT };
+        let mut is_suspended = false;
         let mut session = TestMachine::launching(config);
         let mut outstanding = Outstanding::default();
         let mut is_delivered = false;
@@ -320,7 +374,9 @@ proptest! {
                     Checkpoint { reason, acknowledge } => {
                         let earlier = outstanding.checkpoint.replace(acknowledge.is_some());
                         prop_assert!(earlier.is_none());
-                        prop_assert_eq!(acknowledge.is_some(), is_delivered && reason.is_resumable());
+                        is_suspended = reason == Reason::Suspend;
+                        let ends_turn = reason.is_resumable() && !reason.is_part_of_turn();
+                        prop_assert_eq!(acknowledge.is_some(), is_delivered && ends_turn);
                     }
                     End(end) => is_asleep = end == RunEnd::Hibernated,
                     _ => {}
@@ -332,6 +388,6 @@ proptest! {
             let spins = session.machine.deadline().is_some_and(|deadline| deadline <= session.now);
             prop_assert!(!spins, "a deadline in the past: {:?}", session.machine);
         }
-        prop_assert!(is_asleep && !is_delivered);
+        prop_assert!(is_asleep && (!is_delivered || is_suspended));
     }
 }

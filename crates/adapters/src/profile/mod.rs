@@ -38,6 +38,9 @@ use crate::{
 
 /// The run option that makes an agent ask before each tool call.
 pub const APPROVE_OPTION: &str = "approve";
+/// The option that does the same for the daemon alone, which holds a call until the step before it is
+/// saved. It is given only without [`APPROVE_OPTION`].
+pub const GATE_OPTION: &str = "gate";
 
 /// How to launch and resume one kind of agent, and which protocol it speaks.
 #[derive(Debug)]
@@ -119,7 +122,9 @@ impl Profile {
 
     /// What a session in `mode` can do with the agent.
     pub fn capabilities(&self, mode: LaunchMode) -> Capabilities {
-        self.protocol.capabilities(self.command.program_mode(mode))
+        let mut capabilities = self.protocol.capabilities(self.command.program_mode(mode));
+        capabilities.reports_steps &= self.has_option(GATE_OPTION);
+        capabilities
     }
 
     /// Whether the agent cannot work without the network.
@@ -243,6 +248,7 @@ impl Profile {
             cwd: invocation.cwd.to_owned(),
             options: self.command.options_for_protocol(invocation),
             asks_about_tools: invocation.options.contains_key(APPROVE_OPTION),
+            has_gate: invocation.options.contains_key(GATE_OPTION),
             provider_key,
         };
         self.protocol.adapter(self.command.program_mode(invocation.mode), settings)

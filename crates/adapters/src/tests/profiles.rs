@@ -26,8 +26,7 @@ fn pi_resumes_a_conversation_only_once_it_has_begun() {
     let captures = [("id", "1"), ("file", "{home}/c.jsonl"), ("begun", "yes")];
     let line = |start, captures| command_line(&built_in("pi"), start, &options, captures);
     let expected = |middle| {
-        let head =
-            "pi|--session-dir|/h/.pi/agent/sessions|--mode|rpc|--extension|/h/.agentd/extension.cjs";
+        let head = "pi|--session-dir|/h/.pi/agent/sessions|--mode|rpc|--extension|/h/.agentd/extension.cjs";
         format!("{head}|{middle}|--no-tools|--tools|a \"{{home}}\" $b")
     };
     assert_eq!(line(Start::Fresh, &captures), expected("--model|m"));

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::tool_calls::ToolCalls;
 use crate::{
-    adapter::AgentEvent,
+    adapter::{AgentEvent, AwaitedLine},
     approvals::{NO_LONGER_ASKED, OpenApproval, OpenApprovals},
     captures,
     settings::AdapterSettings,
@@ -237,6 +237,13 @@ impl Tracker {
         if self.calls.close(&result.id) {
             self.emit(AgentEvent::ToolResult(result));
         }
+    }
+
+    /// Ends a step whose results are stored once a line with these `texts` is in the conversation's
+    /// file, below `directory`.
+    pub fn end_step(&mut self, directory: &'static str, texts: [String; 2]) {
+        let conversation = self.capture("id").unwrap_or_default().to_owned();
+        self.emit(AgentEvent::StepEnded(Some(AwaitedLine { directory, conversation, texts })));
     }
 
     /// Opens an approval that decides whether the call `approval.tool_call_id` runs.

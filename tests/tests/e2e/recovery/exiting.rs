@@ -10,25 +10,25 @@ use super::until_exit;
 use crate::UNTIL_GO;
 
 #[test]
-fn sigterm_in_a_turn_keeps_its_work_and_acknowledges_its_message_as_interrupted() {
+fn sigterm_in_a_tool_that_does_not_finish_keeps_its_work_and_its_message() {
     let world = World::new();
-    let first = world.daemon();
+    let first = world.daemon_with(|serve| serve.words("--grace-period 12s"));
     let session = first.agentd("run --mode rpc").detach();
     let tool = SleepCommand::unique();
-    let task = format!("run: echo half >> work; {tool}");
-    session.send(&task);
-    session.send("queued");
+    let task = format!("run: [ -e work ] || {{ echo half >> work; {tool}; }}");
+    let waiting = session.command("send --wait").arg(&task).spawn();
     tool.until_running();
+    session.send("queued");
 
     first.end(Signal::SIGTERM).succeeds();
+    waiting.finish().exits(1).mentions("DAEMON_EXITING");
     assert!(!tool.is_running());
     world.delete_workspace();
 
     let second = world.daemon();
     let session = session.on(&second);
     assert_eq!(session.state(), "hibernated");
-    assert_eq!(session.call("inspect")["pendingMessages"], 1);
-    assert_eq!(session.history_of("messageRetired")[0]["outcome"], "interrupted");
+    assert_eq!(session.call("inspect")["pendingMessages"], 2);
     assert_eq!(session.ask("recall"), format!("{task}\nqueued"));
     assert_eq!(world.read("work"), "half\n");
 }

@@ -93,6 +93,7 @@ impl Fixture {
             metrics_address: None,
             idle_timeout: IDLE_TIMEOUT,
             approval_timeout: APPROVAL_TIMEOUT,
+            drain_time: Duration::ZERO,
             // Few renewals then fall in the hours that the tests skip.
             lease: APPROVAL_TIMEOUT,
             keep_checkpoints: 10,

@@ -155,6 +155,21 @@ impl Claude {
         Ok(())
     }
 
+    fn read_tool_results(&mut self, line: &MessageLine, tracker: &mut Tracker) {
+        let mut blocks: Vec<Block> = parse_field(line.message.content).unwrap_or_default();
+        blocks.retain(|block| block.r#type == "tool_result");
+        for block in &blocks {
+            self.tools.end(block, line.tool_use_result, tracker);
+        }
+        // The calls of a subagent are all a part of the call that started it.
+        if let Some(last) = blocks
+            .pop()
+            .filter(|_| line.parent_tool_use_id.is_none() && tracker.calls().newest().is_none())
+        {
+            tracker.end_step(".claude/projects", ["\"tool_result\"".into(), last.tool_use_id]);
+        }
+    }
+
     fn read_result(&mut self, result: ResultLine, tracker: &mut Tracker) {
         self.usage.end_turn(&result);
         self.has_streamed = false;
@@ -203,13 +218,7 @@ impl JsonProtocol for Claude {
             "command_lifecycle" => self.read_lifecycle(&from_str(line)?, tracker),
             "stream_event" => self.read_stream(from_str(line)?, tracker),
             "assistant" => self.read_assistant(from_str(line)?, tracker)?,
-            "user" => {
-                let line: MessageLine = from_str(line)?;
-                let blocks: Vec<Block> = parse_field(line.message.content).unwrap_or_default();
-                for block in blocks.iter().filter(|block| block.r#type == "tool_result") {
-                    self.tools.end(block, line.tool_use_result, tracker);
-                }
-            }
+            "user" => self.read_tool_results(&from_str(line)?, tracker),
             "result" => {
                 // The turn is over even if the rest of the line cannot be read.
                 self.is_in_turn = false;

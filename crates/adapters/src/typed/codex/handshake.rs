@@ -52,7 +52,7 @@ impl Handshake {
         let mut thread_params = json!({
             // Without this, a resumed thread would work in its old directory.
             "cwd": settings.cwd.to_string_lossy(),
-            "approvalPolicy": if settings.asks_about_tools { "untrusted" } else { "never" },
+            "approvalPolicy": if settings.asks_about_tools || settings.has_gate { "untrusted" } else { "never" },
             "approvalsReviewer": "user",
             // Codex's own sandbox cannot start commands inside ours.
             "sandbox": "danger-full-access",

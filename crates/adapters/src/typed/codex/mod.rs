@@ -60,6 +60,8 @@ pub struct Codex {
     held_input: Vec<Value>,
     approvals: Approvals,
     tokens: TokenCounter,
+    /// A tool call has begun since the last step ended.
+    has_called_tool: bool,
     /// A client writes to stdin, and may answer the requests that agentd cannot.
     has_client: bool,
 }
@@ -77,6 +79,7 @@ impl Codex {
             held_input: Vec::new(),
             approvals: Approvals::default(),
             tokens: TokenCounter::default(),
+            has_called_tool: false,
             has_client: false,
         }
     }
@@ -175,6 +178,12 @@ impl Codex {
                 let is_replay = is_own && notification.turn_id != self.last_turn_id;
                 let thread = notification.thread_id.unwrap_or_default();
                 tracker.add_usage(self.tokens.count(thread, &notification.token_usage, is_replay));
+                // Codex counts a reply's tokens once its calls have their results, and stores them in that order.
+                if is_own && mem::take(&mut self.has_called_tool) {
+                    let total =
+                        format!("\"input_tokens\":{},", notification.token_usage.total_input());
+                    tracker.end_step(".codex/sessions", ["\"token_count\"".into(), total]);
+                }
             }
             "serverRequest/resolved" => {
                 self.approvals.close(
@@ -185,6 +194,7 @@ impl Codex {
             }
             _ => {
                 if method == "item/started" {
+                    self.has_called_tool |= is_own && notification.item.as_call().is_some();
                     notification.item.begin_call(tracker);
                     self.approvals.note_call(&notification.item, tracker);
                 }

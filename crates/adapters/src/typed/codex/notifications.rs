@@ -48,6 +48,12 @@ pub struct TokenUsage {
     last: TokenCounts,
 }
 
+impl TokenUsage {
+    pub fn total_input(&self) -> u64 {
+        Usage::from(self.total).input_tokens
+    }
+}
+
 /// Counts the tokens of the session's thread, and of those of its subagents.
 #[derive(Default)]
 pub struct TokenCounter {

@@ -15,6 +15,8 @@ use crate::typed::{
 
 /// The title of the dialog that asks for the reason.
 const REASON_DIALOG: &str = "agentd:reason";
+/// The title of the dialog with which a call waits for the daemon alone.
+const GATE_DIALOG: &str = "agentd:gate";
 
 pub struct Dialogs {
     asks_about_tools: bool,
@@ -33,6 +35,17 @@ impl Dialogs {
                 tracker.hide_line();
                 let reason = denial_message(&std::mem::take(&mut self.denial_reason));
                 return respond(&request.id, "value", reason.into(), tracker);
+            }
+            "confirm" if request.title == GATE_DIALOG => {
+                tracker.hide_line();
+                let (call, tool) = tracker.calls().newest().unwrap_or_default();
+                let approval = Approval {
+                    id: approval_id(&request.id),
+                    title: tool.to_owned(),
+                    tool_call_id: call.to_owned(),
+                    ..Approval::default()
+                };
+                return tracker.ask_about_tool(approval, request.id);
             }
             "confirm" => ApprovalKind::Confirm,
             "select" => ApprovalKind::Select,

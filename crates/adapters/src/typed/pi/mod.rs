@@ -3,6 +3,8 @@
 mod dialogs;
 mod lines;
 
+use std::mem;
+
 use agentd_types::{Answer, Prompt};
 use serde_json::{Value, from_str, json};
 
@@ -34,6 +36,8 @@ pub struct Pi {
     open_requests: u64,
     /// pi ignores an interrupt that comes before its turn has started, so it is sent again then.
     must_repeat_interrupt: bool,
+    /// A tool call has ended since the last step did.
+    has_tool_result: bool,
 }
 
 impl Pi {
@@ -44,6 +48,7 @@ impl Pi {
             is_in_turn: false,
             open_requests: 0,
             must_repeat_interrupt: false,
+            has_tool_result: false,
         }
     }
 
@@ -135,7 +140,14 @@ impl JsonProtocol for Pi {
                 let so_far = content_text(call.result.and_then(|result| result.content));
                 tracker.set_call_output(&call.tool_call_id, &so_far);
             }
-            "tool_execution_end" => end_call(from_str(line)?, tracker),
+            "tool_execution_end" => {
+                self.has_tool_result = true;
+                end_call(from_str(line)?, tracker);
+            }
+            // pi calls each reply of the model a turn, and has stored its results by the end of that.
+            "turn_end" if mem::take(&mut self.has_tool_result) => {
+                tracker.emit(AgentEvent::StepEnded(None))
+            }
             "extension_ui_request" => self.dialogs.open(from_str(line)?, tracker),
             "extension_error" => {
                 let ExtensionError { error } = from_str(line)?;

@@ -1,0 +1,175 @@
+//! Promise 10: a turn survives its sandbox, with at most one step in doubt.
+
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use agentd_tests::{
+    Agent, Daemon, SeededRng, Session, Signal, SleepCommand, World, eventually, offline,
+};
+
+use crate::fixture::{UNTIL_GO, model_has_seen, run, send, start, until_retired};
+use crate::support_table::supports;
+
+for_each_agent!(a_turn_survives_the_death_of_its_daemon, a_drain_suspends_a_turn);
+
+const STEPS: usize = 20;
+const GO_ON: &str = "One more step may have run";
+const START_OVER: &str = "An earlier attempt at this message was cut off";
+
+/// The numbers that the steps of one turn have appended to a file in the workspace, and to one outside.
+struct Appended {
+    inside: Vec<usize>,
+    outside: Vec<usize>,
+}
+
+impl Appended {
+    fn has_at_most_one_step_in_doubt(&self) -> bool {
+        let all_once: Vec<_> = (1..=STEPS).collect();
+        let mut distinct = self.outside.clone();
+        distinct.dedup();
+        self.inside == all_once && distinct == all_once && self.outside.len() <= STEPS + 1
+    }
+}
+
+fn numbers_in(text: &str) -> Vec<usize> {
+    text.lines().map(|line| line.parse().expect("a step's number")).collect()
+}
+
+/// Runs a turn in a managed workspace, kills the daemon at a seeded moment of it, and lets it end.
+fn kill_in_turn(world: &World, daemon: Daemon, profile: &str, seed: u64) -> (Daemon, Appended) {
+    let directory = world.directory(&format!("outside-{seed}"));
+    let outside: PathBuf = directory.join("log");
+    let run = daemon
+        .agentd(&format!("run --mode rpc --profile {profile} --repository"))
+        .arg(&world.workspace);
+    let session = run.arg("--write").arg(&directory).detach();
+    let message =
+        send(&session, &format!("steps: {STEPS} echo $n >> log; echo $n >> {}", outside.display()));
+
+    let mut random = SeededRng::new(seed);
+    let step = 3 + random.below(STEPS as u32 - 6) as usize;
+    let read_outside = || numbers_in(&fs::read_to_string(&outside).unwrap_or_default());
+    eventually("the turn reaches its step", || read_outside().len() >= step);
+    thread::sleep(random.moment_in(Duration::from_millis(50)));
+    let daemon = daemon.crash_and_restart();
+
+    let session = session.on(&daemon);
+    assert_eq!(until_retired(&session, &message)["outcome"], "done", "seed {seed}");
+    let inside = numbers_in(
+        &daemon.agentd("fs cat").arg(&session.reference).arg("log").output().succeeds().text(),
+    );
+    session.call("destroy");
+    (daemon, Appended { inside, outside: read_outside() })
+}
+
+/// `KILL_ROUNDS` gives the number of seeds.
+fn a_turn_survives_the_death_of_its_daemon(world: &World) {
+    if !supports(world, "A checkpoint after each step") {
+        return starts_over_and_is_told_so(world);
+    }
+    let rounds = env::var("KILL_ROUNDS").map_or(2, |rounds| rounds.parse().expect("a number"));
+    let mut daemon = world.daemon();
+    for seed in 0..rounds {
+        let appended;
+        (daemon, appended) = kill_in_turn(world, daemon, &world.agent.to_string(), seed);
+        assert!(
+            appended.has_at_most_one_step_in_doubt(),
+            "seed {seed}: {:?} {:?}",
+            appended.inside,
+            appended.outside
+        );
+    }
+    assert!(model_has_seen(world, GO_ON));
+    assert!(
+        world.model.requests().iter().all(|request| request.earlier.is_empty()),
+        "a message was sent again"
+    );
+}
+
+fn starts_over_and_is_told_so(world: &World) {
+    let daemon = world.daemon();
+    let session = start(world, &daemon, "");
+    let message = send(&session, &format!("steps: 2 echo $n >> log; [ $n = 1 ] || {UNTIL_GO}"));
+    until_log_is(world, "1\n2\n");
+    let daemon = daemon.crash_and_restart();
+    world.write("go", "");
+    assert_eq!(until_retired(&session.on(&daemon), &message)["outcome"], "done");
+    assert_eq!(world.read("log"), "1\n2\n1\n2\n");
+    assert!(model_has_seen(world, START_OVER));
+}
+
+fn until_log_is(world: &World, expected: &str) {
+    eventually("the steps have run", || {
+        fs::read_to_string(world.workspace.join("log")).is_ok_and(|log| log == expected)
+    });
+}
+
+#[test]
+fn without_the_checkpoints_of_steps_the_same_check_fails() {
+    offline(Agent::Pi, |world| {
+        // A profile with rules of its own reports no steps.
+        let profiles = world.directory("profiles");
+        world.write(profiles.join("stepless.toml"), "extends = 'pi'\nrules = {}");
+        let daemon = world.daemon_with(|serve| serve.arg("--profiles-dir").arg(&profiles));
+        let (_daemon, appended) = kill_in_turn(world, daemon, "stepless", 0);
+        assert!(!appended.has_at_most_one_step_in_doubt());
+    });
+}
+
+fn a_drain_suspends_a_turn(world: &World) {
+    let saves_steps = supports(world, "A checkpoint after each step");
+    let grace = if saves_steps { "--grace-period 100s" } else { "--grace-period 20s" };
+    let first = world.daemon_with(|serve| serve.words(grace));
+    let session = start(world, &first, "");
+    let turn = format!("steps: 3 echo $n >> log; [ $n != 2 ] || {UNTIL_GO}");
+    let message = send(&session, &turn);
+    until_log_is(world, "1\n2\n");
+    first.signal(Signal::SIGTERM);
+    if saves_steps {
+        // The running step finishes, and the next does not begin.
+        first.until_logged("state=hibernating");
+        world.write("go", "");
+    }
+    first.end(Signal::SIGCONT).succeeds();
+    assert_eq!(world.read("log"), "1\n2\n");
+    world.delete_workspace();
+
+    let second = world.daemon();
+    let session = session.on(&second);
+    assert_eq!(session.call("inspect")["pendingMessages"], 1);
+    session.call("restore");
+    world.write("go", "");
+    assert_eq!(until_retired(&session, &message)["outcome"], "done");
+    assert_eq!(world.read("log"), if saves_steps { "1\n2\n3\n" } else { "1\n2\n1\n2\n3\n" });
+    assert!(model_has_seen(world, if saves_steps { GO_ON } else { START_OVER }));
+
+    // Only the checkpoints before and after the turn are left, and perhaps one for the file `go`.
+    assert!(checkpoint_count(&session) <= 3);
+    session.call("undo");
+    assert!(!world.workspace.join("log").exists());
+}
+
+fn checkpoint_count(session: &Session) -> usize {
+    session.call("checkpoints").as_array().map_or(0, Vec::len)
+}
+
+#[test]
+fn crashes_with_progress_between_them_do_not_count_against_a_message() {
+    offline(Agent::Pi, |world| {
+        let daemon = world.daemon();
+        let session = run(world, &daemon, "--mode rpc").detach();
+        let sleep = SleepCommand::unique();
+        // Each even step hangs the first time that it runs.
+        let step = format!("[ $((n % 2)) = 1 ] || [ -e ran-$n ] || {{ touch ran-$n; {sleep}; }}");
+        let message = send(&session, &format!("steps: 12 {step}"));
+        for _ in 0..6 {
+            sleep.until_running();
+            let hung = sleep.pid();
+            let agent = session.call("inspect")["pid"].to_string();
+            world.program("kill").arg("-KILL").arg(agent).output().succeeds();
+            eventually("the hung step has ended", || sleep.pid() != hung);
+        }
+        assert_eq!(until_retired(&session, &message)["outcome"], "done");
+    });
+}
