@@ -56,7 +56,7 @@ fn ready(profile: &Profile) -> Box<dyn Adapter> {
 
 /// Whether only a typed adapter emits this event.
 fn is_typed_only(event: &AgentEvent) -> bool {
-    matches!(event, Usage(_) | ToolOutput { .. } | ToolResult(_))
+    matches!(event, Usage(_) | ToolOutput { .. } | ToolResult(_) | StepEnded(_))
 }
 
 /// Gives `output` to the adapter, and returns the events that both kinds of adapter emit, other than `Stdout`.
