@@ -9,6 +9,7 @@ use agentd_tests::{Agent, model::Model};
 use tempfile::TempDir;
 
 use crate::Error;
+use crate::daemon::StoreOptions;
 use crate::programs::{self, BackgroundProcess};
 
 /// One directory for the user's home, the daemon's state and store, and the workspaces.
@@ -31,6 +32,13 @@ impl Machine {
         machine.tools.push(format!("agents/{agent}/bin"));
         machine.variables = agent.variables(model.address());
         Ok(machine)
+    }
+
+    /// The same machine, whose daemon keeps its sessions in `store`.
+    pub fn with_store(mut self, store: StoreOptions) -> Self {
+        self.variables.push(("AGENTD_STORE", store.location));
+        self.variables.extend(store.variables);
+        self
     }
 
     /// Starts the daemon, and returns once it answers.

@@ -11,9 +11,11 @@ mod daemon;
 mod error;
 mod exec;
 mod machine;
+mod minio;
 mod own_start;
 mod programs;
 mod scale;
+mod steps;
 mod table;
 mod timing;
 mod wake;
@@ -33,6 +35,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "confinement", run: confinement::run },
     Benchmark { name: "exec", run: exec::run },
     Benchmark { name: "checkpoint", run: checkpoint::run },
+    Benchmark { name: "steps", run: steps::run },
     Benchmark { name: "scale", run: scale::run },
     Benchmark { name: "wake", run: wake::run },
     Benchmark { name: "container", run: container::run },

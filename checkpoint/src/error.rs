@@ -23,9 +23,7 @@ pub enum Error {
         cause: io::Error,
     },
     /// An object is not what was written.
-    #[error(
-        "the stored object {object:?} is damaged: {reason}; use another checkpoint or a backup"
-    )]
+    #[error("the stored object {object:?} is damaged: {reason}")]
     Corrupt {
         /// Its name in the store.
         object: String,
@@ -34,7 +32,7 @@ pub enum Error {
     },
     /// An object is missing. A newer commit may have deleted it as garbage, so read the journal
     /// again before treating this as damage.
-    #[error("the stored object {object:?} is missing; use another checkpoint or a backup")]
+    #[error("the stored object {object:?} is missing")]
     Missing {
         /// Its name in the store.
         object: String,
@@ -131,6 +129,22 @@ impl Error {
         }
     }
 
+    /// Whether a stored object is damaged or missing.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Corrupt { .. } | Self::Missing { .. })
+    }
+
+    /// Whether a write failed because the store has no room.
+    pub fn is_store_full(&self) -> bool {
+        let Self::Unavailable { cause, .. } = self else { return false };
+        matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+    }
+
+    fn local_cause(&self) -> Option<io::ErrorKind> {
+        let Self::Local { cause, .. } = self else { return None };
+        Some(cause.kind())
+    }
+
     pub(crate) fn invalid(reason: impl Into<String>) -> Self {
         Self::Invalid { reason: reason.into() }
     }
@@ -145,8 +159,19 @@ impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let code = error.code();
         let fix = match code {
+            _ if error.is_store_full() => {
+                "Make room in the store, for example with `agentd session destroy` or `prune`."
+            }
+            _ if error.local_cause() == Some(io::ErrorKind::PermissionDenied) => {
+                "Give the daemon's user access to that path, or move it out of the workspace. A new session can leave it out with --exclude."
+            }
+            _ if error.local_cause() == Some(io::ErrorKind::NotFound) => {
+                "If that directory was renamed, move it back."
+            }
             ErrorCode::StoreUnavailable => "Check that the store is reachable and has room.",
-            ErrorCode::CheckpointCorrupt => "Restore the object from a backup of the store.",
+            ErrorCode::CheckpointCorrupt => {
+                "Restore the object from a backup of the store, or run `agentd session repair` to go on with what is sound."
+            }
             ErrorCode::CheckpointNotFound => {
                 "`agentd session checkpoints` lists those that are kept."
             }

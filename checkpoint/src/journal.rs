@@ -52,10 +52,14 @@ impl RecordNumber {
         (number.object_name() == digits).then_some(number)
     }
 
-    /// The highest number among the names of complete records.
-    fn highest(names: &[String]) -> Option<Self> {
+    /// The numbers of the complete records among `names`.
+    fn all(names: &[String]) -> impl Iterator<Item = Self> {
         let records = names.iter().filter(|name| name.len() == NAME_DIGITS);
-        records.filter_map(|name| Self::from_name_prefix(name)).max()
+        records.filter_map(|name| Self::from_name_prefix(name))
+    }
+
+    fn highest(names: &[String]) -> Option<Self> {
+        Self::all(names).max()
     }
 }
 
@@ -72,6 +76,15 @@ enum StoredRecord {
     Current,
     /// The record of an earlier append, which failed or was cancelled but reached the store.
     Earlier,
+}
+
+/// The highest record that can be read, in a journal whose highest may be damaged.
+#[derive(Debug)]
+pub struct SoundRecord {
+    /// Its number and its payload. `None` if every record is damaged.
+    pub record: Option<(RecordNumber, Bytes)>,
+    /// The error of each record above it, highest first.
+    pub damage: Vec<Error>,
 }
 
 /// One reader and writer of the journal under a prefix.
@@ -110,6 +123,26 @@ impl Journal {
         self.fenced = false;
         self.listed_names.get_mut().clear();
         Ok(head)
+    }
+
+    /// Like [`Self::head`], but passes over damaged records. The next append goes after all of them.
+    pub async fn highest_sound_record(&mut self) -> Result<SoundRecord> {
+        match self.head().await {
+            Err(error) if error.is_damage() => {}
+            head => return Ok(SoundRecord { record: head?, damage: Vec::new() }),
+        }
+        let mut numbers: Vec<_> =
+            RecordNumber::all(&self.store.list(Folder::Journal).await?).collect();
+        numbers.sort_unstable();
+        self.position = numbers.last().copied().unwrap_or(RecordNumber(0));
+        let mut damage = Vec::new();
+        while let Some(number) = numbers.pop() {
+            match self.read(number).await {
+                Err(error) if error.is_damage() => damage.push(error),
+                payload => return Ok(SoundRecord { record: Some((number, payload?)), damage }),
+            }
+        }
+        Ok(SoundRecord { record: None, damage })
     }
 
     /// Reads the payload of a record.

@@ -1,6 +1,11 @@
-//! Checks at start-up that a store is opened with the encryption key that wrote it.
+//! Checks that a store is opened with the encryption key that wrote it.
+
+use bytes::Bytes;
 
 use crate::{Error, Journal, Result, Store};
+
+/// The prefix whose one record is written with the store's key, or with none if the store has none.
+pub const KEY_PREFIX: &str = "key";
 
 /// How many prefixes to search for a journal record that can be read.
 const SAMPLED_PREFIXES: usize = 4;
@@ -17,4 +22,20 @@ pub async fn check_encryption_key(store: &Store) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Makes the key of `store` the only one that it may be written with, unless another came first.
+/// Call this before the first write, since two writers may both have found the store empty.
+pub async fn claim_encryption_key(store: &Store) -> Result<()> {
+    let mut journal = Journal::new(store.with_prefix(KEY_PREFIX));
+    if journal.head().await?.is_some() {
+        return Ok(());
+    }
+    // The first release leaves no such record.
+    check_encryption_key(store).await?;
+    match journal.append(Bytes::new()).await {
+        // The record of the writer that came first could be read, so it has the same key.
+        Ok(_) | Err(Error::Fenced) => Ok(()),
+        Err(error) => Err(error),
+    }
 }

@@ -54,11 +54,11 @@ pub use format::id::ManifestId;
 pub use format::manifest::Checkpoint;
 pub use format::tree::Tree;
 pub use history::{
-    Change, ChangeKind, Garbage, History, PreparedCommit, Revert, Reverted, Transaction,
-    VerifyReport,
+    Change, ChangeKind, Garbage, History, Incomplete, Maintenance, PreparedCommit, Revert,
+    Reverted, Survey, Transaction, VerifyReport,
 };
-pub use journal::{Journal, RecordNumber};
-pub use key_check::check_encryption_key;
+pub use journal::{Journal, RecordNumber, SoundRecord};
+pub use key_check::{KEY_PREFIX, check_encryption_key, claim_encryption_key};
 pub use progress::Progress;
 pub use root::Root;
 pub use stat_cache::StatCache;

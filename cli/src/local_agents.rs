@@ -1,8 +1,15 @@
 //! Finds the `agent.md` files on this machine.
 
-use std::{collections::BTreeSet, fs, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::PathBuf,
+};
 
-use agentd_client::v1::LocalAgent;
+use agentd_client::{
+    Client,
+    v1::{Agent, LocalAgent},
+};
 use agentd_types::Locations;
 
 use crate::{CliError, text_file};
@@ -24,11 +31,38 @@ pub fn find(name: &str) -> Result<Option<LocalAgent>, CliError> {
     Ok(text.map(|text| LocalAgent { name: name.to_owned(), text, by_name: true }))
 }
 
+/// The agents on this machine.
+#[derive(Default)]
+struct LocalAgents {
+    readable: Vec<LocalAgent>,
+    /// Each has only its name and its problem.
+    unreadable: Vec<Agent>,
+}
+
 /// Reads every agent that [`find`] would find, sorted by name.
-pub fn all() -> Result<Vec<LocalAgent>, CliError> {
+fn all() -> LocalAgents {
     let entries = directories().flat_map(fs::read_dir).flatten().flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
     let names: BTreeSet<_> =
         names.map(|name| name.strip_suffix(".md").unwrap_or(&name).to_owned()).collect();
-    names.iter().filter_map(|name| find(name).transpose()).collect()
+    let mut agents = LocalAgents::default();
+    for name in names {
+        match find(&name) {
+            Ok(agent) => agents.readable.extend(agent),
+            Err(error) => agents.unreadable.push(Agent {
+                name,
+                problem: error.to_string(),
+                ..Agent::default()
+            }),
+        }
+    }
+    agents
+}
+
+/// Lists the daemon's agents together with those on this machine, which take precedence.
+pub async fn list_with_daemons(client: &Client) -> Result<Vec<Agent>, CliError> {
+    let LocalAgents { readable, unreadable } = all();
+    let all = client.list_agents(readable).await?.into_iter().chain(unreadable);
+    let by_name: BTreeMap<_, _> = all.map(|agent| (agent.name.clone(), agent)).collect();
+    Ok(by_name.into_values().collect())
 }

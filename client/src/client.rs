@@ -366,9 +366,35 @@ impl Client {
         &self,
         request: v1::RestoreSessionRequest,
     ) -> Result<v1::Session, Error> {
+        self.connection.required(self.restore_session_with_report(request).await?.session)
+    }
+
+    /// Like [`Self::restore_session`], and also says which checkpoints hold what was replaced.
+    pub async fn restore_session_with_report(
+        &self,
+        request: v1::RestoreSessionRequest,
+    ) -> Result<v1::RestoreSessionResponse, Error> {
         let send = |request| async { self.connection.checkpoints().restore_session(request).await };
-        self.connection
-            .required(self.connection.call(Retry::AtMostOnce, request, send).await?.session)
+        self.connection.call(Retry::AtMostOnce, request, send).await
+    }
+
+    /// Brings a damaged session back to its newest sound state, at most once.
+    pub async fn repair_session(
+        &self,
+        reference: &str,
+    ) -> Result<v1::RepairSessionResponse, Error> {
+        let send = |request| async { self.connection.checkpoints().repair_session(request).await };
+        let request = v1::RepairSessionRequest { r#ref: reference.into() };
+        self.connection.call(Retry::AtMostOnce, request, send).await
+    }
+
+    /// Deletes one of a session's checkpoints.
+    pub async fn delete_checkpoint(&self, reference: &str, id: &str) -> Result<(), Error> {
+        let send =
+            |request| async { self.connection.checkpoints().delete_checkpoint(request).await };
+        let request =
+            v1::DeleteCheckpointRequest { r#ref: reference.into(), checkpoint: id.into() };
+        self.connection.call(Retry::AtMostOnce, request, send).await.map(drop)
     }
 
     /// Takes back a session's last turn or its task, at most once.

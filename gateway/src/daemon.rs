@@ -2,7 +2,7 @@
 
 use agentd_client::{
     Client,
-    v1::{AttachRequest, CreateCheckpointRequest, Session, SessionFilter},
+    v1::{AnswerApprovalRequest, AttachRequest, CreateCheckpointRequest, Session, SessionFilter},
 };
 
 use crate::{
@@ -143,6 +143,30 @@ impl Daemon {
 
     pub(crate) fn router(&self) -> Option<&Router> {
         self.router.as_ref()
+    }
+
+    /// Completes the answer to an approval, and returns the client to send it with. A session that sleeps
+    /// with an approval open gets a sandbox and its variables, since the answer wakes it.
+    pub async fn prepare_answer(
+        &self,
+        reference: &str,
+        answer: AnswerApprovalRequest,
+    ) -> Result<(Client, AnswerApprovalRequest)> {
+        let mut daemon = self.for_session(reference).await;
+        let session = daemon.client.get_session(reference).await?;
+        if !session.approvals.is_empty() {
+            (daemon, _) = self.route_to_wake(reference, WakePolicy::UnlessExited).await?;
+        }
+        let (variables, ambient_variables) = daemon.wake_variables(&session);
+        Ok((
+            daemon.client,
+            AnswerApprovalRequest {
+                r#ref: reference.into(),
+                variables,
+                ambient_variables,
+                ..answer
+            },
+        ))
     }
 
     async fn connect_and_resolve(options: ConnectOptions, given: &str) -> Result<(Self, String)> {

@@ -17,6 +17,9 @@ struct ProxyState {
     arrived: usize,
     /// The number of the first request to hold.
     holds_from: Option<usize>,
+    /// How many more reads of at least `large_read` bytes never reach the server.
+    reads_to_swallow: usize,
+    large_read: u64,
     stopped: bool,
 }
 
@@ -46,6 +49,19 @@ impl HoldingProxy {
     /// Lets `count` more requests pass, and holds all that follow.
     pub fn hold_after(&self, count: usize) {
         self.state.update(|state| state.holds_from = Some(state.arrived + count));
+    }
+
+    /// Lets the oldest request that is held pass.
+    pub fn pass_one(&self) {
+        self.state.update(|state| state.holds_from = state.holds_from.map(|first| first + 1));
+    }
+
+    /// Leaves the next `count` requests for a range of at least `bytes` without an answer.
+    pub fn swallow_reads_over(&self, bytes: u64, count: usize) {
+        self.state.update(|state| {
+            state.large_read = bytes;
+            state.reads_to_swallow = count;
+        });
     }
 
     /// Whether a request is waiting.
@@ -98,6 +114,9 @@ fn pass_requests(
     while let count @ 1.. = from.read(&mut buffer)? {
         let bytes = &buffer[..count];
         if REQUEST_STARTS.iter().any(|start| bytes.starts_with(start.as_bytes())) {
+            if should_swallow(bytes, &mut state.get()) {
+                continue;
+            }
             let mut number = 0;
             state.update(|state| {
                 number = state.arrived;
@@ -109,4 +128,19 @@ fn pass_requests(
         to.write_all(bytes)?;
     }
     Ok(())
+}
+
+fn should_swallow(request: &[u8], state: &mut ProxyState) -> bool {
+    let length = || {
+        let text = String::from_utf8_lossy(request);
+        let range = text.lines().find_map(|line| line.strip_prefix("range: bytes="))?;
+        let (first, last) = range.split_once('-')?;
+        // A whole record or manifest is asked for from its start, with a range as large as it may be.
+        let first = first.parse::<u64>().ok().filter(|first| *first > 0)?;
+        Some(last.parse::<u64>().ok()? - first)
+    };
+    let swallows =
+        state.reads_to_swallow > 0 && length().is_some_and(|length| length >= state.large_read);
+    state.reads_to_swallow -= usize::from(swallows);
+    swallows
 }

@@ -1,8 +1,9 @@
-//! `CheckpointService`, which takes, lists, restores, forks, compares, exports and verifies checkpoints.
+//! `CheckpointService`, which takes, lists, restores, forks, compares, exports, verifies, repairs
+//! and deletes checkpoints.
 
 use std::{future::ready, time::Duration};
 
-use agentd_checkpoint::{Checkpoint, VerifyReport};
+use agentd_checkpoint::{CheckpointId, VerifyReport};
 use agentd_proto::v1::{self, checkpoint_service_server::CheckpointService};
 use agentd_transport::Access;
 use agentd_types::ApiError;
@@ -14,7 +15,7 @@ use tonic::{Request, codegen::BoxStream};
 use super::{Api, from_proto, service::RpcResult, to_proto};
 use crate::{
     session::{
-        CheckpointInfo, Command, RestoreRequest, UndoRequest, operations,
+        CheckpointInfo, Command, Repair, RestoreRequest, UndoRequest, operations,
         query::{self, StoredCheckpoints},
     },
     workspace::Placement,
@@ -51,11 +52,38 @@ impl CheckpointService for Api {
             new_conversation: request.new_conversation,
         };
         let variables = from_proto::variables(request.variables, request.ambient_variables)?;
+        let (restored, repair) =
+            operations::restore(self.registry(), &reference, restore, variables).await?;
+        Ok(v1::RestoreSessionResponse {
+            session: Some(query::status(self.registry(), &reference).await?.into()),
+            saved_as: id_or_empty(restored.rollback.map(|rollback| rollback.saved_as)),
+            checkpoint: id_or_empty(restored.rollback.map(|rollback| rollback.checkpoint)),
+            rescued_as: id_or_empty(restored.rescued_as),
+            repair: repair.map(Into::into),
+        }
+        .into())
+    }
+
+    async fn repair_session(
+        &self,
+        request: Request<v1::RepairSessionRequest>,
+    ) -> RpcResult<v1::RepairSessionResponse> {
+        let repair =
+            self.registry().ask(&request.get_ref().r#ref.parse()?, Command::Repair).await?;
+        Ok(v1::RepairSessionResponse::from(repair).into())
+    }
+
+    async fn delete_checkpoint(
+        &self,
+        request: Request<v1::DeleteCheckpointRequest>,
+    ) -> RpcResult<v1::DeleteCheckpointResponse> {
+        let v1::DeleteCheckpointRequest { r#ref, checkpoint } = request.into_inner();
+        let id = from_proto::checkpoint(&checkpoint)?
+            .ok_or_else(|| ApiError::invalid("no checkpoint is named", "Give the id of one."))?;
         self.registry()
-            .ask(&reference, |reply| Command::Restore { request: restore, variables, reply })
+            .ask(&r#ref.parse()?, |reply| Command::DeleteCheckpoint { id, reply })
             .await?;
-        let session = Some(query::status(self.registry(), &reference).await?.into());
-        Ok(v1::RestoreSessionResponse { session }.into())
+        Ok(v1::DeleteCheckpointResponse {}.into())
     }
 
     async fn undo_turn(
@@ -88,13 +116,13 @@ impl CheckpointService for Api {
             rest = &rest[earlier + 1..];
         }
         let page = &rest[..rest.len().min(from_proto::page_size(page_size))];
-        let id_or_empty = |checkpoint: Option<&Checkpoint>| {
-            checkpoint.map(|checkpoint| checkpoint.id.to_string()).unwrap_or_default()
-        };
         Ok(v1::ListCheckpointsResponse {
             checkpoints: page.iter().cloned().map(CheckpointInfo::from).map(Into::into).collect(),
-            next_page_token: id_or_empty(page.last().filter(|_| page.len() < rest.len())),
-            base: id_or_empty(history.resume_checkpoint()),
+            next_page_token: id_or_empty(
+                page.last().filter(|_| page.len() < rest.len()).map(|last| last.id),
+            ),
+            base: id_or_empty(history.resume_checkpoint().map(|resume| resume.id)),
+            moved_aside: archive.moved_aside().map(|id| id.to_string()).collect(),
         }
         .into())
     }
@@ -157,9 +185,8 @@ impl CheckpointService for Api {
         request: Request<v1::VerifySessionRequest>,
     ) -> RpcResult<v1::VerifySessionResponse> {
         let _client = self.clients().enter();
-        let archive =
-            StoredCheckpoints::open(self.context(), &request.get_ref().r#ref.parse()?).await?;
-        let VerifyReport { checkpoints, objects, bytes, .. } = archive.verify().await?;
+        let VerifyReport { checkpoints, objects, bytes, .. } =
+            operations::verify(self.registry(), &request.get_ref().r#ref.parse()?).await?;
         Ok(v1::VerifySessionResponse { checkpoints, objects, bytes }.into())
     }
 
@@ -186,4 +213,15 @@ impl CheckpointService for Api {
         });
         Ok(updates.boxed().into())
     }
+}
+
+impl From<Repair> for v1::RepairSessionResponse {
+    fn from(Repair { damage, lost, lost_checkpoints, checkpoint }: Repair) -> Self {
+        let lost_checkpoints = lost_checkpoints.iter().map(ToString::to_string).collect();
+        Self { damage, lost, lost_checkpoints, checkpoint: id_or_empty(checkpoint) }
+    }
+}
+
+fn id_or_empty(id: Option<CheckpointId>) -> String {
+    id.map(|id| id.to_string()).unwrap_or_default()
 }

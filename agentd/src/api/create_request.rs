@@ -16,6 +16,7 @@ use crate::{
 };
 
 const MAX_TOOL_RULES: usize = 256;
+const MIN_MEMORY_BYTES: u64 = 16 << 20;
 
 /// Returns a digest that tells a retry from another request. It leaves out the values of variables,
 /// which must not reach the store even as a hash.
@@ -74,7 +75,12 @@ pub fn convert(
         options.insert(APPROVE_OPTION.into(), String::new());
     }
     let mut features = BTreeSet::new();
-    if !budget.is_unlimited() || !tool_rules.is_empty() {
+    let max_memory = request.max_memory_bytes;
+    if let Some(bytes) = max_memory.filter(|bytes| *bytes < MIN_MEMORY_BYTES) {
+        let message = format!("nothing can run in {bytes} bytes of memory");
+        return Err(ApiError::invalid(message, "Give --max-memory at least 16m."));
+    }
+    if !budget.is_unlimited() || !tool_rules.is_empty() || max_memory.is_some() {
         features.insert(AGENT_LIMITS_FEATURE.to_owned());
     }
 
@@ -90,6 +96,7 @@ pub fn convert(
         policy: from_proto::policy(request.policy.unwrap_or_default())?,
         variables: variables.named.keys().cloned().collect(),
         idle_timeout: idle_timeout.transpose()?,
+        max_memory,
         exclude: request.exclude,
         agent,
         environment,

@@ -45,8 +45,15 @@ fn state(number: i32) -> Result<SessionState> {
 
 impl From<Inspection> for v1::InspectSessionResponse {
     fn from(inspection: Inspection) -> Self {
-        let Inspection { status, processes, omitted_processes, sampled_at, incomplete } =
-            inspection;
+        let Inspection {
+            status,
+            processes,
+            omitted_processes,
+            sampled_at,
+            incomplete,
+            sharing_sessions,
+            outside_repository,
+        } = inspection;
         let queued = status.queued.iter().map(|message| v1::QueuedMessage {
             message_id: message.id.to_string(),
             text: message.start.clone(),
@@ -62,6 +69,8 @@ impl From<Inspection> for v1::InspectSessionResponse {
             last_checkpoint: status.last_checkpoint.as_deref().cloned().map(Into::into),
             sampled_at: Some(sampled_at.into()),
             incomplete: incomplete.map(to_proto::failure),
+            sharing_sessions: sharing_sessions.iter().map(ToString::to_string).collect(),
+            outside_repository: outside_repository.map(to_proto::path).unwrap_or_default(),
             session: Some(status.into()),
         }
     }

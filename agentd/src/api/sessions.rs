@@ -208,12 +208,21 @@ impl SessionService for Api {
         &self,
         request: Request<v1::AnswerApprovalRequest>,
     ) -> RpcResult<v1::AnswerApprovalResponse> {
-        let v1::AnswerApprovalRequest { r#ref, id, allow, reason, value } = request.into_inner();
+        let v1::AnswerApprovalRequest {
+            r#ref,
+            id,
+            allow,
+            reason,
+            value,
+            variables,
+            ambient_variables,
+        } = request.into_inner();
+        let variables = from_proto::variables(variables, ambient_variables)?;
         let answer = from_proto::answer(allow, reason, value)?;
         let id = Some(id).filter(|id| !id.is_empty());
         let approval = self
             .registry()
-            .ask(&r#ref.parse()?, |reply| Command::AnswerApproval { id, answer, reply })
+            .ask(&r#ref.parse()?, |reply| Command::AnswerApproval { id, answer, variables, reply })
             .await?;
         Ok(v1::AnswerApprovalResponse { approval: Some(to_proto::approval(approval)) }.into())
     }

@@ -12,7 +12,15 @@ use bytes::Bytes;
 use crate::session::{CheckpointInfo, Status};
 
 impl From<Status> for v1::Session {
-    fn from(Status { reference, summary, owner, pending, last_seq, agent, .. }: Status) -> Self {
+    fn from(
+        Status { reference, summary, owner, pending, last_seq, agent, is_damaged, .. }: Status,
+    ) -> Self {
+        let approvals = match summary.state {
+            _ if !agent.approvals.is_empty() => agent.approvals.to_vec(),
+            // A running agent has every approval that is open, and an exited one cannot be answered.
+            SessionState::Busy | SessionState::Idle | SessionState::Exited => Vec::new(),
+            _ => summary.open_approvals().cloned().collect(),
+        };
         let summary = Arc::unwrap_or_clone(summary);
         Self {
             r#ref: reference.to_string(),
@@ -40,7 +48,7 @@ impl From<Status> for v1::Session {
                 preset: container.preset,
                 environment: container.environment.unwrap_or_default(),
             }),
-            approvals: agent.approvals.iter().cloned().map(approval).collect(),
+            approvals: approvals.into_iter().map(approval).collect(),
             terminal: summary.terminal.map(|size| v1::TerminalSize {
                 columns: size.columns.into(),
                 rows: size.rows.into(),
@@ -49,6 +57,7 @@ impl From<Status> for v1::Session {
             usage: usage(summary.usage),
             budget: budget(summary.budget),
             warnings: summary.warnings,
+            damaged: is_damaged,
         }
     }
 }
@@ -162,6 +171,6 @@ pub fn change(change: Change) -> v1::Change {
     }
 }
 
-fn path(path: PathBuf) -> Bytes {
+pub fn path(path: PathBuf) -> Bytes {
     path.into_os_string().into_vec().into()
 }

@@ -67,6 +67,10 @@ impl AgentDefinition {
                 serde_norway::from_str(&yaml).map_err(|error| front_matter_error(name, error))?;
             definition = front_matter.unwrap_or_default();
             body = &lines[closing + 1..];
+        } else if let [_, block, _, ..] = Vec::from_iter(lines.split(is_delimiter))[..]
+            && has_settings(&block.join("\n"))
+        {
+            return Err(front_matter_error(name, "there is text before its opening ---"));
         }
         definition.prompt = body.join("\n").trim().to_owned();
         definition.name.get_or_insert_with(|| name.to_owned());
@@ -90,6 +94,12 @@ impl AgentDefinition {
             *prompt = format!("{prompt}\n\n{}", self.prompt).trim_start().to_owned();
         }
     }
+}
+
+/// Tells misplaced front matter from a prompt that has horizontal rules in it.
+fn has_settings(yaml: &str) -> bool {
+    serde_norway::from_str::<AgentDefinition>(yaml)
+        .is_ok_and(|settings| settings != AgentDefinition::default())
 }
 
 fn front_matter_error(name: &str, cause: impl Display) -> ApiError {
@@ -122,6 +132,7 @@ mod tests {
                 ["m", "Review it.\n\n---\nWell.", "read,bash"]
             );
         }
+        assert!(AgentDefinition::parse("a", "Hi\n---\nNote: this is prose.\n---\n").is_ok());
         assert_eq!(
             AgentDefinition::parse("a", "---\n---\nHi").unwrap(),
             AgentDefinition::parse("a", "Hi").unwrap()
@@ -130,7 +141,11 @@ mod tests {
 
     #[test]
     fn an_error_names_the_mistake() {
-        for (text, cause) in [("---\nmodle: m\n---\n", "modle"), ("---\nmodel: m\n", "closing")] {
+        for (text, cause) in [
+            ("---\nmodle: m\n---\n", "modle"),
+            ("---\nmodel: m\n", "closing"),
+            ("# Mine\n---\nmodel: m\n---\nHi", "text before"),
+        ] {
             let error = AgentDefinition::parse("a", text).unwrap_err();
             assert!(error.message.contains(cause), "{text}");
         }

@@ -10,11 +10,15 @@ use super::error::LogError;
 use crate::disk::unblock;
 
 /// Each segment is stored as an attachment whose name starts with this.
-pub const ATTACHMENT_PREFIX: &str = "log/";
+const ATTACHMENT_PREFIX: &str = "log/";
 /// A segment takes no more events once it is this long.
 const SEGMENT_BYTES: u64 = 1 << 20;
 /// How many segments are kept. Older ones are dropped.
 pub const MAX_SEGMENTS: usize = 256;
+
+pub fn is_log_attachment(name: &str) -> bool {
+    name.starts_with(ATTACHMENT_PREFIX)
+}
 
 /// A run of consecutive events.
 #[derive(Clone, Copy)]
@@ -123,7 +127,11 @@ impl SegmentIndex {
         self.segments.drain(..excess).collect()
     }
 
+    /// Forgets any segment that was only in the store, and that a repair has dropped from it.
     pub fn set_history(&mut self, history: History) {
+        self.segments.retain(|segment| {
+            segment.offset.is_some() || history.has_attachment(&segment.attachment_name())
+        });
         self.history = history;
     }
 

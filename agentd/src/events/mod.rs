@@ -17,3 +17,4 @@ mod unsaved;
 mod writer;
 
 pub use self::{log::EventLog, reader::EventReader, unsaved::UnsavedEvents, writer::EventWriter};
+pub use index::is_log_attachment;

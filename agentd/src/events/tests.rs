@@ -18,7 +18,7 @@ async fn open(directory: &TempDir, history: &History) -> EventWriter {
 
 async fn commit(writer: &EventWriter, history: &History) -> History {
     let mut transaction = Transaction::begin(history);
-    writer.unsaved().save_in(&mut transaction).await.unwrap();
+    writer.unsaved().save_in(&mut transaction, false).await.unwrap();
     transaction.prepare(1).await.unwrap().history
 }
 

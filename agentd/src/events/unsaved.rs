@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use super::{
     error::LogError,
-    index::{ATTACHMENT_PREFIX, Segment, SegmentIndex, read_at},
+    index::{Segment, SegmentIndex, is_log_attachment, read_at},
 };
 
 /// The log at one moment. It can be copied into a commit while the writer goes on.
@@ -37,18 +37,22 @@ impl UnsavedEvents {
     }
 
     /// Stores the segments that are new or have grown, and removes those that are beyond retention.
-    pub async fn save_in(self, transaction: &mut Transaction) -> Result<(), LogError> {
+    /// With `is_repair` it stores every segment that the file has.
+    pub async fn save_in(
+        self,
+        transaction: &mut Transaction,
+        is_repair: bool,
+    ) -> Result<(), LogError> {
         let oldest = self.segments.first().map(Segment::attachment_name).unwrap_or_default();
         let attachments = self.history.attachments();
-        let saved: Vec<_> =
-            attachments.filter(|(name, _)| name.starts_with(ATTACHMENT_PREFIX)).collect();
+        let saved: Vec<_> = attachments.filter(|(name, _)| is_log_attachment(name)).collect();
         for (name, _) in saved.iter().filter(|(name, _)| *name < oldest.as_str()) {
             transaction.remove_attachment(name);
         }
         for segment in &self.segments {
             let name = segment.attachment_name();
             let Some(offset) = segment.offset else { continue };
-            if saved.binary_search(&(name.as_str(), segment.length)).is_ok() {
+            if !is_repair && saved.binary_search(&(name.as_str(), segment.length)).is_ok() {
                 continue;
             }
             let bytes = self.read(segment, offset).await?;

@@ -49,6 +49,7 @@ impl ExecTable {
         self.remove_oldest_ended();
         let running = self.execs.lock().iter().filter(|exec| !exec.has_ended()).count();
         ApiError::check_limit("the number of running commands", running + 1, MAX_RUNNING)?;
+        crate::process::descriptors::check_room()?;
         let (exec, monitor) = spawn(spec, context).await?;
         self.execs.lock().push(exec.clone());
         tokio::spawn(monitor.run(on_exit).in_current_span());

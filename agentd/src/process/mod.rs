@@ -3,12 +3,16 @@
 //!
 //! Start at [`Sandbox`].
 
+mod cgroup;
 mod dedup;
+pub mod descriptors;
 mod error;
 mod exit;
 mod handle;
 mod info;
 pub mod init;
+mod memory;
+mod memory_use;
 mod monitor;
 mod pipe;
 mod sandbox;
@@ -24,6 +28,7 @@ pub use error::Error;
 pub use exit::ProcessExit;
 pub use handle::{ProcessHandle, SpawnedProcess};
 pub use info::{ProcessInfo, describe_processes};
+pub use memory::{MemoryWatch, MemoryWatcher, WatchedSandbox};
 pub use pipe::OutputPipe;
 pub use sandbox::Sandbox;
 pub use spec::ProcessSpec;

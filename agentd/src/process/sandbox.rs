@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Error, FreezeGuard, ProcessHandle, ProcessSpec, SandboxActivity, SpawnedProcess, Terminal,
-    monitor, socket,
+    descriptors, monitor, socket,
     spawner::{self, SpawnerClient},
     supervisor::{self, SupervisorClient},
     supervisor_process::SupervisorProcess,
@@ -78,7 +78,8 @@ impl Sandbox {
             started.await.map_err(Error::system("start the sandbox"))??;
 
         let owner = confinement.owner();
-        let setup = send_setup(&mut supervisor_socket, SetupRequest { confinement }, proxy_end);
+        let request = SetupRequest { confinement, open_files: descriptors::inherited_limit() };
+        let setup = send_setup(&mut supervisor_socket, request, proxy_end);
         let report = match with_start_timeout(START_TIMEOUT, setup).await {
             Ok(report) => report,
             Err(error) => {
@@ -188,6 +189,11 @@ impl Sandbox {
     /// The ids of the sandbox's live processes, parents first.
     pub async fn processes(&self) -> Result<Vec<u32>, Error> {
         self.inner.supervisor.processes().await
+    }
+
+    /// Signals one of the sandbox's processes, and returns whether it was alive.
+    pub async fn signal_process(&self, pid: u32, signal: i32) -> Result<bool, Error> {
+        self.inner.supervisor.signal_process(pid, signal).await
     }
 
     /// The user id and group id that the sandbox's processes run as, if they are not the daemon's.

@@ -76,6 +76,12 @@ impl SupervisorClient {
         Ok(!self.call_for_pids("send a signal", request).await?.is_empty())
     }
 
+    /// Returns whether the process was alive.
+    pub(super) async fn signal_process(&self, pid: u32, signal: i32) -> Result<bool, Error> {
+        let request = SupervisorRequest::SignalProcess { pid, signal };
+        Ok(!self.call_for_pids("send a signal", request).await?.is_empty())
+    }
+
     pub(super) async fn processes(&self) -> Result<Vec<u32>, Error> {
         self.call_for_pids("list its processes", SupervisorRequest::ListProcesses).await
     }

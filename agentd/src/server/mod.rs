@@ -49,6 +49,7 @@ pub fn serve(config: Config) -> Result<()> {
     process::become_subreaper()?;
     process::init::tune_allocator();
     logging::init(&config);
+    process::descriptors::raise_limit();
 
     let files = StartupFiles {
         state: StateDir::lock(&config.state_dir)?,
@@ -81,6 +82,7 @@ async fn run(config: Config, files: StartupFiles) -> Result<()> {
     let settings = session_settings(&config, &listeners, container, &state, &store);
     let registry =
         Registry::new(DaemonContext::new(settings, state, store, profiles, config.catalog.clone()));
+    tokio::spawn(registry.context().memory().clone().protect_container());
     recover_sessions(&registry).await?;
 
     let clients = ActiveClients::default();

@@ -1,6 +1,11 @@
 //! Why a session refuses a call.
 
+use std::path::PathBuf;
+
 use agentd_types::{ApiError, ErrorCode, MessageId, Mode, SessionRef, SessionState};
+
+/// How many paths an error names.
+const MAX_NAMED_PATHS: usize = 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SessionError {
@@ -66,6 +71,14 @@ pub enum SessionError {
     UndoConflict(String),
     #[error("an earlier undo or restore to the checkpoint {0} was cut off")]
     RestoreUnfinished(agentd_types::CheckpointId),
+    #[error(
+        "a restore into the workspace was cut off, and these paths have been edited since: {0}"
+    )]
+    EditedDuringRestore(String),
+    #[error("the checkpoint {0} is the one that the session wakes from")]
+    IsResumeCheckpoint(agentd_types::CheckpointId),
+    #[error("the session cannot be repaired, because {0}")]
+    BeyondRepair(String),
     #[error("the daemon is exiting")]
     Exiting,
 }
@@ -164,11 +177,33 @@ impl From<SessionError> for ApiError {
                 ErrorCode::WorkspaceConflict,
                 "Add --overwrite to take them back too. They are saved as a checkpoint first.",
             ),
+            SessionError::EditedDuringRestore(_) => (
+                ErrorCode::WorkspaceConflict,
+                "`agentd session restore --overwrite` saves them as a checkpoint and replaces them, and -C wakes the session in another directory.",
+            ),
+            SessionError::IsResumeCheckpoint(_) => (
+                ErrorCode::InvalidArgument,
+                "Roll back or take a newer one first, or destroy the session.",
+            ),
+            SessionError::BeyondRepair(_) => (
+                ErrorCode::CheckpointCorrupt,
+                "Restore its objects from a backup of the store, or destroy the session.",
+            ),
             SessionError::Exiting => {
                 (ErrorCode::DaemonExiting, "Try again on this daemon's successor.")
             }
         };
         Self::new(code, error, fix)
+    }
+}
+
+/// Lists the first few paths for an error's message.
+pub fn name_paths(paths: &[PathBuf]) -> String {
+    let named: Vec<_> =
+        paths.iter().take(MAX_NAMED_PATHS).map(|path| format!("{path:?}")).collect();
+    match paths.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
     }
 }
 

@@ -32,8 +32,8 @@ pub use self::{
     capabilities::AgentCapabilities,
     context::{ContainerSettings, DaemonContext, SessionSettings},
     handle::{
-        CheckpointInfo, Command, CreateRequest, NewMessage, Receipt, RestoreRequest, SandboxHandle,
-        Status, StdinChunk, UndoRequest, Variables, check_labels,
+        CheckpointInfo, Command, CreateRequest, NewMessage, Receipt, Repair, RestoreRequest,
+        SandboxHandle, Status, StdinChunk, UndoRequest, Variables, check_labels,
     },
     registry::Registry,
 };

@@ -24,6 +24,11 @@ pub fn is_same_directory(id: &DirectoryId, path: &Path) -> bool {
         && found.changed >= id.changed
 }
 
+/// A weaker check, which is enough while a process keeps the directory's inode from being used again.
+pub fn has_same_inode(id: &DirectoryId, path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| metadata.ino() == id.inode)
+}
+
 fn read_id(directory: &File) -> io::Result<DirectoryId> {
     let metadata = directory.metadata()?;
     Ok(DirectoryId {

@@ -9,9 +9,12 @@ use std::{
 
 use agentd_checkpoint::is_empty_directory;
 use agentd_journal::Workspace;
-use agentd_types::{ApiError, ErrorCode, Result, UnknownFields, cannot};
+use agentd_types::{ApiError, ErrorCode, Result, UnknownFields, cannot, text::read_text};
 
-use self::directory_id::{identify, is_same_directory};
+use self::directory_id::{has_same_inode, identify, is_same_directory};
+
+/// A `.git` file holds one path.
+const MAX_GIT_FILE_BYTES: u64 = 8192;
 
 /// Where the caller of a wake wants the files.
 #[derive(Clone, Debug, Default)]
@@ -38,6 +41,11 @@ pub struct WorkspacePlan {
     pub path: PathBuf,
     pub managed: bool,
     pub action: RestoreAction,
+    /// It is the user's own directory, as the session left it or with their edits since.
+    pub is_as_left: bool,
+    /// A restore into the user's own directory was cut off, and they have not let this one replace
+    /// whatever they may have edited since.
+    pub must_keep_edits: bool,
 }
 
 /// Creates the directory if it is missing, and records what a later wake needs to recognise it.
@@ -99,7 +107,39 @@ pub fn plan_wake(
              saves those files as a checkpoint first.",
         ));
     };
-    Ok(WorkspacePlan { path, managed, action })
+    let is_users_own = is_same && !managed && action != RestoreAction::Fill;
+    Ok(WorkspacePlan {
+        path,
+        managed,
+        action,
+        is_as_left: is_users_own && !last_used.restoring,
+        must_keep_edits: is_users_own && last_used.restoring && !asked.overwrite,
+    })
+}
+
+/// Fails if the directory that an agent works in is no longer at the workspace's path.
+pub fn check_in_place(Workspace { path, directory_id, .. }: &Workspace) -> Result<()> {
+    if directory_id.as_ref().is_none_or(|id| has_same_inode(id, path)) {
+        return Ok(());
+    }
+    Err(ApiError::new(
+        ErrorCode::WorkspaceConflict,
+        format!("the workspace {} has been renamed, replaced or deleted", path.display()),
+        "Move it back. Or run `agentd session stop`, and then `restore -C` with its new path.",
+    ))
+}
+
+/// Where git keeps the repository of `workspace`, if that is outside it and so in no checkpoint. This
+/// is so for a linked worktree, a submodule and a subdirectory of a project.
+pub fn outside_repository(workspace: &Path) -> Option<PathBuf> {
+    let dot_git =
+        workspace.ancestors().map(|directory| directory.join(".git")).find(|path| path.exists())?;
+    let mut repository = dot_git.clone();
+    if dot_git.is_file() {
+        let text = read_text(&dot_git, MAX_GIT_FILE_BYTES).ok()?;
+        repository = dot_git.with_file_name("").join(text.strip_prefix("gitdir:")?.trim());
+    }
+    Some(resolve(&repository)).filter(|repository| !repository.starts_with(workspace))
 }
 
 /// Checks that a directory that the user offers as a workspace exists, and resolves its links.

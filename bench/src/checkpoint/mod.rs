@@ -11,7 +11,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 pub use self::peers::sync;
-use self::workspace::SampleWorkspace;
+pub use self::workspace::SampleWorkspace;
 use crate::Error;
 use crate::daemon::{CheckpointStats, Daemon, StoreOptions};
 use crate::table::{Figure, Row, Table};

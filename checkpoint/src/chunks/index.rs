@@ -7,13 +7,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 
 use crate::format::chunk::ChunkId;
 use crate::format::pack::{Pack, PackInfo};
 use crate::store::Folder;
 use crate::threads::run_blocking;
-use crate::{Result, Store};
+use crate::{Error, Result, Store};
 
 const CONCURRENT_LOADS: usize = 16;
 
@@ -58,9 +58,17 @@ fn count_chunks(packs: &[Arc<Pack>]) -> usize {
     packs.iter().flat_map(|pack| pack.frames()).map(|frame| frame.chunks.len()).sum()
 }
 
+/// A pack whose own index could not be read, so that it is not known which chunks it held.
+struct UnreadablePack {
+    object: String,
+    /// What is wrong with it. `None` if it is missing.
+    reason: Option<&'static str>,
+}
+
 #[derive(Clone, Default)]
 pub struct ChunkIndex {
     segments: Vec<Arc<IndexSegment>>,
+    unreadable: Arc<[UnreadablePack]>,
 }
 
 impl ChunkIndex {
@@ -68,11 +76,39 @@ impl ChunkIndex {
         Self::default().updated(&[], packs)
     }
 
-    /// Reads the index of each pack from the store.
-    pub async fn load(store: &Store, packs: Vec<PackInfo>) -> Result<Self> {
-        let loads = stream::iter(packs).map(|info| load_pack(store.clone(), info));
-        let packs = loads.buffered(CONCURRENT_LOADS).try_collect().await?;
-        run_blocking(|| Ok(Self::new(packs))).await
+    /// Reads the index of each pack from the store. A pack that is damaged or missing is left out,
+    /// so that whatever does not need it can still be read.
+    pub async fn load(store: &Store, infos: Vec<PackInfo>) -> Result<Self> {
+        let loads = stream::iter(infos).map(|info| load_pack(store.clone(), info));
+        let mut loads = loads.buffered(CONCURRENT_LOADS);
+        let mut packs = Vec::new();
+        let mut unreadable = Vec::new();
+        while let Some(loaded) = loads.next().await {
+            match loaded {
+                Ok(pack) => packs.push(pack),
+                Err(Error::Missing { object }) => {
+                    unreadable.push(UnreadablePack { object, reason: None })
+                }
+                Err(Error::Corrupt { object, reason }) => {
+                    unreadable.push(UnreadablePack { object, reason: Some(reason) });
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        run_blocking(|| Ok(Self { unreadable: unreadable.into(), ..Self::new(packs) })).await
+    }
+
+    /// The error of each pack that [`Self::load`] left out.
+    pub fn load_errors(&self) -> impl Iterator<Item = Error> {
+        self.unreadable.iter().map(|UnreadablePack { object, reason }| match reason {
+            Some(reason) => Error::Corrupt { object: object.clone(), reason },
+            None => Error::Missing { object: object.clone() },
+        })
+    }
+
+    /// Fails if [`Self::load`] left a pack out.
+    pub fn check_complete(&self) -> Result<()> {
+        self.load_errors().next().map_or(Ok(()), Err)
     }
 
     /// Returns a copy of the index without the `removed` packs and with the `added` ones.
@@ -96,7 +132,7 @@ impl ChunkIndex {
         if !added.is_empty() {
             segments.push(Arc::new(IndexSegment::new(added)));
         }
-        Self { segments }
+        Self { segments, unreadable: self.unreadable.clone() }
     }
 
     pub fn locate(&self, chunk: &ChunkId) -> Option<ChunkLocation<'_>> {

@@ -1,7 +1,7 @@
 //! Reads chunks, either one at a time through a cache of frames, or in bulk in the order of the
 //! packs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -25,6 +25,9 @@ use crate::{Error, Progress, Result, Store};
 /// A bulk read fetches a pack in parts of this size. The allocator keeps a buffer or two for each
 /// thread that has fetched, so fetching whole packs would cost about 100 MiB.
 const FETCH_SIZE: u64 = 4 << 20;
+/// Further requests are started while those that are running add up to less than this.
+const READ_AHEAD_BYTES: u64 = 1 << 20;
+const MAX_RUNNING_FETCHES: usize = 32;
 
 /// The frames to read from one pack.
 pub struct PackRead<T> {
@@ -37,8 +40,8 @@ pub struct PackRead<T> {
 struct Fetch<'a, T> {
     pack: &'a Pack,
     frames: &'a [(usize, T)],
-    /// The offset in the pack of the first byte that is fetched.
-    start: u64,
+    /// The bytes of the pack that are fetched.
+    range: Range<u64>,
     task: JoinHandle<Result<Bytes>>,
 }
 
@@ -69,8 +72,13 @@ impl ChunkReader {
     }
 
     pub fn locate(&self, chunk: &ChunkId) -> Result<ChunkLocation<'_>> {
+        self.index.locate(chunk).ok_or_else(|| self.missing_chunk_error())
+    }
+
+    /// Names a pack that could not be read if there is one, since the chunk was probably in it.
+    pub fn missing_chunk_error(&self) -> Error {
         let missing = DecodeError::Corrupt("it needs a chunk that is in none of its packs");
-        self.index.locate(chunk).ok_or_else(|| self.manifest_error(missing))
+        self.index.load_errors().next().unwrap_or_else(|| self.manifest_error(missing))
     }
 
     pub fn read_chunk(&mut self, chunk: &ChunkId) -> Result<Bytes> {
@@ -132,8 +140,8 @@ impl ChunkReader {
         Ok(reads.collect())
     }
 
-    /// Decompresses each frame in `reads` and passes it to `handle`, on all cores. The next request
-    /// to the store runs while the frames of the last one are handled.
+    /// Decompresses each frame in `reads` and passes it to `handle`, on all cores. The next requests
+    /// to the store run while the frames of the last one are handled.
     pub fn read_frames<T: Sync>(
         &self,
         reads: &[PackRead<T>],
@@ -144,12 +152,13 @@ impl ChunkReader {
             self.progress.add_to_total(sizes.sum());
         }
         let mut fetches = reads.iter().flat_map(|read| self.fetches(read));
-        let mut next = fetches.next();
-        while let Some(Fetch { pack, frames, start, task }) = next {
+        let mut running = VecDeque::new();
+        fill_with_fetches(&mut running, &mut fetches);
+        while let Some(Fetch { pack, frames, range, task }) = running.pop_front() {
             let stored = self.runtime.block_on(join_task(task))?;
-            next = fetches.next();
+            fill_with_fetches(&mut running, &mut fetches);
             parallel_map(frames, |(frame, value)| {
-                handle(value, self.decompress(pack, *frame, &stored, start)?)?;
+                handle(value, self.decompress(pack, *frame, &stored, range.start)?)?;
                 self.progress.advance(pack.frames()[*frame].uncompressed_size());
                 Ok(())
             })?;
@@ -164,16 +173,22 @@ impl ChunkReader {
         ensure(has_right_size, "it has the wrong size").map_err(pack_error)?;
         let index = &stored[..pack.info().index_size as usize];
         Pack::decode(pack.info().clone(), index, self.store.cipher()).map_err(pack_error)?;
-        let frames: Vec<_> = pack.frames().iter().enumerate().collect();
-        parallel_map(&frames, |(position, frame)| {
-            let mut rest = self.decompress(pack, *position, stored, 0)?;
-            let matches = |chunk: &ChunkId| {
-                ChunkId::of(&rest.split_to(chunk.length as usize), self.store.cipher()) == *chunk
-            };
-            ensure(frame.chunks.iter().all(matches), "a chunk does not match its hash")
-                .map_err(pack_error)
-        })?;
+        let frames: Vec<_> = (0..pack.frames().len()).collect();
+        parallel_map(&frames, |position| self.verified_chunks(pack, *position, stored).map(drop))?;
         Ok(())
+    }
+
+    /// Returns the chunks of one frame in the `stored` bytes of a pack, after checking each hash.
+    pub fn verified_chunks(&self, pack: &Pack, frame: usize, stored: &[u8]) -> Result<Vec<Bytes>> {
+        let mut rest = self.decompress(pack, frame, stored, 0)?;
+        let next_chunk = |chunk: &ChunkId| {
+            let bytes = rest.split_to(chunk.length as usize);
+            let matches = ChunkId::of(&bytes, self.store.cipher()) == *chunk;
+            ensure(matches, "a chunk does not match its hash")
+                .map_err(|error| self.pack_error(pack, error))?;
+            Ok(bytes)
+        };
+        pack.frames()[frame].chunks.iter().map(next_chunk).collect()
     }
 
     fn cached_frame(&mut self, pack: &Pack, frame: usize) -> Result<Bytes> {
@@ -196,9 +211,9 @@ impl ChunkReader {
         runs.filter_map(move |frames| {
             let (first, _) = frames.first()?;
             let (last, _) = frames.last()?;
-            let start = pack.frame_range(*first).start;
-            let task = self.spawn_read(pack, start..pack.frame_range(*last).end);
-            Some(Fetch { pack, frames, start, task })
+            let range = pack.frame_range(*first).start..pack.frame_range(*last).end;
+            let task = self.spawn_read(pack, range.clone());
+            Some(Fetch { pack, frames, range, task })
         })
     }
 
@@ -220,5 +235,19 @@ impl ChunkReader {
 
     fn pack_error(&self, pack: &Pack, error: DecodeError) -> Error {
         self.store.decode_error(Folder::Data, &pack.id().object_name(), error)
+    }
+}
+
+/// Starts one large request, or many small ones, whose latency would otherwise add up.
+fn fill_with_fetches<'a, T: 'a>(
+    running: &mut VecDeque<Fetch<'a, T>>,
+    waiting: &mut impl Iterator<Item = Fetch<'a, T>>,
+) {
+    let size = |fetch: &Fetch<T>| fetch.range.end - fetch.range.start;
+    while running.len() < MAX_RUNNING_FETCHES
+        && running.iter().map(size).sum::<u64>() < READ_AHEAD_BYTES
+        && let Some(fetch) = waiting.next()
+    {
+        running.push_back(fetch);
     }
 }

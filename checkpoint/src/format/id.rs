@@ -30,8 +30,16 @@ pub struct ManifestId {
 }
 
 impl ManifestId {
+    pub(crate) const SUFFIX: &str = ".manifest";
+
+    /// The id of the stored object `name`, which ends with its checksum.
+    pub(crate) fn of_object(name: &str, object: &[u8]) -> Option<Self> {
+        let name = FromHex::from_hex(name.strip_suffix(Self::SUFFIX)?).ok()?;
+        Some(Self { name, checksum: *object.last_chunk()? })
+    }
+
     pub(crate) fn object_name(&self) -> String {
-        format!("{}.manifest", hex::encode(self.name))
+        hex::encode(self.name) + Self::SUFFIX
     }
 }
 

@@ -57,6 +57,11 @@ impl Tree {
         self.root(name).is_some_and(|root| other.root(name) == Some(root))
     }
 
+    /// Whether both trees have the same roots, with the same contents and attributes.
+    pub fn same_roots(&self, other: &Self) -> bool {
+        self.roots == other.roots
+    }
+
     /// Puts the root `name` of `other` in place of its own. The totals stay as they are.
     #[must_use]
     pub fn with_root_of(mut self, other: &Self, name: &str) -> Self {

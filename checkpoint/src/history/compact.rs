@@ -106,6 +106,15 @@ pub fn live_chunks(manifest: &Manifest, reader: &mut ChunkReader) -> Result<Hash
     Ok(live)
 }
 
+pub fn count_small_packs(index: &ChunkIndex) -> usize {
+    index.packs().filter(|pack| pack.stored_size() < SMALL_PACK_SIZE).count()
+}
+
+/// Makes the next compaction look for dead chunks, whatever the estimate says.
+pub fn make_scan_due(manifest: &mut Manifest) {
+    manifest.garbage_estimate.commits = SCAN_AFTER_COMMITS;
+}
+
 /// Chooses nothing unless there are too many small packs. It then chooses the smallest ones, until
 /// half of the allowed number is left, and also each further pack that is no larger than all those
 /// chosen before it. Each byte is therefore copied only a few times.

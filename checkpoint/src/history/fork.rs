@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 
 use super::compact::{copy_chunks, live_chunks};
-use super::prepare::write_manifest;
+use super::prepare::{Maintenance, write_manifest};
 use super::stored_manifest::StoredManifest;
 use crate::chunks::{ChunkIndex, ChunkReader, Packer};
 use crate::format::chunk::ChunkId;
@@ -22,7 +22,7 @@ struct CopyPlan {
     whole_packs: Vec<Arc<Pack>>,
     /// The other packs that hold needed chunks.
     partial_packs: Vec<Arc<Pack>>,
-    /// The chunks to take from `partial_packs`.
+    /// Every chunk that is needed.
     chunks: HashSet<ChunkId>,
 }
 
@@ -52,25 +52,37 @@ pub async fn fork(
     }
     let mut reader = source.reader().await?;
     let to_copy = manifest.clone();
-    let plan = run_blocking(move || plan_copy(&to_copy, &mut reader)).await?;
+    let CopyPlan { whole_packs, mut partial_packs, mut chunks } =
+        run_blocking(move || plan_copy(&to_copy, &mut reader)).await?;
 
-    progress.add_to_total(plan.whole_packs.iter().map(|pack| pack.uncompressed_size()).sum());
-    let reader = source.reader().await?.with_progress(progress);
-    let mut packs = repack(plan.partial_packs, plan.chunks, reader, &destination).await?;
-    for pack in plan.whole_packs {
-        let stored = source.read_verified_pack(&pack).await?;
-        destination.create(Folder::Data, &pack.id().object_name(), vec![stored]).await?;
-        progress.advance(pack.uncompressed_size());
-        packs.push(pack);
+    progress.add_to_total(whole_packs.iter().map(|pack| pack.uncompressed_size()).sum());
+    let mut packs = Vec::new();
+    for pack in whole_packs {
+        let size = pack.uncompressed_size();
+        match source.read_verified_pack(&pack).await {
+            Ok(stored) => {
+                destination.create(Folder::Data, &pack.id().object_name(), vec![stored]).await?;
+                for chunk in pack.chunks() {
+                    chunks.remove(chunk);
+                }
+                packs.push(pack);
+            }
+            // The damage may be in a frame that the checkpoint does not need.
+            Err(error) if error.is_damage() => partial_packs.push(pack),
+            Err(error) => return Err(error),
+        }
+        progress.advance(size);
     }
+    let reader = source.reader().await?.with_progress(progress);
+    packs.extend(repack(partial_packs, chunks, reader, &destination).await?);
 
     // Writing the manifest also checks that every pack has arrived.
     let parent = Arc::new(StoredManifest::empty(destination));
-    Ok(write_manifest(parent, manifest, packs, 1).await?.stored)
+    Ok(write_manifest(parent, manifest, packs, 1, Maintenance::Full).await?.stored)
 }
 
 fn plan_copy(manifest: &Manifest, reader: &mut ChunkReader) -> Result<CopyPlan> {
-    let mut chunks = live_chunks(manifest, reader)?;
+    let chunks = live_chunks(manifest, reader)?;
     let mut needed_by_pack = HashMap::new();
     for chunk in &chunks {
         let pack = reader.locate(chunk)?.pack;
@@ -86,9 +98,6 @@ fn plan_copy(manifest: &Manifest, reader: &mut ChunkReader) -> Result<CopyPlan> 
         } else {
             partial_packs.push(pack);
         }
-    }
-    for chunk in whole_packs.iter().flat_map(|pack| pack.chunks()) {
-        chunks.remove(chunk);
     }
     Ok(CopyPlan { whole_packs, partial_packs, chunks })
 }

@@ -2,6 +2,7 @@
 //! a [`Transaction`].
 
 mod compact;
+mod completeness;
 mod diff;
 mod fork;
 mod prepare;
@@ -11,9 +12,10 @@ mod transaction;
 mod verify;
 mod view;
 
+pub use completeness::Incomplete;
 pub use diff::{Change, ChangeKind};
-pub use prepare::Garbage;
+pub use prepare::{Garbage, Maintenance};
 pub use revert::{Revert, Reverted};
 pub use transaction::{PreparedCommit, Transaction};
-pub use verify::VerifyReport;
+pub use verify::{Survey, VerifyReport};
 pub use view::History;

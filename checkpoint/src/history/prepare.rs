@@ -6,16 +6,32 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::compact::{apply_retention, compact};
+use super::compact::{apply_retention, compact, count_small_packs};
 use super::stored_manifest::StoredManifest;
 use crate::chunks::{ChunkIndex, Packer};
 use crate::format::manifest::Manifest;
 use crate::format::pack::Pack;
 use crate::store::Folder;
 use crate::threads::run_blocking;
-use crate::{Error, Result, Store};
+use crate::{Error, ManifestId, Result, Store};
 
-/// The objects that existed when a manifest was written and that it does not use.
+/// With more small packs than this, a commit does the maintenance that it was asked to leave out.
+const MAX_UNMERGED_PACKS: usize = 128;
+
+/// How much a commit does to keep the history small.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Maintenance {
+    /// Compacts packs if that is due, and finds the garbage.
+    #[default]
+    Full,
+    /// Only finds the garbage, so the manifest before this one keeps all its packs.
+    GarbageOnly,
+    /// Leaves both to a later commit, and so takes the fewest requests.
+    Deferred,
+}
+
+/// The objects that existed when a manifest was written and that it does not use. The manifest before
+/// it is not among them, so that there is one to fall back on if the new one is damaged.
 #[derive(Debug)]
 pub struct Garbage {
     store: Store,
@@ -45,32 +61,51 @@ pub async fn write_manifest(
     mut manifest: Manifest,
     new_packs: Vec<Arc<Pack>>,
     keep_last: usize,
+    mut maintenance: Maintenance,
 ) -> Result<WrittenManifest> {
     let parent_index = parent.index().await?;
+    parent_index.check_complete()?;
+    if count_small_packs(&parent_index) > MAX_UNMERGED_PACKS {
+        maintenance = Maintenance::Full;
+    }
+    let previous = parent.id().map(ManifestId::object_name);
     let (stored, name, object, compacted_bytes) = run_blocking(move || {
         let store = parent.store().clone();
-        let index = parent_index.updated(&[], new_packs);
+        let mut index = parent_index.updated(&[], new_packs);
         apply_retention(&mut manifest, keep_last);
 
-        let packer = Packer::new(store.clone(), Handle::current(), ChunkIndex::default());
-        let reader = parent.reader_with_index(index.clone());
-        let replaced = compact(&mut manifest, &index, reader, &packer)?;
-        let compacted = packer.flush()?;
-        let compacted_bytes = total_stored_size(&compacted);
-        let index = index.updated(&replaced, compacted);
+        let mut compacted_bytes = 0;
+        if maintenance == Maintenance::Full {
+            let packer = Packer::new(store.clone(), Handle::current(), ChunkIndex::default());
+            let reader = parent.reader_with_index(index.clone());
+            let replaced = compact(&mut manifest, &index, reader, &packer)?;
+            let compacted = packer.flush()?;
+            compacted_bytes = total_stored_size(&compacted);
+            index = index.updated(&replaced, compacted);
+        }
 
         manifest.packs = index.packs().map(|pack| pack.info().clone()).collect();
         let (id, object) = manifest.encode(store.cipher())?;
         let name = id.object_name();
-        Ok((StoredManifest::with_index(store, id, manifest, index), name, object, compacted_bytes))
+        Ok((
+            StoredManifest::with_index(store, Some(id), manifest, index),
+            name,
+            object,
+            compacted_bytes,
+        ))
     })
     .await?;
 
     let uploaded_bytes = compacted_bytes + object.len() as u64;
-    stored.store().create(Folder::Data, &name, vec![object]).await?;
-    let packs = stored.manifest().packs.iter().map(|pack| pack.id.object_name());
-    let garbage = find_garbage(stored.store(), packs.chain([name]).collect()).await?;
-    Ok(WrittenManifest { stored, uploaded_bytes, garbage })
+    let store = stored.store().clone();
+    store.create(Folder::Data, &name, vec![object]).await?;
+    let mut names = Vec::new();
+    if maintenance != Maintenance::Deferred {
+        let packs = stored.manifest().packs.iter().map(|pack| pack.id.object_name());
+        names = find_unused(&store, packs.chain([name]).collect()).await?;
+        names.retain(|name| Some(name) != previous.as_ref());
+    }
+    Ok(WrittenManifest { stored, uploaded_bytes, garbage: Garbage { store, names } })
 }
 
 pub fn total_stored_size(packs: &[Arc<Pack>]) -> u64 {
@@ -79,12 +114,12 @@ pub fn total_stored_size(packs: &[Arc<Pack>]) -> u64 {
 
 /// Lists the objects that are not among the `used` ones. It fails if a used object is missing, so
 /// that no commit depends on a pack that has been lost.
-async fn find_garbage(store: &Store, used: Vec<String>) -> Result<Garbage> {
+async fn find_unused(store: &Store, used: Vec<String>) -> Result<Vec<String>> {
     let mut unused: HashSet<_> = store.list(Folder::Data).await?.into_iter().collect();
     for name in &used {
         if !unused.remove(name) {
             return Err(Error::Missing { object: store.object_key(Folder::Data, name) });
         }
     }
-    Ok(Garbage { store: store.clone(), names: unused.into_iter().collect() })
+    Ok(unused.into_iter().collect())
 }

@@ -35,13 +35,35 @@ impl StoredManifest {
         .await
     }
 
+    /// Reads each manifest in the store that is sound, whether or not a record names it.
+    pub async fn open_all(store: &Store) -> Result<Vec<Self>> {
+        let mut found = Vec::new();
+        for name in store.list(Folder::Data).await? {
+            if !name.ends_with(ManifestId::SUFFIX) {
+                continue;
+            }
+            let object = store.read(Folder::Data, &name, 0..Manifest::MAX_OBJECT_SIZE).await?;
+            let Some(id) = ManifestId::of_object(&name, &object) else { continue };
+            match Self::open(store.clone(), Some(&id)).await {
+                Err(error) if error.is_damage() => {}
+                opened => found.push(opened?),
+            }
+        }
+        Ok(found)
+    }
+
     pub fn empty(store: Store) -> Self {
         Self { store, id: None, manifest: Manifest::default(), index: OnceCell::new() }
     }
 
     /// Wraps a manifest that this process has made, and whose index it therefore has.
-    pub fn with_index(store: Store, id: ManifestId, manifest: Manifest, index: ChunkIndex) -> Self {
-        Self { store, id: Some(id), manifest, index: OnceCell::from(index) }
+    pub fn with_index(
+        store: Store,
+        id: Option<ManifestId>,
+        manifest: Manifest,
+        index: ChunkIndex,
+    ) -> Self {
+        Self { store, id, manifest, index: OnceCell::from(index) }
     }
 
     pub fn store(&self) -> &Store {
@@ -73,11 +95,16 @@ impl StoredManifest {
 
     /// Reads a whole pack, verifies every byte, and returns the bytes as they are stored.
     pub async fn read_verified_pack(&self, pack: &Arc<Pack>) -> Result<Bytes> {
-        // Asking for one more byte detects an object that is too long.
-        let range = 0..pack.stored_size() + 1;
-        let stored = self.store.read(Folder::Data, &pack.id().object_name(), range).await?;
+        let stored = self.read_pack(pack).await?;
         let reader = self.reader().await?;
         let pack = pack.clone();
         run_blocking(move || reader.verify_pack(&pack, &stored).map(|()| stored)).await
+    }
+
+    /// Reads a whole pack as it is stored.
+    pub async fn read_pack(&self, pack: &Pack) -> Result<Bytes> {
+        // Asking for one more byte detects an object that is too long.
+        let range = 0..pack.stored_size() + 1;
+        self.store.read(Folder::Data, &pack.id().object_name(), range).await
     }
 }

@@ -8,7 +8,9 @@ use std::{fmt, mem};
 use bytes::Bytes;
 use tokio::runtime::Handle;
 
-use super::prepare::{Garbage, total_stored_size, write_manifest};
+use super::compact::make_scan_due;
+use super::completeness::{Incomplete, find_incomplete};
+use super::prepare::{Garbage, Maintenance, total_stored_size, write_manifest};
 use super::revert::{Revert, Reverted, revert};
 use crate::capture::{CaptureRequest, ReadBudget, capture};
 use crate::chunks::{ChunkWriter, Packer};
@@ -40,6 +42,7 @@ pub struct Transaction {
     /// The uncompressed size of the new chunks captured since the last checkpoint was added.
     new_bytes: u64,
     uploaded_bytes: u64,
+    maintenance: Maintenance,
 }
 
 /// A durable manifest that no journal record names yet.
@@ -68,6 +71,7 @@ impl Transaction {
             captured_roots: HashSet::new(),
             new_bytes: 0,
             uploaded_bytes: 0,
+            maintenance: Maintenance::default(),
         }
     }
 
@@ -146,6 +150,34 @@ impl Transaction {
         }
     }
 
+    /// Drops the checkpoints and attachments that need a chunk which is in no pack, and returns them.
+    /// If the resume checkpoint is one of them, the newest that is left takes its place.
+    pub async fn remove_incomplete(&mut self) -> Result<Incomplete> {
+        let new_packs = self.flush_packs().await?;
+        let parent = self.parent.stored_manifest();
+        let reader = parent.reader_with_index(parent.index().await?.updated(&[], new_packs));
+        let manifest = self.manifest.clone();
+        let incomplete =
+            run_blocking(move || find_incomplete(&manifest, reader, HashSet::new())).await?;
+        let Manifest { checkpoints, resume_checkpoint, attachments, .. } = &mut self.manifest;
+        checkpoints.retain(|checkpoint| !incomplete.checkpoints.contains(&checkpoint.id));
+        attachments.retain(|name, _| !incomplete.attachments.contains(name));
+        if resume_checkpoint.is_some_and(|id| incomplete.checkpoints.contains(&id)) {
+            *resume_checkpoint = checkpoints.last().map(|newest| newest.id);
+        }
+        Ok(incomplete)
+    }
+
+    /// Makes this commit look for the chunks that nothing needs, and not wait until many may be dead.
+    pub fn reclaim_space(&mut self) {
+        make_scan_due(&mut self.manifest);
+    }
+
+    /// Chooses how much [`Self::prepare`] does to keep the history small.
+    pub fn set_maintenance(&mut self, maintenance: Maintenance) {
+        self.maintenance = maintenance;
+    }
+
     /// Chooses the checkpoint that a wake starts from. Retention always keeps it.
     pub fn set_resume_checkpoint(&mut self, id: &CheckpointId) -> Result<()> {
         self.manifest.find(id)?;
@@ -206,7 +238,8 @@ impl Transaction {
         let new_packs = self.flush_packs().await?;
         let parent = self.parent.stored_manifest().clone();
         let manifest = mem::take(&mut self.manifest);
-        let written = write_manifest(parent, manifest, new_packs, keep_last).await?;
+        let written =
+            write_manifest(parent, manifest, new_packs, keep_last, self.maintenance).await?;
         Ok(PreparedCommit {
             history: History::new(written.stored),
             uploaded_bytes: self.uploaded_bytes + written.uploaded_bytes,

@@ -11,12 +11,13 @@ use tokio::sync::mpsc;
 use super::diff::{Change, send_changes};
 use super::fork::fork;
 use super::stored_manifest::StoredManifest;
-use super::verify::{VerifyReport, verify};
+use super::verify::{Survey, VerifyReport, salvage, survey};
 use crate::format::tree::StoredRoot;
 use crate::threads::run_blocking;
 use crate::walk::TreeWalk;
 use crate::{
-    Checkpoint, CheckpointId, ManifestId, Progress, Result, Root, StatCache, Store, StoredFile,
+    Checkpoint, CheckpointId, Error, ManifestId, Progress, Result, Root, StatCache, Store,
+    StoredFile,
 };
 
 /// An immutable view of one manifest. Clones are cheap.
@@ -30,6 +31,17 @@ impl History {
     /// Reads a manifest, but none of its packs. `None` gives an empty history.
     pub async fn open(store: Store, manifest: Option<&ManifestId>) -> Result<Self> {
         StoredManifest::open(store, manifest).await.map(Self::new)
+    }
+
+    /// Opens the newest sound manifest in `store`, for when the record that named it or the manifest
+    /// after it is damaged.
+    pub async fn open_newest(store: &Store) -> Result<Option<Self>> {
+        let all = StoredManifest::open_all(store).await?.into_iter().map(Self::new);
+        // A commit that adds no checkpoint adds to the attachments.
+        Ok(all.max_by_key(|history| {
+            let newest_checkpoint = history.checkpoints().last().map(|last| last.created_at);
+            (newest_checkpoint, history.attachments().map(|(_, size)| size).sum::<u64>())
+        }))
     }
 
     /// Returns the same history, whose restores, forks, exports, verifications and captures report
@@ -69,6 +81,11 @@ impl History {
     pub fn attachments(&self) -> impl Iterator<Item = (&str, u64)> {
         let attachments = self.stored.manifest().attachments.iter();
         attachments.map(|(name, attachment)| (name.as_str(), attachment.size))
+    }
+
+    /// Whether there is an attachment with this name.
+    pub fn has_attachment(&self, name: &str) -> bool {
+        self.stored.manifest().attachments.contains_key(name)
     }
 
     /// Reads an attachment, if there is one with this name.
@@ -179,9 +196,31 @@ impl History {
     /// Reads the manifest and every pack in full, and checks that every checkpoint and attachment
     /// is complete. The error names the first object that is damaged or missing.
     pub async fn verify(&self) -> Result<VerifyReport> {
+        let Survey { report, damage, .. } = self.survey().await?;
+        damage.into_iter().next().map_or(Ok(report), Err)
+    }
+
+    /// Like [`Self::verify`], but goes on past a damaged pack, and says which checkpoints are sound.
+    pub async fn survey(&self) -> Result<Survey> {
         // The manifest is read again, because the copy in memory says nothing about the store.
         let stored = StoredManifest::open(self.stored.store().clone(), self.manifest_id()).await?;
-        verify(stored, &self.progress).await
+        survey(stored, &self.progress).await
+    }
+
+    /// Reads the index of every pack, and fails if one is damaged or missing. A transaction on such a
+    /// history would fail, although the checkpoints that do not need that pack can be read.
+    pub async fn check_pack_indexes(&self) -> Result<()> {
+        self.stored.index().await?.check_complete()
+    }
+
+    /// Reads every pack in full, and copies what is sound out of the damaged ones. Returns a history
+    /// without those packs, and the error of each.
+    ///
+    /// To commit it, begin a transaction, capture any files that may hold the lost chunks with an
+    /// empty [`StatCache`], and call [`Transaction::remove_incomplete`](crate::Transaction::remove_incomplete).
+    pub async fn salvage(&self) -> Result<(Self, Vec<Error>)> {
+        let (stored, damage) = salvage(&self.stored, &self.progress).await?;
+        Ok((Self::new(stored).with_progress(self.progress.clone()), damage))
     }
 
     pub(super) fn new(stored: StoredManifest) -> Self {

@@ -3,6 +3,7 @@
 use std::os::fd::AsFd;
 
 use rustix::fs::{Mode, Timespec, Timestamps, UTIME_OMIT};
+use rustix::io::Errno;
 
 use super::plan::RestorePlan;
 use crate::Result;
@@ -34,9 +35,10 @@ pub fn set_directory_attributes(target: &RootHandle, plan: &RestorePlan) -> Resu
         let path = plan.table().path(index);
         match replace_attributes(target, &path, &plan.directory(index).attributes) {
             Ok(()) => {}
-            // A volume's mount point often belongs to another user, who alone may set its mode and
-            // time.
-            Err(rustix::io::Errno::PERM) if index == ROOT_DIRECTORY => {}
+            // A directory that stayed in place may belong to another user, as a volume's mount point
+            // often does. Only that user may set its mode and time.
+            Err(Errno::PERM | Errno::ACCESS)
+                if index == ROOT_DIRECTORY || plan.changes(index).is_some() => {}
             Err(error) => return Err(target.error("set the mode and time of", &path, error)),
         }
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
 use std::os::fd::OwnedFd;
 
-use rustix::fs::RenameFlags;
+use rustix::fs::{Access, AtFlags, Mode, RenameFlags};
 use rustix::io::Errno;
 
 use super::staged_root::StagedRoot;
@@ -178,6 +178,8 @@ fn scan_target(staged: &StagedRoot, permissions: &PermissionGuard) -> Result<Exi
     let mut entries: Vec<Vec<_>> = Vec::new();
     // For each directory in `table`, its index in the plan if it is in the plan.
     let mut planned = vec![Some(ROOT_DIRECTORY)];
+    // The directories whose entries this process could not delete.
+    let mut protected = Vec::new();
     let changes_of = |planned: Option<DirectoryIndex>| staged.plan.changes(planned?);
     while entries.len() < table.count() {
         let index = entries.len();
@@ -209,6 +211,9 @@ fn scan_target(staged: &StagedRoot, permissions: &PermissionGuard) -> Result<Exi
             };
             directory_entries.push((name, existing));
         }
+        if !directory_entries.is_empty() && !may_delete_entries(&directory) {
+            protected.push(index);
+        }
         entries.push(directory_entries);
     }
     let mut stays: Vec<_> = planned.iter().map(|planned| changes_of(*planned).is_some()).collect();
@@ -217,5 +222,25 @@ fn scan_target(staged: &StagedRoot, permissions: &PermissionGuard) -> Result<Exi
             entries[index].iter().any(|(_, existing)| matches!(existing, ExistingEntry::Kept));
         stays[table.parent(index)] |= stays[index];
     }
+    // Renaming its parent would succeed, and leave such a directory in the staging area for good.
+    if let Some(index) = protected.into_iter().find(|index| !stays[*index]) {
+        return Err(Error::Conflict {
+            path: target.full_path(&table.path(index)),
+            reason: "it would be deleted, and it belongs to another user",
+        });
+    }
     Ok(ExistingTree { table, entries, stays })
+}
+
+/// Another user's directory with the sticky bit may hold entries that only that user can delete.
+fn may_delete_entries(directory: &OwnedFd) -> bool {
+    let user = rustix::process::geteuid();
+    let is_sticky_for_us = |stat: rustix::fs::Stat| {
+        Mode::from_raw_mode(stat.st_mode).contains(Mode::SVTX)
+            && stat.st_uid != user.as_raw()
+            && !user.is_root()
+    };
+    let access = Access::WRITE_OK | Access::EXEC_OK;
+    rustix::fs::accessat(directory, c".", access, AtFlags::EACCESS).is_ok()
+        && !rustix::fs::fstat(directory).is_ok_and(is_sticky_for_us)
 }

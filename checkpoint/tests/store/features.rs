@@ -10,7 +10,7 @@ use crate::fixture::Fixture;
 
 /// The version byte in the envelope of the fixture's manifest.
 fn manifest_version(fixture: &Fixture) -> u8 {
-    let mut objects = fixture.objects("data");
+    let mut objects = fixture.used_objects();
     objects.retain(|path| path.extension().unwrap() == "manifest");
     fs::read(&objects[0]).unwrap()[6]
 }

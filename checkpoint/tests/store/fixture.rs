@@ -107,6 +107,17 @@ impl Fixture {
         entries.map(|entry| entry.unwrap().path()).collect()
     }
 
+    /// The objects that the present history uses, which leaves out the manifest before it.
+    pub fn used_objects(&self) -> Vec<PathBuf> {
+        let id = self.history.manifest_id().unwrap().to_string();
+        let mut objects = self.objects("data");
+        objects.retain(|path| {
+            path.extension().unwrap() == "pack"
+                || id.starts_with(path.file_stem().unwrap().to_str().unwrap())
+        });
+        objects
+    }
+
     pub fn stored_bytes(&self) -> u64 {
         self.objects("data").iter().map(|path| path.metadata().unwrap().len()).sum()
     }

@@ -73,7 +73,7 @@ async fn no_edit_uploads_only_a_manifest_and_ten_edits_upload_little() {
     wait_for_clock_tick().await;
     fixture.commit().await;
     fixture.commit().await;
-    assert_eq!(fixture.objects("data").len(), 2);
+    assert_eq!(fixture.used_objects().len(), 2);
     for number in 0..10 {
         fixture.write(name(number), random_bytes(number + 2000, 2000));
     }

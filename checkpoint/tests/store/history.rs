@@ -122,9 +122,9 @@ async fn verification_names_any_damaged_or_missing_object() {
         fixture.commit().await;
     }
     let report = fixture.history.verify().await.unwrap();
-    assert_eq!((report.checkpoints, report.objects), (2, fixture.objects("data").len() as u64));
+    assert_eq!((report.checkpoints, report.objects), (2, fixture.used_objects().len() as u64));
 
-    for object in fixture.objects("data") {
+    for object in fixture.used_objects() {
         let intact = fs::read(&object).unwrap();
         let flipped = (0..intact.len()).step_by(7).map(|position| {
             let mut bytes = intact.clone();

@@ -35,6 +35,8 @@ async fn commits_are_restored_and_garbage_is_deleted() {
     let first = fixture.history.manifest_id().cloned();
     fixture.write("small", "edited");
     fixture.round_trip().await;
+    History::open(fixture.store.clone(), first.as_ref()).await.unwrap();
+    fixture.commit().await;
     let collected = History::open(fixture.store.clone(), first.as_ref()).await;
     assert!(matches!(collected, Err(Error::Missing { .. })));
 }

@@ -31,6 +31,12 @@ pub fn duration(text: &str) -> Result<prost_types::Duration, String> {
     duration.try_into().map_err(|_| "it is too long".to_owned())
 }
 
+/// Parses a number of bytes such as `512m` or `1.5GiB`. As in Docker, every unit is a power of 1,024.
+pub fn size(text: &str) -> Result<u64, &'static str> {
+    let parsed = parse_size::Config::new().with_binary().parse_size(text);
+    parsed.map_err(|_| "a size is a number with a unit, such as 512m or 4g")
+}
+
 /// Parses `KEY=VALUE`.
 pub fn label(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("a label is KEY=VALUE")?;

@@ -51,6 +51,9 @@ pub fn json(inspection: &InspectSessionResponse, session: &Session) -> Value {
     value["queuedMessages"] = inspection.queued_messages.iter().map(message).collect();
     value["lastCheckpoint"] =
         json!(inspection.last_checkpoint.as_ref().map(checkpoint::stored_json));
+    value["sharingSessions"] = json!(inspection.sharing_sessions);
+    value["outsideRepository"] =
+        json!(non_empty(&String::from_utf8_lossy(&inspection.outside_repository)));
     value["sampledAt"] = json!(rfc3339(inspection.sampled_at));
     value["incomplete"] = json!(inspection.incomplete.as_ref().map(failure_json));
     value
@@ -93,7 +96,7 @@ fn summary_table(
             last.label
         )
     };
-    let state = enum_name(session.state().as_str_name());
+    let state = session::state_text(session);
     let state_age =
         since(session.state_since).map(|state_age| format!(" for {state_age}")).unwrap_or_default();
     let failure = |failure: &Option<Failure>| Some(CliError::from(failure.clone()?).to_string());

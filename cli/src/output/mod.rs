@@ -11,6 +11,7 @@ pub mod file;
 pub mod git;
 pub mod inspection;
 pub mod markdown;
+pub mod repair;
 pub mod session;
 pub mod text;
 pub mod transcript;

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use agentd_client::v1::{Approval, ApprovalKind, Session};
+use agentd_client::v1::{Approval, ApprovalKind, Session, State};
 use serde_json::{Value, json};
 
 use super::{
@@ -41,6 +41,7 @@ pub fn json(session: &Session) -> Value {
         "usage": session.usage.as_ref().map(usage::json),
         "budget": session.budget.as_ref().map(usage::budget_json),
         "warnings": session.warnings,
+        "damaged": session.damaged,
         "lastFailure": session.last_failure.as_ref().map(failure_json),
     })
 }
@@ -59,6 +60,16 @@ pub fn approval_json(approval: &Approval) -> Value {
         "kind": kind,
         "options": approval.options,
     })
+}
+
+/// The state as a person needs it. A sleeping session may still wait for them.
+pub fn state_text(session: &Session) -> String {
+    let state = enum_name(session.state().as_str_name());
+    match session.state() {
+        _ if session.damaged => "damaged".into(),
+        State::Hibernated if !session.approvals.is_empty() => format!("{state}, waiting"),
+        _ => state,
+    }
 }
 
 /// Formats each label as `KEY=VALUE`.
@@ -87,7 +98,7 @@ pub fn list(sessions: &[Session], now: SystemTime) -> String {
         let active = system_time(session.last_activity_at.or(session.created_at));
         [
             session.r#ref.clone(),
-            enum_name(session.state().as_str_name()),
+            state_text(session),
             system_time(session.state_since)
                 .map_or_else(|| "-".into(), |time| format_age(time, now)),
             enum_name(session.mode().as_str_name()),
@@ -119,7 +130,7 @@ pub fn summary(session: &Session) -> String {
 mod tests {
     use std::time::{Duration, UNIX_EPOCH};
 
-    use agentd_client::v1::{Mode, State};
+    use agentd_client::v1::Mode;
 
     use super::*;
 

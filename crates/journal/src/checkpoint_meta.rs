@@ -31,8 +31,23 @@ pub struct CheckpointMeta {
     /// Set if the checkpoint holds a part of a turn's work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unfinished: Option<UnfinishedTurn>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub purpose: Option<Purpose>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
+}
+
+/// What sets one checkpoint apart. A checkpoint that is made from it does not inherit this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// It only adds what commands and file calls have changed, so the next such checkpoint replaces it.
+    Edits,
+    /// It holds files that agentd has since replaced in the user's own directory.
+    MovedAside,
+    /// A later release wrote it.
+    #[serde(other)]
+    Unknown,
 }
 
 /// The turn of a message that was still in the queue when a checkpoint was taken.
@@ -52,6 +67,21 @@ impl CheckpointMeta {
         let mut meta: Self = from_json("note", &checkpoint.metadata)?;
         meta.turns.set_source(checkpoint.id);
         Ok(meta)
+    }
+
+    /// The metadata for a new checkpoint that has the conversation of `checkpoint`.
+    pub fn inherited_from(checkpoint: &Checkpoint) -> Result<Self> {
+        Ok(Self { purpose: None, ..Self::of(checkpoint)? })
+    }
+
+    /// Whether `checkpoint` was taken for this purpose.
+    pub fn has_purpose(checkpoint: &Checkpoint, purpose: Purpose) -> bool {
+        Self::of(checkpoint).is_ok_and(|meta| meta.purpose == Some(purpose))
+    }
+
+    /// Whether a wake on the same files would continue the same conversation with either.
+    pub fn has_same_conversation(&self, other: &Self) -> bool {
+        self.resume_state == other.resume_state && self.new_conversation == other.new_conversation
     }
 
     /// What the checkpoint holds of the turn of this message, if anything.

@@ -13,7 +13,7 @@ use crate::JournalError;
 /// The log may hold the events of tool results, usage and rollbacks, which the first release takes
 /// for damage. Every commit requires this.
 pub const AGENT_EVENTS_FEATURE: &str = "agent-events";
-/// The session has a budget or rules for its tools.
+/// The session has a budget, a limit on its memory or rules for its tools.
 pub const AGENT_LIMITS_FEATURE: &str = "agent-limits";
 
 /// The features that this release has.

@@ -16,6 +16,7 @@ mod features;
 mod json;
 mod queue;
 mod record;
+mod saved_approval;
 mod stored;
 mod summary;
 #[cfg(test)]
@@ -23,12 +24,13 @@ mod tests;
 mod turns;
 mod writer;
 
-pub use checkpoint_meta::{CheckpointMeta, UnfinishedTurn};
+pub use checkpoint_meta::{CheckpointMeta, Purpose, UnfinishedTurn};
 pub use error::JournalError;
 pub use features::{AGENT_EVENTS_FEATURE, AGENT_LIMITS_FEATURE};
 pub use json::{from_json, to_json};
 pub use queue::{EarlierMessage, KEYS_ATTACHMENT, MessagePreview, MessageQueue, UsedKey};
 pub use record::{Message, Owner, Record};
+pub use saved_approval::SavedApproval;
 pub use stored::{LoadedSession, RACE_ATTEMPTS, StoredSession};
 pub use summary::{ContainerKind, DirectoryId, Labels, Summary, Workspace};
 pub use turns::{LastTurn, Turns};

@@ -148,6 +148,11 @@ impl MessageQueue {
         Some(to_json(&keys))
     }
 
+    /// Encodes the used keys as they are now.
+    pub fn encode_keys(&self) -> Bytes {
+        to_json(&self.used_keys)
+    }
+
     /// Removes a message, and remembers its key.
     pub fn acknowledge(&mut self, result: &TurnResult) {
         self.used_keys.extend(self.used_key(result));

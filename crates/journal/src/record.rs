@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::SystemTime};
 
 use agentd_checkpoint::{Journal, ManifestId, RecordNumber};
-use agentd_types::{Prompt, Result, Seq, Spec, UnknownFields};
+use agentd_types::{MessageId, Prompt, Result, Seq, Spec, UnknownFields};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
@@ -115,6 +115,16 @@ impl Record {
         }
     }
 
+    /// Takes these messages off the queue, together with what is known of their turns.
+    pub(crate) fn acknowledge(&mut self, messages: &[MessageId]) {
+        let is_acknowledged = |number: &RecordNumber| messages.contains(&MessageId(number.get()));
+        if self.pending.first().is_some_and(is_acknowledged) {
+            self.deliveries = 0;
+            self.summary_mut().approvals.clear();
+        }
+        self.pending.retain(|number| !is_acknowledged(number));
+    }
+
     /// Whether the session had no owner in both records, and did no work between them. Its labels
     /// may have changed, for example.
     pub fn is_unclaimed_since(&self, earlier: &Self) -> bool {
@@ -135,6 +145,7 @@ impl Record {
             request_digest: None,
             task: None,
             warnings: Vec::new(),
+            approvals: Vec::new(),
             unknown: UnknownFields::default(),
             ..Summary::clone(&self.summary)
         };

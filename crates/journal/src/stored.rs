@@ -2,12 +2,12 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use agentd_checkpoint::{History, Journal, RecordNumber, Store};
-use agentd_types::{ErrorCode, MessageId, Result, SessionRef, Spec};
+use agentd_checkpoint::{History, Journal, RecordNumber, SoundRecord, Store};
+use agentd_types::{ApiError, ErrorCode, MessageId, Mode, Result, SessionRef, Spec};
 
 use crate::{
-    JournalError, KEYS_ATTACHMENT, MessagePreview, MessageQueue, Record, Summary, features,
-    queue::MAX_PREVIEWS, record::RecordKind,
+    JournalError, KEYS_ATTACHMENT, MessagePreview, MessageQueue, Record, Summary, Workspace,
+    features, queue::MAX_PREVIEWS, record::RecordKind,
 };
 
 /// How often to read a journal again when another daemon has written to it in the meantime.
@@ -22,6 +22,7 @@ pub struct StoredSession {
     journal: Journal,
     record: Record,
     is_destroyed: bool,
+    damaged_records: Vec<ApiError>,
 }
 
 /// Everything that a daemon reads before it claims a session.
@@ -37,10 +38,41 @@ impl StoredSession {
     pub async fn find(reference: SessionRef, store: Store) -> Result<Option<Self>> {
         let mut journal = Journal::new(store.clone());
         let Some((number, payload)) = journal.head().await? else { return Ok(None) };
-        let (kind, mut record) = Record::decode(&payload)?;
+        Self::decode(reference, store, journal, number, &payload).map(Some)
+    }
+
+    /// Like [`Self::find`], but takes the highest record that is not damaged. If there is none, the
+    /// session has an empty summary. [`Self::damaged_records`] names the records that were passed over.
+    pub async fn find_despite_damage(reference: SessionRef, store: Store) -> Result<Option<Self>> {
+        let mut journal = Journal::new(store.clone());
+        let SoundRecord { record, damage } = journal.highest_sound_record().await?;
+        let stored = match record {
+            Some((number, payload)) => Self::decode(reference, store, journal, number, &payload)?,
+            None if damage.is_empty() => return Ok(None),
+            None => {
+                let record =
+                    Record::new(Summary::new(Mode::Rpc, String::new(), Workspace::default()));
+                Self::new(reference, store, journal, record)
+            }
+        };
+        Ok(Some(Self { damaged_records: damage.into_iter().map(Into::into).collect(), ..stored }))
+    }
+
+    fn decode(
+        reference: SessionRef,
+        store: Store,
+        journal: Journal,
+        number: RecordNumber,
+        payload: &[u8],
+    ) -> Result<Self> {
+        let (kind, mut record) = Record::decode(payload)?;
         record.set_own_number(number, &kind);
         let is_destroyed = matches!(kind, RecordKind::Tombstone);
-        Ok(Some(Self { reference, store, journal, record, is_destroyed }))
+        Ok(Self { is_destroyed, ..Self::new(reference, store, journal, record) })
+    }
+
+    fn new(reference: SessionRef, store: Store, journal: Journal, record: Record) -> Self {
+        Self { reference, store, journal, record, is_destroyed: false, damaged_records: Vec::new() }
     }
 
     /// Prepares a new session, whose first record a `JournalWriter` has yet to write.
@@ -59,7 +91,7 @@ impl StoredSession {
         };
         let record = Record { manifest: history.manifest_id().cloned(), ..Record::new(summary) };
         let journal = Journal::new(store.clone());
-        let stored = Self { reference, store, journal, record, is_destroyed: false };
+        let stored = Self::new(reference, store, journal, record);
         Ok(LoadedSession { stored, spec, history, queue: MessageQueue::default() })
     }
 
@@ -79,12 +111,18 @@ impl StoredSession {
         self.is_destroyed
     }
 
+    /// The error of each damaged record above [`Self::record`], highest first.
+    pub fn damaged_records(&self) -> &[ApiError] {
+        &self.damaged_records
+    }
+
     /// Reads the spec, the manifest and the message queue.
     pub async fn load(self) -> Result<LoadedSession> {
         // The manifest's error comes first, since a missing feature can also explain a bad spec.
         let (history, spec) = tokio::join!(self.history(), self.spec());
         let history = history?;
         let spec = spec?;
+        history.check_pack_indexes().await?;
         let mut queue = self.read_oldest_messages(usize::MAX).await?;
         if let Some(keys) = history.attachment(KEYS_ATTACHMENT).await? {
             queue.load_used_keys(&keys)?;
@@ -107,6 +145,28 @@ impl StoredSession {
         let history = History::open(self.store.clone(), self.record.manifest.as_ref()).await?;
         features::check_supported(&history)?;
         Ok(history)
+    }
+
+    /// Reads the newest sound manifest in the store, whichever one the record names.
+    pub async fn newest_history(&self) -> Result<Option<History>> {
+        let history = History::open_newest(&self.store).await?;
+        history.iter().try_for_each(features::check_supported)?;
+        Ok(history)
+    }
+
+    /// The pending messages whose records are damaged, each with its error.
+    pub async fn damaged_messages(&self) -> Result<Vec<(MessageId, ApiError)>> {
+        let mut damaged = Vec::new();
+        for &number in &self.record.pending {
+            match self.journal.read(number).await {
+                Ok(_) => {}
+                Err(error) if error.is_damage() => {
+                    damaged.push((MessageId(number.get()), error.into()))
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(damaged)
     }
 
     /// Reads only as many messages as an inspection shows.
@@ -145,17 +205,33 @@ impl StoredSession {
         Ok(())
     }
 
+    /// Makes `history` the session's and takes `messages` off its queue, without claiming it.
+    pub async fn write_repair(&mut self, history: &History, messages: &[MessageId]) -> Result<()> {
+        self.record.manifest = history.manifest_id().cloned();
+        self.record.acknowledge(messages);
+        self.record.summary_mut().last_failure = None;
+        self.journal.append(self.record.encode(&RecordKind::Commit)).await?;
+        Ok(())
+    }
+
     /// Appends the record that destroys the session. Returns false if another daemon wrote first.
+    ///
+    /// In a store that has no room for that record, the session's checkpoints are deleted before it.
     pub async fn write_tombstone(&mut self) -> Result<bool> {
         let tombstone = self.record.tombstone().encode(&RecordKind::Tombstone);
-        match self.journal.append(tombstone).await {
+        let mut appended = self.journal.append(tombstone.clone()).await;
+        if appended.as_ref().is_err_and(agentd_checkpoint::Error::is_store_full) {
+            self.erase().await?;
+            appended = self.journal.append(tombstone).await;
+        }
+        match appended {
             Ok(_) => Ok(true),
             Err(agentd_checkpoint::Error::Fenced) => Ok(false),
             Err(error) => Err(error.into()),
         }
     }
 
-    /// Deletes everything but the tombstone. It is safe to repeat.
+    /// Deletes everything but the highest record. It is safe to repeat.
     pub async fn erase(&self) -> Result<()> {
         Ok(self.journal.erase().await?)
     }

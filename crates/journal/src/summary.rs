@@ -5,9 +5,11 @@ use std::{collections::BTreeMap, path::PathBuf, time::SystemTime};
 
 use agentd_sandbox::ConfinementReport;
 use agentd_types::{
-    ApiError, Budget, ExecSpec, Mode, SessionState, TerminalSize, UnknownFields, Usage,
+    ApiError, Approval, Budget, ExecSpec, Mode, SessionState, TerminalSize, UnknownFields, Usage,
 };
 use serde::{Deserialize, Serialize};
+
+use crate::SavedApproval;
 
 /// The caller's own names and values for a session.
 pub type Labels = BTreeMap<String, String>;
@@ -67,11 +69,53 @@ pub struct Summary {
     /// The files of the user's home that the first start was given and that no checkpoint has.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secret_files: Vec<String>,
+    /// The approvals of the oldest message's turn that are open, or whose answers no agent has had.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvals: Vec<SavedApproval>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
 impl Summary {
+    /// The summary of a session that begins now, with nothing else set.
+    pub fn new(mode: Mode, agent: String, workspace: Workspace) -> Self {
+        let now = SystemTime::now();
+        Self {
+            state: SessionState::Starting,
+            mode,
+            agent,
+            workspace,
+            created_at: now,
+            last_activity_at: now,
+            exit_code: None,
+            confinement: None,
+            last_failure: None,
+            variables: Vec::new(),
+            ambient_variables: Vec::new(),
+            provider_variables: Vec::new(),
+            user: None,
+            terminal: None,
+            services: Vec::new(),
+            state_since: Some(now),
+            labels: Labels::new(),
+            speaks_protocol: false,
+            request_digest: None,
+            container: None,
+            task: None,
+            usage: Usage::default(),
+            budget: Budget::default(),
+            warnings: Vec::new(),
+            secret_files: Vec::new(),
+            approvals: Vec::new(),
+            unknown: UnknownFields::default(),
+        }
+    }
+
+    /// The saved approvals that wait for an answer, oldest first.
+    pub fn open_approvals(&self) -> impl Iterator<Item = &Approval> {
+        self.approvals.iter().filter(|saved| saved.is_open()).map(|saved| &saved.approval)
+    }
+
     /// Whether nothing but a restore could make the session run again. A failed rpc session is not
     /// over, because a message wakes it.
     pub fn is_over(&self) -> bool {
@@ -89,7 +133,7 @@ impl Summary {
 }
 
 /// Where a session's files are.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Workspace {
     pub path: PathBuf,
     /// The daemon made the directory and may delete it. Otherwise it is the user's.

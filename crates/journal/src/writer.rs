@@ -118,12 +118,10 @@ impl JournalWriter {
         let change = move |record: &mut Record| {
             record.manifest = commit.manifest.clone();
             record.last_seq = commit.last_seq;
-            let is_acknowledged =
-                |number: &RecordNumber| commit.acknowledged.contains(&MessageId(number.get()));
-            if commit.saves_progress || record.pending.first().is_some_and(is_acknowledged) {
+            if commit.saves_progress {
                 record.deliveries = 0;
             }
-            record.pending.retain(|number| !is_acknowledged(number));
+            record.acknowledge(&commit.acknowledged);
             if let Some(state) = commit.release {
                 record.summary_mut().set_state(state);
             }

@@ -36,7 +36,8 @@ pub enum ApprovalKind {
 }
 
 /// The answer to an approval.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Answer {
     /// The agent may go ahead. `value` is the option or the text that it asked for.
     Allow { value: Option<String> },

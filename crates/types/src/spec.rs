@@ -28,6 +28,9 @@ pub struct Spec {
     pub variables: Vec<String>,
     /// Overrides the daemon's `--idle-timeout`.
     pub idle_timeout: Option<Duration>,
+    /// The most bytes of memory that the session's processes may use together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_memory: Option<u64>,
     /// Globs for the workspace's files that stay out of checkpoints.
     pub exclude: Vec<String>,
     /// The name of the agent definition that the session was made from.
@@ -65,6 +68,7 @@ impl Spec {
             policy: Policy::default(),
             variables: Vec::new(),
             idle_timeout: None,
+            max_memory: None,
             exclude: Vec::new(),
             agent: None,
             environment: None,

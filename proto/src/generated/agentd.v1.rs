@@ -282,8 +282,7 @@ pub struct Session {
     /// The user that the session is for, if its creator named one.
     #[prost(string, tag = "16")]
     pub user: ::prost::alloc::string::String,
-    /// The open approvals, oldest first. They are listed only if the session runs under the daemon
-    /// that answers the call.
+    /// The open approvals, oldest first. Those of a message's turn stay open while the session sleeps.
     #[prost(message, repeated, tag = "17")]
     pub approvals: ::prost::alloc::vec::Vec<Approval>,
     /// The size of the agent's terminal, if it has one.
@@ -325,6 +324,10 @@ pub struct Session {
     /// user.
     #[prost(string, repeated, tag = "27")]
     pub warnings: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Whether the session's newest journal record is damaged. The state is then failed, `last_failure`
+    /// names the record, and the other fields come from an earlier one. See RepairSession.
+    #[prost(bool, tag = "28")]
+    pub damaged: bool,
 }
 /// The kind of container that a session runs in.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1285,7 +1288,7 @@ pub struct Checkpoint {
     /// When the checkpoint was taken.
     #[prost(message, optional, tag = "2")]
     pub created_at: ::core::option::Option<::prost_types::Timestamp>,
-    /// The checkpoint's label, if any. A labelled checkpoint is kept until the session is destroyed.
+    /// The checkpoint's label, if any. A labelled checkpoint is kept until it is deleted.
     #[prost(string, tag = "3")]
     pub label: ::prost::alloc::string::String,
     /// How many files the checkpoint contains.
@@ -1317,7 +1320,7 @@ pub struct CreateCheckpointRequest {
     /// The session's reference.
     #[prost(string, tag = "1")]
     pub r#ref: ::prost::alloc::string::String,
-    /// A label of at most 256 bytes. A labelled checkpoint is kept until the session is destroyed.
+    /// A label of at most 256 bytes. A labelled checkpoint is kept until it is deleted.
     #[prost(string, tag = "2")]
     pub label: ::prost::alloc::string::String,
 }
@@ -1372,6 +1375,20 @@ pub struct RestoreSessionResponse {
     /// The session.
     #[prost(message, optional, tag = "1")]
     pub session: ::core::option::Option<Session>,
+    /// After a rollback, the id of the checkpoint that holds the state before it. A rollback to that
+    /// checkpoint undoes this one.
+    #[prost(string, tag = "2")]
+    pub saved_as: ::prost::alloc::string::String,
+    /// After a rollback, the id of the checkpoint that holds the state after it. DiffCheckpoints from
+    /// `saved_as` to this lists the paths that were changed.
+    #[prost(string, tag = "3")]
+    pub checkpoint: ::prost::alloc::string::String,
+    /// The id of the labelled checkpoint with any other files that were in the way and were replaced.
+    #[prost(string, tag = "4")]
+    pub rescued_as: ::prost::alloc::string::String,
+    /// Set if the session was damaged, and had to be repaired before the rollback.
+    #[prost(message, optional, tag = "5")]
+    pub repair: ::core::option::Option<RepairSessionResponse>,
 }
 /// Which session's last turn to take back.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1425,6 +1442,10 @@ pub struct ListCheckpointsResponse {
     /// The id of the resume checkpoint, which is the one that a wake starts from.
     #[prost(string, tag = "3")]
     pub base: ::prost::alloc::string::String,
+    /// The ids of the checkpoints, on any page, with files that agentd has replaced in the user's own
+    /// directory. Destroying the session deletes the only copy of those files.
+    #[prost(string, repeated, tag = "4")]
+    pub moved_aside: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 /// Which session to fork.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1533,6 +1554,42 @@ pub struct VerifySessionResponse {
     #[prost(uint64, tag = "3")]
     pub bytes: u64,
 }
+/// Which session to repair.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RepairSessionRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+}
+/// What a repair found, and what it could not bring back.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RepairSessionResponse {
+    /// A sentence for each object that was damaged or missing. It is empty if the session was sound.
+    #[prost(string, repeated, tag = "1")]
+    pub damage: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// A phrase for each thing that is lost, such as a checkpoint or a queued message.
+    #[prost(string, repeated, tag = "2")]
+    pub lost: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The ids of the checkpoints that were dropped.
+    #[prost(string, repeated, tag = "3")]
+    pub lost_checkpoints: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The id of the checkpoint that the session now wakes from.
+    #[prost(string, tag = "4")]
+    pub checkpoint: ::prost::alloc::string::String,
+}
+/// Which checkpoint to delete.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct DeleteCheckpointRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// The checkpoint's id.
+    #[prost(string, tag = "2")]
+    pub checkpoint: ::prost::alloc::string::String,
+}
+/// Confirms that the checkpoint is deleted.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct DeleteCheckpointResponse {}
 /// Which session to watch.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct WatchProgressRequest {
@@ -1882,7 +1939,8 @@ pub mod checkpoint_service_client {
             self.inner.server_streaming(req, path, codec).await
         }
         /// Reads and checks everything that is stored for a session. If anything is damaged, the call
-        /// fails with CHECKPOINT_CORRUPT.
+        /// fails with CHECKPOINT_CORRUPT, and its message says which checkpoints are sound. A damaged session
+        /// that runs on this daemon then repairs itself from its files.
         pub async fn verify_session(
             &mut self,
             request: impl tonic::IntoRequest<super::VerifySessionRequest>,
@@ -1905,6 +1963,60 @@ pub mod checkpoint_service_client {
             let mut req = request.into_request();
             req.extensions_mut()
                 .insert(GrpcMethod::new("agentd.v1.CheckpointService", "VerifySession"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Brings a damaged session back to its newest sound state, and drops what cannot be read. Lost
+        /// contents are first stored again from any files that still have them. A sound session that is
+        /// not running stays as it is.
+        pub async fn repair_session(
+            &mut self,
+            request: impl tonic::IntoRequest<super::RepairSessionRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::RepairSessionResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.CheckpointService/RepairSession",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.CheckpointService", "RepairSession"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Deletes a checkpoint, whether or not it has a label. The resume checkpoint cannot be deleted.
+        pub async fn delete_checkpoint(
+            &mut self,
+            request: impl tonic::IntoRequest<super::DeleteCheckpointRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::DeleteCheckpointResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.CheckpointService/DeleteCheckpoint",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(
+                    GrpcMethod::new("agentd.v1.CheckpointService", "DeleteCheckpoint"),
+                );
             self.inner.unary(req, path, codec).await
         }
         /// Streams the progress of this daemon's long operations on a session, including those that other
@@ -2026,12 +2138,35 @@ pub mod checkpoint_service_server {
             Err(tonic::Status::unimplemented("Not yet implemented"))
         }
         /// Reads and checks everything that is stored for a session. If anything is damaged, the call
-        /// fails with CHECKPOINT_CORRUPT.
+        /// fails with CHECKPOINT_CORRUPT, and its message says which checkpoints are sound. A damaged session
+        /// that runs on this daemon then repairs itself from its files.
         async fn verify_session(
             &self,
             request: tonic::Request<super::VerifySessionRequest>,
         ) -> std::result::Result<
             tonic::Response<super::VerifySessionResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Brings a damaged session back to its newest sound state, and drops what cannot be read. Lost
+        /// contents are first stored again from any files that still have them. A sound session that is
+        /// not running stays as it is.
+        async fn repair_session(
+            &self,
+            request: tonic::Request<super::RepairSessionRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::RepairSessionResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Deletes a checkpoint, whether or not it has a label. The resume checkpoint cannot be deleted.
+        async fn delete_checkpoint(
+            &self,
+            request: tonic::Request<super::DeleteCheckpointRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::DeleteCheckpointResponse>,
             tonic::Status,
         > {
             Err(tonic::Status::unimplemented("Not yet implemented"))
@@ -2481,6 +2616,98 @@ pub mod checkpoint_service_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = VerifySessionSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.CheckpointService/RepairSession" => {
+                    #[allow(non_camel_case_types)]
+                    struct RepairSessionSvc<T: CheckpointService>(pub Arc<T>);
+                    impl<
+                        T: CheckpointService,
+                    > tonic::server::UnaryService<super::RepairSessionRequest>
+                    for RepairSessionSvc<T> {
+                        type Response = super::RepairSessionResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::RepairSessionRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as CheckpointService>::repair_session(&inner, request)
+                                    .await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = RepairSessionSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.CheckpointService/DeleteCheckpoint" => {
+                    #[allow(non_camel_case_types)]
+                    struct DeleteCheckpointSvc<T: CheckpointService>(pub Arc<T>);
+                    impl<
+                        T: CheckpointService,
+                    > tonic::server::UnaryService<super::DeleteCheckpointRequest>
+                    for DeleteCheckpointSvc<T> {
+                        type Response = super::DeleteCheckpointResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::DeleteCheckpointRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as CheckpointService>::delete_checkpoint(&inner, request)
+                                    .await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = DeleteCheckpointSvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(
@@ -7594,6 +7821,10 @@ pub struct CreateSessionRequest {
     /// The tools whose calls are always denied. These take precedence over `allow_tools`.
     #[prost(string, repeated, tag = "29")]
     pub deny_tools: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The most bytes of memory that the session's processes may use together, which is at least 16 MiB.
+    /// Beyond that the largest tool is killed. The same happens near the limit of the daemon's container.
+    #[prost(uint64, optional, tag = "30")]
+    pub max_memory_bytes: ::core::option::Option<u64>,
     /// The agent definition to run. The request's own mode, profile and options override the
     /// definition's.
     #[prost(oneof = "create_session_request::Definition", tags = "19, 20, 21, 22")]
@@ -7621,7 +7852,7 @@ pub mod create_session_request {
     }
 }
 /// The answer to an approval.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct AnswerApprovalRequest {
     /// The session's reference.
     #[prost(string, tag = "1")]
@@ -7640,6 +7871,19 @@ pub struct AnswerApprovalRequest {
     /// "Yes" or "Allow", and fails if there is none.
     #[prost(string, optional, tag = "5")]
     pub value: ::core::option::Option<::prost::alloc::string::String>,
+    /// The values of the session's variables, for a session that sleeps with the approval open and that
+    /// the answer wakes. See `CreateSessionRequest.variables`.
+    #[prost(btree_map = "string, string", tag = "6")]
+    pub variables: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+    /// The caller's ambient variables. See `CreateSessionRequest.ambient_variables`.
+    #[prost(btree_map = "string, string", tag = "7")]
+    pub ambient_variables: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
 }
 /// Confirms that the agent has been given the answer.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -7711,6 +7955,14 @@ pub struct InspectSessionResponse {
     /// still valid.
     #[prost(message, optional, tag = "10")]
     pub incomplete: ::core::option::Option<Failure>,
+    /// The references of the other sessions that are awake on this daemon in the same workspace, or in a
+    /// directory above or below it. A rollback or an undo changes their files too.
+    #[prost(string, repeated, tag = "11")]
+    pub sharing_sessions: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The workspace's git directory if that is outside the workspace, as a linked worktree's is. No
+    /// checkpoint holds it, so a rollback takes back no commit, and a fork gets no repository of its own.
+    #[prost(bytes = "bytes", tag = "12")]
+    pub outside_repository: ::prost::bytes::Bytes,
 }
 /// Which sessions to watch.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -7935,7 +8187,9 @@ pub struct SendMessageResponse {
     #[prost(string, tag = "4")]
     pub error: ::prost::alloc::string::String,
     /// Set if the session could not wake, or if it hibernated or ended before this message's turn was
-    /// over. The message stays in the queue for the next wake.
+    /// over. The message stays in the queue for the next wake. It is also set if the session's
+    /// checkpoints keep failing. The other fields then describe the turn if that has ended, but the
+    /// message leaves the queue only once the turn is saved.
     #[prost(message, optional, tag = "5")]
     pub wake_failure: ::core::option::Option<Failure>,
     /// Why the turn ended.

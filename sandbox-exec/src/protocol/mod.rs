@@ -30,6 +30,8 @@ pub const SUPERVISOR_ARGUMENTS: [&str; 2] = [SANDBOX_EXEC_ARGUMENT, "--superviso
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SetupRequest {
     pub confinement: Confinement,
+    /// The soft limit on open files to start from, if that is not the daemon's present one.
+    pub open_files: Option<u64>,
 }
 
 /// The answer to a [`SetupRequest`]: how the spawner is confined, or why it could not be started.
@@ -45,6 +47,8 @@ pub enum SupervisorRequest {
     /// Signal the processes that have this spawn id or are in this group, and all their descendants.
     /// Signal 0 only finds them. The reply is `Processes`.
     SignalTree { spawn_id: u64, group: Option<u32>, signal: i32 },
+    /// Signal this process, if it is alive and in the sandbox. The reply is `Processes`.
+    SignalProcess { pid: u32, signal: i32 },
     /// List the live processes other than the spawner, parents first. The reply is `Processes`.
     ListProcesses,
     /// Stop every process. They stay stopped until each successful `Freeze` has been followed by a

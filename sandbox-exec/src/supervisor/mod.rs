@@ -13,7 +13,7 @@ use std::os::fd::OwnedFd;
 use std::process::ExitCode;
 
 use rustix::net::SendFlags;
-use rustix::process::WaitOptions;
+use rustix::process::{Resource, Rlimit, WaitOptions, getrlimit, setrlimit};
 
 use self::freezer::Freezer;
 use crate::confine::descriptors;
@@ -47,9 +47,13 @@ pub(crate) fn main() -> ExitCode {
 /// Starts the spawner as the daemon's first message says, and then serves the daemon's requests.
 fn run(daemon: &DaemonConnection) -> io::Result<()> {
     nix::sys::prctl::set_child_subreaper(true)?;
-    let Some((SetupRequest { mut confinement }, mut sockets)) = daemon.receive()? else {
+    let Some((SetupRequest { mut confinement, open_files }, mut sockets)) = daemon.receive()?
+    else {
         return Ok(());
     };
+    if open_files.is_some() {
+        setrlimit(Resource::Nofile, Rlimit { current: open_files, ..getrlimit(Resource::Nofile) })?;
+    }
     let refusal_socket = sockets.pop();
     let on_refused = move |refused| {
         if let Some(socket) = &refusal_socket {
@@ -127,6 +131,11 @@ impl Supervisor {
             }
             SupervisorRequest::SignalTree { spawn_id, group, signal } => {
                 Ok(SupervisorReply::Processes(self.signal_tree(spawn_id, group, signal)?))
+            }
+            SupervisorRequest::SignalProcess { pid, signal } => {
+                let found = self.live_processes().into_iter().find(|process| process.pid() == pid);
+                found.iter().try_for_each(|process| process.signal(signal))?;
+                Ok(SupervisorReply::Processes(found.iter().map(ProcessSnapshot::pid).collect()))
             }
             SupervisorRequest::ListProcesses => {
                 let pids = self.live_processes().iter().map(ProcessSnapshot::pid).collect();

@@ -56,7 +56,8 @@ impl Sandbox {
             .unwrap();
         let policy = Policy { namespaces: Some(namespaces), ..Policy::default() };
         let confinement = SandboxPlan::new(policy, fixture.path("workspace")).prepare().unwrap();
-        protocol::send(&supervisor, &protocol::SetupRequest { confinement }, &[]).unwrap();
+        protocol::send(&supervisor, &protocol::SetupRequest { confinement, open_files: None }, &[])
+            .unwrap();
         receive::<SetupReply>(&supervisor).unwrap();
         Self { fixture, process, supervisor, spawner }
     }

@@ -22,6 +22,7 @@ mod script;
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
+use std::time::Duration;
 use std::{io, thread};
 
 pub use self::request::Request;
@@ -32,6 +33,8 @@ use crate::wait::Monitor;
 #[derive(Default)]
 struct ModelState {
     requests: Vec<Request>,
+    /// How long each answer takes.
+    delay: Duration,
     released: bool,
     stopped: bool,
 }
@@ -78,6 +81,11 @@ impl Model {
         found.unwrap_or_else(|| panic!("the model got no {message:?}, only {:#?}", self.requests()))
     }
 
+    /// Makes each answer take this long, as a real model's does.
+    pub fn set_delay(&self, delay: Duration) {
+        self.state.update(|state| state.delay = delay);
+    }
+
     /// Answers every `stall` message, both those that are waiting and later ones.
     pub fn release(&self) {
         self.state.update(|state| state.released = true);
@@ -114,6 +122,8 @@ fn serve(stream: &TcpStream, state: &Monitor<ModelState>) -> io::Result<()> {
     if request.message == "stall" && state.when(|state| state.released || state.stopped).is_none() {
         return http::refuse(stream, 400, "the stall was never released");
     }
+    let delay = state.get().delay;
+    thread::sleep(delay);
     match script::reply_to(&request) {
         Some(reply) => http::stream_events(stream, &(api.write)(&request, &reply)),
         None => http::refuse(stream, 400, FAILURE),

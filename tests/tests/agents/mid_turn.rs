@@ -18,17 +18,23 @@ const GO_ON: &str = "One more step may have run";
 const START_OVER: &str = "An earlier attempt at this message was cut off";
 
 /// The numbers that the steps of one turn have appended to a file in the workspace, and to one outside.
+#[derive(Debug)]
 struct Appended {
     inside: Vec<usize>,
     outside: Vec<usize>,
+    /// A wake rolls a managed workspace back, and leaves the user's own directory as it is.
+    is_managed: bool,
 }
 
 impl Appended {
     fn has_at_most_one_step_in_doubt(&self) -> bool {
-        let all_once: Vec<_> = (1..=STEPS).collect();
-        let mut distinct = self.outside.clone();
-        distinct.dedup();
-        self.inside == all_once && distinct == all_once && self.outside.len() <= STEPS + 1
+        let has_each_step = |steps: &[usize], repeats: usize| {
+            let mut distinct = steps.to_vec();
+            distinct.dedup();
+            distinct.into_iter().eq(1..=STEPS) && steps.len() <= STEPS + repeats
+        };
+        has_each_step(&self.inside, usize::from(!self.is_managed))
+            && has_each_step(&self.outside, 1)
     }
 }
 
@@ -36,14 +42,34 @@ fn numbers_in(text: &str) -> Vec<usize> {
     text.lines().map(|line| line.parse().expect("a step's number")).collect()
 }
 
-/// Runs a turn in a managed workspace, kills the daemon at a seeded moment of it, and lets it end.
-fn kill_in_turn(world: &World, daemon: Daemon, profile: &str, seed: u64) -> (Daemon, Appended) {
+/// What dies in the middle of a turn.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Death {
+    /// The daemon, which starts again on its state directory.
+    Daemon,
+    /// The daemon and all of its files. Another daemon takes the session over.
+    Sandbox,
+}
+
+/// Runs a turn, kills its daemon at a seeded moment of it, and lets it end. Of every four seeds, two lose
+/// the whole sandbox, and one has the user's own directory as its workspace.
+fn kill_in_turn(
+    world: &World,
+    new_daemon: impl Fn() -> Daemon,
+    profile: &str,
+    seed: u64,
+) -> Appended {
+    let death = if seed.is_multiple_of(2) { Death::Daemon } else { Death::Sandbox };
+    let is_managed = seed % 4 != 2;
+    let daemon = new_daemon();
     let directory = world.directory(&format!("outside-{seed}"));
     let outside: PathBuf = directory.join("log");
-    let run = daemon
-        .agentd(&format!("run --mode rpc --profile {profile} --repository"))
-        .arg(&world.workspace);
-    let session = run.arg("--write").arg(&directory).detach();
+    let run = daemon.agentd(&format!("run --mode rpc --profile {profile} --write")).arg(&directory);
+    let session = if is_managed {
+        run.arg("--repository").arg(&world.workspace).detach()
+    } else {
+        run.arg("-C").arg(world.directory(&format!("own-{seed}"))).detach()
+    };
     let message =
         send(&session, &format!("steps: {STEPS} echo $n >> log; echo $n >> {}", outside.display()));
 
@@ -52,15 +78,24 @@ fn kill_in_turn(world: &World, daemon: Daemon, profile: &str, seed: u64) -> (Dae
     let read_outside = || numbers_in(&fs::read_to_string(&outside).unwrap_or_default());
     eventually("the turn reaches its step", || read_outside().len() >= step);
     thread::sleep(random.moment_in(Duration::from_millis(50)));
-    let daemon = daemon.crash_and_restart();
+    let daemon = match death {
+        Death::Daemon => daemon.crash_and_restart(),
+        Death::Sandbox => {
+            daemon.kill_and_delete_state();
+            new_daemon()
+        }
+    };
 
     let session = session.on(&daemon);
+    if death == Death::Sandbox {
+        session.call("restore --take-over");
+    }
     assert_eq!(until_retired(&session, &message)["outcome"], "done", "seed {seed}");
     let inside = numbers_in(
         &daemon.agentd("fs cat").arg(&session.reference).arg("log").output().succeeds().text(),
     );
     session.call("destroy");
-    (daemon, Appended { inside, outside: read_outside() })
+    Appended { inside, outside: read_outside(), is_managed }
 }
 
 /// `KILL_ROUNDS` gives the number of seeds.
@@ -68,17 +103,10 @@ fn a_turn_survives_the_death_of_its_daemon(world: &World) {
     if !supports(world, "A checkpoint after each step") {
         return starts_over_and_is_told_so(world);
     }
-    let rounds = env::var("KILL_ROUNDS").map_or(2, |rounds| rounds.parse().expect("a number"));
-    let mut daemon = world.daemon();
+    let rounds = env::var("KILL_ROUNDS").map_or(3, |rounds| rounds.parse().expect("a number"));
     for seed in 0..rounds {
-        let appended;
-        (daemon, appended) = kill_in_turn(world, daemon, &world.agent.to_string(), seed);
-        assert!(
-            appended.has_at_most_one_step_in_doubt(),
-            "seed {seed}: {:?} {:?}",
-            appended.inside,
-            appended.outside
-        );
+        let appended = kill_in_turn(world, || world.daemon(), &world.agent.to_string(), seed);
+        assert!(appended.has_at_most_one_step_in_doubt(), "seed {seed}: {appended:?}");
     }
     assert!(model_has_seen(world, GO_ON));
     assert!(
@@ -111,8 +139,8 @@ fn without_the_checkpoints_of_steps_the_same_check_fails() {
         // A profile with rules of its own reports no steps.
         let profiles = world.directory("profiles");
         world.write(profiles.join("stepless.toml"), "extends = 'pi'\nrules = {}");
-        let daemon = world.daemon_with(|serve| serve.arg("--profiles-dir").arg(&profiles));
-        let (_daemon, appended) = kill_in_turn(world, daemon, "stepless", 0);
+        let daemon = || world.daemon_with(|serve| serve.arg("--profiles-dir").arg(&profiles));
+        let appended = kill_in_turn(world, daemon, "stepless", 0);
         assert!(!appended.has_at_most_one_step_in_doubt());
     });
 }

@@ -3,6 +3,7 @@
 mod format_1;
 mod image;
 mod main_job;
+mod memory;
 
 mod kubernetes;
 

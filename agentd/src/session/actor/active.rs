@@ -16,7 +16,7 @@ use super::{
 use crate::session::{
     context::remove_tree,
     error::{ReportedError, SessionError},
-    handle::{Command, Mailbox, NewMessage, Receipt, Reply, RestoreRequest},
+    handle::{Command, Mailbox, NewMessage, Receipt, Reply, RestoreRequest, Restored},
     lifecycle,
     owned::{AgentSnapshot, OwnedSession},
     runner::{Launcher, Runner},
@@ -77,7 +77,7 @@ impl<'a> ActiveSession<'a> {
         }
     }
 
-    pub fn reply_when_awake(&mut self, reply: Reply<()>) {
+    pub fn reply_when_awake(&mut self, reply: Reply<Restored>) {
         self.waiters.wait_for_wake(reply);
     }
 
@@ -90,7 +90,7 @@ impl<'a> ActiveSession<'a> {
         first: Option<Command>,
     ) {
         let began = Instant::now();
-        match lifecycle::wake(&mut self.session, self.launcher, request).await {
+        match self.start_again(request).await {
             Ok(runner) => {
                 let result = self.run(runner, Some(began), first).await;
                 self.supervise(result, fallback_state).await;
@@ -131,6 +131,30 @@ impl<'a> ActiveSession<'a> {
             let crash = SessionError::Crashed("its daemon died".into());
             let cause = saved.err().unwrap_or_else(|| crash.into());
             self.release(SessionState::Failed, Some(cause.into())).await;
+        }
+    }
+
+    /// Restores the files and starts the agent. While a message waits and the store is down, this keeps
+    /// trying, since nothing else would deliver that message.
+    async fn start_again(&mut self, request: &RestoreRequest) -> Result<Runner> {
+        let mut backoff = Backoff::default();
+        let exiting = self.session.context().exiting().clone();
+        loop {
+            let error = match lifecycle::wake(&mut self.session, self.launcher, request).await {
+                Ok(runner) => return Ok(runner),
+                Err(error) => error,
+            };
+            let is_for_message =
+                !self.session.queue().is_empty() && !request.changes_resume_checkpoint();
+            if error.code != ErrorCode::StoreUnavailable || !is_for_message {
+                return Err(error);
+            }
+            self.session.report_error(error.clone());
+            self.session.flush_events().await;
+            self.waiters.on_failure(&error, &[]);
+            self.waiters.refuse_restores(&error);
+            let paused = exiting.run_until_cancelled(self.pause(&mut backoff, &error)).await;
+            paused.ok_or(error)??;
         }
     }
 
@@ -179,6 +203,7 @@ impl<'a> ActiveSession<'a> {
                     let state =
                         if error.is_some() { SessionState::Failed } else { SessionState::Exited };
                     if let Err(not_saved) = self.save_final_files(agent).await {
+                        self.waiters.on_final_files_unsaved(not_saved.clone());
                         error = Some(not_saved.into());
                     }
                     state
@@ -198,7 +223,7 @@ impl<'a> ActiveSession<'a> {
             fallback_state = SessionState::Failed;
             let began = Instant::now();
             let request = RestoreRequest::default();
-            result = match lifecycle::wake(&mut self.session, self.launcher, &request).await {
+            result = match self.start_again(&request).await {
                 Ok(runner) => self.run(runner, Some(began), None).await,
                 Err(error) => return self.release(fallback_state, Some(error.into())).await,
             };
@@ -268,11 +293,23 @@ impl<'a> ActiveSession<'a> {
         }
         self.reply_to_acknowledged();
         self.waiters.refuse_all(&error);
+        self.pause(backoff, &error).await
+    }
+
+    /// Refuses commands with `error` until the next try is due. A destroy ends the tries instead,
+    /// because it may be what makes room in a full store.
+    async fn pause(&mut self, backoff: &mut Backoff, error: &ApiError) -> Result<()> {
         let retry_at = Instant::now() + backoff.next_delay();
         loop {
             tokio::select! {
                 () = sleep_until(retry_at) => return Ok(()),
-                Some(command) = self.mailbox.receive() => command.refuse(error.clone()),
+                Some(command) = self.mailbox.receive() => {
+                    if let Command::Destroy(_) = command {
+                        self.mailbox.put_back([command]);
+                        return Err(error.clone());
+                    }
+                    command.refuse(error.clone());
+                }
             }
         }
     }

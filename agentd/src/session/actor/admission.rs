@@ -6,7 +6,7 @@ use crate::session::{
     error::{SessionError, check_interactive},
     handle::Command,
     lifecycle::check_is_retry,
-    owned::{OwnedSession, find_undoable},
+    owned::{OwnedSession, check_deletable, find_undoable},
     state::StateMachine,
 };
 
@@ -30,6 +30,9 @@ pub fn check_command(
         | Command::Hibernate { .. }
         | Command::Restore { .. }
         | Command::Undo { .. }
+        | Command::DeleteCheckpoint { .. }
+        | Command::Repair(_)
+        | Command::RepairIfRunning(_)
             if spec.no_session =>
         {
             Err(SessionError::NotStored.into())
@@ -49,13 +52,18 @@ pub fn check_command(
             }
             Ok(())
         }
-        Command::Hibernate { force: false, .. } => check_not_busy(machine),
+        Command::DeleteCheckpoint { id, .. } => check_deletable(session.history(), *id),
+        Command::Hibernate { force: false, .. } => refuse_if(machine.reason_not_to_sleep()),
         _ => Ok(()),
     }
 }
 
 pub fn check_not_busy(machine: &StateMachine) -> Result<()> {
-    match machine.busy_reason() {
+    refuse_if(machine.busy_reason())
+}
+
+fn refuse_if(busy_reason: Option<&'static str>) -> Result<()> {
+    match busy_reason {
         Some(reason) => Err(SessionError::Busy(reason).into()),
         None => Ok(()),
     }

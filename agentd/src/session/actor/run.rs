@@ -9,7 +9,10 @@ use std::{
 
 use agentd_adapters::Start;
 use agentd_journal::JournalError;
-use agentd_types::{ApiError, ErrorCode, Event, MessageId, Mode, TurnOutcome};
+use agentd_types::{
+    Answer, ApiError, Approval, ErrorCode, Event, MessageId, Mode, SessionState, TurnOutcome,
+    TurnResult,
+};
 use futures_util::future::OptionFuture;
 use nix::libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -27,9 +30,11 @@ use crate::{
     process::FreezeGuard,
     session::{
         error::{ReportedError, SessionError},
-        handle::{AgentStatus, Command, Mailbox, Reply, RestoreRequest, StdinChunk, Variables},
+        handle::{
+            AgentStatus, Command, Mailbox, Reply, RestoreRequest, Restored, StdinChunk, Variables,
+        },
         lifecycle::{plan_workspace, resumption_of, withdrawal_result},
-        owned::{AgentSnapshot, FlushOutcome, OwnedSession},
+        owned::{AgentSnapshot, CommitResult, FlushOutcome, OwnedSession},
         runner::{ExitReport, Resumption, Runner, RunnerEvent, report_exit},
         state::{Effect, Input, MachineConfig, Reason, RunEnd, StateMachine},
     },
@@ -166,6 +171,10 @@ impl<'a> AgentRun<'a> {
                 // Check again now, so that a plain command that has just begun to work stays awake.
                 self.runner.check().await;
                 self.handle_runner_events().await;
+                // A sleep would end the call of a sender who waits for the turn.
+                if self.machine.state() == SessionState::Waiting && self.waiters.has_waiting_sender() {
+                    self.inputs.push_back(Input::Activity);
+                }
                 self.inputs.push_back(Input::Tick);
             }
             () = exiting.cancelled(), if !self.machine.is_shutting_down() => {
@@ -206,7 +215,7 @@ impl<'a> AgentRun<'a> {
             self.session.history().resume_checkpoint().is_some() || self.session.spec().no_session;
         let stays_awake = self.outcome.is_none() && !self.machine.is_closing();
         if stays_awake && self.runner.conversation().is_ready() && could_resume {
-            self.waiters.on_awake();
+            self.waiters.on_awake(self.session.take_restored());
         }
     }
 
@@ -252,7 +261,7 @@ impl<'a> AgentRun<'a> {
                 }
             }
             Effect::RefuseHibernation => {
-                let reason = self.machine.busy_reason().unwrap_or("it has new work");
+                let reason = self.machine.reason_not_to_sleep().unwrap_or("it has new work");
                 self.waiters.refuse_hibernation(&SessionError::Busy(reason).into());
             }
             Effect::End(end) => self.outcome = Some(RunOutcome::Ended(end)),
@@ -324,10 +333,8 @@ impl<'a> AgentRun<'a> {
                 }
                 Err(error) => reply.refuse(error),
             },
-            Command::AnswerApproval { id, answer, reply } => {
-                let answered = self.runner.conversation().answer_approval(id.as_deref(), answer);
-                self.publish_agent_status();
-                reply.send(answered);
+            Command::AnswerApproval { id, answer, reply, .. } => {
+                self.answer_approval(id.as_deref(), answer, reply).await;
             }
             Command::Resize { size, reply } => {
                 let resized = self.runner.resize(size);
@@ -362,9 +369,31 @@ impl<'a> AgentRun<'a> {
             Command::Restore { request, variables, reply } => {
                 self.restore(request, variables, reply).await;
             }
+            Command::DeleteCheckpoint { id, reply } => {
+                self.inputs.push_back(Input::CommitRequested(Reason::Deletion(id)));
+                self.waiters.wait_for_deletion(id, reply);
+            }
+            Command::Repair(reply) | Command::RepairIfRunning(reply) => {
+                self.inputs.push_back(Input::CommitRequested(Reason::Repair));
+                self.waiters.wait_for_repair(reply);
+            }
             undo @ Command::Undo { .. } => self.sleep_for(undo),
             Command::DestroyIfOver(reply) => reply.refuse(SessionError::NotOver),
             Command::Destroy(reply) => self.outcome = Some(RunOutcome::Destroyed(reply)),
+        }
+    }
+
+    async fn answer_approval(&mut self, id: Option<&str>, answer: Answer, reply: Reply<Approval>) {
+        let is_inherited = self.runner.conversation().has_inherited_approval();
+        let answered = self.runner.conversation().answer_approval(id, answer);
+        self.handle_runner_events().await;
+        self.publish_agent_status();
+        match answered {
+            // No agent has this answer yet, so only the journal can keep it.
+            Ok(approval) if is_inherited => {
+                self.store_tasks.save_answer(self.session, approval, reply)
+            }
+            answered => reply.send(answered),
         }
     }
 
@@ -378,7 +407,12 @@ impl<'a> AgentRun<'a> {
 
     /// A restore that changes the files or the conversation puts the session to sleep, and is handled
     /// again after the release. If it would be refused then, it is refused now.
-    async fn restore(&mut self, request: RestoreRequest, variables: Variables, reply: Reply<()>) {
+    async fn restore(
+        &mut self,
+        request: RestoreRequest,
+        variables: Variables,
+        reply: Reply<Restored>,
+    ) {
         let plan = match plan_workspace(self.session, &request).await {
             Ok(plan) => plan,
             Err(error) => return reply.refuse(error),
@@ -409,7 +443,7 @@ impl<'a> AgentRun<'a> {
             return reply.refuse(SessionError::NotQueued(id));
         }
         self.waiters.wait_for_withdrawal(id, reply);
-        self.inputs.push_back(Input::WithdrawalRequested(id));
+        self.inputs.push_back(Input::CommitRequested(Reason::Withdrawal(id)));
     }
 
     /// Gives a message that has just been queued to the running turn, if there is one.
@@ -446,27 +480,45 @@ impl<'a> AgentRun<'a> {
                     self.inputs.push_back(Input::RedeliveryCounted);
                 }
             }
-            FinishedTask::Checkpoint(result) => match *result {
-                Ok(mut commit) => {
-                    self.freeze = commit.freeze.take();
-                    if commit.reason.is_resumable() {
-                        self.runner.conversation().note_turn_saved();
-                    } else if matches!(commit.reason, Reason::Withdrawal(_))
-                        && !commit.acknowledged.is_empty()
-                    {
-                        self.inputs.push_back(Input::MessageSteeredOrWithdrawn);
-                    }
-                    let checkpoint = self.session.apply_commit(commit);
-                    self.session.update_summary(|summary| summary.last_failure = None);
-                    self.waiters.on_checkpoint_saved(checkpoint);
-                    self.inputs.push_back(Input::CheckpointSaved);
-                }
-                Err(error) => {
-                    self.session.report_error(error.clone());
-                    self.waiters.on_checkpoint_failed(&error);
-                    self.inputs.push_back(Input::CheckpointFailed);
-                }
-            },
+            FinishedTask::Answer { result, reply } => reply.send(result),
+            FinishedTask::Approvals(Ok(())) => {}
+            // The next record has them too.
+            FinishedTask::Approvals(Err(error)) => {
+                tracing::warn!(%error, "the open approvals are not saved yet")
+            }
+            FinishedTask::Checkpoint(commit) => self.on_committed(*commit),
+            FinishedTask::FailedCheckpoint { error, unsaved } => {
+                self.on_commit_failed(&error, &unsaved)
+            }
+        }
+    }
+
+    fn on_committed(&mut self, mut commit: CommitResult) {
+        self.freeze = commit.freeze.take();
+        let repair = commit.repair.take();
+        let reason = commit.reason.clone();
+        if reason.is_resumable() {
+            self.runner.conversation().note_turn_saved();
+        } else if matches!(reason, Reason::Withdrawal(_)) && !commit.acknowledged.is_empty() {
+            self.inputs.push_back(Input::MessageSteeredOrWithdrawn);
+        }
+        let checkpoint = self.session.apply_commit(commit);
+        self.session.update_summary(|summary| summary.last_failure = None);
+        self.waiters.on_checkpoint_saved(checkpoint);
+        if let Reason::Deletion(id) = reason {
+            self.waiters.on_deleted(id);
+        } else if let Some(repair) = repair {
+            self.waiters.on_repaired(&repair);
+        }
+        self.inputs.push_back(Input::CheckpointSaved);
+    }
+
+    fn on_commit_failed(&mut self, error: &ApiError, unsaved: &[TurnResult]) {
+        self.session.report_error(error.clone());
+        self.waiters.on_failure(error, unsaved);
+        self.inputs.push_back(Input::CheckpointFailed);
+        if error.code == ErrorCode::CheckpointCorrupt && !self.machine.is_repairing() {
+            self.inputs.push_back(Input::CommitRequested(Reason::Repair));
         }
     }
 
@@ -484,6 +536,10 @@ impl<'a> AgentRun<'a> {
                 RunnerEvent::TurnError(message) => self.on_turn_error(message).await,
                 RunnerEvent::Usage(usage) => {
                     self.session.update_summary(|summary| summary.usage = usage)
+                }
+                RunnerEvent::SavedApprovals(approvals) => {
+                    self.session.update_summary(|summary| summary.approvals = approvals);
+                    self.store_tasks.save_approvals(self.session);
                 }
                 RunnerEvent::TaskStarted(text) => self.session.note_task(text),
                 RunnerEvent::HandshakeFailed => {

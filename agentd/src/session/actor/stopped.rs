@@ -1,9 +1,12 @@
 //! The actor's outer loop, and what each command means while no agent runs on this daemon.
 
-use std::sync::Arc;
+use std::{future::ready, sync::Arc};
 
 use agentd_journal::{EarlierMessage, LoadedSession, RACE_ATTEMPTS, StoredSession};
-use agentd_types::{ErrorCode, MessageId, Mode, Result, SessionRef, SessionState};
+use agentd_types::{
+    Answer, CheckpointId, ErrorCode, Event, MessageId, Mode, Result, SessionRef, SessionState,
+    TurnCause,
+};
 use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{active::ActiveSession, retry::read_receipt};
@@ -14,12 +17,12 @@ use crate::{
         context::DaemonContext,
         error::{SessionError, check_interactive},
         handle::{
-            CheckpointInfo, Command, CreateRequest, Mailbox, NewMessage, Receipt, Reply,
-            RestoreRequest, UndoRequest, Undone, Variables,
+            CheckpointInfo, Command, CreateRequest, Mailbox, NewMessage, Receipt, Repair, Reply,
+            RestoreRequest, Restored, UndoRequest, Undone, Variables,
         },
         lifecycle::{self, ClaimedToWake},
-        owned::{AgentSnapshot, OwnedSession, check_new_message, find_undoable},
-        runner::Launcher,
+        owned::{AgentSnapshot, OwnedSession, check_deletable, check_new_message, find_undoable},
+        runner::{Launcher, find_approval, fit_answer},
         state::Reason,
     },
 };
@@ -96,19 +99,29 @@ impl SessionActor {
                     lifecycle::update_stored_summary(&self.context, &self.reference, update);
                 reply.send(updated.await);
             }
-            Command::AnswerApproval { reply, .. } => {
-                or_refuse!(reply, self.read().await);
-                reply.refuse(SessionError::NoApproval);
+            Command::AnswerApproval { id, answer, variables, reply } => {
+                let claimed = or_refuse!(
+                    reply,
+                    self.claim_to_answer(id.as_deref(), &answer, variables).await
+                );
+                let variables = Variables::default();
+                self.wake(claimed, Some(Command::AnswerApproval { id, answer, variables, reply }))
+                    .await;
             }
             Command::Resize { reply, .. } => reply.send(Ok(())),
             Command::Signal { reply, .. } => {
                 let stored = or_refuse!(reply, self.read().await);
                 reply.refuse(SessionError::NotRunning(self.state_of(&stored)));
             }
-            Command::Interrupt(reply) => reply.send(self.read().await.map(drop)),
+            Command::Interrupt(reply) => {
+                reply.send(self.end_suspended_turn(TurnCause::Interrupt).await)
+            }
             Command::Stop(reply) => self.stop(reply).await,
             Command::Checkpoint { label, reply } => reply.send(self.checkpoint(label).await),
-            Command::Hibernate { reply, .. } => reply.send(self.hibernate().await),
+            Command::Hibernate { force, reply } => reply.send(self.hibernate(force).await),
+            Command::DeleteCheckpoint { id, reply } => reply.send(self.delete_checkpoint(id).await),
+            Command::Repair(reply) => reply.send(self.repair().await),
+            Command::RepairIfRunning(reply) => reply.refuse(SessionError::Unanswered),
             Command::Restore { request, variables, reply } => {
                 if request.checkpoint.is_some()
                     && let Some(loaded) = or_refuse!(reply, self.load_if_task().await)
@@ -206,6 +219,42 @@ impl SessionActor {
         Ok(labelled.await?.unwrap_or(resume))
     }
 
+    async fn delete_checkpoint(&mut self, id: CheckpointId) -> Result<()> {
+        let loaded = lifecycle::load(&self.context, self.read().await?).await?;
+        check_deletable(&loaded.history, id)?;
+        let deleted = self.work_on(loaded, |session| {
+            session.checkpoint_and_wait(Reason::Deletion(id), AgentSnapshot::default()).boxed()
+        });
+        deleted.await.map(drop)
+    }
+
+    async fn repair(&mut self) -> Result<Repair> {
+        let repair = lifecycle::repair(&self.context, &self.reference).await?;
+        let Some(notice) = repair.notice() else { return Ok(repair) };
+        let loaded = lifecycle::load(&self.context, self.read().await?).await?;
+        // The record that released the session may be the one that was lost.
+        let state = match self.state_of(&loaded.stored) {
+            SessionState::Failed if loaded.spec.mode == Mode::Rpc => SessionState::Hibernated,
+            state => state,
+        };
+        let mut session = lifecycle::claim(&self.context, loaded, None).await?;
+        session.log(Event::Notice(notice));
+        self.activate(session).work_and_release(state, |_| ready(Ok(repair)).boxed()).await
+    }
+
+    async fn end_suspended_turn(&mut self, cause: TurnCause) -> Result<()> {
+        let stored = self.read().await?;
+        if stored.record().pending.is_empty() {
+            return Ok(());
+        }
+        let loaded = lifecycle::load(&self.context, stored).await?;
+        if !lifecycle::has_suspended_turn(&loaded) {
+            return Ok(());
+        }
+        self.work_on(loaded, |session| lifecycle::interrupt_suspended_turn(session, cause).boxed())
+            .await
+    }
+
     async fn withdraw(&mut self, id: MessageId) -> Result<()> {
         let loaded = self.load_to_wake(false).await?;
         loaded.queue.get(id).ok_or(SessionError::NotQueued(id))?;
@@ -231,9 +280,17 @@ impl SessionActor {
         lifecycle::load(&self.context, stored).await.map(Some)
     }
 
-    async fn restore_task(&mut self, loaded: LoadedSession, request: RestoreRequest) -> Result<()> {
+    async fn restore_task(
+        &mut self,
+        loaded: LoadedSession,
+        request: RestoreRequest,
+    ) -> Result<Restored> {
         self.work_on(loaded, |session| {
-            async move { lifecycle::restore_without_agent(session, &request).await }.boxed()
+            let restore = async move {
+                lifecycle::restore_without_agent(session, &request).await?;
+                Ok(session.take_restored())
+            };
+            restore.boxed()
         })
         .await
     }
@@ -249,8 +306,11 @@ impl SessionActor {
         self.activate(session).work_and_release(state, work).await
     }
 
-    /// Succeeds if the session is asleep already.
-    async fn hibernate(&self) -> Result<CheckpointInfo> {
+    /// Succeeds if the session is asleep already. With `force`, a suspended turn ends.
+    async fn hibernate(&mut self, force: bool) -> Result<CheckpointInfo> {
+        if force {
+            self.end_suspended_turn(TurnCause::Hibernate).await?;
+        }
         let stored = self.read().await?;
         check_interactive(stored.summary().mode)?;
         let state = self.state_of(&stored);
@@ -261,12 +321,13 @@ impl SessionActor {
         Ok(history.resume_checkpoint().cloned().ok_or(SessionError::NeverSaved)?.into())
     }
 
-    /// Wakes a crashed session if it has a message to work on, and otherwise saves and releases it.
+    /// Wakes a crashed session if it has a message that it can work on, and otherwise saves and releases it.
     async fn recover(&mut self) -> Result<()> {
         let Some(loaded) = lifecycle::find_crashed(&self.context, &self.reference).await? else {
             return Ok(());
         };
-        if !loaded.queue.is_empty() && self.acquire_permit().is_ok() {
+        let waits_for_approval = loaded.stored.summary().open_approvals().next().is_some();
+        if !loaded.queue.is_empty() && !waits_for_approval && self.acquire_permit().is_ok() {
             let claimed = self.claim_to_wake(loaded, Variables::default()).await?;
             self.wake(claimed, None).await;
         } else {
@@ -282,6 +343,22 @@ impl SessionActor {
         if loaded.stored.summary().state.has_ended() {
             return Err(SessionError::InputClosed.into());
         }
+        self.claim_to_wake(loaded, variables).await
+    }
+
+    async fn claim_to_answer(
+        &mut self,
+        id: Option<&str>,
+        answer: &Answer,
+        variables: Variables,
+    ) -> Result<ClaimedToWake> {
+        let stored = self.read().await?;
+        let approval = find_approval(stored.summary().open_approvals(), id)?;
+        fit_answer(&approval, answer.clone())?;
+        if stored.summary().state == SessionState::Exited {
+            return Err(SessionError::Ended.into());
+        }
+        let loaded = lifecycle::load(&self.context, stored).await?;
         self.claim_to_wake(loaded, variables).await
     }
 

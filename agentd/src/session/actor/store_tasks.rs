@@ -3,8 +3,8 @@
 
 use std::{collections::VecDeque, mem, panic};
 
-use agentd_types::Result;
-use futures_util::future::OptionFuture;
+use agentd_types::{ApiError, Approval, Result, TurnResult};
+use futures_util::{FutureExt, future::OptionFuture};
 use tokio::task::{JoinError, JoinSet};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -29,9 +29,21 @@ pub enum FinishedTask {
         result: Result<()>,
         reply: Reply<()>,
     },
+    /// The record has been saved with the answer to an approval that an earlier process asked for.
+    Answer {
+        result: Result<Approval>,
+        reply: Reply<Approval>,
+    },
+    /// The record has been saved with the approvals that are now open.
+    Approvals(Result<()>),
     /// The record has been saved with a new count of deliveries.
     DeliveryCount(Result<()>),
-    Checkpoint(Box<Result<CommitResult>>),
+    Checkpoint(Box<CommitResult>),
+    /// `unsaved` has the results that the checkpoint was to acknowledge.
+    FailedCheckpoint {
+        error: ApiError,
+        unsaved: Vec<TurnResult>,
+    },
 }
 
 /// Messages are written one at a time, which keeps their order and lets a retry find the first try.
@@ -39,7 +51,7 @@ pub enum FinishedTask {
 #[derive(Default)]
 pub struct StoreTasks {
     appends: JoinSet<FinishedTask>,
-    checkpoint: Option<AbortOnDropHandle<Result<CommitResult>>>,
+    checkpoint: Option<AbortOnDropHandle<FinishedTask>>,
     is_writing_message: bool,
     /// The commands that wait, in order, for the write of an earlier message to end.
     held_commands: VecDeque<Command>,
@@ -100,6 +112,22 @@ impl StoreTasks {
         self.spawn(async move { FinishedTask::Summary { result: save.await, reply } });
     }
 
+    pub fn save_answer(
+        &mut self,
+        session: &OwnedSession,
+        approval: Approval,
+        reply: Reply<Approval>,
+    ) {
+        let save = session.save_record();
+        self.spawn(
+            async move { FinishedTask::Answer { result: save.await.map(|()| approval), reply } },
+        );
+    }
+
+    pub fn save_approvals(&mut self, session: &OwnedSession) {
+        self.spawn(session.save_record().map(FinishedTask::Approvals));
+    }
+
     pub fn save_delivery_count(&mut self, session: &OwnedSession) {
         let save = session.save_record();
         self.spawn(async move { FinishedTask::DeliveryCount(save.await) });
@@ -116,8 +144,12 @@ impl StoreTasks {
         if !self.is_writing_message
             && let Some((reason, agent)) = self.waiting_checkpoint.take()
         {
-            let commit = session.checkpoint(reason, agent).in_current_span();
-            self.checkpoint = Some(AbortOnDropHandle::new(tokio::spawn(commit)));
+            let unsaved = agent.results.clone();
+            let commit = session.checkpoint(reason, agent).map(|result| match result {
+                Ok(commit) => FinishedTask::Checkpoint(Box::new(commit)),
+                Err(error) => FinishedTask::FailedCheckpoint { error, unsaved },
+            });
+            self.checkpoint = Some(AbortOnDropHandle::new(tokio::spawn(commit.in_current_span())));
         }
     }
 
@@ -138,7 +170,7 @@ impl StoreTasks {
             Some(joined) = self.appends.join_next() => resume_panic(joined),
             Some(joined) = OptionFuture::from(self.checkpoint.as_mut()) => {
                 self.checkpoint = None;
-                FinishedTask::Checkpoint(Box::new(resume_panic(joined)))
+                resume_panic(joined)
             }
             else => return None,
         };

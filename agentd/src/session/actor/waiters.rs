@@ -2,16 +2,22 @@
 
 use std::{collections::VecDeque, mem};
 
-use agentd_types::{ApiError, MessageId, Result, SessionState, TurnResult};
+use agentd_types::{ApiError, CheckpointId, MessageId, Result, SessionState, TurnResult};
 
 use crate::session::{
     error::SessionError,
-    handle::{ActivityGuard, CheckpointInfo, Command, Receipt, Reply, StdinChunk},
+    handle::{
+        ActivityGuard, CheckpointInfo, Command, Receipt, Repair, Reply, Restored, StdinChunk,
+    },
 };
 
 /// How many writes, checkpoints or restores may wait.
 const MAX_WAITING_REQUESTS: usize = 32;
 const MAX_WAITING_GUARDS: usize = 256;
+/// A sender who waits for a turn is told that the session is stuck after this many failures in a row.
+/// A store gets more tries than the files, because it often comes back by itself.
+const FAILURES_TO_REPORT: u32 = 2;
+const STORE_FAILURES_TO_REPORT: u32 = 4;
 
 /// The caller who sent a message that is now in the queue.
 struct WaitingSender {
@@ -25,7 +31,7 @@ struct WaitingSender {
 pub struct Waiters {
     senders: Vec<WaitingSender>,
     /// Restores, which wait for the session to be awake.
-    for_wake: Vec<Reply<()>>,
+    for_wake: Vec<Reply<Restored>>,
     /// Writes to stdin, which wait for the agent's handshake.
     stdin_chunks: Vec<(StdinChunk, Reply<()>)>,
     /// Calls that want an activity guard, which also wait for the handshake.
@@ -36,11 +42,17 @@ pub struct Waiters {
     for_running_checkpoint: Option<Reply<CheckpointInfo>>,
     /// Callers who wait for a message to be withdrawn.
     for_withdrawal: Vec<(MessageId, Reply<()>)>,
+    for_deletion: Vec<(CheckpointId, Reply<()>)>,
+    for_repair: Vec<Reply<Repair>>,
     for_hibernation: Vec<Reply<CheckpointInfo>>,
     /// Restores and undos, which can begin only once the session is asleep.
     after_sleep: Vec<Command>,
     /// Callers who wait for the release, in whatever state.
     for_release: Vec<Reply<()>>,
+    /// How many checkpoints or wakes in a row have failed.
+    failures: u32,
+    /// Why the agent's last files could not be saved, which those who wait for the release must hear.
+    unsaved: Option<ApiError>,
 }
 
 impl Waiters {
@@ -65,6 +77,12 @@ impl Waiters {
                 self.for_withdrawal.len(),
                 MAX_WAITING_REQUESTS,
             ),
+            Command::DeleteCheckpoint { .. } => {
+                ("the number of waiting deletions", self.for_deletion.len(), MAX_WAITING_REQUESTS)
+            }
+            Command::Repair(_) | Command::RepairIfRunning(_) => {
+                ("the number of waiting repairs", self.for_repair.len(), MAX_WAITING_REQUESTS)
+            }
             Command::Restore { .. } | Command::Undo { .. } => {
                 ("the number of waiting restores", self.after_sleep.len(), MAX_WAITING_REQUESTS)
             }
@@ -78,7 +96,12 @@ impl Waiters {
         self.senders.push(WaitingSender { id, waits_for_turn, reply });
     }
 
-    pub fn wait_for_wake(&mut self, reply: Reply<()>) {
+    /// Whether a caller is still waiting for the end of a turn.
+    pub fn has_waiting_sender(&self) -> bool {
+        self.senders.iter().any(|sender| sender.waits_for_turn && sender.reply.is_awaited())
+    }
+
+    pub fn wait_for_wake(&mut self, reply: Reply<Restored>) {
         self.for_wake.push(reply);
     }
 
@@ -106,6 +129,14 @@ impl Waiters {
         self.for_withdrawal.push((id, reply));
     }
 
+    pub fn wait_for_deletion(&mut self, id: CheckpointId, reply: Reply<()>) {
+        self.for_deletion.push((id, reply));
+    }
+
+    pub fn wait_for_repair(&mut self, reply: Reply<Repair>) {
+        self.for_repair.push(reply);
+    }
+
     pub fn wait_for_hibernation(&mut self, reply: Reply<CheckpointInfo>) {
         self.for_hibernation.push(reply);
     }
@@ -127,10 +158,10 @@ impl Waiters {
     }
 
     /// The agent is ready, and a crash would have a checkpoint to go back to.
-    pub fn on_awake(&mut self) {
+    pub fn on_awake(&mut self, restored: Restored) {
         self.reply_to_senders(|sender| !sender.waits_for_turn, None, None);
         for reply in self.for_wake.drain(..) {
-            reply.send(Ok(()));
+            reply.send(Ok(restored));
         }
     }
 
@@ -151,17 +182,42 @@ impl Waiters {
     }
 
     pub fn on_checkpoint_saved(&mut self, checkpoint: Option<CheckpointInfo>) {
+        self.failures = 0;
         if let (Some(reply), Some(checkpoint)) = (self.for_running_checkpoint.take(), checkpoint) {
             reply.send(Ok(checkpoint));
         }
     }
 
-    /// A checkpoint has failed, and the session stays awake.
-    pub fn on_checkpoint_failed(&mut self, error: &ApiError) {
-        self.reply_to_senders(|sender| !sender.waits_for_turn, None, Some(error));
+    pub fn on_deleted(&mut self, deleted: CheckpointId) {
+        for (_, reply) in self.for_deletion.extract_if(.., |(id, _)| *id == deleted) {
+            reply.send(Ok(()));
+        }
+    }
+
+    pub fn on_repaired(&mut self, repair: &Repair) {
+        for reply in self.for_repair.drain(..) {
+            reply.send(Ok(repair.clone()));
+        }
+    }
+
+    /// A checkpoint or a wake has failed, and will be tried again. `unsaved` has the result of each
+    /// turn that has ended, and that the checkpoint was to acknowledge.
+    pub fn on_failure(&mut self, error: &ApiError, unsaved: &[TurnResult]) {
+        self.failures += 1;
+        let limit =
+            if error.code.is_retryable() { STORE_FAILURES_TO_REPORT } else { FAILURES_TO_REPORT };
+        let is_stuck = self.failures >= limit;
+        for result in unsaved.iter().filter(|_| is_stuck) {
+            self.reply_to_senders(|sender| sender.id == result.id, Some(result), Some(error));
+        }
+        self.reply_to_senders(|sender| is_stuck || !sender.waits_for_turn, None, Some(error));
         self.refuse_hibernation(error);
         refuse(self.for_running_checkpoint.take(), error);
-        refuse(self.for_withdrawal.drain(..).map(|(_, reply)| reply), error);
+        self.refuse_commits(error);
+    }
+
+    pub fn on_final_files_unsaved(&mut self, error: ApiError) {
+        self.unsaved = Some(error);
     }
 
     pub fn refuse_hibernation(&mut self, error: &ApiError) {
@@ -175,7 +231,7 @@ impl Waiters {
     pub fn on_agent_ended(&mut self, error: &ApiError) {
         refuse(self.stdin_chunks.drain(..).map(|(_, reply)| reply), error);
         refuse(self.for_guard.drain(..), error);
-        refuse(self.for_withdrawal.drain(..).map(|(_, reply)| reply), error);
+        self.refuse_commits(error);
         refuse(self.for_checkpoint.drain(..).chain(self.for_running_checkpoint.take()), error);
     }
 
@@ -187,7 +243,7 @@ impl Waiters {
         cause: Option<ApiError>,
     ) {
         for reply in self.for_release.drain(..) {
-            reply.send(Ok(()));
+            reply.send(self.unsaved.clone().map_or(Ok(()), Err));
         }
         if let (SessionState::Hibernated, Some(checkpoint)) = (state, resume_checkpoint) {
             for reply in self.for_hibernation.drain(..) {
@@ -203,7 +259,18 @@ impl Waiters {
     pub fn refuse_all(&mut self, error: &ApiError) {
         self.refuse_hibernation(error);
         refuse(self.senders.drain(..).map(|sender| sender.reply), error);
-        refuse(self.for_wake.drain(..).chain(self.for_release.drain(..)), error);
+        self.refuse_restores(error);
+        refuse(self.for_release.drain(..), error);
+    }
+
+    pub fn refuse_restores(&mut self, error: &ApiError) {
+        refuse(self.for_wake.drain(..), error);
+    }
+
+    fn refuse_commits(&mut self, error: &ApiError) {
+        refuse(self.for_withdrawal.drain(..).map(|(_, reply)| reply), error);
+        refuse(self.for_deletion.drain(..).map(|(_, reply)| reply), error);
+        refuse(self.for_repair.drain(..), error);
     }
 
     fn reply_to_senders(

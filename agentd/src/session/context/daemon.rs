@@ -12,7 +12,12 @@ use super::{
     SessionPaths, SessionSettings, progress::ProgressTable, secret_cache::SecretCache,
     session_store::SessionStore,
 };
-use crate::{catalog::Catalog, session::handle::StatusBus, state_dir::StateDir};
+use crate::{
+    catalog::Catalog,
+    process::{MemoryWatcher, descriptors},
+    session::handle::StatusBus,
+    state_dir::StateDir,
+};
 
 /// What all the sessions of one daemon share.
 pub struct DaemonContext {
@@ -23,6 +28,7 @@ pub struct DaemonContext {
     catalog: Catalog,
     progress: ProgressTable,
     secrets: SecretCache,
+    memory: MemoryWatcher,
     status_bus: StatusBus,
     /// Has one permit for each session that may be awake.
     awake_permits: Arc<Semaphore>,
@@ -45,6 +51,7 @@ impl DaemonContext {
             awake_permits: Arc::new(Semaphore::new(settings.max_sessions)),
             progress: ProgressTable::default(),
             secrets: SecretCache::default(),
+            memory: MemoryWatcher::default(),
             status_bus: StatusBus::default(),
             first_session: CancellationToken::new(),
             exiting: CancellationToken::new(),
@@ -83,6 +90,10 @@ impl DaemonContext {
         &self.secrets
     }
 
+    pub fn memory(&self) -> &MemoryWatcher {
+        &self.memory
+    }
+
     pub fn status_bus(&self) -> &StatusBus {
         &self.status_bus
     }
@@ -107,6 +118,7 @@ impl DaemonContext {
 
     /// Counts one more session as awake until the permit is dropped, unless too many are.
     pub fn acquire_awake_permit(&self) -> Result<OwnedSemaphorePermit> {
+        descriptors::check_room()?;
         self.awake_permits.clone().try_acquire_owned().map_err(|_| {
             ApiError::new(
                 ErrorCode::LimitExceeded,

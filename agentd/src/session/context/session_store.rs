@@ -2,10 +2,11 @@
 
 use std::{path::PathBuf, time::SystemTime};
 
-use agentd_checkpoint::{History, Store};
+use agentd_checkpoint::{History, KEY_PREFIX, Store, claim_encryption_key};
 use agentd_client::Address;
 use agentd_journal::{Record, StoredSession};
 use agentd_types::{ErrorCode, Result, SandboxDirectory, SessionRef, SessionState};
+use tokio::sync::OnceCell;
 
 use crate::session::{error::SessionError, handle::Status};
 
@@ -15,11 +16,22 @@ pub struct SessionStore {
     /// The state directory, if this daemon is outside any container. It then holds the directories
     /// of the containers that the CLI starts.
     containers_in: Option<PathBuf>,
+    /// Set once the store is known to have this daemon's key, or none if the daemon has none.
+    key_claimed: OnceCell<()>,
 }
 
 impl SessionStore {
     pub fn new(store: Store, daemon_id: String, containers_in: Option<PathBuf>) -> Self {
-        Self { store, daemon_id, containers_in }
+        Self { store, daemon_id, containers_in, key_claimed: OnceCell::new() }
+    }
+
+    /// Refuses if a daemon with another key has written to the store since this one started.
+    pub async fn claim_key(&self) -> Result<()> {
+        match self.key_claimed.get_or_try_init(|| claim_encryption_key(&self.store)).await {
+            Err(error) if error.code() == ErrorCode::KeyMismatch => Err(error.into()),
+            // If the store is down, the write that follows says so.
+            _ => Ok(()),
+        }
     }
 
     /// The session's own part of the store.
@@ -29,7 +41,8 @@ impl SessionStore {
 
     /// Up to `limit` names that sort after `after`. Most of them are references.
     pub async fn list_names(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
-        Ok(self.store.list_prefixes(after, limit).await?)
+        let names = self.store.list_prefixes(after, limit + 1).await?;
+        Ok(names.into_iter().filter(|name| name != KEY_PREFIX).take(limit).collect())
     }
 
     /// Reads a session, which may have been destroyed. Returns None if the reference was never used.
@@ -49,12 +62,28 @@ impl SessionStore {
         Ok(Some(latest))
     }
 
+    /// Like [`Self::find`], but falls back on an earlier record if the highest is damaged.
+    pub async fn find_despite_damage(
+        &self,
+        reference: &SessionRef,
+    ) -> Result<Option<StoredSession>> {
+        match self.find(reference).await {
+            Err(error) if error.code == ErrorCode::CheckpointCorrupt => {
+                StoredSession::find_despite_damage(reference.clone(), self.store_of(reference))
+                    .await
+            }
+            found => found,
+        }
+    }
+
+    /// The same for a session that must exist.
+    pub async fn get_despite_damage(&self, reference: &SessionRef) -> Result<StoredSession> {
+        must_exist(self.find_despite_damage(reference).await?, reference)
+    }
+
     /// Reads a session that must exist.
     pub async fn get(&self, reference: &SessionRef) -> Result<StoredSession> {
-        match self.find(reference).await? {
-            Some(stored) if !stored.is_destroyed() => Ok(stored),
-            _ => Err(SessionError::NotFound(reference.clone()).into()),
-        }
+        must_exist(self.find(reference).await?, reference)
     }
 
     /// Reads a session that must exist, and that no other daemon may own.
@@ -110,12 +139,18 @@ impl SessionStore {
             summary.state = SessionState::Failed;
             summary.state_since = Some(owner.lease_ends.min(now));
         }
+        if let Some(error) = stored.damaged_records().first() {
+            status.is_damaged = true;
+            let summary = status.summary_mut();
+            summary.state = SessionState::Failed;
+            summary.last_failure = Some(error.clone());
+        }
         status
     }
 
     /// The same for a session whose actor is at work, and so may have just claimed it.
     pub fn status_with_actor(&self, stored: &StoredSession) -> Status {
-        if self.is_owner(stored) {
+        if self.is_owner(stored) && stored.damaged_records().is_empty() {
             return Status::from_record(stored.reference().clone(), stored.record());
         }
         self.status(stored)
@@ -133,4 +168,9 @@ impl SessionStore {
         id.is_ok_and(|id| id == owner.id)
             && Address::Unix(directory.socket()).probe().await.is_err()
     }
+}
+
+fn must_exist(found: Option<StoredSession>, reference: &SessionRef) -> Result<StoredSession> {
+    let existing = found.filter(|stored| !stored.is_destroyed());
+    existing.ok_or_else(|| SessionError::NotFound(reference.clone()).into())
 }

@@ -10,7 +10,7 @@ use agentd_types::{
 };
 use bytes::Bytes;
 
-use super::{ActivityGuard, CheckpointInfo, Reply, Variables};
+use super::{ActivityGuard, CheckpointInfo, Repair, Reply, Variables};
 use crate::{git::Remote, workspace::Placement};
 
 /// A request to a session's actor.
@@ -32,13 +32,19 @@ pub enum Command {
     KeepAwake { variables: Variables, reply: Reply<ActivityGuard> },
     /// Changes the session's summary durably, such as its labels. It does not wake the session.
     UpdateSummary { update: SummaryUpdate, reply: Reply<()> },
-    /// Answers the open approval with this id, or the oldest one if there is no id.
-    AnswerApproval { id: Option<String>, answer: Answer, reply: Reply<Approval> },
+    /// Answers the open approval with this id, or the oldest one if there is no id. It wakes a session
+    /// only if that has such an approval.
+    AnswerApproval {
+        id: Option<String>,
+        answer: Answer,
+        variables: Variables,
+        reply: Reply<Approval>,
+    },
     /// Resizes the agent's terminal, now and for later wakes. It does nothing if no agent runs.
     Resize { size: TerminalSize, reply: Reply<()> },
     /// Sends a signal to the agent's process group. It is refused if no agent runs.
     Signal { signal: i32, reply: Reply<()> },
-    /// Cancels the turn, if there is one. The agent goes on running.
+    /// Cancels the turn, if there is one, even one that is suspended. The agent goes on running.
     Interrupt(Reply<()>),
     /// Ends the agent, saves its files, and replies when the session has been released.
     Stop(Reply<()>),
@@ -48,7 +54,13 @@ pub enum Command {
     Hibernate { force: bool, reply: Reply<CheckpointInfo> },
     /// Wakes the session without a message. A running session first sleeps if the request changes
     /// its checkpoint or its directory.
-    Restore { request: RestoreRequest, variables: Variables, reply: Reply<()> },
+    Restore { request: RestoreRequest, variables: Variables, reply: Reply<Restored> },
+    /// Deletes a checkpoint other than the resume checkpoint. It does not wake the session.
+    DeleteCheckpoint { id: CheckpointId, reply: Reply<()> },
+    /// Brings a damaged session back to its newest sound state. It does not wake the session.
+    Repair(Reply<Repair>),
+    /// The same, but only if the agent runs, so that its files can make good the damage.
+    RepairIfRunning(Reply<Repair>),
     /// Takes back the last turn or task. A running session first sleeps.
     Undo { request: UndoRequest, reply: Reply<Undone> },
     /// Kills the agent, and deletes everything but a workspace that is the user's own directory.
@@ -67,6 +79,8 @@ impl Command {
             Self::KeepAwake { reply, .. } => reply.refuse(error),
             Self::AnswerApproval { reply, .. } => reply.refuse(error),
             Self::Undo { reply, .. } => reply.refuse(error),
+            Self::Restore { reply, .. } => reply.refuse(error),
+            Self::Repair(reply) | Self::RepairIfRunning(reply) => reply.refuse(error),
             Self::Checkpoint { reply, .. } | Self::Hibernate { reply, .. } => reply.refuse(error),
             Self::Create { reply, .. }
             | Self::Fork { reply, .. }
@@ -75,7 +89,7 @@ impl Command {
             | Self::UpdateSummary { reply, .. }
             | Self::Resize { reply, .. }
             | Self::Signal { reply, .. }
-            | Self::Restore { reply, .. }
+            | Self::DeleteCheckpoint { reply, .. }
             | Self::Interrupt(reply)
             | Self::Stop(reply)
             | Self::Destroy(reply)
@@ -132,9 +146,9 @@ pub struct NewMessage {
 /// Says that a message is durable, and what has become of it.
 pub struct Receipt {
     pub id: MessageId,
-    /// Set if the message's turn is over.
+    /// Set if the message's turn is over. With a `wake_failure`, the turn is not saved.
     pub result: Option<TurnResult>,
-    /// Why the message is still in the queue, if the session could not wake or did not stay awake.
+    /// Why the message is still in the queue, if the session could not wake, stay awake or be saved.
     pub wake_failure: Option<ApiError>,
 }
 
@@ -167,7 +181,7 @@ pub struct StdinChunk {
 }
 
 /// How to wake a session. The default resumes it where it was.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RestoreRequest {
     pub placement: Placement,
     /// Claims the session even if another daemon's lease has not ended.
@@ -183,4 +197,22 @@ impl RestoreRequest {
     pub fn changes_resume_checkpoint(&self) -> bool {
         self.checkpoint.is_some() || self.new_conversation
     }
+}
+
+/// What a restore has replaced.
+#[derive(Clone, Copy, Default)]
+pub struct Restored {
+    /// Set if the session went back.
+    pub rollback: Option<RollbackCheckpoints>,
+    /// The labelled checkpoint with the files that were in the way, and that no other had.
+    pub rescued_as: Option<CheckpointId>,
+}
+
+/// The two sides of a rollback or an undo.
+#[derive(Clone, Copy)]
+pub struct RollbackCheckpoints {
+    /// Holds the state before it.
+    pub saved_as: CheckpointId,
+    /// The new resume checkpoint.
+    pub checkpoint: CheckpointId,
 }

@@ -4,6 +4,7 @@
 mod command;
 mod labels;
 mod mailbox;
+mod repair;
 mod reply;
 mod sandbox;
 mod status;
@@ -12,11 +13,12 @@ mod variables;
 
 pub use self::{
     command::{
-        Command, CreateRequest, ForkRequest, NewMessage, Receipt, RestoreRequest, StdinChunk,
-        SummaryUpdate, UndoRequest, Undone,
+        Command, CreateRequest, ForkRequest, NewMessage, Receipt, RestoreRequest, Restored,
+        RollbackCheckpoints, StdinChunk, SummaryUpdate, UndoRequest, Undone,
     },
     labels::{check_label_keys, check_labels},
     mailbox::{Handle, Mailbox, OwnedView, channel, too_many_commands},
+    repair::Repair,
     reply::Reply,
     sandbox::{ActivityGuard, SandboxHandle, SandboxParts},
     status::{AgentStatus, CheckpointInfo, Status},

@@ -25,6 +25,8 @@ pub struct Status {
     pub queued: Arc<[MessagePreview]>,
     /// The newest checkpoint. Only an inspection reads it from the store.
     pub last_checkpoint: Option<Arc<CheckpointInfo>>,
+    /// The highest journal record is damaged, so this status is from an earlier one.
+    pub is_damaged: bool,
 }
 
 impl Status {
@@ -39,6 +41,7 @@ impl Status {
             agent: AgentStatus::default(),
             queued: Arc::default(),
             last_checkpoint: None,
+            is_damaged: false,
         }
     }
 

@@ -1,13 +1,12 @@
 //! Makes a new session.
 
-use std::{sync::Arc, time::SystemTime};
+use std::sync::Arc;
 
 use agentd_adapters::{LaunchMode, Start};
 use agentd_checkpoint::{Root, Store};
 use agentd_journal::{ContainerKind, StoredSession, Summary, Workspace};
 use agentd_types::{
-    ErrorCode, Event, Mode, Prompt, Result, ResumeState, SessionRef, SessionState, Spec,
-    UnknownFields, Usage,
+    ErrorCode, Event, Mode, Prompt, Result, ResumeState, SessionRef, Spec, UnknownFields,
 };
 
 use super::{destroy, start::start_agent};
@@ -168,6 +167,10 @@ async fn write_first_record(
     let store = if request.spec.no_session {
         Store::open(&launch.spec().paths.local_store.to_string_lossy()).await?
     } else {
+        // A container is given only its own session's part of the store.
+        if !context.settings().container.is_in_container() {
+            context.store().claim_key().await?;
+        }
         context.store().store_of(reference)
     };
     let spec = request.spec.clone();
@@ -184,7 +187,6 @@ fn first_summary(
 ) -> Summary {
     let spec = &request.spec;
     let profile = launch.profile();
-    let now = SystemTime::now();
     let container =
         context.settings().container.config_for(reference).map(|config| ContainerKind {
             provider: config.provider.clone(),
@@ -193,32 +195,21 @@ fn first_summary(
             unknown: UnknownFields::default(),
         });
     Summary {
-        state: SessionState::Starting,
-        mode: spec.mode,
-        agent: spec.agent.clone().unwrap_or_else(|| spec.profile.clone()),
-        workspace,
-        created_at: now,
-        last_activity_at: now,
-        exit_code: None,
-        confinement: None,
-        last_failure: None,
         variables: spec.variables.clone(),
         ambient_variables: profile.passed_variables().to_vec(),
         provider_variables: launch.provider_variables().to_vec(),
         user: spec.user.clone(),
         terminal: spec.terminal,
-        services: Vec::new(),
-        state_since: Some(now),
         labels: request.labels.clone(),
         speaks_protocol: spec.mode != Mode::Print
             && profile.capabilities(LaunchMode::of(spec)).has_turns,
         request_digest: Some(request.digest.clone()),
         container,
-        task: None,
-        usage: Usage::default(),
         budget: request.budget,
-        warnings: Vec::new(),
-        secret_files: Vec::new(),
-        unknown: UnknownFields::default(),
+        ..Summary::new(
+            spec.mode,
+            spec.agent.clone().unwrap_or_else(|| spec.profile.clone()),
+            workspace,
+        )
     }
 }

@@ -18,8 +18,10 @@ pub async fn destroy(context: &DaemonContext, reference: &SessionRef) -> Result<
 /// The same, unless the session could still run. The tombstone is written only on the record that
 /// was checked, so a session that is woken meanwhile is safe.
 pub async fn destroy_if_over(context: &DaemonContext, reference: &SessionRef) -> Result<()> {
-    destroy_unless(context, reference, |stored| !context.store().status(stored).summary.is_over())
-        .await
+    destroy_unless(context, reference, |stored| {
+        !stored.damaged_records().is_empty() || !context.store().status(stored).summary.is_over()
+    })
+    .await
 }
 
 async fn destroy_unless(
@@ -41,7 +43,7 @@ async fn write_tombstone(
     must_stay: impl Fn(&StoredSession) -> bool,
 ) -> Result<StoredSession> {
     for _ in 0..RACE_ATTEMPTS {
-        let found = context.store().find(reference).await?;
+        let found = context.store().find_despite_damage(reference).await?;
         let mut stored = found.ok_or_else(|| SessionError::NotFound(reference.clone()))?;
         if stored.is_destroyed() {
             return Ok(stored);

@@ -52,6 +52,7 @@ pub async fn fork(
         last_failure: None,
         state_since: Some(now),
         usage: Usage::default(),
+        approvals: Vec::new(),
         ..parent.clone()
     };
     let store = context.store().store_of(reference);

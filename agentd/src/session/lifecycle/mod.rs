@@ -1,15 +1,17 @@
 //! The steps of a session's life outside a run of its agent: create, fork, claim, wake, release,
-//! recover and destroy.
+//! recover, repair and destroy.
 //!
 //! Each function does one step and returns its result. The actor decides what comes next, and it
 //! alone holds the replies to callers.
 
+mod abandon;
 mod claim;
 mod create;
 mod destroy;
 mod fork;
 mod recover;
 mod release;
+mod repair;
 mod restore;
 mod start;
 mod undo;
@@ -18,12 +20,14 @@ mod wake;
 mod withdraw;
 
 pub use self::{
+    abandon::{has_suspended_turn, interrupt_suspended_turn},
     claim::{ClaimedToWake, claim, claim_to_wake, explain_read_error, load, load_to_wake},
     create::{check_is_retry, create},
     destroy::{destroy, destroy_if_over},
     fork::fork,
     recover::{claim_to_save, find_crashed, save_crashed_interactive_session},
     release::{finish_release, finish_unstored, save_final_files, show_ended},
+    repair::repair,
     restore::plan_workspace,
     undo::undo,
     update::update_stored_summary,

@@ -7,15 +7,14 @@ use agentd_types::{Result, SessionRef};
 
 use super::{
     claim, destroy, load,
-    restore::{plan_workspace, rescue_files, restore_files, starting_point},
+    restore::{plan_workspace, rescue_files, save_directory},
 };
 use crate::{
     session::{
         context::{DaemonContext, remove_tree},
         error::SessionError,
         handle::RestoreRequest,
-        owned::{AgentSnapshot, OwnedSession},
-        state::Reason,
+        owned::OwnedSession,
     },
     workspace::RestoreAction,
 };
@@ -80,12 +79,9 @@ pub async fn claim_to_save(
 pub async fn save_crashed_interactive_session(session: &mut OwnedSession) -> Result<()> {
     let request = RestoreRequest::default();
     let action = plan_workspace(session, &request).await?.action;
-    let from = starting_point(session, &request)?.ok_or(SessionError::NeverSaved)?;
+    session.history().resume_checkpoint().ok_or(SessionError::NeverSaved)?;
     match action {
-        RestoreAction::Keep => {
-            restore_files(session, &from, action, None).await?;
-            session.checkpoint_and_wait(Reason::Recovery, AgentSnapshot::default()).await?;
-        }
+        RestoreAction::Keep => save_directory(session).await?,
         RestoreAction::Replace => drop(rescue_files(session, true).await?),
         // There is no workspace to save beside the home, so the home stays for the next wake.
         RestoreAction::Fill => return Ok(()),

@@ -1,6 +1,6 @@
 //! The last steps of an owned session: its final checkpoint, its release and its local files.
 
-use agentd_types::{ApiError, MessageId, Mode, Result, SessionState};
+use agentd_types::{ApiError, ErrorCode, MessageId, Mode, Result, SessionState};
 
 use crate::session::{
     context::remove_tree,
@@ -20,7 +20,9 @@ pub async fn save_final_files(session: &mut OwnedSession, mut agent: AgentSnapsh
         agent.turn = Some(TurnRecord { text, messages: vec![MessageId::TASK] });
     }
     if session.spec().mode == Mode::Rpc || summary.workspace.managed {
-        session.checkpoint_and_wait(Reason::AgentExit, agent).await?;
+        save_despite_damage(session, agent)
+            .await
+            .map_err(|error| say_what_is_unsaved(session, error))?;
     } else if can_be_undone
         && let Err(error) = session.checkpoint_and_wait(Reason::AgentExit, agent).await
     {
@@ -31,6 +33,28 @@ pub async fn save_final_files(session: &mut OwnedSession, mut agent: AgentSnapsh
     }
     session.set_has_unsaved_files(false);
     Ok(())
+}
+
+async fn save_despite_damage(session: &mut OwnedSession, agent: AgentSnapshot) -> Result<()> {
+    match session.checkpoint_and_wait(Reason::AgentExit, agent.clone()).await {
+        Err(error) if error.code == ErrorCode::CheckpointCorrupt => {}
+        saved => return saved.map(drop),
+    }
+    let only_state =
+        AgentSnapshot { resume_state: agent.resume_state.clone(), ..AgentSnapshot::default() };
+    session.checkpoint_and_wait(Reason::Repair, only_state).await?;
+    session.checkpoint_and_wait(Reason::AgentExit, agent).await.map(drop)
+}
+
+fn say_what_is_unsaved(session: &OwnedSession, error: ApiError) -> ApiError {
+    let since = match session.history().resume_checkpoint() {
+        Some(saved) => format!("the checkpoint {}", saved.id),
+        None => "its start".into(),
+    };
+    let message = format!(
+        "the agent has ended, but its files and conversation since {since} are not saved: {error}"
+    );
+    ApiError { message, ..error }
 }
 
 /// Shows clients the result of a commit for `Reason::Release`, and removes the local files.

@@ -1,22 +1,29 @@
 //! Puts a checkpoint's files in place, and first saves any files that this would destroy.
 
-use std::os::unix::fs::MetadataExt;
+use std::{collections::BTreeSet, future::ready, os::unix::fs::MetadataExt, path::PathBuf};
 
-use agentd_checkpoint::{Checkpoint, Root, Tree, is_empty_directory};
-use agentd_journal::CheckpointMeta;
-use agentd_types::{Event, Result, cannot};
+use agentd_checkpoint::{Change, ChangeKind, Checkpoint, History, Root, Tree, is_empty_directory};
+use agentd_journal::{CheckpointMeta, Purpose};
+use agentd_types::{CheckpointId, Event, Result, cannot};
+use futures_util::StreamExt;
+use rustix::process::geteuid;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
 
 use crate::{
     disk::unblock,
     session::{
         context::ProgressOperation,
+        error::{SessionError, name_paths},
         handle::RestoreRequest,
-        owned::{AgentSnapshot, OwnedSession},
+        owned::{AgentSnapshot, OwnedSession, WORKSPACE_ROOT},
         state::Reason,
     },
     state_dir::create_private,
     workspace::{RestoreAction, WorkspacePlan, plan_wake},
 };
+
+const CHANGES_IN_FLIGHT: usize = 256;
 
 /// The checkpoint that a wake starts from.
 pub struct StartingPoint {
@@ -65,7 +72,10 @@ pub async fn restore_files(
     action: RestoreAction,
     run_as: Option<(u32, u32)>,
 ) -> Result<()> {
-    let present = rescue_files(session, action == RestoreAction::Replace).await?;
+    let present = match rescue_files(session, action == RestoreAction::Replace).await? {
+        Some(id) => Some(session.history().find(&id)?.tree().clone()),
+        None => None,
+    };
     let workspace = workspace_to_restore(session, present, run_as).await?;
     let home = session.home_root()?.owned_by(run_as);
     let roots = if action == RestoreAction::Keep {
@@ -98,18 +108,33 @@ pub async fn workspace_to_restore(
     present: Option<Tree>,
     run_as: Option<(u32, u32)>,
 ) -> Result<Root> {
-    let owner = tokio::fs::metadata(&session.summary().workspace.path)
-        .await
-        .ok()
-        .map(|metadata| metadata.uid());
+    let metadata = tokio::fs::metadata(&session.summary().workspace.path).await;
+    let owner = metadata.ok().map(|metadata| (metadata.uid(), metadata.gid()));
     // Files that stay keep their owner, so another user's must all be written again.
-    let can_keep_files = run_as.is_none_or(|(user, _)| owner == Some(user));
-    Ok(session.workspace_root()?.owned_by(run_as).holding(present.filter(|_| can_keep_files)))
+    let can_keep_files =
+        run_as.is_none_or(|(user, _)| owner.is_some_and(|(found, _)| found == user));
+    // What root writes into another user's project must stay theirs.
+    let project_owner =
+        owner.filter(|(user, _)| *user != 0 && present.is_some() && geteuid().is_root());
+    let root = session.workspace_root()?.owned_by(run_as.or(project_owner));
+    Ok(root.holding(present.filter(|_| can_keep_files)))
+}
+
+/// Makes the present files of the user's own directory those of the resume checkpoint.
+pub async fn save_directory(session: &mut OwnedSession) -> Result<()> {
+    let from =
+        starting_point(session, &RestoreRequest::default())?.ok_or(SessionError::NeverSaved)?;
+    // A checkpoint takes the home from the disk too.
+    restore_files(session, &from, RestoreAction::Keep, None).await?;
+    session.checkpoint_and_wait(Reason::Recovery, AgentSnapshot::default()).await.map(drop)
 }
 
 /// Takes a labelled checkpoint if the home, or with `workspace` either directory, holds anything
-/// that the resume checkpoint lacks. With `workspace`, returns a tree that has the workspace as it is.
-pub async fn rescue_files(session: &mut OwnedSession, workspace: bool) -> Result<Option<Tree>> {
+/// that would be lost. With `workspace`, returns a checkpoint that has the workspace as it is.
+pub async fn rescue_files(
+    session: &mut OwnedSession,
+    workspace: bool,
+) -> Result<Option<CheckpointId>> {
     let home_path = session.paths().home.clone();
     let is_home_empty = unblock(move || {
         create_private(&home_path)?;
@@ -120,13 +145,48 @@ pub async fn rescue_files(session: &mut OwnedSession, workspace: bool) -> Result
         return Ok(None);
     }
     let reason = Reason::Rescue { home: !is_home_empty, workspace };
-    let present = match session.checkpoint_and_wait(reason, AgentSnapshot::default()).await? {
-        Some(saved) => {
-            let id = saved.checkpoint.id;
-            session.log(Event::Notice(format!("files that no checkpoint had are saved as {id}")));
-            Some(session.history().find(&id)?)
+    let commit = session.checkpoint(reason, AgentSnapshot::default()).await?;
+    let saved_in = commit.saved_in;
+    if let Some(saved) = session.apply_commit(commit) {
+        let id = saved.checkpoint.id;
+        session.log(Event::Notice(format!("files that no checkpoint had are saved as {id}")));
+    }
+    Ok(saved_in.filter(|_| workspace))
+}
+
+/// Fails if the workspace, into which a restore was cut off, has a file that the user has edited since.
+/// Every other file is as some checkpoint has it.
+pub async fn check_not_edited(session: &mut OwnedSession) -> Result<()> {
+    let Some(present) = rescue_files(session, true).await? else { return Ok(()) };
+    let history = session.history();
+    let is_the_sessions_own =
+        |other: &&Checkpoint| !CheckpointMeta::has_purpose(other, Purpose::MovedAside);
+    let mut edited: Option<BTreeSet<PathBuf>> = None;
+    for other in history.checkpoints().iter().rev().filter(is_the_sessions_own) {
+        let differing = written_files(history, other.id, present).await?;
+        let edited = edited.get_or_insert_with(|| differing.clone());
+        edited.retain(|path| differing.contains(path));
+        if edited.is_empty() {
+            return Ok(());
         }
-        None => session.history().resume_checkpoint(),
-    };
-    Ok(present.filter(|_| workspace).map(|checkpoint| checkpoint.tree().clone()))
+    }
+    let paths = Vec::from_iter(edited.unwrap_or_default());
+    Err(SessionError::EditedDuringRestore(name_paths(&paths)).into())
+}
+
+/// The files of the workspace in `to` whose contents `from` does not have.
+async fn written_files(
+    history: &History,
+    from: CheckpointId,
+    to: CheckpointId,
+) -> Result<BTreeSet<PathBuf>> {
+    let (sender, changes) = mpsc::channel(CHANGES_IN_FLIGHT);
+    let written = ReceiverStream::new(changes).filter_map(|change: Change| {
+        let is_written = matches!(change.kind, ChangeKind::Added | ChangeKind::Modified);
+        ready((is_written && !change.is_directory).then_some(change.path))
+    });
+    let (compared, paths) =
+        tokio::join!(history.diff(&from, &to, WORKSPACE_ROOT, sender), written.collect());
+    compared?;
+    Ok(paths)
 }

@@ -27,7 +27,14 @@ pub async fn start_agent(
     };
     let agent = launcher.spawn(launch, options).await?;
     record_warnings(session, &agent.home);
-    let runner = Runner::new(agent, session.spec(), &session.summary(), session.idle_timeout());
+    let approval_timeout = session.context().settings().approval_timeout;
+    let runner = Runner::new(
+        agent,
+        session.spec(),
+        &session.summary(),
+        session.idle_timeout(),
+        approval_timeout,
+    );
     session.update_summary(|summary| {
         summary.exit_code = None;
         summary.confinement = runner.sandbox().map(|handle| handle.sandbox().report().clone());

@@ -4,12 +4,12 @@ use agentd_checkpoint::{CheckpointId, Tree};
 use agentd_journal::Workspace;
 use agentd_types::{Mode, Result};
 
-use super::restore::{plan_workspace, restore_files, starting_point, workspace_to_restore};
+use super::restore::{plan_workspace, save_directory, workspace_to_restore};
 use crate::{
     disk::unblock,
     session::{
         error::SessionError,
-        handle::{RestoreRequest, UndoRequest, Undone},
+        handle::{RestoreRequest, RollbackCheckpoints, UndoRequest, Undone},
         owned::{AgentSnapshot, OwnedSession, find_undoable},
         runner::run_as_ids,
         state::Reason,
@@ -43,12 +43,10 @@ pub async fn undo(session: &mut OwnedSession, request: UndoRequest) -> Result<Un
     set_restoring(session, was_restoring || files != Files::Stored);
     let committed =
         session.checkpoint_and_wait(Reason::Undo(request), AgentSnapshot::default()).await;
-    let checkpoint = committed.inspect_err(|_| set_restoring(session, was_restoring))?;
-    let checkpoint = checkpoint.ok_or(SessionError::NothingToUndo)?.checkpoint.id;
-    // The commit adds the labelled checkpoint just before the new one.
-    let saved =
-        session.history().checkpoints().iter().nth_back(1).ok_or(SessionError::NoCheckpoint)?;
-    let saved_as = saved.id;
+    committed.inspect_err(|_| set_restoring(session, was_restoring))?;
+    let RollbackCheckpoints { saved_as, checkpoint } =
+        session.take_restored().rollback.ok_or(SessionError::NothingToUndo)?;
+    let saved = session.history().find(&saved_as)?;
     let present = (files == Files::InDirectory).then(|| saved.tree().clone());
     if files != Files::Stored {
         if let Err(error) = write_directory(session, checkpoint, present).await {
@@ -81,15 +79,6 @@ async fn find_files(session: &OwnedSession) -> Result<Files> {
         }
         RestoreAction::Keep | RestoreAction::Replace => Files::InDirectory,
     })
-}
-
-/// Makes the directory's present files those of the resume checkpoint.
-async fn save_directory(session: &mut OwnedSession) -> Result<()> {
-    let from =
-        starting_point(session, &RestoreRequest::default())?.ok_or(SessionError::NeverSaved)?;
-    // A checkpoint takes the home from the disk too.
-    restore_files(session, &from, RestoreAction::Keep, None).await?;
-    session.checkpoint_and_wait(Reason::Recovery, AgentSnapshot::default()).await.map(drop)
 }
 
 /// Makes the empty directory the session's, as it may not be the one that the session left.

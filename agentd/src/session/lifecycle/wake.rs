@@ -2,10 +2,14 @@
 
 use agentd_adapters::Start;
 use agentd_journal::{CheckpointMeta, Workspace};
-use agentd_types::{Event, MessageId, Result, SessionState, TurnCause, TurnOutcome, TurnResult};
+use agentd_types::{Event, MessageId, Result, SessionState};
 
 use super::{
-    restore::{StartingPoint, plan_workspace, restore_files, starting_point},
+    abandon::abandon_turn_if_hopeless,
+    restore::{
+        StartingPoint, check_not_edited, plan_workspace, restore_files, save_directory,
+        starting_point,
+    },
     start::start_agent,
 };
 use crate::{
@@ -20,10 +24,6 @@ use crate::{
     },
     workspace::{self, RestoreAction, WorkspacePlan},
 };
-
-/// A message is acknowledged as failed once the session has crashed on it this often with no step saved
-/// in between.
-const MAX_DELIVERIES: u32 = 3;
 
 pub async fn wake(
     session: &mut OwnedSession,
@@ -43,7 +43,7 @@ async fn restore_and_start(
     session.set_state(SessionState::Waking);
     session.flush_events().await;
     session.set_retention_paused(request.checkpoint.is_some());
-    abandon_message_if_it_keeps_crashing(session).await?;
+    abandon_turn_if_hopeless(session).await?;
 
     let plan = plan_workspace(session, request).await?;
     let from = starting_point(session, request)?;
@@ -60,11 +60,12 @@ async fn restore_and_start(
     .await?;
     check_provider_variables(session, launch.provider_variables())?;
 
-    let action = plan.action;
-    let workspace = unblock(move || workspace::adopt(plan.path, plan.managed)).await?;
     match from {
-        Some(from) => restore(session, request, &from, workspace, action, launch.run_as()).await?,
-        None => session.update_summary(|summary| summary.workspace = workspace),
+        Some(from) => restore(session, request, &from, plan, launch.run_as()).await?,
+        None => {
+            let workspace = unblock(move || workspace::adopt(plan.path, plan.managed)).await?;
+            session.update_summary(|summary| summary.workspace = workspace);
+        }
     }
     session.set_retention_paused(false);
     start_agent(session, launcher, launch).await
@@ -78,11 +79,9 @@ pub async fn restore_without_agent(
     session.set_retention_paused(true);
     let plan = plan_workspace(session, request).await?;
     let from = starting_point(session, request)?.ok_or(SessionError::NoCheckpoint)?;
-    let action = plan.action;
     let policy = session.spec().policy.clone();
     let run_as = unblock(move || run_as_ids(&policy)).await?;
-    let workspace = unblock(move || workspace::adopt(plan.path, plan.managed)).await?;
-    restore(session, request, &from, workspace, action, run_as).await
+    restore(session, request, &from, plan, run_as).await
 }
 
 /// Decides which conversation the agent starts with. `meta` is None if there is no checkpoint.
@@ -109,15 +108,25 @@ fn choose_start(
     })
 }
 
-/// Makes `workspace` the session's, and puts the files of `from` in place.
+/// Makes the directory of `plan` the session's, and puts the files of `from` in place.
 async fn restore(
     session: &mut OwnedSession,
     request: &RestoreRequest,
     from: &StartingPoint,
-    workspace: Workspace,
-    action: RestoreAction,
+    plan: WorkspacePlan,
     run_as: Option<(u32, u32)>,
 ) -> Result<()> {
+    if plan.must_keep_edits {
+        check_not_edited(session).await?;
+    } else if plan.is_as_left
+        && request.checkpoint.is_some()
+        && session.history().resume_checkpoint().is_some()
+    {
+        // The one checkpoint that undoes the rollback must have the user's latest edits.
+        save_directory(session).await?;
+    }
+    let action = plan.action;
+    let workspace = unblock(move || workspace::adopt(plan.path, plan.managed)).await?;
     let last_used = session.summary().workspace.clone();
     let restoring = action != RestoreAction::Keep;
     let unknown = last_used.unknown.clone();
@@ -155,21 +164,6 @@ pub fn resumption_of(session: &OwnedSession, id: MessageId) -> Resumption {
         }
         None => Resumption::None,
     }
-}
-
-async fn abandon_message_if_it_keeps_crashing(session: &mut OwnedSession) -> Result<()> {
-    if let Some((id, _)) = session.queue().oldest()
-        && session.deliveries() >= MAX_DELIVERIES
-    {
-        let error = format!("the session crashed on each of {MAX_DELIVERIES} deliveries");
-        let result = TurnResult {
-            error,
-            ..TurnResult::unanswered(id, TurnOutcome::Failed, Some(TurnCause::Crash))
-        };
-        let agent = AgentSnapshot { results: vec![result], ..AgentSnapshot::default() };
-        session.checkpoint_and_wait(Reason::MessageAbandoned, agent).await?;
-    }
-    Ok(())
 }
 
 /// Logs which model provider variables the session had at first and lacks now. If it has none left

@@ -19,9 +19,12 @@ pub fn destroy_expired(registry: &Registry, sessions: &mut Vec<Status>) {
     }
 }
 
-fn has_expired(Status { summary, owner, .. }: &Status) -> bool {
+fn has_expired(Status { summary, owner, is_damaged, .. }: &Status) -> bool {
     let ended_at = summary.state_since.unwrap_or(summary.last_activity_at);
-    summary.is_over() && owner.is_none() && ended_at.elapsed().is_ok_and(|age| age > ENDED_LIFETIME)
+    summary.is_over()
+        && !is_damaged
+        && owner.is_none()
+        && ended_at.elapsed().is_ok_and(|age| age > ENDED_LIFETIME)
 }
 
 #[cfg(test)]

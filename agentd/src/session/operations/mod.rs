@@ -5,6 +5,7 @@
 
 mod checkpoints;
 mod create;
+mod damage;
 mod diagnose;
 mod execs;
 mod expiry;
@@ -15,6 +16,7 @@ mod update;
 pub use self::{
     checkpoints::{fork, open_up_to_date},
     create::{create, find_created},
+    damage::{restore, verify},
     diagnose::{Check, Diagnosis, diagnose, is_installed},
     execs::{keep_awake, start_exec, stop_exec},
     expiry::destroy_expired,

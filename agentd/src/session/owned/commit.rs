@@ -3,29 +3,36 @@
 
 use std::sync::Arc;
 
-use agentd_checkpoint::{Checkpoint, History, Transaction};
+use agentd_checkpoint::{History, StatCache, Transaction};
 use agentd_journal::{
-    AGENT_EVENTS_FEATURE, CheckpointMeta, CommitRecord, JournalWriter, KEYS_ATTACHMENT, Turns,
-    to_json,
+    AGENT_EVENTS_FEATURE, CommitRecord, JournalWriter, KEYS_ATTACHMENT, from_json, to_json,
 };
-use agentd_types::{Event, Result, Rollback, Seq, TurnResult};
+use agentd_types::{CheckpointId, Event, Result, Seq, TurnResult};
 use bytes::Bytes;
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
     capture::Freezer,
-    contents::{CheckpointSources, NewCheckpoint, RollbackTarget},
+    contents::CheckpointSources,
+    new_checkpoint::{Contents, NewCheckpoint},
+    rollback::keep_replaced_checkpoint,
 };
 use crate::{
     events::UnsavedEvents,
     metrics,
     process::FreezeGuard,
-    session::{context::ProgressEntry, handle::CheckpointInfo, state::Reason},
+    session::{
+        context::ProgressEntry,
+        error::SessionError,
+        handle::{CheckpointInfo, Repair, RollbackCheckpoints},
+        state::Reason,
+    },
 };
 
 /// The attachment that holds the events which a commit itself gives rise to. They enter the log only
 /// once the commit is confirmed, so after a crash they are nowhere else.
-pub const CLOSING_EVENTS_ATTACHMENT: &str = "closing";
+const CLOSING_EVENTS_ATTACHMENT: &str = "closing";
 
 /// Everything that one commit needs. It owns all of it, so it can run beside the actor.
 pub struct Commit {
@@ -48,11 +55,15 @@ pub struct CommitResult {
     pub history: History,
     /// None if the reason saves no files, or if it found nothing to save.
     pub checkpoint: Option<CheckpointInfo>,
+    /// The checkpoint that has the commit's files, even if that is an earlier one.
+    pub saved_in: Option<CheckpointId>,
     pub acknowledged: Vec<TurnResult>,
     /// The events that the log must get now.
     pub closing_events: Vec<Event>,
-    /// After a rollback, this tells the user how to undo it.
+    /// Tells the user how to undo a rollback, or what a repair has lost.
     pub notice: Option<String>,
+    pub rollback: Option<RollbackCheckpoints>,
+    pub repair: Option<Repair>,
     /// After `Reason::Sleep`, the processes stay frozen until this is dropped.
     pub freeze: Option<FreezeGuard>,
 }
@@ -71,73 +82,89 @@ pub async fn run(commit: Commit) -> Result<CommitResult> {
     journal.check_fenced_if_corrupt(result).await
 }
 
+/// Reads the events that the commit of `history` itself gave rise to.
+pub async fn read_closing_events(history: &History) -> Result<Vec<Event>> {
+    let Some(bytes) = history.attachment(CLOSING_EVENTS_ATTACHMENT).await? else {
+        return Ok(Vec::new());
+    };
+    Ok(from_json::<Vec<Value>>("list of events", &bytes)?
+        .into_iter()
+        .map(Event::from_json)
+        .collect())
+}
+
 async fn write(commit: Commit) -> Result<CommitResult> {
     let started = Instant::now();
-    let sources = &commit.sources;
-    let mut transaction = Transaction::begin(&sources.history);
-    transaction.require_features([AGENT_EVENTS_FEATURE]);
-    let mut freezer = Freezer::default();
+    let Commit {
+        reason,
+        mut sources,
+        journal,
+        keep_checkpoints,
+        events,
+        last_seq,
+        used_keys,
+        _progress,
+    } = commit;
     let mut result = CommitResult {
-        reason: commit.reason.clone(),
-        history: sources.history.clone(),
+        reason: reason.clone(),
+        history: sources.history.with_progress(Default::default()),
         checkpoint: None,
+        saved_in: None,
         acknowledged: sources.agent.results.clone(),
         closing_events: Vec::new(),
         notice: None,
+        rollback: None,
+        repair: None,
         freeze: None,
     };
+    if reason == Reason::Repair {
+        result.repair = Some(salvage(&mut sources).await?);
+    }
+    let mut transaction = Transaction::begin(&sources.history);
+    transaction.require_features([AGENT_EVENTS_FEATURE]);
+    transaction.set_maintenance(reason.maintenance());
 
-    let mut added = None;
-    if let Some(NewCheckpoint { tree, meta, rollback }) =
-        sources.new_checkpoint(&commit.reason, &mut transaction, &mut freezer).await?
-    {
-        if let Some(rollback) = rollback {
-            let replaced = sources.resume_checkpoint()?;
-            let (rollback, notice) =
-                keep_replaced_checkpoint(replaced, rollback, &meta.turns, &mut transaction)?;
-            result.closing_events.push(Event::RolledBack(rollback));
-            result.notice = Some(notice);
+    let mut freezer = Freezer::default();
+    let mut skipped = Vec::new();
+    match sources.contents(&reason, &mut transaction, &mut freezer).await? {
+        Contents::New(new) => {
+            skipped = new.tree.skipped().to_vec();
+            add_checkpoint(*new, &sources, &mut transaction, &mut result)?;
         }
-        let skipped = tree.skipped().to_vec();
-        let label = commit.reason.label().map(str::to_owned);
-        let id = transaction.add_checkpoint(tree, label, to_json(&meta))?;
-        if commit.reason.is_resumable() {
-            transaction.set_resume_checkpoint(&id)?;
-            if let Some(superseded) = sources.superseded_checkpoint() {
-                transaction.remove_checkpoint(&superseded);
-            }
-        }
-        // The next step drops the checkpoint of this one, so its id is of no use to a client.
-        if commit.reason != Reason::ToolCall {
-            result.closing_events.push(Event::Checkpoint(id));
-        }
-        added = Some((id, skipped));
-    } else if let Reason::Rescue { .. } | Reason::BeforeTurn = commit.reason {
-        return Ok(result);
+        Contents::SameAs(id) => return Ok(CommitResult { saved_in: Some(id), ..result }),
+        Contents::NoFiles => {}
+    }
+    if let Reason::Deletion(id) = reason {
+        check_deletable(&sources.history, id)?;
+        transaction.remove_checkpoint(&id);
+        transaction.reclaim_space();
     }
 
     result.closing_events.extend(result.acknowledged.iter().cloned().map(Event::MessageRetired));
-    if let Some(keys) = commit.used_keys {
+    if let Some(keys) = used_keys {
         transaction.put_attachment(KEYS_ATTACHMENT, keys).await?;
     }
     transaction.put_attachment(CLOSING_EVENTS_ATTACHMENT, to_json(&result.closing_events)).await?;
-    commit.events.save_in(&mut transaction).await?;
+    events.save_in(&mut transaction, result.repair.is_some()).await?;
+    if let Some(repair) = &mut result.repair {
+        repair.add_dropped(transaction.remove_incomplete().await?, &sources.history);
+    }
 
-    let prepared = transaction.prepare(commit.keep_checkpoints).await?;
+    let prepared = transaction.prepare(keep_checkpoints).await?;
     metrics::uploaded(prepared.uploaded_bytes);
     let record = CommitRecord {
         manifest: prepared.history.manifest_id().cloned(),
-        last_seq: commit.last_seq,
+        last_seq,
         acknowledged: result.acknowledged.iter().map(|turn| turn.id).collect(),
-        saves_progress: commit.reason.is_part_of_turn(),
-        release: if let Reason::Release(state) = commit.reason { Some(state) } else { None },
+        saves_progress: matches!(reason, Reason::ToolCall | Reason::Suspend),
+        release: if let Reason::Release(state) = reason { Some(state) } else { None },
     };
-    commit.journal.commit(record).await?;
+    journal.commit(record).await?;
     if let Err(error) = prepared.garbage.delete().await {
         tracing::warn!(%error, "garbage stays until the next commit");
     }
 
-    if let Some((id, skipped)) = added {
+    if let Some(id) = result.saved_in {
         result.checkpoint = Some(CheckpointInfo {
             checkpoint: prepared.history.find(&id)?.clone(),
             uploaded_bytes: prepared.uploaded_bytes,
@@ -146,24 +173,73 @@ async fn write(commit: Commit) -> Result<CommitResult> {
             skipped,
         });
     }
+    if let Some(repair) = &mut result.repair {
+        repair.checkpoint = prepared.history.resume_checkpoint().map(|resume| resume.id);
+        result.notice = repair.notice();
+    }
     result.history = prepared.history;
     result.freeze = freezer.into_guard();
     Ok(result)
 }
 
-/// Gives a label to the resume checkpoint that a rollback replaces, so that retention keeps it.
-/// Returns the events that tell the user of the rollback.
-fn keep_replaced_checkpoint(
-    replaced: &Checkpoint,
-    RollbackTarget { to, description }: RollbackTarget,
-    new_turns: &Turns,
+/// Refuses a checkpoint that does not exist, or that the session cannot do without.
+pub fn check_deletable(history: &History, id: CheckpointId) -> Result<()> {
+    history.find(&id)?;
+    if history.resume_checkpoint().is_some_and(|resume| resume.id == id) {
+        return Err(SessionError::IsResumeCheckpoint(id).into());
+    }
+    Ok(())
+}
+
+/// Takes the damaged packs out of the commit's history, and has its capture read every file.
+async fn salvage(sources: &mut CheckpointSources) -> Result<Repair> {
+    let (history, damage) = sources.history.salvage().await?;
+    sources.history = history;
+    sources.cache = StatCache::default();
+    Ok(Repair { damage: damage.iter().map(ToString::to_string).collect(), ..Repair::default() })
+}
+
+/// Adds `new` to the transaction, and notes in `result` what the session must hear of that.
+fn add_checkpoint(
+    new: NewCheckpoint,
+    sources: &CheckpointSources,
     transaction: &mut Transaction,
-) -> Result<(Rollback, String)> {
-    let meta = CheckpointMeta::of(replaced)?;
-    let label = Some(format!("before {description}"));
-    let saved_as = transaction.add_checkpoint(replaced.tree().clone(), label, to_json(&meta))?;
-    let undone = meta.turns.missing_from(new_turns);
-    let redone = new_turns.missing_from(&meta.turns);
-    let notice = format!("what came before {description} is saved as {saved_as}");
-    Ok((Rollback { to, saved_as, undone, redone }, notice))
+    result: &mut CommitResult,
+) -> Result<()> {
+    let mut replaced = None;
+    if let Some(target) = &new.rollback {
+        let is_users_directory = !sources.workspace.managed;
+        let rollback = keep_replaced_checkpoint(
+            &sources.history,
+            &new,
+            target,
+            is_users_directory,
+            transaction,
+        )?;
+        replaced = Some(rollback.saved_as);
+        result.notice = Some(format!(
+            "what came before {} is saved as {}",
+            target.description, rollback.saved_as
+        ));
+        result.closing_events.push(Event::RolledBack(rollback));
+    }
+    let reason = &result.reason;
+    let id = transaction.add_checkpoint(
+        new.tree,
+        reason.label().map(str::to_owned),
+        to_json(&new.meta),
+    )?;
+    if reason.is_resumable() {
+        transaction.set_resume_checkpoint(&id)?;
+        if let Some(superseded) = sources.superseded_by(&new.meta) {
+            transaction.remove_checkpoint(&superseded);
+        }
+    }
+    // The next step drops the checkpoint of this one, so its id is of no use to a client.
+    if !matches!(reason, Reason::ToolCall | Reason::EditsInTurn) {
+        result.closing_events.push(Event::Checkpoint(id));
+    }
+    result.rollback = replaced.map(|saved_as| RollbackCheckpoints { saved_as, checkpoint: id });
+    result.saved_in = Some(id);
+    Ok(())
 }

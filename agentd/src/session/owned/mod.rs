@@ -4,12 +4,15 @@ mod awaited_line;
 mod capture;
 mod commit;
 mod contents;
+mod new_checkpoint;
+mod rollback;
 mod session;
 mod snapshot;
 
 pub use self::{
-    commit::CommitResult,
-    contents::{HOME_ROOT, WORKSPACE_ROOT, find_undoable},
+    commit::{CommitResult, check_deletable, read_closing_events},
+    new_checkpoint::{HOME_ROOT, WORKSPACE_ROOT},
+    rollback::find_undoable,
     session::{FlushOutcome, OwnedSession, WrittenMessage, check_new_message},
     snapshot::AgentSnapshot,
 };

@@ -8,18 +8,18 @@ use std::{
 
 use agentd_checkpoint::{History, Root, StatCache};
 use agentd_journal::{
-    JournalWriter, LeaseSettings, LoadedSession, Message, MessageQueue, Record, Summary, from_json,
+    JournalWriter, LeaseSettings, LoadedSession, Message, MessageQueue, Record, Summary,
 };
 use agentd_types::{
     Event, MessageId, Mode, Result, Seq, SessionRef, SessionState, Spec, TurnResult,
 };
-use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
 use super::{
-    commit::{self, CLOSING_EVENTS_ATTACHMENT, Commit, CommitResult},
-    contents::{CheckpointSources, HOME_ROOT, WORKSPACE_ROOT},
+    commit::{self, Commit, CommitResult, read_closing_events},
+    contents::CheckpointSources,
+    new_checkpoint::{HOME_ROOT, WORKSPACE_ROOT},
     snapshot::AgentSnapshot,
 };
 use crate::{
@@ -30,7 +30,9 @@ use crate::{
         capabilities::AgentCapabilities,
         context::{DaemonContext, ProgressOperation, SessionPaths},
         error::ReportedError,
-        handle::{AgentStatus, CheckpointInfo, NewMessage, Status, StatusPublisher, Variables},
+        handle::{
+            AgentStatus, CheckpointInfo, NewMessage, Restored, Status, StatusPublisher, Variables,
+        },
         state::Reason,
     },
     state_dir::create_private,
@@ -75,6 +77,8 @@ pub struct OwnedSession {
     resume_checkpoint: Option<CheckpointInfo>,
     /// The messages that were acknowledged since the last call of `take_acknowledged`.
     acknowledged: Vec<TurnResult>,
+    /// What has been replaced since the last call of `take_restored`.
+    restored: Restored,
     has_unsaved_files: bool,
     is_retention_paused: bool,
     earlier_sandboxes_ended: SystemTime,
@@ -102,9 +106,13 @@ impl OwnedSession {
     ) -> Result<Self> {
         let status_before = context.store().status(&loaded.stored);
         let has_crashed = loaded.stored.record().owner.is_some();
+        let last_seq = loaded.stored.record().last_seq;
         let mut session = Self::open(context, loaded).await?;
         if has_crashed {
             session.recover_from_crash().await?;
+        } else if session.events.last() < last_seq {
+            // A repair has dropped the end of the log.
+            session.skip_used_event_numbers();
         }
         if let Some(state) = state {
             session.set_state(state);
@@ -143,6 +151,7 @@ impl OwnedSession {
             last_checkpoint: history.checkpoints().last().map(|last| Arc::new(last.clone().into())),
             resume_checkpoint: None,
             acknowledged: Vec::new(),
+            restored: Restored::default(),
             is_retention_paused: false,
             earlier_sandboxes_ended: released_at.unwrap_or_else(SystemTime::now),
             is_released: false,
@@ -164,22 +173,28 @@ impl OwnedSession {
     /// journal and the manifest know, but the saved log does not.
     async fn recover_from_crash(&mut self) -> Result<()> {
         let last_saved = self.events.last();
-        let continue_at = self.update_record(|record| {
+        self.update_record(|record| {
             record.assume_oldest_was_delivered();
             record.summary_mut().set_state(SessionState::Failed);
-            record.recovered_at = record.recovered_at.max(last_saved).after_crash();
-            record.recovered_at
         });
-        self.events.recover_at(continue_at);
-        if let Some(bytes) = self.history.attachment(CLOSING_EVENTS_ATTACHMENT).await? {
-            for event in from_json::<Vec<Value>>("list of events", &bytes)? {
-                self.events.push(Event::from_json(event));
-            }
+        self.skip_used_event_numbers();
+        for event in read_closing_events(&self.history).await? {
+            self.events.push(event);
         }
         for (id, message) in self.queue.iter().filter(|(_, message)| message.cursor >= last_saved) {
             self.events.push(Event::accepted(id, &message.prompt));
         }
         Ok(())
+    }
+
+    fn skip_used_event_numbers(&mut self) {
+        let last_saved = self.events.last();
+        let continue_at = self.update_record(|record| {
+            record.recovered_at =
+                record.recovered_at.max(record.last_seq).max(last_saved).after_crash();
+            record.recovered_at
+        });
+        self.events.recover_at(continue_at);
     }
 
     pub fn context(&self) -> &Arc<DaemonContext> {
@@ -404,6 +419,11 @@ impl OwnedSession {
         mem::take(&mut self.acknowledged)
     }
 
+    /// Takes what restores, rollbacks and undos have replaced since the last call.
+    pub fn take_restored(&mut self) -> Restored {
+        mem::take(&mut self.restored)
+    }
+
     /// Returns a future that makes the changes to the record durable.
     pub fn save_record(&self) -> impl Future<Output = Result<()>> + Send + use<> {
         let journal = self.journal.clone();
@@ -433,7 +453,10 @@ impl OwnedSession {
             ProgressOperation::Checkpoint,
             &self.history,
         );
-        let used_keys = self.queue.keys_after_acknowledging(&agent.results);
+        let used_keys = match reason {
+            Reason::Repair => Some(self.queue.encode_keys()),
+            _ => self.queue.keys_after_acknowledging(&agent.results),
+        };
         commit::run(Commit {
             reason,
             sources: CheckpointSources {
@@ -442,7 +465,7 @@ impl OwnedSession {
                 history,
                 cache: self.cache.clone(),
                 roots: self.roots_to_save(),
-                workspace: self.summary().workspace.path.clone(),
+                workspace: self.summary().workspace.clone(),
                 home: self.paths.home.clone(),
             },
             journal: self.journal.clone(),
@@ -476,6 +499,15 @@ impl OwnedSession {
                 self.resume_checkpoint = Some(info.clone());
             }
             self.last_checkpoint = Some(Arc::new(info.clone()));
+        }
+        // A repair may have made another checkpoint the one to resume from.
+        let resume = self.history.resume_checkpoint().map(|resume| resume.id);
+        self.resume_checkpoint.take_if(|info| Some(info.checkpoint.id) != resume);
+        self.restored.rollback = result.rollback.or(self.restored.rollback);
+        if let Reason::Rescue { workspace: true, .. } = result.reason
+            && result.saved_in != resume
+        {
+            self.restored.rescued_as = result.saved_in;
         }
         if let Reason::Release(_) = result.reason {
             self.is_released = true;
@@ -539,6 +571,7 @@ impl OwnedSession {
             agent: self.agent_status.clone(),
             queued: self.queue.previews(),
             last_checkpoint: self.last_checkpoint.clone(),
+            is_damaged: false,
         });
     }
 }

@@ -1,6 +1,6 @@
 //! Gathers what a session is doing: its status, its queue and its processes.
 
-use std::{sync::Arc, time::SystemTime};
+use std::{path::PathBuf, sync::Arc, time::SystemTime};
 
 use agentd_types::{ApiError, Result, SessionRef};
 
@@ -9,6 +9,7 @@ use crate::{
     disk::unblock,
     process::{ProcessInfo, describe_processes},
     session::{context::DaemonContext, handle::Status, registry::Registry},
+    workspace,
 };
 
 /// How many processes are described.
@@ -22,6 +23,10 @@ pub struct Inspection {
     pub sampled_at: SystemTime,
     /// Why a part is missing, if one is.
     pub incomplete: Option<ApiError>,
+    /// The other sessions that are awake on this daemon, in a workspace that overlaps this one's.
+    pub sharing_sessions: Vec<SessionRef>,
+    /// The workspace's git repository, if that is outside the workspace.
+    pub outside_repository: Option<PathBuf>,
 }
 
 pub async fn inspect(registry: &Registry, reference: &SessionRef) -> Result<Inspection> {
@@ -48,13 +53,31 @@ pub async fn inspect(registry: &Registry, reference: &SessionRef) -> Result<Insp
         incomplete = Some(error);
         Vec::new()
     });
+    let mut outside_repository = None;
+    if !status.summary.workspace.managed && !status.is_damaged {
+        let path = status.summary.workspace.path.clone();
+        outside_repository = unblock(move || workspace::outside_repository(&path)).await;
+    }
     Ok(Inspection {
+        sharing_sessions: sharing_sessions(registry, &status),
+        outside_repository,
         status,
         processes,
         omitted_processes,
         sampled_at: SystemTime::now(),
         incomplete,
     })
+}
+
+fn sharing_sessions(registry: &Registry, status: &Status) -> Vec<SessionRef> {
+    let path = &status.summary.workspace.path;
+    let shares = |other: &Status| {
+        let other_path = &other.summary.workspace.path;
+        other.reference != status.reference
+            && other.agent.pid.is_some()
+            && (other_path.starts_with(path) || path.starts_with(other_path))
+    };
+    registry.owned_statuses().into_iter().filter(shares).map(|other| other.reference).collect()
 }
 
 /// Adds the newest checkpoint and the pending messages, which the highest record does not hold.

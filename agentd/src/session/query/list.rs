@@ -69,7 +69,7 @@ async fn was_ever_used(registry: &Registry, reference: &SessionRef) -> Result<bo
     }
 }
 
-/// Returns None for a session that was destroyed, or whose highest record is damaged.
+/// Returns None for a session that was destroyed, or whose record only a later release can read.
 async fn read_for_list(registry: &Registry, reference: SessionRef) -> Result<Option<Status>> {
     match status(registry, &reference).await {
         Ok(status) => Ok(Some(status)),

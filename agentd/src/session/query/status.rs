@@ -15,7 +15,7 @@ pub async fn status(registry: &Registry, reference: &SessionRef) -> Result<Statu
     if let Some(owned) = actor.as_ref().and_then(Handle::owned) {
         return Ok(owned.status);
     }
-    let stored = registry.context().store().get(reference).await?;
+    let stored = registry.context().store().get_despite_damage(reference).await?;
     Ok(stored_status(registry, &stored, actor.is_some()))
 }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use agentd_checkpoint::{Change, Checkpoint, History, VerifyReport};
-use agentd_journal::{RACE_ATTEMPTS, StoredSession};
+use agentd_checkpoint::{Change, Checkpoint, History, Survey, VerifyReport};
+use agentd_journal::{CheckpointMeta, Purpose, RACE_ATTEMPTS, StoredSession};
 use agentd_types::{ApiError, CheckpointId, Result, SessionRef};
 use bytes::Bytes;
 use tokio::sync::mpsc;
@@ -20,6 +20,8 @@ use crate::{
 
 /// How many items of a stream are read ahead of its client.
 const READ_AHEAD: usize = 4;
+/// How many sound checkpoints the error of a verification names.
+const MAX_NAMED_CHECKPOINTS: usize = 100;
 
 /// One session's checkpoints as of its last commit.
 ///
@@ -61,6 +63,17 @@ impl StoredCheckpoints {
         self.wanted_or_resume(wanted.or(newest.map(|newest| newest.id)))
     }
 
+    /// The checkpoints with files that were replaced in the user's own directory, and are not back there.
+    pub fn moved_aside(&self) -> impl Iterator<Item = CheckpointId> {
+        let resume = self.history.resume_checkpoint();
+        let is_sole_copy = move |other: &&Checkpoint| {
+            CheckpointMeta::has_purpose(other, Purpose::MovedAside)
+                && !resume
+                    .is_some_and(|resume| resume.tree().same_root(other.tree(), WORKSPACE_ROOT))
+        };
+        self.history.checkpoints().iter().filter(is_sole_copy).map(|checkpoint| checkpoint.id)
+    }
+
     /// Fills in the missing ends of a diff. By default it shows the last change to the workspace.
     pub fn diff_range(
         &self,
@@ -100,15 +113,43 @@ impl StoredCheckpoints {
     }
 
     /// Reads every stored byte of the session, and checks it.
-    pub async fn verify(mut self) -> Result<VerifyReport> {
+    pub async fn verify(self) -> Result<VerifyReport> {
+        let Survey { report, damage, sound_checkpoints, .. } = self.survey().await?;
+        let count = damage.len();
+        let Some(first) = damage.into_iter().next().map(ApiError::from) else { return Ok(report) };
+        let mut message = first.message.clone();
+        if count > 1 {
+            message += &format!(", and {} more objects are damaged or missing", count - 1);
+        }
+        message += &format!(
+            ". {} of {} checkpoints are sound",
+            sound_checkpoints.len(),
+            report.checkpoints
+        );
+        let named =
+            sound_checkpoints.iter().rev().take(MAX_NAMED_CHECKPOINTS).map(ToString::to_string);
+        if !sound_checkpoints.is_empty() {
+            message += &format!(", the newest first: {}", Vec::from_iter(named).join(", "));
+        }
+        Err(ApiError { message, ..first })
+    }
+
+    /// The same, but damaged packs are a part of the result.
+    pub async fn survey(mut self) -> Result<Survey> {
         loop {
             let (history, _entry) = self.track(ProgressOperation::Verify);
-            let verified = async {
+            let surveyed = async {
                 self.stored.verify_records().await?;
-                Ok(history.verify().await?)
+                Ok(history.survey().await?)
             };
-            match verified.await {
-                Ok(report) => return Ok(report),
+            match surveyed.await {
+                Ok(survey) => {
+                    let Some(damage) = survey.damage.first() else { return Ok(survey) };
+                    let error = ApiError::new(damage.code(), damage, "");
+                    if self.move_to_newest_commit(error).await.is_err() {
+                        return Ok(survey);
+                    }
+                }
                 Err(error) => self.move_to_newest_commit(error).await?,
             }
         }

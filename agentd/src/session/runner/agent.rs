@@ -56,6 +56,7 @@ impl Runner {
         spec: &Spec,
         summary: &Summary,
         idle_timeout: Duration,
+        approval_timeout: Duration,
     ) -> Self {
         let SpawnedAgent { process, stdin, adapter, profile, start, home } = agent;
         let capabilities = profile.capabilities(LaunchMode::of(spec));
@@ -63,7 +64,14 @@ impl Runner {
         Self {
             exit_future: Some(process.exit()),
             process,
-            conversation: Conversation::new(adapter, capabilities, stdin, spec, summary),
+            conversation: Conversation::new(
+                adapter,
+                capabilities,
+                stdin,
+                spec,
+                summary,
+                approval_timeout,
+            ),
             profile,
             start,
             has_expiring_login: home.has_removed_refresh_token,
@@ -222,6 +230,7 @@ impl Runner {
                 tail.drain(..tail.len().saturating_sub(STDERR_TAIL_BYTES));
                 self.conversation.log(Event::Stderr(bytes));
             }
+            ProcessOutput::KilledForMemory(report) => return self.conversation.announce(report),
             ProcessOutput::Refused(refused) => {
                 tracing::info!(host = refused.host, port = refused.port, "connection refused");
                 let event = Event::HostRefused {

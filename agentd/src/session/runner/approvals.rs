@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use agentd_adapters::Capabilities;
 use agentd_types::{
-    Answer, ApiError, Approval, ApprovalKind, Approve, Mode, Result, Spec, ToolCall, ToolRules,
+    Answer, ApiError, Approval, ApprovalKind, Approve, Event, Mode, Result, Spec, ToolCall,
+    ToolRules, truncate_for_event,
 };
 
 use crate::session::error::SessionError;
@@ -92,11 +93,25 @@ impl Approvals {
         self.open = self.open.iter().filter(|open| open.id != id).cloned().collect();
         self.open.len() < count
     }
+}
 
-    /// Returns the approval with this id, or the oldest one if there is no id.
-    pub fn find(&self, id: Option<&str>) -> Result<Approval> {
-        let found = self.open.iter().find(|open| id.is_none_or(|id| id == open.id));
-        Ok(found.cloned().ok_or(SessionError::NoApproval)?)
+/// Returns the approval with this id, or the oldest one if there is no id.
+pub fn find_approval<'a>(
+    mut open: impl Iterator<Item = &'a Approval>,
+    id: Option<&str>,
+) -> Result<Approval> {
+    let found = open.find(|open| id.is_none_or(|id| id == open.id));
+    Ok(found.cloned().ok_or(SessionError::NoApproval)?)
+}
+
+pub fn answered_event(id: String, answer: Answer) -> Event {
+    match answer {
+        Answer::Allow { .. } => {
+            Event::ApprovalAnswered { id, allowed: true, reason: String::new() }
+        }
+        Answer::Deny { reason } => {
+            Event::ApprovalAnswered { id, allowed: false, reason: truncate_for_event(reason) }
+        }
     }
 }
 

@@ -1,23 +1,24 @@
 //! Speaks to the agent through its adapter: gives it messages and answers, and turns what it reports
 //! into the session's events.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
 
 use agentd_adapters::{Adapter, AgentEvent, AwaitedLine, Capabilities};
 use agentd_journal::Summary;
 use agentd_types::{
     Answer, ApiError, Approval, Budget, ErrorCode, Event, MessageId, Mode, Prompt, Result,
-    ResumeState, Spec, TurnCause, TurnOutcome, TurnResult, truncate_for_event,
+    ResumeState, Spec, ToolStatus, TurnCause, TurnOutcome, TurnResult, truncate_for_event,
 };
 use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::{
-    approvals::{Approvals, AutomaticAnswer, fit_answer},
+    approvals::{Approvals, AutomaticAnswer, answered_event, find_approval, fit_answer},
     budget::{BudgetWatch, Verdict},
     event::RunnerEvent,
     gate::{ToolGate, saves_steps},
-    resumption::Resumption,
+    resumption::{Resumption, note, with_note},
+    saved_approvals::SavedApprovals,
     stdin::Stdin,
     task::{Task, printed_result},
     turn::{TurnRecord, TurnTracker},
@@ -34,6 +35,8 @@ use crate::{
 /// The most output in one event. An adapter may release a very long line at once, and an event must
 /// fit in a gRPC message.
 const MAX_STDOUT_EVENT_BYTES: usize = 1 << 20;
+/// How many notes may wait for the agent's next message.
+const MAX_WAITING_NOTES: usize = 8;
 
 /// How far the agent's handshake has come.
 #[derive(Clone, PartialEq)]
@@ -55,6 +58,11 @@ pub struct Conversation {
     events: VecDeque<RunnerEvent>,
     handshake: Handshake,
     approvals: Approvals,
+    saved_approvals: SavedApprovals,
+    /// The prompts of a turn that cannot go on until its inherited approvals are answered.
+    held_prompts: Vec<Prompt>,
+    /// What the agent is told with its next message.
+    notes: Vec<String>,
     /// Set if the session saves each step.
     gate: Option<ToolGate>,
     turn: TurnTracker,
@@ -70,6 +78,7 @@ impl Conversation {
         stdin: Stdin,
         spec: &Spec,
         summary: &Summary,
+        approval_timeout: Duration,
     ) -> Self {
         Self {
             adapter,
@@ -80,6 +89,9 @@ impl Conversation {
             events: VecDeque::new(),
             handshake: Handshake::Unanswered,
             approvals: Approvals::new(spec, capabilities),
+            saved_approvals: SavedApprovals::new(summary.approvals.clone(), approval_timeout),
+            held_prompts: Vec::new(),
+            notes: Vec::new(),
             gate: saves_steps(spec, capabilities).then(ToolGate::default),
             turn: TurnTracker::default(),
             budget: BudgetWatch::new(summary.budget, summary.usage),
@@ -129,7 +141,15 @@ impl Conversation {
     }
 
     pub fn approvals(&self) -> Arc<[Approval]> {
+        if self.has_inherited_approval() {
+            return self.saved_approvals.unanswered().cloned().collect();
+        }
         self.approvals.open().clone()
+    }
+
+    /// Whether an approval is open that an earlier process asked for.
+    pub fn has_inherited_approval(&self) -> bool {
+        self.saved_approvals.unanswered().next().is_some()
     }
 
     pub fn resume_state(&self) -> &ResumeState {
@@ -192,12 +212,13 @@ impl Conversation {
         self.log(Event::MessageDelivered { id, delivery, joined: None });
         let record = TurnRecord { text: prompt.preview(), messages: vec![id] };
         self.turn.begin_for_message(id, self.has_turns().then_some(record));
-        self.budget.begin_turn();
-        self.request_cost();
         self.events
             .extend(resumption.notice().map(|text| RunnerEvent::Log(Event::Notice(text.into()))));
-        let events = self.adapter.send_message(&resumption.prompt(prompt));
-        self.handle_agent_events(events);
+        // A crash may have lost the events of these approvals.
+        let reopened = self.saved_approvals.unanswered().cloned().map(Event::Approval);
+        self.events.extend(reopened.map(RunnerEvent::Log));
+        self.held_prompts.push(resumption.prompt(prompt));
+        self.send_held_prompts();
         if let Some(reply) = when_read {
             self.stdin.reply_when_read(reply);
         }
@@ -207,8 +228,23 @@ impl Conversation {
     pub fn steer(&mut self, id: MessageId, prompt: &Prompt) {
         self.turn.join(id);
         self.log(Event::MessageDelivered { id, delivery: 1, joined: self.turn.message() });
+        if !self.held_prompts.is_empty() {
+            return self.held_prompts.push(prompt.clone());
+        }
         let events = self.adapter.send_message(prompt);
         self.handle_agent_events(events);
+    }
+
+    /// Tells the user and the model of something that the daemon has done. The model hears of it in its
+    /// running turn if it can, and otherwise with the next message.
+    pub fn announce(&mut self, text: String) {
+        self.log(Event::Notice(text.clone()));
+        if self.capabilities.can_steer && self.adapter.is_in_turn() {
+            let events = self.adapter.send_message(&note(&text));
+            self.handle_agent_events(events);
+        } else if self.capabilities.is_typed && self.notes.len() < MAX_WAITING_NOTES {
+            self.notes.push(text);
+        }
     }
 
     pub fn has_joined_turn(&self, id: MessageId) -> bool {
@@ -225,6 +261,8 @@ impl Conversation {
     /// Ends the turn of message `id`, and returns what came of it and of those that joined it.
     pub fn finish_turn(&mut self, id: MessageId, outcome: TurnOutcome) -> Vec<TurnResult> {
         self.report_usage();
+        // The commit that acknowledges the message drops them from the journal.
+        self.saved_approvals.clear();
         self.turn.finish(id, outcome)
     }
 
@@ -244,6 +282,11 @@ impl Conversation {
 
     pub fn cancel_turn(&mut self, cause: TurnCause) {
         self.turn.note_cancelled(cause);
+        if !mem::take(&mut self.held_prompts).is_empty() {
+            self.saved_approvals.clear();
+            self.notify(Input::ApprovalsChanged { any_open: false });
+            return self.notify(Input::AgentSettled);
+        }
         let events = self.adapter.interrupt();
         self.handle_agent_events(events);
     }
@@ -289,8 +332,15 @@ impl Conversation {
 
     /// Answers the approval with this id, or the oldest one if there is no id.
     pub fn answer_approval(&mut self, id: Option<&str>, answer: Answer) -> Result<Approval> {
-        let approval = self.approvals.find(id)?;
+        let approval = find_approval(self.approvals().iter(), id)?;
         let answer = fit_answer(&approval, answer)?;
+        if self.has_inherited_approval() {
+            self.saved_approvals.set_answer(&approval.id, answer.clone());
+            self.save_approvals();
+            self.log(answered_event(approval.id.clone(), answer));
+            self.send_held_prompts();
+            return Ok(approval);
+        }
         if matches!(&answer, Answer::Deny { reason } if !reason.is_empty())
             && !self.capabilities.runs_in_rpc_mode
         {
@@ -338,6 +388,8 @@ impl Conversation {
 
     /// Handles the end of the agent's processes, and returns the exit to report for the agent's `own`.
     pub fn end(&mut self, own: Option<ProcessExit>) -> Option<ProcessExit> {
+        // The adapter now closes the open approvals, which must stay in the journal.
+        self.saved_approvals.clear();
         let events = self.adapter.end_of_output();
         self.handle_agent_events(events);
         self.report_usage();
@@ -404,7 +456,12 @@ impl Conversation {
             AgentEvent::ToolOutput { id, text } => {
                 self.log(Event::ToolOutput { id, text: truncate_for_event(text) })
             }
-            AgentEvent::ToolResult(result) => self.log(Event::ToolResult(result.truncated())),
+            AgentEvent::ToolResult(result) => {
+                if result.status != ToolStatus::Denied {
+                    self.notify(Input::ToolFinished);
+                }
+                self.log(Event::ToolResult(result.truncated()));
+            }
             AgentEvent::StepEnded(awaited_line) => {
                 if let Some(gate) = &mut self.gate {
                     gate.close_after_step(awaited_line);
@@ -432,6 +489,32 @@ impl Conversation {
             }
             AgentEvent::ApprovalClosed { id, answer } => self.close_approval(id, answer),
         }
+    }
+
+    /// Gives the agent the prompts of its turn, unless an inherited approval is still open.
+    fn send_held_prompts(&mut self) {
+        if self.held_prompts.is_empty() {
+            return;
+        }
+        let any_open = self.has_inherited_approval();
+        self.notify(Input::ApprovalsChanged {
+            any_open: any_open || !self.approvals.open().is_empty(),
+        });
+        if any_open {
+            return;
+        }
+        self.budget.begin_turn();
+        self.request_cost();
+        self.notes.extend(self.saved_approvals.notes());
+        for prompt in mem::take(&mut self.held_prompts) {
+            let prompt = self.notes.drain(..).fold(prompt, |prompt, text| with_note(prompt, &text));
+            let events = self.adapter.send_message(&prompt);
+            self.handle_agent_events(events);
+        }
+    }
+
+    fn save_approvals(&mut self) {
+        self.events.push_back(RunnerEvent::SavedApprovals(self.saved_approvals.all()));
     }
 
     fn note_in_turn(&mut self) {
@@ -513,6 +596,16 @@ impl Conversation {
                 return self.handle_agent_events(events.unwrap_or_default());
             }
         }
+        if let Some(answer) = self.saved_approvals.take_answer_to(&approval)
+            && let Some(events) = self.adapter.answer_approval(&approval.id, &answer)
+        {
+            self.save_approvals();
+            return self.handle_agent_events(events);
+        }
+        if let Some(message) = self.turn.message().filter(|_| self.can_resume_turn()) {
+            self.saved_approvals.add(message, &approval);
+            self.save_approvals();
+        }
         self.approvals.add(approval.clone());
         self.notify(Input::ApprovalsChanged { any_open: true });
         self.log(Event::Approval(approval));
@@ -529,18 +622,11 @@ impl Conversation {
             return;
         }
         self.notify(Input::ApprovalsChanged { any_open: !self.approvals.open().is_empty() });
-        match answer {
-            Some(Answer::Allow { .. }) => {
-                self.log(Event::ApprovalAnswered { id, allowed: true, reason: String::new() })
-            }
-            Some(Answer::Deny { reason }) => {
-                self.log(Event::ApprovalAnswered {
-                    id,
-                    allowed: false,
-                    reason: truncate_for_event(reason),
-                });
-            }
-            None => {}
+        if self.saved_approvals.remove(&id) {
+            self.save_approvals();
+        }
+        if let Some(answer) = answer {
+            self.log(answered_event(id, answer));
         }
     }
 

@@ -1,5 +1,6 @@
 //! What a runner tells the actor.
 
+use agentd_journal::SavedApproval;
 use agentd_types::{Event, Usage};
 
 use crate::session::state::Input;
@@ -13,6 +14,8 @@ pub enum RunnerEvent {
     TurnError(String),
     /// The session has now used this much in its whole life.
     Usage(Usage),
+    /// These approvals must now outlive the agent's process.
+    SavedApprovals(Vec<SavedApproval>),
     /// The agent has been given the task that starts with this text.
     TaskStarted(String),
     /// The agent will never be ready, so its run must end.

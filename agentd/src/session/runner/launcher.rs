@@ -12,7 +12,7 @@ use super::{
     stdin::Stdin,
 };
 use crate::{
-    process::{OutputPipe, ProcessSpec},
+    process::{OutputPipe, ProcessSpec, WatchedSandbox},
     profiles::HomeReport,
     session::handle::{SandboxHandle, SandboxParts},
 };
@@ -54,6 +54,8 @@ impl Launcher for SandboxLauncher {
         let paths = launch.spec().paths.clone();
         let workspace = launch.spec().workspace.clone();
         let writable = launch.spec().spec.policy.write.clone();
+        let context = launch.spec().context.clone();
+        let max_memory = launch.spec().spec.max_memory;
 
         let StartedSandbox { sandbox, mut command, home } = launch.start_sandbox().await?;
         command.terminal = options.terminal;
@@ -68,6 +70,12 @@ impl Launcher for SandboxLauncher {
         };
         tracing::info!(pid = child.process.pid(), tier = %sandbox.report().tier, "agent started");
 
+        let memory = context.memory().watch(WatchedSandbox {
+            sandbox: sandbox.clone(),
+            agent: child.process.pid(),
+            has_own_group: adapter.has_turns(),
+            limit: max_memory,
+        });
         let sandbox = SandboxHandle::new(SandboxParts {
             sandbox,
             agent: command,
@@ -80,7 +88,8 @@ impl Launcher for SandboxLauncher {
         let stdin = Stdin::new(child.stdin, child.terminal.is_some());
         let stdout = OutputPipe::new(child.stdout);
         let stderr = OutputPipe::new(child.stderr);
-        let process = SandboxedProcess::new(sandbox, child.process, stdout, stderr, child.terminal);
+        let process =
+            SandboxedProcess::new(sandbox, child.process, stdout, stderr, child.terminal, memory);
         Ok(SpawnedAgent { process: Box::new(process), stdin, adapter, profile, start, home })
     }
 }

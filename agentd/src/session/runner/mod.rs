@@ -18,6 +18,7 @@ mod probe;
 mod process;
 mod repository;
 mod resumption;
+mod saved_approvals;
 mod silence;
 mod stdin;
 mod task;
@@ -25,6 +26,7 @@ mod turn;
 
 pub use self::{
     agent::Runner,
+    approvals::{find_approval, fit_answer},
     event::RunnerEvent,
     exit::{ExitReport, report_exit},
     launch::{Launch, LaunchSpec, StartedSandbox, check_no_overlap, run_as_ids},

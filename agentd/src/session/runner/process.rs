@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::{FutureExt, future::BoxFuture};
 
 use crate::{
-    process::{OutputPipe, ProcessExit, ProcessHandle, SandboxActivity, Terminal},
+    process::{MemoryWatch, OutputPipe, ProcessExit, ProcessHandle, SandboxActivity, Terminal},
     session::handle::SandboxHandle,
 };
 
@@ -19,6 +19,8 @@ pub enum ProcessOutput {
     Stderr(Bytes),
     /// The sandbox's proxy refused a connection.
     Refused(RefusedConnection),
+    /// One of the sandbox's processes was killed to free memory. The text says which, and why.
+    KilledForMemory(String),
 }
 
 /// An agent's process, together with everything that it has started. The actor's tests put a fake
@@ -57,6 +59,7 @@ pub struct SandboxedProcess {
     stdout: OutputPipe,
     stderr: OutputPipe,
     terminal: Option<Terminal>,
+    memory: MemoryWatch,
 }
 
 impl SandboxedProcess {
@@ -66,8 +69,9 @@ impl SandboxedProcess {
         stdout: OutputPipe,
         stderr: OutputPipe,
         terminal: Option<Terminal>,
+        memory: MemoryWatch,
     ) -> Self {
-        Self { sandbox, process, stdout, stderr, terminal }
+        Self { sandbox, process, stdout, stderr, terminal, memory }
     }
 }
 
@@ -87,6 +91,7 @@ impl AgentProcess for SandboxedProcess {
             bytes = self.stdout.read() => ProcessOutput::Stdout(bytes),
             bytes = self.stderr.read() => ProcessOutput::Stderr(bytes),
             refused = sandbox.next_refused_connection() => ProcessOutput::Refused(refused),
+            report = self.memory.next_kill() => ProcessOutput::KilledForMemory(report),
         }
     }
 
@@ -102,6 +107,9 @@ impl AgentProcess for SandboxedProcess {
         }
         while let Some(refused) = self.sandbox.sandbox().next_refused_connection().now_or_never() {
             output.push(ProcessOutput::Refused(refused));
+        }
+        while let Some(report) = self.memory.next_kill().now_or_never() {
+            output.push(ProcessOutput::KilledForMemory(report));
         }
         output
     }

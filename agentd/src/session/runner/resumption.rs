@@ -2,10 +2,12 @@
 
 use agentd_types::Prompt;
 
-const GO_ON: &str = "[agentd] Your sandbox was restarted in the middle of this turn. One more step \
+/// Tells the model that a text is not the user's.
+const NOTE_PREFIX: &str = "[agentd]";
+const GO_ON: &str = "Your sandbox was restarted in the middle of this turn. One more step \
     may have run, in whole or in part, after the last result that you can see, so check before you \
     repeat it. Any background processes have ended. Go on with the task.";
-const START_OVER: &str = "[agentd] An earlier attempt at this message was cut off when your sandbox \
+const START_OVER: &str = "An earlier attempt at this message was cut off when your sandbox \
     was restarted. The files may hold a part of its work, so check before you repeat a step.";
 
 /// How a message's turn begins.
@@ -24,11 +26,8 @@ impl Resumption {
     pub fn prompt(self, message: &Prompt) -> Prompt {
         match self {
             Self::None => message.clone(),
-            Self::StartOver => Prompt {
-                text: format!("{}\n\n{START_OVER}", message.text),
-                images: message.images.clone(),
-            },
-            Self::GoOn => GO_ON.into(),
+            Self::StartOver => with_note(message.clone(), START_OVER),
+            Self::GoOn => note(GO_ON),
         }
     }
 
@@ -42,4 +41,14 @@ impl Resumption {
             Self::GoOn => Some("the turn goes on from its last saved step"),
         }
     }
+}
+
+/// A prompt in which agentd itself tells the model something.
+pub fn note(text: &str) -> Prompt {
+    format!("{NOTE_PREFIX} {text}").into()
+}
+
+pub fn with_note(mut prompt: Prompt, text: &str) -> Prompt {
+    prompt.text = format!("{}\n\n{}", prompt.text, note(text).text);
+    prompt
 }

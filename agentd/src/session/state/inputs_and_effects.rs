@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agentd_types::{MessageId, SessionState, TurnCause, TurnOutcome};
+use agentd_types::{SessionState, TurnCause, TurnOutcome};
 
 use super::Reason;
 
@@ -44,6 +44,8 @@ pub enum Input {
     AgentBusy,
     /// A tool call has been allowed to run.
     ToolStarted,
+    /// A tool call that ran has its result.
+    ToolFinished,
     /// The tool calls of one reply of the model all have their results.
     StepEnded,
     /// The agent has nothing left to do.
@@ -65,8 +67,8 @@ pub enum Input {
     /// A message other than the one in its turn no longer needs a delivery. It has joined that turn,
     /// or has been withdrawn.
     MessageSteeredOrWithdrawn,
-    /// A client has asked to withdraw a message that has not been delivered.
-    WithdrawalRequested(MessageId),
+    /// A withdrawal, a deletion or a repair is wanted.
+    CommitRequested(Reason),
     /// The answer to `Effect::CountRedelivery`.
     RedeliveryCounted,
     /// The checkpoint of the last `Effect::Checkpoint` is durable.

@@ -142,7 +142,7 @@ impl StateMachine {
         }
         let is_activity = input == Input::Activity;
         effects.extend(self.apply_input(input, now));
-        if self.sleep == SleepPlan::Requested && self.busy_reason().is_some() {
+        if self.sleep == SleepPlan::Requested && self.reason_not_to_sleep().is_some() {
             self.sleep = SleepPlan::WhenIdle;
             effects.push(Effect::RefuseHibernation);
         }
@@ -164,6 +164,7 @@ impl StateMachine {
         if !self.was_ready {
             self.config.launch_state
         } else if self.checkpoints.is_saving_for(&Reason::Sleep)
+            || self.checkpoints.is_saving_for(&Reason::Suspend)
             || self.sleep != SleepPlan::WhenIdle
         {
             SessionState::Hibernating
@@ -177,6 +178,11 @@ impl StateMachine {
     }
 
     /// Why the session refuses to hibernate without force, if it does.
+    pub fn reason_not_to_sleep(&self) -> Option<&'static str> {
+        self.busy_reason().filter(|_| !self.can_sleep_on_approval())
+    }
+
+    /// What the session is in the middle of, if anything.
     pub fn busy_reason(&self) -> Option<&'static str> {
         let finished = usize::from(matches!(self.oldest_message, OldestMessage::Finished(_)));
         let has_waiting_message = self.queued > finished || self.is_writing_message;
@@ -222,11 +228,14 @@ impl StateMachine {
         if !self.can_sleep() || self.is_guarded || self.is_writing_message {
             return None;
         }
-        match self.approval_open_since {
-            Some(since) => since.checked_add(self.config.approval_timeout),
-            None if self.has_work() => None,
-            None => self.active_at.checked_add(self.config.idle_timeout),
-        }
+        let is_idle = self.approval_open_since.is_none() && !self.has_work();
+        let idle_at = self.active_at.checked_add(self.config.idle_timeout);
+        let idle_at = idle_at.filter(|_| is_idle || self.can_sleep_on_approval());
+        idle_at.into_iter().chain(self.approval_deadline()).min()
+    }
+
+    pub fn is_repairing(&self) -> bool {
+        self.checkpoints.is_saving_for(&Reason::Repair)
     }
 
     /// Whether the running checkpoint is the last one, whatever happens in the meantime.
@@ -238,7 +247,7 @@ impl StateMachine {
     /// Whether a tool call must wait, because the step before it is not durable or the daemon is exiting.
     pub fn holds_tool_calls(&self) -> bool {
         let is_step_unsaved =
-            self.steps.needs_checkpoint() || self.checkpoints.is_saving_for(&Reason::ToolCall);
+            self.steps.needs_checkpoint() || self.checkpoints.is_saving_part_of_turn();
         let is_suspending = matches!(self.sleep, SleepPlan::Suspending { .. });
         self.config.saves_steps
             && self.is_working_on_message()
@@ -286,7 +295,8 @@ impl StateMachine {
                 }
                 let next = match self.sleep {
                     SleepPlan::Forced { deadline } => deadline,
-                    SleepPlan::Suspending { .. } if !self.is_tool_running() => return retry_at,
+                    SleepPlan::Suspending { .. } if !self.may_finish_step() => return retry_at,
+                    SleepPlan::Requested if self.can_sleep_on_approval() => return retry_at,
                     SleepPlan::Suspending { deadline } => deadline,
                     _ => self.sleeps_at().into_iter().chain(self.edits_deadline()).min()?,
                 };
@@ -308,6 +318,7 @@ impl StateMachine {
             }
             Input::AgentBusy => self.is_agent_busy = true,
             Input::ToolStarted => self.steps.note_tool_started(),
+            Input::ToolFinished => self.steps.note_tool_finished(),
             Input::StepEnded => self.steps.note_step_ended(),
             Input::AgentSettled => self.on_settled(now),
             Input::AgentExited { success } => {
@@ -316,6 +327,7 @@ impl StateMachine {
             }
             Input::ApprovalsChanged { any_open: true } => {
                 self.approval_open_since.get_or_insert(now);
+                self.active_at = now;
             }
             Input::ApprovalsChanged { any_open: false } => {
                 self.approval_open_since = None;
@@ -340,6 +352,10 @@ impl StateMachine {
                 self.is_writing_message = false;
                 self.queued += usize::from(accepted);
                 self.is_interrupt_pending &= self.queued > 0;
+                if accepted {
+                    // The sender must not wait long to hear whether the session can be saved.
+                    self.checkpoints.reset_backoff();
+                }
                 // A crash in the message's turn goes back to the resume checkpoint, so that must
                 // first get the files that a client has uploaded for the message.
                 if accepted && self.checkpoints.has_unsaved_edits() {
@@ -351,7 +367,7 @@ impl StateMachine {
                 self.is_interrupt_pending &= self.queued > 0;
                 self.is_saved_for_next_turn = false;
             }
-            Input::WithdrawalRequested(id) => self.checkpoints.add_request(Reason::Withdrawal(id)),
+            Input::CommitRequested(reason) => self.checkpoints.add_request(reason),
             Input::RedeliveryCounted => self.oldest_message = OldestMessage::Counted,
             Input::CheckpointSaved => return self.on_checkpoint_saved(now),
             Input::CheckpointFailed => self.on_checkpoint_failed(now),
@@ -422,9 +438,11 @@ impl StateMachine {
         if failed.reason.is_resumable() && self.config.is_interactive {
             self.checkpoints.make_due(match failed.reason {
                 _ if failed.acknowledges_message => Reason::TurnEnd,
-                Reason::Sleep | Reason::Manual { .. } | Reason::ToolCall | Reason::Suspend => {
-                    Reason::Edits
-                }
+                Reason::Sleep
+                | Reason::Manual { .. }
+                | Reason::ToolCall
+                | Reason::EditsInTurn
+                | Reason::Suspend => Reason::Edits,
                 ref same => same.clone(),
             });
         }
@@ -537,8 +555,8 @@ impl StateMachine {
             return Some(self.checkpoint(reason));
         }
         let may_checkpoint = self.checkpoints.retry_at().is_none_or(|retry_at| now >= retry_at);
-        let has_approval_timed_out =
-            self.approval_open_since.is_some() && self.is_past_timeout(now);
+        let has_approval_timed_out = self.is_past_timeout(now)
+            && self.approval_deadline().is_some_and(|deadline| now >= deadline);
         if may_checkpoint && has_approval_timed_out && self.sleep == SleepPlan::WhenIdle {
             return self.force_sleep(TurnCause::Timeout, now);
         }
@@ -567,6 +585,7 @@ impl StateMachine {
                 self.steps = Steps::default();
                 self.oldest_message = OldestMessage::InTurn(TurnOutcome::Done);
                 self.exit_requested = false;
+                self.active_at = now;
                 Some(Effect::Deliver)
             }
             _ => None,
@@ -636,21 +655,55 @@ impl StateMachine {
         {
             return Some(Reason::ToolCall);
         }
-        self.checkpoints.due().filter(|_| !self.in_turn()).cloned()
+        let due = self.checkpoints.due()?;
+        if !self.in_turn() {
+            return Some(due.clone());
+        }
+        (self.checkpoints.has_unsaved_edits() && self.is_between_steps())
+            .then_some(Reason::EditsInTurn)
+    }
+
+    /// Whether the agent is in a turn, but has changed no file since its last step and can be held.
+    fn is_between_steps(&self) -> bool {
+        self.config.saves_steps && self.is_working_on_message() && !self.steps.is_under_way()
+    }
+
+    /// Whether the turn can do nothing until an approval is answered, and can go on after a wake.
+    fn is_blocked_on_approval(&self) -> bool {
+        self.approval_open_since.is_some()
+            && self.config.drain_time.is_some()
+            && self.is_working_on_message()
+            && !self.steps.is_tool_running()
+    }
+
+    fn can_sleep_on_approval(&self) -> bool {
+        self.is_blocked_on_approval()
+            && self.can_sleep()
+            && !self.is_guarded
+            && !self.is_writing_message
     }
 
     /// An agent that does not report its steps may be running a tool at any time in its turn.
-    fn is_tool_running(&self) -> bool {
-        self.steps.is_tool_running() || !self.config.saves_steps
+    fn may_finish_step(&self) -> bool {
+        (self.steps.is_under_way() || !self.config.saves_steps) && !self.is_blocked_on_approval()
     }
 
     fn should_suspend(&self, now: Instant) -> bool {
-        let SleepPlan::Suspending { deadline } = self.sleep else { return false };
-        self.due_checkpoint().is_none() && (!self.is_tool_running() || now >= deadline)
+        let is_time = match self.sleep {
+            SleepPlan::Suspending { deadline } => !self.may_finish_step() || now >= deadline,
+            SleepPlan::Requested => self.can_sleep_on_approval(),
+            SleepPlan::WhenIdle => self.can_sleep_on_approval() && self.is_past_timeout(now),
+            SleepPlan::Forced { .. } => false,
+        };
+        is_time && self.due_checkpoint().is_none()
     }
 
     fn edits_deadline(&self) -> Option<Instant> {
-        self.checkpoints.edits_deadline().filter(|_| !self.in_turn())
+        self.checkpoints.edits_deadline().filter(|_| !self.in_turn() || self.is_between_steps())
+    }
+
+    fn approval_deadline(&self) -> Option<Instant> {
+        self.approval_open_since?.checked_add(self.config.approval_timeout)
     }
 
     /// Whether the idle timeout, or the timeout of an open approval, has run out.

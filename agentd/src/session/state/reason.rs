@@ -1,5 +1,6 @@
 //! Why a session commits, and what follows from each reason.
 
+use agentd_checkpoint::Maintenance;
 use agentd_types::{CheckpointId, MessageId, SessionState};
 
 use crate::session::handle::UndoRequest;
@@ -17,16 +18,24 @@ pub enum Reason {
     BeforeTurn,
     /// A client has withdrawn a message. No files are saved.
     Withdrawal(MessageId),
+    /// A client has deleted a checkpoint. No files are saved.
+    Deletion(CheckpointId),
+    /// The store is damaged. The lost chunks are stored again from the files, as far as those have
+    /// them, and whatever is still incomplete is dropped.
+    Repair,
     /// A step of a turn has ended. The next tool call waits until this is durable, and a wake goes on
     /// from it. It is kept only until the next resume checkpoint.
     ToolCall,
-    /// The daemon is exiting in a turn. The workspace is paired with the conversation of the resume
+    /// The session sleeps in a turn, because the daemon is exiting or an approval is open. The workspace is paired with the conversation of the resume
     /// checkpoint, and the message stays in the queue. The processes stay frozen, as for `Sleep`.
     Suspend,
     /// The agent has finished a turn.
     TurnEnd,
-    /// A command or a file call may have changed files between turns.
+    /// A command or a file call may have changed files between turns. Nothing is committed if none has.
     Edits,
+    /// The same between two steps of a turn. The workspace is paired with the conversation of the resume
+    /// checkpoint.
+    EditsInTurn,
     /// A client asked for it. In a turn the agent's conversation may be half written.
     Manual { label: Option<String>, in_turn: bool },
     /// The session is about to sleep. Its processes stay frozen, so nothing changes afterwards.
@@ -37,7 +46,7 @@ pub enum Reason {
     /// calls for saving it. Its files are paired with the conversation of the resume checkpoint.
     Recovery,
     /// A wake is about to replace files in the home, the workspace or both. Nothing is committed if
-    /// the resume checkpoint already has those files.
+    /// the resume checkpoint or a labelled one already has those files.
     Rescue { home: bool, workspace: bool },
     /// A restore goes back to the files of `to`. The resume checkpoint that it replaces gets a label.
     Rollback { to: CheckpointId, new_conversation: bool },
@@ -46,8 +55,7 @@ pub enum Reason {
     Undo(UndoRequest),
     /// A client gave a label to the resume checkpoint of a session that has no agent.
     Label(String),
-    /// The oldest message has crashed the session too often, and is acknowledged as failed. No files
-    /// are saved.
+    /// The oldest message's turn was cut off, and will not go on. What is saved of it stays.
     MessageAbandoned,
     /// The daemon gives the session up in this state. Only the event log is saved.
     Release(SessionState),
@@ -63,6 +71,8 @@ impl Reason {
             | Self::Suspend
             | Self::TurnEnd
             | Self::Edits
+            | Self::EditsInTurn
+            | Self::MessageAbandoned
             | Self::Sleep
             | Self::AgentExit
             | Self::Recovery
@@ -71,8 +81,9 @@ impl Reason {
             | Self::Label(_) => true,
             Self::Manual { in_turn, .. } => !in_turn,
             Self::Withdrawal(_)
+            | Self::Deletion(_)
+            | Self::Repair
             | Self::Rescue { .. }
-            | Self::MessageAbandoned
             | Self::Release(_) => false,
         }
     }
@@ -87,7 +98,10 @@ impl Reason {
             | Self::ToolCall
             | Self::Suspend
             | Self::Withdrawal(_)
+            | Self::Deletion(_)
+            | Self::Repair
             | Self::Edits
+            | Self::EditsInTurn
             | Self::Recovery
             | Self::Rescue { .. }
             | Self::Rollback { .. }
@@ -99,12 +113,21 @@ impl Reason {
 
     /// Whether the checkpoint saves a part of a turn that will go on.
     pub fn is_part_of_turn(&self) -> bool {
-        matches!(self, Self::ToolCall | Self::Suspend)
+        matches!(self, Self::ToolCall | Self::EditsInTurn | Self::Suspend)
     }
 
     /// Whether the session's processes end after the checkpoint.
     pub fn is_last(&self) -> bool {
         matches!(self, Self::Sleep | Self::Suspend)
+    }
+
+    /// How much the commit does to keep the history small. A tool call waits for no more than it must.
+    pub fn maintenance(&self) -> Maintenance {
+        match self {
+            Self::ToolCall | Self::EditsInTurn => Maintenance::Deferred,
+            Self::Release(_) => Maintenance::GarbageOnly,
+            _ => Maintenance::Full,
+        }
     }
 
     /// The checkpoint's label. One that has a label is kept for as long as the session, and the

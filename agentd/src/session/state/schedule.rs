@@ -6,8 +6,8 @@ use tokio::time::Instant;
 
 use super::{Backoff, Reason};
 
-/// How long edits by commands and file calls may go unsaved. A message or a sleep saves them sooner.
-const EDITS_SAVE_DELAY: Duration = Duration::from_secs(30);
+/// How long after a command or a file call its edits are saved. A burst of calls shares one checkpoint.
+const EDITS_SAVE_DELAY: Duration = Duration::from_millis(400);
 
 /// The checkpoint that is being taken.
 #[derive(Debug)]
@@ -92,6 +92,10 @@ impl CheckpointSchedule {
     /// Whether the running checkpoint has this reason.
     pub fn is_saving_for(&self, reason: &Reason) -> bool {
         self.running.as_ref().is_some_and(|running| running.reason == *reason)
+    }
+
+    pub fn is_saving_part_of_turn(&self) -> bool {
+        self.running.as_ref().is_some_and(|running| running.reason.is_part_of_turn())
     }
 
     /// Set from the failure of a checkpoint until one succeeds.

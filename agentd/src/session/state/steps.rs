@@ -4,18 +4,25 @@
 #[derive(Debug, Default)]
 pub struct Steps {
     /// A tool call has begun, and its step has not ended.
-    is_tool_running: bool,
+    is_under_way: bool,
+    /// How many of the step's calls have begun and have no result.
+    running_calls: usize,
     /// A step has ended, and no checkpoint has begun since.
     is_due: bool,
 }
 
 impl Steps {
     pub fn note_tool_started(&mut self) {
-        self.is_tool_running = true;
+        self.is_under_way = true;
+        self.running_calls += 1;
+    }
+
+    pub fn note_tool_finished(&mut self) {
+        self.running_calls = self.running_calls.saturating_sub(1);
     }
 
     pub fn note_step_ended(&mut self) {
-        *self = Self { is_tool_running: false, is_due: true };
+        *self = Self { is_due: true, ..Self::default() };
     }
 
     pub fn note_checkpoint_started(&mut self) {
@@ -26,8 +33,12 @@ impl Steps {
         self.is_due = true;
     }
 
+    pub fn is_under_way(&self) -> bool {
+        self.is_under_way
+    }
+
     pub fn is_tool_running(&self) -> bool {
-        self.is_tool_running
+        self.running_calls > 0
     }
 
     pub fn needs_checkpoint(&self) -> bool {

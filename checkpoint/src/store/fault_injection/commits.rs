@@ -70,6 +70,7 @@ async fn a_small_commit_is_a_pack_a_manifest_a_record_two_listings_and_a_delete(
     fs::create_dir(&work).unwrap();
     let mut session = Session::new(store).await;
     session.commit(&work).await.unwrap();
+    session.commit(&work).await.unwrap();
 
     fs::write(work.join("file"), "edited").unwrap();
     backend.reset();

@@ -79,7 +79,8 @@ async fn a_collection_that_meets_a_failure_loses_nothing_and_the_next_one_finish
         let report = session.history().verify().await.unwrap();
         let objects = store.list(Folder::Data).await.unwrap();
         assert!(report.bytes < 10_000, "{report:?}");
-        assert_eq!(objects.len() as u64, report.objects);
+        // The manifest before the newest stays too.
+        assert_eq!(objects.len() as u64, report.objects + 1);
         if step >= operations.len() {
             break;
         }

@@ -33,7 +33,14 @@ impl RequestError {
         match self {
             // The status alone is not enough, because a missing bucket is a 404 too.
             Self::Status { code, .. } if code == "NoSuchKey" => ErrorKind::NotFound,
+            // Such as XMinioStorageFull, and the QuotaExceeded of Ceph.
+            Self::Status { code, .. }
+                if code.ends_with("StorageFull") || code.ends_with("QuotaExceeded") =>
+            {
+                ErrorKind::StorageFull
+            }
             Self::Status { status, .. } => match *status {
+                StatusCode::INSUFFICIENT_STORAGE => ErrorKind::StorageFull,
                 StatusCode::PRECONDITION_FAILED | StatusCode::NOT_MODIFIED => {
                     ErrorKind::AlreadyExists
                 }
@@ -54,8 +61,8 @@ impl RequestError {
                 matches!(status.as_u16(), 408 | 409 | 429 | 500 | 502..=504)
                     || code == "RequestTimeout"
             }
-            Self::Connection { .. } => true,
-            Self::Stalled { .. } | Self::ResponseTooLarge { .. } => false,
+            Self::Connection { .. } | Self::Stalled { .. } => true,
+            Self::ResponseTooLarge { .. } => false,
         }
     }
 }

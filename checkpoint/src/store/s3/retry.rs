@@ -19,11 +19,12 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_jitter();
 
 /// How long one request may spend in delays and in attempts that transferred almost nothing.
+/// The first retry is made in any case, because one time-out is longer than this.
 const TIME_BUDGET: Duration = Duration::from_secs(3);
 
 pub struct FailedAttempt {
     pub error: RequestError,
-    /// The time that counts against the budget. It is zero if the attempt transferred data.
+    /// The time that counts against the budget. The time in which data was transferred does not.
     pub wasted: Duration,
 }
 
@@ -33,8 +34,9 @@ pub async fn with_retries<T, F: Future<Output = Result<T, FailedAttempt>>>(
 ) -> Result<T, RequestError> {
     let mut spent = Duration::ZERO;
     let delay_within_budget = move |failed: &FailedAttempt, delay: Option<Duration>| {
+        let is_first_retry = spent.is_zero();
         spent += failed.wasted;
-        if spent > TIME_BUDGET {
+        if spent > TIME_BUDGET && !is_first_retry {
             return None;
         }
         spent += delay?;
@@ -78,6 +80,6 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn retries_end_once_the_time_budget_is_spent() {
         assert_eq!(delays(StatusCode::SERVICE_UNAVAILABLE, TIME_BUDGET).await.len(), 1);
-        assert_eq!(delays(StatusCode::SERVICE_UNAVAILABLE, TIME_BUDGET * 2).await, []);
+        assert_eq!(delays(StatusCode::SERVICE_UNAVAILABLE, TIME_BUDGET * 2).await.len(), 1);
     }
 }

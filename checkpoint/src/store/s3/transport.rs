@@ -81,7 +81,11 @@ impl S3Transport {
         let progress = TransferProgress::start();
         self.send(request, &progress).await.map_err(|error| {
             let elapsed = progress.started_at().elapsed();
-            let wasted = if progress.has_transferred_data() { Duration::ZERO } else { elapsed };
+            let wasted = match error {
+                _ if !progress.has_transferred_data() => elapsed,
+                RequestError::Stalled { timeout, .. } => timeout,
+                _ => Duration::ZERO,
+            };
             FailedAttempt { error, wasted }
         })
     }

@@ -116,7 +116,7 @@ impl Chat {
 
 /// Returns advice that lists the agents to choose from.
 async fn suggest_agents(client: &Client) -> Result<String, CliError> {
-    let agents = client.list_agents(local_agents::all()?).await?;
+    let agents = local_agents::list_with_daemons(client).await?;
     let names: Vec<_> = agents.into_iter().map(|agent| agent.name).collect();
     Ok(if names.is_empty() {
         HOW_TO_ADD.into()

@@ -14,8 +14,7 @@ pub const HOW_TO_ADD: &str = "To add one, write .agentd/agents/NAME/agent.md, or
     NAME/agent.md in ~/.config/agentd/agents or in the daemon's --agents-dir.";
 
 pub async fn agents(globals: &Globals) -> Result<(), CliError> {
-    let local = local_agents::all()?;
-    let agents = Daemon::connect(globals).await?.client.list_agents(local).await?;
+    let agents = local_agents::list_with_daemons(&Daemon::connect(globals).await?.client).await?;
     if globals.json {
         stdio::print_json(agents.iter().map(agent_json).collect::<Value>()).await
     } else if agents.is_empty() {

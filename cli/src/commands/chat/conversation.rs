@@ -101,8 +101,8 @@ struct Conversation<'a> {
     is_cancelling: bool,
     /// The tools that the user has allowed for the rest of the chat.
     allowed_tools: BTreeSet<String>,
-    /// The approvals that were last answered from `get_session`. Their events may still arrive, and
-    /// must not prompt again.
+    /// The approvals that were answered in this turn. Their events may still arrive, or come again after
+    /// a wake, and must not prompt again.
     answered_approvals: Vec<Approval>,
 }
 
@@ -132,6 +132,7 @@ impl<'a> Conversation<'a> {
         loop {
             self.in_turn = false;
             self.is_cancelling = false;
+            self.answered_approvals.clear();
             let text = match self.input.message().await? {
                 Some(text) if !text.trim().is_empty() => text,
                 Some(_) if self.outlasts_ctrl_c => continue,
@@ -165,7 +166,7 @@ impl<'a> Conversation<'a> {
             self.cursor = past.cursor();
             session = self.daemon.client.get_session(&self.session.r#ref).await?;
         }
-        if session.state() == State::Waiting {
+        if session.state() == State::Waiting || !session.approvals.is_empty() {
             self.in_turn = true;
             self.answer_approvals(session.approvals).await?;
             self.follow(Turn::AnotherClients, State::Waiting).await?;
@@ -251,7 +252,7 @@ impl<'a> Conversation<'a> {
                 "the session is waiting, but has nothing to approve",
                 "Chat through the daemon that holds it, or use `agentd session interrupt`.",
             ))?,
-            State::Waiting => self.answer_approvals(session.approvals).await,
+            _ if !session.approvals.is_empty() => self.answer_approvals(session.approvals).await,
             State::Hibernated => Err(match session.last_failure {
                 Some(failure) => failure.into(),
                 None => unfinished_turn("went to sleep", "").into(),
@@ -264,7 +265,6 @@ impl<'a> Conversation<'a> {
         for approval in &approvals {
             self.answer_approval(approval).await?;
         }
-        self.answered_approvals = approvals;
         Ok(())
     }
 
@@ -280,12 +280,8 @@ impl<'a> Conversation<'a> {
         if choice == ApprovalChoice::Always {
             self.allowed_tools.insert(approval.title.clone());
         }
-        let mut request = AnswerApprovalRequest {
-            r#ref: self.session.r#ref.clone(),
-            id: approval.id.clone(),
-            allow: true,
-            ..Default::default()
-        };
+        let mut request =
+            AnswerApprovalRequest { id: approval.id.clone(), allow: true, ..Default::default() };
         match choice {
             ApprovalChoice::Yes | ApprovalChoice::Always => {}
             ApprovalChoice::Value(value) => request.value = Some(value),
@@ -294,7 +290,9 @@ impl<'a> Conversation<'a> {
                 request.reason = reason;
             }
         }
-        match self.daemon.client.answer_approval_with(request).await {
+        self.answered_approvals.push(approval.clone());
+        let (client, request) = self.daemon.prepare_answer(&self.session.r#ref, request).await?;
+        match client.answer_approval_with(request).await {
             Err(error) if error.code() == "NO_PENDING_APPROVAL" => {
                 Ok(self.printer.print_note("That approval was no longer open.").await?)
             }

@@ -66,6 +66,10 @@ pub struct SessionFlags {
     /// Hibernate after being idle for this long, such as 90s or 15m
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     idle_timeout: Option<prost_types::Duration>,
+    /// Kill the largest tool when the session's processes use more memory than this, such as 512m or 4g
+    /// [default: a margin under the limit of the daemon's container, if it has one]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    max_memory: Option<u64>,
     /// Leave matching workspace paths out of checkpoints
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
@@ -121,6 +125,7 @@ impl SessionFlags {
             allow_tools: self.allow_tool.clone(),
             deny_tools: self.deny_tool.clone(),
             budget: self.budget.budget(),
+            max_memory_bytes: self.max_memory,
             user: self.user.clone().unwrap_or_default(),
             labels: self.label.iter().cloned().collect(),
             ..Default::default()

@@ -27,13 +27,10 @@ impl ApprovalArg {
         answer: AnswerApprovalRequest,
         globals: &Globals,
     ) -> Result<(), CliError> {
-        let (client, reference) = self.session.client(globals).await?;
+        let (daemon, reference) = self.session.connect(globals).await?;
+        let (client, answer) = daemon.prepare_answer(&reference, answer).await?;
         let allowed = answer.allow;
-        let request = AnswerApprovalRequest {
-            r#ref: reference.clone(),
-            id: self.id.unwrap_or_default(),
-            ..answer
-        };
+        let request = AnswerApprovalRequest { id: self.id.unwrap_or_default(), ..answer };
         let approval = session::approval_json(&client.answer_approval_with(request).await?);
         print_if_json(
             json!({ "ref": reference, "allowed": allowed, "approval": approval }),

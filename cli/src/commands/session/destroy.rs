@@ -1,13 +1,21 @@
 //! `session destroy` and `session prune`.
 
-use std::process::ExitCode;
+use std::{
+    io::{self, IsTerminal},
+    process::ExitCode,
+};
 
 use agentd_client::v1::{Mode, Session, State};
 use agentd_gateway::Daemon;
 use serde_json::json;
 
 use super::filter::FilterFlags;
-use crate::{CliError, Globals, commands::print::print_if_json, output::text::escape_line, stdio};
+use crate::{
+    CliError, Globals,
+    commands::print::print_if_json,
+    output::text::escape_line,
+    stdio::{self, OutputChunk},
+};
 
 #[derive(Debug, clap::Args)]
 pub struct Destroy {
@@ -21,7 +29,11 @@ impl Destroy {
     pub async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
         let mut exit_code = ExitCode::SUCCESS;
         for given in &self.references {
-            match destroy(given, globals).await {
+            let destroyed = async {
+                confirm_if_edits_would_be_lost(given, globals).await?;
+                destroy(given, globals).await
+            };
+            match destroyed.await {
                 Ok(reference) => print_if_json(json!({ "ref": reference }), globals).await?,
                 Err(error) => exit_code = error.report(),
             }
@@ -69,7 +81,7 @@ impl Prune {
 /// A failed interactive session has not ended, because a message can still wake it.
 fn has_ended(session: &Session) -> bool {
     session.state() == State::Exited
-        || (session.state() == State::Failed && session.mode() != Mode::Rpc)
+        || (session.state() == State::Failed && session.mode() != Mode::Rpc && !session.damaged)
 }
 
 /// The daemon checks again, since the session may have been restored or destroyed after the listing.
@@ -94,6 +106,33 @@ async fn destroy_if_ended(
         Err(error) if matches!(error.code(), "SESSION_BUSY" | "SESSION_NOT_FOUND") => Ok(false),
         Err(error) => Err(error.into()),
     }
+}
+
+/// On a terminal, asks before the only copy of files from the user's own directory is deleted.
+async fn confirm_if_edits_would_be_lost(given: &str, globals: &Globals) -> Result<(), CliError> {
+    if globals.json || !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        return Ok(());
+    }
+    let (daemon, reference) = Daemon::connect_to_session(globals, given).await?;
+    // A session whose checkpoints cannot be read must still be destroyed.
+    let ids = daemon.client.list_checkpoints(&reference).await.unwrap_or_default().moved_aside;
+    let Some(newest) = ids.last() else { return Ok(()) };
+    let question = format!(
+        "{reference} has the only copy of files that agentd replaced in your directory, in these checkpoints: {}\nDestroy it anyway? [y/N] ",
+        escape_line(&ids.join(", "))
+    );
+    stdio::write(vec![OutputChunk::Stderr(question.into())]).await?;
+    let answer = stdio::read().await?.unwrap_or_default();
+    if matches!(&answer.trim_ascii().to_ascii_lowercase()[..], b"y" | b"yes") {
+        return Ok(());
+    }
+    Err(CliError::new(
+        "WORKSPACE_CONFLICT",
+        format!("the session {reference} was not destroyed"),
+        format!(
+            "`agentd session export {reference} --checkpoint {newest} -o FILE` gets those files out."
+        ),
+    ))
 }
 
 /// Returns the session's whole reference.

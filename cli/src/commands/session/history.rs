@@ -1,4 +1,4 @@
-//! `session checkpoints`, `fork`, `diff` and `verify`.
+//! `session checkpoints`, `fork`, `diff`, `verify` and `repair`.
 
 use std::path::PathBuf;
 
@@ -7,11 +7,12 @@ use agentd_gateway::Daemon;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
+use super::changes::warn_before_fork;
 use crate::{
     CliError, Globals,
     commands::{paths::host_path, session_arg::SessionArg},
     output::{
-        change, checkpoint, format_size, session,
+        change, checkpoint, format_size, repair, session,
         text::{self, escape_line},
     },
     progress::SessionProgress,
@@ -47,6 +48,25 @@ pub async fn verify(session: SessionArg, globals: &Globals) -> Result<(), CliErr
     }
 }
 
+pub async fn repair(session: SessionArg, globals: &Globals) -> Result<(), CliError> {
+    let (client, reference) = session.client(globals).await?;
+    let repaired =
+        SessionProgress::new(&client, &reference).during(client.repair_session(&reference)).await?;
+    if globals.json {
+        let mut result = repair::json(&repaired);
+        result["ref"] = json!(reference);
+        return stdio::print_json(result).await;
+    }
+    let mut text = repair::text(&repaired);
+    if !repaired.damage.is_empty() && !repaired.checkpoint.is_empty() {
+        text += &format!(
+            "\nThe session goes on from the checkpoint {}.",
+            escape_line(&repaired.checkpoint)
+        );
+    }
+    stdio::print(text).await
+}
+
 #[derive(Debug, clap::Args)]
 pub struct Fork {
     #[command(flatten)]
@@ -64,6 +84,7 @@ impl Fork {
         let (Daemon { client, .. }, r#ref) =
             Daemon::connect_to_fork(globals, &self.session.reference, self.checkpoint.is_none())
                 .await?;
+        warn_before_fork(&client, &r#ref).await?;
         let request = v1::ForkSessionRequest {
             r#ref,
             checkpoint: self.checkpoint.unwrap_or_default(),

@@ -1,6 +1,7 @@
 //! `agentd session`: the commands that inspect or control existing sessions.
 
 mod attach;
+mod changes;
 mod control;
 mod destroy;
 mod export;
@@ -9,6 +10,7 @@ mod forward;
 mod history;
 mod label;
 mod logs;
+mod restore;
 mod save;
 mod send;
 mod show;
@@ -70,11 +72,13 @@ enum SessionCommand {
     /// Save a session, then end its processes
     Hibernate(save::Hibernate),
     /// Wake a session without a message, or roll it back to a checkpoint
-    Restore(save::Restore),
+    Restore(restore::Restore),
     /// Take back the last turn or task: its files and its part of the conversation
     Undo(undo::Undo),
     /// List a session's checkpoints, oldest first
     Checkpoints(SessionArg),
+    /// Delete one checkpoint, even one with a label
+    DeleteCheckpoint(save::DeleteCheckpoint),
     /// Make a new session from a copy of the files and the conversation
     Fork(history::Fork),
     /// List the paths that differ between two checkpoints
@@ -83,6 +87,8 @@ enum SessionCommand {
     Export(export::Export),
     /// Check all that is stored of a session, and report any damage
     Verify(SessionArg),
+    /// Bring a damaged session back to its newest sound state, and say what was lost
+    Repair(SessionArg),
 }
 
 impl Session {
@@ -115,6 +121,8 @@ impl Session {
             SessionCommand::Fork(command) => command.run(globals).await?,
             SessionCommand::Diff(command) => command.run(globals).await?,
             SessionCommand::Verify(session) => history::verify(session, globals).await?,
+            SessionCommand::Repair(session) => history::repair(session, globals).await?,
+            SessionCommand::DeleteCheckpoint(command) => command.run(globals).await?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -101,7 +101,8 @@ async fn print_answer(
     reply: &SendMessageResponse,
     globals: &Globals,
 ) -> Result<ExitCode, CliError> {
-    if let Some(error) = wake_error(reply) {
+    let failure = wake_error(reply);
+    if let Some(error) = failure.clone().filter(|_| reply.outcome() == Outcome::Unspecified) {
         return Err(error);
     }
     let outcome = enum_name(reply.outcome().as_str_name());
@@ -135,13 +136,19 @@ async fn print_answer(
             stdio::notice(FAILED_TURN_ADVICE).await?;
         }
     }
+    if let Some(error) = failure {
+        return Err(error);
+    }
     let has_failed = reply.outcome() == Outcome::Failed || reply.cause() == Cause::Budget;
     Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 fn wake_error(reply: &SendMessageResponse) -> Option<CliError> {
     let id = &reply.message_id;
-    let note = format!("Message {id} is queued for the next wake; do not send it again.");
+    let note = match reply.outcome() {
+        Outcome::Unspecified => format!("Message {id} stays in the queue; do not send it again."),
+        _ => format!("The turn of message {id} is over, but is not saved until this is corrected."),
+    };
     Some(CliError::from(reply.wake_failure.clone()?).with_note(note))
 }
 

@@ -2,9 +2,13 @@
 
 mod crashes;
 mod damage;
+mod failures;
 mod fidelity;
 mod freezing;
+mod objects;
 mod one_writer;
 mod outages;
+mod repair;
 mod retention;
+mod rollbacks;
 mod shell;

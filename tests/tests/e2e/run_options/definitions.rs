@@ -74,3 +74,16 @@ fn stdin_follows_the_definitions_mode() {
     let run = daemon.agentd("run --name support --user ada hello").output();
     assert!(run.json_lines().iter().any(|event| event["type"] == "agent_settled"), "{run}");
 }
+
+#[test]
+fn each_definition_that_cannot_be_used_is_listed_with_its_problem() {
+    let world = World::new();
+    world.write(".agentd/agents/good.md", "---\nmodel: script\n---\nHi");
+    world.write(".agentd/agents/late.md", "<!-- mine -->\n---\nmodel: script\n---\nHi");
+    world.write(".agentd/agents/wide/agent.md", b"\xff\xfeH\0i\0");
+    let listed = world.daemon().agentd("agent list --json").output().json();
+    let problem = |index: usize| listed[index]["problem"].as_str().unwrap_or_default();
+    assert_eq!(problem(0), "");
+    assert!(problem(1).contains("text before its opening ---"), "{listed}");
+    assert!(problem(2).contains("not UTF-8"), "{listed}");
+}

@@ -166,6 +166,7 @@ async fn an_approval_is_answered_by_a_client_or_cancelled_at_its_timeout() {
     let answer = session.ask(|reply| Command::AnswerApproval {
         id: None,
         answer: agentd_types::Answer::ALLOW,
+        variables: Default::default(),
         reply,
     });
     assert_eq!(answer.get().await.unwrap().title, "first");
