@@ -5,8 +5,8 @@ use std::{path::PathBuf, time::Duration};
 
 use agentd_client::Address;
 
-/// The longest duration that a setting may have: ten years.
-pub const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
+/// The longest duration that a setting may have: ten years, with their leap days.
+pub const MAX_DURATION: Duration = Duration::from_secs(3653 * 24 * 60 * 60);
 /// The shortest lease, keep-alive period or authentication timeout.
 const MIN_PERIOD: Duration = Duration::from_millis(100);
 

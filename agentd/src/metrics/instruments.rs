@@ -52,6 +52,8 @@ pub enum TurnEnd {
     Failed,
     /// The agent crashed during the turn.
     Crashed,
+    /// The agent was stopped, and the next wake goes on with the turn.
+    Suspended,
 }
 
 struct Metrics {

@@ -268,7 +268,7 @@ impl Conversation {
 
     /// Ends a turn that no checkpoint will acknowledge.
     pub fn abandon_turn(&mut self, crashed: bool) {
-        self.turn.end(if crashed { TurnEnd::Crashed } else { TurnEnd::Interrupted });
+        self.turn.end(if crashed { TurnEnd::Crashed } else { TurnEnd::Suspended });
     }
 
     /// Returns the turn that a resume checkpoint which starts now must record.

@@ -41,7 +41,12 @@ fn the_checkpoints_that_need_no_damaged_pack_export_fork_and_restore() {
         let refused = session.command("restore --json --checkpoint").arg(&newest).output();
         refused.is_refused_with(1, "CHECKPOINT_CORRUPT");
         let restored = session.call(&format!("restore --checkpoint {early}"));
-        assert_eq!(restored["repair"]["lostCheckpoints"], json!([newest]));
+        // A flipped bit in a file's contents is in nobody's way until that file is read.
+        let repair = match damage {
+            Damage::FlippedBit => session.call("repair"),
+            Damage::Short | Damage::Missing => restored["repair"].clone(),
+        };
+        assert_eq!(repair["lostCheckpoints"], json!([newest]));
         forked.assert_is_at(&world.workspace);
         session.call("verify");
     }

@@ -12,7 +12,7 @@ use super::fixture::Fixture;
 use super::limit::{Limit, invalid, outcome_of_command, outcome_of_status, refused};
 use super::{KIB, MIB, text};
 
-const TEN_YEARS: usize = 10 * 365 * 24 * 60 * 60;
+const TEN_YEARS: usize = 3653 * 24 * 60 * 60;
 
 /// A command whose words, each with its NUL, have `size` bytes.
 fn command<T: From<String>>(size: usize) -> Vec<T> {

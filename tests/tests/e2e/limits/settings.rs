@@ -30,7 +30,7 @@ fn a_setting_past_its_limit_is_named() {
     for (limit, flag, unit) in [
         (invalid("a count", 1_000_000), "--max-sessions", ""),
         (invalid("kept checkpoints", 1000), "--keep-checkpoints", ""),
-        (invalid("a time", 3650).named("ten years"), "--lease", "days"),
+        (invalid("a time", 3653).named("ten years"), "--lease", "days"),
     ] {
         limit.check(|n| {
             outcome_of_command(&serve(&world).arg(flag).arg(format!("{n}{unit}")).output())
