@@ -90,11 +90,15 @@ fn time_turn(
     let mut requests_at_steps = Vec::new();
     let duration = thread::scope(|scope| {
         let turn = scope.spawn(|| send(machine, session, &format!("steps: {STEPS} echo >> steps")));
+        // A step's first request may come before its line is seen, so the count of the last poll is used.
+        let mut requests_before = minio.requests();
         while !turn.is_finished() {
+            let requests_now = minio.requests();
             if steps_run() > seen {
                 seen += 1;
-                requests_at_steps.push(minio.requests());
+                requests_at_steps.push(requests_before);
             }
+            requests_before = requests_now;
             thread::sleep(POLL);
         }
         turn.join().map_err(|_| Error::NoFigure("the end of the turn"))?
