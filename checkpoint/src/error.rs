@@ -55,7 +55,7 @@ pub enum Error {
     #[error("another writer has taken over the journal; read it again before writing")]
     Fenced,
     /// The history has no such checkpoint.
-    #[error("there is no checkpoint {id}; list the checkpoints to see which are kept")]
+    #[error("there is no checkpoint {id}")]
     NoSuchCheckpoint {
         /// The id that was asked for.
         id: CheckpointId,

@@ -54,8 +54,8 @@ pub use format::id::ManifestId;
 pub use format::manifest::Checkpoint;
 pub use format::tree::Tree;
 pub use history::{
-    Change, ChangeKind, Garbage, History, Incomplete, Maintenance, PreparedCommit, Revert,
-    Reverted, Survey, Transaction, VerifyReport,
+    Change, ChangeKind, Garbage, History, Incomplete, Maintenance, PartialTree, PreparedCommit,
+    Revert, Reverted, Survey, Transaction, VerifyReport,
 };
 pub use journal::{Journal, RecordNumber, SoundRecord};
 pub use key_check::{KEY_PREFIX, check_encryption_key, claim_encryption_key};

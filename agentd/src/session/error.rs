@@ -29,6 +29,8 @@ pub enum SessionError {
     MayHaveRun,
     #[error("the session is busy: {0}")]
     Busy(&'static str),
+    #[error("the turn of {0} is suspended")]
+    TurnSuspended(MessageId),
     #[error("the session became {0} with the message still in its queue")]
     LeftPending(SessionState),
     #[error("the session needs these variables, which are never stored: {0}")]
@@ -110,6 +112,10 @@ impl From<SessionError> for ApiError {
             SessionError::Busy(_) => (
                 ErrorCode::SessionBusy,
                 "Wait for it to be idle, interrupt it, or hibernate it with --force.",
+            ),
+            SessionError::TurnSuspended(_) => (
+                ErrorCode::SessionBusy,
+                "End it first with `agentd session interrupt`, or let it finish with `agentd session restore`.",
             ),
             SessionError::LeftPending(_) => (
                 ErrorCode::SessionNotRunning,

@@ -125,7 +125,7 @@ pub fn check_in_place(Workspace { path, directory_id, .. }: &Workspace) -> Resul
     Err(ApiError::new(
         ErrorCode::WorkspaceConflict,
         format!("the workspace {} has been renamed, replaced or deleted", path.display()),
-        "Move it back. Or run `agentd session stop`, and then `restore -C` with its new path.",
+        "Move it back. Or, once the session is stopped, run `agentd session restore -C` with its new path.",
     ))
 }
 

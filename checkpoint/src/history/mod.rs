@@ -5,6 +5,7 @@ mod compact;
 mod completeness;
 mod diff;
 mod fork;
+mod partial_tree;
 mod prepare;
 mod revert;
 mod stored_manifest;
@@ -14,6 +15,7 @@ mod view;
 
 pub use completeness::Incomplete;
 pub use diff::{Change, ChangeKind};
+pub use partial_tree::PartialTree;
 pub use prepare::{Garbage, Maintenance};
 pub use revert::{Revert, Reverted};
 pub use transaction::{PreparedCommit, Transaction};

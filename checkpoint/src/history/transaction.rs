@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 
 use super::compact::make_scan_due;
 use super::completeness::{Incomplete, find_incomplete};
+use super::partial_tree::{PartialTree, recover};
 use super::prepare::{Garbage, Maintenance, total_stored_size, write_manifest};
 use super::revert::{Revert, Reverted, revert};
 use crate::capture::{CaptureRequest, ReadBudget, capture};
@@ -109,6 +110,16 @@ impl Transaction {
         Ok(reverted)
     }
 
+    /// Makes a tree with all that can still be read of `tree`, which must be in the history.
+    pub async fn recover_tree(&mut self, tree: Tree) -> Result<PartialTree> {
+        let new_packs = self.flush_packs().await?;
+        let parent = self.parent.stored_manifest();
+        let reader = parent.reader_with_index(parent.index().await?.updated(&[], new_packs));
+        let (partial, _) = self.with_packer(move |packer| recover(reader, packer, &tree)).await?;
+        self.captured_roots.extend(partial.tree.roots.iter().map(|root| root.listing.clone()));
+        Ok(partial)
+    }
+
     /// Adds a checkpoint of a tree that this transaction captured or that its history has. The
     /// label may have up to 1 KiB, and the metadata up to 64 KiB.
     pub fn add_checkpoint(
@@ -136,6 +147,16 @@ impl Transaction {
             new_bytes: mem::take(&mut self.new_bytes),
         });
         Ok(id)
+    }
+
+    /// Replaces a checkpoint's metadata.
+    pub fn set_metadata(&mut self, id: &CheckpointId, metadata: Bytes) -> Result<()> {
+        Limit::METADATA_BYTES.check(metadata.len())?;
+        self.manifest.find(id)?;
+        for checkpoint in self.manifest.checkpoints.iter_mut().filter(|other| other.id == *id) {
+            checkpoint.metadata = metadata.clone();
+        }
+        Ok(())
     }
 
     /// Drops a checkpoint that a later one has made needless, unless it is the resume checkpoint.

@@ -53,7 +53,9 @@ impl AgentOutput {
             }
             Kind::State(state) => self.state = State::try_from(state).unwrap_or_default(),
             Kind::Exited(exited) => self.exit_code = Some(exited.exit_code),
-            Kind::Notice(text) if self.shows_notices && self.is_in_turn => {
+            Kind::Notice(text)
+                if self.shows_notices && (self.is_in_turn || self.state == State::Busy) =>
+            {
                 return Some(OutputChunk::notice(escape_line(&text)));
             }
             Kind::MessageDelivered(_) => self.is_in_turn = true,

@@ -56,6 +56,9 @@ pub struct UnfinishedTurn {
     /// The session that has the message. A fork copies the checkpoint, but has messages of its own.
     pub session: String,
     pub message: MessageId,
+    /// The messages that were steered into the turn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub joined: Vec<MessageId>,
     /// The checkpoint that the turn started from.
     pub before: CheckpointId,
     /// The conversation has the message and at least one of its steps, so the turn can go on.

@@ -69,6 +69,9 @@ pub struct Summary {
     /// The files of the user's home that the first start was given and that no checkpoint has.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secret_files: Vec<String>,
+    /// A checkpoint has the only copy of files that agentd replaced in the user's own directory.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_replaced_files: bool,
     /// The approvals of the oldest message's turn that are open, or whose answers no agent has had.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvals: Vec<SavedApproval>,
@@ -106,6 +109,7 @@ impl Summary {
             budget: Budget::default(),
             warnings: Vec::new(),
             secret_files: Vec::new(),
+            has_replaced_files: false,
             approvals: Vec::new(),
             unknown: UnknownFields::default(),
         }

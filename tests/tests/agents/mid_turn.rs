@@ -201,3 +201,52 @@ fn crashes_with_progress_between_them_do_not_count_against_a_message() {
         assert_eq!(until_retired(&session, &message)["outcome"], "done");
     });
 }
+
+/// Drains a turn after the first step of a message that was steered into it. Returns both messages.
+fn suspend_steered_turn(world: &World, daemon: Daemon, session: &Session) -> [String; 2] {
+    let first = send(session, &format!("run: touch begun; {UNTIL_GO}"));
+    eventually("the turn has begun", || world.workspace.join("begun").exists());
+    let steps = "steps: 3 echo $n >> log; [ $n != 1 ] || until [ -e on ]; do sleep 0.05; done";
+    let steered = session.command("send --steer").arg(steps).output().succeeds().text();
+    world.write("go", "");
+    until_log_is(world, "1\n");
+    daemon.signal(Signal::SIGTERM);
+    daemon.until_logged("state=hibernating");
+    world.write("on", "");
+    daemon.end(Signal::SIGCONT).succeeds();
+    [first, steered.trim().to_owned()]
+}
+
+#[test]
+fn a_steered_message_goes_on_with_its_suspended_turn() {
+    offline(Agent::Pi, |world| end_steered_turn(world, "restore", "done", "1\n2\n3\n"));
+}
+
+#[test]
+fn a_steered_message_is_interrupted_with_its_suspended_turn() {
+    offline(Agent::Pi, |world| end_steered_turn(world, "interrupt", "interrupted", "1\n"));
+}
+
+fn end_steered_turn(world: &World, command: &str, outcome: &str, log: &str) {
+    let daemon = world.daemon_with(|serve| serve.words("--grace-period 100s"));
+    let session = start(world, &daemon, "");
+    let before = session.call("checkpoint")["id"].as_str().unwrap().to_owned();
+    let messages = suspend_steered_turn(world, daemon, &session);
+
+    let daemon = world.daemon();
+    let session = session.on(&daemon);
+    for refused in ["undo".into(), format!("restore --overwrite --checkpoint {before}")] {
+        let output = session.command(&refused).arg("--json").output();
+        output.is_refused_with(1, "SESSION_BUSY").mentions("session interrupt");
+    }
+    for message in &messages {
+        let output = session.command("withdraw --json").arg(message).output();
+        output.is_refused_with(1, "MESSAGE_NOT_QUEUED");
+    }
+    session.call(command);
+    for message in &messages {
+        assert_eq!(until_retired(&session, message)["outcome"], outcome);
+    }
+    session.ask("hello");
+    assert_eq!(world.read("log"), log);
+}

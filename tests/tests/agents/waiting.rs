@@ -54,6 +54,8 @@ fn an_approval_survives_a_sleep_a_drain_and_a_crash(world: &World) {
     assert_eq!(world.read("log"), "ran\n");
     assert!(model_has_seen(world, "The user has allowed it"));
     assert_eq!(open_ids(&session), [""; 0]);
+    let answers = session.history_of("approvalAnswered");
+    assert!(answers.iter().all(|answer| answer["allowed"] == true), "{answers:?}");
 }
 
 #[test]

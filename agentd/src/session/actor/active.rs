@@ -243,8 +243,15 @@ impl<'a> ActiveSession<'a> {
 
     /// Gives the session up in `state`, and keeps trying while the store is down. `cause` is the error
     /// that has led to the release, if one has.
-    async fn release(mut self, state: SessionState, cause: Option<ReportedError>) {
-        if let Some(cause) = &cause {
+    async fn release(mut self, state: SessionState, mut cause: Option<ReportedError>) {
+        if let Some(cause) = &mut cause {
+            let Restored { rollback, rescued_as } = self.session.take_restored();
+            if let Some(id) = rollback.map(|rollback| rollback.saved_as).or(rescued_as) {
+                cause.error.message = format!(
+                    "the files are restored, and those from before are in the checkpoint {id}, but {}",
+                    cause.error.message
+                );
+            }
             self.session.report_error(cause.clone());
             self.session.flush_events().await;
             self.reply_to_acknowledged();

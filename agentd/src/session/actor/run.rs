@@ -33,7 +33,7 @@ use crate::{
         handle::{
             AgentStatus, Command, Mailbox, Reply, RestoreRequest, Restored, StdinChunk, Variables,
         },
-        lifecycle::{plan_workspace, resumption_of, withdrawal_result},
+        lifecycle::{next_delivery, plan_workspace, withdrawal_result},
         owned::{AgentSnapshot, CommitResult, FlushOutcome, OwnedSession},
         runner::{ExitReport, Resumption, Runner, RunnerEvent, report_exit},
         state::{Effect, Input, MachineConfig, Reason, RunEnd, StateMachine},
@@ -244,6 +244,7 @@ impl<'a> AgentRun<'a> {
                 );
                 if reason.is_part_of_turn() {
                     agent.message_in_turn = self.session.queue().oldest().map(|(id, _)| id);
+                    agent.joined_messages = self.runner.conversation().joined_messages().to_vec();
                     agent.awaited_line = self.runner.conversation().awaited_line();
                 }
                 agent.sandbox = self.sandbox_use.sandbox();
@@ -269,11 +270,12 @@ impl<'a> AgentRun<'a> {
     }
 
     fn deliver(&mut self) {
-        let Some((id, message)) = self.session.queue().oldest() else { return };
-        let can_resume = self.runner.conversation().can_resume_turn();
-        let resumption =
-            if can_resume { resumption_of(self.session, id) } else { Resumption::None };
-        self.runner.deliver(id, self.session.deliveries().max(1), &message.prompt, resumption);
+        let Some(mut delivery) = next_delivery(self.session) else { return };
+        if !self.runner.conversation().can_resume_turn() {
+            delivery.resumption = Resumption::None;
+        }
+        self.runner.deliver(&delivery);
+        self.inputs.extend(delivery.joined.iter().map(|_| Input::MessageSteeredOrWithdrawn));
         self.was_disk_full = false;
     }
 
@@ -438,7 +440,7 @@ impl<'a> AgentRun<'a> {
     fn withdraw(&mut self, id: MessageId, reply: Reply<()>) {
         let is_oldest = self.session.queue().oldest().is_some_and(|(oldest, _)| oldest == id);
         let is_delivered = (is_oldest && !self.machine.is_oldest_undelivered())
-            || self.runner.conversation().has_joined_turn(id);
+            || self.runner.conversation().joined_messages().contains(&id);
         if is_delivered || self.session.queue().get(id).is_none() {
             return reply.refuse(SessionError::NotQueued(id));
         }
@@ -651,7 +653,7 @@ impl<'a> AgentRun<'a> {
             _ => None,
         };
         if acknowledge.is_none() {
-            self.runner.conversation().abandon_turn(error.is_some());
+            self.runner.conversation().note_turn_cut_off(error.is_some());
         }
         self.session.flush_events().await;
         self.waiters.on_acknowledged(self.session.take_acknowledged());

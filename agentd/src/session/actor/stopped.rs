@@ -248,7 +248,7 @@ impl SessionActor {
             return Ok(());
         }
         let loaded = lifecycle::load(&self.context, stored).await?;
-        if !lifecycle::has_suspended_turn(&loaded) {
+        if !lifecycle::has_begun_turn(&loaded) {
             return Ok(());
         }
         self.work_on(loaded, |session| lifecycle::interrupt_suspended_turn(session, cause).boxed())
@@ -257,12 +257,15 @@ impl SessionActor {
 
     async fn withdraw(&mut self, id: MessageId) -> Result<()> {
         let loaded = self.load_to_wake(false).await?;
-        loaded.queue.get(id).ok_or(SessionError::NotQueued(id))?;
+        if loaded.queue.get(id).is_none() || lifecycle::suspended_messages(&loaded).contains(&id) {
+            return Err(SessionError::NotQueued(id).into());
+        }
         self.work_on(loaded, |session| lifecycle::withdraw(session, id).boxed()).await
     }
 
     async fn undo(&mut self, request: UndoRequest) -> Result<Undone> {
         let loaded = lifecycle::load(&self.context, self.read().await?).await?;
+        check_no_suspended_turn(&loaded)?;
         if !loaded.queue.is_empty() {
             return Err(SessionError::Busy("a message is queued").into());
         }
@@ -387,11 +390,14 @@ impl SessionActor {
         let mut attempts_left = if request.take_over { RACE_ATTEMPTS } else { 1 };
         loop {
             attempts_left -= 1;
-            let claimed = match self.load_to_wake(request.take_over).await {
-                Ok(loaded) => self.claim_to_wake(loaded, variables.clone()).await,
-                Err(error) => Err(error),
+            let claim = async {
+                let loaded = self.load_to_wake(request.take_over).await?;
+                if request.changes_resume_checkpoint() {
+                    check_no_suspended_turn(&loaded)?;
+                }
+                self.claim_to_wake(loaded, variables.clone()).await
             };
-            match claimed {
+            match claim.await {
                 Err(error)
                     if error.code == ErrorCode::SessionOwnedElsewhere && attempts_left > 0 => {}
                 claimed => return claimed,
@@ -435,5 +441,13 @@ impl SessionActor {
 
     fn state_of(&self, stored: &StoredSession) -> SessionState {
         self.context.store().status(stored).summary.state
+    }
+}
+
+/// A suspended turn would run again on the files that an undo or a rollback has put back.
+fn check_no_suspended_turn(loaded: &LoadedSession) -> Result<()> {
+    match lifecycle::suspended_messages(loaded).first() {
+        Some(id) => Err(SessionError::TurnSuspended(*id).into()),
+        None => Ok(()),
     }
 }

@@ -4,7 +4,6 @@
 //! Each function does one step and returns its result. The actor decides what comes next, and it
 //! alone holds the replies to callers.
 
-mod abandon;
 mod claim;
 mod create;
 mod destroy;
@@ -14,13 +13,13 @@ mod release;
 mod repair;
 mod restore;
 mod start;
+mod suspended_turn;
 mod undo;
 mod update;
 mod wake;
 mod withdraw;
 
 pub use self::{
-    abandon::{has_suspended_turn, interrupt_suspended_turn},
     claim::{ClaimedToWake, claim, claim_to_wake, explain_read_error, load, load_to_wake},
     create::{check_is_retry, create},
     destroy::{destroy, destroy_if_over},
@@ -29,8 +28,9 @@ pub use self::{
     release::{finish_release, finish_unstored, save_final_files, show_ended},
     repair::repair,
     restore::plan_workspace,
+    suspended_turn::{has_begun_turn, interrupt_suspended_turn, next_delivery, suspended_messages},
     undo::undo,
     update::update_stored_summary,
-    wake::{restore_without_agent, resumption_of, wake},
+    wake::{restore_without_agent, wake},
     withdraw::{withdraw, withdrawal_result},
 };

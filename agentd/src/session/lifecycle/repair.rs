@@ -4,14 +4,14 @@
 //! its one record is appended, and that fails if another daemon has written in the meantime.
 
 use agentd_checkpoint::{CaptureOptions, History, Root, StatCache, Transaction};
-use agentd_journal::StoredSession;
+use agentd_journal::{CheckpointMeta, StoredSession, to_json};
 use agentd_types::{ErrorCode, Event, MessageId, Result, SessionRef, Spec};
 
 use crate::{
     disk::unblock,
     session::{
         context::{DaemonContext, ProgressOperation},
-        error::SessionError,
+        error::{SessionError, name_paths},
         handle::Repair,
         owned::{WORKSPACE_ROOT, read_closing_events},
     },
@@ -51,7 +51,7 @@ pub async fn repair(context: &DaemonContext, reference: &SessionRef) -> Result<R
     }
     let count = history.checkpoints().len();
     if count > 0 && repair.lost_checkpoints.len() == count {
-        return Err(SessionError::BeyondRepair("none of its checkpoints is sound".into()).into());
+        keep_sound_files(&history, &mut transaction, &mut repair).await?;
     }
 
     let prepared = transaction.prepare(usize::MAX).await?;
@@ -87,6 +87,30 @@ async fn choose_history(stored: &StoredSession, repair: &mut Repair) -> Result<H
         None if stored.record().manifest.is_none() => stored.history().await,
         None => Err(SessionError::BeyondRepair("none of its manifests is sound".into()).into()),
     }
+}
+
+/// With no sound checkpoint left, the session goes on from what can be read of its resume checkpoint.
+async fn keep_sound_files(
+    history: &History,
+    transaction: &mut Transaction,
+    repair: &mut Repair,
+) -> Result<()> {
+    let beyond_repair = || SessionError::BeyondRepair("none of its files can be read".into());
+    let resumed = history.resume_checkpoint().ok_or_else(beyond_repair)?;
+    let partial = match transaction.recover_tree(resumed.tree().clone()).await {
+        Err(error) if error.code() == ErrorCode::CheckpointCorrupt => {
+            return Err(beyond_repair().into());
+        }
+        partial => partial?,
+    };
+    let meta =
+        CheckpointMeta { unchanged_before: None, ..CheckpointMeta::inherited_from(resumed)? };
+    let id = transaction.add_checkpoint(partial.tree, None, to_json(&meta))?;
+    transaction.set_resume_checkpoint(&id)?;
+    if !partial.lost.is_empty() {
+        repair.lost.push(format!("the paths {}", name_paths(&partial.lost)));
+    }
+    Ok(())
 }
 
 /// The user's own directory may still have the files whose chunks were lost.

@@ -2,15 +2,15 @@
 
 use agentd_adapters::Start;
 use agentd_journal::{CheckpointMeta, Workspace};
-use agentd_types::{Event, MessageId, Result, SessionState};
+use agentd_types::{Event, Result, SessionState};
 
 use super::{
-    abandon::abandon_turn_if_hopeless,
     restore::{
         StartingPoint, check_not_edited, plan_workspace, restore_files, save_directory,
         starting_point,
     },
     start::start_agent,
+    suspended_turn::end_turn_if_it_cannot_go_on,
 };
 use crate::{
     disk::unblock,
@@ -19,7 +19,7 @@ use crate::{
         error::SessionError,
         handle::RestoreRequest,
         owned::{AgentSnapshot, HOME_ROOT, OwnedSession, WORKSPACE_ROOT},
-        runner::{Launch, LaunchSpec, Launcher, Resumption, Runner, run_as_ids},
+        runner::{Launch, LaunchSpec, Launcher, Runner, run_as_ids},
         state::Reason,
     },
     workspace::{self, RestoreAction, WorkspacePlan},
@@ -43,7 +43,7 @@ async fn restore_and_start(
     session.set_state(SessionState::Waking);
     session.flush_events().await;
     session.set_retention_paused(request.checkpoint.is_some());
-    abandon_turn_if_hopeless(session).await?;
+    end_turn_if_it_cannot_go_on(session).await?;
 
     let plan = plan_workspace(session, request).await?;
     let from = starting_point(session, request)?;
@@ -149,21 +149,6 @@ async fn restore(
     }
     log_moved_directories(session, &from.meta);
     Ok(())
-}
-
-/// Decides how the turn of message `id` begins, by what is left of any earlier attempt at it.
-pub fn resumption_of(session: &OwnedSession, id: MessageId) -> Resumption {
-    let meta =
-        session.history().resume_checkpoint().and_then(|resumed| CheckpointMeta::of(resumed).ok());
-    match meta.as_ref().and_then(|meta| meta.unfinished_turn(session.reference(), id)) {
-        Some(turn) if turn.has_saved_step => Resumption::GoOn,
-        Some(_) => Resumption::StartOver,
-        // A crash leaves the user's own directory as it is.
-        None if session.deliveries() > 1 && !session.summary().workspace.managed => {
-            Resumption::StartOver
-        }
-        None => Resumption::None,
-    }
 }
 
 /// Logs which model provider variables the session had at first and lacks now. If it has none left

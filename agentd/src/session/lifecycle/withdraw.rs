@@ -14,8 +14,8 @@ pub fn withdrawal_result(session: &OwnedSession, id: MessageId) -> Result<TurnRe
     Ok(TurnResult::unanswered(id, TurnOutcome::Interrupted, Some(TurnCause::Withdrawn)))
 }
 
-/// Withdraws a message of a session whose agent is not running. A delivery that ended in a crash
-/// does not count, since the next wake goes back to before it.
+/// Withdraws a message of a session whose agent is not running. The caller checks that no part of
+/// its turn is saved.
 pub async fn withdraw(session: &mut OwnedSession, id: MessageId) -> Result<()> {
     let agent = AgentSnapshot {
         results: vec![withdrawal_result(session, id)?],

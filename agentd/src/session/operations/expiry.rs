@@ -23,6 +23,7 @@ fn has_expired(Status { summary, owner, is_damaged, .. }: &Status) -> bool {
     let ended_at = summary.state_since.unwrap_or(summary.last_activity_at);
     summary.is_over()
         && !is_damaged
+        && !summary.has_replaced_files
         && owner.is_none()
         && ended_at.elapsed().is_ok_and(|age| age > ENDED_LIFETIME)
 }

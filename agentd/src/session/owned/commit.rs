@@ -126,7 +126,11 @@ async fn write(commit: Commit) -> Result<CommitResult> {
 
     let mut freezer = Freezer::default();
     let mut skipped = Vec::new();
-    match sources.contents(&reason, &mut transaction, &mut freezer).await? {
+    let contents = match &result.repair {
+        Some(repair) if repair.damage.is_empty() => Contents::NoFiles,
+        _ => sources.contents(&reason, &mut transaction, &mut freezer).await?,
+    };
+    match contents {
         Contents::New(new) => {
             skipped = new.tree.skipped().to_vec();
             add_checkpoint(*new, &sources, &mut transaction, &mut result)?;

@@ -176,6 +176,7 @@ impl CheckpointSources {
         Ok(Some(UnfinishedTurn {
             session: self.session.to_string(),
             message,
+            joined: self.agent.joined_messages.clone(),
             before: earlier.map_or(resumed.id, |earlier| earlier.before),
             has_saved_step: saves_step || earlier.is_some_and(|earlier| earlier.has_saved_step),
         }))

@@ -95,16 +95,32 @@ pub fn keep_replaced_checkpoint(
             && other.tree().same_roots(replaced.tree())
             && CheckpointMeta::of(other).is_ok_and(|other| other.has_same_conversation(&meta))
     };
+    let purpose = (target.replaces_edits && is_users_directory).then_some(Purpose::MovedAside);
     let saved_as = if let Some(labelled) = history.checkpoints().iter().rfind(holds_the_same) {
+        if purpose.is_some() {
+            let marked = CheckpointMeta { purpose, ..CheckpointMeta::of(labelled)? };
+            transaction.set_metadata(&labelled.id, to_json(&marked))?;
+        }
         labelled.id
     } else if new.tree.same_roots(replaced.tree()) && new.meta.has_same_conversation(&meta) {
         replaced.id
     } else {
-        meta.purpose = (target.replaces_edits && is_users_directory).then_some(Purpose::MovedAside);
+        meta.purpose = purpose;
         let label = format!("before {}", target.description);
         transaction.add_checkpoint(replaced.tree().clone(), Some(label), to_json(&meta))?
     };
     let undone = meta.turns.missing_from(&new.meta.turns);
     let redone = new.meta.turns.missing_from(&meta.turns);
     Ok(Rollback { to: target.to, saved_as, undone, redone })
+}
+
+/// The checkpoints with files that were replaced in the user's own directory, and are not back there.
+pub fn moved_aside(history: &History) -> impl Iterator<Item = CheckpointId> {
+    let resume = history.resume_checkpoint();
+    let is_sole_copy = move |other: &&Checkpoint| {
+        other.label.is_some()
+            && CheckpointMeta::has_purpose(other, Purpose::MovedAside)
+            && !resume.is_some_and(|resume| resume.tree().same_root(other.tree(), WORKSPACE_ROOT))
+    };
+    history.checkpoints().iter().filter(is_sole_copy).map(|checkpoint| checkpoint.id)
 }

@@ -15,6 +15,8 @@ pub struct AgentSnapshot {
     pub turn: Option<TurnRecord>,
     /// The message whose turn is running, for a checkpoint that saves a part of that turn.
     pub message_in_turn: Option<MessageId>,
+    /// The messages that have been steered into that turn.
+    pub joined_messages: Vec<MessageId>,
     /// What the conversation's file must have before the files are read.
     pub awaited_line: Option<AwaitedLine>,
     /// What came of each message that the commit takes off the queue.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use agentd_checkpoint::{Change, Checkpoint, History, Survey, VerifyReport};
-use agentd_journal::{CheckpointMeta, Purpose, RACE_ATTEMPTS, StoredSession};
+use agentd_journal::{RACE_ATTEMPTS, StoredSession};
 use agentd_types::{ApiError, CheckpointId, Result, SessionRef};
 use bytes::Bytes;
 use tokio::sync::mpsc;
@@ -14,7 +14,7 @@ use crate::{
     session::{
         context::{DaemonContext, ProgressEntry, ProgressOperation},
         error::SessionError,
-        owned::WORKSPACE_ROOT,
+        owned::{WORKSPACE_ROOT, moved_aside},
     },
 };
 
@@ -63,15 +63,9 @@ impl StoredCheckpoints {
         self.wanted_or_resume(wanted.or(newest.map(|newest| newest.id)))
     }
 
-    /// The checkpoints with files that were replaced in the user's own directory, and are not back there.
+    /// The checkpoints that have the only copy of files from the user's own directory.
     pub fn moved_aside(&self) -> impl Iterator<Item = CheckpointId> {
-        let resume = self.history.resume_checkpoint();
-        let is_sole_copy = move |other: &&Checkpoint| {
-            CheckpointMeta::has_purpose(other, Purpose::MovedAside)
-                && !resume
-                    .is_some_and(|resume| resume.tree().same_root(other.tree(), WORKSPACE_ROOT))
-        };
-        self.history.checkpoints().iter().filter(is_sole_copy).map(|checkpoint| checkpoint.id)
+        moved_aside(&self.history)
     }
 
     /// Fills in the missing ends of a diff. By default it shows the last change to the workspace.

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use agentd_adapters::{LaunchMode, Profile, Start};
 use agentd_journal::Summary;
-use agentd_types::{Event, MessageId, Mode, Prompt, Result, Spec, TerminalSize};
+use agentd_types::{Event, Mode, Result, Spec, TerminalSize};
 use futures_util::future::{BoxFuture, OptionFuture};
 use tokio::{sync::oneshot, time::Instant};
 
@@ -15,7 +15,7 @@ use super::{
     launcher::SpawnedAgent,
     probe::describe_version,
     process::{AgentProcess, ProcessOutput},
-    resumption::Resumption,
+    resumption::Delivery,
     silence::{SILENCE_TIMEOUT, SilenceWatch},
 };
 use crate::{
@@ -45,6 +45,8 @@ pub struct Runner {
     /// A plain command's turn ends when it has read its message, which this reports.
     message_read: Option<oneshot::Receiver<Result<()>>>,
     stderr_tail: Vec<u8>,
+    /// Says which process was last killed for its memory, and why.
+    memory_kill: Option<String>,
     /// None once it has completed.
     exit_future: Option<BoxFuture<'static, ProcessExit>>,
     exit: Option<ProcessExit>,
@@ -79,6 +81,7 @@ impl Runner {
             silence: capabilities.runs_in_rpc_mode.then(SilenceWatch::new),
             message_read: None,
             stderr_tail: Vec::new(),
+            memory_kill: None,
             exit: None,
         }
     }
@@ -139,17 +142,11 @@ impl Runner {
     }
 
     /// Gives the agent a message from the queue.
-    pub fn deliver(
-        &mut self,
-        id: MessageId,
-        delivery: u32,
-        prompt: &Prompt,
-        resumption: Resumption,
-    ) {
+    pub fn deliver(&mut self, delivery: &Delivery) {
         let (when_read, message_read) =
             (!self.conversation.has_turns()).then(Reply::channel).unzip();
         self.message_read = message_read;
-        self.conversation.deliver(id, delivery, prompt, resumption, when_read);
+        self.conversation.deliver(delivery, when_read);
     }
 
     pub async fn signal(&mut self, signal: i32) -> Result<()> {
@@ -208,7 +205,15 @@ impl Runner {
             _ => None,
         };
         let stderr_tail = String::from_utf8_lossy(&self.stderr_tail).into_owned();
-        ExitDetails { exit, start: self.start, stderr_tail, handshake_failure, version }
+        let memory_kill = self.memory_kill.take();
+        ExitDetails {
+            exit,
+            start: self.start,
+            stderr_tail,
+            memory_kill,
+            handshake_failure,
+            version,
+        }
     }
 
     fn drain_output(&mut self) {
@@ -230,7 +235,10 @@ impl Runner {
                 tail.drain(..tail.len().saturating_sub(STDERR_TAIL_BYTES));
                 self.conversation.log(Event::Stderr(bytes));
             }
-            ProcessOutput::KilledForMemory(report) => return self.conversation.announce(report),
+            ProcessOutput::KilledForMemory(report) => {
+                self.memory_kill = Some(report.clone());
+                return self.conversation.announce(report);
+            }
             ProcessOutput::Refused(refused) => {
                 tracing::info!(host = refused.host, port = refused.port, "connection refused");
                 let event = Event::HostRefused {

@@ -17,7 +17,7 @@ use super::{
     budget::{BudgetWatch, Verdict},
     event::RunnerEvent,
     gate::{ToolGate, saves_steps},
-    resumption::{Resumption, note, with_note},
+    resumption::{Delivery, note, with_note},
     saved_approvals::SavedApprovals,
     stdin::Stdin,
     task::{Task, printed_result},
@@ -193,31 +193,26 @@ impl Conversation {
         }
     }
 
-    /// Gives the agent a message for the `delivery`th time, unless the budget is spent. A plain
-    /// command's turn ends when it has read the message, which `when_read` is then told.
-    pub fn deliver(
-        &mut self,
-        id: MessageId,
-        delivery: u32,
-        prompt: &Prompt,
-        resumption: Resumption,
-        when_read: Option<Reply<()>>,
-    ) {
-        if let Err(error) = self.budget.check_not_spent() {
-            self.turn.begin_for_message(id, None);
+    /// Gives the agent a message, unless the budget is spent. A plain command's turn ends when it has
+    /// read the message, which `when_read` is then told.
+    pub fn deliver(&mut self, delivery: &Delivery, when_read: Option<Reply<()>>) {
+        let &Delivery { id, count, prompt, resumption, .. } = delivery;
+        let budget = self.budget.check_not_spent();
+        let record = TurnRecord { text: prompt.preview(), messages: vec![id] };
+        self.turn.begin_for_message(id, (self.has_turns() && budget.is_ok()).then_some(record));
+        delivery.joined.iter().for_each(|(joined, _)| self.turn.join(*joined));
+        if let Err(error) = budget {
             self.turn.note_over_budget(error.clone());
             self.log(Event::Error(error));
             return self.notify(Input::AgentSettled);
         }
-        self.log(Event::MessageDelivered { id, delivery, joined: None });
-        let record = TurnRecord { text: prompt.preview(), messages: vec![id] };
-        self.turn.begin_for_message(id, self.has_turns().then_some(record));
+        self.log(Event::MessageDelivered { id, delivery: count, joined: None });
         self.events
             .extend(resumption.notice().map(|text| RunnerEvent::Log(Event::Notice(text.into()))));
         // A crash may have lost the events of these approvals.
         let reopened = self.saved_approvals.unanswered().cloned().map(Event::Approval);
         self.events.extend(reopened.map(RunnerEvent::Log));
-        self.held_prompts.push(resumption.prompt(prompt));
+        self.held_prompts.push(delivery.prompt_for_agent());
         self.send_held_prompts();
         if let Some(reply) = when_read {
             self.stdin.reply_when_read(reply);
@@ -247,8 +242,9 @@ impl Conversation {
         }
     }
 
-    pub fn has_joined_turn(&self, id: MessageId) -> bool {
-        self.turn.has_joined(id)
+    /// The messages that have been steered into the turn.
+    pub fn joined_messages(&self) -> &[MessageId] {
+        self.turn.joined()
     }
 
     /// Ends the turn of a plain command, which has read its message unless there is an `error`.
@@ -267,7 +263,7 @@ impl Conversation {
     }
 
     /// Ends a turn that no checkpoint will acknowledge.
-    pub fn abandon_turn(&mut self, crashed: bool) {
+    pub fn note_turn_cut_off(&mut self, crashed: bool) {
         self.turn.end(if crashed { TurnEnd::Crashed } else { TurnEnd::Suspended });
     }
 
@@ -388,7 +384,10 @@ impl Conversation {
 
     /// Handles the end of the agent's processes, and returns the exit to report for the agent's `own`.
     pub fn end(&mut self, own: Option<ProcessExit>) -> Option<ProcessExit> {
-        // The adapter now closes the open approvals, which must stay in the journal.
+        // The adapter now closes the open approvals, but those that are saved stay open.
+        for saved in self.saved_approvals.all() {
+            self.approvals.remove(&saved.approval.id);
+        }
         self.saved_approvals.clear();
         let events = self.adapter.end_of_output();
         self.handle_agent_events(events);
@@ -553,7 +552,7 @@ impl Conversation {
             self.turn.set_error(Some("the task is empty".into()));
             return self.finish_task(TurnOutcome::Failed);
         }
-        self.deliver(id, 1, &prompt, Resumption::None, None);
+        self.deliver(&Delivery::first(id, &prompt), None);
         if !self.capabilities.runs_in_rpc_mode {
             self.stdin.close();
         }

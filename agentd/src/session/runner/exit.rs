@@ -21,6 +21,8 @@ pub struct ExitDetails {
     pub exit: Option<ProcessExit>,
     pub start: Start,
     pub stderr_tail: String,
+    /// Says which of its sandbox's processes the daemon last killed for its memory.
+    pub memory_kill: Option<String>,
     /// Why its handshake failed, if the daemon ended it for that.
     pub handshake_failure: Option<String>,
     /// Says which version of the agent it was. This is found out only if it never became ready.
@@ -48,7 +50,12 @@ pub fn report_exit(details: ExitDetails, end: Option<RunEnd>, exit_requested: bo
         (_, Some(exit)) => exit,
         (_, None) => ProcessExit::Lost("it was killed by the daemon".into()),
     };
-    let how = describe(&exit);
+    let how = match details.memory_kill {
+        Some(report) if exit == ProcessExit::Signal(Signal::SIGKILL as i32) => {
+            format!("it was killed by SIGKILL, and {report}")
+        }
+        _ => describe(&exit),
+    };
     let stderr = details.stderr_tail;
 
     let error = match end {

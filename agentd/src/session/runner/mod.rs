@@ -33,7 +33,7 @@ pub use self::{
     launcher::{Launcher, SandboxLauncher, SpawnOptions},
     probe::probe,
     repository::clone_repository,
-    resumption::Resumption,
+    resumption::{Delivery, Resumption},
     turn::TurnRecord,
 };
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! What an agent is told when it is given a message whose turn was cut off.
 
-use agentd_types::Prompt;
+use agentd_types::{MessageId, Prompt};
 
 /// Tells the model that a text is not the user's.
 const NOTE_PREFIX: &str = "[agentd]";
@@ -9,6 +9,39 @@ const GO_ON: &str = "Your sandbox was restarted in the middle of this turn. One 
     repeat it. Any background processes have ended. Go on with the task.";
 const START_OVER: &str = "An earlier attempt at this message was cut off when your sandbox \
     was restarted. The files may hold a part of its work, so check before you repeat a step.";
+const JOINED: &str = "The user added this message during the turn. If you have already seen it, \
+    do not start on it again:";
+
+/// A message, as the agent is given it.
+pub struct Delivery<'a> {
+    pub id: MessageId,
+    /// How often it has been delivered, including this time.
+    pub count: u32,
+    pub prompt: &'a Prompt,
+    pub resumption: Resumption,
+    /// The messages that were steered into an earlier attempt at its turn.
+    pub joined: Vec<(MessageId, &'a Prompt)>,
+}
+
+impl<'a> Delivery<'a> {
+    pub fn first(id: MessageId, prompt: &'a Prompt) -> Self {
+        Self { id, count: 1, prompt, resumption: Resumption::None, joined: Vec::new() }
+    }
+
+    /// A steered message is always quoted, because an agent does not say when it has stored one.
+    pub fn prompt_for_agent(&self) -> Prompt {
+        let mut prompt = match self.resumption {
+            Resumption::None => self.prompt.clone(),
+            Resumption::StartOver => with_note(self.prompt.clone(), START_OVER),
+            Resumption::GoOn => note(GO_ON),
+        };
+        for (_, joined) in &self.joined {
+            prompt = with_note(prompt, &format!("{JOINED} {:?}", joined.text));
+            prompt.images.extend(joined.images.iter().cloned());
+        }
+        prompt
+    }
+}
 
 /// How a message's turn begins.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,15 +55,6 @@ pub enum Resumption {
 }
 
 impl Resumption {
-    /// What the agent is given in place of `message`.
-    pub fn prompt(self, message: &Prompt) -> Prompt {
-        match self {
-            Self::None => message.clone(),
-            Self::StartOver => with_note(message.clone(), START_OVER),
-            Self::GoOn => note(GO_ON),
-        }
-    }
-
     /// What the user is told.
     pub fn notice(self) -> Option<&'static str> {
         match self {

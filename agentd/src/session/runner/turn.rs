@@ -78,8 +78,8 @@ impl TurnTracker {
         }
     }
 
-    pub fn has_joined(&self, message: MessageId) -> bool {
-        self.result.joined.contains(&message)
+    pub fn joined(&self) -> &[MessageId] {
+        &self.result.joined
     }
 
     /// The message that began the running turn.

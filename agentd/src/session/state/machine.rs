@@ -295,7 +295,7 @@ impl StateMachine {
                 }
                 let next = match self.sleep {
                     SleepPlan::Forced { deadline } => deadline,
-                    SleepPlan::Suspending { .. } if !self.may_finish_step() => return retry_at,
+                    SleepPlan::Suspending { .. } if !self.is_step_in_progress() => return retry_at,
                     SleepPlan::Requested if self.can_sleep_on_approval() => return retry_at,
                     SleepPlan::Suspending { deadline } => deadline,
                     _ => self.sleeps_at().into_iter().chain(self.edits_deadline()).min()?,
@@ -684,13 +684,13 @@ impl StateMachine {
     }
 
     /// An agent that does not report its steps may be running a tool at any time in its turn.
-    fn may_finish_step(&self) -> bool {
+    fn is_step_in_progress(&self) -> bool {
         (self.steps.is_under_way() || !self.config.saves_steps) && !self.is_blocked_on_approval()
     }
 
     fn should_suspend(&self, now: Instant) -> bool {
         let is_time = match self.sleep {
-            SleepPlan::Suspending { deadline } => !self.may_finish_step() || now >= deadline,
+            SleepPlan::Suspending { deadline } => !self.is_step_in_progress() || now >= deadline,
             SleepPlan::Requested => self.can_sleep_on_approval(),
             SleepPlan::WhenIdle => self.can_sleep_on_approval() && self.is_past_timeout(now),
             SleepPlan::Forced { .. } => false,

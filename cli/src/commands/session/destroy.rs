@@ -92,6 +92,7 @@ async fn destroy_if_ended(
     globals: &Globals,
 ) -> Result<bool, CliError> {
     let reference = &session.r#ref;
+    confirm_if_edits_would_be_lost(reference, globals).await?;
     if session.sandbox.is_some() {
         // Its container must go first, so the check cannot be a part of the call.
         let now = daemon.for_session(reference).await.client.get_session(reference).await?;

@@ -76,10 +76,14 @@ async fn print(
     let v1::RestoreSessionResponse { session, saved_as, checkpoint, rescued_as, repair } = restored;
     let session = session.unwrap_or_default();
     let reference = &session.r#ref;
-    let changes = match non_empty(&saved_as) {
-        Some(saved_as) => Some(Changes::between(client, reference, saved_as, &checkpoint).await?),
-        None => None,
-    };
+    let mut changes = None;
+    if !saved_as.is_empty() {
+        // The rollback is done, so the id that undoes it must be printed in any case.
+        match Changes::between(client, reference, &saved_as, &checkpoint).await {
+            Ok(listed) => changes = Some(listed),
+            Err(error) => stdio::notice(format!("cannot list what has changed: {error}")).await?,
+        }
+    }
     if globals.json {
         let mut result = session::json(&session);
         result["savedAs"] = json!(non_empty(&saved_as));
@@ -90,8 +94,8 @@ async fn print(
     }
     let mut lines = vec![session::summary(&session)];
     lines.extend(repair.as_ref().map(repair::text));
-    if let Some(changes) = changes {
-        lines.extend(changes.lines("No file has changed."));
+    lines.extend(changes.iter().flat_map(|changes| changes.lines("No file has changed.")));
+    if !saved_as.is_empty() {
         lines.push(format!(
             "To undo this: agentd session restore {reference} --checkpoint {saved_as} --overwrite"
         ));

@@ -149,7 +149,11 @@ fn wake_error(reply: &SendMessageResponse) -> Option<CliError> {
         Outcome::Unspecified => format!("Message {id} stays in the queue; do not send it again."),
         _ => format!("The turn of message {id} is over, but is not saved until this is corrected."),
     };
-    Some(CliError::from(reply.wake_failure.clone()?).with_note(note))
+    let mut failure = reply.wake_failure.clone()?;
+    if failure.code == "DAEMON_EXITING" && reply.outcome() == Outcome::Unspecified {
+        failure.fix = "`agentd session restore` goes on with the turn, on any daemon.".into();
+    }
+    Some(CliError::from(failure).with_note(note))
 }
 
 async fn read_message() -> Result<String, CliError> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use agentd_tests::{Session, World};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Damage {
     FlippedBit,
     Short,

@@ -41,12 +41,12 @@ fn the_checkpoints_that_need_no_damaged_pack_export_fork_and_restore() {
         let refused = session.command("restore --json --checkpoint").arg(&newest).output();
         refused.is_refused_with(1, "CHECKPOINT_CORRUPT");
         let restored = session.call(&format!("restore --checkpoint {early}"));
-        // A flipped bit in a file's contents is in nobody's way until that file is read.
-        let repair = match damage {
-            Damage::FlippedBit => session.call("repair"),
-            Damage::Short | Damage::Missing => restored["repair"].clone(),
+        // The rollback repairs the session only if the damage is in its way.
+        let repair = match &restored["repair"] {
+            serde_json::Value::Null => session.call("repair"),
+            repair => repair.clone(),
         };
-        assert_eq!(repair["lostCheckpoints"], json!([newest]));
+        assert_eq!(repair["lostCheckpoints"][0], newest, "{damage:?}");
         forked.assert_is_at(&world.workspace);
         session.call("verify");
     }
@@ -178,4 +178,35 @@ fn the_first_key_that_writes_to_an_empty_store_wins() {
         daemon.agentd("run --mode json -- true").output().is_refused_with(1, "KEY_MISMATCH");
     }
     assert_eq!(first.sessions().len(), 1);
+}
+
+#[test]
+fn with_no_sound_checkpoint_a_repair_keeps_the_files_that_can_be_read() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let session = shell::start(&daemon, "");
+    shell::run(&session, "head -c 500000 /dev/urandom > ~/cache");
+    shell::run(&session, "printf kept > file");
+    session.call("hibernate");
+    let first = shell::checkpoints(&session).remove(0);
+    session.call(&format!("delete-checkpoint {first}"));
+    Damage::FlippedBit.apply_to(&objects::largest_pack(&world, &session));
+    session.command("verify").output().exits(1).mentions(" 0 of ");
+    shell::lose_workspace(&world);
+
+    let report = session.command("repair").output().succeeds().text();
+    assert!(report.contains("home/cache"), "{report}");
+    session.call("verify");
+    assert_eq!(shell::run(&session, "cat file; ls ~"), "kept");
+}
+
+#[test]
+fn a_repair_of_a_sound_session_takes_no_checkpoint() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let session = shell::start(&daemon, "");
+    shell::run(&session, "touch file");
+    let before = shell::checkpoints(&session);
+    assert_eq!(session.call("repair")["damage"], json!([]));
+    assert_eq!(shell::checkpoints(&session), before);
 }

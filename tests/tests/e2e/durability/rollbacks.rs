@@ -257,3 +257,36 @@ fn each_edit_by_a_call_is_saved_by_itself_and_evicts_no_turn() {
         .prints("0\n1\n2\n3\nin-turn\n");
     assert_eq!(session.on(&second).call("inspect")["pendingMessages"], json!(1));
 }
+
+#[test]
+fn a_rollback_whose_wake_fails_still_says_where_the_replaced_files_are() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let program = world.directory("program").join("sh");
+    fs::copy("/bin/sh", &program).unwrap();
+    let session = daemon.agentd("run --mode rpc --").arg(&program).detach();
+    let first = shell::id_of(&session.call("checkpoint"));
+    world.write("mine", "");
+    session.call("hibernate");
+    fs::remove_file(&program).unwrap();
+
+    let failed = session.command("restore --overwrite --checkpoint").arg(first).output();
+    let listed = session.call("checkpoints");
+    let labelled = listed.as_array().unwrap().iter().find(|listed| listed["label"].is_string());
+    failed.exits(1).mentions(&shell::id_of(labelled.unwrap()));
+}
+
+#[test]
+fn prune_asks_too_and_a_checkpoint_that_the_user_labelled_counts() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let (session, first) = after_one_change(&world, &daemon);
+    session.call("hibernate");
+    let labelled = shell::id_of(&session.call("checkpoint --label mine"));
+    roll_back(&session, &first);
+    session.call("stop");
+    let terminal = Tmux::start(daemon.agentd("session prune"), 200, 24);
+    assert!(terminal.until("[y/N]").contains(&labelled));
+    terminal.enter("");
+    assert_eq!((terminal.finish(), daemon.sessions().len()), (1, 1));
+}
