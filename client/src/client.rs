@@ -171,6 +171,15 @@ impl Client {
         self.connection.call(Retry::Idempotent, request, send).await
     }
 
+    /// Says whether a session may read and write a path, and by which rule.
+    pub async fn explain_path(
+        &self,
+        request: v1::ExplainPathRequest,
+    ) -> Result<v1::ExplainPathResponse, Error> {
+        let send = |request| async { self.connection.sessions().explain_path(request).await };
+        self.connection.call(Retry::Idempotent, request, send).await
+    }
+
     /// Lists every session in the daemon's store, reading all the pages.
     pub async fn list_sessions(&self) -> Result<Vec<v1::Session>, Error> {
         self.find_sessions(v1::SessionFilter::default()).await
@@ -732,6 +741,28 @@ impl Client {
             self.address(),
             self.connection.call(Retry::Idempotent, request, send).await?,
         ))
+    }
+
+    /// Streams every change since the session began as a patch, which is complete only if the stream
+    /// ends without an error.
+    pub async fn git_patch(
+        &self,
+        request: v1::GitPatchRequest,
+    ) -> Result<Replies<v1::GitPatchResponse>, Error> {
+        let send = |request| async { self.connection.git().git_patch(request).await };
+        Ok(Replies::new(
+            self.address(),
+            self.connection.call(Retry::Idempotent, request, send).await?,
+        ))
+    }
+
+    /// Commits a session's files, and pushes them to a branch.
+    pub async fn git_push(
+        &self,
+        request: v1::GitPushRequest,
+    ) -> Result<v1::GitPushResponse, Error> {
+        let send = |request| async { self.connection.git().git_push(request).await };
+        self.connection.call(Retry::Idempotent, request, send).await
     }
 }
 

@@ -4,6 +4,7 @@ use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use crate::credentials::{is_secret, without_logins};
 use crate::{host, toolchains};
 
 const GENERAL_VARIABLES: &[&str] = &[
@@ -18,6 +19,27 @@ const GENERAL_VARIABLES: &[&str] = &[
     "SHELL",
     "RUSTUP_TOOLCHAIN",
     "PYENV_VERSION",
+];
+
+/// The settings of package managers. A URL in one loses its login.
+const SETTINGS_VARIABLES: &[&str] = &[
+    "COREPACK_NPM_REGISTRY",
+    "GOFLAGS",
+    "GONOPROXY",
+    "GONOSUMDB",
+    "GOPRIVATE",
+    "GOPROXY",
+    "GOSUMDB",
+    "GOTOOLCHAIN",
+    "NPM_CONFIG_REGISTRY",
+    "npm_config_registry",
+    "PIP_EXTRA_INDEX_URL",
+    "PIP_INDEX_URL",
+    "PIP_TRUSTED_HOST",
+    "UV_DEFAULT_INDEX",
+    "UV_EXTRA_INDEX_URL",
+    "UV_INDEX",
+    "UV_INDEX_URL",
 ];
 
 /// These are passed in upper or lower case, because tools disagree on the spelling.
@@ -35,10 +57,15 @@ const CERTIFICATE_VARIABLES: &[&str] = &[
 ];
 
 /// The allow-listed part of this process's environment: the search path, locale, terminal, proxies,
-/// certificates and toolchain directories. The caller adds `HOME` and `TMPDIR`.
+/// certificates, mirrors and toolchain directories. The caller adds `HOME` and `TMPDIR`.
 pub fn inherited_environment() -> Vec<(OsString, OsString)> {
     let mut variables = vec![("PATH".into(), host::search_path())];
     variables.extend(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_allowed)));
+    for name in SETTINGS_VARIABLES {
+        if let Some(value) = env::var(name).ok().filter(|value| !is_secret("", value)) {
+            variables.push((name.into(), without_logins(&value).into()));
+        }
+    }
     variables.extend(toolchains::variables());
     variables
 }

@@ -130,6 +130,11 @@ impl Error {
 impl From<StartFailure> for Error {
     fn from(failure: StartFailure) -> Self {
         match failure {
+            StartFailure::GitNeedsNamespaces(reason) => Self::Unenforceable {
+                option: "--protect-git",
+                reason: format!("it needs namespaces, and {reason}"),
+                fix: "allow user namespaces here, or pass --best-effort to be told of changes instead",
+            },
             StartFailure::NoNamespaces(reason) => Self::Unenforceable {
                 option: "--namespaces on",
                 reason,

@@ -48,6 +48,11 @@ pub(crate) fn cargo_home() -> Option<PathBuf> {
     path_variable("CARGO_HOME").or_else(|| Some(user_home()?.join(".cargo")))
 }
 
+/// The directory in which programs look for the user's settings.
+pub(crate) fn config_home(user_home: &Path) -> PathBuf {
+    path_variable("XDG_CONFIG_HOME").unwrap_or_else(|| user_home.join(".config"))
+}
+
 /// The value of an environment variable, if it is an absolute path.
 pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())

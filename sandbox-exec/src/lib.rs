@@ -20,6 +20,7 @@
 
 mod children;
 mod confine;
+mod credentials;
 mod daemon_connection;
 mod egress;
 mod environment;
@@ -46,7 +47,10 @@ pub use egress::RefusedConnection;
 pub use environment::inherited_environment;
 pub use error::Error;
 pub use host::find_program;
-pub use plan::{GIT_SETTINGS, SandboxPlan};
+pub use plan::{
+    Decision, Explanation, GIT_SETTINGS, GitPrograms, PreparedHome, SEARCHED_BYTES, SandboxPlan,
+    denied_paths, origin_url,
+};
 pub use proc::owner::as_owner_if_denied;
 pub use report::{ConfinementReport, Enforcement, Guarantee, Tier};
 

@@ -13,6 +13,8 @@ pub enum StartFailure {
     NoNamespaces(String),
     /// The policy lists allowed hosts, which needs namespaces, and there are none for this reason.
     HostsNeedNamespaces(String),
+    /// The same for a policy that protects git's settings.
+    GitNeedsNamespaces(String),
     /// A mechanism such as Landlock or seccomp could not be applied.
     Mechanism { name: String, reason: String },
     /// The process could not become the `--run-as` user.

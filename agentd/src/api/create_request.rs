@@ -11,11 +11,12 @@ use bytes::Bytes;
 use super::from_proto::{self, MAX_SETTINGS_BYTES, name};
 use crate::{
     catalog::{AgentDefinition, AgentRequest, AgentSelector, ResolvedAgent},
-    git::Remote,
+    git::{CloneOptions, Remote, Source},
     session::{AgentCapabilities, CreateRequest, DaemonContext, check_labels},
 };
 
 const MAX_TOOL_RULES: usize = 256;
+const MAX_SHELL_LINE_BYTES: usize = 64 << 10;
 const MIN_MEMORY_BYTES: u64 = 16 << 20;
 
 /// Returns a digest that tells a retry from another request. It leaves out the values of variables,
@@ -35,6 +36,7 @@ pub fn convert(
     check_labels(&request.labels)?;
     check_size(&request)?;
     check_combination(&request)?;
+    let repository = source(&request, context)?;
     let mode = match request.mode() {
         v1::Mode::Print => Some(Mode::Print),
         v1::Mode::Json => Some(Mode::Json),
@@ -98,6 +100,8 @@ pub fn convert(
         idle_timeout: idle_timeout.transpose()?,
         max_memory,
         exclude: request.exclude,
+        repository: repository.as_ref().map(|source| source.remote().url().to_owned()),
+        on_wake: shell_line("--on-wake", request.on_wake)?,
         agent,
         environment,
         approve,
@@ -111,14 +115,11 @@ pub fn convert(
     let capabilities = AgentCapabilities::of(&spec, context.profiles())?;
     capabilities.check_budget(&budget)?;
     capabilities.check_approvals(spec.approve, &spec.tool_rules)?;
-    let branch = name("the branch", request.branch)?;
-    let repository = Some(request.repository).filter(|repository| !repository.is_empty());
     Ok(CreateRequest {
         spec,
         workspace: from_proto::absolute_path("the workspace", &request.workspace)?,
-        repository: repository
-            .map(|repository| Remote::new(&repository, branch, &context.catalog().git_host))
-            .transpose()?,
+        repository,
+        setup: shell_line("--setup", request.setup)?,
         task: request.task,
         open_input: request.open_input,
         variables,
@@ -126,6 +127,33 @@ pub fn convert(
         budget,
         digest,
     })
+}
+
+fn source(request: &v1::CreateSessionRequest, context: &DaemonContext) -> Result<Option<Source>> {
+    let options = CloneOptions {
+        commit: name("the commit", request.commit.clone())?,
+        depth: Some(request.depth).filter(|depth| *depth > 0),
+        submodules: request.submodules,
+        lfs: request.lfs,
+    };
+    if !request.repository.is_empty() {
+        let branch = name("the branch", request.branch.clone())?;
+        let remote = Remote::new(&request.repository, branch, &context.catalog().git_host)?;
+        Source::new(remote, options).map(Some)
+    } else if options == CloneOptions::default() {
+        Ok(None)
+    } else {
+        let message = "--commit, --depth, --submodules and --lfs need --repository";
+        Err(ApiError::invalid(message, "Add it, or leave them out."))
+    }
+}
+
+fn shell_line(flag: &str, line: String) -> Result<Option<String>> {
+    ApiError::check_limit(&format!("the size of {flag}"), line.len(), MAX_SHELL_LINE_BYTES)?;
+    if line.contains('\0') {
+        return Err(ApiError::invalid(format!("{flag} holds a zero byte"), "Take it out."));
+    }
+    Ok(Some(line).filter(|line| !line.is_empty()))
 }
 
 /// A command runs under `plain`. On a terminal, an agent's program runs under that agent's profile,

@@ -67,10 +67,12 @@ impl DaemonService for Api {
         let request = request.into_inner();
         let policy = from_proto::policy(request.policy.unwrap_or_default())?;
         let variables = from_proto::variables(Default::default(), request.ambient_variables)?;
+        let project = from_proto::absolute_path("the project", &request.project)?;
         // If this were cancelled half-way, the directories of its trial sandbox would stay.
         let context = self.context().clone();
         let Diagnosis { confinement, checks } =
-            detached(async move { Ok(diagnose(&context, policy, variables).await) }).await?;
+            detached(async move { Ok(diagnose(&context, policy, variables, project).await) })
+                .await?;
         let checks = checks.into_iter().map(|Check { name, required, outcome }| v1::Check {
             name,
             required,

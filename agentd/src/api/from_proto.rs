@@ -24,7 +24,8 @@ pub const MAX_SETTINGS_BYTES: usize = 1 << 20;
 
 pub fn policy(asked: v1::Policy) -> Result<Policy> {
     let paths = |paths: &[Bytes]| -> Result<Vec<PathBuf>> {
-        paths.iter().filter_map(|path| absolute_path("a policy's path", path).transpose()).collect()
+        let given = paths.iter().filter(|bytes| !bytes.is_empty());
+        given.map(|bytes| path("a policy's path", bytes)).collect()
     };
     let unknown = |_| ApiError::invalid("the policy has an unknown value", "Upgrade the daemon.");
     let v1::Limits { processes, open_files, core_bytes } = asked.limits.unwrap_or_default();
@@ -47,6 +48,7 @@ pub fn policy(asked: v1::Policy) -> Result<Policy> {
         no_sandbox: asked.no_sandbox,
         run_as: name("the user", asked.run_as)?,
         caches: asked.caches,
+        protect_git: asked.protect_git,
         limits: Limits { processes, open_files, core_bytes },
         ..Policy::default()
     };

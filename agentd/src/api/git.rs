@@ -1,4 +1,4 @@
-//! `GitService`, which runs git in a session's sandbox.
+//! `GitService`, which runs git on a session's files.
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, sync::Arc};
 
@@ -6,14 +6,21 @@ use agentd_proto::v1::{self, git_service_server::GitService};
 use agentd_transport::Access;
 use agentd_types::{ApiError, ErrorCode, Result, SessionRef};
 use futures_util::{StreamExt, TryStreamExt};
+use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, codegen::BoxStream};
 
 use super::{Api, from_proto, service::RpcResult};
 use crate::{
     detached::detached,
-    git::{CloneRequest, DiffRequest, FileChange, GitStatus, Remote, StatusEntry, WorkspacePath},
-    session::{Registry, SandboxHandle, operations, query},
+    git::{
+        CloneRequest, DiffRequest, FileChange, GitStatus, PushRequest, PushTarget, Pushed, Remote,
+        StatusEntry, WorkspacePath,
+    },
+    session::{
+        Registry, SandboxHandle, operations,
+        query::{self, StoredCheckpoints},
+    },
 };
 
 const MAX_TOKEN_BYTES: usize = 16 << 10;
@@ -109,6 +116,53 @@ impl GitService for Api {
             let _held = &guard;
         });
         Ok(self.clients().during(responses).into())
+    }
+
+    async fn git_patch(
+        &self,
+        request: Request<v1::GitPatchRequest>,
+    ) -> RpcResult<BoxStream<v1::GitPatchResponse>> {
+        let access = Access::of(&request);
+        let v1::GitPatchRequest { r#ref, from, to } = request.into_inner();
+        let reference = r#ref.parse()?;
+        let from = from_proto::checkpoint(&from)?;
+        let to = from_proto::checkpoint(&to)?;
+        let checkpoints = match access {
+            Access::Full => operations::open_up_to_date(self.registry(), &reference, to).await?,
+            // A new checkpoint would pause the session, and push an old one out.
+            Access::ReadOnly => StoredCheckpoints::open(self.context(), &reference).await?,
+        };
+        let to = checkpoints.wanted_or_latest(to)?;
+        let from = checkpoints.wanted_or_first(from)?;
+        let chunks = operations::patch(self.context().clone(), checkpoints, from, to);
+        let responses = ReceiverStream::new(chunks).map_ok(|data| v1::GitPatchResponse { data });
+        Ok(self.clients().during(responses.err_into()).into())
+    }
+
+    async fn git_push(
+        &self,
+        request: Request<v1::GitPushRequest>,
+    ) -> RpcResult<v1::GitPushResponse> {
+        let _client = self.clients().enter();
+        let v1::GitPushRequest { r#ref, branch, message, author, repository, token, tokens } =
+            request.into_inner();
+        let reference = r#ref.parse()?;
+        let branch = from_proto::name("the branch", branch)?
+            .ok_or_else(|| ApiError::invalid("no branch is named", "Give one with --branch."))?;
+        let author = from_proto::name("the author", author)?;
+        let push = PushRequest::new(branch, message, author.as_deref())?;
+        let spec = self.context().store().get(&reference).await?.spec().await?;
+        let remote = operations::push_remote(self.context(), &spec, &repository)?;
+        let token = Some(token)
+            .filter(|token| !token.is_empty())
+            .or_else(|| remote.find_token(|name| tokens.get(name).cloned()));
+        let token_bytes = token.as_ref().map_or(0, String::len);
+        ApiError::check_limit("the length of the token", token_bytes, MAX_TOKEN_BYTES)?;
+        let repository = remote.url().to_owned();
+        let Pushed { commit, nested_repositories } =
+            operations::push(self.registry(), &reference, push, PushTarget { remote, token })
+                .await?;
+        Ok(v1::GitPushResponse { repository, commit, nested_repositories }.into())
     }
 }
 

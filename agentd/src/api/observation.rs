@@ -78,7 +78,7 @@ impl From<Inspection> for v1::InspectSessionResponse {
 
 impl From<ProcessInfo> for v1::SessionProcess {
     fn from(
-        ProcessInfo { pid, parent, command, cpu_time, resident_bytes, started_at }: ProcessInfo,
+        ProcessInfo { pid, parent, command, cpu_time, resident_bytes, started_at, .. }: ProcessInfo,
     ) -> Self {
         Self {
             pid,

@@ -1,6 +1,7 @@
 //! `SessionService`, which creates, drives, observes and ends sessions.
 
 use agentd_proto::v1::{self, session_service_server::SessionService};
+use agentd_sandbox::{Decision, Explanation};
 use agentd_transport::Access;
 use agentd_types::{ApiError, ErrorCode, MessageId, Prompt, Seq, SessionRef};
 use futures_util::stream;
@@ -86,6 +87,27 @@ impl SessionService for Api {
     ) -> RpcResult<v1::InspectSessionResponse> {
         let inspection = query::inspect(self.registry(), &request.get_ref().r#ref.parse()?).await?;
         Ok(v1::InspectSessionResponse::from(inspection).into())
+    }
+
+    async fn explain_path(
+        &self,
+        request: Request<v1::ExplainPathRequest>,
+    ) -> RpcResult<v1::ExplainPathResponse> {
+        let v1::ExplainPathRequest { r#ref, path } = request.into_inner();
+        let path = from_proto::path("the path", &path)?;
+        let Explanation { path, resolved, exists, read, write } =
+            query::explain_path(self.registry(), &r#ref.parse()?, path).await?;
+        let convert = |Decision { allowed, rule, path }| {
+            Some(v1::AccessDecision { allowed, rule, path: path.unwrap_or_default() })
+        };
+        let response = v1::ExplainPathResponse {
+            path,
+            resolved,
+            exists,
+            read: convert(read),
+            write: convert(write),
+        };
+        Ok(response.into())
     }
 
     async fn watch_sessions(

@@ -2,10 +2,7 @@
 
 use std::{
     path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, OnceLock},
     time::{Duration, SystemTime},
 };
 
@@ -38,7 +35,15 @@ pub struct Exec {
     terminal: Option<Terminal>,
     input: Arc<Mutex<ExecInput>>,
     output: ExecOutput,
-    was_stopped: AtomicBool,
+    stopped_by: OnceLock<StoppedBy>,
+}
+
+/// Why the daemon has ended a command.
+#[derive(Clone, Copy, PartialEq)]
+pub enum StoppedBy {
+    Client,
+    /// Its session is about to sleep or to end.
+    Sleep,
 }
 
 struct ExecInput {
@@ -84,7 +89,7 @@ impl Exec {
             terminal,
             input: Arc::new(Mutex::new(input)),
             output,
-            was_stopped: AtomicBool::new(false),
+            stopped_by: OnceLock::new(),
         }
     }
 
@@ -107,9 +112,8 @@ impl Exec {
         self.output.exit().is_some()
     }
 
-    /// Whether [`stop`](Self::stop) has been called.
-    pub fn was_stopped(&self) -> bool {
-        self.was_stopped.load(Ordering::SeqCst)
+    pub fn stopped_by(&self) -> Option<StoppedBy> {
+        self.stopped_by.get().copied()
     }
 
     pub fn output(&self) -> &ExecOutput {
@@ -174,8 +178,17 @@ impl Exec {
 
     /// Ends the command and every process that it started, even if this future is dropped.
     pub async fn stop(&self) {
-        self.was_stopped.store(true, Ordering::SeqCst);
-        tokio::spawn(terminate_tree(self.process.clone())).await.ok();
+        self.stop_within(StoppedBy::Client, STOP_GRACE_PERIOD).await;
+    }
+
+    /// The same for a service that the next wake starts again.
+    pub async fn stop_for_sleep(&self, grace_period: Duration) {
+        self.stop_within(StoppedBy::Sleep, grace_period).await;
+    }
+
+    async fn stop_within(&self, stopped_by: StoppedBy, grace_period: Duration) {
+        self.stopped_by.get_or_init(|| stopped_by);
+        tokio::spawn(terminate_tree(self.process.clone(), grace_period)).await.ok();
         self.output.wait_for_exit().await;
     }
 
@@ -188,7 +201,7 @@ impl Exec {
 
 /// Sends SIGTERM to a command's processes, and SIGKILL to those that outlast the grace period. A
 /// signal fails only if the sandbox has ended, and then the processes are gone too.
-async fn terminate_tree(process: ProcessHandle) {
+async fn terminate_tree(process: ProcessHandle, grace_period: Duration) {
     let graceful_exit = async {
         let mut is_running = process.signal_tree(SIGTERM).await.unwrap_or(false);
         while is_running {
@@ -196,6 +209,6 @@ async fn terminate_tree(process: ProcessHandle) {
             is_running = process.signal_tree(NULL_SIGNAL).await.unwrap_or(false);
         }
     };
-    timeout(STOP_GRACE_PERIOD, graceful_exit).await.ok();
+    timeout(grace_period, graceful_exit).await.ok();
     process.signal_tree(SIGKILL).await.ok();
 }

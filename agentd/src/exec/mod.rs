@@ -9,7 +9,8 @@ mod monitor;
 mod output;
 pub mod ports;
 mod service_log;
-mod shell;
+pub mod services;
+pub mod shell;
 mod spawn;
 mod table;
 
@@ -18,5 +19,6 @@ pub use self::{
     context::ExecContext,
     output::{ExecExit, OutputEvent, OutputStream, ReadMode},
     service_log::service_log_path,
+    services::RunningServices,
     table::{ExecTable, not_found},
 };

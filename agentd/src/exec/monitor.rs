@@ -3,6 +3,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use agentd_sandbox::SEARCHED_BYTES;
 use bytes::Bytes;
 use nix::libc::SIGKILL;
 use tokio::{
@@ -12,14 +13,14 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    command::Exec,
+    command::{Exec, StoppedBy},
     context::ExecContext,
     output::{ExecExit, OutputStream},
     service_log::ServiceLog,
 };
 use crate::{
     disk::unblock,
-    process::{OutputPipe, ProcessExit, ProcessHandle},
+    process::{OutputPipe, ProcessExit, ProcessHandle, Sandbox},
 };
 
 pub struct ExecMonitor {
@@ -31,7 +32,10 @@ pub struct ExecMonitor {
     log: Option<ServiceLog>,
     /// Where to put output that does not fit in memory.
     overflow_dir: PathBuf,
+    sandbox: Sandbox,
     sandbox_ended: CancellationToken,
+    /// The end of the command's errors, which may tell of a denial.
+    last_errors: Vec<u8>,
 }
 
 impl ExecMonitor {
@@ -50,6 +54,8 @@ impl ExecMonitor {
             stderr: OutputPipe::new(stderr),
             log,
             overflow_dir: context.private_dir.to_owned(),
+            sandbox: context.sandbox.clone(),
+            last_errors: Vec::new(),
             sandbox_ended: context.sandbox_ended.clone(),
         }
     }
@@ -82,19 +88,30 @@ impl ExecMonitor {
             self.store_output(OutputStream::Stderr, stderr).await;
         }
 
-        let has_sandbox_ended =
-            self.sandbox_ended.is_cancelled() || matches!(exit, ProcessExit::Lost(_));
-        let cause = match &exit {
-            ProcessExit::Lost(cause) => cause,
-            _ if self.exec.was_stopped() => "it was stopped",
-            ProcessExit::Signal(SIGKILL) if has_sandbox_ended => {
+        let stopped_by = self.exec.stopped_by();
+        let has_sandbox_ended = self.sandbox_ended.is_cancelled()
+            || matches!(exit, ProcessExit::Lost(_))
+            || stopped_by == Some(StoppedBy::Sleep);
+        let cause = match (&exit, stopped_by) {
+            (ProcessExit::Lost(cause), _) => cause,
+            (_, Some(StoppedBy::Client)) => "it was stopped",
+            (ProcessExit::Signal(SIGKILL), _) | (_, Some(StoppedBy::Sleep))
+                if has_sandbox_ended =>
+            {
                 "its session went to sleep or ended"
             }
             _ => "",
         };
         let (exit_code, signal) = exit.status();
+        let mut denials = Vec::new();
+        if exit_code != 0 {
+            denials =
+                self.sandbox.describe_denials(&String::from_utf8_lossy(&self.last_errors)).await;
+        }
         on_exit(has_sandbox_ended);
-        self.exec.record_exit(ExecExit { exit_code, signal, timed_out, cause: cause.into() }).await;
+        self.exec
+            .record_exit(ExecExit { exit_code, signal, timed_out, cause: cause.into(), denials })
+            .await;
     }
 
     /// Waits until there is room for more output, and reads from either pipe. This is cancel-safe.
@@ -107,6 +124,11 @@ impl ExecMonitor {
     }
 
     async fn store_output(&mut self, stream: OutputStream, bytes: Bytes) {
+        if stream == OutputStream::Stderr {
+            self.last_errors
+                .extend_from_slice(&bytes[bytes.len().saturating_sub(SEARCHED_BYTES)..]);
+            self.last_errors.drain(..self.last_errors.len().saturating_sub(SEARCHED_BYTES));
+        }
         if let Some(mut log) = self.log.take() {
             let bytes = bytes.clone();
             let write_to_log = move || {

@@ -6,7 +6,11 @@ use agentd_types::{ApiError, ErrorCode, ExecSpec, Result};
 use parking_lot::Mutex;
 use tracing::Instrument;
 
-use super::{command::Exec, context::ExecContext, spawn::spawn};
+use super::{
+    command::{Exec, StoppedBy},
+    context::ExecContext,
+    spawn::spawn,
+};
 
 const MAX_RUNNING: usize = 128;
 /// The most commands that stay listed after they have ended.
@@ -39,6 +43,10 @@ impl ExecTable {
         on_exit: impl FnOnce(bool) + Send + 'static,
     ) -> Result<Arc<Exec>> {
         let _start_guard = self.start_lock.lock().await;
+        // A service starts again if the sleep that it was stopped for does not come about.
+        self.execs.lock().retain(|exec| {
+            exec.spec().id != spec.id || exec.stopped_by() != Some(StoppedBy::Sleep)
+        });
         if let Ok(existing) = self.get(&spec.id) {
             if existing.spec().program == spec.program {
                 return Ok(existing);

@@ -25,6 +25,22 @@ pub async fn run_clone(sandbox: &Sandbox, remote: &Remote, command: ProcessSpec)
     run_clone_until(sandbox, remote, command, time_limit).await
 }
 
+/// Runs a command that adds to a clone of `remote`.
+pub async fn run_clone_step(
+    sandbox: &Sandbox,
+    remote: &Remote,
+    command: ProcessSpec,
+) -> Result<()> {
+    let mut git = GitProcess::spawn(sandbox, command).await?;
+    let cause = match timeout(CLONE_TIMEOUT, git.wait()).await {
+        Ok(Ok(())) => return Ok(()),
+        Ok(Err(failure)) => failure_wording(&failure.details).cause.to_owned(),
+        Err(_) => format!("it took over {CLONE_TIMEOUT:?}"),
+    };
+    let fix = "Check --commit, --submodules and --lfs. Only a whole id names a commit that the clone lacks.";
+    Err(ApiError { fix: fix.into(), ..inaccessible(remote, &cause) })
+}
+
 /// Like [`run_clone`], but stops early with the error that `abort` yields. Git is dead by the time
 /// this returns, so the caller can remove what git wrote.
 pub async fn run_clone_until(

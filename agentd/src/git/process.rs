@@ -24,6 +24,12 @@ pub fn git_command(context: &ExecContext<'_>, arguments: Vec<OsString>) -> Proce
     }
 }
 
+/// Returns a shell that runs `script`, with the variables and the directory of `base`.
+pub fn script_command(base: &ProcessSpec, script: &str, arguments: &[&str]) -> ProcessSpec {
+    let args = ["-c", script, "agentd"].iter().chain(arguments).map(OsString::from).collect();
+    ProcessSpec { program: "/bin/sh".into(), args, ..base.clone() }
+}
+
 /// A running git. Dropping it kills git and every process that git started.
 pub struct GitProcess {
     stdout: pipe::Receiver,

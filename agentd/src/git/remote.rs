@@ -13,6 +13,8 @@ const GIT_HOST_TOKEN_VARIABLES: [&str; 2] = ["GITHUB_TOKEN", "GH_TOKEN"];
 
 pub struct Remote {
     url: String,
+    /// The token is sent to the URLs that start with this one.
+    token_scope: String,
     branch: Option<String>,
     /// The repository is on the daemon's `--git-host`.
     is_on_git_host: bool,
@@ -38,7 +40,18 @@ impl Remote {
             !given.contains(':') && !given.starts_with(['/', '.']) && given.contains('/');
         let url =
             if is_owner_and_name { format!("{git_host_url}{given}") } else { given.to_owned() };
-        Ok(Self { is_on_git_host: url.starts_with(&git_host_url), url, branch })
+        Ok(Self {
+            is_on_git_host: url.starts_with(&git_host_url),
+            token_scope: url.clone(),
+            url,
+            branch,
+        })
+    }
+
+    /// Has the token sent to every repository on the same host.
+    pub fn with_token_for_host(self) -> Self {
+        let scheme_and_host: Vec<_> = self.url.split('/').take(3).collect();
+        Self { token_scope: scheme_and_host.join("/"), ..self }
     }
 
     pub fn url(&self) -> &str {
@@ -87,7 +100,7 @@ impl Remote {
     }
 
     /// Adds to `env` the variables that make git use `token` and never prompt. The token becomes an
-    /// HTTP header for this URL only. It is passed in a variable, so no file or argument holds it.
+    /// HTTP header. It is passed in a variable, so no file or argument holds it.
     pub fn authorize(&self, env: &mut Vec<(OsString, OsString)>, token: Option<String>) {
         // The session may already pass git settings of its own in `GIT_CONFIG_*`, so add to those.
         let count = env_value(env, "GIT_CONFIG_COUNT").and_then(|count| count.parse::<u16>().ok());
@@ -99,7 +112,10 @@ impl Remote {
             let credentials = STANDARD.encode(format!("x-access-token:{}", token.trim()));
             let header = format!("Authorization: Basic {credentials}");
             set("GIT_CONFIG_COUNT", &(index + 1).to_string());
-            set(&format!("GIT_CONFIG_KEY_{index}"), &format!("http.{}.extraHeader", self.url));
+            set(
+                &format!("GIT_CONFIG_KEY_{index}"),
+                &format!("http.{}.extraHeader", self.token_scope),
+            );
             set(&format!("GIT_CONFIG_VALUE_{index}"), &header);
         }
     }

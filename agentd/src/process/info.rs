@@ -16,6 +16,7 @@ const MAX_CMDLINE_READ_BYTES: u64 = 16 << 10;
 pub struct ProcessInfo {
     pub pid: u32,
     pub parent: u32,
+    pub group: u32,
     /// The command line, or the process's name in square brackets if it has none.
     pub command: String,
     pub cpu_time: Duration,
@@ -47,6 +48,7 @@ fn describe(pid: u32, booted_at: SystemTime) -> ProcResult<ProcessInfo> {
     Ok(ProcessInfo {
         pid,
         parent: stat.ppid.unsigned_abs(),
+        group: stat.pgrp.unsigned_abs(),
         command,
         cpu_time: Duration::from_millis((stat.utime + stat.stime) * 1000 / ticks_per_second),
         resident_bytes: process.statm()?.resident * procfs::page_size(),

@@ -16,7 +16,7 @@ use std::{
 };
 
 use agentd_sandbox::{
-    ConfinementReport, RefusedConnection, SandboxPlan,
+    ConfinementReport, RefusedConnection, SandboxPlan, denied_paths,
     protocol::{self, SetupReply, SetupRequest},
 };
 use tokio::net::{TcpSocket, TcpStream, UnixDatagram, UnixStream, unix::pipe};
@@ -29,6 +29,7 @@ use super::{
     supervisor::{self, SupervisorClient},
     supervisor_process::SupervisorProcess,
 };
+use crate::disk::unblock;
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// A [`RefusedConnection`] holds a host name and one sentence, so it is far smaller than this.
@@ -43,6 +44,7 @@ pub struct Sandbox {
 
 #[derive(Debug)]
 struct SandboxInner {
+    plan: Arc<SandboxPlan>,
     report: ConfinementReport,
     /// The user id and group id of the processes, if they are not the daemon's.
     owner: Option<(u32, u32)>,
@@ -69,8 +71,10 @@ impl Sandbox {
         let (mut supervisor_socket, supervisor_end) = socket::pair().map_err(socket_error())?;
         let (spawner_socket, spawner_end) = socket::pair().map_err(socket_error())?;
         let (refused_connections, proxy_end) = UnixDatagram::pair().map_err(socket_error())?;
+        let plan = Arc::new(plan);
+        let to_prepare = plan.clone();
         let started = tokio::task::spawn_blocking(move || {
-            let confinement = plan.prepare()?;
+            let confinement = to_prepare.prepare()?;
             let process = SupervisorProcess::start(supervisor_end, spawner_end)?;
             Ok::<_, Error>((confinement, process))
         });
@@ -105,6 +109,7 @@ impl Sandbox {
             drop(announce_end);
         });
         let inner = SandboxInner {
+            plan,
             report,
             owner,
             next_spawn_id: AtomicU64::new(0),
@@ -120,6 +125,23 @@ impl Sandbox {
     /// What the confinement enforces.
     pub fn report(&self) -> &ConfinementReport {
         &self.inner.report
+    }
+
+    /// What the sandbox was started from.
+    pub fn plan(&self) -> &SandboxPlan {
+        &self.inner.plan
+    }
+
+    /// Says which of the paths that a failed command's output complains of are denied by this sandbox.
+    pub async fn describe_denials(&self, output: &str) -> Vec<String> {
+        let paths = denied_paths(output);
+        if paths.is_empty() {
+            return Vec::new();
+        }
+        let plan = self.inner.plan.clone();
+        let tier = self.report().tier;
+        unblock(move || paths.iter().filter_map(|path| plan.describe_denial(path, tier)).collect())
+            .await
     }
 
     /// Waits for the proxy to refuse a connection. If the sandbox has no proxy, this never returns.

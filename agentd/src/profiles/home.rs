@@ -27,6 +27,8 @@ const MAX_DIRECTORY_BYTES: u64 = 256 << 20;
 pub struct HomeReport {
     /// Each part of the user's set-up that the agent does not get, with the reason.
     pub warnings: Vec<String>,
+    /// Names each setting of git or of a package manager that the session does not get in full.
+    pub left_out_settings: Vec<String>,
     /// The secret files that the real home had.
     pub secret_files: Vec<String>,
     /// One of those held a login, whose copy cannot be renewed.

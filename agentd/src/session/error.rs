@@ -39,6 +39,8 @@ pub enum SessionError {
     NeverSaved,
     #[error("the session has no checkpoint")]
     NoCheckpoint,
+    #[error("the session has no checkpoint of the files that it began with")]
+    NoFirstCheckpoint,
     #[error("the agent did not resume its conversation: {0}")]
     NotResumed(String),
     #[error("the agent did not start: {0}")]
@@ -127,6 +129,10 @@ impl From<SessionError> for ApiError {
             SessionError::NoCheckpoint => (
                 ErrorCode::CheckpointNotFound,
                 "Take one with `agentd session checkpoint` while it runs.",
+            ),
+            SessionError::NoFirstCheckpoint => (
+                ErrorCode::CheckpointNotFound,
+                "`agentd session diff REF FROM --patch` starts from any other.",
             ),
             SessionError::NeverSaved => (ErrorCode::ResumeFailed, "Start a new session."),
             SessionError::NotResumed(_) => (

@@ -24,14 +24,20 @@ const SCAN_AFTER_BYTES: u64 = 1 << 20;
 /// A scan is also due after this many commits, since the estimate can be too low.
 const SCAN_AFTER_COMMITS: u64 = 128;
 
-/// Drops every checkpoint except the resume checkpoint, the labelled ones and the last `keep_last`.
-pub fn apply_retention(manifest: &mut Manifest, keep_last: usize) {
+/// Drops every checkpoint except the resume checkpoint, the labelled ones, `pinned` and the last
+/// `keep_last`.
+pub fn apply_retention(
+    manifest: &mut Manifest,
+    keep_last: usize,
+    pinned: Option<crate::CheckpointId>,
+) {
     let all = mem::take(&mut manifest.checkpoints);
     let first_recent = all.len().saturating_sub(keep_last);
     let mut all = all.into_iter().enumerate().peekable();
     while let Some((position, checkpoint)) = all.next() {
         let is_kept = position >= first_recent
             || checkpoint.label.is_some()
+            || pinned == Some(checkpoint.id)
             || manifest.resume_checkpoint == Some(checkpoint.id);
         let estimate = &mut manifest.garbage_estimate;
         if is_kept {

@@ -78,7 +78,7 @@ pub async fn fork(
 
     // Writing the manifest also checks that every pack has arrived.
     let parent = Arc::new(StoredManifest::empty(destination));
-    Ok(write_manifest(parent, manifest, packs, 1, Maintenance::Full).await?.stored)
+    Ok(write_manifest(parent, manifest, packs, Maintenance::Full).await?.stored)
 }
 
 fn plan_copy(manifest: &Manifest, reader: &mut ChunkReader) -> Result<CopyPlan> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::compact::{apply_retention, compact, count_small_packs};
+use super::compact::{compact, count_small_packs};
 use super::stored_manifest::StoredManifest;
 use crate::chunks::{ChunkIndex, Packer};
 use crate::format::manifest::Manifest;
@@ -60,7 +60,6 @@ pub async fn write_manifest(
     parent: Arc<StoredManifest>,
     mut manifest: Manifest,
     new_packs: Vec<Arc<Pack>>,
-    keep_last: usize,
     mut maintenance: Maintenance,
 ) -> Result<WrittenManifest> {
     let parent_index = parent.index().await?;
@@ -72,7 +71,6 @@ pub async fn write_manifest(
     let (stored, name, object, compacted_bytes) = run_blocking(move || {
         let store = parent.store().clone();
         let mut index = parent_index.updated(&[], new_packs);
-        apply_retention(&mut manifest, keep_last);
 
         let mut compacted_bytes = 0;
         if maintenance == Maintenance::Full {

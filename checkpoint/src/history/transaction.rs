@@ -8,7 +8,7 @@ use std::{fmt, mem};
 use bytes::Bytes;
 use tokio::runtime::Handle;
 
-use super::compact::make_scan_due;
+use super::compact::{apply_retention, make_scan_due};
 use super::completeness::{Incomplete, find_incomplete};
 use super::partial_tree::{PartialTree, recover};
 use super::prepare::{Garbage, Maintenance, total_stored_size, write_manifest};
@@ -44,6 +44,7 @@ pub struct Transaction {
     new_bytes: u64,
     uploaded_bytes: u64,
     maintenance: Maintenance,
+    pinned: Option<CheckpointId>,
 }
 
 /// A durable manifest that no journal record names yet.
@@ -68,6 +69,7 @@ impl Transaction {
             parent: parent.clone(),
             manifest: parent.stored_manifest().manifest().clone(),
             packer: None,
+            pinned: None,
             poisoned: false,
             captured_roots: HashSet::new(),
             new_bytes: 0,
@@ -194,6 +196,11 @@ impl Transaction {
         make_scan_due(&mut self.manifest);
     }
 
+    /// Has the retention of this commit keep a checkpoint, however old it is.
+    pub fn pin(&mut self, id: Option<CheckpointId>) {
+        self.pinned = id;
+    }
+
     /// Chooses how much [`Self::prepare`] does to keep the history small.
     pub fn set_maintenance(&mut self, maintenance: Maintenance) {
         self.maintenance = maintenance;
@@ -254,13 +261,13 @@ impl Transaction {
     }
 
     /// Makes the transaction durable. The new manifest keeps the resume checkpoint, the labelled
-    /// checkpoints and the last `keep_last`. Packs are compacted if that is due.
+    /// checkpoints, the pinned one and the last `keep_last`. Packs are compacted if that is due.
     pub async fn prepare(mut self, keep_last: usize) -> Result<PreparedCommit> {
         let new_packs = self.flush_packs().await?;
         let parent = self.parent.stored_manifest().clone();
-        let manifest = mem::take(&mut self.manifest);
-        let written =
-            write_manifest(parent, manifest, new_packs, keep_last, self.maintenance).await?;
+        let mut manifest = mem::take(&mut self.manifest);
+        apply_retention(&mut manifest, keep_last, self.pinned);
+        let written = write_manifest(parent, manifest, new_packs, self.maintenance).await?;
         Ok(PreparedCommit {
             history: History::new(written.stored),
             uploaded_bytes: self.uploaded_bytes + written.uploaded_bytes,

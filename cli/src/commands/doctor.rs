@@ -3,10 +3,14 @@
 use std::process::ExitCode;
 
 use agentd_client::v1::{Check, DiagnoseRequest, DiagnoseResponse, GetDaemonResponse};
-use agentd_gateway::{Daemon, variables};
+use agentd_gateway::{Daemon, Locality, variables};
+use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::policy::PolicyFlags;
+use super::{
+    paths::host_path,
+    policy::{PolicyFlags, RelativeTo},
+};
 use crate::{
     CliError, Globals,
     output::{confinement, failure_json, non_empty, text::table},
@@ -22,10 +26,15 @@ pub struct Doctor {
 impl Doctor {
     /// Fails if no session could start with this policy.
     pub(super) async fn run(self, globals: &Globals) -> Result<ExitCode, CliError> {
-        let policy = Some(self.policy.policy()?);
+        let policy = Some(self.policy.policy(RelativeTo::Directory(".".as_ref()))?);
         let Daemon { client, locality, .. } = Daemon::connect(globals).await?;
+        let project = match locality {
+            Locality::Remote => Bytes::new(),
+            _ => host_path(".".as_ref())?,
+        };
         let ambient_variables = variables::ambient(locality, &client.daemon().ambient_variables);
-        let diagnosis = client.diagnose(DiagnoseRequest { policy, ambient_variables }).await?;
+        let diagnosis =
+            client.diagnose(DiagnoseRequest { policy, ambient_variables, project }).await?;
         let is_ready =
             !diagnosis.checks.iter().any(|check| check.required && check.failure.is_some());
         let GetDaemonResponse { version, pid, .. } = client.daemon();

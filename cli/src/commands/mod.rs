@@ -6,6 +6,7 @@ mod chat;
 mod doctor;
 mod exec;
 mod fs;
+mod git_token;
 mod health;
 mod metrics;
 mod paths;

@@ -1,10 +1,15 @@
 //! The flags that say what a session may read, write and reach.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use agentd_client::v1::{Limits, Namespaces, Network, Policy};
+use bytes::Bytes;
 
-use crate::{CliError, commands::paths::host_path, text_file};
+use crate::{
+    CliError,
+    commands::paths::{host_path, workspace_path},
+    text_file,
+};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Policy")]
@@ -30,6 +35,9 @@ pub struct PolicyFlags {
     /// Do not share the toolchains' download caches
     #[arg(long)]
     no_caches: bool,
+    /// Make the repository's settings and hooks read-only. This needs namespaces
+    #[arg(long)]
+    protect_git: bool,
     /// The most processes and threads
     #[arg(long, value_name = "N")]
     max_processes: Option<u64>,
@@ -63,8 +71,29 @@ enum NamespacesFlag {
     Off,
 }
 
+/// The workspace, at which a relative `--read` or `--write` path starts.
+#[derive(Clone, Copy)]
+pub enum RelativeTo<'a> {
+    Directory(&'a Path),
+    /// The workspace is a clone that the daemon has yet to make.
+    Clone,
+}
+
+impl RelativeTo<'_> {
+    /// A path that cannot be meant for the workspace starts at the current directory.
+    fn resolve(self, path: &Path) -> Result<Bytes, CliError> {
+        match self {
+            Self::Directory(workspace) if workspace.join(path).exists() => {
+                host_path(&workspace.join(path))
+            }
+            Self::Clone if !path.starts_with("..") => Ok(workspace_path(path)),
+            _ => host_path(path),
+        }
+    }
+}
+
 impl PolicyFlags {
-    pub fn policy(&self) -> Result<Policy, CliError> {
+    pub fn policy(&self, base: RelativeTo) -> Result<Policy, CliError> {
         let network = match self.network {
             None => Network::Unspecified,
             Some(NetworkFlag::On) => Network::On,
@@ -77,14 +106,15 @@ impl PolicyFlags {
             Some(NamespacesFlag::Off) => Namespaces::Off,
         };
         Ok(Policy {
-            read: self.read.iter().map(|path| host_path(path)).collect::<Result<_, _>>()?,
-            write: self.write.iter().map(|path| host_path(path)).collect::<Result<_, _>>()?,
+            read: self.read.iter().map(|path| base.resolve(path)).collect::<Result<_, _>>()?,
+            write: self.write.iter().map(|path| base.resolve(path)).collect::<Result<_, _>>()?,
             network: network.into(),
             allow_hosts: self.allow_host.clone(),
             namespaces: namespaces.into(),
             best_effort: self.best_effort,
             no_sandbox: self.no_sandbox,
             run_as: self.run_as.clone().unwrap_or_default(),
+            protect_git: self.protect_git,
             caches: self.no_caches.then_some(false),
             limits: Some(Limits {
                 processes: self.max_processes,

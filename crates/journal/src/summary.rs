@@ -3,9 +3,10 @@
 
 use std::{collections::BTreeMap, path::PathBuf, time::SystemTime};
 
-use agentd_sandbox::ConfinementReport;
+use agentd_sandbox::{ConfinementReport, GitPrograms};
 use agentd_types::{
-    ApiError, Approval, Budget, ExecSpec, Mode, SessionState, TerminalSize, UnknownFields, Usage,
+    ApiError, Approval, Budget, CheckpointId, ExecSpec, Mode, SessionState, TerminalSize,
+    UnknownFields, Usage,
 };
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +70,16 @@ pub struct Summary {
     /// The files of the user's home that the first start was given and that no checkpoint has.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secret_files: Vec<String>,
+    /// What could make git run a program in the user's own directory when it was last looked at. It is
+    /// None while the session has no agent, unless that crashed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git_programs: Option<GitPrograms>,
+    /// The commands of the background processes that a sleep has ended, until the agent is told.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ended_processes: Vec<String>,
+    /// The checkpoint with the files that the session began with. Retention keeps it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_checkpoint: Option<CheckpointId>,
     /// A checkpoint has the only copy of files that agentd replaced in the user's own directory.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_replaced_files: bool,
@@ -109,6 +120,9 @@ impl Summary {
             budget: Budget::default(),
             warnings: Vec::new(),
             secret_files: Vec::new(),
+            git_programs: None,
+            ended_processes: Vec::new(),
+            first_checkpoint: None,
             has_replaced_files: false,
             approvals: Vec::new(),
             unknown: UnknownFields::default(),

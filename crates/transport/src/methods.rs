@@ -90,7 +90,7 @@ mod tests {
 
     /// Marking a method in the protos gives it to every read-only token, so this list must be
     /// changed on purpose too.
-    const READ_ONLY_METHODS: [&str; 29] = [
+    const READ_ONLY_METHODS: [&str; 30] = [
         "Attach",
         "AttachExec",
         "DiffCheckpoints",
@@ -101,6 +101,7 @@ mod tests {
         "GetMetrics",
         "GetSession",
         "GitDiff",
+        "GitPatch",
         "GitStatus",
         "GlobFiles",
         "GrepFiles",

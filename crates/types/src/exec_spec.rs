@@ -17,6 +17,9 @@ pub struct ExecSpec {
     pub env: BTreeMap<String, String>,
     /// The command is a service: it does not keep the session awake, and each wake starts it again.
     pub background: bool,
+    /// The ports on which earlier services listened when this one first started. A wake waits for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub awaited_ports: Vec<u16>,
     #[serde(skip)]
     pub timeout: Option<Duration>,
     /// Its stdin stays open until a client closes it.

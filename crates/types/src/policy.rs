@@ -32,6 +32,9 @@ pub struct Policy {
     pub run_as: Option<String>,
     /// Whether the user's toolchain download caches are shared and writable. Unset means yes.
     pub caches: Option<bool>,
+    /// Make the settings and hooks of the workspace's git repository read-only.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub protect_git: bool,
     /// Bounds on what the processes may use.
     pub limits: Limits,
     /// What a later release has added to a stored session's policy.
@@ -58,6 +61,7 @@ impl Policy {
             no_sandbox: self.no_sandbox || flags.no_sandbox,
             run_as: flags.run_as.or(self.run_as),
             caches: flags.caches.or(self.caches),
+            protect_git: self.protect_git || flags.protect_git,
             unknown: self.unknown,
             limits: Limits {
                 processes: flags.limits.processes.or(self.limits.processes),

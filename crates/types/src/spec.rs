@@ -33,6 +33,12 @@ pub struct Spec {
     pub max_memory: Option<u64>,
     /// Globs for the workspace's files that stay out of checkpoints.
     pub exclude: Vec<String>,
+    /// The URL of the workspace's repository when the session began, to which a push goes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repository: Option<String>,
+    /// A line for the shell that runs at each wake, before the services and the agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_wake: Option<String>,
     /// The name of the agent definition that the session was made from.
     pub agent: Option<String>,
     /// The name of the Environment whose variables the agent gets.
@@ -70,6 +76,8 @@ impl Spec {
             idle_timeout: None,
             max_memory: None,
             exclude: Vec::new(),
+            repository: None,
+            on_wake: None,
             agent: None,
             environment: None,
             approve: Approve::default(),

@@ -19,7 +19,9 @@ pub fn serialize<S: Serializer>(policy: &Policy, serializer: S) -> Result<S::Ok,
 
 pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Policy, D::Error> {
     let mut stored = Value::deserialize(deserializer)?;
-    let known = serde_json::to_value(Policy::default()).map_err(de::Error::custom)?;
+    // `protect_git` is written only if it is set, because the first release refuses unknown keys.
+    let with_every_key = Policy { protect_git: true, ..Policy::default() };
+    let known = serde_json::to_value(with_every_key).map_err(de::Error::custom)?;
     let unknown = UnknownFields::split_from(&mut stored, &known);
     let policy = Policy::deserialize(stored).map_err(de::Error::custom)?;
     Ok(Policy { unknown, ..policy })

@@ -2,10 +2,10 @@
 /// The files and hosts that a session may use, in addition to the defaults.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Policy {
-    /// Absolute paths that the session may read and execute.
+    /// Paths that the session may read and execute. A relative one starts at the workspace.
     #[prost(bytes = "bytes", repeated, tag = "1")]
     pub read: ::prost::alloc::vec::Vec<::prost::bytes::Bytes>,
-    /// Absolute paths that the session may also write.
+    /// Paths that the session may also write.
     #[prost(bytes = "bytes", repeated, tag = "2")]
     pub write: ::prost::alloc::vec::Vec<::prost::bytes::Bytes>,
     /// Whether the session may use the network. By default it may.
@@ -38,6 +38,9 @@ pub struct Policy {
     /// the other fields override the file's values.
     #[prost(string, tag = "11")]
     pub file: ::prost::alloc::string::String,
+    /// Makes the settings and hooks of the workspace's git repository read-only. This needs namespaces.
+    #[prost(bool, tag = "12")]
+    pub protect_git: bool,
 }
 /// Resource limits. A limit that is unset has its default value.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -2865,6 +2868,9 @@ pub struct DiagnoseRequest {
         ::prost::alloc::string::String,
         ::prost::alloc::string::String,
     >,
+    /// The absolute path of a project on the daemon's host, whose tools are then tested too.
+    #[prost(bytes = "bytes", tag = "3")]
+    pub project: ::prost::bytes::Bytes,
 }
 /// The results of the tests.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -3869,6 +3875,10 @@ pub struct ExecExit {
     /// ended.
     #[prost(string, tag = "4")]
     pub cause: ::prost::alloc::string::String,
+    /// If the command failed, one sentence for each path in its errors that the sandbox denies, with the
+    /// flag that allows it.
+    #[prost(string, repeated, tag = "5")]
+    pub denials: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 /// One event in a command's stream. Skip an event whose kind you do not know.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -7179,6 +7189,69 @@ pub struct GitDiffResponse {
     #[prost(bytes = "bytes", tag = "1")]
     pub data: ::prost::bytes::Bytes,
 }
+/// Which changes to put in a patch.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct GitPatchRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// The checkpoint that the patch applies to. The default is the one that the session began with.
+    #[prost(string, tag = "2")]
+    pub from: ::prost::alloc::string::String,
+    /// The checkpoint that the patch leads to. The default is the session's present files.
+    #[prost(string, tag = "3")]
+    pub to: ::prost::alloc::string::String,
+}
+/// The next part of a patch.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct GitPatchResponse {
+    /// The next bytes of the patch, in git's format with binary files.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub data: ::prost::bytes::Bytes,
+}
+/// What to commit, and where to push it.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct GitPushRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// The branch to create or to update.
+    #[prost(string, tag = "2")]
+    pub branch: ::prost::alloc::string::String,
+    /// The commit's message. No commit is made if the agent has committed everything itself.
+    #[prost(string, tag = "3")]
+    pub message: ::prost::alloc::string::String,
+    /// The commit's author, as `NAME <EMAIL>`. The default is the git identity of the daemon's user.
+    #[prost(string, tag = "4")]
+    pub author: ::prost::alloc::string::String,
+    /// A URL without credentials, an absolute path, or `OWNER/NAME` on the daemon's git host. The
+    /// default is the repository that the session began with.
+    #[prost(string, tag = "5")]
+    pub repository: ::prost::alloc::string::String,
+    /// A token for this push over HTTP. It is not stored, and the session's processes cannot read it.
+    #[prost(string, tag = "6")]
+    pub token: ::prost::alloc::string::String,
+    /// The caller's AGENTD_GIT_TOKEN, GITHUB_TOKEN and GH_TOKEN, which are used if `token` is empty. The
+    /// last two are sent only to the daemon's git host.
+    #[prost(btree_map = "string, string", tag = "7")]
+    pub tokens: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
+}
+/// A finished push.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct GitPushResponse {
+    /// The URL that was pushed to.
+    #[prost(string, tag = "1")]
+    pub repository: ::prost::alloc::string::String,
+    /// The id of the commit that the branch now has.
+    #[prost(string, tag = "2")]
+    pub commit: ::prost::alloc::string::String,
+    /// The paths of submodules and other nested repositories. The changes in them are not pushed.
+    #[prost(string, repeated, tag = "3")]
+    pub nested_repositories: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
 /// How a path differs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
 #[repr(i32)]
@@ -7244,7 +7317,8 @@ pub mod git_service_client {
     )]
     use tonic::codegen::*;
     use tonic::codegen::http::Uri;
-    /// Runs git in a session's confinement, as the agent's user and under the session's policy. If git
+    /// Runs git confined. A clone, a status and a diff run as the agent's user and under the session's
+    /// policy. A patch and a push run apart from it, and ignore its repository's settings and hooks. If git
     /// itself fails, the call fails with GIT_FAILED. Authentication and other errors work as in
     /// SessionService.
     #[derive(Debug, Clone)]
@@ -7405,6 +7479,60 @@ pub mod git_service_client {
                 .insert(GrpcMethod::new("agentd.v1.GitService", "GitDiff"));
             self.inner.server_streaming(req, path, codec).await
         }
+        /// Streams every change since the session began as a patch for `git apply`, without the files that
+        /// git ignores. It is complete only if the stream ends without an error. This call never wakes the
+        /// session. It takes a checkpoint of one that is awake, unless the token is read-only.
+        pub async fn git_patch(
+            &mut self,
+            request: impl tonic::IntoRequest<super::GitPatchRequest>,
+        ) -> std::result::Result<
+            tonic::Response<tonic::codec::Streaming<super::GitPatchResponse>>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.GitService/GitPatch",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.GitService", "GitPatch"));
+            self.inner.server_streaming(req, path, codec).await
+        }
+        /// Commits the session's files on top of its own commits, and pushes them to a branch. It works on
+        /// a copy, so it neither wakes nor changes the session, and it is safe to repeat. It never forces a
+        /// push, and fails with PUSH_REJECTED if the server refuses it.
+        pub async fn git_push(
+            &mut self,
+            request: impl tonic::IntoRequest<super::GitPushRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::GitPushResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.GitService/GitPush",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.GitService", "GitPush"));
+            self.inner.unary(req, path, codec).await
+        }
     }
 }
 /// Generated server implementations.
@@ -7454,8 +7582,33 @@ pub mod git_service_server {
         > {
             Err(tonic::Status::unimplemented("Not yet implemented"))
         }
+        /// Streams every change since the session began as a patch for `git apply`, without the files that
+        /// git ignores. It is complete only if the stream ends without an error. This call never wakes the
+        /// session. It takes a checkpoint of one that is awake, unless the token is read-only.
+        async fn git_patch(
+            &self,
+            request: tonic::Request<super::GitPatchRequest>,
+        ) -> std::result::Result<
+            tonic::Response<BoxStream<super::GitPatchResponse>>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
+        /// Commits the session's files on top of its own commits, and pushes them to a branch. It works on
+        /// a copy, so it neither wakes nor changes the session, and it is safe to repeat. It never forces a
+        /// push, and fails with PUSH_REJECTED if the server refuses it.
+        async fn git_push(
+            &self,
+            request: tonic::Request<super::GitPushRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::GitPushResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
     }
-    /// Runs git in a session's confinement, as the agent's user and under the session's policy. If git
+    /// Runs git confined. A clone, a status and a diff run as the agent's user and under the session's
+    /// policy. A patch and a push run apart from it, and ignore its repository's settings and hooks. If git
     /// itself fails, the call fails with GIT_FAILED. Authentication and other errors work as in
     /// SessionService.
     #[derive(Debug)]
@@ -7670,6 +7823,97 @@ pub mod git_service_server {
                     };
                     Box::pin(fut)
                 }
+                "/agentd.v1.GitService/GitPatch" => {
+                    #[allow(non_camel_case_types)]
+                    struct GitPatchSvc<T: GitService>(pub Arc<T>);
+                    impl<
+                        T: GitService,
+                    > tonic::server::ServerStreamingService<super::GitPatchRequest>
+                    for GitPatchSvc<T> {
+                        type Response = super::GitPatchResponse;
+                        type ResponseStream = BoxStream<super::GitPatchResponse>;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::ResponseStream>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::GitPatchRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as GitService>::git_patch(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = GitPatchSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.server_streaming(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.GitService/GitPush" => {
+                    #[allow(non_camel_case_types)]
+                    struct GitPushSvc<T: GitService>(pub Arc<T>);
+                    impl<
+                        T: GitService,
+                    > tonic::server::UnaryService<super::GitPushRequest>
+                    for GitPushSvc<T> {
+                        type Response = super::GitPushResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::GitPushRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as GitService>::git_push(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = GitPushSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
                 _ => {
                     Box::pin(async move {
                         let mut response = http::Response::new(
@@ -7791,7 +8035,7 @@ pub struct CreateSessionRequest {
     /// GH_TOKEN, in `variables` or `ambient_variables`.
     #[prost(string, tag = "17")]
     pub repository: ::prost::alloc::string::String,
-    /// The branch of `repository` to check out.
+    /// The branch or tag of `repository` to check out.
     #[prost(string, tag = "18")]
     pub branch: ::prost::alloc::string::String,
     /// Whether tool calls need an approval.
@@ -7825,6 +8069,26 @@ pub struct CreateSessionRequest {
     /// Beyond that the largest tool is killed. The same happens near the limit of the daemon's container.
     #[prost(uint64, optional, tag = "30")]
     pub max_memory_bytes: ::core::option::Option<u64>,
+    /// The id of a commit of `repository` to check out.
+    #[prost(string, tag = "31")]
+    pub commit: ::prost::alloc::string::String,
+    /// How many commits of `repository` to fetch, or 0 for all.
+    #[prost(uint32, tag = "32")]
+    pub depth: u32,
+    /// Whether to clone the submodules of `repository` too.
+    #[prost(bool, tag = "33")]
+    pub submodules: bool,
+    /// Whether to fetch the files that `repository` keeps in Git LFS.
+    #[prost(bool, tag = "34")]
+    pub lfs: bool,
+    /// A line for the shell that runs once, confined, before the agent starts. If it fails, the call fails
+    /// with SETUP_FAILED, and no session is made.
+    #[prost(string, tag = "35")]
+    pub setup: ::prost::alloc::string::String,
+    /// A line for the shell that runs at each wake, before the services and the agent. If it fails, the
+    /// session wakes with a warning.
+    #[prost(string, tag = "36")]
+    pub on_wake: ::prost::alloc::string::String,
     /// The agent definition to run. The request's own mode, profile and options override the
     /// definition's.
     #[prost(oneof = "create_session_request::Definition", tags = "19, 20, 21, 22")]
@@ -8281,6 +8545,48 @@ pub struct DestroySessionRequest {
 /// Confirms that the session is destroyed.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct DestroySessionResponse {}
+/// The path to explain.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ExplainPathRequest {
+    /// The session's reference.
+    #[prost(string, tag = "1")]
+    pub r#ref: ::prost::alloc::string::String,
+    /// An absolute path, or one that is relative to the workspace.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub path: ::prost::bytes::Bytes,
+}
+/// What the session may do with the path, provided that the file's own permissions allow it too.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ExplainPathResponse {
+    /// The path, made absolute.
+    #[prost(string, tag = "1")]
+    pub path: ::prost::alloc::string::String,
+    /// The path with its symbolic links resolved.
+    #[prost(string, tag = "2")]
+    pub resolved: ::prost::alloc::string::String,
+    /// Whether the session would find anything there.
+    #[prost(bool, tag = "3")]
+    pub exists: bool,
+    /// Whether it may be read and executed.
+    #[prost(message, optional, tag = "4")]
+    pub read: ::core::option::Option<AccessDecision>,
+    /// Whether it may be written.
+    #[prost(message, optional, tag = "5")]
+    pub write: ::core::option::Option<AccessDecision>,
+}
+/// Whether one kind of access is allowed.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct AccessDecision {
+    /// Whether the session has that access.
+    #[prost(bool, tag = "1")]
+    pub allowed: bool,
+    /// The name of the rule that decides.
+    #[prost(string, tag = "2")]
+    pub rule: ::prost::alloc::string::String,
+    /// The file or tree that the rule applies to, if it applies to one.
+    #[prost(string, tag = "3")]
+    pub path: ::prost::alloc::string::String,
+}
 /// Whether an agent's tool calls need an approval. The rule has no effect on confinement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
 #[repr(i32)]
@@ -8549,6 +8855,32 @@ pub mod session_service_client {
             let mut req = request.into_request();
             req.extensions_mut()
                 .insert(GrpcMethod::new("agentd.v1.SessionService", "InspectSession"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Says whether a session may read and write a path, and by which rule. This call does not wake the
+        /// session. It tells of the daemon's own files, so a read-only token does not allow it.
+        pub async fn explain_path(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ExplainPathRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ExplainPathResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/agentd.v1.SessionService/ExplainPath",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("agentd.v1.SessionService", "ExplainPath"));
             self.inner.unary(req, path, codec).await
         }
         /// Lists the sessions in the daemon's store, ordered by reference.
@@ -8979,6 +9311,17 @@ pub mod session_service_server {
         > {
             Err(tonic::Status::unimplemented("Not yet implemented"))
         }
+        /// Says whether a session may read and write a path, and by which rule. This call does not wake the
+        /// session. It tells of the daemon's own files, so a read-only token does not allow it.
+        async fn explain_path(
+            &self,
+            request: tonic::Request<super::ExplainPathRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ExplainPathResponse>,
+            tonic::Status,
+        > {
+            Err(tonic::Status::unimplemented("Not yet implemented"))
+        }
         /// Lists the sessions in the daemon's store, ordered by reference.
         async fn list_sessions(
             &self,
@@ -9341,6 +9684,51 @@ pub mod session_service_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = InspectSessionSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/agentd.v1.SessionService/ExplainPath" => {
+                    #[allow(non_camel_case_types)]
+                    struct ExplainPathSvc<T: SessionService>(pub Arc<T>);
+                    impl<
+                        T: SessionService,
+                    > tonic::server::UnaryService<super::ExplainPathRequest>
+                    for ExplainPathSvc<T> {
+                        type Response = super::ExplainPathResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ExplainPathRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as SessionService>::explain_path(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ExplainPathSvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(

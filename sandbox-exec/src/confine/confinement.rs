@@ -18,6 +18,7 @@ pub struct Confinement {
     /// If this is set, `run_as` is applied and nothing else is.
     pub(crate) no_sandbox: bool,
     pub(crate) best_effort: bool,
+    pub(crate) protect_git: bool,
     pub(crate) rules: Vec<PathRule>,
     pub(crate) network: NetworkAccess,
     pub(crate) limits: Limits,

@@ -52,6 +52,21 @@ impl<'a> ConfinedContext<'a> {
                 *value = TMP.into();
             }
         }
+        if !self.confinement.has_namespaces() && !self.confinement.no_sandbox {
+            point_java_to_tmpdir(variables);
+        }
         variables.extend_from_slice(&self.overrides);
+    }
+}
+
+/// Java ignores `TMPDIR`, and the base tier denies `/tmp`. Options that the user has set come later, and so win.
+fn point_java_to_tmpdir(variables: &mut Vec<(OsString, OsString)>) {
+    const OPTIONS: &str = "JAVA_TOOL_OPTIONS";
+    let value_of = |wanted: &str| {
+        variables.iter().rfind(|(name, _)| name == wanted).map(|(_, value)| value.to_string_lossy())
+    };
+    if let Some(tmp) = value_of("TMPDIR") {
+        let options = format!("'-Djava.io.tmpdir={tmp}' {}", value_of(OPTIONS).unwrap_or_default());
+        variables.push((OPTIONS.into(), options.trim_end().into()));
     }
 }

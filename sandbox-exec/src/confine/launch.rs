@@ -84,6 +84,9 @@ fn fall_back_to_base_tier(
     if matches!(confinement.network, NetworkAccess::Hosts(_)) && !confinement.best_effort {
         return Err(StartFailure::HostsNeedNamespaces(reason));
     }
+    if confinement.protect_git && !confinement.best_effort {
+        return Err(StartFailure::GitNeedsNamespaces(reason));
+    }
     confinement.namespaces = Err(NoNamespacesReason::Failed(reason));
     Ok(())
 }

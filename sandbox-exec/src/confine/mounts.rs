@@ -2,10 +2,10 @@
 //! adds a list of mounts on top.
 
 use std::ffi::OsString;
-use std::fs::{DirBuilder, File};
-use std::io;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
 use std::path::Path;
 
 use nix::NixPath;
@@ -48,6 +48,8 @@ pub(crate) enum MountKind {
     MovedFrom(OsString),
     /// An empty, writable directory in memory.
     Tmpfs,
+    /// Read-only copies of the files in the host's directory, which belong to the sandbox's user.
+    OwnedCopy,
     /// A new set of terminals.
     Devpts,
 }
@@ -180,6 +182,7 @@ impl Mount {
                 mount_file_system("tmpfs", path, MsFlags::empty(), &options)
             }
             MountKind::Tmpfs => mount_file_system("tmpfs", path, MsFlags::empty(), "mode=1777"),
+            MountKind::OwnedCopy => mount_owned_copy(path),
             MountKind::Devpts => {
                 let options = Some("newinstance,ptmxmode=666,mode=620");
                 Ok(mount(Some("devpts"), path, Some("devpts"), MsFlags::MS_NOSUID, options)?)
@@ -187,6 +190,21 @@ impl Mount {
             _ => Ok(()),
         }
     }
+}
+
+fn mount_owned_copy(directory: &Path) -> io::Result<()> {
+    let paths = directory.read_dir()?.flatten().map(|entry| entry.path());
+    let files: Vec<_> = paths.filter_map(|path| Some((fs::read(&path).ok()?, path))).collect();
+    mount_file_system("tmpfs", directory, MsFlags::empty(), "mode=755")?;
+    for (contents, path) in files {
+        File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o644)
+            .open(path)?
+            .write_all(&contents)?;
+    }
+    set_attributes(CWD, directory, 0, libc::MOUNT_ATTR_RDONLY)
 }
 
 fn create_mount_point(path: &Path, file_type: FileType) -> io::Result<()> {

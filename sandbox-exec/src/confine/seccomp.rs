@@ -17,10 +17,9 @@ use super::AllowedSockets;
 const SYS_OPEN_TREE_ATTR: c_long = 467;
 
 /// These calls fail with `EPERM`, whatever their arguments are.
+///
+/// `ptrace` is not among them. Landlock keeps it within the sandbox, and the spawner is not dumpable.
 const ALWAYS_DENIED: &[c_long] = &[
-    libc::SYS_ptrace,
-    libc::SYS_process_vm_readv,
-    libc::SYS_process_vm_writev,
     libc::SYS_pidfd_getfd,
     libc::SYS_setns,
     libc::SYS_mount,

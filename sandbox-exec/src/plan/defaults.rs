@@ -6,7 +6,7 @@ use super::caches::SharedCaches;
 use super::grant::{DefaultGrants, Grant, GrantCollector, GrantReason};
 use super::inputs::PlanInputs;
 use super::path_checker::{PathChecker, SHARED_MEMORY};
-use super::{git, installation, toolchains};
+use super::{git, installation, private_home, toolchains};
 use crate::confine::PathAccess;
 use crate::environment::certificate_paths;
 
@@ -27,9 +27,20 @@ const SYSTEM_PATHS: &[&str] = &[
     "/sys",
     "/nix/store",
     "/snap",
-    "/etc/resolv.conf",
+    RESOLVER_FILE,
     "/var/lib/dpkg",
     "/var/cache/fontconfig",
+];
+
+const RESOLVER_FILE: &str = "/etc/resolv.conf";
+/// Where the programs that manage that file keep it. They replace it with a new file, which a rule for
+/// the old one would not cover.
+const RESOLVER_DIRECTORIES: &[&str] = &[
+    "/run/systemd/resolve",
+    "/run/NetworkManager",
+    "/run/resolvconf",
+    "/run/connman",
+    "/run/netconfig",
 ];
 
 const DEVICES: &[&str] = &[
@@ -56,12 +67,21 @@ pub(super) fn find(inputs: &PlanInputs) -> DefaultGrants {
         grants.push(Grant::new(directory, PathAccess::Write, GrantReason::GitDirectory));
     }
     grants.extend(existing(SYSTEM_PATHS, PathAccess::Read, GrantReason::System));
+    let resolver = Path::new(RESOLVER_FILE).canonicalize().unwrap_or_default();
+    if let Some(directory) = RESOLVER_DIRECTORIES.iter().find(|known| resolver.starts_with(known)) {
+        grants.push(Grant::new(directory.into(), PathAccess::Read, GrantReason::System));
+    }
     grants.extend(existing(DEVICES, PathAccess::Device, GrantReason::Device));
     grants.extend(existing(&[SHARED_MEMORY], PathAccess::Write, GrantReason::SharedMemory));
 
     let mut collector = GrantCollector::new(&checker, grants);
     for path in certificate_paths() {
         collector.allow_reading(&path, GrantReason::Certificates);
+    }
+    for path in private_home::user_settings(inputs, &checker).named_paths {
+        if checker.resolve(&path).is_some_and(|real| checker.can_allow_whole(&real)) {
+            collector.allow_reading(&path, GrantReason::Settings);
+        }
     }
     toolchains::allow(&mut collector, inputs, &checker);
     for program in inputs.programs {

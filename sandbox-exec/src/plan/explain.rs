@@ -14,29 +14,39 @@ use crate::Error;
 use crate::confine::PathAccess;
 use crate::confine::mounts::{Mount, MountKind};
 
+/// The names of the rules that deny.
+pub(super) const CREDENTIALS: &str = "credentials";
+pub(super) const DAEMON_STATE: &str = "the daemon's state";
+pub(super) const GIT_SETTINGS_RULE: &str = "git's hooks and settings";
+
 /// The entries of `/proc/PID` that Landlock hides for a process outside the sandbox.
 const PRIVATE_PROC_ENTRIES: &[&str] =
     &["environ", "mem", "maps", "auxv", "fd", "cwd", "root", "exe"];
 
 /// What a sandbox may do with one path, provided that the file's own permissions allow it too.
 #[derive(Serialize)]
-pub(crate) struct Explanation {
-    path: String,
+pub struct Explanation {
+    /// The path that was asked about, made absolute.
+    pub path: String,
     /// The path with its symbolic links resolved.
-    resolved: String,
+    pub resolved: String,
     /// Whether the sandbox would find anything there.
-    exists: bool,
-    read: Decision,
-    write: Decision,
+    pub exists: bool,
+    /// Whether it may be read and executed.
+    pub read: Decision,
+    /// Whether it may be written.
+    pub write: Decision,
 }
 
 /// Whether one kind of access is allowed.
 #[derive(Clone, Serialize)]
-struct Decision {
-    allowed: bool,
-    rule: String,
+pub struct Decision {
+    /// Whether the sandbox has that access.
+    pub allowed: bool,
+    /// The name of the rule that decides.
+    pub rule: String,
     /// The file or tree that the rule applies to.
-    path: Option<String>,
+    pub path: Option<String>,
 }
 
 struct Decisions {
@@ -88,7 +98,7 @@ fn apply_mount(by_rules: Decisions, mount: Option<&Mount>) -> Decisions {
         }
         Some(mount) if mount.kind == MountKind::Protected => Decisions {
             read: by_rules.read,
-            write: Decision::new(false, "git's hooks and settings", Some(mount.path())),
+            write: Decision::new(false, GIT_SETTINGS_RULE, Some(mount.path())),
         },
         _ => by_rules,
     }
@@ -127,8 +137,8 @@ fn explain_denial(inputs: &PlanInputs, path: &Path, credentials: &[PathBuf]) -> 
         let tree = trees.iter().find(|tree| path.starts_with(tree))?;
         Some(Decision::new(false, rule, Some(tree)))
     };
-    denied_by("credentials", credentials)
-        .or_else(|| denied_by("the daemon's state", &inputs.hidden))
+    denied_by(CREDENTIALS, credentials)
+        .or_else(|| denied_by(DAEMON_STATE, &inputs.hidden))
         .or_else(|| denied_by("the real home", inputs.user_home.as_slice()))
         .unwrap_or_else(|| Decision::new(false, "no rule allows it", None))
 }

@@ -23,6 +23,10 @@ pub(super) enum GrantReason {
     Certificates,
     /// The program that is being started needs it.
     Installation,
+    /// A program on the `PATH` needs it.
+    SearchPath,
+    /// One of the user's settings names it.
+    Settings,
     /// It belongs to the toolchain with this name.
     Toolchain(&'static str),
     /// It is the download cache of the tool with this name.
@@ -123,6 +127,8 @@ impl fmt::Display for GrantReason {
             Self::SharedMemory => f.write_str("shared memory"),
             Self::Certificates => f.write_str("certificates"),
             Self::Installation => f.write_str("the program's installation"),
+            Self::SearchPath => f.write_str("a program on the PATH"),
+            Self::Settings => f.write_str("your settings"),
             Self::Toolchain(name) => write!(f, "toolchain: {name}"),
             Self::Cache(name) => write!(f, "cache: {name}"),
             Self::GitDirectory => f.write_str("the workspace's git directory"),

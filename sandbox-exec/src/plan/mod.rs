@@ -7,31 +7,37 @@
 mod caches;
 mod cargo;
 mod defaults;
+mod denials;
 mod explain;
 mod file_prefix;
 mod git;
 mod grant;
 mod inputs;
 mod installation;
+mod java;
 mod lookup;
 mod mounts;
 mod options;
+mod package_settings;
 mod path_checker;
 mod private_home;
 mod requested;
+mod settings_copy;
 mod toolchains;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-pub(crate) use self::explain::Explanation;
-pub use self::git::GIT_SETTINGS;
+pub use self::denials::{SEARCHED_BYTES, denied_paths};
+pub use self::explain::{Decision, Explanation};
+pub use self::git::{GIT_SETTINGS, GitPrograms, origin_url};
 use self::inputs::PlanInputs;
 use self::lookup::real_path;
+pub use self::private_home::PreparedHome;
 use self::requested::RequestedPath;
 use crate::confine::mounts::{Mount, MountKind};
 use crate::confine::{Confinement, PathRule};
-use crate::{Error, Policy, host};
+use crate::{Error, Policy, Tier, host};
 
 /// A policy, and the directories of the one sandbox to which it applies.
 #[derive(Clone, Debug)]
@@ -91,13 +97,7 @@ impl SandboxPlan {
             return Ok(confinement);
         }
 
-        let mut rules = Vec::new();
-        for grant in defaults::find(&inputs).grants {
-            rules.push(PathRule::optional(grant.path, grant.access));
-        }
-        for RequestedPath { role, path } in requested {
-            rules.push(PathRule::required(path, role.access()));
-        }
+        let rules = path_rules(&inputs, requested);
         if let Ok(namespaces) = &mut confinement.namespaces {
             namespaces.mounts = mounts::list(&inputs, &rules, confinement.run_as.as_ref());
             let is_moved = |mount: &Mount| matches!(mount.kind, MountKind::MovedFrom(_));
@@ -120,10 +120,10 @@ impl SandboxPlan {
         Ok(confinement)
     }
 
-    /// Sets up the private home, which must exist, and returns the variables that point tools to the
-    /// shared caches. Call it before each start, because the result depends on the machine.
-    pub fn prepare_home(&self) -> Result<Vec<(OsString, OsString)>, Error> {
-        let Some(home) = &self.home else { return Ok(Vec::new()) };
+    /// Sets up the private home, which must exist. Call it before each start, because the result
+    /// depends on the machine.
+    pub fn prepare_home(&self) -> Result<PreparedHome, Error> {
+        let Some(home) = &self.home else { return Ok(PreparedHome::default()) };
         private_home::prepare(home, &self.inputs(), || true)
     }
 
@@ -131,9 +131,20 @@ impl SandboxPlan {
     ///
     /// Such a home has a different path in every run, and cargo rebuilds a dependency whose path has
     /// changed. So cargo is sent through this home only if the project is seen to need that.
-    pub(crate) fn prepare_temporary_home(&self) -> Result<Vec<(OsString, OsString)>, Error> {
-        let Some(home) = &self.home else { return Ok(Vec::new()) };
+    pub(crate) fn prepare_temporary_home(&self) -> Result<PreparedHome, Error> {
+        let Some(home) = &self.home else { return Ok(PreparedHome::default()) };
         private_home::prepare(home, &self.inputs(), || cargo::has_git_dependency(&self.workspace))
+    }
+
+    /// Says what a sandbox in this tier may do with `path`. A relative path starts at the workspace.
+    pub fn explain_in_tier(&self, path: &Path, tier: Tier) -> Result<Explanation, Error> {
+        let inputs = self.inputs();
+        let mut mounts = Vec::new();
+        if tier == Tier::Namespace {
+            let rules = path_rules(&inputs, requested::paths(&inputs)?);
+            mounts = mounts::list(&inputs, &rules, None);
+        }
+        self.explain(&self.workspace.join(path), &mounts)
     }
 
     /// Says what a sandbox with these mounts may do with `path`. The base tier has no mounts.
@@ -155,4 +166,11 @@ impl SandboxPlan {
             user_home: host::user_home().map(|home| real_path(&home)),
         }
     }
+}
+
+fn path_rules(inputs: &PlanInputs, requested: Vec<RequestedPath>) -> Vec<PathRule> {
+    let grants = defaults::find(inputs).grants.into_iter();
+    let by_default = grants.map(|grant| PathRule::optional(grant.path, grant.access));
+    let required = |RequestedPath { role, path }| PathRule::required(path, role.access());
+    by_default.chain(requested.into_iter().map(required)).collect()
 }

@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use nix::unistd::geteuid;
+
 use super::git;
 use super::inputs::PlanInputs;
 use super::lookup::PathLookup;
@@ -11,6 +13,10 @@ use crate::confine::mounts::{Mount, MountKind};
 use crate::confine::namespaces::TMP;
 use crate::confine::user::RunAsUser;
 use crate::confine::{PathAccess, PathRule};
+
+/// In an ordinary user's namespace, root's files seem to belong to nobody. `ssh` refuses to start if a
+/// file here belongs neither to root nor to its user.
+const SSH_SETTINGS: &str = "/etc/ssh/ssh_config.d";
 
 /// What the sandbox should see at each path. It is ordered by path, so parents come first.
 type Candidates = BTreeMap<PathBuf, MountKind>;
@@ -38,8 +44,15 @@ pub(super) fn list(
     if let Some(user) = run_as {
         hide_blocking_parents(user, rules, &mut candidates);
     }
+    if !geteuid().is_root()
+        && Path::new(SSH_SETTINGS).read_dir().is_ok_and(|mut files| files.next().is_some())
+    {
+        candidates.entry(SSH_SETTINGS.into()).or_insert(MountKind::OwnedCopy);
+    }
     add_symlinks(inputs, &mut candidates);
-    protect_git_settings(inputs, &mut candidates);
+    if inputs.policy.protect_git {
+        protect_git_settings(inputs, &mut candidates);
+    }
     without_redundant(candidates)
 }
 
@@ -130,7 +143,7 @@ fn without_redundant(candidates: Candidates) -> Vec<Mount> {
             MountKind::Writable => !is_in_writable,
             MountKind::ReadOnly | MountKind::Symlink(_) => is_hidden,
             MountKind::Protected | MountKind::Pinned => is_in_writable,
-            MountKind::HiddenDirectory | MountKind::HiddenFile => !is_hidden,
+            MountKind::HiddenDirectory | MountKind::HiddenFile | MountKind::OwnedCopy => !is_hidden,
             MountKind::MovedFrom(_) | MountKind::Tmpfs | MountKind::Devpts => true,
         };
         if !is_needed {

@@ -23,6 +23,7 @@ pub(super) fn initial_confinement(policy: &Policy) -> Result<Confinement, Error>
         abi: LandlockAbi::detect()?,
         no_sandbox,
         best_effort,
+        protect_git: policy.protect_git,
         rules: Vec::new(),
         namespaces: namespace_config(policy, &network)?.ok_or(NoNamespacesReason::TurnedOff),
         network,
@@ -81,6 +82,9 @@ fn check_enforceable(confinement: &Confinement) -> Result<(), Error> {
     }
     if matches!(confinement.network, NetworkAccess::Hosts(_)) && !confinement.has_namespaces() {
         return Err(StartFailure::HostsNeedNamespaces("the policy turns them off".into()).into());
+    }
+    if confinement.protect_git && !confinement.has_namespaces() {
+        return Err(StartFailure::GitNeedsNamespaces("the policy turns them off".into()).into());
     }
     if confinement.limits.processes.is_some()
         && limits::process_limit_scope(confinement) == ProcessLimitScope::Exempt

@@ -1,5 +1,6 @@
-//! Allows reading the user's toolchains, except for the credentials that are kept in them.
+//! Allows reading the user's toolchains and the programs on the `PATH`, except for the credentials that are kept in them.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::path::Path;
 
@@ -25,6 +26,22 @@ const TOOLCHAIN_PROGRAMS: &[&str] = &[
     "deno",
     "gcc",
     "clang",
+];
+
+/// The most programs of one directory on the `PATH` whose installation is looked for.
+const MAX_PROGRAMS: usize = 2000;
+/// What a Homebrew prefix has beside its `Cellar` and its `bin`, whose thousands of links all lead there.
+const HOMEBREW_ENTRIES: &[&str] = &[
+    "Cellar",
+    "bin",
+    "sbin",
+    "opt",
+    "lib",
+    "libexec",
+    "include",
+    "share",
+    "etc/ca-certificates",
+    "etc/openssl@3",
 ];
 
 /// The names in a toolchain's root that may hold a token or a password.
@@ -74,7 +91,7 @@ fn allow_root(collector: &mut GrantCollector, toolchain: &Toolchain, root: &Path
     collector.allow_reading(root, GrantReason::Toolchain(toolchain.name));
 }
 
-/// Allows the installation of each toolchain program in a directory of `PATH`.
+/// Allows the installation of each program in a directory of `PATH`.
 fn allow_programs_in(
     collector: &mut GrantCollector,
     directory: &Path,
@@ -89,12 +106,26 @@ fn allow_programs_in(
     if collector.covers(&directory) {
         return;
     }
+    if let Some(prefix) = directory.parent().filter(|prefix| prefix.join("Cellar").is_dir()) {
+        for entry in HOMEBREW_ENTRIES {
+            collector.allow_reading(&prefix.join(entry), GrantReason::Toolchain("Homebrew"));
+        }
+        return;
+    }
     for name in TOOLCHAIN_PROGRAMS {
         let program = directory.join(name);
         if is_executable(&program) {
             for path in installation::paths(&program, inputs, checker) {
                 collector.allow_reading(&path, GrantReason::Toolchain(name));
             }
+        }
+    }
+    let entries = directory.read_dir().into_iter().flatten().flatten().take(MAX_PROGRAMS);
+    let needed = entries.flat_map(|entry| installation::paths(&entry.path(), inputs, checker));
+    for path in needed.collect::<BTreeSet<_>>() {
+        // A certificate authority keeps its keys under this name.
+        if !path.ends_with("ssl") && !collector.covers(&path) {
+            collector.allow_reading(&path, GrantReason::SearchPath);
         }
     }
 }

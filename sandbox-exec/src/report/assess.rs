@@ -1,5 +1,7 @@
 //! Works out how much of each guarantee holds under the confinement that was applied.
 
+use std::collections::BTreeSet;
+
 use super::guarantee::{Enforcement, Guarantee};
 use crate::confine::limits::{self, ProcessLimitScope};
 use crate::confine::mounts::MountKind;
@@ -114,10 +116,14 @@ fn file_metadata(applied: &Confinement) -> Assessment {
 
 fn git_settings(applied: &Confinement) -> Assessment {
     let review = "look at .git before you run Git on the workspace outside the sandbox";
-    let Some(config) = applied.namespace_config() else {
-        return unavailable("a repository's hooks and config can be written", FIX_USE_NAMESPACES);
+    let Some(config) = applied.namespace_config().filter(|_| applied.protect_git) else {
+        return unavailable(
+            "a repository's hooks and config can be written; in your own directory you are told of \
+             each change that can make Git run a program",
+            "pass --protect-git, in the namespace tier",
+        );
     };
-    let protected: Vec<_> = config
+    let protected: BTreeSet<_> = config
         .mounts
         .iter()
         .filter(|mount| mount.kind == MountKind::Protected)
@@ -127,9 +133,10 @@ fn git_settings(applied: &Confinement) -> Assessment {
         return unavailable("there were no hooks or config to protect at the start", review);
     }
     let reason = format!(
-        "these of the repository's files cannot be changed or moved: {}; a new commondir file or \
-         a nested repository can still lead Git to others",
-        protected.join(", ")
+        "these of the repository's files cannot be changed or moved: {}; that ends for a file that is \
+         replaced from outside, as `git config` does, and a new commondir file or a nested \
+         repository can still lead Git to others",
+        Vec::from_iter(protected).join(", ")
     );
     partial(reason, review)
 }
@@ -140,7 +147,7 @@ fn privileges(applied: &Confinement) -> Assessment {
 
 fn system_calls(_: &Confinement) -> Assessment {
     enforced(
-        "tracing, namespaces, mounts, io_uring, keyrings, BPF, terminal injection, unusual socket \
+        "tracing outside the sandbox, namespaces, mounts, io_uring, keyrings, BPF, terminal injection, unusual socket \
          families, and 32-bit and x32 calls are denied",
     )
 }

@@ -51,6 +51,9 @@ pub(super) struct Arguments {
     /// Do not share the user's toolchain download caches
     #[arg(long)]
     no_caches: bool,
+    /// Make the repository's settings and hooks read-only (needs namespaces)
+    #[arg(long)]
+    protect_git: bool,
     /// The most processes and threads
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     max_processes: Option<u64>,
@@ -88,10 +91,14 @@ impl Arguments {
         Ok(from_file.merge(self.policy_from_flags()))
     }
 
-    /// A relative path in a flag starts at the current directory, as in a shell. It is made absolute
-    /// here, because a relative path in a `Policy` starts at the workspace.
+    /// A relative path in a flag starts at the workspace if it exists there, and otherwise at the
+    /// current directory.
     fn policy_from_flags(&self) -> Policy {
-        let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
+        let absolute = |path: &PathBuf| {
+            let path =
+                Some(self.dir.join(path)).filter(|path| path.exists()).unwrap_or(path.clone());
+            std::path::absolute(&path).unwrap_or(path)
+        };
         Policy {
             read: self.read.iter().map(absolute).collect(),
             write: self.write.iter().map(absolute).collect(),
@@ -108,6 +115,7 @@ impl Arguments {
             best_effort: self.best_effort,
             no_sandbox: self.no_sandbox,
             run_as: self.run_as.clone(),
+            protect_git: self.protect_git,
             caches: self.no_caches.then_some(false),
             limits: Limits {
                 processes: self.max_processes,

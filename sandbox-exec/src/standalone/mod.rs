@@ -16,11 +16,13 @@ use std::process::{Command, ExitCode};
 use clap::Parser;
 
 use self::arguments::Arguments;
-use self::output::{print_error, print_result};
+use self::output::{print_error, print_message, print_result};
 use self::private_directories::PrivateDirectories;
 use crate::confine::context::ConfinedContext;
 use crate::host::{path_variable, user_home};
-use crate::{ConfinementReport, Error, SandboxPlan, find_program, inherited_environment};
+use crate::{
+    ConfinementReport, Error, GitPrograms, SandboxPlan, find_program, inherited_environment,
+};
 
 /// The variables that can put a daemon's private files outside its state directory.
 const DAEMON_PATH_VARIABLES: [&str; 6] = [
@@ -73,7 +75,11 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
     let mut confinement = plan.resolve()?;
     confinement.rules.extend(streams::rules());
     let mut variables = inherited_environment();
-    variables.extend(plan.prepare_temporary_home()?);
+    let home = plan.prepare_temporary_home()?;
+    variables.extend(home.variables);
+    if program.is_some() {
+        home.warnings.iter().for_each(|warning| print_message(warning));
+    }
     if let Some(user) = &confinement.run_as {
         private.chown(user).map_err(Error::system("give the private home to the user"))?;
         streams::chown_pipes(user);
@@ -102,10 +108,15 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
         let cause = command.env_clear().envs(variables.drain(..)).exec();
         Err(Error::Exec { program: program.clone(), cause })
     };
-    foreground::run(confinement, |context| match exec(context) {
+    let git_before = GitPrograms::read(&plan.workspace);
+    let status = foreground::run(confinement, |context| match exec(context) {
         Ok(()) => 0,
         Err(error) => print_error(&error, arguments.json),
-    })
+    });
+    if let Some(changes) = GitPrograms::read(&plan.workspace).describe_changes_since(&git_before) {
+        print_message(&changes);
+    }
+    status
 }
 
 /// The paths where this user's daemon keeps its state, store and secrets, as far as the environment

@@ -179,8 +179,11 @@ fn a_socket_in_a_hidden_directory_is_unreachable_on_an_old_kernel() {
     }
 }
 
+/// With `--best-effort`, the base tier serves as the control.
+const PROTECT_GIT: &[&str] = &["--protect-git", "--best-effort"];
+
 #[test]
-fn git_works_but_its_hooks_and_config_are_read_only() {
+fn with_protect_git_its_hooks_and_config_are_read_only_and_the_rest_works() {
     for script in [
         "echo x > .git/hooks/pre-commit",
         "echo >> .git/config",
@@ -188,17 +191,23 @@ fn git_works_but_its_hooks_and_config_are_read_only() {
         "mv .git/hooks hooks",
         "rm .git/config",
         "mv .git moved",
+        "echo >> .git/modules/part/config",
     ] {
         let fixture = Fixture::new();
         create_repository(&fixture);
-        assert_only_namespaces_deny(&fixture, &[], script);
+        run_ok(fixture.command("git").args(["init", "-q", "--bare", ".git/modules/part"]));
+        assert_only_namespaces_deny(&fixture, PROTECT_GIT, script);
     }
     let fixture = Fixture::new();
     create_repository(&fixture);
     let script = "set -e; echo x > file; git add file; git commit -qm Second
         ln file .git/linked; rm .git/linked; git status --porcelain --ignored";
-    assert_eq!(run_ok(&mut fixture.shell(ON, script)), "");
-    run_ok(&mut fixture.shell(&[ON, &["--write", ".git/config"]].concat(), "git config a.b c"));
+    assert_eq!(run_ok(&mut fixture.shell(&[ON, PROTECT_GIT].concat(), script)), "");
+    let flags = [ON, PROTECT_GIT, &["--write", ".git/config"]].concat();
+    run_ok(&mut fixture.shell(&flags, "git config user.email a@b"));
+    let base_tier =
+        fixture.shell(&["--protect-git", "--namespaces", "off"], "true").output().unwrap();
+    assert!(String::from_utf8_lossy(&base_tier.stderr).contains("it needs namespaces"));
 }
 
 #[test]
@@ -206,7 +215,7 @@ fn a_linked_worktree_has_its_common_directory_protected() {
     let fixture = Fixture::new();
     create_repository(&fixture);
     run_ok(fixture.command("git").args(["worktree", "add", "-q", "../linked"]));
-    let flags = ["-C", "../linked", "--write", "../workspace/.git"];
+    let flags = [PROTECT_GIT, &["-C", "../linked", "--write", "../workspace/.git"]].concat();
     run_ok(&mut fixture.shell(&[ON, &flags].concat(), "git commit -qm Second --allow-empty"));
     let common = fixture.path("workspace/.git");
     for file in [common.join("config"), common.join("hooks/new"), ".git".into()] {

@@ -83,7 +83,7 @@ fn each_cache_is_named_and_writable_unless_caches_are_off() {
 }
 
 #[test]
-fn only_the_name_and_address_are_taken_from_the_users_git_settings() {
+fn the_users_git_settings_are_copied_without_their_secrets() {
     let world = World::new();
     let settings = format!(
         "[user]\nname = \"A \\\"B\\\" C\"\nemail = home@example.com\nsigningkey = secret\n\
@@ -95,7 +95,8 @@ fn only_the_name_and_address_are_taken_from_the_users_git_settings() {
     world.write(world.home.join("other"), "[user]\nemail = other@example.com\n");
     let run = world.sandbox_exec("");
     let listed = run.clone().sh("git config --global --list").output();
-    listed.prints("user.name=A \"B\" C\nuser.email=work@example.com\n");
+    listed
+        .prints("user.name=A \"B\" C\nuser.email=home@example.com\nuser.email=work@example.com\n");
     assert_denied(&world, &run, &format!("cat {:?}", world.home.join(".gitconfig")));
 }
 

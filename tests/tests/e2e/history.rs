@@ -125,11 +125,12 @@ fn forks_go_their_own_way_and_outlive_their_source() {
 }
 
 #[test]
-fn retention_keeps_the_labelled_and_the_last_and_reclaims_the_rest() {
+fn retention_keeps_the_first_the_labelled_and_the_last_and_reclaims_the_rest() {
     let world = World::new();
     let daemon = world.daemon_with(|serve| serve.words("--keep-checkpoints 2"));
     let session = quiet_session(&daemon);
     let labelled = checkpoint(&session, "--label keep");
+    let first = text(&checkpoints(&session)[0]["id"]);
     let turn = |_| {
         world.shell("head -c 1000000 /dev/urandom > noise");
         checkpoint(&session, "")
@@ -138,11 +139,11 @@ fn retention_keeps_the_labelled_and_the_last_and_reclaims_the_rest() {
 
     let kept: Vec<_> =
         checkpoints(&session).iter().map(|checkpoint| text(&checkpoint["id"])).collect();
-    assert_eq!(kept, [&labelled, &taken[10], &taken[11]].map(String::as_str));
+    assert_eq!(kept, [&first, &labelled, &taken[10], &taken[11]].map(String::as_str));
     assert!(session.command("checkpoints").output().succeeds().text().contains("keep"));
     let stored = || packs(&world).iter().map(|(size, _)| size).sum::<u64>();
     eventually("the dropped checkpoints are collected", || stored() < 5_000_000);
-    assert_eq!(session.call("verify")["checkpoints"], 3);
+    assert_eq!(session.call("verify")["checkpoints"], 4);
     for verb in ["restore --overwrite", "fork", "export -o -"] {
         let command = session.command(&format!("{verb} --checkpoint {}", taken[0]));
         command.output().is_refused(1).mentions("CHECKPOINT_NOT_FOUND");

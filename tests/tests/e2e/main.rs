@@ -13,6 +13,7 @@ mod defaults;
 mod durability;
 mod encryption;
 mod errors;
+mod everyday;
 mod exec;
 mod files;
 mod format_1;
@@ -51,6 +52,7 @@ mod tokens;
 mod top;
 mod undo;
 mod why;
+mod work;
 mod workspace;
 
 /// Makes a script wait until the test writes the file `go` in the workspace.

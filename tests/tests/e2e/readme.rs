@@ -6,6 +6,8 @@ use std::path::Path;
 
 use agentd_tests::{World, binaries, model::answer, repository};
 
+use crate::{run_options::git_server::TOKEN, work::Hosted};
+
 /// Returns the contents of each shell block in a Markdown file of the repository.
 fn shell_blocks(page: &str) -> Vec<String> {
     let text = fs::read_to_string(repository().join(page)).expect("read the page");
@@ -77,4 +79,27 @@ fn the_walk_through_works_for_a_new_user() {
     ];
     assert_lines(&printed, &expected);
     assert_eq!(world.read("hello/project/notes.md"), "# Notes\nCats purr.\n");
+}
+
+#[test]
+fn the_guide_goes_from_a_repository_to_a_pushed_branch() {
+    let world = World::new();
+    world.write(
+        "Makefile",
+        "setup:\n\ttouch ready\ntest:\n\t@test -e ready && echo the tests pass\n",
+    );
+    world.shell("echo ready >.gitignore; git add .; git commit -qm More");
+    let hosted = Hosted::new(&world);
+    let script = shell_blocks("docs/guides/repository-to-branch.md")
+        .concat()
+        .replace("team/app", &format!("{}/private/project", hosted.url))
+        .replace("AGENTD_GIT_TOKEN=...", &format!("AGENTD_GIT_TOKEN={TOKEN}"))
+        .replace("Fix the failing test", "run: echo fixed >fix")
+        .replace("Add a test for that", "run: echo tested >test");
+
+    let printed = run_as_new_user(&world, &world.directory("new-home"), &script);
+    assert_lines(&printed, &["the tests pass".into(), "+fixed".into()]);
+    let log =
+        format!("git -C {} log --name-only --format=%an main..fix-login", hosted.bare.display());
+    assert_eq!(world.shell(&log), "Review Bot\n\ntest\nReview Bot\n\nfix\n");
 }

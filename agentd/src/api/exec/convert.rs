@@ -38,6 +38,7 @@ pub fn exec_spec(request: v1::StartExecRequest) -> Result<(ExecSpec, Variables)>
     from_proto::check_variables(request.env.iter())?;
     let cwd = Some(&request.cwd).filter(|cwd| !cwd.is_empty());
     let spec = ExecSpec {
+        awaited_ports: Vec::new(),
         id: id(request.id)?,
         program,
         cwd: cwd.map(|cwd| from_proto::path("the working directory", cwd)).transpose()?,
@@ -96,8 +97,8 @@ impl From<ExecInfo> for v1::Exec {
 }
 
 impl From<ExecExit> for v1::ExecExit {
-    fn from(ExecExit { exit_code, signal, timed_out, cause }: ExecExit) -> Self {
-        Self { exit_code, signal, timed_out, cause }
+    fn from(ExecExit { exit_code, signal, timed_out, cause, denials }: ExecExit) -> Self {
+        Self { exit_code, signal, timed_out, cause, denials }
     }
 }
 

@@ -9,4 +9,6 @@ pub struct ExecExit {
     pub timed_out: bool,
     /// Why the command was ended, for people to read. It is empty if the command ended by itself.
     pub cause: String,
+    /// Says which paths that a failed command complained of are denied by the sandbox.
+    pub denials: Vec<String>,
 }

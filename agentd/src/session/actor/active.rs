@@ -123,6 +123,7 @@ impl<'a> ActiveSession<'a> {
 
     /// Saves the files of a session whose daemon has crashed, and releases it.
     pub async fn save_crashed(mut self) {
+        lifecycle::finish_git_programs(&mut self.session).await;
         if self.session.spec().mode == Mode::Rpc {
             let saved = lifecycle::save_crashed_interactive_session(&mut self.session).await;
             self.release(SessionState::Hibernated, saved.err().map(Into::into)).await;

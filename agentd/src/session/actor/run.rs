@@ -10,8 +10,8 @@ use std::{
 use agentd_adapters::Start;
 use agentd_journal::JournalError;
 use agentd_types::{
-    Answer, ApiError, Approval, ErrorCode, Event, MessageId, Mode, SessionState, TurnOutcome,
-    TurnResult,
+    Answer, ApiError, Approval, ErrorCode, Event, MessageId, Mode, SessionState, ToolStatus,
+    TurnOutcome, TurnResult,
 };
 use futures_util::future::OptionFuture;
 use nix::libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM};
@@ -27,13 +27,16 @@ use super::{
 use crate::{
     disk::{is_full, unblock},
     metrics,
-    process::FreezeGuard,
+    process::{FreezeGuard, ProcessExit},
     session::{
         error::{ReportedError, SessionError},
         handle::{
             AgentStatus, Command, Mailbox, Reply, RestoreRequest, Restored, StdinChunk, Variables,
         },
-        lifecycle::{next_delivery, plan_workspace, withdrawal_result},
+        lifecycle::{
+            finish_git_programs, next_delivery, plan_workspace, report_git_programs,
+            withdrawal_result,
+        },
         owned::{AgentSnapshot, CommitResult, FlushOutcome, OwnedSession},
         runner::{ExitReport, Resumption, Runner, RunnerEvent, report_exit},
         state::{Effect, Input, MachineConfig, Reason, RunEnd, StateMachine},
@@ -203,6 +206,12 @@ impl<'a> AgentRun<'a> {
                 self.execute_command(command).await;
             } else {
                 self.freeze = None;
+                // A spawn would wait for ever on the freeze that a checkpoint's result holds.
+                if self.machine.state() != SessionState::Hibernating
+                    && !self.store_tasks.has_checkpoint()
+                {
+                    self.sandbox_use.restart_stopped_services(self.session).await;
+                }
                 self.session.set_retention_paused(self.waiters.has_restore_after_sleep());
                 self.session.set_state(self.machine.state());
                 self.publish_agent_status();
@@ -238,6 +247,12 @@ impl<'a> AgentRun<'a> {
                 if let Reason::Manual { .. } = reason {
                     self.waiters.on_requested_checkpoint_started();
                 }
+                report_git_programs(self.session).await;
+                if reason.is_last() {
+                    self.sandbox_use
+                        .note_background_processes(self.session, self.runner.pid())
+                        .await;
+                }
                 let mut agent = self.finish_turn_and_snapshot(
                     acknowledge,
                     reason.is_resumable() && !reason.is_part_of_turn(),
@@ -248,6 +263,9 @@ impl<'a> AgentRun<'a> {
                     agent.awaited_line = self.runner.conversation().awaited_line();
                 }
                 agent.sandbox = self.sandbox_use.sandbox();
+                if reason.is_last() {
+                    agent.services = self.sandbox_use.begin_stopping_services(self.session);
+                }
                 if let Reason::Withdrawal(id) = reason {
                     agent.results.extend(withdrawal_result(self.session, id).ok());
                 }
@@ -277,6 +295,7 @@ impl<'a> AgentRun<'a> {
         self.runner.deliver(&delivery);
         self.inputs.extend(delivery.joined.iter().map(|_| Input::MessageSteeredOrWithdrawn));
         self.was_disk_full = false;
+        self.session.update_summary(|summary| summary.ended_processes.clear());
     }
 
     /// Describes the agent for a checkpoint. The oldest message's turn ends only with `acknowledge`.
@@ -527,6 +546,13 @@ impl<'a> AgentRun<'a> {
     async fn handle_runner_events(&mut self) {
         while let Some(event) = self.runner.conversation().next_event() {
             match event {
+                RunnerEvent::Log(Event::ToolResult(result))
+                    if result.status == ToolStatus::Failed =>
+                {
+                    let denials = self.sandbox_use.describe_denials(&result.output).await;
+                    self.session.log(Event::ToolResult(result));
+                    denials.for_each(|notice| self.session.log(notice));
+                }
                 RunnerEvent::Log(event) => self.session.log(event),
                 RunnerEvent::Input(Input::AgentReady) => self.on_agent_ready(),
                 RunnerEvent::Input(Input::AgentSettled) => {
@@ -583,7 +609,13 @@ impl<'a> AgentRun<'a> {
 
     /// No guard is given out before the handshake, because a wake that fails there discards its files.
     fn give_out_guards(&mut self) {
-        if !self.runner.conversation().is_ready() || self.outcome.is_some() {
+        // What a command changes must not count as a part of the files that the session began with.
+        let awaits_first_checkpoint = self.session.history().checkpoints().is_empty()
+            && (self.store_tasks.has_checkpoint() || !self.inputs.is_empty());
+        if !self.runner.conversation().is_ready()
+            || self.outcome.is_some()
+            || awaits_first_checkpoint
+        {
             return;
         }
         let requests = self.waiters.take_guard_requests();
@@ -621,9 +653,20 @@ impl<'a> AgentRun<'a> {
     async fn finish(mut self, outcome: RunOutcome) -> RunResult {
         let has_failed_to_start =
             matches!(outcome, RunOutcome::Ended(RunEnd::NeverReady { exit_requested: false }));
+        if !matches!(outcome, RunOutcome::Fenced)
+            && self.freeze.is_none()
+            && let Some(services) = self.sandbox_use.begin_stopping_services(self.session)
+        {
+            services.stop().await;
+        }
         let exit = self.runner.kill_all(has_failed_to_start).await;
         self.session.note_sandbox_ended();
         self.handle_runner_events().await;
+        finish_git_programs(self.session).await;
+        if matches!(exit.exit, Some(ProcessExit::Code(1..))) {
+            let denials = self.sandbox_use.describe_denials(&exit.stderr_tail).await;
+            denials.for_each(|notice| self.session.log(notice));
+        }
         self.sandbox_use.forget_exited_services(self.session);
 
         if let RunOutcome::Destroyed(_) = outcome {

@@ -153,6 +153,11 @@ impl StoreTasks {
         }
     }
 
+    /// Whether a checkpoint is waiting or running.
+    pub fn has_checkpoint(&self) -> bool {
+        self.waiting_checkpoint.is_some() || self.checkpoint.is_some()
+    }
+
     /// Gives up on a checkpoint that is waiting or running.
     pub fn cancel_checkpoint(&mut self) {
         self.waiting_checkpoint = None;

@@ -11,7 +11,7 @@ use agentd_types::{
 use bytes::Bytes;
 
 use super::{ActivityGuard, CheckpointInfo, Repair, Reply, Variables};
-use crate::{git::Remote, workspace::Placement};
+use crate::{git::Source, workspace::Placement};
 
 /// A request to a session's actor.
 ///
@@ -108,7 +108,9 @@ pub struct CreateRequest {
     /// The user's directory to work in. If there is none, the daemon makes a managed workspace.
     pub workspace: Option<PathBuf>,
     /// What to clone into the managed workspace.
-    pub repository: Option<Remote>,
+    pub repository: Option<Source>,
+    /// A line for the shell that prepares the workspace, before the first checkpoint.
+    pub setup: Option<String>,
     /// The first message of an rpc session, or the one request of any other.
     pub task: Option<String>,
     /// The stdin of a print or json session stays open after its task.

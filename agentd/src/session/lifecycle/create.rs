@@ -17,7 +17,7 @@ use crate::{
         error::SessionError,
         handle::{CreateRequest, NewMessage},
         owned::{AgentSnapshot, OwnedSession, WORKSPACE_ROOT},
-        runner::{Launch, LaunchSpec, Launcher, Runner, clone_repository},
+        runner::{Launch, LaunchSpec, Launcher, Runner, clone_repository, run_setup},
         state::Reason,
     },
     state_dir::create_private,
@@ -61,6 +61,8 @@ pub async fn create(
                 session.note_task(Prompt::from(text).preview());
             }
             warning = save_before_task(&mut session).await.err();
+        } else if request.spec.mode != Mode::Rpc && request.repository.is_some() {
+            warning = save_before_task(&mut session).await.err();
         }
         let runner = start_agent(&mut session, launcher, launch).await?;
         if let Some(error) = warning {
@@ -84,7 +86,7 @@ pub async fn create(
     }
 }
 
-/// Takes the checkpoint that an undo of the task goes back to.
+/// Takes the checkpoint that a patch starts from, and that an undo of the task goes back to.
 async fn save_before_task(session: &mut OwnedSession) -> Result<()> {
     if !session.spec().no_session {
         let home = session.paths().home.clone();
@@ -122,7 +124,7 @@ async fn is_already_created(
     Ok(true)
 }
 
-/// Checks that the agent can start, and clones the repository if there is one.
+/// Checks that the agent can start, clones the repository if there is one, and runs the set-up.
 async fn prepare_launch(
     context: &Arc<DaemonContext>,
     reference: &SessionRef,
@@ -145,9 +147,16 @@ async fn prepare_launch(
     if !launch.has_model() {
         return Err(SessionError::NoProvider.into());
     }
-    if let Some(remote) = &request.repository
-        && let Err(error) = clone_repository(remote, launch.spec()).await
-    {
+    let prepared = async {
+        if let Some(source) = &request.repository {
+            clone_repository(source, launch.spec()).await?;
+        }
+        match &request.setup {
+            Some(line) => run_setup(line, launch.spec()).await,
+            None => Ok(()),
+        }
+    };
+    if let Err(error) = prepared.await {
         paths.remove_all().await?;
         return Err(error);
     }

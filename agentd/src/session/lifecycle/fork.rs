@@ -53,6 +53,7 @@ pub async fn fork(
         state_since: Some(now),
         usage: Usage::default(),
         approvals: Vec::new(),
+        git_programs: None,
         ..parent.clone()
     };
     let store = context.store().store_of(reference);
@@ -110,6 +111,10 @@ async fn copy_checkpoint(
         // Every container has its workspace at the same path.
         workspace.path = request.parent_summary.workspace.path.clone();
     }
-    session.update_summary(|summary| summary.workspace = workspace);
+    let first_checkpoint = session.history().resume_checkpoint().map(|first| first.id);
+    session.update_summary(|summary| {
+        summary.workspace = workspace;
+        summary.first_checkpoint = first_checkpoint;
+    });
     Ok(())
 }

@@ -8,6 +8,7 @@ mod claim;
 mod create;
 mod destroy;
 mod fork;
+mod git_programs;
 mod recover;
 mod release;
 mod repair;
@@ -24,6 +25,7 @@ pub use self::{
     create::{check_is_retry, create},
     destroy::{destroy, destroy_if_over},
     fork::fork,
+    git_programs::{finish_git_programs, report_git_programs},
     recover::{claim_to_save, find_crashed, save_crashed_interactive_session},
     release::{finish_release, finish_unstored, save_final_files, show_ended},
     repair::repair,

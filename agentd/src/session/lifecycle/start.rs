@@ -1,6 +1,6 @@
 //! Starts the agent of an owned session whose files are in place.
 
-use agentd_types::{Event, Result};
+use agentd_types::{Event, Result, SessionState};
 
 use crate::{
     profiles::HomeReport,
@@ -21,8 +21,10 @@ pub async fn start_agent(
     launch: Launch,
 ) -> Result<Runner> {
     session.set_has_unsaved_files(true);
+    super::report_git_programs(session).await;
     let options = SpawnOptions {
         terminal: session.summary().terminal,
+        is_wake: session.summary().state == SessionState::Waking,
         earlier_sandboxes_ended: session.earlier_sandboxes_ended(),
     };
     let agent = launcher.spawn(launch, options).await?;

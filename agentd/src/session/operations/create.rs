@@ -6,6 +6,7 @@ use agentd_types::{ApiError, Result, SessionRef};
 
 use crate::{
     disk::unblock,
+    git::Remote,
     session::{
         handle::{Command, CreateRequest, Status},
         query,
@@ -26,6 +27,14 @@ pub async fn create(
     let request = unblock(move || -> Result<_> {
         request.workspace = request.workspace.as_deref().map(existing_directory).transpose()?;
         let workspace = request.workspace.as_deref().or(filled_workspace.as_deref());
+        if request.repository.is_none() {
+            request.spec.repository = workspace.and_then(origin_url);
+        }
+        if let Some(workspace) = workspace {
+            for pattern in &mut request.spec.exclude {
+                *pattern = anchored_at_workspace(workspace, pattern);
+            }
+        }
         request.spec.cwd = relative_to_workspace(workspace, &request.spec.cwd)?;
         Ok(Box::new(request))
     })
@@ -42,6 +51,24 @@ pub async fn find_created(
 ) -> Option<Status> {
     let status = query::status(registry, reference).await.ok()?;
     (status.summary.request_digest.as_deref() == Some(digest)).then_some(status)
+}
+
+/// The URL of the remote `origin`, unless it holds credentials, which must not be stored.
+fn origin_url(workspace: &Path) -> Option<String> {
+    let url = agentd_sandbox::origin_url(workspace)?;
+    // Git takes anything without a colon for a path.
+    let url = if url.contains(':') {
+        url
+    } else {
+        workspace.join(url).canonicalize().ok()?.to_str()?.to_owned()
+    };
+    Remote::new(&url, None, "").is_ok().then_some(url)
+}
+
+/// A pattern that starts with a slash starts at the workspace, so the workspace's own path is removed.
+fn anchored_at_workspace(workspace: &Path, pattern: &str) -> String {
+    let rest = workspace.to_str().and_then(|workspace| pattern.strip_prefix(workspace));
+    rest.filter(|rest| rest.starts_with('/')).unwrap_or(pattern).to_owned()
 }
 
 fn relative_to_workspace(workspace: Option<&Path>, cwd: &Path) -> Result<PathBuf> {

@@ -1,6 +1,11 @@
 //! Tries each thing that a session needs, without making a session. `agentd doctor` shows the result.
 
-use std::{env, ffi::OsString, path::Path, sync::Arc};
+use std::{
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use agentd_adapters::{LaunchMode, Profile, Start};
 use agentd_sandbox::{ConfinementReport, find_program};
@@ -9,8 +14,9 @@ use agentd_types::{
 };
 use futures_util::future::join_all;
 
+use super::project_tools::tools_of;
 use crate::{
-    process::{ProcessSpec, Sandbox},
+    disk::unblock,
     session::{
         context::DaemonContext,
         error::SessionError,
@@ -38,12 +44,14 @@ pub async fn diagnose(
     context: &Arc<DaemonContext>,
     policy: Policy,
     variables: Variables,
+    project: Option<PathBuf>,
 ) -> Diagnosis {
     let (confinement, sandbox) = match try_sandbox(context, policy.clone()).await {
         Ok(report) => (Some(report.clone()), Ok(format!("it starts, in the tier {}", report.tier))),
         Err(error) => (try_sandbox(context, unconfined()).await.ok(), Err(error)),
     };
     let store = context.store().list_names(None, 1).await.map(|_| "it answers".to_owned());
+    let project = project.filter(|_| sandbox.is_ok()).map(|project| (project, policy.clone()));
     // The agent's check is about its installation, whatever the policy says of the network.
     let agent_policy = Policy { network: None, allow_hosts: Vec::new(), ..policy };
     let agent_policy = sandbox.is_ok().then_some(agent_policy);
@@ -64,7 +72,56 @@ pub async fn diagnose(
         Check { name: "store".into(), required: true, outcome: store },
     ];
     checks.extend(join_all(agents).await);
+    if let Some((project, policy)) = project {
+        match try_project(context, project, policy, variables).await {
+            Ok(of_project) => checks.extend(of_project),
+            Err(error) => checks.push(Check::optional("project", Err(error))),
+        }
+    }
     Diagnosis { confinement, checks }
+}
+
+impl Check {
+    fn optional(name: impl Into<String>, outcome: Result<String>) -> Self {
+        Self { name: name.into(), required: false, outcome }
+    }
+}
+
+/// Runs each tool that the project uses, and says which of the user's settings do not apply. A directory
+/// that has neither a repository nor a known tool is no project.
+async fn try_project(
+    context: &Arc<DaemonContext>,
+    workspace: PathBuf,
+    policy: Policy,
+    variables: Variables,
+) -> Result<Vec<Check>> {
+    let directory = workspace.clone();
+    let (tools, has_repository) =
+        unblock(move || (tools_of(&directory), directory.join(".git").exists())).await;
+    if tools.is_empty() && !has_repository {
+        return Ok(Vec::new());
+    }
+    let spec = Spec { command: vec!["/bin/sh".into()], policy, ..Spec::new(Mode::Print, "plain") };
+    let launch =
+        Launch::check(LaunchSpec { workspace, ..trial(context, spec, variables)? }).await?;
+    in_sandbox(launch, async |StartedSandbox { sandbox, command, home }| {
+        let mut checks = Vec::new();
+        for tool in tools {
+            let outcome = tool.try_in(sandbox, command).await;
+            checks.push(Check::optional(format!("tool {}", tool.program), outcome));
+        }
+        if !home.left_out_settings.is_empty() {
+            let names = home.left_out_settings.join(", ");
+            let detail = format!("they apply, without the credentials and directories of {names}");
+            checks.push(Check::optional("settings", Ok(detail)));
+        }
+        for warning in &home.warnings {
+            let error = ApiError::invalid(warning, "Do that part of the work outside the session.");
+            checks.push(Check::optional("settings", Err(error)));
+        }
+        Ok(checks)
+    })
+    .await
 }
 
 /// Whether the profile's program is on the caller's PATH, or else on the daemon's.
@@ -80,8 +137,8 @@ pub fn is_installed(profile: &Profile, variables: &Variables) -> bool {
 /// Starts a real sandbox on an empty workspace, since only that shows which tier the kernel allows.
 async fn try_sandbox(context: &Arc<DaemonContext>, policy: Policy) -> Result<ConfinementReport> {
     let spec = Spec { command: vec!["/bin/sh".into()], policy, ..Spec::new(Mode::Print, "plain") };
-    let launch = check_launch(context, spec, Variables::default()).await?;
-    in_sandbox(launch, async |sandbox, _| Ok(sandbox.report().clone())).await
+    let launch = Launch::check(trial(context, spec, Variables::default())?).await?;
+    in_sandbox(launch, async |started| Ok(started.sandbox.report().clone())).await
 }
 
 /// Checks the agent of the profile `name`. It is also run if there is a `policy` under which a sandbox starts.
@@ -99,14 +156,14 @@ async fn try_agent(
     };
     let can_run = policy.is_some();
     let spec = Spec { policy: policy.unwrap_or_else(unconfined), ..Spec::new(mode, name) };
-    let launch = check_launch(context, spec, variables).await?;
+    let launch = Launch::check(trial(context, spec, variables)?).await?;
     let program = launch.command().program.display().to_string();
     let mut found = format!("{name} is {program}");
     let has_model = launch.has_model();
     // A program can be installed and still not run, for example if its interpreter is too old.
     if can_run && !profile.probe_arguments().is_empty() {
-        let probed = in_sandbox(launch, async |sandbox, command| {
-            Ok(probe(sandbox, &command, &profile, READY_TIMEOUT).await)
+        let probed = in_sandbox(launch, async |started| {
+            Ok(probe(&started.sandbox, &started.command, &profile, READY_TIMEOUT).await)
         });
         let version = probed.await?.map_err(|how| {
             ApiError::new(
@@ -125,13 +182,13 @@ async fn try_agent(
 /// Runs `work` in the launch's sandbox, and then removes the sandbox and its directories.
 async fn in_sandbox<T>(
     launch: Launch,
-    work: impl AsyncFnOnce(&Sandbox, ProcessSpec) -> Result<T>,
+    work: impl AsyncFnOnce(&StartedSandbox) -> Result<T>,
 ) -> Result<T> {
     let paths = launch.spec().paths.clone();
     let result = match launch.start_sandbox().await {
-        Ok(StartedSandbox { sandbox, command, .. }) => {
-            let result = work(&sandbox, command).await;
-            sandbox.kill_all().await;
+        Ok(started) => {
+            let result = work(&started).await;
+            started.sandbox.kill_all().await;
             result
         }
         Err(error) => Err(error),
@@ -139,13 +196,10 @@ async fn in_sandbox<T>(
     paths.remove_all().await.and(result)
 }
 
-async fn check_launch(
-    context: &Arc<DaemonContext>,
-    spec: Spec,
-    variables: Variables,
-) -> Result<Launch> {
+/// A start on an empty workspace of its own.
+fn trial(context: &Arc<DaemonContext>, spec: Spec, variables: Variables) -> Result<LaunchSpec> {
     let paths = context.paths(&SessionRef::random()?);
-    Launch::check(LaunchSpec {
+    Ok(LaunchSpec {
         context: context.clone(),
         spec,
         workspace: paths.managed_workspace.clone(),
@@ -154,7 +208,6 @@ async fn check_launch(
         start: Start::Fresh,
         resume_state: ResumeState::new(),
     })
-    .await
 }
 
 fn unconfined() -> Policy {

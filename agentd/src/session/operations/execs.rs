@@ -95,12 +95,13 @@ pub async fn stop_exec(
 async fn start_service(
     registry: &Registry,
     reference: &SessionRef,
-    spec: ExecSpec,
+    mut spec: ExecSpec,
     guard: ActivityGuard,
 ) -> Result<Arc<Exec>> {
     if let Some(owned) = registry.owned(reference) {
         check_room(&owned.status.summary.services, &spec)?;
     }
+    spec.awaited_ports = exec::services::service_ports(guard.sandbox(), guard.execs()).await;
     let exec = guard.start_service(spec).await?;
     let started = exec.clone();
     let update = Box::new(move |Summary { services, .. }: &mut Summary| {

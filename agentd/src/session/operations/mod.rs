@@ -3,6 +3,7 @@
 //!
 //! A call that is a single command, such as `SendMessage`, goes straight to `Registry::ask`.
 
+mod checkpoint_copy;
 mod checkpoints;
 mod create;
 mod damage;
@@ -10,6 +11,8 @@ mod diagnose;
 mod execs;
 mod expiry;
 mod files;
+mod git;
+mod project_tools;
 mod recovery;
 mod update;
 
@@ -21,6 +24,7 @@ pub use self::{
     execs::{keep_awake, start_exec, stop_exec},
     expiry::destroy_expired,
     files::change_files,
+    git::{patch, push, push_remote},
     recovery::recover_sessions,
     update::{update_budget, update_labels},
 };

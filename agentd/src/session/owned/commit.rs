@@ -123,6 +123,8 @@ async fn write(commit: Commit) -> Result<CommitResult> {
     let mut transaction = Transaction::begin(&sources.history);
     transaction.require_features([AGENT_EVENTS_FEATURE]);
     transaction.set_maintenance(reason.maintenance());
+    let first_checkpoint = journal.summary().first_checkpoint;
+    transaction.pin(first_checkpoint);
 
     let mut freezer = Freezer::default();
     let mut skipped = Vec::new();
@@ -133,7 +135,10 @@ async fn write(commit: Commit) -> Result<CommitResult> {
     match contents {
         Contents::New(new) => {
             skipped = new.tree.skipped().to_vec();
-            add_checkpoint(*new, &sources, &mut transaction, &mut result)?;
+            add_checkpoint(*new, &sources, first_checkpoint, &mut transaction, &mut result)?;
+            if reason == Reason::Initial && sources.history.checkpoints().is_empty() {
+                journal.update(|record| record.summary_mut().first_checkpoint = result.saved_in);
+            }
         }
         Contents::SameAs(id) => return Ok(CommitResult { saved_in: Some(id), ..result }),
         Contents::NoFiles => {}
@@ -207,6 +212,7 @@ async fn salvage(sources: &mut CheckpointSources) -> Result<Repair> {
 fn add_checkpoint(
     new: NewCheckpoint,
     sources: &CheckpointSources,
+    first_checkpoint: Option<CheckpointId>,
     transaction: &mut Transaction,
     result: &mut CommitResult,
 ) -> Result<()> {
@@ -235,7 +241,9 @@ fn add_checkpoint(
     )?;
     if reason.is_resumable() {
         transaction.set_resume_checkpoint(&id)?;
-        if let Some(superseded) = sources.superseded_by(&new.meta) {
+        if let Some(superseded) = sources.superseded_by(&new.meta)
+            && Some(superseded) != first_checkpoint
+        {
             transaction.remove_checkpoint(&superseded);
         }
     }

@@ -69,6 +69,9 @@ impl CheckpointSources {
         {
             wait_for_line(&self.home, line).await;
         }
+        if let Some(services) = &self.agent.services {
+            services.stop().await;
+        }
         // Its time must be from before the capture.
         let meta = self.present_meta(reason)?;
         let tree = self.capture(reason, roots, transaction, freezer).await?;

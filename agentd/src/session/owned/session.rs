@@ -485,7 +485,7 @@ impl OwnedSession {
     pub fn apply_commit(&mut self, result: CommitResult) -> Option<CheckpointInfo> {
         self.set_history(result.history);
         let has_replaced_files = super::rollback::moved_aside(&self.history).next().is_some();
-        self.update_summary(|summary| summary.has_replaced_files = has_replaced_files);
+        self.journal.update(|record| record.summary_mut().has_replaced_files = has_replaced_files);
         for event in result.closing_events.into_iter().chain(result.notice.map(Event::Notice)) {
             self.log(event);
         }

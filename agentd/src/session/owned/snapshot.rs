@@ -3,13 +3,15 @@
 use agentd_adapters::AwaitedLine;
 use agentd_types::{MessageId, ResumeState, TurnResult};
 
-use crate::{process::Sandbox, session::runner::TurnRecord};
+use crate::{exec::RunningServices, process::Sandbox, session::runner::TurnRecord};
 
 /// The default is for a session that has no agent.
 #[derive(Clone, Default)]
 pub struct AgentSnapshot {
     /// The sandbox to freeze, while the agent's processes run.
     pub sandbox: Option<Sandbox>,
+    /// The services to stop before the files are read.
+    pub services: Option<RunningServices>,
     pub resume_state: ResumeState,
     /// The turn that the agent has had since the resume checkpoint, if it has had one.
     pub turn: Option<TurnRecord>,

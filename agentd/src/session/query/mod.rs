@@ -4,6 +4,7 @@
 //! answer from memory for a session that this daemon owns, even while the store is down.
 
 mod execs;
+mod explain;
 mod files;
 mod filter;
 mod follow;
@@ -16,6 +17,7 @@ mod watch;
 
 pub use self::{
     execs::{find_exec, list_execs},
+    explain::explain_path,
     files::{files, live_files, sandbox_files},
     filter::SessionFilter,
     follow::{FollowMode, Follower},

@@ -1,8 +1,8 @@
 //! Reads a session's checkpoints from the store, whichever daemon owns the session.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
-use agentd_checkpoint::{Change, Checkpoint, History, Survey, VerifyReport};
+use agentd_checkpoint::{Change, Checkpoint, History, Root, StatCache, Survey, VerifyReport};
 use agentd_journal::{RACE_ATTEMPTS, StoredSession};
 use agentd_types::{ApiError, CheckpointId, Result, SessionRef};
 use bytes::Bytes;
@@ -66,6 +66,26 @@ impl StoredCheckpoints {
     /// The checkpoints that have the only copy of files from the user's own directory.
     pub fn moved_aside(&self) -> impl Iterator<Item = CheckpointId> {
         moved_aside(&self.history)
+    }
+
+    /// Returns `wanted` if it exists. Without one, returns the checkpoint that the session began with.
+    pub fn wanted_or_first(&self, wanted: Option<CheckpointId>) -> Result<CheckpointId> {
+        let first = self.stored.summary().first_checkpoint;
+        match wanted {
+            Some(id) => Ok(self.history.find(&id)?.id),
+            None => Ok(first
+                .filter(|id| self.history.find(id).is_ok())
+                .ok_or(SessionError::NoFirstCheckpoint)?),
+        }
+    }
+
+    /// Writes the workspace of a checkpoint to a new directory.
+    pub async fn restore_workspace(&mut self, id: CheckpointId, directory: &Path) -> Result<()> {
+        let roots = [Root::new(WORKSPACE_ROOT, directory)];
+        while let Err(error) = self.history.restore(&id, &roots, &StatCache::default()).await {
+            self.move_to_newest_commit(error.into()).await?;
+        }
+        Ok(())
     }
 
     /// Fills in the missing ends of a diff. By default it shows the last change to the workspace.

@@ -10,7 +10,7 @@ use agentd_adapters::{
     APPROVE_OPTION, Adapter, GATE_OPTION, Invocation, LaunchMode, Profile, Start,
 };
 use agentd_sandbox::{SandboxPlan, find_program, resolve_user};
-use agentd_types::{ApiError, Network, Policy, Result, ResumeState, Spec};
+use agentd_types::{ApiError, Mode, Network, Options, Policy, Result, ResumeState, Spec};
 
 use super::{environment, gate::saves_steps};
 use crate::{
@@ -37,6 +37,19 @@ pub struct LaunchSpec {
 }
 
 impl LaunchSpec {
+    /// The start of a plain command in the agent's directories, as its user and under its policy.
+    pub fn for_command(&self, command: impl IntoIterator<Item = OsString>) -> Self {
+        let spec = Spec {
+            mode: Mode::Print,
+            profile: "plain".into(),
+            terminal: None,
+            options: Options::new(),
+            command: command.into_iter().collect(),
+            ..self.spec.clone()
+        };
+        Self { spec, ..self.clone() }
+    }
+
     /// The directory in which the agent starts.
     fn cwd(&self) -> PathBuf {
         self.workspace.join(&self.spec.cwd).components().collect()
@@ -206,13 +219,17 @@ impl Launch {
             }
         }
         let real_home = context.settings().real_home.as_deref();
-        let report = profiles::prepare_home(&self.profile, &spec.options, real_home, &paths.home)?;
+        let mut report =
+            profiles::prepare_home(&self.profile, &spec.options, real_home, &paths.home)?;
         let invocation = self.spec.invocation(&self.command.cwd);
         let home_has_match = |glob: &str| profiles::home_has_match(&paths.home, glob);
         let arguments =
             self.profile.arguments_for_files(&invocation, Path::is_file, home_has_match)?;
         self.command.args.extend(arguments);
-        for (name, value) in self.plan.prepare_home()? {
+        let prepared = self.plan.prepare_home()?;
+        report.warnings.extend(prepared.warnings);
+        report.left_out_settings = prepared.left_out;
+        for (name, value) in prepared.variables {
             if self.command.env.iter().all(|(already_set, _)| *already_set != name) {
                 self.command.env.push((name, value));
             }

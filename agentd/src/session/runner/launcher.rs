@@ -8,6 +8,7 @@ use async_trait::async_trait;
 
 use super::{
     launch::{Launch, StartedSandbox},
+    preparation::run_on_wake,
     process::{AgentProcess, SandboxedProcess},
     stdin::Stdin,
 };
@@ -21,6 +22,8 @@ use crate::{
 pub struct SpawnOptions {
     /// The latest size of the agent's terminal, if it has one.
     pub terminal: Option<TerminalSize>,
+    /// The session has had an agent before.
+    pub is_wake: bool,
     /// A time by which every earlier sandbox of the session was gone.
     pub earlier_sandboxes_ended: SystemTime,
 }
@@ -57,15 +60,23 @@ impl Launcher for SandboxLauncher {
         let context = launch.spec().context.clone();
         let max_memory = launch.spec().spec.max_memory;
 
-        let StartedSandbox { sandbox, mut command, home } = launch.start_sandbox().await?;
+        let on_wake = launch.spec().spec.on_wake.clone().filter(|_| options.is_wake);
+
+        let StartedSandbox { sandbox, mut command, mut home } = launch.start_sandbox().await?;
         command.terminal = options.terminal;
         // The session's own variables come last, so they win.
         let env = [agent_only_env, command.env.clone()].concat();
-        let child = match sandbox.spawn(ProcessSpec { env, ..command.clone() }).await {
+        let spawned = async {
+            if let Some(line) = &on_wake {
+                home.warnings.extend(run_on_wake(&context, &sandbox, &command, line).await?);
+            }
+            Result::<_>::Ok(sandbox.spawn(ProcessSpec { env, ..command.clone() }).await?)
+        };
+        let child = match spawned.await {
             Ok(child) => child,
             Err(error) => {
                 sandbox.kill_all().await;
-                return Err(error.into());
+                return Err(error);
             }
         };
         tracing::info!(pid = child.process.pid(), tier = %sandbox.report().tier, "agent started");

@@ -14,6 +14,7 @@ mod exit;
 mod gate;
 mod launch;
 mod launcher;
+mod preparation;
 mod probe;
 mod process;
 mod repository;
@@ -28,9 +29,10 @@ pub use self::{
     agent::Runner,
     approvals::{find_approval, fit_answer},
     event::RunnerEvent,
-    exit::{ExitReport, report_exit},
+    exit::{ExitReport, report_exit, with_last_line},
     launch::{Launch, LaunchSpec, StartedSandbox, check_no_overlap, run_as_ids},
     launcher::{Launcher, SandboxLauncher, SpawnOptions},
+    preparation::run_setup,
     probe::probe,
     repository::clone_repository,
     resumption::{Delivery, Resumption},

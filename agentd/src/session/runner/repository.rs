@@ -2,22 +2,21 @@
 
 use std::{env, iter};
 
-use agentd_types::{Mode, Options, Result};
+use agentd_types::Result;
 
 use super::{Launch, LaunchSpec, launch::StartedSandbox};
-use crate::git::{Remote, env_value, run_clone};
+use crate::git::{Source, env_value};
 
-/// Clones `remote` into the workspace of `agent`, as its user and under its policy for files.
-pub async fn clone_repository(remote: &Remote, agent: &LaunchSpec) -> Result<()> {
-    let mut git = agent.clone();
-    git.spec.mode = Mode::Print;
-    git.spec.profile = "plain".into();
-    git.spec.terminal = None;
-    git.spec.options = Options::new();
-    git.spec.command = iter::once("git".into()).chain(remote.clone_arguments(None, ".")).collect();
+/// Clones `source` into the workspace of `agent`, as its user and under its policy for files.
+pub async fn clone_repository(source: &Source, agent: &LaunchSpec) -> Result<()> {
+    let remote = source.remote();
+    let mut git = agent.for_command(iter::once("git".into()).chain(source.clone_arguments()));
     // The caller chose this host, so the limits on what the agent may reach do not apply.
     git.spec.policy.network = None;
     git.spec.policy.allow_hosts.clear();
+    // The paths in the workspace do not exist yet.
+    git.spec.policy.read.retain(|path| path.is_absolute());
+    git.spec.policy.write.retain(|path| path.is_absolute());
     if let Some(local) = remote.local_path()
         && tokio::fs::try_exists(local).await.unwrap_or(false)
     {
@@ -32,7 +31,7 @@ pub async fn clone_repository(remote: &Remote, agent: &LaunchSpec) -> Result<()>
     });
     remote.authorize(&mut launch.command_mut().env, token);
     let StartedSandbox { sandbox, command, .. } = launch.start_sandbox().await?;
-    let cloned = run_clone(&sandbox, remote, command).await;
+    let cloned = source.clone_with(&sandbox, command).await;
     sandbox.kill_all().await;
     cloned
 }

@@ -1,5 +1,6 @@
 //! What an agent is told when it is given a message whose turn was cut off.
 
+use agentd_journal::Summary;
 use agentd_types::{MessageId, Prompt};
 
 /// Tells the model that a text is not the user's.
@@ -65,6 +66,14 @@ impl Resumption {
             Self::GoOn => Some("the turn goes on from its last saved step"),
         }
     }
+}
+
+/// Says which background processes a sleep has ended, if any.
+pub fn ended_processes_note(summary: &Summary) -> Option<String> {
+    let commands = &summary.ended_processes;
+    (!commands.is_empty()).then(|| {
+        format!("Your sandbox has been asleep, which ended these background processes: {commands:?}. Start them again if you need them.")
+    })
 }
 
 /// A prompt in which agentd itself tells the model something.

@@ -130,6 +130,9 @@ pub async fn report_exit(exit: Option<ExecExit>) -> Result<ExitCode, CliError> {
     } else if !exit.cause.is_empty() {
         stdio::notice(format!("the command was ended: {}", escape_line(&exit.cause))).await?;
     }
+    for denial in &exit.denials {
+        stdio::notice(escape_line(denial)).await?;
+    }
     Ok(exit_status(&exit))
 }
 

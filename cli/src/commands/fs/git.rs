@@ -1,10 +1,6 @@
 //! `fs status`, `fs diff` and `fs clone`.
 
-use std::{
-    env,
-    io::{self, IsTerminal},
-    path::PathBuf,
-};
+use std::{env, path::PathBuf};
 
 use agentd_client::v1;
 use agentd_gateway::{Daemon, Locality};
@@ -13,12 +9,10 @@ use serde_json::json;
 
 use crate::{
     CliError, Globals,
-    commands::{paths::workspace_path, values},
-    output::{git, text},
-    stdio::{self, StdoutState},
+    commands::{git_token, paths::workspace_path, values},
+    output::{git, patch, text},
+    stdio,
 };
-
-const TOKEN_VARIABLE: &str = "AGENTD_GIT_TOKEN";
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Git {
@@ -100,7 +94,6 @@ pub struct Diff {
 }
 
 impl Diff {
-    /// Prints the patch as it arrives, even as JSON. On a terminal it is escaped.
     async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let Status { reference, dir, no_wake } = self.repository;
         let (daemon, session) = connect(globals, &reference, no_wake).await?;
@@ -116,25 +109,7 @@ impl Diff {
             variables,
             ambient_variables,
         };
-        let mut replies = daemon.client.git_diff(request).await?;
-        let mut json_prefix = r#"{"patch":""#;
-        let mut buffer = text::Utf8Buffer::default();
-        let mut decode = |data: &[u8]| String::from_utf8_lossy(&buffer.push(data)).into_owned();
-        let is_terminal = io::stdout().is_terminal();
-        while let Some(v1::GitDiffResponse { data }) = replies.next().await? {
-            let chunk = if globals.json {
-                let quoted = text::json_string(&json!(decode(&data)));
-                [std::mem::take(&mut json_prefix), &quoted[1..quoted.len() - 1]].concat().into()
-            } else if is_terminal {
-                text::escape_lines(&decode(&data)).into()
-            } else {
-                data
-            };
-            if stdio::write_stdout(chunk).await? == StdoutState::Closed {
-                return Ok(());
-            }
-        }
-        if globals.json { stdio::print(format!("{json_prefix}\"}}")).await } else { Ok(()) }
+        patch::print(daemon.client.git_diff(request).await?, |reply| reply.data, globals.json).await
     }
 }
 
@@ -164,17 +139,14 @@ pub struct CloneRepository {
 
 impl CloneRepository {
     async fn run(self, globals: &Globals) -> Result<(), CliError> {
-        // The message leaves out the variable's name, in case the user gave the token itself by
-        // mistake.
-        let unset = |_| CliError::invalid("the variable of --token-env is not set", "Export it.");
-        let named_token = self.token_env.map(env::var).transpose().map_err(unset)?;
+        let named_token = git_token::named(self.token_env)?;
         let (daemon, session) = Daemon::connect_to_wake(globals, &self.reference).await?;
         let r#ref = session.r#ref.clone();
         let (variables, ambient_variables) = daemon.wake_variables(&session);
         let is_local = !matches!(daemon.locality, Locality::Remote);
         let mut token = named_token;
         if token.is_none() && is_local {
-            token = env::var(TOKEN_VARIABLE).ok();
+            token = env::var(git_token::FOR_ANY_HOST).ok();
         }
         let request = v1::GitCloneRequest {
             r#ref,

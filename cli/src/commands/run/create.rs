@@ -9,13 +9,11 @@ use agentd_gateway::{Daemon, NewSandbox, variables};
 use super::sandbox::add_container_note;
 use crate::{
     CliError,
+    commands::git_token,
     ctrl_c::{CtrlC, Started},
     output::text::escape_line,
     stdio, terminal,
 };
-
-/// The variables in which a daemon looks for the token to clone with.
-const GIT_TOKEN_VARIABLES: [&str; 3] = ["AGENTD_GIT_TOKEN", "GITHUB_TOKEN", "GH_TOKEN"];
 
 /// Returns the session with the daemon that holds it, or `None` if Ctrl-C abandoned the start.
 pub async fn create(
@@ -71,7 +69,7 @@ async fn create_session(
 fn add_ambient_variables(request: &mut CreateSessionRequest, daemon: &Daemon) {
     let mut wanted = daemon.client.daemon().ambient_variables.clone();
     if !request.repository.is_empty() {
-        wanted.extend(GIT_TOKEN_VARIABLES.map(String::from));
+        wanted.extend(git_token::VARIABLES.map(String::from));
     }
     request.ambient_variables = variables::ambient(daemon.locality, &wanted);
     if request.terminal.is_some() {

@@ -12,6 +12,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 mod unsupported;
+mod workspace;
 
 pub use create::{create, print_warnings};
 pub use request::Run;

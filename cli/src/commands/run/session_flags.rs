@@ -1,25 +1,17 @@
 //! The flags that describe a new session, which `run` and `chat` share.
 
-use std::{
-    ffi::OsString,
-    os::unix::ffi::OsStringExt,
-    path::{Path, PathBuf},
-};
-
 use agentd_client::v1::{ApprovalRule, CreateSessionRequest, create_session_request::Definition};
 use agentd_gateway::variables;
-use bytes::Bytes;
 use clap::builder::NonEmptyStringValueParser;
 
 use super::{
     definition::DefinitionFlags, options::AgentOptions, sandbox::SandboxFlags,
-    unsupported::UnsupportedFlags,
+    unsupported::UnsupportedFlags, workspace::WorkspaceFlags,
 };
 use crate::{
     CliError,
     commands::{
         budget::BudgetFlags,
-        paths::host_path,
         policy::PolicyFlags,
         values::{self, ApproveFlag},
     },
@@ -27,18 +19,8 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 pub struct SessionFlags {
-    /// The workspace [default: the current directory]
-    #[arg(short = 'C', long)]
-    dir: Option<PathBuf>,
-    /// Where the agent starts, in the workspace
-    #[arg(long, value_name = "DIR")]
-    cwd: Option<OsString>,
-    /// Clone OWNER/NAME or a git URL into a new workspace
-    #[arg(long, conflicts_with_all = ["dir", "cwd"], value_parser = NonEmptyStringValueParser::new())]
-    repository: Option<String>,
-    /// The branch of --repository to check out
-    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
-    branch: Option<String>,
+    #[command(flatten)]
+    workspace: WorkspaceFlags,
     /// Store nothing, so that the session never sleeps
     #[arg(long)]
     no_session: bool,
@@ -110,17 +92,13 @@ impl SessionFlags {
         Ok(CreateSessionRequest {
             definition: self.definition.definition()?,
             profile: self.profile.clone().unwrap_or_default(),
-            workspace: self.workspace()?,
-            cwd: self.cwd.clone().map(|cwd| cwd.into_vec().into()).unwrap_or_default(),
             options: self.options.by_name()?,
-            policy: Some(self.policy.policy()?),
+            policy: Some(self.policy.policy(self.workspace.relative_to())?),
             variables: variables::passed(&self.pass_env)?,
             idle_timeout: self.idle_timeout,
             exclude: self.exclude.clone(),
             no_session: self.no_session,
             environment: self.env.clone().unwrap_or_default(),
-            repository: self.repository.clone().unwrap_or_default(),
-            branch: self.branch.clone().unwrap_or_default(),
             approve: self.approval_rule().into(),
             allow_tools: self.allow_tool.clone(),
             deny_tools: self.deny_tool.clone(),
@@ -128,7 +106,7 @@ impl SessionFlags {
             max_memory_bytes: self.max_memory,
             user: self.user.clone().unwrap_or_default(),
             labels: self.label.iter().cloned().collect(),
-            ..Default::default()
+            ..self.workspace.request()?
         })
     }
 
@@ -139,17 +117,6 @@ impl SessionFlags {
     /// Refuses the flags that agentd knows of but does not support.
     pub fn check_supported(&self) -> Result<(), CliError> {
         self.unsupported.check()
-    }
-
-    fn workspace(&self) -> Result<Bytes, CliError> {
-        match (&self.repository, &self.branch) {
-            (Some(_), _) => Ok(Bytes::new()),
-            (None, Some(_)) => Err(CliError::invalid(
-                "--branch needs --repository",
-                "Add --repository, or check the branch out in the workspace.",
-            )),
-            (None, None) => host_path(self.dir.as_deref().unwrap_or(Path::new("."))),
-        }
     }
 
     fn approval_rule(&self) -> ApprovalRule {
@@ -171,8 +138,7 @@ impl SessionFlags {
             option.as_deref(),
             self.definition.given(),
             self.profile.as_ref().and(Some("--profile")),
-            self.cwd.as_ref().and(Some("--cwd")),
-            self.repository.as_ref().and(Some("--repository")),
+            self.workspace.conflict_with_versioned_agent(),
             has_command.then_some("a COMMAND"),
         ];
         match conflicts.into_iter().flatten().next() {

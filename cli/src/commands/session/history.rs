@@ -12,7 +12,7 @@ use crate::{
     CliError, Globals,
     commands::{paths::host_path, session_arg::SessionArg},
     output::{
-        change, checkpoint, format_size, repair, session,
+        change, checkpoint, format_size, patch, repair, session,
         text::{self, escape_line},
     },
     progress::SessionProgress,
@@ -111,6 +111,9 @@ pub struct Diff {
     /// The newer checkpoint [default: the newest]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     to: Option<String>,
+    /// Show the contents as a patch, without the files that git ignores
+    #[arg(short, long)]
+    patch: bool,
 }
 
 impl Diff {
@@ -118,11 +121,19 @@ impl Diff {
     pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
         let (Daemon { client, .. }, r#ref) = self.session.connect(globals).await?;
         let request = v1::DiffCheckpointsRequest {
-            r#ref,
+            r#ref: r#ref.clone(),
             from: self.from.unwrap_or_default(),
             to: self.to.unwrap_or_default(),
         };
         let mut replies = client.diff_checkpoints(request).await?;
+        // The first reply names both checkpoints.
+        if self.patch
+            && let Some(v1::DiffCheckpointsResponse { from, to, .. }) = replies.next().await?
+        {
+            drop(replies);
+            let replies = client.git_patch(v1::GitPatchRequest { r#ref, from, to }).await?;
+            return patch::print(replies, |reply| reply.data, globals.json).await;
+        }
         let mut document = JsonDiff::default();
         while let Some(reply) = replies.next().await? {
             let text = if globals.json {

@@ -7,6 +7,7 @@ mod destroy;
 mod export;
 mod filter;
 mod forward;
+mod git;
 mod history;
 mod label;
 mod logs;
@@ -34,7 +35,7 @@ enum SessionCommand {
     /// List the sessions in the store, asleep or awake
     List(filter::FilterFlags),
     /// Show what a session is doing, and why it is not asleep
-    Inspect(SessionArg),
+    Inspect(show::Inspect),
     /// Show a session's messages, tool calls and answers
     Logs(logs::Logs),
     /// Print each change of state of the daemon's sessions
@@ -83,6 +84,10 @@ enum SessionCommand {
     Fork(history::Fork),
     /// List the paths that differ between two checkpoints
     Diff(history::Diff),
+    /// Print every change since the session began, as a patch for `git apply`
+    Patch(SessionArg),
+    /// Commit a session's files, and push them to a branch
+    Push(git::Push),
     /// Write a checkpoint's workspace as a tar archive
     Export(export::Export),
     /// Check all that is stored of a session, and report any damage
@@ -105,7 +110,7 @@ impl Session {
             SessionCommand::Destroy(command) => return command.run(globals).await,
             SessionCommand::Prune(command) => return command.run(globals).await,
             SessionCommand::List(filter) => show::list(filter, globals).await?,
-            SessionCommand::Inspect(session) => show::inspect(session, globals).await?,
+            SessionCommand::Inspect(command) => show::inspect(command, globals).await?,
             SessionCommand::Approve(command) => command.run(globals).await?,
             SessionCommand::Deny(command) => command.run(globals).await?,
             SessionCommand::Withdraw(command) => command.run(globals).await?,
@@ -120,6 +125,8 @@ impl Session {
             SessionCommand::Checkpoints(session) => history::list(session, globals).await?,
             SessionCommand::Fork(command) => command.run(globals).await?,
             SessionCommand::Diff(command) => command.run(globals).await?,
+            SessionCommand::Patch(session) => git::patch(session, globals).await?,
+            SessionCommand::Push(command) => command.run(globals).await?,
             SessionCommand::Verify(session) => history::verify(session, globals).await?,
             SessionCommand::Repair(session) => history::repair(session, globals).await?,
             SessionCommand::DeleteCheckpoint(command) => command.run(globals).await?,

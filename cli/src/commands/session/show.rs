@@ -1,15 +1,16 @@
 //! `session list` and `session inspect`.
 
-use std::time::SystemTime;
+use std::{path::PathBuf, time::SystemTime};
 
+use agentd_client::v1::ExplainPathRequest;
 use agentd_gateway::Daemon;
 use serde_json::Value;
 
 use super::filter::FilterFlags;
 use crate::{
     CliError, Globals,
-    commands::session_arg::SessionArg,
-    output::{inspection, session},
+    commands::{paths::workspace_path, session_arg::SessionArg},
+    output::{explanation, inspection, session},
     stdio,
 };
 
@@ -24,8 +25,26 @@ pub async fn list(flags: FilterFlags, globals: &Globals) -> Result<(), CliError>
     }
 }
 
-pub async fn inspect(session: SessionArg, globals: &Globals) -> Result<(), CliError> {
+#[derive(Debug, clap::Args)]
+pub struct Inspect {
+    #[command(flatten)]
+    session: SessionArg,
+    /// Only say whether the session may read and write this path, and by which rule
+    #[arg(long, value_name = "PATH")]
+    why: Option<PathBuf>,
+}
+
+pub async fn inspect(Inspect { session, why }: Inspect, globals: &Globals) -> Result<(), CliError> {
     let (daemon, reference) = session.connect(globals).await?;
+    if let Some(path) = why {
+        let request = ExplainPathRequest { r#ref: reference, path: workspace_path(&path) };
+        let explained = daemon.client.explain_path(request).await?;
+        return if globals.json {
+            stdio::print_json(explanation::json(&explained)).await
+        } else {
+            stdio::print(explanation::text(&explained)).await
+        };
+    }
     let mut inspection = daemon.client.inspect_session(&reference).await?;
     let session = inspection.session.take().unwrap_or_default();
     if globals.json {

@@ -1,4 +1,4 @@
-//! Parses git's configuration files, and quotes values for them.
+//! Parses and writes git's configuration files.
 
 use std::iter::Peekable;
 use std::path::Path;
@@ -17,17 +17,40 @@ pub(super) struct Setting {
     pub(super) value: String,
 }
 
+impl Setting {
+    pub(super) fn is_true(&self) -> bool {
+        !["false", "no", "off", "0", ""].contains(&&*self.value.to_lowercase())
+    }
+}
+
 /// Returns the file's settings in order. A missing file has none.
 pub(super) fn read(file: &Path) -> Vec<Setting> {
     let bytes = read_prefix(file, MAX_FILE_BYTES).unwrap_or_default();
     parse(&String::from_utf8_lossy(&bytes))
 }
 
-pub(super) fn quote(value: &str) -> String {
+pub(super) fn to_text(settings: &[Setting]) -> String {
+    let mut text = String::new();
+    let mut last_section = "";
+    for Setting { key, value } in settings {
+        let Some((section, name)) = key.rsplit_once('.') else { continue };
+        if section != last_section {
+            text += &match section.split_once('.') {
+                Some((section, subsection)) => format!("[{section} {}]\n", quote(subsection)),
+                None => format!("[{section}]\n"),
+            };
+            last_section = section;
+        }
+        text += &format!("\t{name} = {}\n", quote(value));
+    }
+    text
+}
+
+fn quote(value: &str) -> String {
     format!("\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
 }
 
-fn parse(text: &str) -> Vec<Setting> {
+pub(super) fn parse(text: &str) -> Vec<Setting> {
     let text = without_bom(text).replace("\r\n", "\n");
     let mut input = text.chars().peekable();
     let mut section = String::new();
@@ -39,10 +62,11 @@ fn parse(text: &str) -> Vec<Setting> {
             first if first.is_ascii_alphabetic() => {
                 let mut key = String::from(first);
                 key.extend(std::iter::from_fn(|| input.next_if(|next| !"=\n#;".contains(*next))));
-                if input.next_if_eq(&'=').is_some() {
-                    let key = format!("{section}.{}", key.trim_end().to_lowercase());
-                    settings.push(Setting { key, value: parse_value(&mut input) });
-                }
+                let has_value = input.next_if_eq(&'=').is_some();
+                settings.push(Setting {
+                    key: format!("{section}.{}", key.trim_end().to_lowercase()),
+                    value: if has_value { parse_value(&mut input) } else { "true".into() },
+                });
             }
             _ => {}
         }
@@ -51,13 +75,21 @@ fn parse(text: &str) -> Vec<Setting> {
 }
 
 fn parse_section_name(input: &mut Peekable<Chars>) -> String {
-    let header: String = input.take_while(|next| !"]\n".contains(*next)).collect();
-    match header.split_once('"') {
-        Some((name, rest)) => {
-            format!("{}.{}", name.trim().to_lowercase(), rest.trim_end_matches('"'))
+    let mut name = String::new();
+    let mut is_quoted = false;
+    while let Some(next) = input.next().filter(|next| *next != '\n') {
+        match next {
+            ']' if !is_quoted => break,
+            '"' => {
+                is_quoted = !is_quoted;
+                name.extend(is_quoted.then_some('.'));
+            }
+            '\\' if is_quoted => name.extend(input.next()),
+            next if is_quoted => name.push(next),
+            next => name.extend((!next.is_whitespace()).then(|| next.to_ascii_lowercase())),
         }
-        None => header.to_lowercase(),
     }
+    name
 }
 
 fn parse_value(input: &mut Peekable<Chars>) -> String {
@@ -108,15 +140,18 @@ mod tests {
     fn comments_quotes_and_continued_lines_read_as_in_git() {
         let text = "\u{feff}[User] Name = A  \"B;\" \\\r\nC # note\r\n\n; x = y\nflag\n\
                     [includeIf \"gitdir:~/W/\"]\n\tpath=w";
-        let expected =
-            [setting("user.name", "A  B; C"), setting("includeif.gitdir:~/W/.path", "w")];
+        let expected = [
+            setting("user.name", "A  B; C"),
+            setting("user.flag", "true"),
+            setting("includeif.gitdir:~/W/.path", "w"),
+        ];
         assert_eq!(parse(text), expected);
     }
 
     #[test]
     fn a_quoted_value_cannot_add_a_setting() {
         let name = " \"A\" \\\n[core]\npager = x ";
-        let text = format!("[user]\nname = {}\n", quote(name));
-        assert_eq!(parse(&text), [setting("user.name", name)]);
+        let settings = [setting("user.name", name), setting("a.b\"] \\.c.d", "")];
+        assert_eq!(parse(&to_text(&settings)), settings);
     }
 }

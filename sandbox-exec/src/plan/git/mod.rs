@@ -5,10 +5,13 @@
 
 mod config;
 mod directory;
-mod identity;
-mod settings;
+mod programs;
+mod protection;
+mod user_config;
 
-pub(super) use self::directory::external_directory;
-pub(super) use self::identity::identity_config;
-pub use self::settings::GIT_SETTINGS;
-pub(super) use self::settings::paths_to_protect;
+pub use self::directory::origin_url;
+pub(super) use self::directory::{enclosing_repository, external_directory};
+pub use self::programs::GitPrograms;
+pub use self::protection::GIT_SETTINGS;
+pub(super) use self::protection::paths_to_protect;
+pub(super) use self::user_config::copy_user_config;

@@ -30,9 +30,6 @@ const fn named(name: &'static str, number: c_long) -> NamedCall {
 
 /// The calls that the sandbox denies whatever their arguments are.
 pub const CALLS_BY_NAME: &[NamedCall] = &[
-    named("ptrace", libc::SYS_ptrace),
-    named("process_vm_readv", libc::SYS_process_vm_readv),
-    named("process_vm_writev", libc::SYS_process_vm_writev),
     named("pidfd_getfd", libc::SYS_pidfd_getfd),
     named("setns", libc::SYS_setns),
     named("mount", libc::SYS_mount),

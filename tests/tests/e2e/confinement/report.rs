@@ -65,9 +65,7 @@ fn violating_actions(guarantee: &str, canaries: &Canaries, bystander: &Process) 
         "file-writes" => canaries.writes(),
         "file-metadata" => vec![format!("chmod {}", canaries.file)],
         "privileges" => all(&["use-capability"]),
-        "system-calls" => {
-            all(&["ptrace", "unshare user", "clone3 user", "io-uring", "socket uevent"])
-        }
+        "system-calls" => all(&["unshare user", "clone3 user", "io-uring", "socket uevent"]),
         "descriptors" => all(&["inherit"]),
         "signals" => signals(bystander.pid()),
         "unix-sockets" => [canaries.socket_files(), vec![canaries.abstract_socket()]].concat(),

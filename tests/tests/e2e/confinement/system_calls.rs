@@ -41,8 +41,8 @@ fn assert_answer_is_the_filters(actions: &[impl AsRef<str>], answer: &str) {
 }
 
 #[test]
-fn not_even_the_agents_own_processes_can_be_traced() {
-    assert_answer(&Fixture::new(), &["ptrace", "process-vm-read"], "EPERM", &[]);
+fn the_agents_own_processes_can_be_traced() {
+    assert_answer(&Fixture::new(), &["ptrace", "process-vm-read"], ALLOWED, &[]);
 }
 
 #[test]
@@ -92,9 +92,6 @@ fn a_call_that_the_filter_allows_still_fails_if_it_needs_a_capability() {
 #[test]
 fn mounts_keyrings_bpf_and_other_privileged_calls_are_denied_by_the_filter() {
     let names = [
-        "ptrace",
-        "process_vm_readv",
-        "process_vm_writev",
         "pidfd_getfd",
         "setns",
         "mount",

@@ -44,7 +44,7 @@ fn forks_are_whole_although_their_source_is_collected_under_them() {
     assert!(!forks.is_empty());
 
     let newest = advance("");
-    assert_eq!(checkpoints(&session), [labelled.as_str(), &newest]);
+    assert_eq!(checkpoints(&session)[1..], [labelled.as_str(), &newest]);
     assert_eq!(files_of(&world, &owner, &session, &labelled), first);
     files_of(&world, &owner, &session, &newest).assert_is_at(&world.workspace);
     session.call("destroy");

@@ -51,7 +51,9 @@ fn edits_of_one_file_at_once_are_all_kept() {
 
 #[test]
 fn git_settings_are_protected_exactly_where_the_report_says_so() {
-    for options in ["--namespaces auto", "--namespaces off", "--write .git/config"] {
+    for options in
+        ["", "--protect-git --best-effort", "--protect-git --best-effort --write .git/config"]
+    {
         let world = World::new();
         world.shell("mkdir -p .git/hooks ../tree/.git/hooks; touch ../tree/.git/hooks/x");
         world.shell("ln -s .git/hooks alias");

@@ -44,13 +44,18 @@ fn serve(mut stream: &TcpStream, root: &Path) -> io::Result<()> {
     }
 
     let mut git = Command::new("git");
-    git.args(["upload-pack", "--stateless-rpc"]);
+    let service = if action.ends_with("receive-pack") { "receive-pack" } else { "upload-pack" };
+    git.args([service, "--stateless-rpc"]);
     if action.starts_with("info/refs") {
         git.arg("--advertise-refs");
-        write_head(stream, "200 OK\r\ncontent-type: application/x-git-upload-pack-advertisement")?;
-        stream.write_all(b"001e# service=git-upload-pack\n0000")?;
+        write_head(
+            stream,
+            &format!("200 OK\r\ncontent-type: application/x-git-{service}-advertisement"),
+        )?;
+        let line = format!("# service=git-{service}\n");
+        write!(stream, "{:04x}{line}0000", line.len() + 4)?;
     } else {
-        write_head(stream, "200 OK\r\ncontent-type: application/x-git-upload-pack-result")?;
+        write_head(stream, &format!("200 OK\r\ncontent-type: application/x-git-{service}-result"))?;
     }
     let mut git = git.arg(repository).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     git.stdin.take().expect("stdin is piped").write_all(&body)?;

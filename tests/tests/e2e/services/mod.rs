@@ -5,3 +5,4 @@
 
 mod lifetime;
 mod ports;
+mod shutdown;

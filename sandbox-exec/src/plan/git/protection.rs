@@ -1,35 +1,28 @@
 //! Finds the files through which a repository can make git run programs. If an agent changed them,
 //! the user's git would later run the agent's code outside the sandbox.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::plan::file_prefix::read_prefix;
+use super::directory::all_directories;
 use crate::plan::inputs::PlanInputs;
 use crate::plan::lookup::real_path;
 
 /// The names in a git directory through which a repository can make git run programs. The daemon's
 /// own file operations refuse to change them too.
 pub const GIT_SETTINGS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
-const MAX_POINTER_BYTES: u64 = 4096;
 
-/// The [`GIT_SETTINGS`] that exist in the workspace's repository, and its `.git` if that only points
+/// The [`GIT_SETTINGS`] that exist in the workspace's repository and its submodules, and its `.git` if that only points
 /// to the git directory. A path that the policy names as writable is left out.
 pub(in crate::plan) fn paths_to_protect(inputs: &PlanInputs) -> Vec<PathBuf> {
     let workspace = &inputs.real_workspace;
     let mut candidates = workspace.ancestors().map(|directory| directory.join(".git"));
     let Some(dot_git) = candidates.find(|path| exists(path)) else { return Vec::new() };
 
-    let mut paths = Vec::new();
-    if let Some(git_dir) =
-        follow_pointer(&dot_git, "gitdir:").or_else(|| dot_git.canonicalize().ok())
-    {
-        paths.extend(GIT_SETTINGS.map(|name| git_dir.join(name)));
-        if let Some(common_dir) = follow_pointer(&git_dir.join("commondir"), "") {
-            paths.extend(GIT_SETTINGS.map(|name| common_dir.join(name)));
-        }
-    }
+    let directories = all_directories(&dot_git);
+    let mut paths: Vec<_> = directories
+        .iter()
+        .flat_map(|git_dir| GIT_SETTINGS.map(|name| git_dir.join(name)))
+        .collect();
     paths.retain(|path| exists(path));
     if dot_git.symlink_metadata().is_ok_and(|metadata| !metadata.is_dir()) {
         paths.push(dot_git);
@@ -44,11 +37,4 @@ pub(in crate::plan) fn paths_to_protect(inputs: &PlanInputs) -> Vec<PathBuf> {
 /// A broken symbolic link counts as existing.
 fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
-}
-
-/// Reads a file whose only line is `prefix` followed by a path, and returns the real path.
-fn follow_pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
-    let line = read_prefix(file, MAX_POINTER_BYTES)?;
-    let target = OsStr::from_bytes(line.strip_prefix(prefix.as_bytes())?.trim_ascii());
-    file.parent()?.join(target).canonicalize().ok()
 }

@@ -1,0 +1,87 @@
+//! Stops a sandbox's services for a sleep, and finds out what each needs in order to start again.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{command::Exec, ports, table::ExecTable};
+use crate::{
+    disk::unblock,
+    process::{ProcessInfo, Sandbox, describe_processes},
+};
+
+/// How long a service waits for the ports of the services before it.
+const PORTS_TIMEOUT: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
+const MAX_AWAITED_PORTS: usize = 32;
+
+/// The services that are running, oldest first.
+#[derive(Clone)]
+pub struct RunningServices {
+    services: Vec<Arc<Exec>>,
+    /// How long they may take to end, all together.
+    grace_period: Duration,
+}
+
+impl RunningServices {
+    /// Returns None if there is none.
+    pub fn of(table: &ExecTable, grace_period: Duration) -> Option<Self> {
+        let services = running(table);
+        (!services.is_empty()).then_some(Self { services, grace_period })
+    }
+
+    /// Stops the newest first, since it may depend on the others. Each leaves the rest their share of
+    /// the grace period.
+    pub async fn stop(&self) {
+        let deadline = Instant::now() + self.grace_period;
+        for (earlier, service) in self.services.iter().enumerate().rev() {
+            let share = deadline.saturating_duration_since(Instant::now()) / (earlier as u32 + 1);
+            service.stop_for_sleep(share).await;
+        }
+    }
+}
+
+/// The processes of `sandbox`, as those that belong to a service and the others.
+pub async fn split_processes(
+    sandbox: &Sandbox,
+    table: &ExecTable,
+) -> (Vec<ProcessInfo>, Vec<ProcessInfo>) {
+    let pids = sandbox.processes().await.unwrap_or_default();
+    let processes = unblock(move || describe_processes(&pids)).await.unwrap_or_default();
+    let mut in_services: Vec<_> = running(table).iter().flat_map(|exec| exec.info().pid).collect();
+    // Parents come first.
+    processes.into_iter().partition(|process| {
+        let belongs = in_services.contains(&process.pid) || in_services.contains(&process.parent);
+        in_services.extend(belongs.then_some(process.pid));
+        belongs
+    })
+}
+
+/// The TCP ports on which the services listen.
+pub async fn service_ports(sandbox: &Sandbox, table: &ExecTable) -> Vec<u16> {
+    if running(table).is_empty() {
+        return Vec::new();
+    }
+    let (in_services, _) = split_processes(sandbox, table).await;
+    let mut listening = ports::list(sandbox).await.unwrap_or_default();
+    listening.retain(|port| in_services.iter().any(|process| process.pid == port.pid));
+    listening.iter().map(|port| port.address.port()).take(MAX_AWAITED_PORTS).collect()
+}
+
+/// Waits until the services listen on each of `wanted`. Returns false if they did not in time.
+pub async fn wait_for_ports(sandbox: &Sandbox, table: &ExecTable, wanted: &[u16]) -> bool {
+    let wait = async {
+        while !wanted.is_empty() && !running(table).is_empty() {
+            let listening = service_ports(sandbox, table).await;
+            if wanted.iter().all(|port| listening.contains(port)) {
+                break;
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+    };
+    timeout(PORTS_TIMEOUT, wait).await.is_ok()
+}
+
+fn running(table: &ExecTable) -> Vec<Arc<Exec>> {
+    table.list().into_iter().filter(|exec| exec.spec().background && !exec.has_ended()).collect()
+}

@@ -1,0 +1,71 @@
+//! The repository that a new session's workspace is cloned from.
+
+use std::ffi::OsString;
+
+use agentd_types::{ApiError, Result};
+
+use super::{
+    clone::{run_clone, run_clone_step},
+    process::script_command,
+    remote::Remote,
+};
+use crate::process::{ProcessSpec, Sandbox};
+
+const COMPLETE_CLONE: &str = include_str!("scripts/complete_clone.sh");
+/// Git takes no shorter abbreviation of an id, and a SHA-256 is the longest.
+const COMMIT_LENGTHS: std::ops::RangeInclusive<usize> = 4..=64;
+
+pub struct Source {
+    remote: Remote,
+    options: CloneOptions,
+}
+
+#[derive(Default, PartialEq)]
+pub struct CloneOptions {
+    /// The commit to check out in place of the branch's newest.
+    pub commit: Option<String>,
+    /// How many commits to fetch. None fetches the whole history.
+    pub depth: Option<u32>,
+    pub submodules: bool,
+    pub lfs: bool,
+}
+
+impl Source {
+    pub fn new(remote: Remote, options: CloneOptions) -> Result<Self> {
+        let is_id = |commit: &str| {
+            COMMIT_LENGTHS.contains(&commit.len()) && commit.bytes().all(|b| b.is_ascii_hexdigit())
+        };
+        if let Some(commit) = options.commit.as_ref().filter(|commit| !is_id(commit)) {
+            let message = format!("{commit:?} is not the id of a commit");
+            return Err(ApiError::invalid(message, "Give a branch or a tag with --branch."));
+        }
+        // Private submodules on the same host need the token too.
+        let remote = if options.submodules { remote.with_token_for_host() } else { remote };
+        Ok(Self { remote, options })
+    }
+
+    pub fn remote(&self) -> &Remote {
+        &self.remote
+    }
+
+    /// The arguments that make git clone it into the current directory.
+    pub fn clone_arguments(&self) -> Vec<OsString> {
+        self.remote.clone_arguments(self.options.depth, ".")
+    }
+
+    /// Runs `command`, which must have the [`clone_arguments`](Self::clone_arguments), and then
+    /// fetches what the options add.
+    pub async fn clone_with(&self, sandbox: &Sandbox, command: ProcessSpec) -> Result<()> {
+        run_clone(sandbox, &self.remote, command.clone()).await?;
+        let CloneOptions { commit, depth, submodules, lfs } = &self.options;
+        if commit.is_none() && !submodules && !lfs {
+            return Ok(());
+        }
+        let switch = |is_on: bool| if is_on { "on" } else { "" };
+        let depth = depth.map(|depth| depth.to_string()).unwrap_or_default();
+        let arguments =
+            [commit.as_deref().unwrap_or_default(), &depth, switch(*submodules), switch(*lfs)];
+        run_clone_step(sandbox, &self.remote, script_command(&command, COMPLETE_CLONE, &arguments))
+            .await
+    }
+}

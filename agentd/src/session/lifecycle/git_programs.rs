@@ -1,0 +1,40 @@
+//! Tells the user of changes in their own directory that can make their git run a program.
+
+use agentd_sandbox::GitPrograms;
+use agentd_types::Event;
+
+use crate::{disk::unblock, session::owned::OwnedSession};
+
+/// The most notices of this kind that stay among a session's warnings.
+const MAX_WARNINGS: usize = 20;
+
+/// Reports what has changed since the last call. The first call only takes note of what is there.
+pub async fn report_git_programs(session: &mut OwnedSession) {
+    let summary = session.summary();
+    if summary.workspace.managed {
+        return;
+    }
+    let workspace = summary.workspace.path.clone();
+    let present = unblock(move || GitPrograms::read(&workspace)).await;
+    if summary.git_programs.as_ref() == Some(&present) {
+        return;
+    }
+    let earlier = summary.git_programs.as_ref();
+    let changes = earlier.and_then(|earlier| present.describe_changes_since(earlier));
+    session.update_summary(|summary| {
+        summary.git_programs = Some(present);
+        summary.warnings.extend(changes.clone());
+        summary.warnings.drain(..summary.warnings.len().saturating_sub(MAX_WARNINGS));
+    });
+    if let Some(changes) = changes {
+        session.log(Event::Notice(changes));
+    }
+}
+
+/// Reports for the last time, once no process is left. What changes after that is the user's own work.
+pub async fn finish_git_programs(session: &mut OwnedSession) {
+    if session.summary().git_programs.is_some() {
+        report_git_programs(session).await;
+        session.update_summary(|summary| summary.git_programs = None);
+    }
+}

@@ -1,0 +1,33 @@
+//! Says what a session may do with a path, and by which rule.
+
+use std::path::PathBuf;
+
+use agentd_sandbox::{Explanation, SandboxPlan, Tier};
+use agentd_types::{Result, SessionRef};
+
+use crate::{disk::unblock, session::registry::Registry};
+
+/// For a session that is not awake here, the answer is that of a wake on this daemon. It then leaves out
+/// the installation of the agent's own program.
+pub async fn explain_path(
+    registry: &Registry,
+    reference: &SessionRef,
+    path: PathBuf,
+) -> Result<Explanation> {
+    let (plan, tier) = match registry.sandbox(reference) {
+        Some(handle) => (handle.sandbox().plan().clone(), handle.sandbox().report().tier),
+        None => {
+            let context = registry.context();
+            let stored = context.store().get(reference).await?;
+            let summary = stored.summary();
+            let paths = context.paths(reference);
+            let mut plan =
+                SandboxPlan::new(stored.spec().await?.policy, summary.workspace.path.clone());
+            plan.home = Some(paths.home);
+            plan.tmp = Some(paths.tmp);
+            plan.hidden.clone_from(&context.settings().hidden);
+            (plan, summary.confinement.as_ref().map_or(Tier::Base, |report| report.tier))
+        }
+    };
+    Ok(unblock(move || plan.explain_in_tier(&path, tier)).await?)
+}

@@ -1,0 +1,85 @@
+//! Tells the credentials among a user's settings from the rest.
+
+/// A setting whose name has one of these is a credential, or says where one is.
+const SECRET_WORDS: &[&str] = &[
+    "auth",
+    "cookie",
+    "credential",
+    "header",
+    "key",
+    "pass",
+    "pwd",
+    "secret",
+    "token",
+    "username",
+];
+/// These have one of those words in them, but not its meaning.
+const HARMLESS_WORDS: &[&str] = &["author", "always-auth"];
+/// A value that has one of these holds a token.
+const TOKEN_MARKERS: &[&str] = &[
+    "authorization:",
+    "bearer ",
+    "ghp_",
+    "gho_",
+    "github_pat_",
+    "glpat-",
+    "password=",
+    "private key",
+    "token=",
+];
+
+/// Whether a setting must be left out whole. `name` is its last part, without any URL or section.
+pub(crate) fn is_secret(name: &str, value: &str) -> bool {
+    let name = HARMLESS_WORDS.iter().fold(name.to_lowercase(), |name, word| name.replace(word, ""));
+    let value = value.to_lowercase();
+    SECRET_WORDS.iter().any(|word| name.contains(word))
+        || TOKEN_MARKERS.iter().any(|marker| value.contains(marker))
+}
+
+/// Removes the user name and the password from each URL in `text`. The user of an SSH URL stays.
+pub(crate) fn without_logins(text: &str) -> String {
+    let mut parts = text.split("://");
+    let mut result = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let url = part.split(char::is_whitespace).next().unwrap_or_default();
+        let authority = url.split('/').next().unwrap_or_default();
+        let has_port =
+            authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        // A colon that starts no port starts a password, which may have a slash in it.
+        let searched = if authority.contains(':') && !authority.contains('@') && !has_port {
+            url
+        } else {
+            authority
+        };
+        let login = searched
+            .rfind('@')
+            .filter(|end| !result.ends_with("ssh") || part[..*end].contains(':'));
+        result += "://";
+        result += &part[login.map_or(0, |end| end + 1)..];
+    }
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_loses_its_login_and_nothing_else() {
+        for (given, expected) in [
+            ("https://u:p@h/simple http://t@g:8/", "https://h/simple http://g:8/"),
+            ("https://u:p/q@h/x", "https://h/x"),
+            ("https://h:4873/@scope/name", "https://h:4873/@scope/name"),
+            ("ssh://git@h/n", "ssh://git@h/n"),
+            ("me@example.com", "me@example.com"),
+        ] {
+            assert_eq!(without_logins(given), expected);
+        }
+    }
+
+    #[test]
+    fn a_secret_shows_in_its_name_or_its_value() {
+        assert!(is_secret("_authToken", "x") && is_secret("pr", "!curl -H 'Authorization: x'"));
+        assert!(!is_secret("init-author-name", "A") && !is_secret("registry", "https://h/"));
+    }
+}

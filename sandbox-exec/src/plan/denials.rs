@@ -1,0 +1,68 @@
+//! Finds the paths that a failed command complains of, and says which of them the sandbox denies.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::SandboxPlan;
+use super::explain::{CREDENTIALS, DAEMON_STATE, GIT_SETTINGS_RULE};
+use crate::{Tier, host};
+
+/// How programs word the errors that Landlock and a read-only mount give, in lower case.
+const DENIAL_MARKERS: &[&str] =
+    &["permission denied", "read-only file system", "eacces", "erofs", "operation not permitted"];
+/// How much of the end of a command's output is searched.
+pub const SEARCHED_BYTES: usize = 8 << 10;
+const MAX_PATHS: usize = 4;
+
+/// The absolute paths on those lines of a command's output that tell of a denial.
+pub fn denied_paths(output: &str) -> BTreeSet<String> {
+    let end = &output[output.ceil_char_boundary(output.len().saturating_sub(SEARCHED_BYTES))..];
+    let is_denial = |line: &&str| {
+        let line = line.to_lowercase();
+        DENIAL_MARKERS.iter().any(|marker| line.contains(marker))
+    };
+    let is_separator = |c: char| c.is_whitespace() || "'\"`‘’():,".contains(c);
+    let words = end.lines().filter(is_denial).flat_map(|line| line.split(is_separator));
+    words.filter(|word| word.starts_with('/')).take(MAX_PATHS).map(String::from).collect()
+}
+
+impl SandboxPlan {
+    /// Says what the sandbox denies of a path that a command has complained of, and which flag allows
+    /// it. Returns `None` if the sandbox is unlikely to be the cause.
+    pub fn describe_denial(&self, path: &str, tier: Tier) -> Option<String> {
+        let explanation = self.explain_in_tier(path.as_ref(), tier).ok()?;
+        let resolved = Path::new(&explanation.resolved);
+        let is_read = !explanation.read.allowed && resolved.exists();
+        // A shell starts its complaint with its own path.
+        let is_program = explanation.read.allowed && host::is_executable(resolved);
+        if explanation.write.allowed || is_program {
+            return None;
+        }
+        let existing = resolved.ancestors().find(|ancestor| ancestor.exists())?;
+        let inputs = self.inputs();
+        let mut off_limits = inputs.hidden.iter().chain(&inputs.user_home);
+        let fix = match explanation.write.rule.as_str() {
+            DAEMON_STATE => "no flag allows that".into(),
+            GIT_SETTINGS_RULE => "leave out --protect-git to allow it".into(),
+            _ if off_limits.any(|off_limits| off_limits.starts_with(existing)) => {
+                "--read or --write can allow a path below your home, once it exists".into()
+            }
+            CREDENTIALS => format!("it may hold a credential, but --read {existing:?} allows it"),
+            _ if is_read => format!("--read {existing:?} allows reading, and --write writing too"),
+            _ => format!("--write {existing:?} allows it"),
+        };
+        let access = if is_read { "access to" } else { "writing" };
+        Some(format!("the sandbox denies {access} {path:?}: {fix}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_paths_on_a_line_with_a_denial_count() {
+        let output = "see /a\ncat: /b: Permission denied\nError: EACCES: open '/c/d'\n";
+        assert_eq!(Vec::from_iter(denied_paths(output)), ["/b", "/c/d"]);
+    }
+}

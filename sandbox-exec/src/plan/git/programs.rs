@@ -1,0 +1,170 @@
+//! Lists what in a repository can make git run a program, so that the user can be told of a change.
+//! Their own git would run that program outside the sandbox.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::config::{self, Setting};
+use super::directory::all_directories;
+use crate::credentials::without_logins;
+use crate::plan::file_prefix::read_prefix;
+
+/// Every journal record repeats the list, so the entries beyond this many are merged into one.
+const MAX_ENTRIES: usize = 64;
+const MAX_NAME_CHARS: usize = 120;
+const MAX_NAMED_CHANGES: usize = 10;
+const MAX_HOOKS: usize = 10_000;
+const MAX_FILE_BYTES: u64 = 4 << 20;
+const MAX_INCLUDE_DEPTH: usize = 3;
+/// Hexadecimal digits.
+const DIGEST_LENGTH: usize = 32;
+
+/// No setting in these sections names a program. Any other may, since tools add their own.
+const HARMLESS_SECTIONS: &[&str] = &[
+    "advice",
+    "branch",
+    "color",
+    "extensions",
+    "fetch",
+    "index",
+    "pull",
+    "push",
+    "rerere",
+    "user",
+];
+/// The same for single settings, each without the name of its remote or submodule.
+const HARMLESS_SETTINGS: &[&str] = &[
+    "core.autocrlf",
+    "core.bare",
+    "core.eol",
+    "core.filemode",
+    "core.ignorecase",
+    "core.logallrefupdates",
+    "core.repositoryformatversion",
+    "core.sparsecheckout",
+    "core.sparsecheckoutcone",
+    "core.symlinks",
+    "core.worktree",
+    "lfs.access",
+    "lfs.repositoryformatversion",
+    "remote.fetch",
+    "remote.gh-resolved",
+    "submodule.active",
+    "submodule.url",
+];
+
+/// A digest of each setting and hook, by a name that the user can read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GitPrograms(BTreeMap<String, String>);
+
+impl GitPrograms {
+    /// Reads the workspace's repository. This blocks.
+    pub fn read(workspace: &Path) -> Self {
+        let mut scan = Scan { workspace, found: BTreeMap::new() };
+        let dot_git = workspace.join(".git");
+        scan.add_file(&dot_git);
+        for git_dir in BTreeSet::from_iter(all_directories(&dot_git)) {
+            // A linked worktree's own directory always has this file, with this text.
+            let common_dir = git_dir.join("commondir");
+            if !git_dir.parent().is_some_and(|parent| parent.ends_with("worktrees"))
+                || read_prefix(&common_dir, 16).is_some_and(|text| text != b"../..\n")
+            {
+                scan.add_file(&common_dir);
+            }
+            scan.add_hooks(&git_dir.join("hooks"));
+            scan.add_settings(&git_dir.join("config"), 0);
+            scan.add_settings(&git_dir.join("config.worktree"), 0);
+        }
+        let mut found = scan.found;
+        if let Some(first_merged) = found.keys().nth(MAX_ENTRIES).cloned() {
+            let merged = digest(format!("{:?}", found.split_off(&first_merged)).as_bytes());
+            found.insert("further settings or hooks".into(), merged);
+        }
+        Self(found)
+    }
+
+    /// Tells the user what is new or different, if anything is.
+    pub fn describe_changes_since(&self, earlier: &Self) -> Option<String> {
+        let changed = self.0.iter().filter(|(name, digest)| earlier.0.get(*name) != Some(digest));
+        let mut names: Vec<_> = changed.map(|(name, _)| name.clone()).collect();
+        if names.len() > MAX_NAMED_CHANGES {
+            let more = names.split_off(MAX_NAMED_CHANGES).len();
+            names.push(format!("and {more} more"));
+        }
+        (!names.is_empty()).then(|| {
+            format!(
+                "these have changed, and can make your own git run a program or push elsewhere, so look at them before you use it: {}",
+                names.join(", ")
+            )
+        })
+    }
+}
+
+struct Scan<'a> {
+    workspace: &'a Path,
+    found: BTreeMap<String, String>,
+}
+
+impl Scan<'_> {
+    fn add_settings(&mut self, file: &Path, depth: usize) {
+        for Setting { key, value } in config::read(file) {
+            if is_harmless(&key, &value) {
+                continue;
+            }
+            self.add(format!("{} in {}", without_logins(&key), self.shown(file)), value.as_bytes());
+            if key == "core.hookspath" {
+                self.add_hooks(&self.workspace.join(&value));
+            } else if key.starts_with("include") && depth < MAX_INCLUDE_DEPTH {
+                let included = file.with_file_name(&value).canonicalize().unwrap_or_default();
+                self.add_settings(&included, depth + 1);
+            }
+        }
+    }
+
+    fn add_hooks(&mut self, directory: &Path) {
+        let entries = directory.read_dir().into_iter().flatten().flatten().take(MAX_HOOKS);
+        for hook in entries.map(|entry| entry.path()) {
+            if hook.extension().is_none() {
+                self.add_file(&hook);
+            }
+        }
+    }
+
+    /// Adds a file or a link, with the contents that it leads to.
+    fn add_file(&mut self, file: &Path) {
+        let target = file.read_link().unwrap_or_default();
+        let contents = file.canonicalize().ok().and_then(|real| read_prefix(&real, MAX_FILE_BYTES));
+        if contents.is_some() || file.is_symlink() {
+            let bytes = [target.as_os_str().as_bytes(), &contents.unwrap_or_default()].concat();
+            self.add(self.shown(file), &bytes);
+        }
+    }
+
+    /// A name that is added again stands for all of its contents.
+    fn add(&mut self, name: String, contents: &[u8]) {
+        let entry = self.found.entry(format!("{name:.MAX_NAME_CHARS$}")).or_default();
+        *entry = digest(&[entry.as_bytes(), name.as_bytes(), contents].concat());
+    }
+
+    fn shown(&self, file: &Path) -> String {
+        file.strip_prefix(self.workspace).unwrap_or(file).display().to_string()
+    }
+}
+
+/// The URL of `origin` counts, because a later session pushes there. `TRANSPORT::` names a program.
+fn is_harmless(key: &str, value: &str) -> bool {
+    let section = key.split('.').next().unwrap_or_default();
+    let name = key.rsplit('.').next().unwrap_or_default();
+    let is_other_remote = section == "remote" && name == "url" && key != "remote.origin.url";
+    !value.contains("::")
+        && (is_other_remote
+            || HARMLESS_SECTIONS.contains(&section)
+            || HARMLESS_SETTINGS.contains(&&*format!("{section}.{name}")))
+}
+
+fn digest(bytes: &[u8]) -> String {
+    blake3::hash(bytes).to_hex()[..DIGEST_LENGTH].to_owned()
+}

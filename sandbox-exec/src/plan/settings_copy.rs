@@ -1,0 +1,62 @@
+//! The user's settings, as they are copied into a private home.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::file_prefix::read_prefix;
+use super::path_checker::PathChecker;
+use crate::credentials::{is_secret, without_logins};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// The files to put in a private home, and what they need.
+#[derive(Default)]
+pub(super) struct SettingsCopy {
+    /// Each file's path in the home, and its contents.
+    pub(super) files: Vec<(PathBuf, Vec<u8>)>,
+    /// The files and directories that the settings name, which must be readable.
+    pub(super) named_paths: Vec<PathBuf>,
+    /// Names each setting that is left out or has lost its login, and its file.
+    pub(super) left_out: BTreeSet<String>,
+    /// What works differently in the sandbox, without any error to show it.
+    pub(super) warnings: Vec<String>,
+}
+
+impl SettingsCopy {
+    /// Reads one of the user's files. Returns `None` if it is missing, or if the agent could have
+    /// written it.
+    pub(super) fn read(&mut self, file: &Path, checker: &PathChecker) -> Option<Vec<u8>> {
+        let bytes = read_prefix(&checker.resolve_trusted(file)?, MAX_FILE_BYTES + 1)?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            self.warnings.push(format!("{} is left out, because it is over 1 MiB", file.display()));
+            return None;
+        }
+        Some(bytes)
+    }
+
+    /// Returns what may be copied of a setting's value, and notes what may not.
+    pub(super) fn filter(&mut self, file: &Path, name: &str, value: &str) -> Option<String> {
+        // A name may start with the URL that it applies to.
+        let last_part = name.rsplit([':', '.']).next().unwrap_or(name);
+        let kept = (!is_secret(last_part, value) && without_logins(name) == name)
+            .then(|| without_logins(value));
+        if kept.as_deref() != Some(value) {
+            self.leave_out(file, name);
+        }
+        kept
+    }
+
+    pub(super) fn leave_out(&mut self, file: &Path, name: &str) {
+        self.left_out.insert(format!("{} in {}", without_logins(name), file.display()));
+    }
+
+    /// Notes that a setting names a path. Returns it with `~` as the user's own home.
+    pub(super) fn name_path(&mut self, value: &str, user_home: &Path) -> String {
+        let path =
+            value.strip_prefix("~/").map_or_else(|| value.into(), |rest| user_home.join(rest));
+        if path.is_absolute() {
+            self.named_paths.push(path.clone());
+        }
+        path.to_string_lossy().into_owned()
+    }
+}
