@@ -1,24 +1,15 @@
 //! Tells the credentials among a user's settings from the rest.
 
 /// A setting whose name has one of these is a credential, or says where one is.
-const SECRET_WORDS: &[&str] = &[
-    "auth",
-    "cookie",
-    "credential",
-    "header",
-    "key",
-    "pass",
-    "pwd",
-    "secret",
-    "token",
-    "username",
-];
-/// These have one of those words in them, but not its meaning.
-const HARMLESS_WORDS: &[&str] = &["author", "always-auth"];
+const SECRET_WORDS: &[&str] = &["cookie", "credential", "passphrase", "passw", "secret", "token"];
+/// The same if the name ends in one of these.
+const SECRET_ENDINGS: &[&str] =
+    &["auth", "header", "headers", "key", "keyfile", "pass", "pat", "pwd", "username"];
 /// A value that has one of these holds a token.
 const TOKEN_MARKERS: &[&str] = &[
     "authorization:",
     "bearer ",
+    "curl ",
     "ghp_",
     "gho_",
     "github_pat_",
@@ -30,10 +21,20 @@ const TOKEN_MARKERS: &[&str] = &[
 
 /// Whether a setting must be left out whole. `name` is its last part, without any URL or section.
 pub(crate) fn is_secret(name: &str, value: &str) -> bool {
-    let name = HARMLESS_WORDS.iter().fold(name.to_lowercase(), |name, word| name.replace(word, ""));
+    let name = name.to_lowercase();
     let value = value.to_lowercase();
     SECRET_WORDS.iter().any(|word| name.contains(word))
+        || (SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending)) && name != "always-auth")
         || TOKEN_MARKERS.iter().any(|marker| value.contains(marker))
+}
+
+/// Removes the login from the address of a proxy, which need not have a scheme.
+pub(crate) fn proxy_without_login(address: &str) -> String {
+    let Some((login, host)) = address.rsplit_once('@') else { return address.into() };
+    match login.split_once("://") {
+        Some((scheme, _)) => format!("{scheme}://{host}"),
+        None => host.into(),
+    }
 }
 
 /// Removes the user name and the password from each URL in `text`. The user of an SSH URL stays.

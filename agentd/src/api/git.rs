@@ -159,10 +159,10 @@ impl GitService for Api {
         let token_bytes = token.as_ref().map_or(0, String::len);
         ApiError::check_limit("the length of the token", token_bytes, MAX_TOKEN_BYTES)?;
         let repository = remote.url().to_owned();
-        let Pushed { commit, nested_repositories } =
+        let Pushed { commit, warnings } =
             operations::push(self.registry(), &reference, push, PushTarget { remote, token })
                 .await?;
-        Ok(v1::GitPushResponse { repository, commit, nested_repositories }.into())
+        Ok(v1::GitPushResponse { repository, commit, warnings }.into())
     }
 }
 

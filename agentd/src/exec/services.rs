@@ -2,9 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
+use nix::libc::SIGKILL;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{command::Exec, ports, table::ExecTable};
+use super::{
+    command::{Exec, StoppedBy},
+    ports,
+    table::ExecTable,
+};
 use crate::{
     disk::unblock,
     process::{ProcessInfo, Sandbox, describe_processes},
@@ -12,6 +17,8 @@ use crate::{
 
 /// How long a service waits for the ports of the services before it.
 const PORTS_TIMEOUT: Duration = Duration::from_secs(10);
+/// How much of the grace period is kept for each service that has yet to be stopped.
+const RESERVED_TIME: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 const MAX_AWAITED_PORTS: usize = 32;
 
@@ -30,15 +37,26 @@ impl RunningServices {
         (!services.is_empty()).then_some(Self { services, grace_period })
     }
 
-    /// Stops the newest first, since it may depend on the others. Each leaves the rest their share of
-    /// the grace period.
+    /// Stops the newest first, since it may depend on the others. Each leaves a little of the
+    /// grace period to those before it.
     pub async fn stop(&self) {
         let deadline = Instant::now() + self.grace_period;
         for (earlier, service) in self.services.iter().enumerate().rev() {
-            let share = deadline.saturating_duration_since(Instant::now()) / (earlier as u32 + 1);
+            let left = deadline.saturating_duration_since(Instant::now());
+            let earlier = earlier as u32;
+            let share = left.saturating_sub(RESERVED_TIME * earlier).max(left / (earlier + 1));
             service.stop_for_sleep(share).await;
         }
     }
+}
+
+/// The ids of the services that did not end on the SIGTERM of a sleep.
+pub fn killed_for_sleep(table: &ExecTable) -> impl Iterator<Item = String> {
+    let was_killed = |exec: &Arc<Exec>| {
+        exec.stopped_by() == Some(StoppedBy::Sleep)
+            && exec.output().exit().is_some_and(|exit| exit.signal == SIGKILL)
+    };
+    table.list().into_iter().filter(was_killed).map(|exec| exec.spec().id.clone())
 }
 
 /// The processes of `sandbox`, as those that belong to a service and the others.

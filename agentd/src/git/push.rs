@@ -1,6 +1,6 @@
 //! Commits a copy of a workspace, and pushes that commit to a branch.
 
-use std::time::Duration;
+use std::{iter, time::Duration};
 
 use agentd_types::{ApiError, ErrorCode, Result, SessionRef};
 use tokio::{io::AsyncReadExt, time::timeout};
@@ -22,6 +22,7 @@ const INACCESSIBLE: i32 = 5;
 
 const PUSH_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
+const MAX_EXPANSIONS: usize = 1000;
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 /// A client's request for a push.
@@ -44,8 +45,8 @@ pub struct PushTarget {
 
 pub struct Pushed {
     pub commit: String,
-    /// The submodules and other nested repositories, whose own changes are not in the commit.
-    pub nested_repositories: Vec<String>,
+    /// Says what is not in the commit.
+    pub warnings: Vec<String>,
 }
 
 impl PushRequest {
@@ -56,6 +57,7 @@ impl PushRequest {
             let cause = "the commit's message is empty, or holds a zero byte";
             return Err(ApiError::invalid(cause, "Give one with --message."));
         }
+        let branch = branch.strip_prefix("refs/heads/").unwrap_or(&branch).to_owned();
         Ok(Self { branch, message, author: author.map(Author::parse).transpose()? })
     }
 
@@ -70,6 +72,7 @@ impl PushRequest {
         excluded: &[String],
     ) -> Result<Pushed> {
         let url = target.remote.url();
+        let excluded: Vec<_> = excluded.iter().flat_map(|glob| expand_braces(glob)).collect();
         let arguments =
             [url, &self.branch, &self.message, &session.to_string(), &excluded.join("\n")];
         let mut command = script_command(base, SCRIPT, &arguments);
@@ -92,11 +95,8 @@ impl PushRequest {
             ApiError::new(ErrorCode::GitFailed, message, "Check the network, and push again.")
         })??;
         let output = String::from_utf8_lossy(&output);
-        let mut fields = output.split_terminator('\0').map(String::from);
-        Ok(Pushed {
-            commit: fields.next().unwrap_or_default(),
-            nested_repositories: fields.collect(),
-        })
+        let mut lines = output.lines().map(String::from);
+        Ok(Pushed { commit: lines.next().unwrap_or_default(), warnings: lines.collect() })
     }
 
     fn explain(&self, url: &str, failure: &GitFailure) -> ApiError {
@@ -105,10 +105,9 @@ impl PushRequest {
             Some(INVALID) => {
                 (ErrorCode::InvalidArgument, "Correct that, or use `agentd session patch`.")
             }
-            Some(REJECTED) => (
-                ErrorCode::PushRejected,
-                "The session is unchanged. Push to another branch, or have the agent merge this one.",
-            ),
+            Some(REJECTED) => {
+                (ErrorCode::PushRejected, "The session is unchanged. Push to another branch.")
+            }
             Some(INACCESSIBLE) => (
                 ErrorCode::RepositoryInaccessible,
                 "Use an HTTPS URL, and set AGENTD_GIT_TOKEN to a token that may write to it.",
@@ -117,6 +116,18 @@ impl PushRequest {
         };
         ApiError::new(code, format!("cannot push to {:?} of {url}: {cause}", self.branch), fix)
     }
+}
+
+/// Turns `{a,b}` into one pattern for each choice, because git's patterns have no braces.
+fn expand_braces(glob: &str) -> impl Iterator<Item = String> {
+    let mut pending = vec![glob.to_owned()];
+    let next = move || loop {
+        let glob = pending.pop()?;
+        let Some((start, after)) = glob.split_once('}') else { return Some(glob) };
+        let Some((before, choices)) = start.rsplit_once('{') else { return Some(glob) };
+        pending.extend(choices.split(',').map(|choice| format!("{before}{choice}{after}")));
+    };
+    iter::from_fn(next).take(MAX_EXPANSIONS)
 }
 
 impl Author {

@@ -7248,9 +7248,9 @@ pub struct GitPushResponse {
     /// The id of the commit that the branch now has.
     #[prost(string, tag = "2")]
     pub commit: ::prost::alloc::string::String,
-    /// The paths of submodules and other nested repositories. The changes in them are not pushed.
+    /// Sentences that say what is not in the commit, such as the changes in a submodule.
     #[prost(string, repeated, tag = "3")]
-    pub nested_repositories: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    pub warnings: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 /// How a path differs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::SandboxPlan;
-use super::explain::{CREDENTIALS, DAEMON_STATE, GIT_SETTINGS_RULE};
-use crate::{Tier, host};
+use super::explain::{CREDENTIALS, DAEMON_STATE, Explanation, GIT_SETTINGS_RULE};
+use super::inputs::PlanInputs;
+use crate::host;
 
 /// How programs word the errors that Landlock and a read-only mount give, in lower case.
 const DENIAL_MARKERS: &[&str] =
@@ -26,34 +26,30 @@ pub fn denied_paths(output: &str) -> BTreeSet<String> {
     words.filter(|word| word.starts_with('/')).take(MAX_PATHS).map(String::from).collect()
 }
 
-impl SandboxPlan {
-    /// Says what the sandbox denies of a path that a command has complained of, and which flag allows
-    /// it. Returns `None` if the sandbox is unlikely to be the cause.
-    pub fn describe_denial(&self, path: &str, tier: Tier) -> Option<String> {
-        let explanation = self.explain_in_tier(path.as_ref(), tier).ok()?;
-        let resolved = Path::new(&explanation.resolved);
-        let is_read = !explanation.read.allowed && resolved.exists();
-        // A shell starts its complaint with its own path.
-        let is_program = explanation.read.allowed && host::is_executable(resolved);
-        if explanation.write.allowed || is_program {
-            return None;
-        }
-        let existing = resolved.ancestors().find(|ancestor| ancestor.exists())?;
-        let inputs = self.inputs();
-        let mut off_limits = inputs.hidden.iter().chain(&inputs.user_home);
-        let fix = match explanation.write.rule.as_str() {
-            DAEMON_STATE => "no flag allows that".into(),
-            GIT_SETTINGS_RULE => "leave out --protect-git to allow it".into(),
-            _ if off_limits.any(|off_limits| off_limits.starts_with(existing)) => {
-                "--read or --write can allow a path below your home, once it exists".into()
-            }
-            CREDENTIALS => format!("it may hold a credential, but --read {existing:?} allows it"),
-            _ if is_read => format!("--read {existing:?} allows reading, and --write writing too"),
-            _ => format!("--write {existing:?} allows it"),
-        };
-        let access = if is_read { "access to" } else { "writing" };
-        Some(format!("the sandbox denies {access} {path:?}: {fix}"))
+/// Returns `None` if the sandbox is unlikely to be why a command has complained of the path.
+pub(super) fn describe(explanation: &Explanation, inputs: &PlanInputs) -> Option<String> {
+    let path = &explanation.path;
+    let resolved = Path::new(&explanation.resolved);
+    let is_read = !explanation.read.allowed && resolved.exists();
+    // A shell starts its complaint with its own path.
+    let is_program = explanation.read.allowed && host::is_executable(resolved);
+    if explanation.write.allowed || is_program {
+        return None;
     }
+    let existing = resolved.ancestors().find(|ancestor| ancestor.exists())?;
+    let mut off_limits = inputs.hidden.iter().chain(&inputs.user_home);
+    let fix = match explanation.write.rule.as_str() {
+        DAEMON_STATE => "no flag allows that".into(),
+        GIT_SETTINGS_RULE => "leave out --protect-git to allow it".into(),
+        _ if off_limits.any(|off_limits| off_limits.starts_with(existing)) => {
+            "--write can allow a narrower path, once that exists".into()
+        }
+        CREDENTIALS => format!("it may hold a credential, but --read {existing:?} allows it"),
+        _ if is_read => format!("--read {existing:?} allows reading, and --write writing too"),
+        _ => format!("--write {existing:?} allows it"),
+    };
+    let access = if is_read { "access to" } else { "writing" };
+    Some(format!("the sandbox denies {access} {path:?}: {fix}"))
 }
 
 #[cfg(test)]

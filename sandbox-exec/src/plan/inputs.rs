@@ -1,6 +1,6 @@
 //! What each step of planning reads.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use crate::Policy;
@@ -15,6 +15,7 @@ pub(super) struct PlanInputs<'a> {
     pub(super) home: Option<&'a Path>,
     pub(super) programs: &'a [PathBuf],
     pub(super) search_path: &'a OsStr,
+    pub(super) variable_names: &'a [OsString],
     pub(super) real_workspace: PathBuf,
     pub(super) real_private_home: Option<PathBuf>,
     pub(super) real_tmp: Option<PathBuf>,

@@ -35,7 +35,7 @@ pub(super) fn copy_maven_mirrors(copy: &mut SettingsCopy, checker: &PathChecker)
             format!("<settings><mirrors>{}</mirrors></settings>\n", without_logins(mirrors));
         copy.files.push((MAVEN_SETTINGS.into(), settings.into_bytes()));
     }
-    copy.leave_out(&file, "all but the mirrors");
+    copy.leave_out(&file, "everything but its mirrors");
 }
 
 fn without_comments(xml: &str) -> String {

@@ -59,6 +59,8 @@ pub struct SandboxPlan {
     /// The `PATH` in which `#!/usr/bin/env` looks for those programs' interpreters. It defaults to
     /// this process's.
     pub search_path: OsString,
+    /// The variables that the sandbox is given. A setting that only refers to one of them is copied.
+    pub variable_names: Vec<OsString>,
 }
 
 impl SandboxPlan {
@@ -72,6 +74,7 @@ impl SandboxPlan {
             hidden: Vec::new(),
             programs: Vec::new(),
             search_path: host::search_path(),
+            variable_names: Vec::new(),
         }
     }
 
@@ -147,6 +150,12 @@ impl SandboxPlan {
         self.explain(&self.workspace.join(path), &mounts)
     }
 
+    /// Says what the sandbox denies of a path that a command has complained of, and which flag allows
+    /// it. Returns `None` if the sandbox is unlikely to be the cause.
+    pub fn describe_denial(&self, path: &str, tier: Tier) -> Option<String> {
+        denials::describe(&self.explain_in_tier(path.as_ref(), tier).ok()?, &self.inputs())
+    }
+
     /// Says what a sandbox with these mounts may do with `path`. The base tier has no mounts.
     pub(crate) fn explain(&self, path: &Path, mounts: &[Mount]) -> Result<Explanation, Error> {
         explain::explain(&self.inputs(), path, mounts)
@@ -159,6 +168,7 @@ impl SandboxPlan {
             home: self.home.as_deref(),
             programs: &self.programs,
             search_path: &self.search_path,
+            variable_names: &self.variable_names,
             real_workspace: real_path(&self.workspace),
             real_private_home: self.home.as_deref().map(real_path),
             real_tmp: self.tmp.as_deref().map(real_path),

@@ -1,5 +1,6 @@
 //! Copies the settings of package managers and version managers, less their credentials.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use agentd_types::text::clean;
@@ -44,8 +45,8 @@ const FILES: &[SettingsFile] = &[
     file(".tool-versions", None, Syntax::Versions),
 ];
 
-/// The settings that name a file of CA certificates.
-const CERTIFICATE_SETTINGS: &[&str] = &["cafile", "cert"];
+/// The settings that name files or directories to read.
+const PATH_SETTINGS: &[&str] = &["cafile", "cert", "constraint", "find-links"];
 /// The settings that name a directory to write to. The sandbox cannot write to the user's.
 const DIRECTORY_SETTINGS: &[&str] = &[
     "cache",
@@ -60,13 +61,13 @@ const DIRECTORY_SETTINGS: &[&str] = &[
     "GOPATH",
 ];
 
-pub(super) fn copy(copy: &mut SettingsCopy, checker: &PathChecker) {
+pub(super) fn copy(copy: &mut SettingsCopy, variable_names: &[OsString], checker: &PathChecker) {
     let Some(home) = checker.user_home() else { return };
     for SettingsFile { path, variable, syntax } in FILES {
         let file = variable.and_then(path_variable).unwrap_or_else(|| default_path(path, home));
         let Some(bytes) = copy.read(&file, checker) else { continue };
         let text = clean(&String::from_utf8_lossy(&bytes));
-        let mut filter = Filter { copy, file: &file, home };
+        let mut filter = Filter { copy, file: &file, home, variable_names };
         let filtered = match syntax {
             Syntax::Ini => filter.ini(&text, &['=']),
             Syntax::PythonIni => filter.ini(&join_continued_lines(&text), &['=', ':']),
@@ -88,7 +89,7 @@ fn default_path(in_home: &str, home: &Path) -> PathBuf {
 fn join_continued_lines(text: &str) -> String {
     let mut joined = String::new();
     let mut value_indent = None;
-    for line in text.lines().filter(|line| !line.trim_start().starts_with(['#', ';'])) {
+    for line in text.lines().filter(|line| has_setting(line)) {
         let indent = line.len() - line.trim_start().len();
         if value_indent.is_some_and(|value_indent| indent > value_indent) {
             joined += &format!(" {}", line.trim());
@@ -100,22 +101,28 @@ fn join_continued_lines(text: &str) -> String {
     joined
 }
 
+/// Comments are never copied, because people keep old tokens in them.
+fn has_setting(line: &str) -> bool {
+    !line.trim().is_empty() && !line.trim().starts_with(['#', ';'])
+}
+
 struct Filter<'a> {
     copy: &'a mut SettingsCopy,
     file: &'a Path,
     home: &'a Path,
+    variable_names: &'a [OsString],
 }
 
 impl Filter<'_> {
-    /// Comments are dropped, because people keep old tokens in them.
     fn ini(&mut self, text: &str, separators: &[char]) -> String {
         let mut filtered = String::new();
-        for line in text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';'])) {
+        for line in text.lines().map(str::trim).filter(|line| has_setting(line)) {
             if line.starts_with('[') && line.ends_with(']') {
                 filtered += &format!("{line}\n");
-            } else if let Some((name, value)) = line.split_once(separators)
-                && let Some(value) = self.value(name.trim(), value.trim())
-            {
+                continue;
+            }
+            let (name, value) = line.split_once(separators).unwrap_or((line, "true"));
+            if let Some(value) = self.value(name.trim(), value.trim()) {
                 filtered += &format!("{}={value}\n", name.trim());
             }
         }
@@ -139,7 +146,9 @@ impl Filter<'_> {
     /// Filters a TOML value in place, and returns whether anything of it may be copied.
     fn keep(&mut self, name: &str, value: &mut Value) -> bool {
         match value {
-            Value::Table(table) => table.retain(|name, value| self.keep(name, value)),
+            Value::Table(table) => {
+                table.retain(|inner, value| self.keep(&format!("{name}.{inner}"), value))
+            }
             Value::Array(items) => items.retain_mut(|item| self.keep(name, item)),
             Value::String(text) => match self.value(name, text) {
                 Some(kept) => *text = kept,
@@ -151,11 +160,19 @@ impl Filter<'_> {
     }
 
     fn value(&mut self, name: &str, value: &str) -> Option<String> {
-        if DIRECTORY_SETTINGS.contains(&name) {
+        let last_part = name.rsplit('.').next().unwrap_or(name);
+        let unquoted = value.trim_matches(['"', '\'']);
+        let variable = unquoted.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+        if variable.is_some_and(|variable| self.variable_names.iter().any(|name| name == variable))
+        {
+            Some(value.into())
+        } else if DIRECTORY_SETTINGS.contains(&last_part) {
             self.copy.leave_out(self.file, name);
             None
-        } else if CERTIFICATE_SETTINGS.contains(&name) {
-            Some(self.copy.name_path(value, self.home))
+        } else if PATH_SETTINGS.contains(&last_part) {
+            let kept = self.copy.filter(self.file, name, unquoted)?;
+            let paths = kept.split(' ').map(|path| self.copy.name_path(path, self.home));
+            Some(Vec::from_iter(paths).join(" "))
         } else {
             self.copy.filter(self.file, name, value)
         }

@@ -28,7 +28,7 @@ pub struct PreparedHome {
     pub variables: Vec<(OsString, OsString)>,
     /// What works differently in the sandbox, without any error to show it.
     pub warnings: Vec<String>,
-    /// Names each of the user's settings that the sandbox does not get in full.
+    /// For each of the user's files, says which settings the sandbox does not get in full.
     pub left_out: Vec<String>,
 }
 
@@ -71,14 +71,17 @@ pub(super) fn prepare(
             top.display()
         ));
     }
-    Ok(PreparedHome { variables, warnings, left_out: Vec::from_iter(left_out) })
+    let left_out = left_out.into_iter().map(|(file, names)| {
+        format!("{} applies without: {}", file.display(), Vec::from_iter(names).join(", "))
+    });
+    Ok(PreparedHome { variables, warnings, left_out: left_out.collect() })
 }
 
 /// The user's settings, and the paths that they name.
 pub(super) fn user_settings(inputs: &PlanInputs, checker: &PathChecker) -> SettingsCopy {
     let mut copy = SettingsCopy::default();
     git::copy_user_config(&mut copy, &inputs.real_workspace, checker);
-    package_settings::copy(&mut copy, checker);
+    package_settings::copy(&mut copy, inputs.variable_names, checker);
     java::copy_maven_mirrors(&mut copy, checker);
     // The programs that `pip install --user` put on the `PATH` look for their packages in the home.
     if let Some(home) = checker.user_home() {

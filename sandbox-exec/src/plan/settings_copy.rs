@@ -1,13 +1,15 @@
 //! The user's settings, as they are copied into a private home.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::file_prefix::read_prefix;
 use super::path_checker::PathChecker;
-use crate::credentials::{is_secret, without_logins};
+use crate::credentials::{is_secret, proxy_without_login, without_logins};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+/// Below these the user chooses the names, so a name says nothing about its value.
+const FREE_NAME_PREFIXES: &[&str] = &["alias.", "color.", "tools."];
 
 /// The files to put in a private home, and what they need.
 #[derive(Default)]
@@ -16,8 +18,8 @@ pub(super) struct SettingsCopy {
     pub(super) files: Vec<(PathBuf, Vec<u8>)>,
     /// The files and directories that the settings name, which must be readable.
     pub(super) named_paths: Vec<PathBuf>,
-    /// Names each setting that is left out or has lost its login, and its file.
-    pub(super) left_out: BTreeSet<String>,
+    /// For each file, the settings that are left out or have lost their login.
+    pub(super) left_out: BTreeMap<PathBuf, BTreeSet<String>>,
     /// What works differently in the sandbox, without any error to show it.
     pub(super) warnings: Vec<String>,
 }
@@ -38,8 +40,16 @@ impl SettingsCopy {
     pub(super) fn filter(&mut self, file: &Path, name: &str, value: &str) -> Option<String> {
         // A name may start with the URL that it applies to.
         let last_part = name.rsplit([':', '.']).next().unwrap_or(name);
-        let kept = (!is_secret(last_part, value) && without_logins(name) == name)
-            .then(|| without_logins(value));
+        let is_users_word = FREE_NAME_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+        let kept = if is_secret(if is_users_word { "" } else { last_part }, value)
+            || without_logins(name) != name
+        {
+            None
+        } else if last_part.ends_with("proxy") {
+            Some(proxy_without_login(value))
+        } else {
+            Some(without_logins(value))
+        };
         if kept.as_deref() != Some(value) {
             self.leave_out(file, name);
         }
@@ -47,7 +57,7 @@ impl SettingsCopy {
     }
 
     pub(super) fn leave_out(&mut self, file: &Path, name: &str) {
-        self.left_out.insert(format!("{} in {}", without_logins(name), file.display()));
+        self.left_out.entry(file.into()).or_default().insert(without_logins(name));
     }
 
     /// Notes that a setting names a path. Returns it with `~` as the user's own home.

@@ -58,6 +58,7 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
     })?;
     let mut plan = SandboxPlan::new(arguments.policy()?, workspace);
     plan.hidden = daemon_paths();
+    plan.variable_names.clone_from(&arguments.pass_env);
     let find = |name: &OsString| {
         find_program(name, Some(&plan.search_path), &plan.workspace)
             .ok_or_else(|| Error::ProgramNotFound(name.into()))

@@ -1,6 +1,7 @@
 # shellcheck shell=sh
-# Commits the files of the directory `to` and pushes them. It follows repository.sh.
-# It prints the commit's id, and then the path of each nested repository, all ending in a zero byte.
+# Commits the files of the directory `to` and pushes them. It is appended to repository.sh. The
+# directory `from`, if there is one, has the files that the session began with.
+# It prints the commit's id, and then a warning on each line.
 
 url=$1 branch=$2 message=$3 session=$4 excluded=$5
 # push.rs knows these statuses.
@@ -11,46 +12,68 @@ fail() {
     exit "$1"
 }
 
-cd to
+cd to || exit
+[ ! -f .git ] || fail $INVALID "the workspace is a linked worktree or a submodule, whose repository is in no checkpoint"
 reset_repository || fail $INVALID 'the workspace has no git repository at its top'
-git check-ref-format "refs/heads/$branch" || fail $INVALID "$branch is not a valid name for a branch"
-set_option remote.agentd.url "$url"
+git check-ref-format --branch "$branch" >/dev/null 2>&1 || fail $INVALID "$branch is not a valid name for a branch"
+if [ -e .git/MERGE_HEAD ] || [ -e .git/rebase-merge ] || [ -e .git/rebase-apply ] || [ -n "$(git ls-files --unmerged)" ]; then
+    fail $INVALID 'a merge or a rebase is under way, which the agent must finish first'
+fi
+write_config remote.agentd.url "$url"
 # The token must not follow a redirect.
-set_option http.followRedirects false
+write_config http.followRedirects false
 if ! git config user.email >/dev/null; then
-    set_option user.name agentd
-    set_option user.email agentd@localhost
+    write_config user.name agentd
+    write_config user.email agentd@localhost
 fi
 has_lfs=$(command -v git-lfs || true)
 if [ -n "$has_lfs" ]; then
-    set_option filter.lfs.process 'git-lfs filter-process'
-    set_option filter.lfs.required true
+    write_config filter.lfs.process 'git-lfs filter-process'
+    write_config filter.lfs.required true
     # This overrides the workspace's .lfsconfig, which could name any server.
     case $url in
         /*) lfs_url=file://$url ;;
         http*) lfs_url=${url%/} && lfs_url=${lfs_url%.git}.git/info/lfs ;;
         *) lfs_url=$url ;;
     esac
-    set_option lfs.url "$lfs_url"
-    set_option lfs.pushUrl "$lfs_url"
-    set_option lfs.locksVerify false
+    write_config lfs.url "$lfs_url"
+    write_config lfs.pushUrl "$lfs_url"
+    write_config lfs.locksVerify false
 fi
 
 # No checkpoint has the paths of `run --exclude`, so they must not count as deleted.
 printf '%s\n' "$excluded" >../excluded
-git ls-files -z --cached --ignored --exclude-from=../excluded >../paths
-git update-index --skip-worktree -z --stdin <../paths
+git ls-files -z --cached --ignored --exclude-from=../excluded >../excluded-paths
+git update-index --skip-worktree -z --stdin <../excluded-paths
+
 # `git add` is not used, because it runs git in each submodule, under that submodule's settings.
-git ls-files -z --cached >../paths
+git diff-files -z --name-only --ignore-submodules=all --diff-filter=D >../deleted
+git update-index --force-remove -z --stdin <../deleted
+
+# A filter that does not run here, such as git-crypt's, would let a file out as it must not be stored.
+# Such files stay as they are staged. A copy has their sizes and times, which show whether they changed.
+filters=$(read_agents_config --name-only --get-regexp '^filter\..*\.(clean|process)$' | cut -d. -f2 | grep -vx lfs || true)
+[ -n "$has_lfs" ] || filters="$filters lfs"
+for filter in $filters; do
+    filtered=":(attr:filter=$filter)"
+    file=$({
+        git -c core.checkStat=minimal -c core.trustCtime=false diff-files --name-only --ignore-submodules=all -- "$filtered"
+        git ls-files --others --exclude-standard -- "$filtered"
+    } | head -n 1)
+    [ -z "$file" ] || fail $INVALID "$file needs the filter $filter, which a push does not run, so the agent must \`git add\` it first"
+    git ls-files -z -- "$filtered" >../filtered
+    git update-index --skip-worktree -z --stdin <../filtered
+done
+
+git diff-files -z --name-only --ignore-submodules=all >../changed
 git ls-files -z --others --exclude-standard >../untracked
-cat ../paths ../untracked |
-    git update-index --add --remove --replace --ignore-skip-worktree-entries -z --stdin
+# shellcheck disable=SC2016 # The inner shell expands these.
+xargs -0 sh -c 'for file; do
+    if [ -f "$file" ] && cmp -s "./$file" "../from/$file"; then printf "%s\n" "$file" >&3; else printf "%s\0" "$file"; fi
+done' sh <../untracked >>../changed 3>../there-before
+git update-index --add --replace -z --stdin <../changed
 tree=$(git write-tree)
 head=$(git rev-parse --quiet --verify 'HEAD^{commit}' || true)
-lfs_files=':(attr:filter=lfs)'
-if [ -z "$has_lfs" ] && ! git diff --cached --quiet --diff-filter=d -- "$lfs_files"; then
-    fail $INVALID 'files in LFS have changed, and git-lfs is not on the PATH of the daemon'
-fi
 
 # The workspace never gets the commits that are made here. A header marks them, so that the next
 # push builds on the last. It has the tree's id, so that it does not fit a commit that was amended.
@@ -80,7 +103,8 @@ else
         git hash-object -t commit -w --stdin)
 fi
 
-if [ -n "$has_lfs" ] && [ -n "$(git ls-files -- "$lfs_files")" ]; then
+if [ -n "$(ls .git/lfs/objects 2>/dev/null)" ]; then
+    [ -n "$has_lfs" ] || fail $INVALID 'the repository has files in LFS, and git-lfs is not on the PATH of the daemon'
     git lfs push agentd "$commit" >&2 || exit $INACCESSIBLE
 fi
 if ! git push --porcelain --no-verify --no-signed --no-follow-tags --recurse-submodules=no \
@@ -90,8 +114,13 @@ if ! git push --porcelain --no-verify --no-signed --no-follow-tags --recurse-sub
     fail $REJECTED "$reason$(sed -n 's/ *$//; s/^remote://p' ../errors | tr -d '\n')"
 fi
 
-printf '%s\0' "$commit"
+# Prints the first lines of its input, each followed by $1.
+warn_of_each() { head -n 20 | sed "s/\$/ $1/"; }
+
+echo "$commit"
 {
     git ls-files -z --stage | tr '\0' '\n' | grep '^160000' | cut -f2-
     tr '\0' '\n' <../untracked | sed -n 's|/$||p'
-} | tr '\n' '\0'
+} | warn_of_each 'is a repository of its own, so no change in it is pushed'
+warn_of_each 'is left out, because it was untracked before the session began and has not changed' <../there-before
+[ ! -s ../excluded-paths ] || echo 'changes to the paths of --exclude are pushed only if the agent has committed them'

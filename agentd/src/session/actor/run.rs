@@ -662,6 +662,7 @@ impl<'a> AgentRun<'a> {
         let exit = self.runner.kill_all(has_failed_to_start).await;
         self.session.note_sandbox_ended();
         self.handle_runner_events().await;
+        self.sandbox_use.report_killed_services(self.session);
         finish_git_programs(self.session).await;
         if matches!(exit.exit, Some(ProcessExit::Code(1..))) {
             let denials = self.sandbox_use.describe_denials(&exit.stderr_tail).await;

@@ -113,6 +113,14 @@ impl SandboxUse {
         Some(services)
     }
 
+    pub fn report_killed_services(&self, session: &mut OwnedSession) {
+        for id in self.handle.iter().flat_map(|handle| services::killed_for_sleep(handle.execs())) {
+            let notice =
+                format!("the service {id} was killed, because it did not end on SIGTERM in time");
+            session.log(Event::Notice(notice));
+        }
+    }
+
     /// Starts the services again after a sleep that did not come about.
     pub async fn restart_stopped_services(&mut self, session: &mut OwnedSession) {
         if mem::take(&mut self.are_services_stopped) {

@@ -110,10 +110,8 @@ async fn try_project(
             let outcome = tool.try_in(sandbox, command).await;
             checks.push(Check::optional(format!("tool {}", tool.program), outcome));
         }
-        if !home.left_out_settings.is_empty() {
-            let names = home.left_out_settings.join(", ");
-            let detail = format!("they apply, without the credentials and directories of {names}");
-            checks.push(Check::optional("settings", Ok(detail)));
+        for detail in &home.left_out_settings {
+            checks.push(Check::optional("settings", Ok(detail.clone())));
         }
         for warning in &home.warnings {
             let error = ApiError::invalid(warning, "Do that part of the work outside the session.");

@@ -71,6 +71,9 @@ pub async fn push(
             let spec = checkpoints.stored().spec().await?;
             let id = checkpoints.wanted_or_latest(None)?;
             copies.add("to", &mut checkpoints, id).await?;
+            if let Some(first) = checkpoints.first_unless_forked() {
+                copies.add("from", &mut checkpoints, first).await?;
+            }
             let local = target.remote.local_path().filter(|path| path.exists()).map(Into::into);
             let StartedSandbox { sandbox, command, .. } =
                 copies.start_sandbox(&spec.policy, local).await?;

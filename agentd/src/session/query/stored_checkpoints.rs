@@ -79,6 +79,13 @@ impl StoredCheckpoints {
         }
     }
 
+    /// The checkpoint that the session began with, unless that has the work of a fork's parent.
+    pub fn first_unless_forked(&self) -> Option<CheckpointId> {
+        let summary = self.stored.summary();
+        let first = self.history.find(&summary.first_checkpoint?).ok()?;
+        (first.created_at >= summary.created_at).then_some(first.id)
+    }
+
     /// Writes the workspace of a checkpoint to a new directory.
     pub async fn restore_workspace(&mut self, id: CheckpointId, directory: &Path) -> Result<()> {
         let roots = [Root::new(WORKSPACE_ROOT, directory)];

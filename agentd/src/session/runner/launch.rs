@@ -125,6 +125,7 @@ impl Launch {
         plan.hidden = settings.hidden.clone();
         plan.programs = vec![program.clone()];
         plan.search_path = search_path.unwrap_or_default().to_owned();
+        plan.variable_names = env.keys().cloned().collect();
         plan.check()?;
 
         let provider_variables = environment::provider_variables(&env, &profile);

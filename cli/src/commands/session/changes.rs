@@ -104,6 +104,16 @@ pub async fn warn_before_fork(client: &Client, reference: &str) -> Result<(), Cl
     .await
 }
 
+/// Says that a patch cannot know which files git tracks, if that is so.
+pub async fn warn_before_patch(client: &Client, reference: &str) -> Result<(), CliError> {
+    let inspection = client.inspect_session(reference).await?;
+    warn_of_repository(
+        &inspection.outside_repository,
+        "the patch goes by the .gitignore files alone, even for a file that git tracks",
+    )
+    .await
+}
+
 async fn warn_of_repository(repository: &[u8], consequence: &str) -> Result<(), CliError> {
     if repository.is_empty() {
         return Ok(());

@@ -7,6 +7,7 @@ use agentd_gateway::Locality;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
+use super::changes::warn_before_patch;
 use crate::{
     CliError, Globals,
     commands::{git_token, session_arg::SessionArg},
@@ -16,6 +17,7 @@ use crate::{
 
 pub async fn patch(session: SessionArg, globals: &Globals) -> Result<(), CliError> {
     let (client, r#ref) = session.client(globals).await?;
+    warn_before_patch(&client, &r#ref).await?;
     let replies = client.git_patch(v1::GitPatchRequest { r#ref, ..Default::default() }).await?;
     patch::print(replies, |reply| reply.data, globals.json).await
 }
@@ -66,23 +68,19 @@ impl Push {
             token,
             tokens: names.filter_map(|name| Some((name.into(), env::var(name).ok()?))).collect(),
         };
-        let v1::GitPushResponse { repository, commit, nested_repositories } =
+        let v1::GitPushResponse { repository, commit, warnings } =
             daemon.client.git_push(request).await?;
         if globals.json {
             let result = json!({
                 "repository": repository,
                 "branch": self.branch,
                 "commit": commit,
-                "nestedRepositories": nested_repositories,
+                "warnings": warnings,
             });
             return stdio::print_json(result).await;
         }
-        for path in &nested_repositories {
-            let path = escape_line(path);
-            stdio::notice(format!(
-                "{path} is a repository of its own, so no change in it is pushed"
-            ))
-            .await?;
+        for warning in &warnings {
+            stdio::notice(escape_line(warning)).await?;
         }
         stdio::print(escape_line(&format!("Pushed {commit} to {} of {repository}", self.branch)))
             .await

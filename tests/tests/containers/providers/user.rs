@@ -75,7 +75,8 @@ impl User {
     /// The references that have an entry in the subdirectory `name` of the state directory.
     pub fn references_in(&self, name: &str) -> Vec<String> {
         let entries = fs::read_dir(self.state_dir().join(name)).into_iter().flatten().flatten();
-        entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
+        let names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned());
+        names.filter(|name| name != "key").collect()
     }
 }
 

@@ -76,7 +76,7 @@ fn no_credential_is_copied_and_doctor_names_each() {
         (".npmrc", "//h/:_authToken=SECRET\n; old=SECRET\nregistry=https://u:SECRET@h/\n"),
         (
             ".config/pip/pip.conf",
-            "[global]\nextra-index-url =\n  https://a/\n  https://SECRET@h/\n",
+            "[global]\nextra-index-url =\n  https://a/\n\n  https://u:SECRET@h/\nproxy = u:SECRET@h:8\n",
         ),
         (".config/uv/uv.toml", "[[index]]\nurl = 'https://u:SECRET@h/'\npassword = 'SECRET'\n"),
         (".config/mise/config.toml", "[env]\nANYTHING = 'SECRET'\n"),
@@ -84,7 +84,7 @@ fn no_credential_is_copied_and_doctor_names_each() {
         (".git-credentials", "https://u:SECRET@h\n"),
         (
             ".gitconfig",
-            "[http \"https://h\"]\nextraHeader = X: SECRET\n[github]\ntoken = SECRET\n\
+            "[http \"https://h\"]\nextraHeader = X: SECRET\n[http]\nproxy = u:SECRET@h:8\n[github]\ntoken = SECRET\n\
              [url \"https://SECRET@h/\"]\ninsteadOf = https://h/\n\
              [credential]\nhelper = !echo SECRET\n[alias]\npr = !curl -H 'Authorization: SECRET'\n",
         ),
@@ -96,7 +96,7 @@ fn no_credential_is_copied_and_doctor_names_each() {
 
     let report = world.daemon().agentd("doctor").output().succeeds().text();
     assert!(
-        report.contains("//h/:_authToken in") && report.contains("github.token in"),
+        report.contains("without: //h/:_authToken, registry") && report.contains("github.token"),
         "{report}"
     );
     assert!(!report.contains("SECRET"), "{report}");
@@ -113,4 +113,19 @@ fn a_setting_that_the_session_has_changed_outlasts_a_wake() {
     session.call("hibernate");
     exec().words("-- git config user.name").output().prints("Inside\n");
     assert_eq!(world.shell("git config user.name"), "Outside\n");
+}
+
+#[test]
+fn switches_files_and_references_to_passed_variables_apply() {
+    let world = World::new();
+    world.write(world.home.join("ca.pem"), "certificates\n");
+    let npmrc = "ignore-scripts\ncafile=\"~/ca.pem\"\n//h/:_authToken=${NPM_TOKEN}\n";
+    world.write(world.home.join(".npmrc"), npmrc);
+    world.write(world.home.join(".config/mise/config.toml"), "[tools]\nvalkey = '8'\n");
+    let script = "npm config get ignore-scripts; cat $(npm config get cafile); grep -c valkey ~/.config/mise/*";
+    assert_same_everywhere(&world, script, "true\ncertificates\n1\n");
+    for (flags, expected) in [("", "0\n"), ("--pass-env NPM_TOKEN", "1\n")] {
+        let run = world.sandbox_exec(flags).env("NPM_TOKEN", "made-up");
+        run.sh("grep -c _authToken ~/.npmrc").output().has_stdout(expected);
+    }
 }

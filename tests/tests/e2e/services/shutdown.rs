@@ -41,6 +41,7 @@ fn a_service_that_ignores_sigterm_does_not_keep_its_session_awake() {
     sleep.until_running();
     fixture.session.call("hibernate");
     assert!(!sleep.is_running());
+    assert!(fixture.session.history_of("notice")[0].to_string().contains("did not end on SIGTERM"));
 }
 
 #[test]

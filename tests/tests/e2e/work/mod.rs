@@ -52,6 +52,7 @@ fn exec(daemon: &Daemon, session: &Session, script: &str) -> String {
 const PLANT_PROGRAMS: &str = r#"
     printf '#!/bin/sh\necho ran >&2; exit 1\n' >.git/fail; chmod +x .git/fail
     for hook in pre-commit pre-push post-index-change reference-transaction; do cp .git/fail .git/hooks/$hook; done
-    echo '* filter=own diff=own' >.gitattributes
+    echo '* diff=own' >.gitattributes; echo '*.own filter=own' >>.gitattributes
+    echo 1 >a.own; echo a.own >>.git/info/exclude
     git config filter.own.clean false; git config filter.own.required true
     git config diff.own.command false; git config core.fsmonitor .git/fail"#;

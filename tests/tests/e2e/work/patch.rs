@@ -52,10 +52,10 @@ fn a_patch_obeys_no_setting_or_hook_of_the_agents_and_needs_no_repository() {
     let session = daemon.agentd("run --mode rpc -- cat").detach();
     session.command("patch").output().prints("");
     exec(&daemon, &session, PLANT_PROGRAMS);
-    assert!(!world.program("git").words("add .").output().is_success(), "the control");
-    assert!(session.command("patch").output().succeeds().text().contains("+* filter=own"));
+    assert!(!world.program("git").words("add -f a.own").output().is_success(), "the control");
+    assert!(session.command("patch").output().succeeds().text().contains("+* diff=own"));
 
-    exec(&daemon, &session, "rm -rf .git .gitattributes; echo changed >README.md");
+    exec(&daemon, &session, "rm -rf .git .gitattributes a.own; echo changed >README.md");
     apply_to_copy(&world, &session);
     assert_eq!(world.read("../copy/README.md"), "changed\n");
 }
@@ -83,4 +83,20 @@ fn a_task_and_a_fork_have_patches_and_a_diff_can_show_contents() {
     let start = session.call("checkpoints")[0]["id"].clone();
     session.command("delete-checkpoint").arg(start.as_str().unwrap()).output().succeeds();
     session.command("patch --json").output().is_refused_with(1, "CHECKPOINT_NOT_FOUND");
+}
+
+#[test]
+fn a_patch_applies_to_files_in_lfs_and_in_submodules() {
+    let world = World::new();
+    world.shell(
+        "git init -q ../part; (cd ../part; mkdir build; echo 1 >build/make; git add .; git commit -qm Part)
+        git -c protocol.file.allow=always submodule -q add ../part part; echo build/ >.gitignore
+        git lfs install --local; git lfs track '*.bin'; seq 1000 >a.bin; touch same.bin
+        git add .; git commit -qm More; cp -a . ../copy",
+    );
+    let daemon = world.daemon();
+    let session = daemon.agentd("run --mode rpc -- cat").detach();
+    exec(&daemon, &session, "seq 2000 >a.bin; seq 5 >b.bin; echo 2 >part/build/make");
+    apply_to_copy(&world, &session);
+    assert_eq!(world.shell(&format!("cd ../copy; {LIST_FILES}")), world.shell(LIST_FILES));
 }
