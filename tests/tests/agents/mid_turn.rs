@@ -230,7 +230,8 @@ fn a_steered_message_is_interrupted_with_its_suspended_turn() {
 fn end_steered_turn(world: &World, command: &str, outcome: &str, log: &str) {
     let daemon = world.daemon_with(|serve| serve.words("--grace-period 100s"));
     let session = start(world, &daemon, "");
-    let before = session.call("checkpoint")["id"].as_str().unwrap().to_owned();
+    let before =
+        session.call("checkpoint")["id"].as_str().expect("a checkpoint has an id").to_owned();
     let messages = suspend_steered_turn(world, daemon, &session);
 
     let daemon = world.daemon();

@@ -21,7 +21,7 @@ fn waiting_at_second_step(world: &World, daemon: &Daemon, flags: &str) -> (Sessi
 fn open_ids(session: &Session) -> Vec<Value> {
     session.call("inspect")["approvals"]
         .as_array()
-        .unwrap()
+        .expect("a list of approvals")
         .iter()
         .map(|open| open["id"].clone())
         .collect()

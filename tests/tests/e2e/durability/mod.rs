@@ -1,5 +1,8 @@
 //! Checkpoints restore exactly, whatever happens to the daemon or the store.
 
+// Lets Clippy see that the functions which the tests share are test code too.
+#![cfg(test)]
+
 mod crashes;
 mod damage;
 mod failures;
