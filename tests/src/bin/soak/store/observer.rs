@@ -77,10 +77,10 @@ impl JournalObserver {
     }
 }
 
-/// The session and the number in `.../SESSION/journal/NUMBER`.
+/// The session and the number in `.../SESSION/journal/NUMBER`. The record of the store's key is no session's.
 fn record_at(key: &str) -> Option<(&str, u64)> {
     let (scope, number) = key.split_once("/journal/")?;
-    Some((scope.rsplit('/').next()?, number.parse().ok()?))
+    Some((scope.rsplit('/').next().filter(|name| *name != "key")?, number.parse().ok()?))
 }
 
 /// The first word of the payload's `kind`, which docs/internals/format.md describes.
