@@ -42,14 +42,15 @@ use std::process::ExitCode;
 
 pub use agentd_types::{Limits, Namespaces, Network, Policy};
 pub use confine::Confinement;
+pub use confine::mounts::rebase;
 pub use confine::user::resolve_user;
 pub use egress::RefusedConnection;
 pub use environment::inherited_environment;
 pub use error::Error;
 pub use host::find_program;
 pub use plan::{
-    Decision, Explanation, GIT_SETTINGS, GitPrograms, PreparedHome, SEARCHED_BYTES, SandboxPlan,
-    denied_paths, origin_url,
+    Complaint, Decision, Explanation, FIXED_HOME, FIXED_WORKSPACE, FixedPaths, GIT_SETTINGS,
+    GitPrograms, PreparedHome, SEARCHED_BYTES, SandboxPlan, find_complaints, origin_url,
 };
 pub use proc::owner::as_owner_if_denied;
 pub use report::{ConfinementReport, Enforcement, Guarantee, Tier};

@@ -31,6 +31,18 @@ pub(crate) fn tools() -> &'static Path {
     &DIRECTORY
 }
 
+/// The directory in which `scripts/setup-toolchains` puts Go, pnpm, PostgreSQL and the like.
+pub fn toolchains() -> &'static Path {
+    static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
+        run(&mut Command::new(repository().join("scripts/setup-toolchains")));
+        repository()
+            .join(".tools/toolchains")
+            .canonicalize()
+            .expect("the script makes its directory")
+    });
+    &DIRECTORY
+}
+
 /// The directory of an agent's program, which is fetched if need be.
 pub(crate) fn agent_directory(agent: Agent) -> PathBuf {
     if agent == Agent::Pi {

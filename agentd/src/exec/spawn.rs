@@ -30,14 +30,15 @@ pub async fn spawn(
     let saved_directory = saved_directory_for(&spec, context.home).await;
     let mut process_spec = process_spec(&spec, context);
     if let Some(cwd) = spec.cwd.as_ref().or(saved_directory.as_ref()) {
-        process_spec.cwd = context.workspace.join(cwd).components().collect();
+        let cwd = cwd.strip_prefix(context.workspace).unwrap_or(cwd);
+        process_spec.cwd = context.paths.workspace.join(cwd).components().collect();
     }
 
     let mut log = None;
     let mut log_path = None;
     if spec.background {
         let cwd = &process_spec.cwd;
-        spec.cwd = Some(cwd.strip_prefix(context.workspace).unwrap_or(cwd).into());
+        spec.cwd = Some(cwd.strip_prefix(&context.paths.workspace).unwrap_or(cwd).into());
         log = Some(open_service_log(&spec.id, context).await?);
         log_path = Some(service_log_path(context.home, &spec.id));
     }
@@ -85,8 +86,8 @@ fn process_spec(spec: &ExecSpec, context: &ExecContext) -> ProcessSpec {
                 shell::arguments_saving_directory(
                     &process.program,
                     line,
-                    context.home,
-                    context.workspace,
+                    &context.paths.home,
+                    &context.paths.workspace,
                 )
             };
         }

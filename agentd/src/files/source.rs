@@ -33,12 +33,18 @@ pub enum FileSource {
     /// The workspace of a running session.
     Live(LiveWorkspace),
     /// A checkpoint, which is read-only. `workspace` is where the files were when they were saved.
-    Checkpoint { checkpoint: CheckpointId, root: StoredFile, workspace: PathBuf },
+    Checkpoint {
+        checkpoint: CheckpointId,
+        root: StoredFile,
+        workspace: PathBuf,
+        workspace_in_sandbox: PathBuf,
+    },
 }
 
 /// The workspace of a running session, and the rules for accessing it.
 pub struct LiveWorkspace {
     pub workspace: PathBuf,
+    pub workspace_in_sandbox: PathBuf,
     /// The user and group of `--run-as`.
     pub owner: Option<FileOwner>,
     /// `None` unless the sandbox protects Git's settings. Otherwise, the paths that its policy
@@ -105,12 +111,18 @@ impl FileSource {
 
     fn open(self, cancellation: CancellationToken) -> Result<FileTree> {
         match self {
-            Self::Checkpoint { root, workspace, .. } => {
-                Ok(FileTree::new(Arc::new(root), workspace, cancellation))
+            Self::Checkpoint { root, workspace, workspace_in_sandbox, .. } => {
+                Ok(FileTree::new(Arc::new(root), workspace, workspace_in_sandbox, cancellation))
             }
-            Self::Live(LiveWorkspace { workspace, owner, git_protection_exceptions, .. }) => {
+            Self::Live(LiveWorkspace {
+                workspace,
+                workspace_in_sandbox,
+                owner,
+                git_protection_exceptions,
+                ..
+            }) => {
                 let root = open_workspace(&workspace).map_err(cannot("open", &workspace))?;
-                let mut tree = FileTree::new(root, workspace, cancellation);
+                let mut tree = FileTree::new(root, workspace, workspace_in_sandbox, cancellation);
                 if let Some(writable) = git_protection_exceptions {
                     tree.protect(find_git_settings(&tree, &writable));
                 }

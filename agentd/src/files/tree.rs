@@ -28,6 +28,8 @@ pub struct FileTree {
     /// The absolute path of `root`. For a checkpoint, it is where the workspace was when it was
     /// saved.
     path: PathBuf,
+    /// Where the session's processes have `root`. A client or a link may use either path.
+    path_in_sandbox: PathBuf,
     /// The absolute paths that may not be changed.
     protected: Vec<PathBuf>,
     /// Cancelled when the client disconnects or the sandbox ends.
@@ -45,9 +47,10 @@ impl FileTree {
     pub(super) fn new(
         root: DirectoryHandle,
         path: PathBuf,
+        path_in_sandbox: PathBuf,
         cancellation: CancellationToken,
     ) -> Self {
-        Self { root, path, protected: Vec::new(), cancellation }
+        Self { root, path, path_in_sandbox, protected: Vec::new(), cancellation }
     }
 
     /// Makes [`Self::check_writable`] and [`Self::check_movable`] refuse these absolute paths.
@@ -60,6 +63,7 @@ impl FileTree {
         Ok(Self {
             root: directory.enter()?,
             path: self.path.join(&directory.path),
+            path_in_sandbox: self.path_in_sandbox.join(&directory.path),
             protected: self.protected.clone(),
             cancellation: self.cancellation.clone(),
         })
@@ -155,7 +159,12 @@ impl FileTree {
     /// Returns the components of a path, last first, or `None` for an absolute path outside the
     /// root.
     fn reversed_components(&self, path: &Path) -> Option<impl Iterator<Item = OsString>> {
-        let path = if path.is_absolute() { path.strip_prefix(&self.path).ok()? } else { path };
+        let mut roots = [&self.path, &self.path_in_sandbox].into_iter();
+        let path = if path.is_absolute() {
+            roots.find_map(|root| path.strip_prefix(root).ok())?
+        } else {
+            path
+        };
         let names: Vec<_> =
             path.iter().filter(|name| *name != CURRENT_DIRECTORY).map(OsStr::to_owned).collect();
         Some(names.into_iter().rev())

@@ -19,7 +19,7 @@ pub fn git_command(context: &ExecContext<'_>, arguments: Vec<OsString>) -> Proce
         program: "git".into(),
         args: arguments,
         env: context.agent.env.clone(),
-        cwd: context.workspace.to_owned(),
+        cwd: context.paths.workspace.clone(),
         terminal: None,
     }
 }

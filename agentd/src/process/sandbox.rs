@@ -16,9 +16,10 @@ use std::{
 };
 
 use agentd_sandbox::{
-    ConfinementReport, RefusedConnection, SandboxPlan, denied_paths,
+    ConfinementReport, RefusedConnection, SandboxPlan, Tier, find_complaints,
     protocol::{self, SetupReply, SetupRequest},
 };
+use agentd_types::SandboxPaths;
 use tokio::net::{TcpSocket, TcpStream, UnixDatagram, UnixStream, unix::pipe};
 use tokio_util::sync::CancellationToken;
 
@@ -46,6 +47,7 @@ pub struct Sandbox {
 struct SandboxInner {
     plan: Arc<SandboxPlan>,
     report: ConfinementReport,
+    paths: SandboxPaths,
     /// The user id and group id of the processes, if they are not the daemon's.
     owner: Option<(u32, u32)>,
     next_spawn_id: AtomicU64,
@@ -82,6 +84,14 @@ impl Sandbox {
             started.await.map_err(Error::system("start the sandbox"))??;
 
         let owner = confinement.owner();
+        let on_host = SandboxPaths {
+            workspace: plan.workspace.clone(),
+            home: plan.home.clone().unwrap_or_default(),
+        };
+        let with_namespaces = SandboxPaths {
+            workspace: confinement.path_in_sandbox(&on_host.workspace),
+            home: confinement.path_in_sandbox(&on_host.home),
+        };
         let request = SetupRequest { confinement, open_files: descriptors::inherited_limit() };
         let setup = send_setup(&mut supervisor_socket, request, proxy_end);
         let report = match with_start_timeout(START_TIMEOUT, setup).await {
@@ -110,6 +120,7 @@ impl Sandbox {
         });
         let inner = SandboxInner {
             plan,
+            paths: if report.tier == Tier::Namespace { with_namespaces } else { on_host },
             report,
             owner,
             next_spawn_id: AtomicU64::new(0),
@@ -127,6 +138,11 @@ impl Sandbox {
         &self.inner.report
     }
 
+    /// Where the sandbox has the plan's directories.
+    pub fn paths(&self) -> &SandboxPaths {
+        &self.inner.paths
+    }
+
     /// What the sandbox was started from.
     pub fn plan(&self) -> &SandboxPlan {
         &self.inner.plan
@@ -134,14 +150,19 @@ impl Sandbox {
 
     /// Says which of the paths that a failed command's output complains of are denied by this sandbox.
     pub async fn describe_denials(&self, output: &str) -> Vec<String> {
-        let paths = denied_paths(output);
-        if paths.is_empty() {
+        let complaints = find_complaints(output);
+        if complaints.is_empty() {
             return Vec::new();
         }
         let plan = self.inner.plan.clone();
         let tier = self.report().tier;
-        unblock(move || paths.iter().filter_map(|path| plan.describe_denial(path, tier)).collect())
-            .await
+        unblock(move || {
+            complaints
+                .iter()
+                .filter_map(|complaint| plan.describe_denial(complaint, tier))
+                .collect()
+        })
+        .await
     }
 
     /// Waits for the proxy to refuse a connection. If the sandbox has no proxy, this never returns.

@@ -13,9 +13,9 @@ use crate::{Turns, from_json};
 pub struct CheckpointMeta {
     #[serde(rename = "captures")]
     pub resume_state: ResumeState,
-    /// Where the workspace was when the checkpoint was taken.
+    /// Where the agent had the workspace when the checkpoint was taken.
     pub workspace: PathBuf,
-    /// Where the private home was.
+    /// Where it had the private home.
     pub home: PathBuf,
     /// A file that last changed before this time is the same as in the checkpoint.
     ///

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, path::PathBuf, time::SystemTime};
 
 use agentd_sandbox::{ConfinementReport, GitPrograms};
 use agentd_types::{
-    ApiError, Approval, Budget, CheckpointId, ExecSpec, Mode, SessionState, TerminalSize,
-    UnknownFields, Usage,
+    ApiError, Approval, Budget, CheckpointId, ExecSpec, Mode, SandboxPaths, SessionState,
+    TerminalSize, UnknownFields, Usage,
 };
 use serde::{Deserialize, Serialize};
 
@@ -77,6 +77,15 @@ pub struct Summary {
     /// The commands of the background processes that a sleep has ended, until the agent is told.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ended_processes: Vec<String>,
+    /// The session asks for its directories at fixed paths, because it had them at its first start.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_fixed_paths: bool,
+    /// Where the agent had its directories at its last start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox_paths: Option<SandboxPaths>,
+    /// Where it had them before they moved, until it is told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_from: Option<SandboxPaths>,
     /// The checkpoint with the files that the session began with. Retention keeps it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_checkpoint: Option<CheckpointId>,
@@ -122,6 +131,9 @@ impl Summary {
             secret_files: Vec::new(),
             git_programs: None,
             ended_processes: Vec::new(),
+            has_fixed_paths: false,
+            sandbox_paths: None,
+            moved_from: None,
             first_checkpoint: None,
             has_replaced_files: false,
             approvals: Vec::new(),

@@ -45,7 +45,7 @@ pub use random_file::read_or_create_random;
 pub use reference::SessionRef;
 pub use sandbox_directory::SandboxDirectory;
 pub use secret::Secret;
-pub use spec::{Mode, Options, ResumeState, Spec, TerminalSize};
+pub use spec::{Mode, Options, ResumeState, SandboxPaths, Spec, TerminalSize};
 pub use text::truncate_for_event;
 pub use tool::{PlanStep, StepStatus, ToolCall, ToolResult, ToolStatus};
 pub use unknown_fields::UnknownFields;

@@ -119,3 +119,10 @@ pub struct TerminalSize {
     pub columns: u16,
     pub rows: u16,
 }
+
+/// Where a session's processes find its directories. The host may keep them elsewhere.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SandboxPaths {
+    pub workspace: PathBuf,
+    pub home: PathBuf,
+}

@@ -1,9 +1,13 @@
 //! The complete description of how to confine a process.
 
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
 use serde::{Deserialize, Serialize};
 
 use super::landlock::LandlockAbi;
-use super::namespaces::{NamespaceConfig, NoNamespacesReason};
+use super::mounts::{self, Mount};
+use super::namespaces::{NamespaceConfig, NoNamespacesReason, TMP};
 use super::rule::PathRule;
 use super::user::RunAsUser;
 use crate::Limits;
@@ -20,6 +24,10 @@ pub struct Confinement {
     pub(crate) best_effort: bool,
     pub(crate) protect_git: bool,
     pub(crate) rules: Vec<PathRule>,
+    /// The private temporary directory, spelled as in `TMPDIR`.
+    pub(crate) tmp: Option<OsString>,
+    /// A link to that directory, which the base tier uses if its own path is long.
+    pub(crate) tmp_link: Option<OsString>,
     pub(crate) network: NetworkAccess,
     pub(crate) limits: Limits,
     /// The user id that the processes will have, whether or not `run_as` changes it.
@@ -59,6 +67,24 @@ impl Confinement {
     /// The namespaces, or `None` in the base tier.
     pub(crate) fn namespace_config(&self) -> Option<&NamespaceConfig> {
         self.namespaces.as_ref().ok()
+    }
+
+    /// The base tier has none.
+    pub(crate) fn mounts(&self) -> &[Mount] {
+        self.namespace_config().map_or(&[], |config| &config.mounts)
+    }
+
+    /// Where the sandbox has what the host has at this real path, provided that it gets namespaces.
+    pub fn path_in_sandbox(&self, path: &Path) -> PathBuf {
+        mounts::path_in_sandbox(self.mounts(), path)
+    }
+
+    /// The path by which programs should know the private temporary directory, if that is not its own.
+    pub(crate) fn tmp_alias(&self) -> Option<OsString> {
+        match self.namespace_config() {
+            Some(config) => config.replaces(TMP).then(|| TMP.into()),
+            None => self.tmp_link.clone(),
+        }
     }
 
     pub(crate) fn has_namespaces(&self) -> bool {

@@ -45,11 +45,11 @@ impl<'a> ConfinedContext<'a> {
     /// Changes a program's environment to fit the sandbox. The overrides are appended, so the caller
     /// must let the last variable with a given name win.
     pub(crate) fn adjust_environment(&self, variables: &mut Vec<(OsString, OsString)>) {
-        if let Some(namespaces) = self.confinement.namespace_config()
-            && let Some(moved_tmp) = &namespaces.moved_tmp
+        if let Some(tmp) = &self.confinement.tmp
+            && let Some(alias) = self.confinement.tmp_alias()
         {
-            for (_, value) in variables.iter_mut().filter(|(_, value)| value == moved_tmp) {
-                *value = TMP.into();
+            for (_, value) in variables.iter_mut().filter(|(_, value)| value == tmp) {
+                value.clone_from(&alias);
             }
         }
         if !self.confinement.has_namespaces() && !self.confinement.no_sandbox {
@@ -65,7 +65,7 @@ fn point_java_to_tmpdir(variables: &mut Vec<(OsString, OsString)>) {
     let value_of = |wanted: &str| {
         variables.iter().rfind(|(name, _)| name == wanted).map(|(_, value)| value.to_string_lossy())
     };
-    if let Some(tmp) = value_of("TMPDIR") {
+    if let Some(tmp) = value_of("TMPDIR").filter(|tmp| tmp != TMP) {
         let options = format!("'-Djava.io.tmpdir={tmp}' {}", value_of(OPTIONS).unwrap_or_default());
         variables.push((OPTIONS.into(), options.trim_end().into()));
     }

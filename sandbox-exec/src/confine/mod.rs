@@ -17,6 +17,7 @@ pub(crate) mod namespaces;
 mod restrict;
 mod rule;
 mod seccomp;
+pub(crate) mod tmp_link;
 pub(crate) mod user;
 
 pub use self::confinement::Confinement;

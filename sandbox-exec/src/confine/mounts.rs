@@ -6,14 +6,17 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::NixPath;
 use nix::errno::Errno;
 use nix::mount::{MsFlags, mount};
 use nix::sys::stat::{Mode, umask};
 use rustix::fs::{CWD, FileType};
-use rustix::mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree};
+use rustix::mount::{
+    FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags, fsconfig_create,
+    fsconfig_set_string, fsmount, fsopen, move_mount, open_tree,
+};
 use serde::{Deserialize, Serialize};
 
 /// The mode of a directory that can be passed through, but neither listed nor written.
@@ -23,7 +26,9 @@ const SEARCH_ONLY_MODE: u32 = 0o111;
 pub(crate) struct Mount {
     pub(crate) path: OsString,
     pub(crate) kind: MountKind,
-    /// Whether an earlier mount hides the host's `path`, so that the mount point must be created.
+    /// The host's file or directory that is mounted, if that is not the one at `path`.
+    pub(crate) source: Option<OsString>,
+    /// Whether the sandbox would have nothing at `path`, so that the mount point must be created.
     pub(crate) needs_mount_point: bool,
 }
 
@@ -44,8 +49,11 @@ pub(crate) enum MountKind {
     HiddenFile,
     /// A copy of the host's symbolic link, which has this target.
     Symlink(OsString),
-    /// This other directory of the host, writable.
-    MovedFrom(OsString),
+    /// The private temporary directory, in place of the host's.
+    PrivateTmp,
+    /// The private home, in place of the user's. It already has the links and the mount points of the
+    /// mounts that are directly in it.
+    PrivateHome,
     /// An empty, writable directory in memory.
     Tmpfs,
     /// Read-only copies of the files in the host's directory, which belong to the sandbox's user.
@@ -58,6 +66,30 @@ pub(crate) enum MountKind {
 struct BindSource<'a> {
     path: &'a Path,
     is_writable: bool,
+}
+
+/// The mount through which `path` is seen. `mounts` must have parents first.
+pub(crate) fn enclosing_mount<'a>(mounts: &'a [Mount], path: &Path) -> Option<&'a Mount> {
+    mounts.iter().rfind(|mount| mount.kind != MountKind::Pinned && path.starts_with(mount.path()))
+}
+
+/// Where the host has what a sandbox with these mounts has at `path`.
+pub(crate) fn path_on_host(mounts: &[Mount], path: &Path) -> PathBuf {
+    let mount = enclosing_mount(mounts, path);
+    mount
+        .and_then(|mount| rebase(path, mount.path(), mount.source()?))
+        .unwrap_or_else(|| path.into())
+}
+
+/// Where a sandbox with these mounts has what the host has at `path`.
+pub(crate) fn path_in_sandbox(mounts: &[Mount], path: &Path) -> PathBuf {
+    let moved = mounts.iter().find_map(|mount| rebase(path, mount.source()?, mount.path()));
+    moved.unwrap_or_else(|| path.into())
+}
+
+/// The path that is to `to` as `path` is to `from`. It is `None` if `path` is not in `from`.
+pub fn rebase(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
+    Some(to.iter().chain(path.strip_prefix(from).ok()?).collect())
 }
 
 /// Makes the mounts. The list must have parents before their children.
@@ -85,20 +117,57 @@ pub(super) fn apply(mounts: &[Mount]) -> io::Result<()> {
     // The kernel will not rename a directory that is a mount point anywhere in the namespace. These
     // mounts are made first, so the writable trees are mounted over them. They therefore add no
     // mount boundary inside those trees, at which moving a file would fail with EXDEV.
-    let paths_of = |kind| mounts.iter().filter(move |mount| mount.kind == kind).map(Mount::path);
-    for path in paths_of(MountKind::Pinned) {
+    let of_kind = |kind| mounts.iter().filter(move |mount| mount.kind == kind);
+    for path in of_kind(MountKind::Pinned).map(Mount::host_path) {
         clone_tree(path).and_then(|clone| attach(&clone, path)).map_err(error_at(path))?;
     }
     let previous_umask = umask(Mode::empty());
+    let is_new_at_top =
+        |mount: &&Mount| mount.needs_mount_point && mount.path().parent() == Some(root);
+    let new_at_top = mounts.iter().find(is_new_at_top);
+    if let Some(mount) = new_at_top {
+        replace_root(mount.path()).map_err(error_at(root))?;
+    }
     for (mount, clone) in mounts.iter().zip(clones) {
         mount.create(clone).map_err(error_at(mount.path()))?;
     }
     umask(previous_umask);
     // These had to stay writable until the mount points in them had been created.
-    for path in paths_of(MountKind::HiddenDirectory) {
+    let hidden = of_kind(MountKind::HiddenDirectory).map(Mount::path);
+    for path in hidden.chain(new_at_top.map(|_| root)) {
         set_attributes(CWD, path, 0, libc::MOUNT_ATTR_RDONLY).map_err(error_at(path))?;
     }
     Ok(())
+}
+
+/// Nothing can be created in the host's root. This changes to a root in memory that has all of the
+/// host's entries except `left_out`.
+fn replace_root(left_out: &Path) -> io::Result<()> {
+    let entries = fs::read_dir("/")?.collect::<io::Result<Vec<_>>>()?;
+    let tmpfs = fsopen("tmpfs", FsOpenFlags::FSOPEN_CLOEXEC)?;
+    fsconfig_set_string(&tmpfs, "mode", "755")?;
+    fsconfig_create(&tmpfs)?;
+    let attributes = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV;
+    let new_root = fsmount(&tmpfs, FsMountFlags::FSMOUNT_CLOEXEC, attributes)?;
+    // Until the `chroot`, an absolute path still starts at the host's root.
+    attach(&new_root, Path::new("/"))?;
+    rustix::process::fchdir(&new_root)?;
+    for entry in entries.iter().filter(|entry| entry.path() != left_out) {
+        let name = PathBuf::from(entry.file_name());
+        if let Ok(target) = entry.path().read_link() {
+            symlink(target, name)?;
+        } else if let Ok(clone) = clone_tree(&entry.path()) {
+            // What cannot be cloned, such as a stale network mount, could not be used either.
+            let file_type = if entry.file_type()?.is_dir() {
+                FileType::Directory
+            } else {
+                FileType::RegularFile
+            };
+            create_mount_point(&name, file_type)?;
+            attach(&clone, &name)?;
+        }
+    }
+    std::os::unix::fs::chroot(".")
 }
 
 /// Mounts a `/proc` that shows only the processes of this PID namespace.
@@ -125,7 +194,7 @@ fn access_time_flags(path: &Path) -> io::Result<MsFlags> {
 impl MountKind {
     /// Whether the mount is a writable directory of the sandbox's own, in place of the host's.
     pub(crate) fn is_private_directory(&self) -> bool {
-        matches!(self, Self::MovedFrom(_) | Self::Tmpfs)
+        matches!(self, Self::PrivateTmp | Self::PrivateHome | Self::Tmpfs)
     }
 
     /// Whether the mount hides whatever the host has below its path.
@@ -139,13 +208,23 @@ impl Mount {
         self.path.as_ref()
     }
 
+    pub(crate) fn source(&self) -> Option<&Path> {
+        self.source.as_deref().map(Path::new)
+    }
+
+    /// Where the host has what is mounted.
+    pub(crate) fn host_path(&self) -> &Path {
+        self.source().unwrap_or(self.path())
+    }
+
     fn bind_source(&self) -> Option<BindSource<'_>> {
         let writable = |path| Some(BindSource { path, is_writable: true });
         let read_only = |path| Some(BindSource { path, is_writable: false });
         match &self.kind {
-            MountKind::Writable => writable(self.path()),
-            MountKind::MovedFrom(source) => writable(source.as_ref()),
-            MountKind::ReadOnly | MountKind::Protected => read_only(self.path()),
+            MountKind::Writable | MountKind::PrivateTmp | MountKind::PrivateHome => {
+                writable(self.host_path())
+            }
+            MountKind::ReadOnly | MountKind::Protected => read_only(self.host_path()),
             MountKind::HiddenFile => read_only(Path::new("/dev/null")),
             _ => None,
         }
@@ -167,7 +246,7 @@ impl Mount {
             return attach(&clone, path);
         }
         match &self.kind {
-            MountKind::Symlink(target) => {
+            MountKind::Symlink(target) if self.needs_mount_point => {
                 create_parents(path)?;
                 symlink(target, path)
             }

@@ -1,6 +1,5 @@
 //! The steps that put a process in namespaces of its own. A host may refuse any of them.
 
-use std::ffi::OsString;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::{fs, io};
@@ -24,8 +23,6 @@ pub(crate) const TMP: &str = "/tmp";
 pub(crate) struct NamespaceConfig {
     /// Parents come before their children.
     pub(crate) mounts: Vec<Mount>,
-    /// The private temporary directory, spelled as in `TMPDIR`, if it is mounted at `/tmp`.
-    pub(crate) moved_tmp: Option<OsString>,
     /// Whether the sandbox has a network namespace.
     pub(crate) own_network: bool,
     /// Whether the start is refused if the namespaces cannot be set up.
@@ -134,17 +131,20 @@ impl NamespaceConfig {
 
     /// The Landlock rules for the writable directories that exist only in the mount namespace.
     pub(super) fn private_directory_rules(&self) -> impl Iterator<Item = PathRule> {
+        let is_moved = |mount: &Mount| mount.kind == MountKind::Writable && mount.source.is_some();
         self.mounts
             .iter()
-            .filter(|mount| mount.kind.is_private_directory())
+            .filter(move |mount| mount.kind.is_private_directory() || is_moved(mount))
             .map(|mount| PathRule::required(mount.path().into(), PathAccess::Write))
     }
 
-    /// Whether `directory` is mounted elsewhere in the sandbox, and so is not at its own path.
-    pub(super) fn moves(&self, directory: &Path) -> bool {
-        self.mounts.iter().any(|mount| match &mount.kind {
-            MountKind::MovedFrom(source) => source == directory.as_os_str(),
-            _ => false,
+    /// Whether one of the [`private_directory_rules`](Self::private_directory_rules) stands in for the
+    /// rule for a path of the host. That rule must then be left out. Its path may lead through the
+    /// private home, where the agent could have put a link to anywhere.
+    pub(super) fn supersedes_rule_for(&self, path: &Path) -> bool {
+        self.mounts.iter().any(|mount| {
+            mount.source().is_some_and(|source| path.starts_with(source))
+                || (mount.kind == MountKind::PrivateHome && path.starts_with(mount.path()))
         })
     }
 

@@ -17,8 +17,9 @@ pub(super) fn restrict(
     let sockets = confinement.allowed_sockets();
     let only_port = proxy_port.filter(|_| sockets == AllowedSockets::ProxyPort);
     let namespaces = confinement.namespace_config();
-    let is_moved = |rule: &PathRule| namespaces.is_some_and(|config| config.moves(rule.path()));
-    let rules = confinement.rules.iter().filter(|rule| !is_moved(rule)).chain(extra_rules);
+    let is_superseded =
+        |rule: &PathRule| namespaces.is_some_and(|config| config.supersedes_rule_for(rule.path()));
+    let rules = confinement.rules.iter().filter(|rule| !is_superseded(rule)).chain(extra_rules);
 
     limits::apply(confinement).map_err(StartFailure::mechanism("the resource limits"))?;
     landlock::restrict(abi, rules, only_port).map_err(StartFailure::mechanism("Landlock"))?;

@@ -80,6 +80,11 @@ impl CargoHome {
         writable.chain(readable)
     }
 
+    /// The path of the user's cargo home, if that is in `directory`.
+    pub(super) fn path_if_in(&self, directory: &Path) -> Option<&Path> {
+        self.path.starts_with(directory).then_some(&self.path)
+    }
+
     /// The path of the user's cargo home, if the sandbox can reach all that cargo will need there.
     ///
     /// Using it directly is better than [`link_into`](Self::link_into), because cargo rebuilds a

@@ -8,31 +8,64 @@ use super::inputs::PlanInputs;
 use crate::host;
 
 /// How programs word the errors that Landlock and a read-only mount give, in lower case.
-const DENIAL_MARKERS: &[&str] =
-    &["permission denied", "read-only file system", "eacces", "erofs", "operation not permitted"];
+const DENIAL_MARKERS: &[&str] = &[
+    "permission denied",
+    "read-only file system",
+    "eacces",
+    "erofs",
+    "operation not permitted",
+    "resource busy",
+];
+/// How they word the error for a file that a mount hides.
+const MISSING_MARKERS: &[&str] = &["no such file", "enoent"];
 /// How much of the end of a command's output is searched.
 pub const SEARCHED_BYTES: usize = 8 << 10;
 const MAX_PATHS: usize = 4;
 
-/// The absolute paths on those lines of a command's output that tell of a denial.
-pub fn denied_paths(output: &str) -> BTreeSet<String> {
+/// A path that a command could not use.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Complaint {
+    pub(super) path: String,
+    /// The command found nothing there, and was not refused.
+    pub(super) is_missing: bool,
+    /// A program starts its complaint with its own path.
+    pub(super) starts_line: bool,
+}
+
+/// The absolute paths on those lines of a command's output that tell of a denial or a missing file.
+pub fn find_complaints(output: &str) -> BTreeSet<Complaint> {
     let end = &output[output.ceil_char_boundary(output.len().saturating_sub(SEARCHED_BYTES))..];
-    let is_denial = |line: &&str| {
-        let line = line.to_lowercase();
-        DENIAL_MARKERS.iter().any(|marker| line.contains(marker))
+    let with_marker = |markers: &'static [&str], is_missing| {
+        let has_marker = move |line: &&str| {
+            let line = line.to_lowercase();
+            markers.iter().any(|marker| line.contains(marker))
+        };
+        let is_separator = |c: char| c.is_whitespace() || "'\"`‘’():,".contains(c);
+        let words = end
+            .lines()
+            .filter(has_marker)
+            .flat_map(move |line| line.split(is_separator).enumerate());
+        let paths = words.filter(|(_, word)| word.starts_with('/')).take(MAX_PATHS);
+        paths.map(move |(index, path)| Complaint {
+            path: path.into(),
+            is_missing,
+            starts_line: index == 0,
+        })
     };
-    let is_separator = |c: char| c.is_whitespace() || "'\"`‘’():,".contains(c);
-    let words = end.lines().filter(is_denial).flat_map(|line| line.split(is_separator));
-    words.filter(|word| word.starts_with('/')).take(MAX_PATHS).map(String::from).collect()
+    with_marker(DENIAL_MARKERS, false).chain(with_marker(MISSING_MARKERS, true)).collect()
 }
 
 /// Returns `None` if the sandbox is unlikely to be why a command has complained of the path.
-pub(super) fn describe(explanation: &Explanation, inputs: &PlanInputs) -> Option<String> {
+pub(super) fn describe(
+    complaint: &Complaint,
+    explanation: &Explanation,
+    inputs: &PlanInputs,
+) -> Option<String> {
     let path = &explanation.path;
     let resolved = Path::new(&explanation.resolved);
     let is_read = !explanation.read.allowed && resolved.exists();
-    // A shell starts its complaint with its own path.
-    let is_program = explanation.read.allowed && host::is_executable(resolved);
+    let is_program =
+        complaint.starts_line && explanation.read.allowed && host::is_executable(resolved);
     if explanation.write.allowed || is_program {
         return None;
     }
@@ -59,6 +92,7 @@ mod tests {
     #[test]
     fn only_the_paths_on_a_line_with_a_denial_count() {
         let output = "see /a\ncat: /b: Permission denied\nError: EACCES: open '/c/d'\n";
-        assert_eq!(Vec::from_iter(denied_paths(output)), ["/b", "/c/d"]);
+        let paths = find_complaints(output).into_iter().map(|complaint| complaint.path);
+        assert_eq!(Vec::from_iter(paths), ["/b", "/c/d"]);
     }
 }

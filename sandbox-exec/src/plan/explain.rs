@@ -8,11 +8,10 @@ use serde::Serialize;
 use super::grant::DefaultGrants;
 use super::inputs::PlanInputs;
 use super::lookup::PathLookup;
-use super::mounts::enclosing_mount;
 use super::{defaults, requested};
 use crate::Error;
 use crate::confine::PathAccess;
-use crate::confine::mounts::{Mount, MountKind};
+use crate::confine::mounts::{Mount, MountKind, enclosing_mount, path_in_sandbox, path_on_host};
 
 /// The names of the rules that deny.
 pub(super) const CREDENTIALS: &str = "credentials";
@@ -84,6 +83,38 @@ pub(super) fn explain(
     Ok(Explanation { path: to_text(&absolute), resolved: to_text(resolved), exists, read, write })
 }
 
+/// Explains a path of a sandbox that has `mounts`. Fixed paths change no access, so this finds the path on
+/// the host, and explains that with the mounts which the sandbox would have without them.
+pub(super) fn explain_with_fixed_paths(
+    unmoved: &PlanInputs,
+    path: &Path,
+    mounts: &[Mount],
+    unmoved_mounts: &[Mount],
+) -> Result<Explanation, Error> {
+    let on_host = |path: &Path| {
+        let own = path_on_host(mounts, path);
+        match enclosing_mount(mounts, path).map(|mount| &mount.kind) {
+            Some(MountKind::PrivateTmp) => path.into(),
+            // Whoever names a file that only the user's home has means that one.
+            Some(MountKind::PrivateHome) if !own.exists() && path.exists() => path.into(),
+            _ => own,
+        }
+    };
+    let path = path_in_sandbox(mounts, unmoved.workspace).join(path);
+    let mut explanation = explain(unmoved, &on_host(&path), unmoved_mounts)?;
+    // A link may have a fixed path as its target.
+    let target = on_host(explanation.resolved.as_ref());
+    if target != Path::new(&explanation.resolved) && !explanation.write.allowed {
+        explanation = explain(unmoved, &target, unmoved_mounts)?;
+    }
+    explanation.path = to_text(&path);
+    let Explanation { resolved, read, write, .. } = &mut explanation;
+    for text in [resolved].into_iter().chain(&mut read.path).chain(&mut write.path) {
+        *text = to_text(&path_in_sandbox(mounts, text.as_ref()));
+    }
+    Ok(explanation)
+}
+
 /// Whether the sandbox cannot see what the host has at `path`.
 fn is_hidden_by_mount(mounts: &[Mount], path: &Path) -> bool {
     enclosing_mount(mounts, path)
@@ -106,7 +137,7 @@ fn apply_mount(by_rules: Decisions, mount: Option<&Mount>) -> Decisions {
 
 /// A rule can only add access, so any one rule that covers the path is enough to allow it.
 fn decide_by_rules(inputs: &PlanInputs, path: &Path) -> Result<Decisions, Error> {
-    let DefaultGrants { grants, credentials } = defaults::find(inputs);
+    let DefaultGrants { grants, credentials, .. } = defaults::find(inputs);
     let requested = requested::paths(inputs)?.into_iter().map(|requested| NamedRule {
         name: requested.role.rule_name().into(),
         path: requested.path,

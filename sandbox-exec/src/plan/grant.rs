@@ -1,5 +1,6 @@
 //! A grant is a path that a sandbox may reach by default, with the reason why it may.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -40,6 +41,10 @@ pub(super) struct DefaultGrants {
     pub(super) grants: Vec<Grant>,
     /// The credential files that were found in toolchains. No grant covers them.
     pub(super) credentials: Vec<PathBuf>,
+    /// The directories that are allowed one entry at a time, because of something in them.
+    pub(super) split_directories: Vec<PathBuf>,
+    /// The symbolic links in those directories, and those through which the grants were found.
+    pub(super) links: BTreeSet<PathBuf>,
 }
 
 /// Collects the grants, and the credential files to leave out of them.
@@ -86,13 +91,26 @@ impl<'a> GrantCollector<'a> {
     pub(super) fn finish(self) -> DefaultGrants {
         let credentials = self.credentials.iter().map(PathBuf::as_path);
         let excluded: Vec<&Path> = credentials.chain(self.checker.off_limits()).collect();
-        let mut grants = Vec::new();
+        let mut output = DefaultGrants {
+            grants: Vec::new(),
+            credentials: self.credentials.clone(),
+            split_directories: Vec::new(),
+            links: self.checker.followed_links(),
+        };
+        // A link to a settings file was followed too, but the sandbox gets only a copy of that file.
+        output.links.retain(|link| {
+            link.canonicalize().is_ok_and(|target| {
+                self.grants
+                    .iter()
+                    .any(|grant| grant.path.starts_with(&target) || target.starts_with(&grant.path))
+            })
+        });
         for grant in self.grants {
             if !self.checker.is_hidden(&grant.path) {
-                grant.split_around(&excluded, &mut grants);
+                grant.split_around(&excluded, &mut output);
             }
         }
-        DefaultGrants { grants, credentials: self.credentials }
+        output
     }
 }
 
@@ -104,17 +122,20 @@ impl Grant {
     /// Adds grants to `output` that together allow everything in this one except `excluded`.
     ///
     /// Landlock cannot deny a path inside an allowed tree, so a directory that contains an excluded
-    /// path is allowed one entry at a time. Symbolic links are skipped, because Landlock checks only
+    /// path is allowed one entry at a time. Symbolic links get no grant, because Landlock checks only
     /// the path that a link leads to.
-    fn split_around(self, excluded: &[&Path], output: &mut Vec<Self>) {
+    fn split_around(self, excluded: &[&Path], output: &mut DefaultGrants) {
         if !excluded.iter().any(|excluded| excluded.starts_with(&self.path)) {
-            output.push(self);
+            output.grants.push(self);
         } else if !excluded.contains(&self.path.as_path()) {
             for entry in self.path.read_dir().into_iter().flatten().flatten() {
                 if entry.file_type().is_ok_and(|file_type| !file_type.is_symlink()) {
                     Self { path: entry.path(), ..self }.split_around(excluded, output);
+                } else {
+                    output.links.insert(entry.path());
                 }
             }
+            output.split_directories.push(self.path);
         }
     }
 }

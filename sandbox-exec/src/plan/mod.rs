@@ -5,17 +5,21 @@
 //! that every sandbox gets ([`defaults`]).
 
 mod caches;
+mod candidates;
 mod cargo;
 mod defaults;
 mod denials;
 mod explain;
 mod file_prefix;
+mod fixed_paths;
 mod git;
 mod grant;
+mod home_directory;
 mod inputs;
 mod installation;
 mod java;
 mod lookup;
+mod mount_points;
 mod mounts;
 mod options;
 mod package_settings;
@@ -28,14 +32,17 @@ mod toolchains;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-pub use self::denials::{SEARCHED_BYTES, denied_paths};
+pub use self::denials::{Complaint, SEARCHED_BYTES, find_complaints};
 pub use self::explain::{Decision, Explanation};
+pub use self::fixed_paths::{FIXED_HOME, FIXED_WORKSPACE};
 pub use self::git::{GIT_SETTINGS, GitPrograms, origin_url};
+use self::grant::DefaultGrants;
+pub use self::inputs::FixedPaths;
 use self::inputs::PlanInputs;
 use self::lookup::real_path;
 pub use self::private_home::PreparedHome;
 use self::requested::RequestedPath;
-use crate::confine::mounts::{Mount, MountKind};
+use crate::confine::mounts::Mount;
 use crate::confine::{Confinement, PathRule};
 use crate::{Error, Policy, Tier, host};
 
@@ -61,6 +68,8 @@ pub struct SandboxPlan {
     pub search_path: OsString,
     /// The variables that the sandbox is given. A setting that only refers to one of them is copied.
     pub variable_names: Vec<OsString>,
+    /// Without this, the workspace and the private home are where the host has them.
+    pub fixed_paths: Option<FixedPaths>,
 }
 
 impl SandboxPlan {
@@ -75,6 +84,7 @@ impl SandboxPlan {
             programs: Vec::new(),
             search_path: host::search_path(),
             variable_names: Vec::new(),
+            fixed_paths: None,
         }
     }
 
@@ -100,60 +110,102 @@ impl SandboxPlan {
             return Ok(confinement);
         }
 
-        let rules = path_rules(&inputs, requested);
+        let defaults = defaults::find(&inputs);
+        let rules = path_rules(&defaults, requested);
         if let Ok(namespaces) = &mut confinement.namespaces {
-            namespaces.mounts = mounts::list(&inputs, &rules, confinement.run_as.as_ref());
-            let is_moved = |mount: &Mount| matches!(mount.kind, MountKind::MovedFrom(_));
-            if namespaces.mounts.iter().any(is_moved) {
-                namespaces.moved_tmp = self.tmp.clone().map(Into::into);
-            }
+            namespaces.mounts =
+                mounts::list(&inputs, &rules, &defaults, confinement.run_as.as_ref());
         }
-        Ok(Confinement { rules, ..confinement })
+        Ok(Confinement { rules, tmp: self.tmp.clone().map(Into::into), ..confinement })
     }
 
-    /// Calls [`resolve`](Self::resolve), and makes the `--run-as` user the owner of the private
-    /// directories.
+    /// Calls [`resolve`](Self::resolve), makes the `--run-as` user the owner of the private
+    /// directories, and makes the mount points in the private home.
     pub fn prepare(&self) -> Result<Confinement, Error> {
-        let confinement = self.resolve()?;
+        let mut confinement = self.resolve()?;
+        if self
+            .home
+            .as_ref()
+            .is_some_and(|home| mount_points::are_outdated(home, confinement.mounts()))
+        {
+            // Some of them may have been taken for the session's own files.
+            self.remove_mount_points()?;
+            confinement = self.resolve()?;
+        }
         if let Some(user) = &confinement.run_as {
             for directory in self.home.iter().chain(&self.tmp) {
                 user.chown(directory)?;
             }
         }
+        if let Some(home) = &self.home {
+            mount_points::create(home, confinement.mounts())
+                .map_err(private_home::error_in(home))?;
+        }
         Ok(confinement)
     }
 
-    /// Sets up the private home, which must exist. Call it before each start, because the result
-    /// depends on the machine.
-    pub fn prepare_home(&self) -> Result<PreparedHome, Error> {
-        let Some(home) = &self.home else { return Ok(PreparedHome::default()) };
-        private_home::prepare(home, &self.inputs(), || true)
+    /// Removes the mount points that [`prepare`](Self::prepare) has left in the private home. Call it
+    /// after a start that has got no namespaces.
+    pub fn remove_mount_points(&self) -> Result<(), Error> {
+        let Some(home) = &self.home else { return Ok(()) };
+        mount_points::remove(home).map_err(private_home::error_in(home))
     }
 
-    /// Like [`prepare_home`](Self::prepare_home), for a home that lasts for only one command.
+    /// Copies the user's settings to the private home, which must exist. Call it before each start,
+    /// because the result depends on the machine.
+    pub fn prepare_home(&self) -> Result<PreparedHome, Error> {
+        let Some(home) = &self.home else { return Ok(PreparedHome::default()) };
+        private_home::copy_settings(home, &self.inputs())
+    }
+
+    /// Returns the variables that point tools to the shared caches, in a sandbox that has the private
+    /// home at `home_in_sandbox`. It may make links in that home.
+    pub fn share_caches(&self, home_in_sandbox: &Path) -> Result<Vec<(OsString, OsString)>, Error> {
+        let Some(home) = &self.home else { return Ok(Vec::new()) };
+        private_home::share_caches(home, home_in_sandbox, &self.inputs(), || true)
+    }
+
+    /// Like [`share_caches`](Self::share_caches), for a home that lasts for only one command.
     ///
     /// Such a home has a different path in every run, and cargo rebuilds a dependency whose path has
     /// changed. So cargo is sent through this home only if the project is seen to need that.
-    pub(crate) fn prepare_temporary_home(&self) -> Result<PreparedHome, Error> {
-        let Some(home) = &self.home else { return Ok(PreparedHome::default()) };
-        private_home::prepare(home, &self.inputs(), || cargo::has_git_dependency(&self.workspace))
+    pub(crate) fn share_caches_with_temporary_home(
+        &self,
+    ) -> Result<Vec<(OsString, OsString)>, Error> {
+        let Some(home) = &self.home else { return Ok(Vec::new()) };
+        private_home::share_caches(home, home, &self.inputs(), || {
+            cargo::has_git_dependency(&self.workspace)
+        })
     }
 
-    /// Says what a sandbox in this tier may do with `path`. A relative path starts at the workspace.
+    /// Says what a sandbox in this tier may do with `path`, which is as its processes would name it. A
+    /// relative path starts at the workspace.
     pub fn explain_in_tier(&self, path: &Path, tier: Tier) -> Result<Explanation, Error> {
-        let inputs = self.inputs();
-        let mut mounts = Vec::new();
-        if tier == Tier::Namespace {
-            let rules = path_rules(&inputs, requested::paths(&inputs)?);
-            mounts = mounts::list(&inputs, &rules, None);
+        if tier != Tier::Namespace {
+            return self.explain(&self.workspace.join(path), &[]);
         }
-        self.explain(&self.workspace.join(path), &mounts)
+        let inputs = self.inputs();
+        let defaults = defaults::find(&inputs);
+        let rules = path_rules(&defaults, requested::paths(&inputs)?);
+        let mounts = mounts::list(&inputs, &rules, &defaults, None);
+        let unmoved = PlanInputs { fixed_paths: None, ..inputs };
+        let unmoved_mounts = mounts::list(&unmoved, &rules, &defaults, None);
+        explain::explain_with_fixed_paths(&unmoved, path, &mounts, &unmoved_mounts)
     }
 
     /// Says what the sandbox denies of a path that a command has complained of, and which flag allows
     /// it. Returns `None` if the sandbox is unlikely to be the cause.
-    pub fn describe_denial(&self, path: &str, tier: Tier) -> Option<String> {
-        denials::describe(&self.explain_in_tier(path.as_ref(), tier).ok()?, &self.inputs())
+    pub fn describe_denial(&self, complaint: &Complaint, tier: Tier) -> Option<String> {
+        let path = Path::new(&complaint.path);
+        // Only a mount makes a path seem to be missing.
+        if complaint.is_missing && (tier != Tier::Namespace || !path.exists()) {
+            return None;
+        }
+        let explanation = self.explain_in_tier(path, tier).ok()?;
+        if complaint.is_missing && explanation.read.allowed {
+            return None;
+        }
+        denials::describe(complaint, &explanation, &self.inputs())
     }
 
     /// Says what a sandbox with these mounts may do with `path`. The base tier has no mounts.
@@ -169,6 +221,7 @@ impl SandboxPlan {
             programs: &self.programs,
             search_path: &self.search_path,
             variable_names: &self.variable_names,
+            fixed_paths: self.fixed_paths.as_ref(),
             real_workspace: real_path(&self.workspace),
             real_private_home: self.home.as_deref().map(real_path),
             real_tmp: self.tmp.as_deref().map(real_path),
@@ -178,9 +231,9 @@ impl SandboxPlan {
     }
 }
 
-fn path_rules(inputs: &PlanInputs, requested: Vec<RequestedPath>) -> Vec<PathRule> {
-    let grants = defaults::find(inputs).grants.into_iter();
-    let by_default = grants.map(|grant| PathRule::optional(grant.path, grant.access));
+fn path_rules(defaults: &DefaultGrants, requested: Vec<RequestedPath>) -> Vec<PathRule> {
+    let by_default =
+        defaults.grants.iter().map(|grant| PathRule::optional(grant.path.clone(), grant.access));
     let required = |RequestedPath { role, path }| PathRule::required(path, role.access());
     by_default.chain(requested.into_iter().map(required)).collect()
 }

@@ -25,6 +25,8 @@ pub(super) fn initial_confinement(policy: &Policy) -> Result<Confinement, Error>
         best_effort,
         protect_git: policy.protect_git,
         rules: Vec::new(),
+        tmp: None,
+        tmp_link: None,
         namespaces: namespace_config(policy, &network)?.ok_or(NoNamespacesReason::TurnedOff),
         network,
         limits,
@@ -66,7 +68,6 @@ fn namespace_config(
     }
     Ok(Some(NamespaceConfig {
         mounts: Vec::new(),
-        moved_tmp: None,
         own_network: *network != NetworkAccess::Unrestricted,
         required,
         failing_step: SetupStep::forced_to_fail()?,

@@ -4,6 +4,8 @@
 //! have written a file or planted a link during an earlier run, to widen what its next run can
 //! reach. Nothing that the agent can write may therefore decide what is allowed.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::inputs::PlanInputs;
@@ -18,6 +20,8 @@ pub(super) struct PathChecker<'a> {
     hidden: &'a [PathBuf],
     /// The real paths of the trees that the agent can write.
     agent_writable: Vec<PathBuf>,
+    /// The symbolic links that [`resolve`](Self::resolve) has followed.
+    followed_links: RefCell<BTreeSet<PathBuf>>,
 }
 
 impl<'a> PathChecker<'a> {
@@ -27,7 +31,12 @@ impl<'a> PathChecker<'a> {
             agent_writable.push(real_path(&inputs.workspace.join(path)));
         }
         agent_writable.push(SHARED_MEMORY.into());
-        Self { user_home: inputs.user_home.as_deref(), hidden: &inputs.hidden, agent_writable }
+        Self {
+            user_home: inputs.user_home.as_deref(),
+            hidden: &inputs.hidden,
+            agent_writable,
+            followed_links: RefCell::default(),
+        }
     }
 
     /// The real path of the user's own home.
@@ -65,7 +74,16 @@ impl<'a> PathChecker<'a> {
             return None;
         }
         let PathLookup { resolved, links } = PathLookup::new(path)?;
-        if links.iter().any(|link| self.is_agent_writable(link)) { None } else { Some(resolved) }
+        if links.iter().any(|link| self.is_agent_writable(link)) {
+            return None;
+        }
+        self.followed_links.borrow_mut().extend(links);
+        Some(resolved)
+    }
+
+    /// The links through which the paths so far were found.
+    pub(super) fn followed_links(&self) -> BTreeSet<PathBuf> {
+        self.followed_links.borrow().clone()
     }
 
     /// Like [`resolve`](Self::resolve), but also returns `None` if the agent can write the result.

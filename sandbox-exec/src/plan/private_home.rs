@@ -1,16 +1,12 @@
 //! Sets up a sandbox's private home, so that tools find the shared caches and the user's settings.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::OwnedFd;
+use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, Gid, Mode, OFlags, Uid, chownat, fstat, mkdirat, open, openat};
-use rustix::io::Errno;
-
 use super::caches::SharedCaches;
+use super::home_directory::{HomeDirectory, NewEntry};
 use super::inputs::PlanInputs;
 use super::path_checker::PathChecker;
 use super::requested::PathRole;
@@ -18,44 +14,54 @@ use super::settings_copy::SettingsCopy;
 use super::{git, java, package_settings};
 use crate::Error;
 
-const DIRECTORY: OFlags =
-    OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
-
 /// What a start needs to know of its private home.
 #[derive(Default)]
 pub struct PreparedHome {
-    /// The variables that point tools to the shared caches.
-    pub variables: Vec<(OsString, OsString)>,
     /// What works differently in the sandbox, without any error to show it.
     pub warnings: Vec<String>,
     /// For each of the user's files, says which settings the sandbox does not get in full.
     pub left_out: Vec<String>,
 }
 
-/// `may_need_git` says whether cargo may have to fetch a git dependency.
-pub(super) fn prepare(
+/// Returns the variables that point tools to the shared caches and to the private home, which the
+/// sandbox has at `home_in_sandbox`. `may_need_git` says whether cargo may have to fetch a git dependency.
+pub(super) fn share_caches(
     home: &Path,
+    home_in_sandbox: &Path,
     inputs: &PlanInputs,
     may_need_git: impl FnOnce() -> bool,
-) -> Result<PreparedHome, Error> {
-    let failed = |cause| PathRole::PrivateHome.error(home.to_owned(), cause);
-    let directory = open(home, DIRECTORY, Mode::empty()).map_err(|errno| failed(errno.into()))?;
-
-    let workspace = &inputs.real_workspace;
+) -> Result<Vec<(OsString, OsString)>, Error> {
     let checker = PathChecker::new(inputs);
     let caches = SharedCaches::find(inputs.policy, &checker);
     let mut variables: Vec<_> = caches.variables().collect();
-    if let Some(cargo_home) = caches.cargo().path_if_usable(may_need_git) {
+    let cargo = caches.cargo();
+    // In the first case, what is shared has been mounted into the private home.
+    if let Some(cargo_home) =
+        cargo.path_if_in(home_in_sandbox).or_else(|| cargo.path_if_usable(may_need_git))
+    {
         variables.push(("CARGO_HOME".into(), cargo_home.into()));
-        variables.push(("CARGO_INSTALL_ROOT".into(), home.join(".cargo").into()));
+        variables.push(("CARGO_INSTALL_ROOT".into(), home_in_sandbox.join(".cargo").into()));
     } else {
-        caches.cargo().link_into(&directory, workspace).map_err(|errno| failed(errno.into()))?;
+        let link = || Ok(cargo.link_into(HomeDirectory::open(home)?, &inputs.real_workspace)?);
+        link().map_err(error_in(home))?;
     }
-    variables.extend(java::variables(home, inputs));
+    variables.extend(java::variables(home_in_sandbox, inputs));
+    Ok(variables)
+}
 
+/// Returns a function for `map_err` that names the private home.
+pub(super) fn error_in(home: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| PathRole::PrivateHome.error(home.to_owned(), cause)
+}
+
+/// Copies the user's settings. A file that exists stays as it is, since the agent may have changed it.
+pub(super) fn copy_settings(home: &Path, inputs: &PlanInputs) -> Result<PreparedHome, Error> {
+    let directory = HomeDirectory::open(home).map_err(error_in(home))?;
+    let workspace = &inputs.real_workspace;
+    let checker = PathChecker::new(inputs);
     let SettingsCopy { files, mut warnings, left_out, .. } = user_settings(inputs, &checker);
     for (path, contents) in files {
-        create_if_missing(&directory, &path, &contents).map_err(failed)?;
+        directory.create_if_missing(&path, NewEntry::File(&contents)).map_err(error_in(home))?;
     }
     if let Some(top) = git::enclosing_repository(workspace, &checker)
         && !inputs.policy.no_sandbox
@@ -74,7 +80,7 @@ pub(super) fn prepare(
     let left_out = left_out.into_iter().map(|(file, names)| {
         format!("{} applies without: {}", file.display(), Vec::from_iter(names).join(", "))
     });
-    Ok(PreparedHome { variables, warnings, left_out: left_out.collect() })
+    Ok(PreparedHome { warnings, left_out: left_out.collect() })
 }
 
 /// The user's settings, and the paths that they name.
@@ -97,34 +103,4 @@ pub(super) fn user_settings(inputs: &PlanInputs, checker: &PathChecker) -> Setti
         }
     }
     copy
-}
-
-/// A file that exists stays as it is, since the agent may have changed its settings. No link is
-/// followed. What is made gets the owner of the home.
-fn create_if_missing(home: &OwnedFd, path: &Path, contents: &[u8]) -> io::Result<()> {
-    let owner = fstat(home)?;
-    let give_to_owner = |directory: &OwnedFd, name| {
-        let user = Uid::from_raw(owner.st_uid);
-        let group = Gid::from_raw(owner.st_gid);
-        let flags = AtFlags::SYMLINK_NOFOLLOW;
-        chownat(directory, name, Some(user), Some(group), flags)
-    };
-    let create = || {
-        let mut names = path.iter();
-        let file_name = names.next_back().ok_or(Errno::INVAL)?;
-        let mut directory = openat(home, ".", DIRECTORY, Mode::empty())?;
-        for name in names {
-            if mkdirat(&directory, name, Mode::from(0o755)).is_ok() {
-                give_to_owner(&directory, name)?;
-            }
-            directory = openat(&directory, name, DIRECTORY, Mode::empty())?;
-        }
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = openat(&directory, file_name, flags, Mode::from(0o644))?;
-        give_to_owner(&directory, file_name).map(|()| file)
-    };
-    match create() {
-        Err(Errno::EXIST | Errno::ACCESS | Errno::NOTDIR | Errno::LOOP | Errno::NOENT) => Ok(()),
-        file => File::from(file?).write_all(contents),
-    }
 }

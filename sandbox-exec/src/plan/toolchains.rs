@@ -1,8 +1,9 @@
-//! Allows reading the user's toolchains and the programs on the `PATH`, except for the credentials that are kept in them.
+//! Allows reading the user's toolchains and the programs on the `PATH`, except for the credentials
+//! that are kept in them.
 
 use std::collections::BTreeSet;
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::grant::{GrantCollector, GrantReason};
 use super::inputs::PlanInputs;
@@ -28,6 +29,8 @@ const TOOLCHAIN_PROGRAMS: &[&str] = &[
     "clang",
 ];
 
+/// It is a part of the system, but people make links in it to programs anywhere.
+const LOCAL_PROGRAMS: &str = "/usr/local/bin";
 /// The most programs of one directory on the `PATH` whose installation is looked for.
 const MAX_PROGRAMS: usize = 2000;
 /// What a Homebrew prefix has beside its `Cellar` and its `bin`, whose thousands of links all lead there.
@@ -66,10 +69,14 @@ pub(super) fn allow(collector: &mut GrantCollector, inputs: &PlanInputs, checker
         collector.exclude_credentials(&cargo_home, ROOT_CREDENTIALS);
         collector.allow_reading(&cargo_home.join("bin"), GrantReason::Toolchain("cargo"));
     }
-    for directory in env::split_paths(inputs.search_path) {
-        if directory.is_absolute() {
-            allow_programs_in(collector, &directory, inputs, checker);
-        }
+    // Most directories are already covered as they are spelled, which saves resolving them. One that is
+    // covered only from here on has not had the targets of its links allowed.
+    let directories = env::split_paths(inputs.search_path).filter(|path| path.is_absolute());
+    let is_new = |path: &PathBuf| path == Path::new(LOCAL_PROGRAMS) || !collector.covers(path);
+    let directories = directories.filter(is_new).filter_map(|path| checker.resolve_trusted(&path));
+    let directories: BTreeSet<PathBuf> = directories.filter(is_new).collect();
+    for directory in directories {
+        allow_programs_in(collector, &directory, inputs, checker);
     }
 }
 
@@ -98,14 +105,6 @@ fn allow_programs_in(
     inputs: &PlanInputs,
     checker: &PathChecker,
 ) {
-    // Most directories are already covered as they are spelled, which saves resolving them.
-    if collector.covers(directory) {
-        return;
-    }
-    let Some(directory) = checker.resolve_trusted(directory) else { return };
-    if collector.covers(&directory) {
-        return;
-    }
     if let Some(prefix) = directory.parent().filter(|prefix| prefix.join("Cellar").is_dir()) {
         for entry in HOMEBREW_ENTRIES {
             collector.allow_reading(&prefix.join(entry), GrantReason::Toolchain("Homebrew"));
@@ -121,7 +120,10 @@ fn allow_programs_in(
         }
     }
     let entries = directory.read_dir().into_iter().flatten().flatten().take(MAX_PROGRAMS);
-    let needed = entries.flat_map(|entry| installation::paths(&entry.path(), inputs, checker));
+    let is_system = directory == Path::new(LOCAL_PROGRAMS);
+    let needed = entries
+        .filter(|entry| !is_system || entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+        .flat_map(|entry| installation::paths(&entry.path(), inputs, checker));
     for path in needed.collect::<BTreeSet<_>>() {
         // A certificate authority keeps its keys under this name.
         if !path.ends_with("ssl") && !collector.covers(&path) {

@@ -177,8 +177,8 @@ fn unix_sockets(applied: &Confinement) -> Assessment {
         (9.., None) => enforced("only its own and those in writable paths can be reached"),
         // Landlock extends the rights of a private directory to what is mounted below it.
         (9.., Some(_)) => enforced(
-            "only its own, those in writable paths and those in readable paths below /tmp or \
-             /dev/shm can be reached",
+            "only its own, those in writable paths and those in readable paths below /tmp, \
+             /dev/shm or a session's home can be reached",
         ),
         (6.., None) => partial(reachable("any socket file open to the user"), fix),
         (_, None) => unavailable(
@@ -226,6 +226,9 @@ fn shared_devices(applied: &Confinement) -> Assessment {
 
 fn private_tmp(applied: &Confinement) -> Assessment {
     match applied.namespace_config() {
+        _ if applied.tmp.as_ref().is_some_and(|tmp| tmp == TMP) => {
+            enforced("/tmp is that of the session's container")
+        }
         Some(config) if config.replaces(TMP) => enforced("/tmp is the sandbox's own"),
         Some(_) => partial(
             "TMPDIR is private, but /tmp is the host's",

@@ -19,6 +19,7 @@ use self::arguments::Arguments;
 use self::output::{print_error, print_message, print_result};
 use self::private_directories::PrivateDirectories;
 use crate::confine::context::ConfinedContext;
+use crate::confine::tmp_link;
 use crate::host::{path_variable, user_home};
 use crate::{
     ConfinementReport, Error, GitPrograms, SandboxPlan, find_program, inherited_environment,
@@ -75,9 +76,10 @@ fn run(arguments: &Arguments) -> Result<u8, Error> {
     plan.tmp = Some(private.tmp());
     let mut confinement = plan.resolve()?;
     confinement.rules.extend(streams::rules());
+    let _tmp_link = tmp_link::create(&mut confinement);
     let mut variables = inherited_environment();
-    let home = plan.prepare_temporary_home()?;
-    variables.extend(home.variables);
+    let home = plan.prepare_home()?;
+    variables.extend(plan.share_caches_with_temporary_home()?);
     if program.is_some() {
         home.warnings.iter().for_each(|warning| print_message(warning));
     }

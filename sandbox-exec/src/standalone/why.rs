@@ -11,8 +11,7 @@ use crate::{Error, SandboxPlan};
 /// Returns the status to exit with.
 pub(super) fn run(plan: &SandboxPlan, path: &Path, as_json: bool) -> Result<u8, Error> {
     let confinement = plan.resolve()?;
-    let mounts = confinement.namespace_config().map_or(&[][..], |config| &config.mounts);
-    let in_namespace_tier = plan.explain(path, mounts)?;
+    let in_namespace_tier = plan.explain(path, confinement.mounts())?;
     let in_base_tier = plan.explain(path, &[])?;
     // Only starting a sandbox shows which tier this machine allows.
     foreground::run(confinement, |context| {

@@ -16,8 +16,9 @@ use rustix::net::SendFlags;
 use rustix::process::{Resource, Rlimit, WaitOptions, getrlimit, setrlimit};
 
 use self::freezer::Freezer;
-use crate::confine::descriptors;
 use crate::confine::launch::fork_confined;
+use crate::confine::mounts::Mount;
+use crate::confine::{descriptors, tmp_link};
 use crate::daemon_connection::{DaemonConnection, Readiness};
 use crate::proc::process::ProcessSnapshot;
 use crate::proc::tree::own_descendants;
@@ -60,15 +61,17 @@ fn run(daemon: &DaemonConnection) -> io::Result<()> {
             report_refused_connection(socket, &refused);
         }
     };
+    let tmp_link = tmp_link::create(&mut confinement);
     let spawner_pid = match fork_confined(&mut confinement, on_refused, spawner::main) {
         Ok(pid) => pid.as_raw().unsigned_abs(),
         Err(failure) => return daemon.send(&SetupReply::Err(failure)),
     };
+    let _tmp_link = tmp_link.filter(|_| !confinement.has_namespaces());
     // Stdout is the spawner's socket. Close this copy, so that the daemon sees the socket close
     // when the spawner dies.
     nix::unistd::dup2_stdout(File::open("/dev/null")?)?;
     daemon.send(&SetupReply::Ok(ConfinementReport::new(&confinement)))?;
-    Supervisor::new(spawner_pid).serve(daemon)
+    Supervisor::new(spawner_pid, confinement.mounts().to_vec()).serve(daemon)
 }
 
 /// Drops the message if the daemon has fallen behind, so that the proxy never waits for the daemon.
@@ -81,6 +84,7 @@ fn report_refused_connection(socket: &OwnedFd, refused: &RefusedConnection) {
 
 struct Supervisor {
     spawner_pid: u32,
+    mounts: Vec<Mount>,
     freezer: Freezer,
     /// The last job-control signal that was requested for each process group during a freeze. Such
     /// a signal would interfere with the freeze, so it is sent after the thaw.
@@ -88,8 +92,8 @@ struct Supervisor {
 }
 
 impl Supervisor {
-    fn new(spawner_pid: u32) -> Self {
-        Self { spawner_pid, freezer: Freezer::default(), deferred_signals: BTreeMap::new() }
+    fn new(spawner_pid: u32, mounts: Vec<Mount>) -> Self {
+        Self { spawner_pid, mounts, freezer: Freezer::default(), deferred_signals: BTreeMap::new() }
     }
 
     /// Returns when the daemon or the spawner is gone.
@@ -143,14 +147,14 @@ impl Supervisor {
             }
             SupervisorRequest::Freeze => {
                 self.freezer.freeze()?;
-                Ok(SupervisorReply::MappedFiles(mapped_files::shared_writable()))
+                Ok(SupervisorReply::MappedFiles(mapped_files::shared_writable(&self.mounts)))
             }
             SupervisorRequest::Thaw => {
                 self.freezer.thaw();
                 Ok(SupervisorReply::Done)
             }
             SupervisorRequest::ListMappedFiles => {
-                Ok(SupervisorReply::MappedFiles(mapped_files::shared_writable()))
+                Ok(SupervisorReply::MappedFiles(mapped_files::shared_writable(&self.mounts)))
             }
             SupervisorRequest::MeasureActivity { agent_pid } => {
                 Ok(self.measure_activity(agent_pid))

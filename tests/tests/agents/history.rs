@@ -9,7 +9,8 @@ use crate::support_table::{checks, supports};
 for_each_agent!(
     a_session_wakes_in_a_fresh_sandbox,
     turns_can_be_undone_and_redone,
-    a_session_can_be_forked
+    a_session_can_be_forked,
+    a_managed_workspace_can_be_forked_and_woken_anywhere
 );
 
 const FIRST: &str = "run: echo one > file";
@@ -92,4 +93,23 @@ fn a_session_can_be_forked(world: &World) {
     assert_eq!([world.read("file"), world.read(directory.join("file"))], ["one\n", "two\n"]);
     assert_eq!(fork.ask("recall"), format!("{FIRST}\n{SECOND}"));
     assert_eq!(session.ask("recall"), FIRST);
+}
+
+fn a_managed_workspace_can_be_forked_and_woken_anywhere(world: &World) {
+    checks(world, &["Fork a managed workspace, with namespaces"]);
+    let daemon = world.daemon();
+    let session = start(world, &daemon, &format!("--repository {}", world.workspace.display()));
+    session.ask(FIRST);
+    session.call("hibernate");
+    daemon.kill_and_delete_state();
+
+    let daemon = world.daemon();
+    let session = session.on(&daemon);
+    let fork = daemon.session(&text(&session.call("fork")["ref"]));
+    fork.ask(SECOND);
+    assert_eq!(fork.ask("recall"), format!("{FIRST}\n{SECOND}"));
+    assert_eq!(session.ask("recall"), FIRST);
+    for (session, contents) in [(session, "one\n"), (fork, "two\n")] {
+        daemon.agentd("fs cat").arg(&session.reference).arg("file").output().prints(contents);
+    }
 }

@@ -112,7 +112,7 @@ fn a_wake_follows_no_link_that_the_agent_left_in_its_home() {
     let daemon = world.daemon();
     let session = daemon.agentd("run --mode rpc").detach();
     session.ask(&format!(
-        "run: cd; rm -r .cargo .gitconfig && ln -s {outside:?} .cargo && ln -s {outside:?}/new .gitconfig"
+        "run: cd; mv .cargo old && rm .gitconfig && ln -s {outside:?} .cargo && ln -s {outside:?}/new .gitconfig"
     ));
     session.hibernate();
     session.ask("run: readlink ~/.cargo > link");

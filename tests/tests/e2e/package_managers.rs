@@ -1,37 +1,16 @@
 //! Real package managers under the default policy, with a made-up home and local packages.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::path::{Path, PathBuf};
-use std::{fs, thread};
+use std::fs;
+use std::path::Path;
 
-use agentd_tests::{Invocation, TreeSnapshot, World, repository};
+use agentd_tests::{Invocation, TreeSnapshot, World, repository, serve_files};
 
 use crate::ordinary_work::{in_each_launcher, in_each_tier};
 
-/// Serves a directory on loopback until the tests end, and returns its address.
-fn serve(directory: PathBuf) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").expect("listen on loopback");
-    let address = format!("http://{}", listener.local_addr().expect("find the port"));
-    thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            let lines = BufReader::new(&client).lines().map_while(Result::ok);
-            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else { continue };
-            let file = fs::read(directory.join(&path[1..]));
-            let (status, body) = file.map_or((404, Vec::new()), |body| (200, body));
-            let head = format!("HTTP/1.0 {status} -\r\nContent-Length: {}\r\n\r\n", body.len());
-            // If a download fails, the package manager reports that.
-            let _ = client.write_all(&[head.as_bytes(), &body].concat());
-        }
-    });
-    address
-}
-
 /// Makes the workspace a crate with one dependency, in a registry that the user's settings name.
-fn cargo_project(world: &World) {
+pub(crate) fn cargo_project(world: &World) {
     let toolchain = Path::new(env!("CARGO")).parent().expect("cargo is in a directory");
-    let address = serve(world.directory("registry"));
+    let address = serve_files(world.directory("registry"));
     world.write("../dep-1.0.0/Cargo.toml", "[package]\nname = 'dep'\nversion = '1.0.0'\n");
     world.write("../dep-1.0.0/src/lib.rs", "pub const WORD: &str = \"built\";\n");
     let sum = world.shell(&format!(
@@ -149,7 +128,7 @@ fn a_session_finds_the_cache_of_the_machine_on_which_it_wakes() {
 }
 
 fn npm_project(world: &World) {
-    let address = serve(world.directory("packages"));
+    let address = serve_files(world.directory("packages"));
     world.write("../package/package.json", r#"{"name": "dep", "version": "1.0.0"}"#);
     world.write("../package/index.js", "module.exports = 'installed';\n");
     world.write("package.json", format!(r#"{{"dependencies": {{"dep": "{address}/dep.tgz"}}}}"#));

@@ -1,7 +1,5 @@
 //! When a session goes to sleep, and what it wakes with.
 
-use std::fs;
-
 use agentd_tests::model::{self, TOOL_REPORT};
 use agentd_tests::{Signal, SleepCommand, TreeSnapshot, World, eventually};
 
@@ -146,7 +144,8 @@ fn a_missing_conversation_fails_the_wake_instead_of_starting_a_blank_one() {
     let daemon = world.daemon();
     let session = daemon.agentd("run --mode rpc hello").detach();
     let found = session.ask(r#"run: grep -rl '^{"type":"session"' "$HOME""#);
-    fs::remove_file(found.strip_prefix(TOOL_REPORT).unwrap()).unwrap();
+    let remove = daemon.agentd("exec").arg(&session.reference).words("-- rm");
+    remove.arg(found.strip_prefix(TOOL_REPORT).unwrap()).output().succeeds();
     session.hibernate();
 
     session.command("send again --wait --json").output().is_refused_with(1, "RESUME_FAILED");

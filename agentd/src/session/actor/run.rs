@@ -295,7 +295,10 @@ impl<'a> AgentRun<'a> {
         self.runner.deliver(&delivery);
         self.inputs.extend(delivery.joined.iter().map(|_| Input::MessageSteeredOrWithdrawn));
         self.was_disk_full = false;
-        self.session.update_summary(|summary| summary.ended_processes.clear());
+        self.session.update_summary(|summary| {
+            summary.ended_processes.clear();
+            summary.moved_from = None;
+        });
     }
 
     /// Describes the agent for a checkpoint. The oldest message's turn ends only with `acknowledge`.

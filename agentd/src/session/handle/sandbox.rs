@@ -12,7 +12,7 @@ use std::{
     time::SystemTime,
 };
 
-use agentd_types::{ExecSpec, Result};
+use agentd_types::{ExecSpec, Result, SandboxPaths};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
@@ -28,8 +28,12 @@ pub struct SandboxParts {
     pub sandbox: Sandbox,
     /// The agent's own process. Other commands start from its variables and its directory.
     pub agent: ProcessSpec,
+    /// The workspace on the host.
     pub workspace: PathBuf,
+    /// The private home on the host.
     pub home: PathBuf,
+    /// Where the sandbox's processes have those two.
+    pub paths: SandboxPaths,
     pub private_dir: PathBuf,
     /// The policy's `--write` paths.
     pub writable: Vec<PathBuf>,
@@ -94,8 +98,16 @@ impl SandboxHandle {
     }
 
     pub fn exec_context(&self) -> ExecContext<'_> {
-        let SandboxParts { sandbox, agent, workspace, home, private_dir, .. } = &self.parts;
-        ExecContext { sandbox, agent, workspace, home, private_dir, sandbox_ended: &self.ended }
+        let SandboxParts { sandbox, agent, workspace, home, paths, private_dir, .. } = &self.parts;
+        ExecContext {
+            sandbox,
+            agent,
+            workspace,
+            home,
+            paths,
+            private_dir,
+            sandbox_ended: &self.ended,
+        }
     }
 
     /// Starts a service. If it exits by itself, `take_exited_services` reports that.

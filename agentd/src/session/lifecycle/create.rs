@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use agentd_adapters::{LaunchMode, Start};
+use agentd_adapters::LaunchMode;
 use agentd_checkpoint::{Root, Store};
 use agentd_journal::{ContainerKind, StoredSession, Summary, Workspace};
-use agentd_types::{
-    ErrorCode, Event, Mode, Prompt, Result, ResumeState, SessionRef, Spec, UnknownFields,
-};
+use agentd_types::{ErrorCode, Event, Mode, Prompt, Result, SessionRef, Spec, UnknownFields};
 
 use super::{destroy, start::start_agent};
 use crate::{
@@ -135,13 +133,9 @@ async fn prepare_launch(
     // This refuses a bad glob now, and not at the first checkpoint.
     Root::new(WORKSPACE_ROOT, &workspace).exclude(&request.spec.exclude)?;
     let launch = Launch::check(LaunchSpec {
-        context: context.clone(),
-        spec: request.spec.clone(),
-        paths: paths.clone(),
         workspace,
         variables: request.variables.clone(),
-        start: Start::Fresh,
-        resume_state: ResumeState::new(),
+        ..LaunchSpec::new(context.clone(), request.spec.clone(), paths.clone())
     })
     .await?;
     if !launch.has_model() {
@@ -215,6 +209,7 @@ fn first_summary(
         request_digest: Some(request.digest.clone()),
         container,
         budget: request.budget,
+        has_fixed_paths: true,
         ..Summary::new(
             spec.mode,
             spec.agent.clone().unwrap_or_else(|| spec.profile.clone()),

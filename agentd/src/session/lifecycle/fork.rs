@@ -1,8 +1,13 @@
 //! Makes a new session from another session's checkpoint.
 
-use std::{path::PathBuf, sync::Arc, time::SystemTime};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
 
 use agentd_journal::{CheckpointMeta, StoredSession, Summary, Workspace};
+use agentd_sandbox::FIXED_WORKSPACE;
 use agentd_types::{Event, Result, SessionRef, SessionState, Usage};
 
 use super::destroy;
@@ -33,8 +38,10 @@ pub async fn fork(
     }
     let workspace = check_workspace(context, reference, request.directory.clone()).await?;
     let meta = CheckpointMeta::of(request.parent_history.find(&request.checkpoint)?)?;
+    let stays_fixed =
+        workspace.managed && parent.has_fixed_paths && meta.workspace == Path::new(FIXED_WORKSPACE);
     // Every container has its workspace at the same path.
-    if parent.container.is_none() && workspace.path != meta.workspace {
+    if parent.container.is_none() && !stays_fixed && workspace.path != meta.workspace {
         let profile = context.profiles().get(&request.parent_spec.profile);
         if profile.is_ok_and(|profile| profile.check_can_move(&meta.resume_state).is_err()) {
             return Err(SessionError::CannotFork(request.parent_spec.profile.clone()).into());

@@ -1,13 +1,13 @@
 //! Starts the agent of an owned session whose files are in place.
 
-use agentd_types::{Event, Result, SessionState};
+use agentd_types::{Event, Result, SandboxPaths, SessionState};
 
 use crate::{
     profiles::HomeReport,
     session::{
         handle::AgentStatus,
         owned::OwnedSession,
-        runner::{Launch, Launcher, Runner, SpawnOptions},
+        runner::{Launch, Launcher, Runner, SpawnOptions, describe_moves},
     },
 };
 
@@ -27,7 +27,9 @@ pub async fn start_agent(
         is_wake: session.summary().state == SessionState::Waking,
         earlier_sandboxes_ended: session.earlier_sandboxes_ended(),
     };
+    let previous_paths = launch.spec().previous_paths.clone();
     let agent = launcher.spawn(launch, options).await?;
+    record_paths(session, previous_paths, &agent.paths);
     record_warnings(session, &agent.home);
     let approval_timeout = session.context().settings().approval_timeout;
     let runner = Runner::new(
@@ -43,6 +45,21 @@ pub async fn start_agent(
     });
     session.set_agent_status(AgentStatus { pid: Some(runner.pid()), ..AgentStatus::default() });
     Ok(runner)
+}
+
+/// Tells the user if the agent's directories have moved, and notes that for the agent.
+fn record_paths(session: &mut OwnedSession, previous: Option<SandboxPaths>, paths: &SandboxPaths) {
+    // A session that begins at the host's paths keeps them, wherever it wakes.
+    let begins_unfixed = previous.is_none() && paths.home == session.paths().home;
+    let moved_from = previous.filter(|previous| previous != paths);
+    for notice in moved_from.iter().flat_map(|old| describe_moves(old, paths)) {
+        session.log(Event::Notice(notice));
+    }
+    session.update_summary(|summary| {
+        summary.has_fixed_paths &= !begins_unfixed;
+        summary.sandbox_paths = Some(paths.clone());
+        summary.moved_from = summary.moved_from.take().or(moved_from);
+    });
 }
 
 /// Tells the user what the agent lacks: what could not be copied, and what an earlier start had.

@@ -1,8 +1,7 @@
 //! Brings a claimed session's files back, and starts its agent on them.
 
-use agentd_adapters::Start;
-use agentd_journal::{CheckpointMeta, Workspace};
-use agentd_types::{Event, Result, SessionState};
+use agentd_journal::{CheckpointMeta, Summary, Workspace};
+use agentd_types::{Event, Result, SandboxPaths, SessionState};
 
 use super::{
     restore::{
@@ -18,7 +17,7 @@ use crate::{
     session::{
         error::SessionError,
         handle::RestoreRequest,
-        owned::{AgentSnapshot, HOME_ROOT, OwnedSession, WORKSPACE_ROOT},
+        owned::{AgentSnapshot, OwnedSession},
         runner::{Launch, LaunchSpec, Launcher, Runner, run_as_ids},
         state::Reason,
     },
@@ -48,13 +47,18 @@ async fn restore_and_start(
     let plan = plan_workspace(session, request).await?;
     let from = starting_point(session, request)?;
     let meta = from.as_ref().map(|from| &from.meta);
+    if meta.is_none() {
+        check_no_files_lost(&session.summary().workspace, &plan)?;
+    }
     let launch = Launch::check(LaunchSpec {
         context: session.context().clone(),
         spec: session.spec().clone(),
         paths: session.paths().clone(),
         workspace: plan.path.clone(),
         variables: session.variables().clone(),
-        start: choose_start(&session.summary().workspace, &plan, meta)?,
+        wants_fixed_paths: session.summary().has_fixed_paths,
+        previous_paths: previous_paths(&session.summary(), meta),
+        resumes: meta.is_some_and(|meta| !meta.new_conversation),
         resume_state: meta.map(|meta| meta.resume_state.clone()).unwrap_or_default(),
     })
     .await?;
@@ -81,31 +85,33 @@ pub async fn restore_without_agent(
     let from = starting_point(session, request)?.ok_or(SessionError::NoCheckpoint)?;
     let policy = session.spec().policy.clone();
     let run_as = unblock(move || run_as_ids(&policy)).await?;
-    restore(session, request, &from, plan, run_as).await
+    let old = session.summary().workspace.path.clone();
+    let new = plan.path.clone();
+    restore(session, request, &from, plan, run_as).await?;
+    if old != new {
+        let notice = format!("the workspace moved from {} to {}", old.display(), new.display());
+        session.log(Event::Notice(notice));
+    }
+    Ok(())
 }
 
-/// Decides which conversation the agent starts with. `meta` is None if there is no checkpoint.
-fn choose_start(
-    last_used: &Workspace,
-    plan: &WorkspacePlan,
-    meta: Option<&CheckpointMeta>,
-) -> Result<Start> {
-    let Some(meta) = meta else {
-        let has_lost_files =
-            last_used.restoring || (plan.action != RestoreAction::Keep && !plan.managed);
-        return if has_lost_files {
-            Err(SessionError::NeverSaved.into())
-        } else {
-            Ok(Start::Fresh)
-        };
-    };
-    Ok(if meta.new_conversation {
-        Start::Fresh
-    } else if meta.workspace == plan.path {
-        Start::Resume
-    } else {
-        Start::Moved
-    })
+/// A session with no checkpoint can start afresh only if it has lost no files.
+fn check_no_files_lost(last_used: &Workspace, plan: &WorkspacePlan) -> Result<()> {
+    let has_lost_files =
+        last_used.restoring || (plan.action != RestoreAction::Keep && !plan.managed);
+    if has_lost_files { Err(SessionError::NeverSaved.into()) } else { Ok(()) }
+}
+
+/// The paths that the checkpoint's conversation knows. A checkpoint without one may be from before the
+/// first start, so those of the last start count then.
+fn previous_paths(summary: &Summary, meta: Option<&CheckpointMeta>) -> Option<SandboxPaths> {
+    match (meta, &summary.sandbox_paths) {
+        (Some(meta), Some(last)) if meta.resume_state.is_empty() => Some(last.clone()),
+        (Some(meta), _) => {
+            Some(SandboxPaths { workspace: meta.workspace.clone(), home: meta.home.clone() })
+        }
+        (None, last) => last.clone(),
+    }
 }
 
 /// Makes the directory of `plan` the session's, and puts the files of `from` in place.
@@ -147,7 +153,6 @@ async fn restore(
         session.update_summary(|summary| summary.workspace.restoring = false);
         session.save_record().await?;
     }
-    log_moved_directories(session, &from.meta);
     Ok(())
 }
 
@@ -165,17 +170,4 @@ fn check_provider_variables(session: &mut OwnedSession, present: &[String]) -> R
     }
     session.log(Event::Notice(format!("the wake lacks the variables {names}")));
     Ok(())
-}
-
-fn log_moved_directories(session: &mut OwnedSession, meta: &CheckpointMeta) {
-    let workspace = session.summary().workspace.path.clone();
-    let home = session.paths().home.clone();
-    for (name, old, new) in
-        [(WORKSPACE_ROOT, &meta.workspace, workspace), (HOME_ROOT, &meta.home, home)]
-    {
-        if *old != new {
-            let notice = format!("the {name} moved from {} to {}", old.display(), new.display());
-            session.log(Event::Notice(notice));
-        }
-    }
 }

@@ -2,8 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use agentd_adapters::Start;
-use agentd_types::{CheckpointId, ErrorCode, Mode, Policy, Result, ResumeState, SessionRef, Spec};
+use agentd_types::{CheckpointId, ErrorCode, Mode, Policy, Result, SessionRef, Spec};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::{
@@ -11,7 +10,6 @@ use crate::{
     session::{
         context::{DaemonContext, SessionPaths},
         error::SessionError,
-        handle::Variables,
         query::StoredCheckpoints,
         runner::{Launch, LaunchSpec, StartedSandbox},
     },
@@ -70,15 +68,8 @@ impl CheckpointCopies {
 
     async fn start_under(&self, policy: Policy) -> Result<StartedSandbox> {
         let spec = Spec { command: vec!["git".into()], policy, ..Spec::new(Mode::Print, "plain") };
-        let launch = Launch::check(LaunchSpec {
-            context: self.context.clone(),
-            spec,
-            workspace: self.paths.managed_workspace.clone(),
-            paths: self.paths.clone(),
-            variables: Variables::default(),
-            start: Start::Fresh,
-            resume_state: ResumeState::new(),
-        });
+        let launch = LaunchSpec::new(self.context.clone(), spec, self.paths.clone());
+        let launch = Launch::check(LaunchSpec { wants_fixed_paths: false, ..launch });
         launch.await?.start_sandbox().await
     }
 

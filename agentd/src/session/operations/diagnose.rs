@@ -7,11 +7,9 @@ use std::{
     sync::Arc,
 };
 
-use agentd_adapters::{LaunchMode, Profile, Start};
+use agentd_adapters::{LaunchMode, Profile};
 use agentd_sandbox::{ConfinementReport, find_program};
-use agentd_types::{
-    ApiError, ErrorCode, Mode, Options, Policy, Result, ResumeState, SessionRef, Spec,
-};
+use agentd_types::{ApiError, ErrorCode, Mode, Options, Policy, Result, SessionRef, Spec};
 use futures_util::future::join_all;
 
 use super::project_tools::tools_of;
@@ -104,7 +102,7 @@ async fn try_project(
     let spec = Spec { command: vec!["/bin/sh".into()], policy, ..Spec::new(Mode::Print, "plain") };
     let launch =
         Launch::check(LaunchSpec { workspace, ..trial(context, spec, variables)? }).await?;
-    in_sandbox(launch, async |StartedSandbox { sandbox, command, home }| {
+    in_sandbox(launch, async |StartedSandbox { sandbox, command, home, .. }| {
         let mut checks = Vec::new();
         for tool in tools {
             let outcome = tool.try_in(sandbox, command).await;
@@ -155,7 +153,7 @@ async fn try_agent(
     let can_run = policy.is_some();
     let spec = Spec { policy: policy.unwrap_or_else(unconfined), ..Spec::new(mode, name) };
     let launch = Launch::check(trial(context, spec, variables)?).await?;
-    let program = launch.command().program.display().to_string();
+    let program = launch.program().display().to_string();
     let mut found = format!("{name} is {program}");
     let has_model = launch.has_model();
     // A program can be installed and still not run, for example if its interpreter is too old.
@@ -197,15 +195,10 @@ async fn in_sandbox<T>(
 /// A start on an empty workspace of its own.
 fn trial(context: &Arc<DaemonContext>, spec: Spec, variables: Variables) -> Result<LaunchSpec> {
     let paths = context.paths(&SessionRef::random()?);
-    Ok(LaunchSpec {
-        context: context.clone(),
-        spec,
-        workspace: paths.managed_workspace.clone(),
-        paths,
-        variables,
-        start: Start::Fresh,
-        resume_state: ResumeState::new(),
-    })
+    let launch = LaunchSpec::new(context.clone(), spec, paths);
+    // A container's fixed paths are its session's.
+    let wants_fixed_paths = !context.settings().container.is_in_container();
+    Ok(LaunchSpec { variables, wants_fixed_paths, ..launch })
 }
 
 fn unconfined() -> Policy {

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::SystemTime};
 
 use agentd_checkpoint::{CaptureOptions, Checkpoint, History, Root, StatCache, Transaction, Tree};
 use agentd_journal::{CheckpointMeta, LastTurn, Purpose, Turns, UnfinishedTurn, Workspace};
-use agentd_types::{CheckpointId, MessageId, Result, SessionRef, UnknownFields};
+use agentd_types::{CheckpointId, MessageId, Result, SandboxPaths, SessionRef, UnknownFields};
 
 use super::{
     awaited_line::wait_for_line,
@@ -25,6 +25,8 @@ pub struct CheckpointSources {
     pub roots: Result<Option<Vec<Root>>>,
     pub workspace: Workspace,
     pub home: PathBuf,
+    /// None until an agent has started.
+    pub sandbox_paths: Option<SandboxPaths>,
 }
 
 impl CheckpointSources {
@@ -219,10 +221,13 @@ impl CheckpointSources {
             }
         }
         let processes_go_on = self.agent.sandbox.is_some() && !reason.is_last();
+        let on_host =
+            || SandboxPaths { workspace: self.workspace.path.clone(), home: self.home.clone() };
+        let SandboxPaths { workspace, home } = self.sandbox_paths.clone().unwrap_or_else(on_host);
         Ok(CheckpointMeta {
             resume_state: self.agent.resume_state.clone(),
-            workspace: self.workspace.path.clone(),
-            home: self.home.clone(),
+            workspace,
+            home,
             unchanged_before: (!processes_go_on).then(SystemTime::now),
             new_conversation: false,
             turns,

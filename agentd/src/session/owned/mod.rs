@@ -11,7 +11,7 @@ mod snapshot;
 
 pub use self::{
     commit::{CommitResult, check_deletable, read_closing_events},
-    new_checkpoint::{HOME_ROOT, WORKSPACE_ROOT},
+    new_checkpoint::WORKSPACE_ROOT,
     rollback::{find_undoable, moved_aside},
     session::{FlushOutcome, OwnedSession, WrittenMessage, check_new_message},
     snapshot::AgentSnapshot,

@@ -467,6 +467,7 @@ impl OwnedSession {
                 roots: self.roots_to_save(),
                 workspace: self.summary().workspace.clone(),
                 home: self.paths.home.clone(),
+                sandbox_paths: self.summary().sandbox_paths.clone(),
             },
             journal: self.journal.clone(),
             keep_checkpoints: if self.is_retention_paused {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use agentd_sandbox::{Explanation, SandboxPlan, Tier};
+use agentd_sandbox::{Explanation, FixedPaths, SandboxPlan, Tier};
 use agentd_types::{Result, SessionRef};
 
 use crate::{disk::unblock, session::registry::Registry};
@@ -21,8 +21,15 @@ pub async fn explain_path(
             let stored = context.store().get(reference).await?;
             let summary = stored.summary();
             let paths = context.paths(reference);
-            let mut plan =
-                SandboxPlan::new(stored.spec().await?.policy, summary.workspace.path.clone());
+            let spec = stored.spec().await?;
+            let mut plan = SandboxPlan::new(spec.policy, summary.workspace.path.clone());
+            let profile = context.profiles().get(&spec.profile).ok();
+            plan.fixed_paths = summary.has_fixed_paths.then(|| FixedPaths {
+                includes_workspace: summary.workspace.managed,
+                agent_directories: profile
+                    .map(|profile| profile.home().directories())
+                    .unwrap_or_default(),
+            });
             plan.home = Some(paths.home);
             plan.tmp = Some(paths.tmp);
             plan.hidden.clone_from(&context.settings().hidden);

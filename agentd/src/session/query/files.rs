@@ -46,6 +46,7 @@ pub fn sandbox_files(handle: &SandboxHandle) -> FileSource {
     });
     FileSource::Live(LiveWorkspace {
         workspace: handle.workspace().to_owned(),
+        workspace_in_sandbox: sandbox.paths().workspace.clone(),
         owner: sandbox.owner().map(|(uid, gid)| FileOwner { uid, gid }),
         git_protection_exceptions: protects_git.then(|| handle.writable().to_vec()),
         ended: handle.ended().clone(),

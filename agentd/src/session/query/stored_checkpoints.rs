@@ -125,8 +125,19 @@ impl StoredCheckpoints {
             let checkpoint = self.wanted_or_resume(None)?;
             match self.history.browse(&checkpoint, WORKSPACE_ROOT).await {
                 Ok(root) => {
-                    let workspace = self.stored.summary().workspace.path.clone();
-                    return Ok(FileSource::Checkpoint { checkpoint, root, workspace });
+                    let summary = self.stored.summary();
+                    let workspace = summary.workspace.path.clone();
+                    let workspace_in_sandbox = summary
+                        .sandbox_paths
+                        .as_ref()
+                        .map_or(&workspace, |paths| &paths.workspace)
+                        .clone();
+                    return Ok(FileSource::Checkpoint {
+                        checkpoint,
+                        root,
+                        workspace,
+                        workspace_in_sandbox,
+                    });
                 }
                 Err(error) => self.move_to_newest_commit(error.into()).await?,
             }

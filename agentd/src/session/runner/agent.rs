@@ -60,7 +60,7 @@ impl Runner {
         idle_timeout: Duration,
         approval_timeout: Duration,
     ) -> Self {
-        let SpawnedAgent { process, stdin, adapter, profile, start, home } = agent;
+        let SpawnedAgent { process, stdin, adapter, profile, start, home, .. } = agent;
         let capabilities = profile.capabilities(LaunchMode::of(spec));
         let needs_monitor = spec.mode == Mode::Rpc && !adapter.has_turns();
         Self {

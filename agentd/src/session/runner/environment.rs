@@ -4,29 +4,26 @@ use std::{
     collections::BTreeMap,
     env,
     ffi::{OsStr, OsString},
+    path::{Path, PathBuf},
 };
 
 use agentd_adapters::Profile;
 use agentd_sandbox::inherited_environment;
-use agentd_types::{Result, Spec};
+use agentd_types::Result;
 
-use crate::session::{
-    context::{DaemonContext, SessionPaths},
-    error::SessionError,
-    handle::Variables,
-};
+use super::launch_spec::LaunchSpec;
+use crate::session::error::SessionError;
 
 pub type AgentEnvironment = BTreeMap<OsString, OsString>;
 
 /// Builds the agent's whole environment. A later source replaces the values of an earlier one.
 pub fn build(
-    context: &DaemonContext,
-    spec: &Spec,
-    paths: &SessionPaths,
-    variables: &Variables,
+    launch: &LaunchSpec,
+    home: &Path,
     profile: &Profile,
     from_profile: Vec<(OsString, OsString)>,
 ) -> Result<AgentEnvironment> {
+    let LaunchSpec { context, spec, variables, .. } = launch;
     let names = spec.variables.iter().map(String::as_str);
     let missing: Vec<_> = names.filter(|name| !variables.named.contains_key(*name)).collect();
     if !missing.is_empty() {
@@ -41,8 +38,8 @@ pub fn build(
             all.insert(name.into(), value);
         }
     }
-    all.insert("HOME".into(), paths.home.clone().into());
-    all.insert("TMPDIR".into(), paths.tmp.clone().into());
+    all.insert("HOME".into(), home.into());
+    all.insert("TMPDIR".into(), tmp(launch).into());
     all.extend(from_profile);
     if let Some(name) = &spec.environment {
         let from_file = context.catalog().environment(name)?;
@@ -54,6 +51,11 @@ pub fn build(
         }
     }
     Ok(all)
+}
+
+/// The session's temporary directory on the host.
+pub fn tmp(launch: &LaunchSpec) -> PathBuf {
+    if launch.has_own_container() { "/tmp".into() } else { launch.paths.tmp.clone() }
 }
 
 /// The variables that the profile fills from others.

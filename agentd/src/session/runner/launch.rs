@@ -2,77 +2,36 @@
 
 use std::{
     ffi::{OsStr, OsString},
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use agentd_adapters::{
-    APPROVE_OPTION, Adapter, GATE_OPTION, Invocation, LaunchMode, Profile, Start,
+use agentd_adapters::{APPROVE_OPTION, Adapter, GATE_OPTION, LaunchMode, Profile, Start};
+use agentd_sandbox::{
+    FIXED_HOME, FixedPaths, SandboxPlan, Tier, find_program, rebase, resolve_user,
 };
-use agentd_sandbox::{SandboxPlan, find_program, resolve_user};
-use agentd_types::{ApiError, Mode, Network, Options, Policy, Result, ResumeState, Spec};
+use agentd_types::{ApiError, Network, Policy, Result, SandboxPaths, cannot};
 
-use super::{environment, gate::saves_steps};
+use super::{environment, gate::saves_steps, launch_spec::LaunchSpec};
 use crate::{
     disk::unblock,
     process::{ProcessSpec, Sandbox},
     profiles::{self, HomeReport},
-    session::{
-        context::{DaemonContext, SessionPaths, SessionSettings, remove_tree},
-        handle::Variables,
-    },
+    session::context::{SessionSettings, remove_tree},
     state_dir::create_private,
 };
-
-/// Everything that one start of an agent depends on.
-#[derive(Clone)]
-pub struct LaunchSpec {
-    pub context: Arc<DaemonContext>,
-    pub spec: Spec,
-    pub paths: SessionPaths,
-    pub workspace: PathBuf,
-    pub variables: Variables,
-    pub start: Start,
-    pub resume_state: ResumeState,
-}
-
-impl LaunchSpec {
-    /// The start of a plain command in the agent's directories, as its user and under its policy.
-    pub fn for_command(&self, command: impl IntoIterator<Item = OsString>) -> Self {
-        let spec = Spec {
-            mode: Mode::Print,
-            profile: "plain".into(),
-            terminal: None,
-            options: Options::new(),
-            command: command.into_iter().collect(),
-            ..self.spec.clone()
-        };
-        Self { spec, ..self.clone() }
-    }
-
-    /// The directory in which the agent starts.
-    fn cwd(&self) -> PathBuf {
-        self.workspace.join(&self.spec.cwd).components().collect()
-    }
-
-    fn invocation<'a>(&'a self, cwd: &'a Path) -> Invocation<'a> {
-        Invocation {
-            mode: LaunchMode::of(&self.spec),
-            start: self.start,
-            command: &self.spec.command,
-            options: &self.spec.options,
-            resume_state: &self.resume_state,
-            home: &self.paths.home,
-            workspace: &self.workspace,
-            cwd,
-        }
-    }
-}
 
 /// A sandbox whose directories are ready, and the process to spawn in it.
 pub struct StartedSandbox {
     pub sandbox: Sandbox,
+    pub paths: SandboxPaths,
     pub command: ProcessSpec,
+    /// The variables that the agent gets, but the commands beside it do not.
+    pub agent_only_env: Vec<(OsString, OsString)>,
+    /// The adapter that follows this start of the agent.
+    pub adapter: Box<dyn Adapter>,
+    pub start: Start,
     pub home: HomeReport,
 }
 
@@ -81,8 +40,8 @@ pub struct Launch {
     spec: LaunchSpec,
     profile: Arc<Profile>,
     plan: SandboxPlan,
-    command: ProcessSpec,
-    agent_only_env: Vec<(OsString, OsString)>,
+    /// Its path on the host.
+    program: PathBuf,
     run_as: Option<(u32, u32)>,
     provider_variables: Vec<String>,
     has_model: bool,
@@ -102,30 +61,37 @@ impl Launch {
         {
             spec.options.insert(GATE_OPTION.into(), String::new());
         }
-        let LaunchSpec { context, spec, paths, workspace, variables, .. } = &launch_spec;
+        let LaunchSpec { context, spec, paths, workspace, .. } = &launch_spec;
         let settings = context.settings();
         profile.check(LaunchMode::of(spec), &spec.options, &spec.command)?;
         if spec.command.is_empty() {
             check_can_reach_model(&profile, &spec.policy)?;
         }
-        if *workspace != paths.managed_workspace {
+        if !launch_spec.is_managed() {
             check_no_overlap(workspace, settings)?;
         }
 
-        let cwd = launch_spec.cwd();
-        let invocation = profile.launch(&launch_spec.invocation(&cwd))?;
-        let env = environment::build(context, spec, paths, variables, &profile, invocation.env)?;
+        let expected = launch_spec.expected_paths();
+        let cwd = launch_spec.cwd(workspace);
+        let invocation = profile.launch(&launch_spec.invocation(&expected, &cwd))?;
+        let env = environment::build(&launch_spec, &paths.home, &profile, invocation.env)?;
         let search_path = env.get(OsStr::new("PATH")).map(OsString::as_os_str);
         let program = locate_program(&invocation.programs, search_path, &cwd, &profile)?;
         profiles::check_installed_version(&profile, &program)?;
 
         let mut plan = SandboxPlan::new(spec.policy.clone(), workspace.clone());
         plan.home = Some(paths.home.clone());
-        plan.tmp = Some(paths.tmp.clone());
+        plan.tmp = Some(environment::tmp(&launch_spec));
         plan.hidden = settings.hidden.clone();
         plan.programs = vec![program.clone()];
         plan.search_path = search_path.unwrap_or_default().to_owned();
         plan.variable_names = env.keys().cloned().collect();
+        if launch_spec.wants_fixed_paths && !launch_spec.has_own_container() {
+            plan.fixed_paths = Some(FixedPaths {
+                includes_workspace: launch_spec.is_managed(),
+                agent_directories: profile.home().directories(),
+            });
+        }
         plan.check()?;
 
         let provider_variables = environment::provider_variables(&env, &profile);
@@ -136,16 +102,12 @@ impl Launch {
             || !provider_variables.is_empty()
             || environment::has_any_key(&env)
             || settings.real_home.as_deref().is_some_and(has_provider_file);
-        let agent_only_env =
-            [invocation.agent_env, environment::copied_variables(&env, &profile)].concat();
-        let env = env.into_iter().collect();
         Ok(Self {
-            command: ProcessSpec { program, args: invocation.args, env, cwd, terminal: None },
-            agent_only_env,
             run_as: run_as_ids(&spec.policy)?,
             spec: launch_spec,
             profile,
             plan,
+            program,
             provider_variables,
             has_model,
         })
@@ -159,18 +121,8 @@ impl Launch {
         &self.profile
     }
 
-    /// The process to start. `start_sandbox` may still add arguments and variables.
-    pub fn command(&self) -> &ProcessSpec {
-        &self.command
-    }
-
-    pub fn command_mut(&mut self) -> &mut ProcessSpec {
-        &mut self.command
-    }
-
-    /// The variables that the agent gets, but the commands beside it do not.
-    pub fn agent_only_env(&self) -> &[(OsString, OsString)] {
-        &self.agent_only_env
+    pub fn program(&self) -> &Path {
+        &self.program
     }
 
     /// The user and group of `--run-as`.
@@ -188,31 +140,23 @@ impl Launch {
         self.has_model
     }
 
-    /// The adapter that follows this start of the agent.
-    pub fn adapter(&self) -> Box<dyn Adapter> {
-        let is_key = |name: &OsString| {
-            self.provider_variables.first().is_some_and(|first| name == first.as_str())
-        };
-        let key = self.command.env.iter().find(|(name, _)| is_key(name));
-        let key = key.map(|(_, value)| value.to_string_lossy().into_owned().into());
-        self.profile.adapter(&self.spec.invocation(&self.command.cwd), key)
-    }
-
     /// Prepares the session's directories, and starts a sandbox around them.
-    pub async fn start_sandbox(mut self) -> Result<StartedSandbox> {
+    pub async fn start_sandbox(self) -> Result<StartedSandbox> {
         remove_tree(&self.spec.paths.tmp).await?;
         let (home, launch) =
             unblock(move || self.prepare_directories().map(|home| (home, self))).await?;
-        Ok(StartedSandbox {
-            sandbox: Sandbox::start(launch.plan).await?,
-            command: launch.command,
-            home,
-        })
+        let sandbox = Sandbox::start(launch.plan.clone()).await?;
+        let started = sandbox.clone();
+        let result = unblock(move || launch.complete(started, home)).await;
+        if result.is_err() {
+            sandbox.kill_all().await;
+        }
+        result
     }
 
-    fn prepare_directories(&mut self) -> Result<HomeReport> {
+    fn prepare_directories(&self) -> Result<HomeReport> {
         let LaunchSpec { context, spec, paths, workspace, .. } = &self.spec;
-        let managed_workspace = (*workspace == paths.managed_workspace).then_some(workspace);
+        let managed_workspace = self.spec.is_managed().then_some(workspace);
         for directory in [&paths.home, &paths.tmp].into_iter().chain(managed_workspace) {
             create_private(directory)?;
             if let Some(owner) = self.run_as {
@@ -222,21 +166,68 @@ impl Launch {
         let real_home = context.settings().real_home.as_deref();
         let mut report =
             profiles::prepare_home(&self.profile, &spec.options, real_home, &paths.home)?;
-        let invocation = self.spec.invocation(&self.command.cwd);
-        let home_has_match = |glob: &str| profiles::home_has_match(&paths.home, glob);
-        let arguments =
-            self.profile.arguments_for_files(&invocation, Path::is_file, home_has_match)?;
-        self.command.args.extend(arguments);
         let prepared = self.plan.prepare_home()?;
         report.warnings.extend(prepared.warnings);
         report.left_out_settings = prepared.left_out;
-        for (name, value) in prepared.variables {
-            if self.command.env.iter().all(|(already_set, _)| *already_set != name) {
-                self.command.env.push((name, value));
-            }
-        }
         Ok(report)
     }
+
+    /// Works out the agent's process, now that the sandbox's paths are known.
+    fn complete(&self, sandbox: Sandbox, home: HomeReport) -> Result<StartedSandbox> {
+        let Self { spec, profile, plan, .. } = self;
+        if sandbox.report().tier != Tier::Namespace {
+            plan.remove_mount_points()?;
+        }
+        let mut paths = sandbox.paths().clone();
+        if spec.has_own_container() {
+            paths.home = link_fixed_home(&spec.paths.home)?;
+        }
+        let cwd = spec.cwd(&paths.workspace);
+        let invocation = spec.invocation(&paths, &cwd);
+        let command = profile.launch(&invocation)?;
+
+        let is_file = |path: &Path| {
+            rebase(path, &paths.workspace, &spec.workspace).is_some_and(|path| path.is_file())
+        };
+        let home_has_match = |glob: &str| profiles::home_has_match(&spec.paths.home, glob);
+        let args =
+            [command.args, profile.arguments_for_files(&invocation, is_file, home_has_match)?]
+                .concat();
+        let mut env = environment::build(spec, &paths.home, profile, command.env)?;
+        for (name, value) in plan.share_caches(&paths.home)? {
+            env.entry(name).or_insert(value);
+        }
+        let key = self.provider_variables.first().and_then(|name| env.get(OsStr::new(name)));
+        let adapter =
+            profile.adapter(&invocation, key.map(|key| key.to_string_lossy().into_owned().into()));
+        let program = rebase(&self.program, &spec.workspace, &paths.workspace);
+        let program = program.unwrap_or_else(|| self.program.clone());
+        Ok(StartedSandbox {
+            sandbox,
+            agent_only_env: [command.agent_env, environment::copied_variables(&env, profile)]
+                .concat(),
+            adapter,
+            start: invocation.start,
+            command: ProcessSpec {
+                program,
+                args,
+                env: env.into_iter().collect(),
+                cwd,
+                terminal: None,
+            },
+            paths,
+            home,
+        })
+    }
+}
+
+/// A container has no mounts to give the home a fixed path, but it can have a link there.
+fn link_fixed_home(home: &Path) -> Result<PathBuf> {
+    let link = PathBuf::from(FIXED_HOME);
+    if link.read_link().ok().as_deref() != Some(home) {
+        symlink(home, &link).map_err(cannot("create", &link))?;
+    }
+    Ok(link)
 }
 
 /// The user and group that the policy's `--run-as` names.

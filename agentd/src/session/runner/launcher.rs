@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::SystemTime};
 
 use agentd_adapters::{Adapter, Profile, Start};
-use agentd_types::{Result, TerminalSize};
+use agentd_types::{Result, SandboxPaths, TerminalSize};
 use async_trait::async_trait;
 
 use super::{
@@ -35,6 +35,7 @@ pub struct SpawnedAgent {
     pub adapter: Box<dyn Adapter>,
     pub profile: Arc<Profile>,
     pub start: Start,
+    pub paths: SandboxPaths,
     pub home: HomeReport,
 }
 
@@ -50,11 +51,8 @@ pub struct SandboxLauncher;
 #[async_trait]
 impl Launcher for SandboxLauncher {
     async fn spawn(&self, launch: Launch, options: SpawnOptions) -> Result<SpawnedAgent> {
-        let adapter = launch.adapter();
-        let agent_only_env = launch.agent_only_env().to_vec();
         let profile = launch.profile().clone();
-        let start = launch.spec().start;
-        let paths = launch.spec().paths.clone();
+        let on_host = launch.spec().paths.clone();
         let workspace = launch.spec().workspace.clone();
         let writable = launch.spec().spec.policy.write.clone();
         let context = launch.spec().context.clone();
@@ -62,7 +60,15 @@ impl Launcher for SandboxLauncher {
 
         let on_wake = launch.spec().spec.on_wake.clone().filter(|_| options.is_wake);
 
-        let StartedSandbox { sandbox, mut command, mut home } = launch.start_sandbox().await?;
+        let StartedSandbox {
+            sandbox,
+            paths,
+            mut command,
+            agent_only_env,
+            adapter,
+            start,
+            mut home,
+        } = launch.start_sandbox().await?;
         command.terminal = options.terminal;
         // The session's own variables come last, so they win.
         let env = [agent_only_env, command.env.clone()].concat();
@@ -91,8 +97,9 @@ impl Launcher for SandboxLauncher {
             sandbox,
             agent: command,
             workspace,
-            home: paths.home,
-            private_dir: paths.private_dir,
+            home: on_host.home,
+            paths: paths.clone(),
+            private_dir: on_host.private_dir,
             writable,
             earlier_sandboxes_ended: options.earlier_sandboxes_ended,
         });
@@ -101,6 +108,6 @@ impl Launcher for SandboxLauncher {
         let stderr = OutputPipe::new(child.stderr);
         let process =
             SandboxedProcess::new(sandbox, child.process, stdout, stderr, child.terminal, memory);
-        Ok(SpawnedAgent { process: Box::new(process), stdin, adapter, profile, start, home })
+        Ok(SpawnedAgent { process: Box::new(process), stdin, adapter, profile, start, paths, home })
     }
 }

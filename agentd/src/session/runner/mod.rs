@@ -13,6 +13,7 @@ mod event;
 mod exit;
 mod gate;
 mod launch;
+mod launch_spec;
 mod launcher;
 mod preparation;
 mod probe;
@@ -30,12 +31,13 @@ pub use self::{
     approvals::{find_approval, fit_answer},
     event::RunnerEvent,
     exit::{ExitReport, report_exit, with_last_line},
-    launch::{Launch, LaunchSpec, StartedSandbox, check_no_overlap, run_as_ids},
+    launch::{Launch, StartedSandbox, check_no_overlap, run_as_ids},
+    launch_spec::LaunchSpec,
     launcher::{Launcher, SandboxLauncher, SpawnOptions},
     preparation::run_setup,
     probe::probe,
     repository::clone_repository,
-    resumption::{Delivery, Resumption},
+    resumption::{Delivery, Resumption, describe_moves},
     turn::TurnRecord,
 };
 #[cfg(test)]

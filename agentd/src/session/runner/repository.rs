@@ -23,14 +23,14 @@ pub async fn clone_repository(source: &Source, agent: &LaunchSpec) -> Result<()>
         git.spec.policy.read.push(local.to_owned());
     }
 
-    let mut launch = Launch::check(git).await?;
+    let StartedSandbox { sandbox, mut command, .. } =
+        Launch::check(git).await?.start_sandbox().await?;
     let token = remote.find_token(|name| {
-        env_value(&launch.command().env, name)
+        env_value(&command.env, name)
             .or_else(|| Some(agent.variables.ambient.get(name)?.expose().to_owned()))
             .or_else(|| env::var(name).ok())
     });
-    remote.authorize(&mut launch.command_mut().env, token);
-    let StartedSandbox { sandbox, command, .. } = launch.start_sandbox().await?;
+    remote.authorize(&mut command.env, token);
     let cloned = source.clone_with(&sandbox, command).await;
     sandbox.kill_all().await;
     cloned

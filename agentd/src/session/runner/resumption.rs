@@ -1,7 +1,7 @@
 //! What an agent is told when it is given a message whose turn was cut off.
 
 use agentd_journal::Summary;
-use agentd_types::{MessageId, Prompt};
+use agentd_types::{MessageId, Prompt, SandboxPaths};
 
 /// Tells the model that a text is not the user's.
 const NOTE_PREFIX: &str = "[agentd]";
@@ -68,11 +68,31 @@ impl Resumption {
     }
 }
 
-/// Says which background processes a sleep has ended, if any.
-pub fn ended_processes_note(summary: &Summary) -> Option<String> {
+/// Says what has changed around the agent while it was asleep.
+pub fn notes_after_sleep(summary: &Summary) -> Vec<String> {
+    let mut notes = Vec::new();
     let commands = &summary.ended_processes;
-    (!commands.is_empty()).then(|| {
-        format!("Your sandbox has been asleep, which ended these background processes: {commands:?}. Start them again if you need them.")
+    if !commands.is_empty() {
+        notes.push(format!("Your sandbox has been asleep, which ended these background processes: {commands:?}. Start them again if you need them."));
+    }
+    if let Some((old, new)) = summary.moved_from.as_ref().zip(summary.sandbox_paths.as_ref()) {
+        notes.extend(describe_moves(old, new).map(|moved| {
+            format!("While you were asleep, {moved}. Whatever has recorded the old path, such as a virtual environment, must be made again.")
+        }));
+    }
+    notes
+}
+
+/// Says which of a session's directories have moved.
+pub fn describe_moves<'a>(
+    old: &'a SandboxPaths,
+    new: &'a SandboxPaths,
+) -> impl Iterator<Item = String> {
+    let directories =
+        [("workspace", &old.workspace, &new.workspace), ("home", &old.home, &new.home)];
+    let moved = directories.into_iter().filter(|(_, old, new)| old != new);
+    moved.map(|(name, old, new)| {
+        format!("the {name} moved from {} to {}", old.display(), new.display())
     })
 }
 

@@ -1,6 +1,9 @@
 //! What a profile says about the private home: what comes from the user's, and what is never saved.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
 
 use serde::Deserialize;
 
@@ -30,4 +33,13 @@ pub struct HomeSection {
     pub files: BTreeMap<HomePath, String>,
     /// Gitignore-style globs for other files that stay out of checkpoints.
     pub unsaved: Vec<String>,
+}
+
+impl HomeSection {
+    /// The directories of the home that the agent's own files are in.
+    pub fn directories(&self) -> Vec<PathBuf> {
+        let files = self.settings.iter().chain(&self.secrets).chain(self.files.keys());
+        let parents: BTreeSet<&Path> = files.filter_map(|file| file.as_ref().parent()).collect();
+        parents.into_iter().filter(|parent| *parent != Path::new("")).map(Into::into).collect()
+    }
 }

@@ -90,8 +90,9 @@ fn the_agent_cannot_read_the_users_home_the_token_the_store_or_the_daemons_envir
 fn the_agent_cannot_read_the_home_of_another_session() {
     let world = World::new();
     let daemon = world.daemon();
-    let script = r#"echo private > ~/notes; echo "$HOME/notes"; exec cat"#;
-    let notes = daemon.agentd("run --mode rpc").sh(script).detach().attach().until_stdout("\n");
+    let script = "echo private > ~/notes; echo written; exec cat";
+    daemon.agentd("run --mode rpc").sh(script).detach().attach().until_stdout("\n");
+    let notes = world.program("find").arg(&daemon.state_dir).words("-name notes").output().text();
     for run in runs(&daemon) {
         assert_denied(&run, &format!("cat '{}'", notes.trim_end()));
     }

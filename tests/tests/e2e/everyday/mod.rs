@@ -6,7 +6,9 @@
 mod debugging;
 mod denials;
 mod git;
+mod paths;
 mod programs;
+mod real_tools;
 mod settings;
 
 use agentd_tests::{Daemon, Invocation, World};

@@ -88,8 +88,9 @@ impl Launcher for FakeLauncher {
             resume_state: spec.resume_state.clone(),
         };
         let workspace = spec.workspace.clone();
-        let agent =
-            FakeAgent { start: spec.start, workspace, output: output_sender, requests, exit };
+        let paths = spec.expected_paths();
+        let start = spec.start(&paths);
+        let agent = FakeAgent { start, workspace, output: output_sender, requests, exit };
         self.0.send(agent).await.unwrap();
         let (stdin, _) = pipe::pipe().unwrap();
         Ok(SpawnedAgent {
@@ -97,7 +98,8 @@ impl Launcher for FakeLauncher {
             stdin: Stdin::new(stdin, false),
             adapter: Box::new(adapter),
             profile: Profiles::built_in().unwrap().get("pi").unwrap(),
-            start: spec.start,
+            start,
+            paths,
             home: Default::default(),
         })
     }
