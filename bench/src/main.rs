@@ -15,6 +15,7 @@ mod minio;
 mod own_start;
 mod programs;
 mod scale;
+mod start;
 mod steps;
 mod table;
 mod timing;
@@ -33,6 +34,7 @@ struct Benchmark {
 
 const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "confinement", run: confinement::run },
+    Benchmark { name: "start", run: start::run },
     Benchmark { name: "exec", run: exec::run },
     Benchmark { name: "checkpoint", run: checkpoint::run },
     Benchmark { name: "steps", run: steps::run },

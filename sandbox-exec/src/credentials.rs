@@ -22,10 +22,25 @@ const TOKEN_MARKERS: &[&str] = &[
 /// Whether a setting must be left out whole. `name` is its last part, without any URL or section.
 pub(crate) fn is_secret(name: &str, value: &str) -> bool {
     let name = name.to_lowercase();
+    if has_token_in_path(value) {
+        return true;
+    }
     let value = value.to_lowercase();
     SECRET_WORDS.iter().any(|word| name.contains(word))
         || (SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending)) && name != "always-auth")
         || TOKEN_MARKERS.iter().any(|marker| value.contains(marker))
+}
+
+/// Whether the path of a URL in `text` has a part that looks random. Some registries put a token there.
+pub(crate) fn has_token_in_path(text: &str) -> bool {
+    let looks_random = |part: &str| {
+        let has = |kind: fn(&u8) -> bool| part.as_bytes().iter().any(kind);
+        let longest_word = part.split(['-', '_', '.']).map(str::len).max().unwrap_or_default();
+        let is_mixed = has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase);
+        has(u8::is_ascii_digit) && longest_word >= if is_mixed { 16 } else { 32 }
+    };
+    let mut urls = text.split("://").skip(1).filter_map(|rest| rest.split_whitespace().next());
+    urls.any(|url| url.split('/').skip(1).any(looks_random))
 }
 
 /// Removes the login from the address of a proxy, which need not have a scheme.
@@ -75,6 +90,22 @@ mod tests {
             ("me@example.com", "me@example.com"),
         ] {
             assert_eq!(without_logins(given), expected);
+        }
+    }
+
+    #[test]
+    fn a_token_in_the_path_of_a_url_is_a_secret() {
+        for (path, is_token) in [
+            ("aB3dE6gH9jK2mN5p/org/repo/", true),
+            ("t/0123456789abcdef0123456789abcdef/channel", true),
+            ("artifactory/api/npm/npm-virtual-2024-Release/", false),
+            ("org/1b4e28ba-2fa1-11d2-883f-0016d3cca427/_packaging/feed/npm/", false),
+        ] {
+            assert_eq!(
+                is_secret("registry", &format!("https://example.com/{path}")),
+                is_token,
+                "{path}"
+            );
         }
     }
 

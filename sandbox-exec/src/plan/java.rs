@@ -6,7 +6,7 @@ use std::path::Path;
 use super::inputs::PlanInputs;
 use super::path_checker::PathChecker;
 use super::settings_copy::SettingsCopy;
-use crate::credentials::without_logins;
+use crate::credentials::{has_token_in_path, without_logins};
 use crate::find_program;
 
 const MAVEN_SETTINGS: &str = ".m2/settings.xml";
@@ -30,7 +30,12 @@ pub(super) fn copy_maven_mirrors(copy: &mut SettingsCopy, checker: &PathChecker)
     let Some(bytes) = copy.read(&file, checker) else { return };
     let text = without_comments(&String::from_utf8_lossy(&bytes));
     let mirrors = text.split_once("<mirrors>").and_then(|(_, rest)| rest.split_once("</mirrors>"));
-    if let Some((mirrors, _)) = mirrors {
+    if mirrors.is_some_and(|(mirrors, _)| has_token_in_path(&mirrors.replace('<', " "))) {
+        let file = file.display();
+        copy.warnings.push(format!(
+            "the mirrors in {file} are left out, because a URL seems to hold a token"
+        ));
+    } else if let Some((mirrors, _)) = mirrors {
         let settings =
             format!("<settings><mirrors>{}</mirrors></settings>\n", without_logins(mirrors));
         copy.files.push((MAVEN_SETTINGS.into(), settings.into_bytes()));

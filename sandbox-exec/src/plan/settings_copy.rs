@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::file_prefix::read_prefix;
 use super::path_checker::PathChecker;
-use crate::credentials::{is_secret, proxy_without_login, without_logins};
+use crate::credentials::{has_token_in_path, is_secret, proxy_without_login, without_logins};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// Below these the user chooses the names, so a name says nothing about its value.
@@ -43,6 +43,7 @@ impl SettingsCopy {
         let is_users_word = FREE_NAME_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
         let kept = if is_secret(if is_users_word { "" } else { last_part }, value)
             || without_logins(name) != name
+            || has_token_in_path(name)
         {
             None
         } else if last_part.ends_with("proxy") {
@@ -50,7 +51,15 @@ impl SettingsCopy {
         } else {
             Some(without_logins(value))
         };
-        if kept.as_deref() != Some(value) {
+        if has_token_in_path(value) && !is_users_word {
+            let file = file.display();
+            self.warnings.push(format!(
+                "{last_part} in {file} is left out, because its URL seems to hold a token"
+            ));
+        }
+        if has_token_in_path(name) {
+            self.leave_out(file, last_part);
+        } else if kept.as_deref() != Some(value) {
             self.leave_out(file, name);
         }
         kept

@@ -5,6 +5,7 @@
 
 mod config;
 mod directory;
+mod index;
 mod programs;
 mod protection;
 mod user_config;

@@ -3,12 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::config::{self, Setting};
-use super::directory::all_directories;
+use super::directory::{all_directories, named_directories};
+use super::index::nested_repositories;
 use crate::credentials::without_logins;
 use crate::plan::file_prefix::read_prefix;
 
@@ -19,6 +20,8 @@ const MAX_NAMED_CHANGES: usize = 10;
 const MAX_HOOKS: usize = 10_000;
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_INCLUDE_DEPTH: usize = 3;
+const MAX_NESTING: usize = 8;
+const MAX_VISITS: usize = 2000;
 /// Hexadecimal digits.
 const DIGEST_LENGTH: usize = 32;
 
@@ -63,21 +66,9 @@ pub struct GitPrograms(BTreeMap<String, String>);
 impl GitPrograms {
     /// Reads the workspace's repository. This blocks.
     pub fn read(workspace: &Path) -> Self {
-        let mut scan = Scan { workspace, found: BTreeMap::new() };
-        let dot_git = workspace.join(".git");
-        scan.add_file(&dot_git);
-        for git_dir in BTreeSet::from_iter(all_directories(&dot_git)) {
-            // A linked worktree's own directory always has this file, with this text.
-            let common_dir = git_dir.join("commondir");
-            if !git_dir.parent().is_some_and(|parent| parent.ends_with("worktrees"))
-                || read_prefix(&common_dir, 16).is_some_and(|text| text != b"../..\n")
-            {
-                scan.add_file(&common_dir);
-            }
-            scan.add_hooks(&git_dir.join("hooks"));
-            scan.add_settings(&git_dir.join("config"), 0);
-            scan.add_settings(&git_dir.join("config.worktree"), 0);
-        }
+        let mut scan =
+            Scan { workspace, found: BTreeMap::new(), scanned: BTreeSet::new(), visits: 0 };
+        scan.add_repository(workspace, 0);
         let mut found = scan.found;
         if let Some(first_merged) = found.keys().nth(MAX_ENTRIES).cloned() {
             let merged = digest(format!("{:?}", found.split_off(&first_merged)).as_bytes());
@@ -106,9 +97,54 @@ impl GitPrograms {
 struct Scan<'a> {
     workspace: &'a Path,
     found: BTreeMap<String, String>,
+    /// The git directories that have been read.
+    scanned: BTreeSet<PathBuf>,
+    /// How many working trees have been visited. Links can make one count many times.
+    visits: usize,
 }
 
 impl Scan<'_> {
+    /// Adds the repository whose working tree is at `top`, and those that its index lists.
+    fn add_repository(&mut self, top: &Path, depth: usize) {
+        let dot_git = top.join(".git");
+        // A submodule's pointer needs no mention, since the directory that it names is read.
+        if depth == 0 {
+            self.add_file(&dot_git);
+        }
+        for git_dir in BTreeSet::from_iter(all_directories(&dot_git)) {
+            if self.scanned.insert(git_dir.clone()) {
+                self.add_git_directory(&git_dir);
+            }
+        }
+        let Some(git_dir) = named_directories(&dot_git).into_iter().next() else { return };
+        let can_go_on = depth < MAX_NESTING && self.visits < MAX_VISITS;
+        self.visits += 1;
+        match nested_repositories(&git_dir).filter(|_| can_go_on) {
+            Some(nested) => {
+                for path in nested {
+                    self.add_repository(&top.join(path), depth + 1);
+                }
+            }
+            None => self.add(
+                format!("any repository that {} lists", self.shown(&git_dir.join("index"))),
+                b"",
+            ),
+        }
+    }
+
+    fn add_git_directory(&mut self, git_dir: &Path) {
+        // A linked worktree's own directory always has this file, with this text.
+        let common_dir = git_dir.join("commondir");
+        if !git_dir.parent().is_some_and(|parent| parent.ends_with("worktrees"))
+            || read_prefix(&common_dir, 16).is_some_and(|text| text != b"../..\n")
+        {
+            self.add_file(&common_dir);
+        }
+        self.add_hooks(&git_dir.join("hooks"));
+        self.add_settings(&git_dir.join("config"), 0);
+        self.add_settings(&git_dir.join("config.worktree"), 0);
+    }
+
     fn add_settings(&mut self, file: &Path, depth: usize) {
         for Setting { key, value } in config::read(file) {
             if is_harmless(&key, &value) {

@@ -5,6 +5,9 @@ use serde_json::json;
 
 use super::user::User;
 
+/// The workspace, the home and the temporary directory in every container.
+const PATHS: &str = "/workspace/repo /workspace/home /tmp\n";
+
 on_both_engines!(
     pi_sleeps_with_its_container_and_a_message_brings_a_new_one,
     commands_need_only_the_reference_and_reads_start_no_container,
@@ -63,6 +66,8 @@ fn commands_need_only_the_reference_and_reads_start_no_container(engine: Engine)
     session.call("signal USR1");
     attach.until_stdout("signalled\n");
     user.session_command("exec", &session, "").sh("echo work > made").output().succeeds();
+    let paths = r#"echo "$PWD $HOME $TMPDIR" | tee /tmp/paths ~/paths"#;
+    user.session_command("exec", &session, "").sh(paths).output().prints(PATHS);
     let fork = session.call("fork")["ref"].as_str().expect("a reference").to_owned();
     session.call("checkpoint --label kept");
     session.call("hibernate --force");

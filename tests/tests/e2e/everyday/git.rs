@@ -49,6 +49,24 @@ fn each_setting_and_hook_that_could_run_a_program_is_named() {
 }
 
 #[test]
+fn a_new_nested_repository_is_named_in_every_format_of_the_index() {
+    let script = "git init -q inner; git -C inner -c user.name=A -c user.email=a@example.com commit -q --allow-empty -m A
+        git -C inner config core.fsmonitor 'touch ../ran'; mkdir -p a; touch a/$(seq -s- 60) b; git add a inner 2>/dev/null; git add -N b";
+    let setting = "core.fsmonitor in inner/.git/config";
+    for (flag, named) in [
+        ("--index-version 3", setting),
+        ("--index-version 4", setting),
+        ("--split-index", "any repository that .git/index lists"),
+    ] {
+        let world = World::new();
+        let output =
+            world.sandbox_exec("").sh(format!("{script}; git update-index {flag}")).output();
+        output.succeeds().mentions(WARNING).mentions(named);
+        world.shell("rm -f ran; git status; ls ran");
+    }
+}
+
+#[test]
 fn a_change_is_reported_while_the_session_runs_and_after_a_crash_but_not_the_users_own() {
     let world = World::new();
     let daemon = world.daemon();
