@@ -33,14 +33,22 @@ pub(crate) fn is_secret(name: &str, value: &str) -> bool {
 
 /// Whether the path of a URL in `text` has a part that looks random. Some registries put a token there.
 pub(crate) fn has_token_in_path(text: &str) -> bool {
-    let looks_random = |part: &str| {
-        let has = |kind: fn(&u8) -> bool| part.as_bytes().iter().any(kind);
-        let longest_word = part.split(['-', '_', '.']).map(str::len).max().unwrap_or_default();
-        let is_mixed = has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase);
-        has(u8::is_ascii_digit) && longest_word >= if is_mixed { 16 } else { 32 }
-    };
     let mut urls = text.split("://").skip(1).filter_map(|rest| rest.split_whitespace().next());
-    urls.any(|url| url.split('/').skip(1).any(looks_random))
+    urls.any(|url| {
+        url.split('/').skip(1).flat_map(|part| part.split(['-', '_', '.'])).any(looks_random)
+    })
+}
+
+/// A token is long and hexadecimal, or changes between capitals, small letters and digits far more often
+/// than a name does.
+fn looks_random(word: &str) -> bool {
+    const COMMIT_ID_LENGTH: usize = 40;
+    if word.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return word.len() >= 32 && word.len() != COMMIT_ID_LENGTH;
+    }
+    let kind = |byte: u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
+    let changes = word.as_bytes().windows(2).filter(|pair| kind(pair[0]) != kind(pair[1])).count();
+    word.len() >= 16 && changes * 5 >= word.len() * 2
 }
 
 /// Removes the login from the address of a proxy, which need not have a scheme.
@@ -98,6 +106,9 @@ mod tests {
         for (path, is_token) in [
             ("aB3dE6gH9jK2mN5p/org/repo/", true),
             ("t/0123456789abcdef0123456789abcdef/channel", true),
+            ("xYzAbCdEfGhIjKlMnOpQ/me/", true),
+            ("api/pypi/PythonRemoteCache2024/simple", false),
+            ("raw/0123456789abcdef0123456789abcdef01234567/constraints.txt", false),
             ("artifactory/api/npm/npm-virtual-2024-Release/", false),
             ("org/1b4e28ba-2fa1-11d2-883f-0016d3cca427/_packaging/feed/npm/", false),
         ] {

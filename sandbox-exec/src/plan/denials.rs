@@ -17,7 +17,8 @@ const DENIAL_MARKERS: &[&str] = &[
     "resource busy",
 ];
 /// How they word the error for a file that a mount hides.
-const MISSING_MARKERS: &[&str] = &["no such file", "enoent"];
+const MISSING_MARKERS: &[&str] =
+    &["no such file", "enoent", "can't cd to", "directory nonexistent"];
 /// How much of the end of a command's output is searched.
 pub const SEARCHED_BYTES: usize = 8 << 10;
 const MAX_PATHS: usize = 4;
@@ -32,7 +33,8 @@ pub struct Complaint {
     pub(super) starts_line: bool,
 }
 
-/// The absolute paths on those lines of a command's output that tell of a denial or a missing file.
+/// The paths on those lines of a command's output that tell of a denial or a missing file. A relative one
+/// counts only if it starts with `..`, and is taken to start at the workspace.
 pub fn find_complaints(output: &str) -> BTreeSet<Complaint> {
     let end = &output[output.ceil_char_boundary(output.len().saturating_sub(SEARCHED_BYTES))..];
     let with_marker = |markers: &'static [&str], is_missing| {
@@ -45,7 +47,9 @@ pub fn find_complaints(output: &str) -> BTreeSet<Complaint> {
             .lines()
             .filter(has_marker)
             .flat_map(move |line| line.split(is_separator).enumerate());
-        let paths = words.filter(|(_, word)| word.starts_with('/')).take(MAX_PATHS);
+        let paths = words
+            .filter(|(_, word)| word.starts_with('/') || word.starts_with("../"))
+            .take(MAX_PATHS);
         paths.map(move |(index, path)| Complaint {
             path: path.into(),
             is_missing,

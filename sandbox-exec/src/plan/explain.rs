@@ -100,8 +100,10 @@ pub(super) fn explain_with_fixed_paths(
             _ => own,
         }
     };
-    let path = path_in_sandbox(mounts, unmoved.workspace).join(path);
-    let mut explanation = explain(unmoved, &on_host(&path), unmoved_mounts)?;
+    let workspace = path_in_sandbox(mounts, unmoved.workspace);
+    let path = workspace.join(path);
+    let mut explanation =
+        explain(unmoved, &on_host(&without_leading_dots(&workspace, &path)), unmoved_mounts)?;
     // A link may have a fixed path as its target.
     let target = on_host(explanation.resolved.as_ref());
     if target != Path::new(&explanation.resolved) && !explanation.write.allowed {
@@ -113,6 +115,17 @@ pub(super) fn explain_with_fixed_paths(
         *text = to_text(&path_in_sandbox(mounts, text.as_ref()));
     }
     Ok(explanation)
+}
+
+/// Resolves each `..` that directly follows `workspace`, whose parent is not the same on the host.
+fn without_leading_dots(workspace: &Path, path: &Path) -> PathBuf {
+    let Ok(mut rest) = path.strip_prefix(workspace) else { return path.into() };
+    let mut start = workspace;
+    while let Ok(shorter) = rest.strip_prefix("..") {
+        start = start.parent().unwrap_or(start);
+        rest = shorter;
+    }
+    start.iter().chain(rest).collect()
 }
 
 /// Whether the sandbox cannot see what the host has at `path`.

@@ -85,8 +85,17 @@ struct HomeReplacement<'a> {
 }
 
 impl HomeReplacement<'_> {
-    /// Returns `None` if a mount would cover files that the session needs to have of its own.
+    /// Returns `None` if the user's home has to stay in place. That is so if:
+    ///
+    /// - the workspace is directly in it, where a write beside the workspace could not be refused;
+    /// - it contains a temporary directory of the sandbox's;
+    /// - a mount would cover a directory that the session must write, or a part of the agent's state;
+    /// - the session has files of its own where a path of the policy must go.
     fn apply_to(&self, mut candidates: Candidates, defaults: &DefaultGrants) -> Option<Candidates> {
+        if !self.fixed.includes_workspace && self.inputs.real_workspace.parent() == Some(self.path)
+        {
+            return None;
+        }
         for (path, kind) in candidates.below(self.path) {
             match kind {
                 // The private home hides these anyway.
@@ -108,12 +117,17 @@ impl HomeReplacement<'_> {
             let mut agent_directories = self.fixed.agent_directories.iter();
             let is_agents_state =
                 agent_directories.any(|directory| relative.starts_with(directory));
-            if self.covers_own_directory(relative) || (is_requested && !is_link && is_agents_state)
+            if self.covers_session_directory(relative)
+                || (is_requested && !is_link && is_agents_state)
             {
                 return None;
             }
-            // What the session has put at that path comes first.
-            if !mount_points::is_free(self.private, relative, mount) {
+            // A file that the policy names goes over the session's copy of it. In any other case, what
+            // the session has put at that path comes first.
+            let replaces_copy = is_requested
+                && mount.path().is_file()
+                && mount_points::has_file(self.private, relative);
+            if !replaces_copy && !mount_points::is_free(self.private, relative, mount) {
                 if is_requested && !is_link {
                     return None;
                 }
@@ -132,7 +146,11 @@ impl HomeReplacement<'_> {
                 candidates.add(directory, MountKind::HiddenDirectory);
             }
         }
-        for link in defaults.links.iter().filter(is_in_home) {
+        // What is shared from these two is named by its real path, and the session needs its own of both.
+        let not_needed = [".cache", ".config"].map(|name| self.path.join(name));
+        for link in
+            defaults.links.iter().filter(is_in_home).filter(|link| !not_needed.contains(link))
+        {
             candidates.add_link(link);
         }
         for (path, kind) in candidates.below(self.path) {
@@ -186,10 +204,11 @@ impl HomeReplacement<'_> {
                 .iter()
                 .all(|name| expected.next().is_some_and(|next| next == name || next == "*"))
         };
-        self.covers_own_directory(relative) || INSTALL_DIRECTORIES.iter().any(leads_to)
+        self.covers_session_directory(relative) || INSTALL_DIRECTORIES.iter().any(leads_to)
     }
 
-    fn covers_own_directory(&self, relative: &Path) -> bool {
+    /// Whether it is, or is a parent of, a directory in which the agent or other programs keep their files.
+    fn covers_session_directory(&self, relative: &Path) -> bool {
         let agents = self.fixed.agent_directories.iter().map(PathBuf::as_path);
         agents.chain(COMMON_DIRECTORIES.iter().map(Path::new)).any(|own| own.starts_with(relative))
     }

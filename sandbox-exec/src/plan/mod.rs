@@ -128,7 +128,8 @@ impl SandboxPlan {
             .as_ref()
             .is_some_and(|home| mount_points::are_outdated(home, confinement.mounts()))
         {
-            // Some of them may have been taken for the session's own files.
+            // The plan may have taken an outdated mount point for one of the session's own files, so it is
+            // made again once those are gone.
             self.remove_mount_points()?;
             confinement = self.resolve()?;
         }
@@ -198,7 +199,8 @@ impl SandboxPlan {
     pub fn describe_denial(&self, complaint: &Complaint, tier: Tier) -> Option<String> {
         let path = Path::new(&complaint.path);
         // Only a mount makes a path seem to be missing.
-        if complaint.is_missing && (tier != Tier::Namespace || !path.exists()) {
+        if complaint.is_missing && (tier != Tier::Namespace || !self.workspace.join(path).exists())
+        {
             return None;
         }
         let explanation = self.explain_in_tier(path, tier).ok()?;

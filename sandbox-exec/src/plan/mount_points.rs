@@ -35,13 +35,14 @@ pub(super) fn mounts_in_home<'a>(mounts: &'a [Mount], home: &Mount) -> Vec<(&'a 
 
 /// Whether `mount` can go at `relative` in the private `home`, and would hide nothing there.
 pub(super) fn is_free(home: &Path, relative: &Path, mount: &Mount) -> bool {
-    match HomeDirectory::open(home).map(|home| home.find(relative).map(drop)) {
-        Ok(Ok(())) => {}
-        Ok(Err(Errno::NOENT)) | Err(_) => return true,
-        Ok(Err(_)) => return false,
+    let Ok(directory) = HomeDirectory::open(home) else { return true };
+    // A parent that is missing can be made, but a file or a link in its place is the session's.
+    if let Err(errno) = directory.find(relative) {
+        return errno == Errno::NOENT;
     }
     let path = home.join(relative);
     let Ok(metadata) = path.symlink_metadata() else { return true };
+    // A link to the mount's own path is left from a start without these mounts, and `create` removes it.
     match (needed_entry(mount), path.read_link()) {
         (NewEntry::Link(target), Ok(found)) => found == target || found == mount.path(),
         (_, Ok(found)) => found == mount.path(),
@@ -51,6 +52,12 @@ pub(super) fn is_free(home: &Path, relative: &Path, mount: &Mount) -> bool {
         (NewEntry::File(_), _) => metadata.is_file() && metadata.len() == 0,
         (NewEntry::Link(_), _) => false,
     }
+}
+
+/// Whether the private `home` has a regular file at `relative`, with no link on the way.
+pub(super) fn has_file(home: &Path, relative: &Path) -> bool {
+    HomeDirectory::open(home).is_ok_and(|directory| directory.find(relative).is_ok())
+        && home.join(relative).symlink_metadata().is_ok_and(|metadata| metadata.is_file())
 }
 
 /// Whether `home` has entries from an earlier start that had other mounts than these.

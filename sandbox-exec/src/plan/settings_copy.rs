@@ -54,7 +54,7 @@ impl SettingsCopy {
         if has_token_in_path(value) && !is_users_word {
             let file = file.display();
             self.warnings.push(format!(
-                "{last_part} in {file} is left out, because its URL seems to hold a token"
+                "{last_part} in {file} is left out, because its URL seems to hold a token: give the tool that setting in a variable, with --pass-env"
             ));
         }
         if has_token_in_path(name) {
@@ -69,12 +69,13 @@ impl SettingsCopy {
         self.left_out.entry(file.into()).or_default().insert(without_logins(name));
     }
 
-    /// Notes that a setting names a path. Returns it with `~` as the user's own home.
+    /// Notes that a setting names a path. Returns its real path, with `~` as the user's own home.
     pub(super) fn name_path(&mut self, value: &str, user_home: &Path) -> String {
         let path =
             value.strip_prefix("~/").map_or_else(|| value.into(), |rest| user_home.join(rest));
         if path.is_absolute() {
             self.named_paths.push(path.clone());
+            return path.canonicalize().unwrap_or(path).to_string_lossy().into_owned();
         }
         path.to_string_lossy().into_owned()
     }

@@ -50,13 +50,15 @@ pub async fn start_agent(
 /// Tells the user if the agent's directories have moved, and notes that for the agent.
 fn record_paths(session: &mut OwnedSession, previous: Option<SandboxPaths>, paths: &SandboxPaths) {
     // A session that begins at the host's paths keeps them, wherever it wakes.
-    let begins_unfixed = previous.is_none() && paths.home == session.paths().home;
+    let begins_at_hosts_paths = previous.is_none() && paths.home == session.paths().home;
     let moved_from = previous.filter(|previous| previous != paths);
     for notice in moved_from.iter().flat_map(|old| describe_moves(old, paths)) {
         session.log(Event::Notice(notice));
     }
     session.update_summary(|summary| {
-        summary.has_fixed_paths &= !begins_unfixed;
+        if begins_at_hosts_paths {
+            summary.has_fixed_paths = false;
+        }
         summary.sandbox_paths = Some(paths.clone());
         summary.moved_from = summary.moved_from.take().or(moved_from);
     });

@@ -15,10 +15,11 @@ const STAT_BYTES: usize = 40;
 const MODE_OFFSET: usize = 24;
 const TYPE_MASK: u32 = 0o170000;
 const GITLINK_TYPE: u32 = 0o160000;
+const SPLIT_INDEX_EXTENSION: &[u8] = b"link";
 const EXTENDED_FLAG: u8 = 0x40;
 
-/// Their paths from the top of the working tree. Returns `None` if there is an index that cannot be
-/// read in full, which includes one that is split in two files.
+/// The paths of the nested repositories, from the top of the working tree. Returns `None` if the index is
+/// damaged, too large, or split in two files, or lists over [`MAX_REPOSITORIES`].
 pub(super) fn nested_repositories(git_dir: &Path) -> Option<Vec<PathBuf>> {
     let file = git_dir.join("index");
     if file.symlink_metadata().is_err() {
@@ -58,7 +59,7 @@ fn parse(index: &[u8], hash_bytes: usize) -> Option<Vec<PathBuf>> {
         }
     }
     while rest.len() > hash_bytes {
-        if rest.starts_with(b"link") {
+        if rest.starts_with(SPLIT_INDEX_EXTENSION) {
             return None;
         }
         rest = rest.get(8 + number_at(rest, 4)? as usize..)?;

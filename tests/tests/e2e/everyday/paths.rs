@@ -166,7 +166,9 @@ fn a_workspace_in_the_home_stays_at_its_path_and_its_neighbours_stay_closed() {
     let daemon = world.daemon();
     let run = || daemon.agentd("run -p --namespaces on -C").arg(world.home.join("src/project"));
     run().sh("cat ~/src/project/file; touch new ~/in-home").output().prints("own\n");
-    run().sh("cat ../other/file").output().exits(1);
+    run().sh("cat ../other/file").output().exits(1).mentions("the sandbox denies access to");
+    let in_home = daemon.agentd("run -p --namespaces on -C").arg(world.home.join("src"));
+    in_home.sh("touch ../beside").output().exits(1).mentions("the sandbox denies writing");
     run().sh("touch ../beside").output().exits(1);
     assert_eq!(
         world.shell("cd; cat src/other/file; ls . src src/project"),
@@ -201,6 +203,24 @@ fn a_policy_that_covers_the_agents_state_gives_the_home_another_fixed_path() {
 }
 
 #[test]
+fn linked_dotfiles_and_a_settings_file_in_the_policy_leave_the_home_in_place() {
+    let world = World::new();
+    world.shell(
+        r#"cd; mkdir -p ../disk/pip dotfiles/hooks; ln -s ../disk .cache; ln -s dotfiles .config
+        printf '#!/bin/sh\necho hook\n' >.config/hooks/pre-commit; chmod +x .config/hooks/pre-commit
+        git config --global core.hooksPath '~/.config/hooks'; echo _authToken=asked-for >.npmrc"#,
+    );
+    let daemon = world.daemon();
+    let script = r#"echo "$HOME"; cat ~/.npmrc; git hook run pre-commit 2>&1; mkdir -p ~/.cache/a ~/.config/a"#;
+    let output = daemon
+        .agentd("run -p --namespaces on --read")
+        .arg(world.home.join(".npmrc"))
+        .sh(script)
+        .output();
+    output.prints(format!("{}\n_authToken=asked-for\nhook\n", world.home.display()));
+}
+
+#[test]
 fn file_calls_and_why_take_the_fixed_path() {
     let world = World::new();
     let daemon = world.daemon();
@@ -222,6 +242,7 @@ fn file_calls_and_why_take_the_fixed_path() {
             |path: &str| session.call(&format!("inspect --why {}/{path}", world.home.display()));
         assert_eq!(why(".ssh/secret")["read"]["allowed"], false);
         assert_eq!(why("new")["write"]["allowed"], true);
+        assert_eq!(session.call("inspect --why ../beside")["write"]["allowed"], false);
         session.call("hibernate");
     }
 }
