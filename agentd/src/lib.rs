@@ -19,6 +19,7 @@ mod git;
 mod metrics;
 mod process;
 mod profiles;
+mod secrets;
 mod server;
 mod session;
 mod state_dir;

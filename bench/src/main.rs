@@ -8,6 +8,7 @@ mod checkpoint;
 mod confinement;
 mod container;
 mod daemon;
+mod egress;
 mod error;
 mod exec;
 mod machine;
@@ -36,6 +37,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "confinement", run: confinement::run },
     Benchmark { name: "start", run: start::run },
     Benchmark { name: "exec", run: exec::run },
+    Benchmark { name: "egress", run: egress::run },
     Benchmark { name: "checkpoint", run: checkpoint::run },
     Benchmark { name: "steps", run: steps::run },
     Benchmark { name: "scale", run: scale::run },

@@ -59,6 +59,10 @@ impl BackgroundProcess {
         }
     }
 
+    pub fn wait(&mut self) -> Result<(), Error> {
+        Ok(self.child.wait().map(drop)?)
+    }
+
     /// One of the sizes in its `/proc/PID/status`, in bytes.
     pub fn memory(&self, size: fn(&Status) -> Option<u64>) -> Result<u64, Error> {
         let kib = size(&self.process()?.status()?);

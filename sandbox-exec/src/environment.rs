@@ -4,6 +4,8 @@ use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use agentd_egress::CA_FILE_VARIABLES;
+
 use crate::credentials::{is_secret, without_logins};
 use crate::{host, toolchains};
 
@@ -45,16 +47,7 @@ const SETTINGS_VARIABLES: &[&str] = &[
 /// These are passed in upper or lower case, because tools disagree on the spelling.
 const PROXY_VARIABLES: &[&str] = &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
-const CERTIFICATE_VARIABLES: &[&str] = &[
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "CURL_CA_BUNDLE",
-    "REQUESTS_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-    "GIT_SSL_CAINFO",
-    "CARGO_HTTP_CAINFO",
-    "PIP_CERT",
-];
+const CA_DIRECTORY_VARIABLE: &str = "SSL_CERT_DIR";
 
 /// The allow-listed part of this process's environment: the search path, locale, terminal, proxies,
 /// certificates, mirrors and toolchain directories. The caller adds `HOME` and `TMPDIR`.
@@ -73,14 +66,19 @@ pub fn inherited_environment() -> Vec<(OsString, OsString)> {
 fn is_allowed(name: &str) -> bool {
     name.starts_with("LC_")
         || GENERAL_VARIABLES.contains(&name)
-        || CERTIFICATE_VARIABLES.contains(&name)
+        || CA_FILE_VARIABLES.contains(&name)
+        || name == CA_DIRECTORY_VARIABLE
         || PROXY_VARIABLES.iter().any(|proxy| proxy.eq_ignore_ascii_case(name))
 }
 
 /// The certificate files and directories that the variables of [`inherited_environment`] point to.
 pub(crate) fn certificate_paths() -> Vec<PathBuf> {
-    let mut paths: Vec<_> =
-        CERTIFICATE_VARIABLES.iter().copied().filter_map(host::path_variable).collect();
+    let mut paths: Vec<_> = CA_FILE_VARIABLES
+        .iter()
+        .copied()
+        .chain([CA_DIRECTORY_VARIABLE])
+        .filter_map(host::path_variable)
+        .collect();
     paths.sort();
     paths.dedup();
     paths

@@ -93,7 +93,7 @@ impl Error {
             Self::Unenforceable { fix, .. } => (*fix).into(),
             Self::ConflictingOptions { .. } => "leave out one of them".into(),
             Self::InvalidAllowedHost(_) => {
-                "give --allow-host a name, *.SUFFIX or an address, with an optional :PORT".into()
+                "give --allow-host a name, *.SUFFIX or an address, with an optional :PORT, or a set such as @npm".into()
             }
             Self::LimitTooLow { minimum, .. } => format!("allow at least {minimum}"),
             Self::UnknownUser { .. } => "name one that exists, or give UID[:GID]".into(),
@@ -140,11 +140,13 @@ impl From<StartFailure> for Error {
                 reason,
                 fix: "allow user namespaces here, or pass --namespaces auto",
             },
-            StartFailure::HostsNeedNamespaces(reason) => Self::Unenforceable {
-                option: "--allow-host",
-                reason: format!("it needs namespaces, and {reason}"),
-                fix: "use the namespace tier, or pass --best-effort to accept a partial limit",
-            },
+            StartFailure::NoBroker(reason) | StartFailure::HostsUnenforceable(reason) => {
+                Self::Unenforceable {
+                    option: "--allow-host",
+                    reason: format!("there are no namespaces, and {reason}"),
+                    fix: "use the namespace tier or Linux 6.7 or newer, or pass --best-effort to accept a partial limit",
+                }
+            }
             StartFailure::Mechanism { name, reason } => Self::Confine { mechanism: name, reason },
             StartFailure::ChangeUser { user, errno } => Self::Unenforceable {
                 option: "--run-as",

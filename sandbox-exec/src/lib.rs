@@ -18,11 +18,11 @@
 #![doc(hidden)]
 #![allow(unsafe_code, reason = "confining and starting processes takes raw system calls")]
 
+mod broker;
 mod children;
 mod confine;
 mod credentials;
 mod daemon_connection;
-mod egress;
 mod environment;
 mod error;
 mod host;
@@ -43,8 +43,8 @@ use std::process::ExitCode;
 pub use agentd_types::{Limits, Namespaces, Network, Policy};
 pub use confine::Confinement;
 pub use confine::mounts::rebase;
+pub use confine::proxy::ProxyNeeds;
 pub use confine::user::resolve_user;
-pub use egress::RefusedConnection;
 pub use environment::inherited_environment;
 pub use error::Error;
 pub use host::find_program;

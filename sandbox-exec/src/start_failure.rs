@@ -11,9 +11,11 @@ use serde::{Deserialize, Serialize};
 pub enum StartFailure {
     /// The namespaces could not be set up, for this reason.
     NoNamespaces(String),
-    /// The policy lists allowed hosts, which needs namespaces, and there are none for this reason.
-    HostsNeedNamespaces(String),
-    /// The same for a policy that protects git's settings.
+    /// The socket broker could not be set up, for this reason.
+    NoBroker(String),
+    /// The policy lists allowed hosts, and neither namespaces nor the broker work, for this reason.
+    HostsUnenforceable(String),
+    /// The policy protects git's settings, which needs namespaces, and there are none for this reason.
     GitNeedsNamespaces(String),
     /// A mechanism such as Landlock or seccomp could not be applied.
     Mechanism { name: String, reason: String },

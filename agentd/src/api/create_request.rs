@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, ffi::OsString, os::unix::ffi::OsStringExt};
 
 use agentd_adapters::{APPROVE_OPTION, Profiles};
-use agentd_journal::AGENT_LIMITS_FEATURE;
+use agentd_journal::{AGENT_LIMITS_FEATURE, SECRETS_FEATURE};
 use agentd_proto::v1::{self, create_session_request::Definition as Named};
 use agentd_types::{ApiError, Approve, Mode, Result, Spec, ToolRules, UnknownFields};
 use bytes::Bytes;
@@ -86,6 +86,11 @@ pub fn convert(
         features.insert(AGENT_LIMITS_FEATURE.to_owned());
     }
 
+    let secrets = from_proto::secrets(request.secrets)?;
+    if !secrets.is_empty() {
+        features.insert(SECRETS_FEATURE.to_owned());
+    }
+
     let variables = from_proto::variables(request.variables, request.ambient_variables)?;
     let idle_timeout =
         request.idle_timeout.map(|time| from_proto::duration("the idle timeout", time));
@@ -123,6 +128,7 @@ pub fn convert(
         task: request.task,
         open_input: request.open_input,
         variables,
+        secrets,
         labels: request.labels,
         budget,
         digest,

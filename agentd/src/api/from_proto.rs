@@ -5,11 +5,13 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use agentd_proto::v1;
 use agentd_types::{
     Answer, ApiError, Budget, CheckpointId, Cost, ErrorCode, Limits, Namespaces, Network, Policy,
-    Result, TerminalSize,
+    Result, SecretBindings, TerminalSize,
 };
 use bytes::Bytes;
 
-use crate::{config::MAX_DURATION, disk::MAX_PATH_BYTES, session::Variables};
+use crate::{
+    config::MAX_DURATION, disk::MAX_PATH_BYTES, secrets::check_bindings, session::Variables,
+};
 
 const DEFAULT_PAGE_SIZE: usize = 200;
 const MAX_PAGE_SIZE: usize = 1000;
@@ -49,6 +51,7 @@ pub fn policy(asked: v1::Policy) -> Result<Policy> {
         run_as: name("the user", asked.run_as)?,
         caches: asked.caches,
         protect_git: asked.protect_git,
+        real_keys: asked.real_keys,
         limits: Limits { processes, open_files, core_bytes },
         ..Policy::default()
     };
@@ -56,6 +59,15 @@ pub fn policy(asked: v1::Policy) -> Result<Policy> {
         ApiError::invalid(format!("the policy file is wrong at {reason}"), "Correct that line.")
     })?;
     Ok(file.merge(policy))
+}
+
+/// A variable that is given twice is bound to the hosts of both.
+pub fn secrets(asked: Vec<v1::SecretBinding>) -> Result<SecretBindings> {
+    let mut bindings = SecretBindings::new();
+    for v1::SecretBinding { variable, hosts } in asked {
+        bindings.entry(variable).or_default().extend(hosts);
+    }
+    check_bindings(bindings)
 }
 
 pub fn budget(asked: Option<v1::Budget>) -> Result<Budget> {

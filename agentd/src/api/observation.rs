@@ -71,6 +71,16 @@ impl From<Inspection> for v1::InspectSessionResponse {
             incomplete: incomplete.map(to_proto::failure),
             sharing_sessions: sharing_sessions.iter().map(ToString::to_string).collect(),
             outside_repository: outside_repository.map(to_proto::path).unwrap_or_default(),
+            reached_hosts: status.summary.seen_hosts.reached.clone(),
+            refused_hosts: status.summary.seen_hosts.refused.clone(),
+            secrets: status
+                .summary
+                .network
+                .secrets
+                .clone()
+                .into_iter()
+                .map(|(variable, hosts)| v1::SecretBinding { variable, hosts })
+                .collect(),
             session: Some(status.into()),
         }
     }

@@ -137,9 +137,27 @@ impl SessionService for Api {
         &self,
         request: Request<v1::UpdateSessionRequest>,
     ) -> RpcResult<v1::UpdateSessionResponse> {
-        let v1::UpdateSessionRequest { r#ref, budget } = request.into_inner();
-        let changes = from_proto::budget(budget)?;
-        let status = operations::update_budget(self.registry(), &r#ref.parse()?, changes).await?;
+        let v1::UpdateSessionRequest {
+            r#ref,
+            budget,
+            allow_hosts,
+            remove_hosts,
+            secrets,
+            variables,
+        } = request.into_inner();
+        for (name, value) in &variables {
+            crate::secrets::check_value(name, value)?;
+        }
+        let change = operations::SettingsChange {
+            budget: from_proto::budget(budget)?,
+            network: operations::NetworkChange::new(
+                &allow_hosts,
+                &remove_hosts,
+                from_proto::secrets(secrets)?,
+            )?,
+            variables: from_proto::variables(variables, Default::default())?,
+        };
+        let status = operations::update_settings(self.registry(), &r#ref.parse()?, change).await?;
         Ok(v1::UpdateSessionResponse { session: Some(status.into()) }.into())
     }
 

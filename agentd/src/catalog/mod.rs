@@ -4,7 +4,7 @@
 
 mod agents_directory;
 mod definition;
-mod dotenv;
+pub mod dotenv;
 mod files;
 mod not_found;
 mod request;

@@ -3,6 +3,7 @@
 use std::{fs::File, mem, os::unix::fs::FileExt, path::PathBuf, sync::Arc, time::SystemTime};
 
 use agentd_checkpoint::History;
+use agentd_egress::Masks;
 use agentd_types::{Event, LogEntry, Seq};
 use rustix::fs::{FallocateFlags, fallocate};
 use tokio::sync::watch;
@@ -24,6 +25,7 @@ pub struct EventWriter {
     /// The frames that have not reached the file.
     buffer: Vec<u8>,
     last: Seq,
+    masks: Masks,
 }
 
 impl EventWriter {
@@ -39,7 +41,14 @@ impl EventWriter {
             buffer = bytes.into();
         }
         let index = watch::Sender::new(index);
-        let mut writer = Self { index, backpressure: Backpressure::default(), file, buffer, last };
+        let mut writer = Self {
+            index,
+            backpressure: Backpressure::default(),
+            file,
+            buffer,
+            last,
+            masks: Masks::default(),
+        };
         writer.flush().await?;
         Ok(writer)
     }
@@ -60,12 +69,18 @@ impl EventWriter {
         self.push(Event::Recovered { last_saved });
     }
 
+    /// Has these values overwritten in each event that is pushed from now on.
+    pub fn set_masks(&mut self, masks: Masks) {
+        self.masks = masks;
+    }
+
     /// Adds an event. Readers see it after the next flush.
     pub fn push(&mut self, event: Event) {
         self.last = self.last.next();
         let unwritten = self.buffer.len() as u64;
         let entry = LogEntry { seq: self.last, time: SystemTime::now(), event };
         frame::encode(&entry, &mut self.buffer);
+        self.masks.overwrite(&mut self.buffer[unwritten as usize..]);
         let length = self.buffer.len() as u64 - unwritten;
         self.update_without_waking(|index| index.add_frame(entry.seq, unwritten, length));
     }

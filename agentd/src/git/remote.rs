@@ -3,18 +3,17 @@
 use std::{ffi::OsString, path::Path};
 
 use agentd_types::{ApiError, Result};
-use base64::{Engine, engine::general_purpose::STANDARD};
 
 const MAX_URL_BYTES: usize = 4096;
 /// The variable whose token is sent to any host.
 const TOKEN_VARIABLE: &str = "AGENTD_GIT_TOKEN";
 /// The variables whose tokens are sent only to the daemon's `--git-host`.
 const GIT_HOST_TOKEN_VARIABLES: [&str; 2] = ["GITHUB_TOKEN", "GH_TOKEN"];
+/// The variable in which git's credential helper finds the token.
+const PASSWORD_VARIABLE: &str = "AGENTD_GIT_PASSWORD";
 
 pub struct Remote {
     url: String,
-    /// The token is sent to the URLs that start with this one.
-    token_scope: String,
     branch: Option<String>,
     /// The repository is on the daemon's `--git-host`.
     is_on_git_host: bool,
@@ -40,18 +39,7 @@ impl Remote {
             !given.contains(':') && !given.starts_with(['/', '.']) && given.contains('/');
         let url =
             if is_owner_and_name { format!("{git_host_url}{given}") } else { given.to_owned() };
-        Ok(Self {
-            is_on_git_host: url.starts_with(&git_host_url),
-            token_scope: url.clone(),
-            url,
-            branch,
-        })
-    }
-
-    /// Has the token sent to every repository on the same host.
-    pub fn with_token_for_host(self) -> Self {
-        let scheme_and_host: Vec<_> = self.url.split('/').take(3).collect();
-        Self { token_scope: scheme_and_host.join("/"), ..self }
+        Ok(Self { is_on_git_host: url.starts_with(&git_host_url), url, branch })
     }
 
     pub fn url(&self) -> &str {
@@ -99,26 +87,36 @@ impl Remote {
         names.into_iter().filter_map(lookup).find(|token| !token.is_empty())
     }
 
-    /// Adds to `env` the variables that make git use `token` and never prompt. The token becomes an
-    /// HTTP header. It is passed in a variable, so no file or argument holds it.
+    /// Adds to `env` the variables that make git use `token` and never prompt. The token is passed in a
+    /// variable, so no file or argument holds it.
     pub fn authorize(&self, env: &mut Vec<(OsString, OsString)>, token: Option<String>) {
         // The session may already pass git settings of its own in `GIT_CONFIG_*`, so add to those.
         let count = env_value(env, "GIT_CONFIG_COUNT").and_then(|count| count.parse::<u16>().ok());
-        let index = u32::from(count.unwrap_or(0));
+        let index = usize::from(count.unwrap_or(0));
         let mut set = |name: &str, value: &str| env.push((name.into(), value.into()));
         set("GIT_TERMINAL_PROMPT", "0");
         set("LC_ALL", "C");
         if let Some(token) = token {
-            let credentials = STANDARD.encode(format!("x-access-token:{}", token.trim()));
-            let header = format!("Authorization: Basic {credentials}");
-            set("GIT_CONFIG_COUNT", &(index + 1).to_string());
-            set(
-                &format!("GIT_CONFIG_KEY_{index}"),
-                &format!("http.{}.extraHeader", self.token_scope),
-            );
-            set(&format!("GIT_CONFIG_VALUE_{index}"), &header);
+            set(PASSWORD_VARIABLE, token.trim());
+            set("GIT_CONFIG_COUNT", &(index + 2).to_string());
+            // An empty value turns off the helpers so far, which could answer first or store the token.
+            set(&format!("GIT_CONFIG_KEY_{index}"), "credential.helper");
+            set(&format!("GIT_CONFIG_VALUE_{index}"), "");
+            let scheme_and_host: Vec<_> = self.url.split('/').take(3).collect();
+            env.extend(credential_helper(index + 1, &scheme_and_host.join("/"), PASSWORD_VARIABLE));
         }
     }
+}
+
+/// The variables for git's setting number `index`, which makes the value of `variable` the password for
+/// `url`. Unlike a header, a helper is not asked about another host that the server redirects to.
+pub fn credential_helper(index: usize, url: &str, variable: &str) -> [(OsString, OsString); 2] {
+    let helper =
+        format!(r#"!f() {{ printf 'username=x-access-token\npassword=%s\n' "${variable}"; }}; f"#);
+    [
+        (format!("GIT_CONFIG_KEY_{index}").into(), format!("credential.{url}.helper").into()),
+        (format!("GIT_CONFIG_VALUE_{index}").into(), helper.into()),
+    ]
 }
 
 /// Whether `url` holds a password, or an HTTP user name, which is often a token.

@@ -39,8 +39,6 @@ impl Source {
             let message = format!("{commit:?} is not the id of a commit");
             return Err(ApiError::invalid(message, "Give a branch or a tag with --branch."));
         }
-        // Private submodules on the same host need the token too.
-        let remote = if options.submodules { remote.with_token_for_host() } else { remote };
         Ok(Self { remote, options })
     }
 

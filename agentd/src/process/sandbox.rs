@@ -15,8 +15,9 @@ use std::{
     time::Duration,
 };
 
+use agentd_egress::{ProxyEvent, ProxySettings};
 use agentd_sandbox::{
-    ConfinementReport, RefusedConnection, SandboxPlan, Tier, find_complaints,
+    ConfinementReport, SandboxPlan, Tier, find_complaints,
     protocol::{self, SetupReply, SetupRequest},
 };
 use agentd_types::SandboxPaths;
@@ -33,8 +34,8 @@ use super::{
 use crate::disk::unblock;
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
-/// A [`RefusedConnection`] holds a host name and one sentence, so it is far smaller than this.
-const MAX_REFUSED_CONNECTION_BYTES: usize = 4096;
+/// A [`ProxyEvent`] holds a host name and one sentence, so it is far smaller than this.
+const MAX_PROXY_EVENT_BYTES: usize = 4096;
 
 /// A supervisor, a confined spawner, and every process that the spawner starts. Dropping the last
 /// clone kills them all.
@@ -51,8 +52,8 @@ struct SandboxInner {
     /// The user id and group id of the processes, if they are not the daemon's.
     owner: Option<(u32, u32)>,
     next_spawn_id: AtomicU64,
-    /// The supervisor sends a datagram here for each connection that its proxy refuses.
-    refused_connections: UnixDatagram,
+    /// The supervisor sends a datagram here for each event of its proxy.
+    proxy_events: UnixDatagram,
     supervisor: SupervisorClient,
     spawner: SpawnerClient,
     /// Cancelling this tells the monitor task to end the sandbox.
@@ -72,7 +73,7 @@ impl Sandbox {
         let socket_error = || Error::system::<io::Error>("make a socket");
         let (mut supervisor_socket, supervisor_end) = socket::pair().map_err(socket_error())?;
         let (spawner_socket, spawner_end) = socket::pair().map_err(socket_error())?;
-        let (refused_connections, proxy_end) = UnixDatagram::pair().map_err(socket_error())?;
+        let (proxy_events, proxy_end) = UnixDatagram::pair().map_err(socket_error())?;
         let plan = Arc::new(plan);
         let to_prepare = plan.clone();
         let started = tokio::task::spawn_blocking(move || {
@@ -124,7 +125,7 @@ impl Sandbox {
             report,
             owner,
             next_spawn_id: AtomicU64::new(0),
-            refused_connections,
+            proxy_events,
             supervisor,
             spawner,
             kill_requested,
@@ -165,15 +166,20 @@ impl Sandbox {
         .await
     }
 
-    /// Waits for the proxy to refuse a connection. If the sandbox has no proxy, this never returns.
+    /// Replaces the proxy's rules, which allow nothing at first. Returns its CA's certificate, if it has one.
+    pub async fn configure_proxy(&self, settings: ProxySettings) -> Result<Option<Vec<u8>>, Error> {
+        self.inner.supervisor.configure_proxy(settings).await
+    }
+
+    /// Waits for the proxy's next event. If the sandbox has no proxy, this never returns.
     /// It is cancel-safe.
     ///
-    /// Refusals queue in the socket's buffer, and those that do not fit there are dropped.
-    pub async fn next_refused_connection(&self) -> RefusedConnection {
-        let mut body = vec![0; MAX_REFUSED_CONNECTION_BYTES];
-        while let Ok(length) = self.inner.refused_connections.recv(&mut body).await {
-            if let Ok(refused) = protocol::decode(&body[..length]) {
-                return refused;
+    /// Events queue in the socket's buffer, and those that do not fit there are dropped.
+    pub async fn next_proxy_event(&self) -> ProxyEvent {
+        let mut body = vec![0; MAX_PROXY_EVENT_BYTES];
+        while let Ok(length) = self.inner.proxy_events.recv(&mut body).await {
+            if let Ok(event) = protocol::decode(&body[..length]) {
+                return event;
             }
         }
         std::future::pending().await

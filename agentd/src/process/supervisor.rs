@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, io, path::PathBuf, time::Duration};
 
+use agentd_egress::ProxySettings;
 use agentd_sandbox::protocol::{self, SupervisorReply, SupervisorRequest};
 use tokio::{
     net::UnixStream,
@@ -117,6 +118,17 @@ impl SupervisorClient {
             SupervisorReply::Activity { cpu, foreground_child } => {
                 Ok(SandboxActivity { cpu, foreground_child })
             }
+            other => Err(unexpected_reply(action, &other)),
+        }
+    }
+
+    pub(super) async fn configure_proxy(
+        &self,
+        settings: ProxySettings,
+    ) -> Result<Option<Vec<u8>>, Error> {
+        let action = "set its proxy up";
+        match self.call(action, SupervisorRequest::ConfigureProxy(settings)).await? {
+            SupervisorReply::Authority(certificate) => Ok(certificate),
             other => Err(unexpected_reply(action, &other)),
         }
     }

@@ -35,12 +35,40 @@ pub struct HomeReport {
     pub has_removed_refresh_token: bool,
 }
 
-/// Copies the profile's settings and secrets from `real_home` to the private `home`, and writes the
+/// One of the files of the real home that may hold a credential.
+#[derive(Clone)]
+pub struct SecretFile {
+    /// Its path in a home.
+    pub path: String,
+    /// Where it was read from.
+    pub original: PathBuf,
+    pub contents: Vec<u8>,
+}
+
+/// Reads those of the profile's secret files that `real_home` has.
+pub fn read_secret_files(profile: &Profile, real_home: &Path) -> Result<Vec<SecretFile>> {
+    let mut files = Vec::new();
+    for path in &profile.home().secrets {
+        let original = original_path(profile, real_home, path);
+        if let Some(NewFile { contents, .. }) = read_if_present(&original)? {
+            files.push(SecretFile { path: path.as_str().to_owned(), original, contents });
+        }
+    }
+    Ok(files)
+}
+
+/// Writes a file that each start replaces.
+pub fn write_home_file(home: &Path, path: &Path, contents: Vec<u8>) -> Result<()> {
+    write(home, path, &NewFile { contents, is_executable: false }, IfExists::Replace)
+}
+
+/// Copies the profile's settings from `real_home` to the private `home`, and writes `secret_files`, the
 /// profile's own files and those of `options`. Settings that `home` already has are kept.
 pub fn prepare_home(
     profile: &Profile,
     options: &Options,
     real_home: Option<&Path>,
+    secret_files: &[SecretFile],
     home: &Path,
 ) -> Result<HomeReport> {
     let mut report = HomeReport::default();
@@ -49,25 +77,19 @@ pub fn prepare_home(
         for path in &profile.home().settings {
             copy_settings(&original(path), home, path.as_ref(), &mut report)?;
         }
-        for path in &profile.home().secrets {
-            let Some(mut file) = read_if_present(&original(path))? else { continue };
-            if let Some(contents) =
-                without_refresh_tokens(&file.contents, &profile.home().refresh_tokens)
-            {
-                file.contents = contents;
-                report.has_removed_refresh_token = true;
-            }
-            write(home, path.as_ref(), &file, IfExists::Replace)?;
-            report.secret_files.push(path.as_str().to_owned());
-        }
         for path in profile.home().not_copied.iter().map(original).filter(|path| has_contents(path))
         {
             report.warnings.push(left_out(&path, "it cannot be used from another home"));
         }
     }
+    for SecretFile { path, contents, .. } in secret_files {
+        let shortened = without_refresh_tokens(contents, &profile.home().refresh_tokens);
+        report.has_removed_refresh_token |= shortened.is_some();
+        write_home_file(home, path.as_ref(), shortened.unwrap_or_else(|| contents.clone()))?;
+        report.secret_files.push(path.clone());
+    }
     for file in profile.written_files(options) {
-        let new = NewFile { contents: file.contents.into(), is_executable: false };
-        write(home, file.path.as_ref(), &new, IfExists::Replace)?;
+        write_home_file(home, file.path.as_ref(), file.contents.into())?;
     }
     Ok(report)
 }
@@ -219,7 +241,13 @@ mod tests {
 
         fn prepare_for_pi(&self) -> Result<HomeReport> {
             let pi = Profiles::built_in().unwrap().get("pi").unwrap();
-            prepare_home(&pi, &Options::new(), Some(&self.real), &self.private)
+            prepare_home(
+                &pi,
+                &Options::new(),
+                Some(&self.real),
+                &read_secret_files(&pi, &self.real)?,
+                &self.private,
+            )
         }
     }
 

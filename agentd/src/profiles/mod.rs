@@ -9,6 +9,9 @@ mod regular_file;
 
 pub use self::{
     directory::load,
-    home::{HomeReport, has_provider_file, home_has_match, prepare_home},
+    home::{
+        HomeReport, SecretFile, has_provider_file, home_has_match, prepare_home, read_secret_files,
+        write_home_file,
+    },
     installed_version::{check_installed_version, installed_version},
 };

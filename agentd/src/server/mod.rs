@@ -13,7 +13,7 @@ use agentd_transport::{
     ActiveClients, Middleware, MiddlewareConfig, Tls, Tokens, health_and_reflection,
 };
 use agentd_types::{ApiError, ErrorCode, Result};
-use tokio::{runtime::Runtime, time::timeout};
+use tokio::{runtime::Builder, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tonic_health::ServingStatus;
 
@@ -30,6 +30,8 @@ use crate::{
 
 /// How long the last responses get to reach their clients before the daemon exits.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+/// An unoptimised build needs over the usual 2 MiB for a wake after a crash. Untouched pages cost nothing.
+const STACK_BYTES: usize = 8 << 20;
 
 /// What the daemon loads from local files before it starts the async runtime.
 struct StartupFiles {
@@ -58,7 +60,8 @@ pub fn serve(config: Config) -> Result<()> {
         profiles: profiles::load(config.args.profiles_dir.as_deref())?,
         encryption_key: config.key_file.as_ref().map(EncryptionKey::from_file).transpose()?,
     };
-    let runtime = Runtime::new().map_err(|error| cannot_start("start the async runtime", error))?;
+    let runtime = Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();
+    let runtime = runtime.map_err(|error| cannot_start("start the async runtime", error))?;
     let result = runtime.block_on(run(config, files));
     runtime.shutdown_background();
     result

@@ -13,6 +13,7 @@ mod paths;
 mod policy;
 mod print;
 mod run;
+mod secrets;
 mod session;
 mod session_arg;
 mod top;

@@ -20,10 +20,10 @@ pub struct PolicyFlags {
     /// Also allow writing this path
     #[arg(long, value_name = "PATH")]
     write: Vec<PathBuf>,
-    /// Whether the session has the network [default: on]
+    /// Whether the session has the network. With off, an agent still reaches its model [default: on]
     #[arg(long)]
     network: Option<NetworkFlag>,
-    /// Allow only the hosts named with this flag
+    /// Allow only the hosts named with this flag. @npm, @pypi, @crates, @go and @github name sets of them
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_host: Vec<String>,
     /// A TOML policy, to which the other flags add
@@ -38,6 +38,9 @@ pub struct PolicyFlags {
     /// Make the repository's settings and hooks read-only. This needs namespaces
     #[arg(long)]
     protect_git: bool,
+    /// Give the agent its model providers' real keys, and not placeholders
+    #[arg(long)]
+    real_keys: bool,
     /// The most processes and threads
     #[arg(long, value_name = "N")]
     max_processes: Option<u64>,
@@ -115,6 +118,7 @@ impl PolicyFlags {
             no_sandbox: self.no_sandbox,
             run_as: self.run_as.clone().unwrap_or_default(),
             protect_git: self.protect_git,
+            real_keys: self.real_keys,
             caches: self.no_caches.then_some(false),
             limits: Some(Limits {
                 processes: self.max_processes,

@@ -1,9 +1,13 @@
 //! Extracts the agent's output and its exit status from a session's events.
 
-use agentd_client::v1::{Event, Failure, State, event::Kind};
+use std::collections::HashSet;
+
+use agentd_client::v1::{Event, Failure, HostRefused, State, event::Kind};
 
 use super::text::escape_line;
 use crate::{CliError, stdio::OutputChunk};
+
+const MAX_SHOWN_REFUSALS: usize = 1000;
 
 #[derive(Default)]
 pub struct AgentOutput {
@@ -14,6 +18,8 @@ pub struct AgentOutput {
     /// Whether to write the notices of a turn, such as that a tool call was denied.
     shows_notices: bool,
     is_in_turn: bool,
+    /// Each is shown once.
+    refused_hosts: HashSet<(String, u32)>,
 }
 
 impl AgentOutput {
@@ -56,6 +62,14 @@ impl AgentOutput {
             Kind::Notice(text)
                 if self.shows_notices && (self.is_in_turn || self.state == State::Busy) =>
             {
+                return Some(OutputChunk::notice(escape_line(&text)));
+            }
+            Kind::HostRefused(HostRefused { host, port, reason })
+                if self.shows_notices
+                    && self.refused_hosts.len() < MAX_SHOWN_REFUSALS
+                    && self.refused_hosts.insert((host.clone(), port)) =>
+            {
+                let text = format!("refused a connection to {host} port {port}: {reason}");
                 return Some(OutputChunk::notice(escape_line(&text)));
             }
             Kind::MessageDelivered(_) => self.is_in_turn = true,

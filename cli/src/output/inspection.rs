@@ -54,6 +54,13 @@ pub fn json(inspection: &InspectSessionResponse, session: &Session) -> Value {
     value["sharingSessions"] = json!(inspection.sharing_sessions);
     value["outsideRepository"] =
         json!(non_empty(&String::from_utf8_lossy(&inspection.outside_repository)));
+    value["reachedHosts"] = json!(inspection.reached_hosts);
+    value["refusedHosts"] = json!(inspection.refused_hosts);
+    value["secrets"] = inspection
+        .secrets
+        .iter()
+        .map(|secret| json!({ "variable": secret.variable, "hosts": secret.hosts }))
+        .collect();
     value["sampledAt"] = json!(rfc3339(inspection.sampled_at));
     value["incomplete"] = json!(inspection.incomplete.as_ref().map(failure_json));
     value
@@ -105,6 +112,7 @@ fn summary_table(
     } else {
         ", unless it has input, output, CPU use or a foreground child"
     };
+    let list = |items: Vec<String>| (!items.is_empty()).then(|| items.join(" "));
     let fields = [
         ("Session", Some(session.r#ref.clone())),
         ("State", Some(state + &state_age)),
@@ -137,6 +145,18 @@ fn summary_table(
         ("Last failure", failure(&session.last_failure)),
         ("Not readable", failure(&inspection.incomplete)),
         ("Confinement", session.confinement.as_ref().map(confinement::tier)),
+        (
+            "Secrets",
+            list(
+                inspection
+                    .secrets
+                    .iter()
+                    .map(|secret| format!("{}@{}", secret.variable, secret.hosts.join(",")))
+                    .collect(),
+            ),
+        ),
+        ("Hosts reached", list(inspection.reached_hosts.clone())),
+        ("Hosts refused", list(inspection.refused_hosts.clone())),
         ("Pending messages", Some(session.pending_messages.to_string())),
     ];
     let known = fields.into_iter().filter_map(|(label, value)| Some((label, value?)));

@@ -15,9 +15,11 @@ use crate::JournalError;
 pub const AGENT_EVENTS_FEATURE: &str = "agent-events";
 /// The session has a budget, a limit on its memory or rules for its tools.
 pub const AGENT_LIMITS_FEATURE: &str = "agent-limits";
+/// The session has secrets, which a release without this would give the agent.
+pub const SECRETS_FEATURE: &str = "secrets";
 
 /// The features that this release has.
-const SUPPORTED_FEATURES: [&str; 2] = [AGENT_EVENTS_FEATURE, AGENT_LIMITS_FEATURE];
+const SUPPORTED_FEATURES: [&str; 3] = [AGENT_EVENTS_FEATURE, AGENT_LIMITS_FEATURE, SECRETS_FEATURE];
 
 /// Refuses a history that needs a feature which this release does not have.
 pub fn check_supported(history: &History) -> Result<()> {

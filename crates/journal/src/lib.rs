@@ -26,7 +26,7 @@ mod writer;
 
 pub use checkpoint_meta::{CheckpointMeta, Purpose, UnfinishedTurn};
 pub use error::JournalError;
-pub use features::{AGENT_EVENTS_FEATURE, AGENT_LIMITS_FEATURE};
+pub use features::{AGENT_EVENTS_FEATURE, AGENT_LIMITS_FEATURE, SECRETS_FEATURE};
 pub use json::{from_json, to_json};
 pub use queue::{EarlierMessage, KEYS_ATTACHMENT, MessagePreview, MessageQueue, UsedKey};
 pub use record::{Message, Owner, Record};

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, path::PathBuf, time::SystemTime};
 
 use agentd_sandbox::{ConfinementReport, GitPrograms};
 use agentd_types::{
-    ApiError, Approval, Budget, CheckpointId, ExecSpec, Mode, SandboxPaths, SessionState,
-    TerminalSize, UnknownFields, Usage,
+    ApiError, Approval, Budget, CheckpointId, ExecSpec, Mode, NetworkSettings, SandboxPaths,
+    SeenHosts, SessionState, TerminalSize, UnknownFields, Usage,
 };
 use serde::{Deserialize, Serialize};
 
@@ -86,6 +86,10 @@ pub struct Summary {
     /// Where it had them before they moved, until it is told.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moved_from: Option<SandboxPaths>,
+    #[serde(default, skip_serializing_if = "NetworkSettings::is_empty")]
+    pub network: NetworkSettings,
+    #[serde(default, skip_serializing_if = "SeenHosts::is_empty")]
+    pub seen_hosts: SeenHosts,
     /// The checkpoint with the files that the session began with. Retention keeps it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_checkpoint: Option<CheckpointId>,
@@ -134,6 +138,8 @@ impl Summary {
             has_fixed_paths: false,
             sandbox_paths: None,
             moved_from: None,
+            network: NetworkSettings::default(),
+            seen_hosts: SeenHosts::default(),
             first_checkpoint: None,
             has_replaced_files: false,
             approvals: Vec::new(),

@@ -18,4 +18,7 @@ pub struct ContainerConfig {
     /// The variables that open the store. They are passed in this file because the engine's
     /// `inspect` would show them if they were in the container's environment.
     pub store_variables: BTreeMap<String, String>,
+    /// The variables that name the company's proxy, which may hold a password too.
+    #[serde(default)]
+    pub proxy_variables: BTreeMap<String, String>,
 }

@@ -20,7 +20,8 @@ pub struct Policy {
     pub write: Vec<PathBuf>,
     /// Whether the network may be used. Unset means on.
     pub network: Option<Network>,
-    /// The only hosts that may be reached: `NAME`, `*.SUFFIX` or an address, with an optional `:PORT`.
+    /// The only hosts that may be reached: `NAME`, `*.SUFFIX` or an address, with an optional `:PORT`, or
+    /// a set such as `@npm`.
     pub allow_hosts: Vec<String>,
     /// Whether to add namespaces to the base tier. Unset means auto.
     pub namespaces: Option<Namespaces>,
@@ -35,6 +36,9 @@ pub struct Policy {
     /// Make the settings and hooks of the workspace's git repository read-only.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub protect_git: bool,
+    /// Give the agent its model providers' real keys, and not placeholders.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub real_keys: bool,
     /// Bounds on what the processes may use.
     pub limits: Limits,
     /// What a later release has added to a stored session's policy.
@@ -62,6 +66,7 @@ impl Policy {
             run_as: flags.run_as.or(self.run_as),
             caches: flags.caches.or(self.caches),
             protect_git: self.protect_git || flags.protect_git,
+            real_keys: self.real_keys || flags.real_keys,
             unknown: self.unknown,
             limits: Limits {
                 processes: flags.limits.processes.or(self.limits.processes),
@@ -90,7 +95,7 @@ pub struct Limits {
 pub enum Network {
     /// Any address may be reached.
     On,
-    /// No IP socket can be opened.
+    /// Only the sandbox's own listeners can be reached, and an agent's model.
     Off,
 }
 

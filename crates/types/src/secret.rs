@@ -4,7 +4,7 @@ use std::fmt;
 
 /// A token, a key or the value of a variable. It has no `Display` and no `Serialize`, and its
 /// `Debug` hides the value, so the only way to get at the text is [`Secret::expose`].
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Secret(String);
 
 impl Secret {

@@ -19,8 +19,8 @@ pub fn serialize<S: Serializer>(policy: &Policy, serializer: S) -> Result<S::Ok,
 
 pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Policy, D::Error> {
     let mut stored = Value::deserialize(deserializer)?;
-    // `protect_git` is written only if it is set, because the first release refuses unknown keys.
-    let with_every_key = Policy { protect_git: true, ..Policy::default() };
+    // These two are written only if they are set, because the first release refuses unknown keys.
+    let with_every_key = Policy { protect_git: true, real_keys: true, ..Policy::default() };
     let known = serde_json::to_value(with_every_key).map_err(de::Error::custom)?;
     let unknown = UnknownFields::split_from(&mut stored, &known);
     let policy = Policy::deserialize(stored).map_err(de::Error::custom)?;

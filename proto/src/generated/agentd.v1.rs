@@ -11,7 +11,8 @@ pub struct Policy {
     /// Whether the session may use the network. By default it may.
     #[prost(enumeration = "Network", tag = "3")]
     pub network: i32,
-    /// The only hosts that the session may reach: `NAME` or `*.SUFFIX`, with an optional `:PORT`.
+    /// The only hosts that the session may reach: `NAME` or `*.SUFFIX`, with an optional `:PORT`, or
+    /// one of the sets `@crates`, `@github`, `@go`, `@npm` and `@pypi`.
     #[prost(string, repeated, tag = "4")]
     pub allow_hosts: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
     /// Whether to confine the session with namespaces too.
@@ -41,6 +42,22 @@ pub struct Policy {
     /// Makes the settings and hooks of the workspace's git repository read-only. This needs namespaces.
     #[prost(bool, tag = "12")]
     pub protect_git: bool,
+    /// Gives the agent its model providers' real keys, and not placeholders.
+    #[prost(bool, tag = "13")]
+    pub real_keys: bool,
+}
+/// A variable whose value the session never has. It gets a placeholder, which becomes the value in
+/// requests to the hosts.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SecretBinding {
+    /// The variable's name. Its value comes from the request's `variables`, or else from the session's
+    /// Environment.
+    #[prost(string, tag = "1")]
+    pub variable: ::prost::alloc::string::String,
+    /// Each is `NAME` or `*.SUFFIX`, with an optional `:PORT` that defaults to 443. With `<http://`> before
+    /// it, the value may be sent without TLS.
+    #[prost(string, repeated, tag = "2")]
+    pub hosts: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 /// Resource limits. A limit that is unset has its default value.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -8089,6 +8106,9 @@ pub struct CreateSessionRequest {
     /// session wakes with a warning.
     #[prost(string, tag = "36")]
     pub on_wake: ::prost::alloc::string::String,
+    /// The variables that the session gets only as placeholders.
+    #[prost(message, repeated, tag = "37")]
+    pub secrets: ::prost::alloc::vec::Vec<SecretBinding>,
     /// The agent definition to run. The request's own mode, profile and options override the
     /// definition's.
     #[prost(oneof = "create_session_request::Definition", tags = "19, 20, 21, 22")]
@@ -8227,6 +8247,15 @@ pub struct InspectSessionResponse {
     /// checkpoint holds it, so a rollback takes back no commit, and a fork gets no repository of its own.
     #[prost(bytes = "bytes", tag = "12")]
     pub outside_repository: ::prost::bytes::Bytes,
+    /// The last 64 hosts that the session has reached through its proxy, each as `HOST:PORT`.
+    #[prost(string, repeated, tag = "13")]
+    pub reached_hosts: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The last 64 that it was refused.
+    #[prost(string, repeated, tag = "14")]
+    pub refused_hosts: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// The secrets that a caller has bound to hosts.
+    #[prost(message, repeated, tag = "15")]
+    pub secrets: ::prost::alloc::vec::Vec<SecretBinding>,
 }
 /// Which sessions to watch.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -8279,6 +8308,21 @@ pub struct UpdateSessionRequest {
     /// Each limit that is set here replaces the session's. The others stay as they are.
     #[prost(message, optional, tag = "2")]
     pub budget: ::core::option::Option<Budget>,
+    /// Entries to add to the session's list of hosts, as in `Policy.allow_hosts`.
+    #[prost(string, repeated, tag = "3")]
+    pub allow_hosts: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Entries to take out of that list. The connections that they allowed are closed.
+    #[prost(string, repeated, tag = "4")]
+    pub remove_hosts: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Secrets to add, or to bind to other hosts. A new one reaches the session at its next wake.
+    #[prost(message, repeated, tag = "5")]
+    pub secrets: ::prost::alloc::vec::Vec<SecretBinding>,
+    /// The new values of secrets. They apply at once, and are never stored.
+    #[prost(btree_map = "string, string", tag = "6")]
+    pub variables: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        ::prost::alloc::string::String,
+    >,
 }
 /// Confirms that the change is stored.
 #[derive(Clone, PartialEq, ::prost::Message)]

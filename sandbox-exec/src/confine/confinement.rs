@@ -3,16 +3,18 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use agentd_egress::HostList;
 use serde::{Deserialize, Serialize};
 
 use super::landlock::LandlockAbi;
 use super::mounts::{self, Mount};
 use super::namespaces::{NamespaceConfig, NoNamespacesReason, TMP};
+use super::proxy::{LocalhostRoute, ProxyNeeds};
 use super::rule::PathRule;
 use super::user::RunAsUser;
 use crate::Limits;
 
-const FIRST_ABI_WITH_TCP: u32 = 4;
+pub(crate) const FIRST_ABI_WITH_TCP: u32 = 4;
 
 /// A resolved [`SandboxPlan`](crate::SandboxPlan). Every path and user in it has been looked up, so
 /// a process that has no environment variables can apply it.
@@ -29,6 +31,10 @@ pub struct Confinement {
     /// A link to that directory, which the base tier uses if its own path is long.
     pub(crate) tmp_link: Option<OsString>,
     pub(crate) network: NetworkAccess,
+    /// A sandbox with a list of hosts has a proxy even without this.
+    pub(crate) proxy: Option<ProxyNeeds>,
+    /// Why the base tier cannot have a [socket broker](crate::broker), if it is known that it cannot.
+    pub(crate) no_broker_reason: Option<String>,
     pub(crate) limits: Limits,
     /// The user id that the processes will have, whether or not `run_as` changes it.
     pub(crate) uid: u32,
@@ -53,6 +59,8 @@ pub(crate) enum NetworkAccess {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum AllowedSockets {
     Any,
+    /// Only TCP on loopback, as the socket broker allows.
+    Brokered,
     /// Only TCP connections to the proxy's port.
     ProxyPort,
     None,
@@ -97,6 +105,9 @@ impl Confinement {
             return AllowedSockets::Any;
         }
         match self.network {
+            NetworkAccess::Hosts(_) | NetworkAccess::Off if self.no_broker_reason.is_none() => {
+                AllowedSockets::Brokered
+            }
             NetworkAccess::Hosts(_) if self.abi.version >= FIRST_ABI_WITH_TCP => {
                 AllowedSockets::ProxyPort
             }
@@ -105,11 +116,47 @@ impl Confinement {
         }
     }
 
-    /// The hosts to run a proxy for. There is no proxy if nothing would force the processes to use it.
-    pub(crate) fn proxied_hosts(&self) -> Option<&[String]> {
-        let NetworkAccess::Hosts(hosts) = &self.network else { return None };
-        let is_forced =
-            self.has_namespaces() || self.allowed_sockets() == AllowedSockets::ProxyPort;
-        is_forced.then_some(hosts)
+    /// Whether the sandbox has a proxy. Without secrets, it has none if nothing would force it to use one.
+    pub(crate) fn has_proxy(&self) -> bool {
+        let is_forced = match self.allowed_sockets() {
+            AllowedSockets::None => return false,
+            AllowedSockets::Any => self.namespace_config().is_some_and(|config| config.own_network),
+            AllowedSockets::Brokered | AllowedSockets::ProxyPort => true,
+        };
+        match &self.proxy {
+            Some(needs) => is_forced || needs.has_secrets,
+            None => is_forced && self.network != NetworkAccess::Off,
+        }
+    }
+
+    /// Whether Node and Java should be made to use the proxy, if there is one.
+    pub(crate) fn proxies_every_tool(&self) -> bool {
+        self.proxy.as_ref().is_none_or(|needs| needs.is_for_every_tool)
+    }
+
+    /// The entries of the list of hosts. It is `None` if the network is unrestricted.
+    pub(crate) fn allowed_hosts(&self) -> Option<&[String]> {
+        match &self.network {
+            NetworkAccess::Unrestricted => None,
+            NetworkAccess::Hosts(hosts) => Some(hosts),
+            NetworkAccess::Off => Some(&[]),
+        }
+    }
+
+    pub(super) fn localhost_route(&self) -> LocalhostRoute {
+        let hosts = HostList::parse(self.allowed_hosts().unwrap_or_default()).unwrap_or_default();
+        let secret_ports =
+            self.proxy.as_ref().map(|needs| needs.secret_ports.clone()).unwrap_or_default();
+        let ports = &hosts.localhost_ports() | &secret_ports;
+        let proxied_names = hosts.localhost_names();
+        if self.namespace_config().is_some_and(|config| config.own_network) {
+            LocalhostRoute::OwnNetwork { ports, proxied_names }
+        } else if self.allowed_sockets() == AllowedSockets::Brokered {
+            LocalhostRoute::Broker { ports: secret_ports }
+        } else if ports.is_empty() && proxied_names.is_empty() {
+            LocalhostRoute::Direct
+        } else {
+            LocalhostRoute::Variables
+        }
     }
 }

@@ -60,12 +60,12 @@ fn read_cap() -> Result<Option<u32>, Error> {
     value.trim().parse().map(Some).map_err(|_| Error::InvalidAbiCap(value))
 }
 
-/// Restricts this process to `rules`. If `only_port` is given, its TCP sockets can connect only to
-/// that port, and cannot bind any.
+/// Restricts this process to `rules`. If `tcp_ports` is given, its TCP sockets can connect only to
+/// those ports, and cannot bind any.
 pub(super) fn restrict<'a>(
     version: u32,
     rules: impl Iterator<Item = &'a PathRule>,
-    only_port: Option<u16>,
+    tcp_ports: Option<&[u16]>,
 ) -> Result<(), Box<dyn std::error::Error>> {
     let abi = ABI::from(i32::try_from(version)?);
     let mut ruleset = Ruleset::default()
@@ -74,11 +74,11 @@ pub(super) fn restrict<'a>(
     if !Scope::from_all(abi).is_empty() {
         ruleset = ruleset.scope(Scope::from_all(abi))?;
     }
-    if only_port.is_some() {
+    if tcp_ports.is_some() {
         ruleset = ruleset.handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp)?;
     }
     let mut ruleset = ruleset.create()?;
-    if let Some(port) = only_port {
+    for &port in tcp_ports.unwrap_or_default() {
         ruleset = ruleset.add_rule(NetPort::new(port, AccessNet::ConnectTcp))?;
     }
     for rule in rules {

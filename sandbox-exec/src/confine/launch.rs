@@ -3,73 +3,64 @@
 //! There is no separate probe for namespaces. If the child fails at any step of setting them up, it
 //! is killed, and a second child is started in the base tier.
 
-use std::ffi::OsString;
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
+use agentd_egress::{Listener, Proxy};
 use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
+use rustix::net::{AddressFamily, SocketFlags};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::context::ConfinedContext;
 use super::host_pids::HostPidResolver;
 use super::namespaces::{self, NoNamespacesReason, SetupStep};
+use super::proxy::ProxySockets;
 use super::restrict::restrict;
-use super::{Confinement, NetworkAccess, descriptors};
-use crate::egress::{self, AllowList, RefusedConnection};
+use super::{AllowedSockets, Confinement, NetworkAccess, descriptors};
+use crate::broker::{self, BrokerConfig};
 use crate::protocol;
 use crate::start_failure::StartFailure;
 
-/// What the child tells its parent. On success, the proxy's listener is attached if there is one.
-type ChildReport = Result<(), StartFailure>;
+/// What the child tells its parent. On success it is the `forwarded_port` of each of the proxy's listeners.
+/// Those are attached, followed by the listener for the socket broker if there is one.
+type ChildReport = Result<Vec<Option<u16>>, StartFailure>;
 
-struct ConfinedChild {
-    pid: Pid,
-    proxy_listener: Option<TcpListener>,
-}
-
-/// The socket on which the proxy accepts connections. The child opens it, so that it is in the
-/// sandbox's network namespace, and the parent serves it from outside.
-struct ProxySocket {
-    listener: TcpListener,
-    port: u16,
-    /// The variables that send tools to the proxy.
-    variables: Vec<(OsString, OsString)>,
+/// The descriptors that the child has opened for its parent to serve.
+struct ServedSockets {
+    proxy: Vec<Listener>,
+    broker: Option<OwnedFd>,
 }
 
 /// Runs `child_main` in a confined child, which exits with the status that `child_main` returns. If
-/// the sandbox has a proxy, this process serves it on new threads, and calls `on_refused` for each
-/// connection that it refuses. Afterwards `confinement` describes what was really applied.
+/// the sandbox needs `proxy` or a socket broker, this process serves them on new threads. Afterwards
+/// `confinement` describes what was really applied.
 ///
-/// This process must have a single thread. Of its descriptors, `child_main` may use only the
-/// standard streams.
+/// This process must have a single thread, and `proxy` must have no secret yet, because the child gets a
+/// copy of its memory. Of its descriptors, `child_main` may use only the standard streams.
 pub(crate) fn fork_confined(
     confinement: &mut Confinement,
-    on_refused: impl Fn(RefusedConnection) + Send + Sync + 'static,
+    proxy: &Proxy,
     mut child_main: impl FnMut(ConfinedContext) -> u8,
 ) -> Result<Pid, StartFailure> {
-    let child = match try_fork(confinement, &mut child_main) {
-        Err(StartFailure::NoNamespaces(reason)) => {
-            fall_back_to_base_tier(confinement, reason)?;
-            try_fork(confinement, &mut child_main)?
+    let (pid, sockets) = loop {
+        match try_fork(confinement, &mut child_main) {
+            Err(StartFailure::NoNamespaces(reason)) if confinement.has_namespaces() => {
+                fall_back_to_base_tier(confinement, reason)?
+            }
+            Err(StartFailure::NoBroker(reason)) => confinement.no_broker_reason = Some(reason),
+            outcome => break outcome?,
         }
-        outcome => outcome?,
+        check_hosts_enforceable(confinement)?;
     };
-    if let Some(listener) = child.proxy_listener
-        && let Some(hosts) = confinement.proxied_hosts()
-    {
-        let allow_list = AllowList::parse(hosts).map_err(io::Error::other);
-        let served = allow_list.and_then(|hosts| egress::serve(listener, hosts, on_refused));
-        if let Err(error) = served {
-            kill_and_reap(child.pid);
-            return Err(StartFailure::system(error));
-        }
-    }
-    Ok(child.pid)
+    serve(sockets, confinement, proxy)
+        .map_err(StartFailure::system)
+        .inspect_err(|_| kill_and_reap(pid))?;
+    Ok(pid)
 }
 
 /// Fails if the policy needs more than the base tier offers. `reason` says why there are no
@@ -81,9 +72,6 @@ fn fall_back_to_base_tier(
     if confinement.namespace_config().is_some_and(|namespaces| namespaces.required) {
         return Err(StartFailure::NoNamespaces(reason));
     }
-    if matches!(confinement.network, NetworkAccess::Hosts(_)) && !confinement.best_effort {
-        return Err(StartFailure::HostsNeedNamespaces(reason));
-    }
     if confinement.protect_git && !confinement.best_effort {
         return Err(StartFailure::GitNeedsNamespaces(reason));
     }
@@ -91,11 +79,48 @@ fn fall_back_to_base_tier(
     Ok(())
 }
 
+/// Fails if the policy lists hosts, and it is known that neither namespaces nor the broker will work.
+pub(crate) fn check_hosts_enforceable(confinement: &Confinement) -> Result<(), StartFailure> {
+    let needs_broker =
+        matches!(confinement.network, NetworkAccess::Hosts(_)) && !confinement.has_namespaces();
+    match &confinement.no_broker_reason {
+        Some(reason) if needs_broker && !confinement.best_effort => {
+            Err(StartFailure::HostsUnenforceable(reason.clone()))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn serve(sockets: ServedSockets, confinement: &Confinement, proxy: &Proxy) -> io::Result<()> {
+    // Each connection takes several descriptors. The child keeps the limit that it was forked with.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+    if let Some(notifications) = sockets.broker {
+        let owner = confinement.owner();
+        let mut config = BrokerConfig {
+            notifications,
+            proxy: proxy.clone(),
+            proxy_port: None,
+            redirected_ports: [].into(),
+            owner,
+        };
+        for Listener { socket, forwarded_port } in &sockets.proxy {
+            let port = socket.local_addr()?.port();
+            match forwarded_port {
+                Some(forwarded) => config.redirected_ports.extend([(*forwarded, port)]),
+                None => config.proxy_port = Some(port),
+            }
+        }
+        broker::serve(config)?;
+    }
+    if sockets.proxy.is_empty() { Ok(()) } else { proxy.serve(sockets.proxy) }
+}
+
 /// Makes one attempt, in the tier that `confinement` asks for. Only the parent returns.
 fn try_fork(
     confinement: &Confinement,
     child_main: &mut impl FnMut(ConfinedContext) -> u8,
-) -> Result<ConfinedChild, StartFailure> {
+) -> Result<(Pid, ServedSockets), StartFailure> {
     let (parent_socket, child_socket) = UnixStream::pair().map_err(StartFailure::system)?;
     let forked = match confinement.namespace_config() {
         Some(namespaces) => namespaces
@@ -111,7 +136,7 @@ fn try_fork(
     drop(child_socket);
     match wait_until_confined(confinement, pid, &parent_socket).inspect_err(|_| kill_and_reap(pid))
     {
-        Ok(proxy_listener) => Ok(ConfinedChild { pid, proxy_listener }),
+        Ok(sockets) => Ok((pid, sockets)),
         // A mechanism that fails inside namespaces may still work without them.
         Err(StartFailure::Mechanism { name, reason }) if confinement.has_namespaces() => {
             Err(StartFailure::NoNamespaces(format!("applying {name} in them failed: {reason}")))
@@ -137,13 +162,12 @@ fn kill_and_reap(child: Pid) {
     let _ = waitpid(child, None);
 }
 
-/// Runs in the parent. Maps the child's ids when the child asks, and waits for its report. Returns
-/// the proxy's listener, if there is one.
+/// Runs in the parent. Maps the child's ids when the child asks, and waits for its report.
 fn wait_until_confined(
     confinement: &Confinement,
     child: Pid,
     mut socket: &UnixStream,
-) -> Result<Option<TcpListener>, StartFailure> {
+) -> Result<ServedSockets, StartFailure> {
     if let Some(namespaces) = confinement.namespace_config() {
         let map_ids = || {
             socket.read_exact(&mut [0])?;
@@ -152,11 +176,15 @@ fn wait_until_confined(
         };
         namespaces.run_step(SetupStep::MapIds, map_ids).map_err(StartFailure::NoNamespaces)?;
     }
-    let (report, mut descriptors) = protocol::receive::<ChildReport>(socket)
+    let (report, descriptors) = protocol::receive::<ChildReport>(socket)
         .and_then(|reply| reply.ok_or_else(|| io::Error::other("the process died")))
         .map_err(StartFailure::mechanism("the confinement"))?;
-    report?;
-    Ok(descriptors.pop().map(TcpListener::from))
+    let mut descriptors = descriptors.into_iter();
+    let listeners = report?.into_iter().zip(descriptors.by_ref());
+    let proxy = listeners
+        .map(|(forwarded_port, socket)| Listener { socket: socket.into(), forwarded_port })
+        .collect();
+    Ok(ServedSockets { proxy, broker: descriptors.next() })
 }
 
 /// Runs in the child. Confines it and tells the parent the result. Returns `None` on any failure.
@@ -165,9 +193,11 @@ fn confine_and_report(
     socket: UnixStream,
 ) -> Option<ConfinedContext<'_>> {
     match confine_self(confinement, &socket) {
-        Ok((context, proxy_listener)) => {
-            let listener = proxy_listener.as_ref().map(AsFd::as_fd);
-            protocol::send(&socket, &ChildReport::Ok(()), listener.as_slice()).ok()?;
+        Ok((context, ServedSockets { proxy, broker })) => {
+            let ports = proxy.iter().map(|listener| listener.forwarded_port).collect();
+            let listeners = proxy.iter().map(|listener| listener.socket.as_fd());
+            let descriptors: Vec<_> = listeners.chain(broker.as_ref().map(AsFd::as_fd)).collect();
+            protocol::send(&socket, &ChildReport::Ok(ports), &descriptors).ok()?;
             Some(context)
         }
         Err(failure) => {
@@ -178,11 +208,11 @@ fn confine_and_report(
     }
 }
 
-/// Runs in the child. Also returns the proxy's listener, if there is one.
+/// Runs in the child.
 fn confine_self<'a>(
     confinement: &'a Confinement,
     mut socket: &UnixStream,
-) -> Result<(ConfinedContext<'a>, Option<TcpListener>), StartFailure> {
+) -> Result<(ConfinedContext<'a>, ServedSockets), StartFailure> {
     // SAFETY: the other descriptors are owned by the parent's stack frames, and the child never
     // returns to those.
     unsafe { descriptors::close_inherited(Some(socket.as_raw_fd())) }
@@ -207,9 +237,18 @@ fn confine_self<'a>(
         extra_rules.extend(host_pids.as_ref().map(HostPidResolver::rule));
     }
 
-    let proxy = confinement.proxied_hosts().map(open_proxy_socket).transpose();
+    if confinement.allowed_sockets() == AllowedSockets::Brokered {
+        let probe = broker::loopback_socket(AddressFamily::INET, SocketFlags::empty());
+        probe.map_err(|errno| {
+            StartFailure::NoBroker(format!("a socket cannot be bound to loopback: {errno}"))
+        })?;
+    }
+    let proxy = confinement
+        .has_proxy()
+        .then(|| ProxySockets::open(confinement.localhost_route()))
+        .transpose();
     let proxy = proxy.map_err(StartFailure::mechanism("the proxy"))?;
-    restrict(confinement, &extra_rules, proxy.as_ref().map(|proxy| proxy.port))?;
+    let broker = restrict(confinement, &extra_rules, proxy.as_ref().map(ProxySockets::port))?;
 
     // These two come last, because a change of user resets them. The process must not be dumpable,
     // because its memory is a copy of the parent's, and includes the parent's environment.
@@ -218,13 +257,12 @@ fn confine_self<'a>(
         prctl::set_pdeathsig(Signal::SIGKILL).map_err(StartFailure::system)?;
     }
 
-    let (listener, variables) = proxy.map(|proxy| (proxy.listener, proxy.variables)).unzip();
-    Ok((ConfinedContext::new(confinement, host_pids, variables.unwrap_or_default()), listener))
-}
-
-fn open_proxy_socket(hosts: &[String]) -> io::Result<ProxySocket> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let port = listener.local_addr()?.port();
-    let variables = AllowList::parse(hosts).map_err(io::Error::other)?.proxy_variables(port);
-    Ok(ProxySocket { listener, port, variables })
+    let context = ConfinedContext::new(confinement, host_pids, proxy.as_ref());
+    Ok((
+        context,
+        ServedSockets {
+            proxy: proxy.map(ProxySockets::into_listeners).unwrap_or_default(),
+            broker,
+        },
+    ))
 }

@@ -14,6 +14,7 @@ pub(crate) mod launch;
 pub(crate) mod limits;
 pub(crate) mod mounts;
 pub(crate) mod namespaces;
+pub(crate) mod proxy;
 mod restrict;
 mod rule;
 mod seccomp;
@@ -21,5 +22,5 @@ pub(crate) mod tmp_link;
 pub(crate) mod user;
 
 pub use self::confinement::Confinement;
-pub(crate) use self::confinement::{AllowedSockets, NetworkAccess};
+pub(crate) use self::confinement::{AllowedSockets, FIRST_ABI_WITH_TCP, NetworkAccess};
 pub(crate) use self::rule::{PathAccess, PathRule};

@@ -17,6 +17,7 @@ use crate::Error;
 
 const FAILING_STEP_VARIABLE: &str = "AGENTD_NAMESPACES";
 pub(crate) const TMP: &str = "/tmp";
+pub(crate) const RUN: &str = "/run";
 
 /// What the namespace tier adds to a confinement.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -146,6 +147,12 @@ impl NamespaceConfig {
             mount.source().is_some_and(|source| path.starts_with(source))
                 || (mount.kind == MountKind::PrivateHome && path.starts_with(mount.path()))
         })
+    }
+
+    pub(crate) fn hides(&self, directory: &str) -> bool {
+        self.mounts
+            .iter()
+            .any(|mount| mount.path() == Path::new(directory) && mount.kind.hides_host_files())
     }
 
     /// Whether the sandbox has its own `directory` in place of the host's.

@@ -1,7 +1,9 @@
 //! Denies the system calls that would bypass Landlock, or that expose risky parts of the kernel.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::num::TryFromIntError;
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 
 use libc::{c_int, c_long};
 use seccompiler::SeccompCmpArgLen::{Dword, Qword};
@@ -94,6 +96,41 @@ pub(super) fn install(abi: u32, sockets: AllowedSockets) -> Result<(), Box<dyn s
     Ok(seccompiler::apply_filter(&program)?)
 }
 
+/// Installs a second filter, which holds each `bind`, each `connect` and each `socket` of an IP family
+/// for the socket broker. Returns its listener. A denial by the other filter comes first.
+pub(super) fn hold_socket_calls() -> io::Result<OwnedFd> {
+    const FIRST_ARGUMENT_OFFSET: u32 = 16;
+    let load = |offset| statement(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset);
+    let skip_if_equal = |value: c_long, jt, jf| sock_filter {
+        code: (libc::BPF_JMP | libc::BPF_JEQ) as u16,
+        jt,
+        jf,
+        k: value as u32,
+    };
+    let mut program = [
+        load(0),
+        skip_if_equal(libc::SYS_connect, 5, 0),
+        skip_if_equal(libc::SYS_bind, 4, 0),
+        skip_if_equal(libc::SYS_socket, 0, 4),
+        load(FIRST_ARGUMENT_OFFSET),
+        skip_if_equal(libc::AF_INET.into(), 1, 0),
+        skip_if_equal(libc::AF_INET6.into(), 0, 1),
+        statement(libc::BPF_RET, libc::SECCOMP_RET_USER_NOTIF),
+        statement(libc::BPF_RET, libc::SECCOMP_RET_ALLOW),
+    ];
+    let program =
+        libc::sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr().cast() };
+    // With the second flag, a signal cannot restart a call that the broker has begun to carry out.
+    let flags =
+        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    // SAFETY: both crates' instructions have the kernel's layout, and the program outlives the call.
+    let result =
+        unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) };
+    let listener = nix::errno::Errno::result(result)?;
+    // SAFETY: the descriptor was just opened, and has no other owner.
+    Ok(unsafe { OwnedFd::from_raw_fd(listener as RawFd) })
+}
+
 fn general_denials() -> Result<Denials, BackendError> {
     let mut denials = Denials::new();
     let new_namespace = NEW_NAMESPACE_FLAGS
@@ -142,15 +179,26 @@ fn socket_denials(sockets: AllowedSockets) -> Result<Denials, BackendError> {
         (libc::SYS_socket, vec![other_family, other_netlink, raw_ip, packet]),
         (libc::SYS_socketpair, vec![all_of([FAMILY.is_not(libc::AF_UNIX)])?]),
     ]);
-    if sockets == AllowedSockets::ProxyPort {
-        deny_port_rule_bypasses(&mut denials)?;
+    match sockets {
+        AllowedSockets::Brokered => {
+            deny_port_rule_bypasses(&mut denials)?;
+            // A process that outlived the broker could otherwise take its place.
+            let new_listener = arg(1).has_flag(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as c_int);
+            denials.insert(libc::SYS_seccomp, vec![all_of([new_listener])?]);
+        }
+        AllowedSockets::ProxyPort => {
+            deny_port_rule_bypasses(&mut denials)?;
+            // `listen` binds a socket that is not yet bound. A filter cannot tell what kind of socket a
+            // descriptor is, so none may listen.
+            denials.insert(libc::SYS_listen, Vec::new());
+        }
+        AllowedSockets::Any | AllowedSockets::None => {}
     }
     Ok(denials)
 }
 
 /// Landlock's port rules check only `connect` and `bind`, and only on plain TCP sockets. This denies
-/// the three ways around them: other protocols (including MPTCP), a send that connects (TCP Fast
-/// Open), and a `listen` that binds.
+/// other protocols (including MPTCP), and a send that connects (TCP Fast Open).
 fn deny_port_rule_bypasses(denials: &mut Denials) -> Result<(), BackendError> {
     let socket = denials.entry(libc::SYS_socket).or_default();
     for family in [libc::AF_INET, libc::AF_INET6] {
@@ -166,8 +214,6 @@ fn deny_port_rule_bypasses(denials: &mut Denials) -> Result<(), BackendError> {
     denials.insert(libc::SYS_sendto, vec![fast_open(arg(3))?]);
     denials.insert(libc::SYS_sendmsg, vec![fast_open(arg(2))?]);
     denials.insert(libc::SYS_sendmmsg, vec![fast_open(arg(3))?]);
-    // A filter cannot tell what kind of socket a descriptor is, so no socket may listen.
-    denials.insert(libc::SYS_listen, Vec::new());
     Ok(())
 }
 

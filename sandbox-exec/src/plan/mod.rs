@@ -44,7 +44,7 @@ pub use self::private_home::PreparedHome;
 use self::requested::RequestedPath;
 use crate::confine::mounts::Mount;
 use crate::confine::{Confinement, PathRule};
-use crate::{Error, Policy, Tier, host};
+use crate::{Error, Policy, ProxyNeeds, Tier, host};
 
 /// A policy, and the directories of the one sandbox to which it applies.
 #[derive(Clone, Debug)]
@@ -70,6 +70,8 @@ pub struct SandboxPlan {
     pub variable_names: Vec<OsString>,
     /// Without this, the workspace and the private home are where the host has them.
     pub fixed_paths: Option<FixedPaths>,
+    /// Asks for a proxy even if the policy lists no host.
+    pub proxy: Option<ProxyNeeds>,
 }
 
 impl SandboxPlan {
@@ -85,6 +87,7 @@ impl SandboxPlan {
             search_path: host::search_path(),
             variable_names: Vec::new(),
             fixed_paths: None,
+            proxy: None,
         }
     }
 
@@ -98,6 +101,7 @@ impl SandboxPlan {
     /// Checks the plan, and returns the confinement to apply.
     pub fn resolve(&self) -> Result<Confinement, Error> {
         let mut confinement = options::initial_confinement(&self.policy)?;
+        confinement.proxy.clone_from(&self.proxy);
         let inputs = self.inputs();
         let requested = requested::paths(&inputs)?;
         for RequestedPath { role, path } in &requested {
@@ -156,7 +160,11 @@ impl SandboxPlan {
     /// because the result depends on the machine.
     pub fn prepare_home(&self) -> Result<PreparedHome, Error> {
         let Some(home) = &self.home else { return Ok(PreparedHome::default()) };
-        private_home::copy_settings(home, &self.inputs())
+        let proxies_node = self
+            .proxy
+            .as_ref()
+            .map_or(!self.policy.allow_hosts.is_empty(), |needs| needs.is_for_every_tool);
+        private_home::copy_settings(home, &self.inputs(), proxies_node)
     }
 
     /// Returns the variables that point tools to the shared caches, in a sandbox that has the private

@@ -10,8 +10,9 @@ use super::grant::DefaultGrants;
 use super::inputs::PlanInputs;
 use super::lookup::PathLookup;
 use super::{fixed_paths, git};
+use crate::Network;
 use crate::confine::mounts::{Mount, MountKind};
-use crate::confine::namespaces::TMP;
+use crate::confine::namespaces::{RUN, TMP};
 use crate::confine::user::RunAsUser;
 use crate::confine::{PathAccess, PathRule};
 
@@ -41,6 +42,12 @@ pub(super) fn list(
             if metadata.is_dir() { MountKind::HiddenDirectory } else { MountKind::HiddenFile };
         candidates.set(path, kind);
     }
+    // Before ABI 9, Landlock would let a sandbox with no network reach a bus or Docker there.
+    let limits_network =
+        inputs.policy.network == Some(Network::Off) || !inputs.policy.allow_hosts.is_empty();
+    if limits_network && can_replace(RUN, rules) {
+        candidates.add(RUN, MountKind::HiddenDirectory);
+    }
     if let Some(user) = run_as {
         hide_blocking_parents(user, rules, &mut candidates);
     }
@@ -60,22 +67,24 @@ pub(super) fn list(
 /// Gives the sandbox its own `/tmp`, `/dev/shm` and `/dev/pts`. It keeps the host's directory if the
 /// caller asked for that path, or for a parent of it.
 fn add_private_directories(inputs: &PlanInputs, rules: &[PathRule], candidates: &mut Candidates) {
-    let can_replace = |path: &str| {
-        let path = Path::new(path);
-        let is_requested = rules.iter().any(|rule| rule.required && path.starts_with(rule.path()));
-        !is_requested && path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
-    };
-    if can_replace(TMP) {
+    if can_replace(TMP, rules) {
         match &inputs.real_tmp {
             Some(tmp) => candidates.move_directory(tmp, TMP.as_ref(), MountKind::PrivateTmp),
             None => candidates.set(TMP, MountKind::Tmpfs),
         }
     }
     for (path, kind) in [("/dev/shm", MountKind::Tmpfs), ("/dev/pts", MountKind::Devpts)] {
-        if can_replace(path) {
+        if can_replace(path, rules) {
             candidates.set(path, kind);
         }
     }
+}
+
+/// Whether `path` is a plain directory that the caller has not asked for.
+fn can_replace(path: &str, rules: &[PathRule]) -> bool {
+    let path = Path::new(path);
+    let is_requested = rules.iter().any(|rule| rule.required && path.starts_with(rule.path()));
+    !is_requested && path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
 }
 
 /// An allowed path may be below a directory that the `--run-as` user cannot enter, such as root's

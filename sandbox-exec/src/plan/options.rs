@@ -1,14 +1,19 @@
 //! Checks everything in a policy except its paths: the network, the namespaces, the user and the
 //! limits.
 
+use agentd_egress::HostList;
+
 use crate::confine::landlock::LandlockAbi;
+use crate::confine::launch::check_hosts_enforceable;
 use crate::confine::limits::{self, ProcessLimitScope};
 use crate::confine::namespaces::{NamespaceConfig, NoNamespacesReason, SetupStep};
 use crate::confine::user::RunAsUser;
-use crate::confine::{Confinement, NetworkAccess};
-use crate::egress::AllowList;
+use crate::confine::{Confinement, FIRST_ABI_WITH_TCP, NetworkAccess};
 use crate::start_failure::StartFailure;
 use crate::{Error, Namespaces, Network, Policy};
+
+/// Each takes a socket that is passed from one process to another.
+const MAX_LOCALHOST_PORTS: usize = 128;
 
 /// Returns a confinement that is complete except for its rules and mounts.
 pub(super) fn initial_confinement(policy: &Policy) -> Result<Confinement, Error> {
@@ -19,8 +24,13 @@ pub(super) fn initial_confinement(policy: &Policy) -> Result<Confinement, Error>
         Some(spec) => RunAsUser::from_policy(spec)?,
         None => None,
     };
+    let abi = LandlockAbi::detect()?;
+    let no_broker_reason = (abi.version < FIRST_ABI_WITH_TCP)
+        .then(|| format!("Landlock ABI {} cannot limit TCP", abi.version));
     let confinement = Confinement {
-        abi: LandlockAbi::detect()?,
+        abi,
+        proxy: None,
+        no_broker_reason,
         no_sandbox,
         best_effort,
         protect_git: policy.protect_git,
@@ -48,7 +58,13 @@ fn network_access(policy: &Policy) -> Result<NetworkAccess, Error> {
             Err(Error::ConflictingOptions { first: "--allow-host", second: "--network on" })
         }
         (_, hosts) => {
-            AllowList::parse(hosts).map_err(Error::InvalidAllowedHost)?;
+            let list = HostList::parse(hosts).map_err(Error::InvalidAllowedHost)?;
+            if list.localhost_ports().len() > MAX_LOCALHOST_PORTS {
+                let message = format!(
+                    "the hosts have over {MAX_LOCALHOST_PORTS} ports of localhost, which is the limit"
+                );
+                return Err(Error::InvalidAllowedHost(message));
+            }
             Ok(NetworkAccess::Hosts(hosts.to_vec()))
         }
     }
@@ -81,9 +97,7 @@ fn check_enforceable(confinement: &Confinement) -> Result<(), Error> {
     if confinement.best_effort {
         return Ok(());
     }
-    if matches!(confinement.network, NetworkAccess::Hosts(_)) && !confinement.has_namespaces() {
-        return Err(StartFailure::HostsNeedNamespaces("the policy turns them off".into()).into());
-    }
+    check_hosts_enforceable(confinement)?;
     if confinement.protect_git && !confinement.has_namespaces() {
         return Err(StartFailure::GitNeedsNamespaces("the policy turns them off".into()).into());
     }

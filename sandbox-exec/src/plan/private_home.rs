@@ -13,6 +13,7 @@ use super::requested::PathRole;
 use super::settings_copy::SettingsCopy;
 use super::{git, java, package_settings};
 use crate::Error;
+use crate::confine::context::{NODE_PRELOAD, NODE_PRELOAD_FILE};
 
 /// What a start needs to know of its private home.
 #[derive(Default)]
@@ -55,12 +56,17 @@ pub(super) fn error_in(home: &Path) -> impl Fn(io::Error) -> Error {
 }
 
 /// Copies the user's settings. A file that exists stays as it is, since the agent may have changed it.
-pub(super) fn copy_settings(home: &Path, inputs: &PlanInputs) -> Result<PreparedHome, Error> {
+pub(super) fn copy_settings(
+    home: &Path,
+    inputs: &PlanInputs,
+    proxies_node: bool,
+) -> Result<PreparedHome, Error> {
     let directory = HomeDirectory::open(home).map_err(error_in(home))?;
     let workspace = &inputs.real_workspace;
     let checker = PathChecker::new(inputs);
     let SettingsCopy { files, mut warnings, left_out, .. } = user_settings(inputs, &checker);
-    for (path, contents) in files {
+    let node_preload = proxies_node.then(|| (NODE_PRELOAD_FILE.into(), NODE_PRELOAD.into()));
+    for (path, contents) in files.into_iter().chain(node_preload) {
         directory.create_if_missing(&path, NewEntry::File(&contents)).map_err(error_in(home))?;
     }
     if let Some(top) = git::enclosing_repository(workspace, &checker)

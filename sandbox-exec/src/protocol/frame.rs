@@ -18,7 +18,8 @@ use serde::de::DeserializeOwned;
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// The size of a frame's header.
 pub const HEADER_BYTES: usize = 4;
-const MAX_DESCRIPTORS: usize = 3;
+/// The most that the kernel passes in one message.
+const MAX_DESCRIPTORS: usize = 253;
 
 /// Encodes a message as a frame.
 pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {

@@ -8,6 +8,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use agentd_egress::ProxySettings;
 use agentd_types::TerminalSize;
 use serde::{Deserialize, Serialize};
 
@@ -25,8 +26,7 @@ pub(crate) const SANDBOX_EXEC_ARGUMENT: &str = "__sandbox-exec";
 pub const SUPERVISOR_ARGUMENTS: [&str; 2] = [SANDBOX_EXEC_ARGUMENT, "--supervisor"];
 
 /// The first message to a supervisor. A datagram socket may be attached to it. The supervisor then
-/// sends a [`RefusedConnection`](crate::RefusedConnection) there, without a frame header, each time
-/// that its proxy refuses a connection.
+/// sends each [`ProxyEvent`](agentd_egress::ProxyEvent) there, without a frame header.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SetupRequest {
     pub confinement: Confinement,
@@ -60,6 +60,9 @@ pub enum SupervisorRequest {
     ListMappedFiles,
     /// Measure the agent and the processes that it started. The reply is `Activity`.
     MeasureActivity { agent_pid: u32 },
+    /// Replace the proxy's rules. They are not in the [`SetupRequest`], of which the spawner has a copy in
+    /// its memory. The reply is `Authority`.
+    ConfigureProxy(ProxySettings),
 }
 
 /// The answer to a [`SupervisorRequest`].
@@ -73,6 +76,8 @@ pub enum SupervisorReply {
     Processes(Vec<u32>),
     /// The CPU time used so far, and whether the agent has a live child in its own process group.
     Activity { cpu: Duration, foreground_child: bool },
+    /// The certificate of the proxy's CA in DER, if it has one.
+    Authority(Option<Vec<u8>>),
     /// The request failed for this reason.
     Failed(String),
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::guarantee::{Enforcement, Guarantee};
 use crate::confine::limits::{self, ProcessLimitScope};
 use crate::confine::mounts::MountKind;
-use crate::confine::namespaces::{NoNamespacesReason, TMP};
+use crate::confine::namespaces::{NoNamespacesReason, RUN, TMP};
 use crate::confine::{AllowedSockets, Confinement, NetworkAccess};
 
 const FIX_USE_NAMESPACES: &str = "use the namespace tier";
@@ -180,14 +180,21 @@ fn unix_sockets(applied: &Confinement) -> Assessment {
             "only its own, those in writable paths and those in readable paths below /tmp, \
              /dev/shm or a session's home can be reached",
         ),
-        (6.., None) => partial(reachable("any socket file open to the user"), fix),
+        (6.., None) => partial(
+            reachable("any socket file open to the user, such as a bus's or Docker's,"),
+            fix,
+        ),
         (_, None) => unavailable(
             "below Landlock ABI 6, any Unix socket open to the user can be reached",
             fix,
         ),
         (version, Some(config)) => {
-            let hidden =
-                if config.replaces(TMP) { "/tmp and the daemon's" } else { "the daemon's" };
+            let hidden = match (config.hides(RUN), config.hides(TMP)) {
+                (true, true) => "/run, /tmp and the daemon's",
+                (true, false) => "/run and the daemon's",
+                (false, true) => "/tmp and the daemon's",
+                (false, false) => "the daemon's",
+            };
             let blocks_abstract = version >= 6 || config.own_network;
             let abstract_sockets = if blocks_abstract { "" } else { ", and any abstract socket," };
             let files = format!("any socket file open to the user outside {hidden} directories");
@@ -284,6 +291,13 @@ fn network(applied: &Confinement) -> Assessment {
             "a proxy for the allowed hosts is the only way out; the sandbox has its own loopback",
         ),
         (_, Some(_), _) => enforced("only the sandbox's own loopback can be reached"),
+        (AllowedSockets::Brokered, _, NetworkAccess::Hosts(_)) => enforced(
+            "a proxy for the allowed hosts is the only way out; on loopback only the sandbox's own \
+             listeners and the allowed ports can be reached, and there is no UDP",
+        ),
+        (AllowedSockets::Brokered, ..) => enforced(
+            "only the sandbox's own listeners on loopback can be reached, and there is no UDP",
+        ),
         (AllowedSockets::None, ..) => enforced("no IP socket can be opened, not even on loopback"),
         (AllowedSockets::ProxyPort, ..) => partial(
             "only TCP to the proxy's port is allowed, but at any address; nothing can listen, on \

@@ -40,3 +40,10 @@ impl fmt::Display for Enforcement {
         })
     }
 }
+
+impl Guarantee {
+    /// A guarantee that the caller adds to a report.
+    pub fn new(name: &str, status: Enforcement, reason: String, fix: &str) -> Self {
+        Self { name: name.into(), status, reason, fix: fix.into() }
+    }
+}

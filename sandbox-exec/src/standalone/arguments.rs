@@ -30,7 +30,7 @@ pub(super) struct Arguments {
     /// Whether the network may be used [default: on]
     #[arg(long, value_parser = ["on", "off"])]
     network: Option<String>,
-    /// Allow only these hosts, through a proxy: a name, *.SUFFIX or an address
+    /// Allow only these hosts, through a proxy: a name, *.SUFFIX, an address or a set such as @npm
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_host: Vec<String>,
     /// A TOML policy, to which the flags add

@@ -1,6 +1,7 @@
 //! Runs one confined child in the foreground. It forwards signals to the child, and afterwards kills
 //! every process that the child left behind.
 
+use agentd_egress::{Proxy, ProxyEvent, ProxySettings, Surroundings};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -11,7 +12,7 @@ use super::output::print_message;
 use crate::children::{self, ChildStatus};
 use crate::confine::context::ConfinedContext;
 use crate::confine::launch::fork_confined;
-use crate::{Confinement, Error, RefusedConnection, kill_all};
+use crate::{Confinement, Error, kill_all};
 
 const FORWARDED_SIGNALS: [Signal; 6] = [
     Signal::SIGHUP,
@@ -40,8 +41,18 @@ pub(super) fn run(
         .map_err(Error::system("prepare to run the command"))?;
 
     confinement.foreground = true;
-    let on_refused = |refused: RefusedConnection| print_message(&refused.to_string());
-    let child = fork_confined(&mut confinement, on_refused, |context| {
+    let proxy = Proxy::new(|event| {
+        if let ProxyEvent::Refused(refused) = event {
+            print_message(&refused.to_string());
+        }
+    });
+    if let Some(hosts) = confinement.allowed_hosts().filter(|hosts| !hosts.is_empty()) {
+        let surroundings = Surroundings::from_environment();
+        let settings =
+            ProxySettings { hosts: Some(hosts.to_vec()), surroundings, ..ProxySettings::default() };
+        proxy.configure(settings).map_err(Error::InvalidAllowedHost)?;
+    }
+    let child = fork_confined(&mut confinement, &proxy, |context| {
         let mut exec = || previous_mask.thread_set_mask().map(|()| exec(&context));
         let is_pid_one = context.confinement().has_namespaces();
         let status = if is_pid_one { run_as_init(exec, &watched) } else { exec() };

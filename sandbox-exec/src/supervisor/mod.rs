@@ -12,6 +12,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::process::ExitCode;
 
+use agentd_egress::{Proxy, ProxyEvent};
 use rustix::net::SendFlags;
 use rustix::process::{Resource, Rlimit, WaitOptions, getrlimit, setrlimit};
 
@@ -24,7 +25,7 @@ use crate::proc::process::ProcessSnapshot;
 use crate::proc::tree::own_descendants;
 use crate::proc::{mapped_files, spawn_id};
 use crate::protocol::{self, SetupReply, SetupRequest, SupervisorReply, SupervisorRequest};
-use crate::{ConfinementReport, RefusedConnection, children, kill_all, spawner};
+use crate::{ConfinementReport, children, kill_all, spawner};
 
 const JOB_CONTROL_SIGNALS: [i32; 5] =
     [libc::SIGCONT, libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
@@ -55,14 +56,11 @@ fn run(daemon: &DaemonConnection) -> io::Result<()> {
     if open_files.is_some() {
         setrlimit(Resource::Nofile, Rlimit { current: open_files, ..getrlimit(Resource::Nofile) })?;
     }
-    let refusal_socket = sockets.pop();
-    let on_refused = move |refused| {
-        if let Some(socket) = &refusal_socket {
-            report_refused_connection(socket, &refused);
-        }
-    };
+    let event_socket = sockets.pop();
+    let proxy =
+        Proxy::new(move |event| event_socket.iter().for_each(|socket| send_event(socket, &event)));
     let tmp_link = tmp_link::create(&mut confinement);
-    let spawner_pid = match fork_confined(&mut confinement, on_refused, spawner::main) {
+    let spawner_pid = match fork_confined(&mut confinement, &proxy, spawner::main) {
         Ok(pid) => pid.as_raw().unsigned_abs(),
         Err(failure) => return daemon.send(&SetupReply::Err(failure)),
     };
@@ -71,12 +69,12 @@ fn run(daemon: &DaemonConnection) -> io::Result<()> {
     // when the spawner dies.
     nix::unistd::dup2_stdout(File::open("/dev/null")?)?;
     daemon.send(&SetupReply::Ok(ConfinementReport::new(&confinement)))?;
-    Supervisor::new(spawner_pid, confinement.mounts().to_vec()).serve(daemon)
+    Supervisor::new(spawner_pid, confinement.mounts().to_vec(), proxy).serve(daemon)
 }
 
 /// Drops the message if the daemon has fallen behind, so that the proxy never waits for the daemon.
-fn report_refused_connection(socket: &OwnedFd, refused: &RefusedConnection) {
-    if let Ok(frame) = protocol::encode(refused) {
+fn send_event(socket: &OwnedFd, event: &ProxyEvent) {
+    if let Ok(frame) = protocol::encode(event) {
         let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
         let _ = rustix::net::send(socket, &frame[protocol::HEADER_BYTES..], flags);
     }
@@ -85,6 +83,7 @@ fn report_refused_connection(socket: &OwnedFd, refused: &RefusedConnection) {
 struct Supervisor {
     spawner_pid: u32,
     mounts: Vec<Mount>,
+    proxy: Proxy,
     freezer: Freezer,
     /// The last job-control signal that was requested for each process group during a freeze. Such
     /// a signal would interfere with the freeze, so it is sent after the thaw.
@@ -92,8 +91,14 @@ struct Supervisor {
 }
 
 impl Supervisor {
-    fn new(spawner_pid: u32, mounts: Vec<Mount>) -> Self {
-        Self { spawner_pid, mounts, freezer: Freezer::default(), deferred_signals: BTreeMap::new() }
+    fn new(spawner_pid: u32, mounts: Vec<Mount>, proxy: Proxy) -> Self {
+        Self {
+            spawner_pid,
+            mounts,
+            proxy,
+            freezer: Freezer::default(),
+            deferred_signals: BTreeMap::new(),
+        }
     }
 
     /// Returns when the daemon or the spawner is gone.
@@ -149,6 +154,9 @@ impl Supervisor {
                 self.freezer.freeze()?;
                 Ok(SupervisorReply::MappedFiles(mapped_files::shared_writable(&self.mounts)))
             }
+            SupervisorRequest::ConfigureProxy(settings) => Ok(SupervisorReply::Authority(
+                self.proxy.configure(settings).map_err(io::Error::other)?,
+            )),
             SupervisorRequest::Thaw => {
                 self.freezer.thaw();
                 Ok(SupervisorReply::Done)

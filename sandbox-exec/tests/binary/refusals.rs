@@ -45,7 +45,7 @@ fn an_option_that_cannot_be_enforced_is_refused() {
     let fixture = Fixture::new();
     for (flag, value) in [("--allow-host", "localhost"), ("--namespaces", "on")] {
         let mut command = fixture.shell(&["--json", flag, value], TOUCH);
-        command.env("AGENTD_NAMESPACES", "fail:create");
+        command.env("AGENTD_NAMESPACES", "fail:create").env("AGENTD_LANDLOCK_ABI", "3");
         assert_refused(&fixture, &mut command, "CONFINEMENT_UNAVAILABLE", flag);
     }
 }

@@ -22,6 +22,7 @@ mod budgets;
 mod events;
 mod fixture;
 mod history;
+mod keys;
 mod memory;
 mod mid_turn;
 mod modes;

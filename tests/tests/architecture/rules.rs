@@ -17,7 +17,7 @@ const CRATES: Layers = &[
     &["crates/adapters"],
     &["crates/journal"],
     &["client", "checkpoint", "sandbox-exec"],
-    &["proto", "crates/tar"],
+    &["proto", "crates/egress", "crates/tar"],
     &["crates/types"],
 ];
 

@@ -11,6 +11,7 @@ mod control_plane;
 mod daemon;
 mod defaults;
 mod durability;
+mod egress;
 mod encryption;
 mod errors;
 mod everyday;

@@ -6,6 +6,7 @@
 
 mod active;
 mod admission;
+mod network;
 mod retry;
 mod run;
 mod sandbox_use;

@@ -19,6 +19,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
     admission::{check_command, check_not_busy},
+    network::update_network,
     retry::answer_if_retry,
     sandbox_use::{SandboxUse, SandboxUseChange},
     store_tasks::{FinishedTask, StoreTasks},
@@ -333,6 +334,14 @@ impl<'a> AgentRun<'a> {
     }
 
     async fn execute_command(&mut self, command: Command) {
+        if let Some(variables) = command.variables()
+            && let Err(error) =
+                update_network(self.session, &mut self.runner, variables.clone()).await
+        {
+            self.session.log(Event::Notice(format!(
+                "the new values of the variables do not apply: {error}"
+            )));
+        }
         match command {
             Command::Create { reply, .. }
             | Command::Fork { reply, .. }
@@ -353,7 +362,11 @@ impl<'a> AgentRun<'a> {
             Command::UpdateSummary { update, reply } => match self.session.update_summary(update) {
                 Ok(()) => {
                     self.runner.conversation().set_budget(self.session.summary().budget);
-                    self.store_tasks.save_summary(self.session, reply);
+                    match update_network(self.session, &mut self.runner, Variables::default()).await
+                    {
+                        Ok(()) => self.store_tasks.save_summary(self.session, reply),
+                        Err(error) => reply.refuse(error),
+                    }
                 }
                 Err(error) => reply.refuse(error),
             },
@@ -556,7 +569,20 @@ impl<'a> AgentRun<'a> {
                     self.session.log(Event::ToolResult(result));
                     denials.for_each(|notice| self.session.log(notice));
                 }
-                RunnerEvent::Log(event) => self.session.log(event),
+                RunnerEvent::Log(event) => {
+                    if let Event::HostRefused { host, port, .. } = &event {
+                        let host = if host.contains(':') {
+                            format!("[{host}]:{port}")
+                        } else {
+                            format!("{host}:{port}")
+                        };
+                        self.session.update_summary(|summary| summary.seen_hosts.add_refused(host));
+                    }
+                    self.session.log(event);
+                }
+                RunnerEvent::HostReached(host) => {
+                    self.session.update_summary(|summary| summary.seen_hosts.add_reached(host))
+                }
                 RunnerEvent::Input(Input::AgentReady) => self.on_agent_ready(),
                 RunnerEvent::Input(Input::AgentSettled) => {
                     self.was_disk_full = false;

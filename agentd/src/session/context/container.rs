@@ -34,6 +34,11 @@ impl ContainerSettings {
         Ok(Store::open_with(location, variables).await?)
     }
 
+    /// The variables that name the proxy of the machine outside the container.
+    pub fn proxy_variables(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter().flat_map(|config| &config.proxy_variables)
+    }
+
     pub fn is_in_container(&self) -> bool {
         self.0.is_some()
     }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use agentd_checkpoint::History;
 use agentd_journal::{Labels, Summary};
 use agentd_types::{
-    Answer, ApiError, Approval, Budget, CheckpointId, MessageId, Prompt, Result, SessionRef, Spec,
-    TerminalSize, TurnResult,
+    Answer, ApiError, Approval, Budget, CheckpointId, MessageId, Prompt, Result, SecretBindings,
+    SessionRef, Spec, TerminalSize, TurnResult,
 };
 use bytes::Bytes;
 
@@ -72,6 +72,18 @@ pub enum Command {
 }
 
 impl Command {
+    /// The values that the command gives the session's variables.
+    pub fn variables(&self) -> Option<&Variables> {
+        match self {
+            Self::SendMessage { variables, .. }
+            | Self::WriteStdin { variables, .. }
+            | Self::KeepAwake { variables, .. }
+            | Self::AnswerApproval { variables, .. }
+            | Self::Restore { variables, .. } => Some(variables),
+            _ => None,
+        }
+    }
+
     /// Replies with `error` in place of handling the command.
     pub fn refuse(self, error: ApiError) {
         match self {
@@ -116,6 +128,7 @@ pub struct CreateRequest {
     /// The stdin of a print or json session stays open after its task.
     pub open_input: bool,
     pub variables: Variables,
+    pub secrets: SecretBindings,
     pub labels: Labels,
     pub budget: Budget,
     /// A digest of the request, which is the same for a retry on any daemon.

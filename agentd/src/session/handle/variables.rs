@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use agentd_types::Secret;
 
 /// What a caller supplies for the agent's environment.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Variables {
     /// The variables that the user asked for by name. A wake fails without them.
     pub named: BTreeMap<String, Secret>,

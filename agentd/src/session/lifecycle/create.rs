@@ -5,7 +5,9 @@ use std::sync::Arc;
 use agentd_adapters::LaunchMode;
 use agentd_checkpoint::{Root, Store};
 use agentd_journal::{ContainerKind, StoredSession, Summary, Workspace};
-use agentd_types::{ErrorCode, Event, Mode, Prompt, Result, SessionRef, Spec, UnknownFields};
+use agentd_types::{
+    ErrorCode, Event, Mode, NetworkSettings, Prompt, Result, SessionRef, Spec, UnknownFields,
+};
 
 use super::{destroy, start::start_agent};
 use crate::{
@@ -135,6 +137,7 @@ async fn prepare_launch(
     let launch = Launch::check(LaunchSpec {
         workspace,
         variables: request.variables.clone(),
+        network: NetworkSettings { secrets: request.secrets.clone(), ..NetworkSettings::default() },
         ..LaunchSpec::new(context.clone(), request.spec.clone(), paths.clone())
     })
     .await?;
@@ -210,6 +213,11 @@ fn first_summary(
         container,
         budget: request.budget,
         has_fixed_paths: true,
+        network: if launch.has_secrets() {
+            launch.spec().network.clone()
+        } else {
+            NetworkSettings::default()
+        },
         ..Summary::new(
             spec.mode,
             spec.agent.clone().unwrap_or_else(|| spec.profile.clone()),

@@ -8,7 +8,7 @@ use std::{
 
 use agentd_journal::{CheckpointMeta, StoredSession, Summary, Workspace};
 use agentd_sandbox::FIXED_WORKSPACE;
-use agentd_types::{Event, Result, SessionRef, SessionState, Usage};
+use agentd_types::{Event, Result, SeenHosts, SessionRef, SessionState, Usage};
 
 use super::destroy;
 use crate::{
@@ -61,6 +61,7 @@ pub async fn fork(
         usage: Usage::default(),
         approvals: Vec::new(),
         git_programs: None,
+        seen_hosts: SeenHosts::default(),
         ..parent.clone()
     };
     let store = context.store().store_of(reference);

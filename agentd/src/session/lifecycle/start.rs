@@ -28,7 +28,13 @@ pub async fn start_agent(
         earlier_sandboxes_ended: session.earlier_sandboxes_ended(),
     };
     let previous_paths = launch.spec().previous_paths.clone();
+    let has_secrets = launch.has_secrets();
+    let seed = launch.spec().network.seed.clone();
     let agent = launcher.spawn(launch, options).await?;
+    let report = agent.network.as_ref().map(|network| network.report());
+    if let Some(network) = &agent.network {
+        session.mask_in_events(network.masks());
+    }
     record_paths(session, previous_paths, &agent.paths);
     record_warnings(session, &agent.home);
     let approval_timeout = session.context().settings().approval_timeout;
@@ -41,7 +47,10 @@ pub async fn start_agent(
     );
     session.update_summary(|summary| {
         summary.exit_code = None;
-        summary.confinement = runner.sandbox().map(|handle| handle.sandbox().report().clone());
+        summary.confinement = report;
+        if has_secrets {
+            summary.network.seed = seed;
+        }
     });
     session.set_agent_status(AgentStatus { pid: Some(runner.pid()), ..AgentStatus::default() });
     Ok(runner)

@@ -56,6 +56,7 @@ async fn restore_and_start(
         paths: session.paths().clone(),
         workspace: plan.path.clone(),
         variables: session.variables().clone(),
+        network: session.summary().network.clone(),
         wants_fixed_paths: session.summary().has_fixed_paths,
         previous_paths: previous_paths(&session.summary(), meta),
         resumes: meta.is_some_and(|meta| !meta.new_conversation),

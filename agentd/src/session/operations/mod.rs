@@ -12,6 +12,7 @@ mod execs;
 mod expiry;
 mod files;
 mod git;
+mod network_change;
 mod project_tools;
 mod recovery;
 mod update;
@@ -25,6 +26,7 @@ pub use self::{
     expiry::destroy_expired,
     files::change_files,
     git::{patch, push, push_remote},
+    network_change::NetworkChange,
     recovery::recover_sessions,
-    update::{update_budget, update_labels},
+    update::{SettingsChange, update_labels, update_settings},
 };

@@ -1,11 +1,14 @@
-//! Changes a session's labels and its budget, without waking it.
+//! Changes a session's labels, budget, hosts and secrets, without waking it.
+
+use std::sync::Arc;
 
 use agentd_journal::{Labels, RACE_ATTEMPTS, Summary};
 use agentd_types::{ApiError, Budget, ErrorCode, Result, SessionRef};
 
+use super::network_change::NetworkChange;
 use crate::session::{
     capabilities::AgentCapabilities,
-    handle::{Command, Status, SummaryUpdate, check_label_keys, check_labels},
+    handle::{Command, Status, SummaryUpdate, Variables, check_label_keys, check_labels},
     query,
     registry::Registry,
 };
@@ -26,24 +29,52 @@ pub async fn update_labels(
     update_summary(registry, reference, || label_update(set.clone(), remove.clone())).await
 }
 
-/// Replaces each limit that `changes` sets.
-pub async fn update_budget(
+/// What a caller wants to change in a session's settings.
+pub struct SettingsChange {
+    /// Each limit that it sets replaces the session's.
+    pub budget: Budget,
+    pub network: NetworkChange,
+    /// The new values of secrets.
+    pub variables: Variables,
+}
+
+pub async fn update_settings(
     registry: &Registry,
     reference: &SessionRef,
-    changes: Budget,
+    change: SettingsChange,
 ) -> Result<Status> {
+    let SettingsChange { budget, network, variables } = change;
     let context = registry.context();
     // A session that was started with `--no-session` is not in the store.
+    let mut spec = None;
     if let Some(stored) =
         context.store().find(reference).await?.filter(|stored| !stored.is_destroyed())
     {
-        AgentCapabilities::of(&stored.spec().await?, context.profiles())?.check_budget(&changes)?;
+        let stored_spec = spec.insert(stored.spec().await?);
+        AgentCapabilities::of(stored_spec, context.profiles())?.check_budget(&budget)?;
     }
-    let update = move |summary: &mut Summary| {
-        summary.budget = summary.budget.updated(changes);
+    let supplied: Vec<String> = variables.named.keys().cloned().collect();
+    let environment = spec.as_ref().and_then(|spec| spec.environment.clone());
+    let apply = Arc::new(move |summary: &mut Summary| {
+        network.apply(
+            summary,
+            spec.as_ref().map(|spec| &spec.policy),
+            &supplied,
+            environment.is_some(),
+        )?;
+        summary.budget = summary.budget.updated(budget);
         Ok(())
-    };
-    update_summary(registry, reference, || Box::new(update)).await
+    });
+    if !variables.named.is_empty() {
+        // A change that will be refused must not leave its values behind.
+        apply(&mut Summary::clone(&query::status(registry, reference).await?.summary))?;
+        context.secrets().merge(reference, variables);
+    }
+    update_summary(registry, reference, || {
+        let apply = apply.clone();
+        Box::new(move |summary: &mut Summary| apply(summary))
+    })
+    .await
 }
 
 async fn update_summary(

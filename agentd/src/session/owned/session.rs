@@ -7,6 +7,7 @@ use std::{
 };
 
 use agentd_checkpoint::{History, Root, StatCache};
+use agentd_egress::Masks;
 use agentd_journal::{
     JournalWriter, LeaseSettings, LoadedSession, Message, MessageQueue, Record, Summary,
 };
@@ -257,6 +258,11 @@ impl OwnedSession {
         self.variables = self.context.secrets().merge(&self.reference, variables);
     }
 
+    /// Keeps these values out of the events from now on.
+    pub fn mask_in_events(&mut self, masks: Masks) {
+        self.events.set_masks(masks);
+    }
+
     pub fn idle_timeout(&self) -> Duration {
         self.spec.idle_timeout.unwrap_or(self.context.settings().idle_timeout)
     }
@@ -270,6 +276,7 @@ impl OwnedSession {
     pub fn home_root(&self) -> Result<Root> {
         let profile = self.context.profiles().get(&self.spec.profile)?;
         let mut unsaved = profile.unsaved_globs().to_vec();
+        unsaved.push(format!("/{}", crate::secrets::TRUST_DIRECTORY));
         if self.spec.mode != Mode::Rpc {
             // Such a session never wakes, so it has no use for its caches.
             unsaved.push("/.cache".into());

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use agentd_adapters::{LaunchMode, Profile, Start};
+use agentd_egress::ProxyEvent;
 use agentd_journal::Summary;
 use agentd_types::{Event, Mode, Result, Spec, TerminalSize};
 use futures_util::future::{BoxFuture, OptionFuture};
@@ -11,11 +12,13 @@ use tokio::{sync::oneshot, time::Instant};
 use super::{
     activity::ActivityMonitor,
     conversation::{Conversation, Handshake},
+    event::RunnerEvent,
     exit::ExitDetails,
     launcher::SpawnedAgent,
     probe::describe_version,
     process::{AgentProcess, ProcessOutput},
     resumption::Delivery,
+    running_network::RunningNetwork,
     silence::{SILENCE_TIMEOUT, SilenceWatch},
 };
 use crate::{
@@ -47,6 +50,8 @@ pub struct Runner {
     stderr_tail: Vec<u8>,
     /// Says which process was last killed for its memory, and why.
     memory_kill: Option<String>,
+    /// None for the fake agent of a test.
+    network: Option<RunningNetwork>,
     /// None once it has completed.
     exit_future: Option<BoxFuture<'static, ProcessExit>>,
     exit: Option<ProcessExit>,
@@ -60,7 +65,7 @@ impl Runner {
         idle_timeout: Duration,
         approval_timeout: Duration,
     ) -> Self {
-        let SpawnedAgent { process, stdin, adapter, profile, start, home, .. } = agent;
+        let SpawnedAgent { process, stdin, adapter, profile, start, home, network, .. } = agent;
         let capabilities = profile.capabilities(LaunchMode::of(spec));
         let needs_monitor = spec.mode == Mode::Rpc && !adapter.has_turns();
         Self {
@@ -75,6 +80,7 @@ impl Runner {
                 approval_timeout,
             ),
             profile,
+            network,
             start,
             has_expiring_login: home.has_removed_refresh_token,
             activity: needs_monitor.then(|| ActivityMonitor::new(idle_timeout)),
@@ -88,6 +94,10 @@ impl Runner {
 
     pub fn conversation(&mut self) -> &mut Conversation {
         &mut self.conversation
+    }
+
+    pub fn network(&mut self) -> Option<&mut RunningNetwork> {
+        self.network.as_mut()
     }
 
     pub fn pid(&self) -> u32 {
@@ -239,7 +249,10 @@ impl Runner {
                 self.memory_kill = Some(report.clone());
                 return self.conversation.announce(report);
             }
-            ProcessOutput::Refused(refused) => {
+            ProcessOutput::Proxy(ProxyEvent::Reached(host)) => {
+                return self.conversation.emit(RunnerEvent::HostReached(host));
+            }
+            ProcessOutput::Proxy(ProxyEvent::Refused(refused)) => {
                 tracing::info!(host = refused.host, port = refused.port, "connection refused");
                 let event = Event::HostRefused {
                     host: refused.host,

@@ -407,6 +407,10 @@ impl Conversation {
         exit
     }
 
+    pub fn emit(&mut self, event: RunnerEvent) {
+        self.events.push_back(event);
+    }
+
     pub fn log(&mut self, event: Event) {
         self.events.push_back(RunnerEvent::Log(event));
     }

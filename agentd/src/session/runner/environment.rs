@@ -16,7 +16,7 @@ use crate::session::error::SessionError;
 
 pub type AgentEnvironment = BTreeMap<OsString, OsString>;
 
-/// Builds the agent's whole environment. A later source replaces the values of an earlier one.
+/// Builds the agent's whole environment, with the real values of its secrets. A later source replaces the values of an earlier one.
 pub fn build(
     launch: &LaunchSpec,
     home: &Path,
@@ -31,6 +31,9 @@ pub fn build(
     }
 
     let mut all: AgentEnvironment = inherited_environment().into_iter().collect();
+    for (name, value) in context.settings().container.proxy_variables() {
+        all.extend([name.clone(), name.to_lowercase()].map(|name| (name.into(), value.into())));
+    }
     let always_passed = ["PATH"].into_iter().chain(spec.terminal.map(|_| "TERM"));
     for name in profile.passed_variables().iter().map(String::as_str).chain(always_passed) {
         let from_caller = variables.ambient.get(name).map(|value| value.expose().into());

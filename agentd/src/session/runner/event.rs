@@ -18,6 +18,8 @@ pub enum RunnerEvent {
     SavedApprovals(Vec<SavedApproval>),
     /// The agent has been given the task that starts with this text.
     TaskStarted(String),
+    /// The session has connected to this `HOST:PORT`.
+    HostReached(String),
     /// The agent will never be ready, so its run must end.
     HandshakeFailed,
 }

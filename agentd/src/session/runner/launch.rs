@@ -11,9 +11,12 @@ use agentd_adapters::{APPROVE_OPTION, Adapter, GATE_OPTION, LaunchMode, Profile,
 use agentd_sandbox::{
     FIXED_HOME, FixedPaths, SandboxPlan, Tier, find_program, rebase, resolve_user,
 };
-use agentd_types::{ApiError, Network, Policy, Result, SandboxPaths, cannot};
+use agentd_types::{ApiError, ErrorCode, Policy, Result, SandboxPaths, cannot, random_hex};
 
-use super::{environment, gate::saves_steps, launch_spec::LaunchSpec};
+use super::{
+    environment, gate::saves_steps, launch_spec::LaunchSpec, network::NetworkPlan,
+    running_network::RunningNetwork,
+};
 use crate::{
     disk::unblock,
     process::{ProcessSpec, Sandbox},
@@ -33,6 +36,7 @@ pub struct StartedSandbox {
     pub adapter: Box<dyn Adapter>,
     pub start: Start,
     pub home: HomeReport,
+    pub network: RunningNetwork,
 }
 
 /// A start that has passed every check that needs no process.
@@ -40,6 +44,7 @@ pub struct Launch {
     spec: LaunchSpec,
     profile: Arc<Profile>,
     plan: SandboxPlan,
+    network: NetworkPlan,
     /// Its path on the host.
     program: PathBuf,
     run_as: Option<(u32, u32)>,
@@ -54,6 +59,10 @@ impl Launch {
     }
 
     fn check_blocking(mut launch_spec: LaunchSpec) -> Result<Self> {
+        if launch_spec.network.seed.is_empty() {
+            launch_spec.network.seed = random_hex::<16>()
+                .map_err(|error| ApiError::new(ErrorCode::Internal, error, "Retry."))?;
+        }
         let spec = &mut launch_spec.spec;
         let profile = launch_spec.context.profiles().get(&spec.profile)?;
         if saves_steps(spec, profile.capabilities(LaunchMode::of(spec)))
@@ -64,9 +73,6 @@ impl Launch {
         let LaunchSpec { context, spec, paths, workspace, .. } = &launch_spec;
         let settings = context.settings();
         profile.check(LaunchMode::of(spec), &spec.options, &spec.command)?;
-        if spec.command.is_empty() {
-            check_can_reach_model(&profile, &spec.policy)?;
-        }
         if !launch_spec.is_managed() {
             check_no_overlap(workspace, settings)?;
         }
@@ -79,13 +85,20 @@ impl Launch {
         let program = locate_program(&invocation.programs, search_path, &cwd, &profile)?;
         profiles::check_installed_version(&profile, &program)?;
 
-        let mut plan = SandboxPlan::new(spec.policy.clone(), workspace.clone());
+        let network = NetworkPlan::new(&launch_spec, &profile, &env)?;
+        if spec.command.is_empty() {
+            check_can_reach_model(&profile, &network)?;
+        }
+
+        let mut plan = SandboxPlan::new(network.policy(&spec.policy), workspace.clone());
+        plan.proxy = network.proxy_needs();
         plan.home = Some(paths.home.clone());
         plan.tmp = Some(environment::tmp(&launch_spec));
         plan.hidden = settings.hidden.clone();
         plan.programs = vec![program.clone()];
         plan.search_path = search_path.unwrap_or_default().to_owned();
-        plan.variable_names = env.keys().cloned().collect();
+        plan.variable_names =
+            env.keys().cloned().chain(launch_spec.network.secrets.keys().map(Into::into)).collect();
         if launch_spec.wants_fixed_paths && !launch_spec.has_own_container() {
             plan.fixed_paths = Some(FixedPaths {
                 includes_workspace: launch_spec.is_managed(),
@@ -107,6 +120,7 @@ impl Launch {
             spec: launch_spec,
             profile,
             plan,
+            network,
             program,
             provider_variables,
             has_model,
@@ -119,6 +133,11 @@ impl Launch {
 
     pub fn profile(&self) -> &Arc<Profile> {
         &self.profile
+    }
+
+    /// Whether the sandbox gets any placeholder.
+    pub fn has_secrets(&self) -> bool {
+        self.plan.proxy.as_ref().is_some_and(|needs| needs.has_secrets)
     }
 
     pub fn program(&self) -> &Path {
@@ -147,7 +166,14 @@ impl Launch {
             unblock(move || self.prepare_directories().map(|home| (home, self))).await?;
         let sandbox = Sandbox::start(launch.plan.clone()).await?;
         let started = sandbox.clone();
-        let result = unblock(move || launch.complete(started, home)).await;
+        let completed = async {
+            let mut authority = None;
+            if launch.plan.proxy.is_some() {
+                authority = started.configure_proxy(launch.network.proxy_settings()).await?;
+            }
+            unblock(move || launch.complete(started, home, authority.as_deref())).await
+        };
+        let result = completed.await;
         if result.is_err() {
             sandbox.kill_all().await;
         }
@@ -164,16 +190,27 @@ impl Launch {
             }
         }
         let real_home = context.settings().real_home.as_deref();
-        let mut report =
-            profiles::prepare_home(&self.profile, &spec.options, real_home, &paths.home)?;
+        let mut report = profiles::prepare_home(
+            &self.profile,
+            &spec.options,
+            real_home,
+            self.network.secret_files(),
+            &paths.home,
+        )?;
+        report.warnings.extend_from_slice(self.network.secrets().warnings());
         let prepared = self.plan.prepare_home()?;
         report.warnings.extend(prepared.warnings);
         report.left_out_settings = prepared.left_out;
         Ok(report)
     }
 
-    /// Works out the agent's process, now that the sandbox's paths are known.
-    fn complete(&self, sandbox: Sandbox, home: HomeReport) -> Result<StartedSandbox> {
+    /// Works out the agent's process, now that the sandbox's paths and its proxy's CA are known.
+    fn complete(
+        &self,
+        sandbox: Sandbox,
+        home: HomeReport,
+        authority: Option<&[u8]>,
+    ) -> Result<StartedSandbox> {
         let Self { spec, profile, plan, .. } = self;
         if sandbox.report().tier != Tier::Namespace {
             plan.remove_mount_points()?;
@@ -197,12 +234,19 @@ impl Launch {
         for (name, value) in plan.share_caches(&paths.home)? {
             env.entry(name).or_insert(value);
         }
+        self.network.apply(&mut env, spec, authority, &paths.home)?;
         let key = self.provider_variables.first().and_then(|name| env.get(OsStr::new(name)));
         let adapter =
             profile.adapter(&invocation, key.map(|key| key.to_string_lossy().into_owned().into()));
         let program = rebase(&self.program, &spec.workspace, &paths.workspace);
         let program = program.unwrap_or_else(|| self.program.clone());
         Ok(StartedSandbox {
+            network: RunningNetwork::new(
+                sandbox.clone(),
+                profile.clone(),
+                spec.clone(),
+                self.network.clone(),
+            ),
             sandbox,
             agent_only_env: [command.agent_env, environment::copied_variables(&env, profile)]
                 .concat(),
@@ -254,12 +298,14 @@ pub fn check_no_overlap(workspace: &Path, settings: &SessionSettings) -> Result<
     ))
 }
 
-fn check_can_reach_model(profile: &Profile, policy: &Policy) -> Result<()> {
-    let has_no_network = policy.network == Some(Network::Off) && policy.allow_hosts.is_empty();
-    if profile.needs_network() && has_no_network {
+fn check_can_reach_model(profile: &Profile, network: &NetworkPlan) -> Result<()> {
+    if profile.needs_network() && network.hosts().is_some_and(|hosts| hosts.is_empty()) {
         return Err(ApiError::invalid(
-            format!("--network off would cut {} off from its model", profile.name()),
-            "List the model's host with --allow-host instead.",
+            format!(
+                "--network off would cut {} off from its model, whose host is not known",
+                profile.name()
+            ),
+            "List the model's host with --allow-host.",
         ));
     }
     Ok(())

@@ -8,7 +8,7 @@ use std::{
 
 use agentd_adapters::{Invocation, LaunchMode, Start};
 use agentd_sandbox::FIXED_WORKSPACE;
-use agentd_types::{Mode, Options, ResumeState, SandboxPaths, Spec};
+use agentd_types::{Mode, NetworkSettings, Options, ResumeState, SandboxPaths, Spec};
 
 use crate::session::{
     context::{DaemonContext, SessionPaths},
@@ -28,6 +28,7 @@ pub struct LaunchSpec {
     /// Where the session's last agent had them, if it has had one.
     pub previous_paths: Option<SandboxPaths>,
     pub variables: Variables,
+    pub network: NetworkSettings,
     /// The agent continues a saved conversation.
     pub resumes: bool,
     pub resume_state: ResumeState,
@@ -44,6 +45,7 @@ impl LaunchSpec {
             wants_fixed_paths: true,
             previous_paths: None,
             variables: Variables::default(),
+            network: NetworkSettings::default(),
             resumes: false,
             resume_state: ResumeState::new(),
         }

@@ -10,6 +10,7 @@ use super::{
     launch::{Launch, StartedSandbox},
     preparation::run_on_wake,
     process::{AgentProcess, SandboxedProcess},
+    running_network::RunningNetwork,
     stdin::Stdin,
 };
 use crate::{
@@ -37,6 +38,8 @@ pub struct SpawnedAgent {
     pub start: Start,
     pub paths: SandboxPaths,
     pub home: HomeReport,
+    /// None for the fake agent of a test.
+    pub network: Option<RunningNetwork>,
 }
 
 /// Spawns agents. The actor's tests put a fake in its place.
@@ -68,6 +71,7 @@ impl Launcher for SandboxLauncher {
             adapter,
             start,
             mut home,
+            network,
         } = launch.start_sandbox().await?;
         command.terminal = options.terminal;
         // The session's own variables come last, so they win.
@@ -108,6 +112,15 @@ impl Launcher for SandboxLauncher {
         let stderr = OutputPipe::new(child.stderr);
         let process =
             SandboxedProcess::new(sandbox, child.process, stdout, stderr, child.terminal, memory);
-        Ok(SpawnedAgent { process: Box::new(process), stdin, adapter, profile, start, paths, home })
+        Ok(SpawnedAgent {
+            process: Box::new(process),
+            stdin,
+            adapter,
+            profile,
+            start,
+            paths,
+            home,
+            network: Some(network),
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agentd_sandbox::RefusedConnection;
+use agentd_egress::ProxyEvent;
 use agentd_types::{ApiError, Result, TerminalSize};
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -17,8 +17,7 @@ use crate::{
 pub enum ProcessOutput {
     Stdout(Bytes),
     Stderr(Bytes),
-    /// The sandbox's proxy refused a connection.
-    Refused(RefusedConnection),
+    Proxy(ProxyEvent),
     /// One of the sandbox's processes was killed to free memory. The text says which, and why.
     KilledForMemory(String),
 }
@@ -90,7 +89,7 @@ impl AgentProcess for SandboxedProcess {
         tokio::select! {
             bytes = self.stdout.read() => ProcessOutput::Stdout(bytes),
             bytes = self.stderr.read() => ProcessOutput::Stderr(bytes),
-            refused = sandbox.next_refused_connection() => ProcessOutput::Refused(refused),
+            event = sandbox.next_proxy_event() => ProcessOutput::Proxy(event),
             report = self.memory.next_kill() => ProcessOutput::KilledForMemory(report),
         }
     }
@@ -105,8 +104,8 @@ impl AgentProcess for SandboxedProcess {
         if !stderr.is_empty() {
             output.push(ProcessOutput::Stderr(stderr));
         }
-        while let Some(refused) = self.sandbox.sandbox().next_refused_connection().now_or_never() {
-            output.push(ProcessOutput::Refused(refused));
+        while let Some(event) = self.sandbox.sandbox().next_proxy_event().now_or_never() {
+            output.push(ProcessOutput::Proxy(event));
         }
         while let Some(report) = self.memory.next_kill().now_or_never() {
             output.push(ProcessOutput::KilledForMemory(report));

@@ -14,6 +14,8 @@ pub async fn clone_repository(source: &Source, agent: &LaunchSpec) -> Result<()>
     // The caller chose this host, so the limits on what the agent may reach do not apply.
     git.spec.policy.network = None;
     git.spec.policy.allow_hosts.clear();
+    // No agent has run yet, so git can have the token itself.
+    git.network.secrets.clear();
     // The paths in the workspace do not exist yet.
     git.spec.policy.read.retain(|path| path.is_absolute());
     git.spec.policy.write.retain(|path| path.is_absolute());

@@ -8,6 +8,7 @@ use super::{
     definition::DefinitionFlags, options::AgentOptions, sandbox::SandboxFlags,
     unsupported::UnsupportedFlags, workspace::WorkspaceFlags,
 };
+use crate::commands::secrets::SecretFlags;
 use crate::{
     CliError,
     commands::{
@@ -58,6 +59,8 @@ pub struct SessionFlags {
     /// Give the agent this variable
     #[arg(long, value_name = "VAR")]
     pass_env: Vec<String>,
+    #[command(flatten)]
+    secrets: SecretFlags,
     /// Give the agent the variables of this Environment of the daemon's
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     env: Option<String>,
@@ -94,7 +97,11 @@ impl SessionFlags {
             profile: self.profile.clone().unwrap_or_default(),
             options: self.options.by_name()?,
             policy: Some(self.policy.policy(self.workspace.relative_to())?),
-            variables: variables::passed(&self.pass_env)?,
+            variables: variables::passed(&self.pass_env)?
+                .into_iter()
+                .chain(self.secrets.values(self.env.is_none())?)
+                .collect(),
+            secrets: self.secrets.bindings()?,
             idle_timeout: self.idle_timeout,
             exclude: self.exclude.clone(),
             no_session: self.no_session,

@@ -7,7 +7,10 @@ use serde_json::json;
 
 use crate::{
     CliError, Globals,
-    commands::{budget::BudgetFlags, print::print_if_json, session_arg::SessionArg, values},
+    commands::{
+        budget::BudgetFlags, print::print_if_json, secrets::SecretFlags, session_arg::SessionArg,
+        values,
+    },
     output::session,
 };
 
@@ -93,21 +96,36 @@ impl Withdraw {
 pub struct Update {
     #[command(flatten)]
     session: SessionArg,
+    /// Add this to the session's list of hosts
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow_host: Vec<String>,
+    /// Take this out of the session's list of hosts
+    #[arg(long, value_name = "HOST[:PORT]")]
+    remove_host: Vec<String>,
+    #[command(flatten)]
+    secrets: SecretFlags,
     #[command(flatten)]
     budget: BudgetFlags,
 }
 
 impl Update {
     pub async fn run(self, globals: &Globals) -> Result<(), CliError> {
-        let Some(budget) = self.budget.budget() else {
+        let change = UpdateSessionRequest {
+            r#ref: String::new(),
+            budget: self.budget.budget(),
+            allow_hosts: self.allow_host,
+            remove_hosts: self.remove_host,
+            secrets: self.secrets.bindings()?,
+            variables: self.secrets.values(true)?,
+        };
+        if change == UpdateSessionRequest::default() {
             return Err(CliError::invalid(
                 "there is nothing to change",
-                "Give a flag such as --max-tokens.",
+                "Give a flag such as --max-tokens or --allow-host.",
             ));
-        };
+        }
         let (client, r#ref) = self.session.client(globals).await?;
-        let updated =
-            client.update_session(UpdateSessionRequest { r#ref, budget: Some(budget) }).await?;
+        let updated = client.update_session(UpdateSessionRequest { r#ref, ..change }).await?;
         print_if_json(session::json(&updated), globals).await
     }
 }

@@ -73,6 +73,8 @@ impl ProgramNames {
 pub struct ProvidersSection {
     pub env: Vec<String>,
     pub files: Vec<HomePath>,
+    /// For a key that the daemon does not know, the hosts that may be sent it.
+    pub hosts: BTreeMap<String, Vec<String>>,
 }
 
 /// How a run option, such as `--model`, reaches the agent.

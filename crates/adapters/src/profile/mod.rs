@@ -152,6 +152,14 @@ impl Profile {
         self.providers.as_ref().map(|providers| providers.env.as_slice())
     }
 
+    /// The hosts that the profile itself binds the key in `variable` to.
+    pub fn key_hosts(&self, variable: &str) -> &[String] {
+        self.providers
+            .as_ref()
+            .and_then(|providers| providers.hosts.get(variable))
+            .map_or(&[], Vec::as_slice)
+    }
+
     /// The files in the real home that can each configure a model provider.
     pub fn provider_files(&self) -> &[HomePath] {
         self.providers.as_ref().map_or(&[], |providers| &providers.files)

@@ -180,9 +180,11 @@ impl SessionContainer {
         name: &str,
         preset: &Preset,
     ) -> Result<String> {
+        let has_hosts_loopback = preset.network.as_deref() == Some("host");
         let attempt = || async {
             // Each attempt writes the files again, since the previous container may have used them.
-            let spec = self.run_blocking(Self::prepare_spec).await.map_err(CreateError::Other)?;
+            let prepare = move |this: &Self| this.prepare_spec(has_hosts_loopback);
+            let spec = self.run_blocking(prepare).await.map_err(CreateError::Other)?;
             let body = create_body(self.engine, &self.reference, preset, spec);
             let created = client.create(name, body).await;
             if let Err(CreateError::NameInUse(_) | CreateError::NamePossiblyInUse(_)) = created {
@@ -203,9 +205,10 @@ impl SessionContainer {
         Ok(attempt.retry(startup::retry_every(NAME_RETRY_INTERVAL)).when(should_retry).await?)
     }
 
-    fn prepare_spec(&self) -> io::Result<SandboxSpec> {
+    fn prepare_spec(&self, has_hosts_loopback: bool) -> io::Result<SandboxSpec> {
         let Self { directory, reference, sandbox, local_daemon, .. } = self;
-        let mut spec = SandboxSpec::prepare(directory, reference, sandbox, local_daemon)?;
+        let mut spec =
+            SandboxSpec::prepare(directory, reference, sandbox, local_daemon, has_hosts_loopback)?;
         if let Some(InitialFiles::Repository(path)) = &self.initial_files {
             spec.mounts.push(BindMount {
                 source: path.into(),

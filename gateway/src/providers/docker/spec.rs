@@ -9,6 +9,7 @@ use std::{
 };
 
 use agentd_client::v1::{GetDaemonResponse, Sandbox, SandboxSettings};
+use agentd_egress::{CA_FILE_VARIABLES, Surroundings};
 use agentd_types::{ContainerConfig, SandboxDirectory, SessionRef};
 
 use super::files::{create_private_dir, create_private_file, read_or_create_secret};
@@ -50,6 +51,7 @@ impl SandboxSpec {
         reference: &SessionRef,
         sandbox: &Sandbox,
         local_daemon: &GetDaemonResponse,
+        has_hosts_loopback: bool,
     ) -> io::Result<Self> {
         agentd_checkpoint::remove_tree(&directory.run())?;
         let mut builder = SpecBuilder::new(directory.run());
@@ -60,6 +62,7 @@ impl SandboxSpec {
             provider: sandbox.provider.clone(),
             preset: sandbox.preset.clone(),
             store_variables: builder.add_store(&local_daemon.store, reference)?,
+            proxy_variables: builder.add_network(has_hosts_loopback)?,
         };
         builder.write_file(CONTAINER_CONFIG_FILE, &serde_json::to_vec(&config)?)?;
         builder.add_path_flag("--enclosure", CONTAINER_CONFIG_FILE);
@@ -137,6 +140,24 @@ impl SpecBuilder {
                 *path = format!("{RUN_MOUNT}/{name}");
             }
         }
+        Ok(variables)
+    }
+
+    /// Adds the CA files that this machine's variables name, and returns the variables that name its proxy.
+    fn add_network(&mut self, has_hosts_loopback: bool) -> io::Result<BTreeMap<String, String>> {
+        for name in CA_FILE_VARIABLES {
+            if let Some(file) = env::var_os(name)
+                && self.mount_read_only(file.as_ref(), name)?
+            {
+                self.spec.variables.push(format!("{name}={RUN_MOUNT}/{name}"));
+            }
+        }
+        let is_on_loopback =
+            |url: &str| ["localhost", "127.0.0.1", "[::1]"].iter().any(|host| url.contains(host));
+        let mut variables = Surroundings::from_environment().proxy_variables;
+        variables.retain(|name, value| {
+            name == "NO_PROXY" || has_hosts_loopback || !is_on_loopback(value)
+        });
         Ok(variables)
     }
 

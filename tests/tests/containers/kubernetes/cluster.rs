@@ -4,6 +4,7 @@
 use std::net::TcpListener;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::{fs, process};
 
 use agentd_tests::{Engine, Invocation, World, repository};
@@ -24,7 +25,8 @@ pub struct Cluster<'w> {
 
 impl<'w> Cluster<'w> {
     pub fn new(world: &'w World) -> Self {
-        let prefix = format!("kube-{}", process::id());
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        let prefix = format!("kube-{}-{}", process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
         let cluster = Self { world, prefix };
 
         // An agent's image that has no daemon, and whose user is root.

@@ -3,10 +3,10 @@
 mod cluster;
 mod pod;
 
-use std::time::Duration;
+use std::{net::TcpListener, time::Duration};
 
 use agentd_client::v1::{
-    CreateSessionRequest, Mode, RestoreSessionRequest, SendMessageRequest, State,
+    CreateSessionRequest, Mode, Network, Policy, RestoreSessionRequest, SendMessageRequest, State,
 };
 use agentd_tests::model::{TOOL_REPORT, answer};
 use agentd_tests::{Minio, World, eventually};
@@ -93,4 +93,30 @@ fn a_session_sleeps_in_one_pod_and_wakes_in_another() {
     let daemon = world.daemon();
     let retired = daemon.session(REFERENCE).history_of("messageRetired");
     assert_eq!(retired.last().unwrap()["answer"], answer("stall", 2));
+}
+
+#[test]
+fn a_list_of_hosts_is_enforced_in_a_restricted_pod() {
+    let world = World::on_s3();
+    let cluster = Cluster::new(&world);
+    let pod = cluster.play("only");
+    let canary = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = canary.local_addr().unwrap().port();
+    let attempts = format!(
+        "for kind in tcp udp; do bash -c \": >/dev/$kind/127.0.0.1/{port}\" 2>/dev/null && echo open || echo shut; done"
+    );
+    pod.shell(&attempts).prints("open\nopen\n");
+
+    let policy = Policy { network: Network::Off.into(), ..Default::default() };
+    let request = CreateSessionRequest {
+        r#ref: REFERENCE.into(),
+        mode: Mode::Rpc.into(),
+        policy: Some(policy),
+        ..Default::default()
+    };
+    let reply = pod.call(async |daemon| {
+        daemon.create_session(request).await?;
+        daemon.send_message(message(&format!("run: {attempts}"), true)).await
+    });
+    assert!(reply.answer.starts_with(&format!("{TOOL_REPORT}shut\nshut")), "{}", reply.answer);
 }

@@ -14,6 +14,7 @@ macro_rules! on_both_engines {
 
 mod engines;
 mod life_cycle;
+mod network;
 mod refusals;
 mod runs;
 mod secrets;

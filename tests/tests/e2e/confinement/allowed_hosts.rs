@@ -30,46 +30,35 @@ fn network(session: &Value) -> &Value {
 }
 
 #[test]
-fn only_listed_hosts_are_reached_and_only_through_the_proxy() {
+fn only_listed_hosts_are_reached() {
     let world = World::new();
     let daemon = world.daemon();
     let listed = web_server();
     let other = web_server();
-    let plain = "";
-    let tunnel = "--proxytunnel";
+    let plain = "--noproxy ''";
+    let tunnel = "--noproxy '' --proxytunnel";
     let direct = "--noproxy '*'";
     let tries =
-        [(plain, listed), (tunnel, listed), (plain, other), (tunnel, other), (direct, listed)];
+        [(plain, listed), (tunnel, listed), (plain, other), (tunnel, other), (direct, other)];
     let script: String = tries.into_iter().map(|(options, port)| fetch(options, port)).collect();
 
-    for (tier, status) in
-        [("--namespaces on", "enforced"), ("--namespaces off --best-effort", "partial")]
-    {
+    // Only the base tier sees an attempt that goes around the proxy.
+    for (tier, reported) in [("--namespaces on", 2), ("--namespaces off", 3)] {
         let policy = format!("{tier} --allow-host 127.0.0.1:{listed}");
         let expected = "served\nserved\nrefused\nrefused\nrefused\n";
         let run = daemon.agentd("run -p").words(&policy).sh(&script).output();
         let session = daemon.session(&run.prints(expected).reference());
         let refusals = session.history_of("hostRefused");
-        assert_eq!(refusals.len(), 2, "{refusals:?}");
+        assert_eq!(refusals.len(), reported, "{refusals:?}");
         assert!(
             refusals.iter().all(|event| event["host"] == "127.0.0.1" && event["port"] == other)
         );
-        assert_eq!(network(&session.call("inspect")), status);
+        assert_eq!(network(&session.call("inspect")), "enforced");
 
         let alone = world.sandbox_exec(&policy).sh(&script).output();
         alone.prints(expected).mentions(&format!("127.0.0.1 port {other}"));
     }
     daemon.agentd("run -p --no-sandbox").sh(&script).output().prints("served\n".repeat(5));
-}
-
-#[test]
-fn the_base_tier_refuses_a_list_of_hosts_without_best_effort() {
-    let world = World::new();
-    let run = world
-        .daemon()
-        .agentd("run --mode json --namespaces off --allow-host a.test -- true")
-        .output();
-    run.is_refused_with(1, "CONFINEMENT_UNAVAILABLE").mentions("--best-effort");
 }
 
 #[test]
@@ -93,11 +82,12 @@ fn pi_reaches_its_model_through_the_proxy_before_and_after_a_wake() {
 }
 
 #[test]
-fn an_agent_is_not_cut_off_from_its_model() {
+fn an_agent_whose_model_is_unknown_is_not_cut_off_from_it() {
     let world = World::new();
-    world
-        .daemon()
-        .agentd("run -p --network off hello")
+    world.shell("rm ~/.pi/agent/models.json");
+    let daemon = world.daemon();
+    let run = daemon.agentd("run -p --network off hello");
+    run.env("COPILOT_GITHUB_TOKEN", "made-up-token")
         .output()
         .is_refused(1)
         .mentions("--allow-host");

@@ -101,6 +101,7 @@ impl Launcher for FakeLauncher {
             start,
             paths,
             home: Default::default(),
+            network: None,
         })
     }
 }

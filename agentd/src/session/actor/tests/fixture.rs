@@ -70,6 +70,7 @@ impl Fixture {
             variables: Variables::default(),
             labels: Labels::default(),
             digest: String::new(),
+            secrets: Default::default(),
             budget: Default::default(),
         });
         fixture.ask(|reply| Command::Create { request, reply }).get().await.unwrap();

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 /// This follows IANA's registries of special-purpose addresses.
-pub(super) fn is_public(address: IpAddr) -> bool {
+pub(crate) fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => !matches!(
             address.octets(),
@@ -25,5 +25,23 @@ pub(super) fn is_public(address: IpAddr) -> bool {
             [0x2001, 0..0x200 | 0xdb8, ..] | [0x2002, ..] => false,
             [first, ..] => (0x2000..0x3fff).contains(&first),
         },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn special_addresses_are_not_public() {
+        let special = "0.0.0.0 10.1.2.3 100.64.0.1 127.0.0.1 169.254.0.1 172.31.0.1 192.168.0.1 224.0.0.1 \
+                       :: ::1 fe80::1 fd00::1 ff02::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1::";
+        for (addresses, expected) in
+            [(special, false), ("11.0.0.1 172.32.0.1 2600::1 64:ff9b::b00:1", true)]
+        {
+            for address in addresses.split(' ') {
+                assert_eq!(is_public(address.parse().unwrap()), expected, "{address}");
+            }
+        }
     }
 }

@@ -1,0 +1,254 @@
+//! Works out, for one start, what the sandbox may reach and which of its values are placeholders.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env,
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
+
+use agentd_adapters::Profile;
+use agentd_egress::{HostList, ProxySettings, Surroundings, TrustFiles};
+use agentd_sandbox::{ProxyNeeds, find_program};
+use agentd_types::{ApiError, Network, Policy, Result};
+
+use super::{environment::AgentEnvironment, launch_spec::LaunchSpec};
+use crate::{
+    profiles::{self, SecretFile},
+    secrets::{self, SecretPlan, SecretSources, Supplied},
+    session::error::SessionError,
+    workspace,
+};
+
+#[derive(Clone)]
+pub struct NetworkPlan {
+    secrets: SecretPlan,
+    /// With placeholders in them.
+    secret_files: Vec<SecretFile>,
+    /// None if the network is unrestricted.
+    hosts: Option<BTreeSet<String>>,
+    surroundings: Surroundings,
+    /// The user has bound secrets of their own, which any tool may use.
+    has_own_secrets: bool,
+}
+
+impl NetworkPlan {
+    /// `env` has the real values. This reads files, so it blocks.
+    pub fn new(launch: &LaunchSpec, profile: &Profile, env: &AgentEnvironment) -> Result<Self> {
+        let LaunchSpec { context, spec, workspace, network, .. } = launch;
+        let policy = &spec.policy;
+        let from_environment = spec
+            .environment
+            .as_ref()
+            .map(|name| context.catalog().environment(name))
+            .transpose()?;
+        let from_environment: BTreeMap<String, String> =
+            from_environment.into_iter().flatten().collect();
+        let real_home = context.settings().real_home.as_deref();
+        let mut secret_files = real_home
+            .map(|home| profiles::read_secret_files(profile, home))
+            .transpose()?
+            .unwrap_or_default();
+
+        let is_in = |path: &Path, trees: &[PathBuf]| {
+            let path = workspace::resolve(path);
+            path.starts_with(workspace)
+                || trees
+                    .iter()
+                    .any(|tree| path.starts_with(workspace::resolve(&workspace.join(tree))))
+        };
+        let secrets = SecretPlan::new(&SecretSources {
+            profile,
+            settings: network,
+            values: secret_values(launch, &from_environment)?,
+            variables: supplied_variables(launch, env, &from_environment),
+            files: &secret_files,
+            can_read: &|file| {
+                is_in(&file.original, &policy.read) || is_in(&file.original, &policy.write)
+            },
+            can_write: &|file| is_in(&file.original, &policy.write),
+            real_keys: policy.real_keys || policy.no_sandbox,
+        });
+        for file in &mut secret_files {
+            if let Ok(text) = str::from_utf8(&file.contents) {
+                file.contents = secrets.without_secrets(&format!("~/{}", file.path), text).into();
+            }
+        }
+
+        let mut surroundings =
+            Surroundings::from_variables(|name| env.get(OsStr::new(name)).cloned());
+        surroundings
+            .ca_files
+            .retain(|file| Path::new(file).is_absolute() && !is_in(file.as_ref(), &policy.write));
+        let hosts = allowed_hosts(launch, &secrets)?;
+        Ok(Self {
+            secrets,
+            secret_files,
+            hosts,
+            surroundings,
+            has_own_secrets: !network.secrets.is_empty(),
+        })
+    }
+
+    pub fn secrets(&self) -> &SecretPlan {
+        &self.secrets
+    }
+
+    pub fn secret_files(&self) -> &[SecretFile] {
+        &self.secret_files
+    }
+
+    /// The entries of the list of hosts, or None if the network is unrestricted.
+    pub fn hosts(&self) -> Option<&BTreeSet<String>> {
+        self.hosts.as_ref()
+    }
+
+    /// The session's policy, with the hosts that it has now.
+    pub fn policy(&self, policy: &Policy) -> Policy {
+        let Some(hosts) = &self.hosts else { return policy.clone() };
+        let network = if hosts.is_empty() { Some(Network::Off) } else { policy.network };
+        Policy { network, allow_hosts: hosts.iter().cloned().collect(), ..policy.clone() }
+    }
+
+    /// Returns None if the sandbox needs no proxy.
+    pub fn proxy_needs(&self) -> Option<ProxyNeeds> {
+        let has_secrets = self.secrets.secret_hosts().next().is_some();
+        (has_secrets || self.hosts.is_some()).then(|| ProxyNeeds {
+            has_secrets,
+            secret_ports: self
+                .secrets
+                .secret_hosts()
+                .filter_map(|host| host.localhost_port())
+                .collect(),
+            is_for_every_tool: self.is_for_every_tool(),
+        })
+    }
+
+    pub fn proxy_settings(&self) -> ProxySettings {
+        let secret_hosts = self
+            .secrets
+            .secret_hosts()
+            .filter(|host| !host.is_wildcard())
+            .map(|host| host.list_entry());
+        ProxySettings {
+            hosts: self.hosts.as_ref().map(|hosts| hosts.iter().cloned().collect()),
+            private_hosts: secret_hosts.chain(self.secrets.model_hosts().iter().cloned()).collect(),
+            secrets: self.secrets.secrets(),
+            surroundings: self.surroundings.clone(),
+        }
+    }
+
+    /// Takes over what a running sandbox can of `newer`. Returns the names of the secrets that are renewed.
+    pub fn follow(&mut self, newer: &Self, launch: &LaunchSpec) -> BTreeSet<String> {
+        self.hosts.clone_from(&newer.hosts);
+        self.secrets.renew(&newer.secrets, &launch.network)
+    }
+
+    /// Puts the placeholders in `env`, and makes the tools trust the proxy's CA. `home` is the private home as
+    /// the sandbox has it.
+    pub fn apply(
+        &self,
+        env: &mut AgentEnvironment,
+        launch: &LaunchSpec,
+        authority: Option<&[u8]>,
+        home: &Path,
+    ) -> Result<()> {
+        env.extend(launch.network.secrets.keys().map(|name| (name.into(), "".into())));
+        for (name, value) in env.iter_mut() {
+            let name = name.to_string_lossy();
+            if let Some(placeholder) = self.secrets.placeholder(&name) {
+                *value = placeholder.into();
+            } else if SecretPlan::is_document(&name) {
+                *value = self.secrets.without_secrets(&name, &value.to_string_lossy()).into();
+            }
+        }
+        let value_of = |name: &str| env.get(OsStr::new(name)).and_then(|value| value.to_str());
+        let git_settings: u16 =
+            value_of("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
+        let mut added = secrets::git_login_variables(&launch.network.secrets, git_settings.into());
+        if authority.is_some() {
+            let files = TrustFiles::new(
+                authority,
+                &self.surroundings,
+                value_of("NODE_EXTRA_CA_CERTS").map(Path::new),
+            );
+            let has_java = || {
+                find_program("java".as_ref(), value_of("PATH").map(OsStr::new), "/".as_ref())
+                    .is_some()
+            };
+            let java_options = (self.is_for_every_tool() && has_java())
+                .then(|| value_of("JAVA_TOOL_OPTIONS").unwrap_or_default());
+            added.extend(secrets::write_trust_files(
+                files,
+                &launch.paths.home,
+                home,
+                java_options,
+            )?);
+        }
+        env.extend(added);
+        Ok(())
+    }
+
+    fn is_for_every_tool(&self) -> bool {
+        self.has_own_secrets || self.hosts.is_some()
+    }
+}
+
+/// The value of each secret that the user has bound. It never comes from the daemon's own variables.
+fn secret_values(
+    launch: &LaunchSpec,
+    from_environment: &BTreeMap<String, String>,
+) -> Result<BTreeMap<String, String>> {
+    let mut values = BTreeMap::new();
+    let mut missing = Vec::new();
+    for name in launch.network.secrets.keys() {
+        let from_caller = launch.variables.named.get(name).map(|value| value.expose());
+        match from_caller.or(from_environment.get(name).map(String::as_str)) {
+            Some(value) => {
+                drop(values.insert(name.clone(), secrets::check_value(name, value)?.to_owned()))
+            }
+            None => missing.push(name.as_str()),
+        }
+    }
+    if missing.is_empty() {
+        Ok(values)
+    } else {
+        Err(SessionError::MissingVariables(missing.join(", ")).into())
+    }
+}
+
+fn supplied_variables(
+    launch: &LaunchSpec,
+    env: &AgentEnvironment,
+    from_environment: &BTreeMap<String, String>,
+) -> BTreeMap<String, Supplied> {
+    let as_text = env.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)));
+    let describe = |(name, value): (&str, &str)| {
+        let mut from_caller =
+            launch.variables.named.get(name).into_iter().chain(launch.variables.ambient.get(name));
+        let is_callers = from_caller.any(|sent| sent.expose() == value);
+        let is_daemons = !is_callers
+            || env::var(name).is_ok_and(|own| own == value)
+            || from_environment.get(name).is_some_and(|own| own == value);
+        let is_passed = launch.spec.variables.iter().any(|passed| passed == name);
+        (name.to_owned(), Supplied { value: value.into(), is_callers, is_daemons, is_passed })
+    };
+    as_text.map(describe).collect()
+}
+
+/// With `--network off` an agent still reaches its models.
+fn allowed_hosts(launch: &LaunchSpec, secrets: &SecretPlan) -> Result<Option<BTreeSet<String>>> {
+    let policy = &launch.spec.policy;
+    let is_off = policy.network == Some(Network::Off);
+    if !is_off && policy.allow_hosts.is_empty() {
+        return Ok(None);
+    }
+    let listed = HostList::parse(&policy.allow_hosts)
+        .map_err(|reason| ApiError::from(agentd_sandbox::Error::InvalidAllowedHost(reason)))?;
+    let mut hosts = &listed.entries() - &launch.network.removed_hosts;
+    hosts.extend(launch.network.added_hosts.iter().cloned());
+    if is_off {
+        hosts.extend(secrets.model_hosts().iter().cloned());
+    }
+    Ok(Some(hosts))
+}

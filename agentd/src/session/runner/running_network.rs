@@ -1,0 +1,112 @@
+//! Passes changes to a session's hosts and secrets on to its running sandbox.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use agentd_adapters::Profile;
+use agentd_egress::{HostList, Masks};
+use agentd_sandbox::{ConfinementReport, Tier};
+use agentd_types::{NetworkSettings, Result};
+
+use super::{environment, launch_spec::LaunchSpec, network::NetworkPlan};
+use crate::{disk::unblock, process::Sandbox, session::handle::Variables};
+
+/// Every caller sends its own, so a change to one of these is not worth a notice.
+const INCIDENTAL_VARIABLES: [&str; 2] = ["PATH", "TERM"];
+
+pub struct RunningNetwork {
+    sandbox: Sandbox,
+    profile: Arc<Profile>,
+    /// It has the latest variables and settings.
+    launch: LaunchSpec,
+    /// What the proxy has been given.
+    plan: NetworkPlan,
+}
+
+impl RunningNetwork {
+    pub fn new(
+        sandbox: Sandbox,
+        profile: Arc<Profile>,
+        launch: LaunchSpec,
+        plan: NetworkPlan,
+    ) -> Self {
+        Self { sandbox, profile, launch, plan }
+    }
+
+    /// The sandbox's report, with what holds of its secrets.
+    pub fn report(&self) -> ConfinementReport {
+        let mut report = self.sandbox.report().clone();
+        report.guarantees.extend(
+            self.plan.secrets().guarantee(report.tier != Tier::None, self.plan.hosts().is_some()),
+        );
+        report
+    }
+
+    pub fn masks(&self) -> Masks {
+        self.plan.secrets().masks()
+    }
+
+    pub fn is_up_to_date(&self, variables: &Variables, settings: &NetworkSettings) -> bool {
+        self.launch.variables == *variables
+            && self.launch.network == self.with_own_seed(settings.clone())
+    }
+
+    /// A session with no secret has not stored its seed.
+    fn with_own_seed(&self, settings: NetworkSettings) -> NetworkSettings {
+        NetworkSettings { seed: self.launch.network.seed.clone(), ..settings }
+    }
+
+    /// Applies what can change while the agent runs. Returns a notice for whatever waits for a wake.
+    pub async fn update(
+        &mut self,
+        variables: Variables,
+        network: NetworkSettings,
+    ) -> Result<Vec<String>> {
+        let old = self.launch.clone();
+        let new = LaunchSpec { variables, network: self.with_own_seed(network), ..old.clone() };
+        let profile = self.profile.clone();
+        let (launch, newer, mut changed) = unblock(move || {
+            let build = |launch: &LaunchSpec| {
+                environment::build(launch, &launch.paths.home, &profile, Vec::new())
+            };
+            let old_env = build(&old)?;
+            let env = build(&new)?;
+            let plan = NetworkPlan::new(&new, &profile, &env)?;
+            let differing = env.iter().filter(|(name, value)| old_env.get(*name) != Some(value));
+            let mut changed: BTreeSet<String> =
+                differing.map(|(name, _)| name.to_string_lossy().into()).collect();
+            changed.extend(
+                new.network
+                    .secrets
+                    .keys()
+                    .filter(|name| !old.network.secrets.contains_key(*name))
+                    .cloned(),
+            );
+            Result::<_>::Ok((new, plan, changed))
+        })
+        .await?;
+
+        let added_ports = &localhost_ports(&newer) - &localhost_ports(&self.plan);
+        let renewed = self.plan.follow(&newer, &launch);
+        self.launch = launch;
+        self.sandbox.configure_proxy(self.plan.proxy_settings()).await?;
+
+        changed.retain(|name| {
+            !renewed.contains(name) && !INCIDENTAL_VARIABLES.contains(&name.as_str())
+        });
+        let mut notices: Vec<_> = changed
+            .iter()
+            .map(|name| format!("the new value of {name} waits for the session's next wake"))
+            .collect();
+        if self.sandbox.report().tier == Tier::Namespace {
+            notices.extend(added_ports.iter().map(|port| {
+                format!("the port {port} of localhost waits for the session's next wake")
+            }));
+        }
+        Ok(notices)
+    }
+}
+
+fn localhost_ports(plan: &NetworkPlan) -> BTreeSet<u16> {
+    let entries: Vec<_> = plan.hosts().into_iter().flatten().cloned().collect();
+    HostList::parse(&entries).unwrap_or_default().localhost_ports()
+}

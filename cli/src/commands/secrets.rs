@@ -1,0 +1,54 @@
+//! The flag `--secret`.
+
+use std::{collections::BTreeMap, env};
+
+use agentd_client::v1::SecretBinding;
+
+use crate::CliError;
+
+#[derive(Debug, clap::Args)]
+pub struct SecretFlags {
+    /// Give the session a placeholder for this variable, which becomes its value only in requests to these hosts
+    #[arg(long, value_name = "VAR@HOST[:PORT][,HOST...]")]
+    secret: Vec<String>,
+}
+
+impl SecretFlags {
+    pub fn bindings(&self) -> Result<Vec<SecretBinding>, CliError> {
+        // The text is not quoted, because it may be the value itself.
+        let wrong = || {
+            CliError::invalid(
+                "--secret takes a variable's name and its hosts",
+                "Export VAR, and give --secret VAR@HOST.",
+            )
+        };
+        let parse = |text: &String| {
+            let (variable, hosts) =
+                text.split_once('@').filter(|(name, _)| !name.contains('=')).ok_or_else(wrong)?;
+            Ok(SecretBinding {
+                variable: variable.into(),
+                hosts: hosts.split(',').map(String::from).collect(),
+            })
+        };
+        self.secret.iter().map(parse).collect()
+    }
+
+    /// The values that this process has. With `all_required` it must have each, and otherwise the session's
+    /// Environment may.
+    pub fn values(&self, all_required: bool) -> Result<BTreeMap<String, String>, CliError> {
+        let mut values = BTreeMap::new();
+        for SecretBinding { variable, .. } in self.bindings()? {
+            match env::var(&variable) {
+                Ok(value) => drop(values.insert(variable, value)),
+                Err(_) if all_required => {
+                    let message = format!(
+                        "the variable {variable:?} of --secret is not set, or is not UTF-8"
+                    );
+                    return Err(CliError::invalid(message, "Export it."));
+                }
+                Err(_) => {}
+            }
+        }
+        Ok(values)
+    }
+}

@@ -1,0 +1,90 @@
+//! Receives the system calls that a seccomp filter holds, and answers them. See seccomp_unotify(2).
+
+use std::mem;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use rustix::io::Errno;
+
+/// A system call that waits for an answer.
+#[derive(Clone, Copy)]
+pub(super) struct Notification {
+    id: u64,
+    /// The id of the calling thread.
+    pub(super) thread: u32,
+    pub(super) number: libc::c_long,
+    pub(super) arguments: [u64; 6],
+}
+
+/// A filter's listener. An answer to a caller that has been killed is dropped.
+pub(super) struct Notifications(OwnedFd);
+
+impl Notifications {
+    pub(super) fn new(listener: OwnedFd) -> Self {
+        Self(listener)
+    }
+
+    pub(super) fn receive(&self) -> Result<Notification, Errno> {
+        // SAFETY: the structure has only integers, and the kernel wants it zeroed.
+        let mut received: libc::seccomp_notif = unsafe { mem::zeroed() };
+        // SAFETY: this request takes that structure.
+        unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut received) }?;
+        let libc::seccomp_notif { id, pid, data, .. } = received;
+        Ok(Notification { id, thread: pid, number: data.nr.into(), arguments: data.args })
+    }
+
+    /// If this holds, what was read by the thread's id was not read from a later thread with that id.
+    pub(super) fn is_waiting(&self, call: &Notification) -> bool {
+        // SAFETY: this request takes a call's id.
+        unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { call.id }) }.is_ok()
+    }
+
+    pub(super) fn reply(&self, call: &Notification, result: Result<(), Errno>) {
+        self.send(call, result.map_or_else(|errno| -errno.raw_os_error(), |()| 0), 0);
+    }
+
+    /// Lets the call go on, with whatever arguments it has by then.
+    pub(super) fn leave_to_kernel(&self, call: &Notification) {
+        self.send(call, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32);
+    }
+
+    /// Gives the caller a copy of `descriptor`, and makes its number the call's result.
+    pub(super) fn reply_with_descriptor(
+        &self,
+        call: &Notification,
+        descriptor: BorrowedFd,
+        closes_on_exec: bool,
+    ) -> Result<(), Errno> {
+        let mut addition = libc::seccomp_notif_addfd {
+            id: call.id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            srcfd: descriptor.as_raw_fd().cast_unsigned(),
+            newfd: 0,
+            newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+        };
+        // SAFETY: this request takes that structure.
+        unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) }
+    }
+
+    fn send(&self, call: &Notification, error: i32, flags: u32) {
+        let mut response = libc::seccomp_notif_resp { id: call.id, val: 0, error, flags };
+        // SAFETY: this request takes that structure.
+        unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response) }.ok();
+    }
+
+    /// # Safety
+    ///
+    /// `T` must be the type that `request` reads or writes.
+    unsafe fn request<T>(&self, request: libc::Ioctl, argument: &mut T) -> Result<(), Errno> {
+        // SAFETY: the descriptor is open, and the caller vouches for the argument.
+        match unsafe { libc::ioctl(self.0.as_raw_fd(), request, std::ptr::from_mut(argument)) } {
+            0.. => Ok(()),
+            _ => Err(Errno::from_raw_os_error(nix::errno::Errno::last_raw())),
+        }
+    }
+}
+
+impl AsFd for Notifications {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
