@@ -1,6 +1,9 @@
 //! Decides, for one start, which values the sandbox gets as placeholders and which it really holds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+};
 
 use agentd_adapters::Profile;
 use agentd_egress::{BoundSecret, MIN_SECRET_BYTES, Masks, SecretHost};
@@ -22,6 +25,7 @@ const DOCUMENT_VARIABLES: [&str; 1] = ["OPENCODE_CONFIG_CONTENT"];
 const APPROVED_SUFFIX_CHARS: usize = 20;
 /// The report names at most this many of the values that the agent holds.
 const MAX_NAMED: usize = 8;
+const MAX_EARLIER_VALUES: usize = 128;
 
 /// A variable that the agent would get.
 pub struct Supplied {
@@ -35,11 +39,13 @@ pub struct Supplied {
 }
 
 impl Supplied {
-    /// Whoever has a key may say where it goes.
-    fn key_supplier(&self) -> Supplier {
-        if self.is_callers { Supplier::Caller } else { Supplier::Daemon }
+    /// A caller who knows a key may say where it goes, even if the daemon has the same one.
+    fn key_source(&self) -> KeySource {
+        let supplier = if self.is_callers { Supplier::Caller } else { Supplier::Daemon };
+        KeySource { supplier, is_exposed: self.is_passed }
     }
 
+    /// A URL that the daemon has may be sent any key, even if a caller has repeated it.
     fn url_supplier(&self) -> Supplier {
         if self.is_daemons { Supplier::Daemon } else { Supplier::Caller }
     }
@@ -59,6 +65,21 @@ pub struct SecretSources<'a> {
     pub real_keys: bool,
 }
 
+/// Where a key comes from.
+#[derive(Clone, Copy)]
+struct KeySource {
+    supplier: Supplier,
+    /// The agent can get at the real value there.
+    is_exposed: bool,
+}
+
+/// A file of settings, or a variable that holds one.
+struct Document {
+    name: String,
+    findings: Vec<Finding>,
+    source: KeySource,
+}
+
 /// A model provider's key that was found.
 struct FoundKey {
     /// A variable's name, or a place in a file.
@@ -73,6 +94,8 @@ struct FoundKey {
 pub struct SecretPlan {
     /// By the name of a variable, or of a place in a file.
     secrets: BTreeMap<String, BoundSecret>,
+    /// The values that a renewal has replaced, oldest first. They may still work, so they are still masked.
+    earlier_values: Vec<String>,
     /// Describes each credential that the agent really has.
     held: BTreeSet<String>,
     /// The entries of a host list that allow the agent's models.
@@ -117,7 +140,6 @@ impl SecretPlan {
 
     fn find_keys(&mut self, sources: &SecretSources) -> Vec<FoundKey> {
         let mut routes = Routes::default();
-        // Each document's name, its findings, who supplied its keys, and whether the agent can read it.
         let mut read = Vec::new();
         for (name, variable) in &sources.variables {
             routes.add_variable(name, &variable.value, variable.url_supplier());
@@ -126,7 +148,7 @@ impl SecretPlan {
                 findings
                     .iter()
                     .for_each(|finding| routes.add_finding(finding, variable.url_supplier()));
-                read.push((name.clone(), findings, variable.key_supplier(), variable.is_passed));
+                read.push(Document { name: name.clone(), findings, source: variable.key_source() });
             }
         }
         for file in sources.files {
@@ -140,7 +162,9 @@ impl SecretPlan {
             {
                 self.warnings.push(format!("no key is sent to a URL that {name} names, because the session can write that file"));
             }
-            read.push((name, findings, Supplier::Daemon, (sources.can_read)(file)));
+            let source =
+                KeySource { supplier: Supplier::Daemon, is_exposed: (sources.can_read)(file) };
+            read.push(Document { name, findings, source });
         }
         self.model_hosts.extend(routes.all_base_urls().iter().map(SecretHost::list_entry));
 
@@ -152,34 +176,27 @@ impl SecretPlan {
         };
         for (name, variable) in &sources.variables {
             let is_for_model = sources.profile.passed_variables().contains(name);
-            finder.add_variable(
-                name,
-                None,
-                &variable.value,
-                variable.key_supplier(),
-                variable.is_passed,
-                is_for_model,
-            );
+            finder.add_variable(name, None, &variable.value, variable.key_source(), is_for_model);
         }
-        for (document, findings, supplier, is_exposed) in read {
+        for Document { name: document, findings, source } in read {
             for finding in findings {
                 match finding {
                     Finding::Key { provider, place, value } => {
-                        let hosts = finder.hosts(&[provider], supplier);
+                        let hosts = finder.hosts(&[provider], source.supplier);
                         let name = format!("{place} in {document}");
-                        finder.keys.push(FoundKey { name, value, hosts, is_exposed });
+                        finder.keys.push(FoundKey {
+                            name,
+                            value,
+                            hosts,
+                            is_exposed: source.is_exposed,
+                        });
                     }
-                    Finding::Variable { name, value } => finder.add_variable(
-                        &name,
-                        Some(&document),
-                        &value,
-                        supplier,
-                        is_exposed,
-                        true,
-                    ),
-                    Finding::McpCredential => drop(
-                        self.held.insert(format!("the credentials for MCP servers in {document}")),
-                    ),
+                    Finding::Variable { name, value } => {
+                        finder.add_variable(&name, Some(&document), &value, source, true);
+                    }
+                    Finding::McpCredential => {
+                        self.held.insert(format!("the credentials for MCP servers in {document}"));
+                    }
                     Finding::Url { .. } | Finding::Reference { .. } => {}
                 }
             }
@@ -220,6 +237,7 @@ impl SecretPlan {
         };
         let mut text = text.to_owned();
         for (_, BoundSecret { placeholder, value, .. }) in own.iter().chain(&others) {
+            // The approval must follow the key. A short key that is in this file is its own suffix.
             if document.ends_with(".claude.json")
                 && !own.iter().any(|(_, secret)| {
                     secret.value == *value && value.len() <= APPROVED_SUFFIX_CHARS
@@ -242,11 +260,14 @@ impl SecretPlan {
                 new.hosts == secret.hosts || settings.secrets.contains_key(name)
             };
             if let Some(new) = newer.secrets.get(name).filter(can_follow) {
-                secret.value.clone_from(&new.value);
+                let earlier = mem::replace(&mut secret.value, new.value.clone());
+                self.earlier_values.retain(|value| *value != earlier);
+                self.earlier_values.push(earlier);
                 secret.hosts.clone_from(&new.hosts);
                 renewed.insert(name.clone());
             }
         }
+        self.earlier_values.drain(..self.earlier_values.len().saturating_sub(MAX_EARLIER_VALUES));
         renewed
     }
 
@@ -262,7 +283,8 @@ impl SecretPlan {
     }
 
     pub fn masks(&self) -> Masks {
-        Masks::new(self.secrets.values().map(|secret| (secret.value.as_str(), "")))
+        let values = self.secrets.values().map(|secret| &secret.value).chain(&self.earlier_values);
+        Masks::new(values.map(|value| (value.as_str(), "")))
     }
 
     pub fn model_hosts(&self) -> &BTreeSet<String> {
@@ -280,8 +302,7 @@ impl SecretPlan {
             self.held.iter().take(MAX_NAMED).map(|name| format!("{name:.120}")).collect();
         held.extend((self.held.len() > MAX_NAMED).then(|| "more".into()));
         let holds = format!("the agent holds {}", held.join(", "));
-        let holds_fix =
-            "leave out --real-keys and --pass-env, or bind each key to its host with --secret";
+        let holds_fix = "keep each key in a variable, and bind it to its host with --secret; --real-keys, --pass-env and --read expose it";
         let (status, reason, fix) = if self.secrets.is_empty() && held.is_empty() {
             return None;
         } else if self.secrets.is_empty() {
@@ -322,8 +343,7 @@ impl KeyFinder<'_> {
         name: &str,
         document: Option<&str>,
         value: &str,
-        supplier: Supplier,
-        is_exposed: bool,
+        KeySource { supplier, is_exposed }: KeySource,
         is_for_model: bool,
     ) {
         let mut hosts = self.hosts(&self.routes.providers_of(name), supplier);

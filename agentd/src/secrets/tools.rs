@@ -11,7 +11,7 @@ use crate::profiles::write_home_file;
 /// checkpoint holds it.
 pub const TRUST_DIRECTORY: &str = ".agentd-trust";
 const NODE_VARIABLE: &str = "NODE_EXTRA_CA_CERTS";
-const FURTHER_CA_VARIABLES: [&str; 2] = ["AWS_CA_BUNDLE", "DENO_CERT"];
+const FURTHER_CA_VARIABLES: [&str; 3] = ["AWS_CA_BUNDLE", "DENO_CERT", "npm_config_cafile"];
 /// A secret in one of these is git's password for its hosts.
 const GIT_TOKEN_VARIABLES: [&str; 4] =
     ["AGENTD_GIT_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GITLAB_TOKEN"];

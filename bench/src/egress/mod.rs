@@ -21,7 +21,7 @@ const MAKE_CERTIFICATE: &str = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:
 const CURL: &str =
     r#"curl -sSf -H "Authorization: Bearer $TOKEN" -w '%{time_total}\n' -o /dev/null"#;
 const INSTALL: &str = r#"mkdir app; cp package.json app; cd app; start=$EPOCHREALTIME
-    npm install --silent --no-audit --no-fund --no-update-notifier --cache cache --registry "https://$SERVER"
+    npm install --silent --no-audit --no-fund --no-update-notifier --cafile "$SSL_CERT_FILE" --cache cache --registry "https://$SERVER"
     awk "BEGIN { print $EPOCHREALTIME - $start }"; test -e node_modules/package-199/19.js; cd ..; rm -r app"#;
 
 pub fn run() -> Result<Table, Error> {

@@ -39,7 +39,17 @@ impl SecretFlags {
         let mut values = BTreeMap::new();
         for SecretBinding { variable, .. } in self.bindings()? {
             match env::var(&variable) {
-                Ok(value) => drop(values.insert(variable, value)),
+                Ok(value) => {
+                    values.insert(variable, value);
+                }
+                // Tokens have lower-case letters, and variables seldom do.
+                Err(_) if variable.contains(char::is_lowercase) => {
+                    let message = "no variable has the name that --secret gives, which is not shown because it may be a value";
+                    return Err(CliError::invalid(
+                        message,
+                        "Export VAR, and give --secret VAR@HOST.",
+                    ));
+                }
                 Err(_) if all_required => {
                     let message = format!(
                         "the variable {variable:?} of --secret is not set, or is not UTF-8"

@@ -17,7 +17,7 @@ use hyper_util::{
     },
     rt::{TokioExecutor, TokioIo, TokioTimer},
 };
-use rustls::{CertificateError, ClientConfig, RootCertStore, pki_types::ServerName};
+use rustls::{CertificateError, ClientConfig, pki_types::ServerName};
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     time::timeout,
@@ -28,7 +28,7 @@ use crate::{
     connect::{ConnectError, Connector, unreachable},
     crypto,
     host::Endpoint,
-    surroundings::Surroundings,
+    verifier::Verifier,
 };
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -44,12 +44,12 @@ pub(crate) struct Clients {
 
 impl Clients {
     pub(crate) fn new(connector: &Connector) -> Self {
-        let roots = Arc::new(OnceLock::new());
+        let verifier = Arc::new(OnceLock::new());
         let client = |protocols| {
             let dialer = Dialer {
                 connector: connector.clone(),
                 protocols,
-                roots: roots.clone(),
+                verifier: verifier.clone(),
                 tls: Arc::default(),
             };
             Client::builder(TokioExecutor::new())
@@ -75,7 +75,7 @@ struct Dialer {
     connector: Connector,
     protocols: &'static [&'static str],
     /// These two are made at the first use, which many sandboxes never come to.
-    roots: Arc<OnceLock<Arc<RootCertStore>>>,
+    verifier: Arc<OnceLock<Arc<Verifier>>>,
     tls: Arc<OnceLock<TlsConnector>>,
 }
 
@@ -128,28 +128,19 @@ impl Dialer {
 
     fn tls(&self) -> &TlsConnector {
         self.tls.get_or_init(|| {
-            let roots =
-                self.roots.get_or_init(|| load_roots(self.connector.rules().surroundings()));
+            let verifier =
+                self.verifier.get_or_init(|| Verifier::load(self.connector.rules().surroundings()));
             let mut config = ClientConfig::builder_with_provider(crypto::provider())
                 .with_safe_default_protocol_versions()
                 .expect("ring supports the default versions")
-                .with_root_certificates(roots.clone())
+                .dangerous()
+                .with_custom_certificate_verifier(verifier.clone())
                 .with_no_client_auth();
             config.alpn_protocols =
                 self.protocols.iter().map(|name| name.as_bytes().into()).collect();
             Arc::new(config).into()
         })
     }
-}
-
-fn load_roots(surroundings: &Surroundings) -> Arc<RootCertStore> {
-    let mut roots = RootCertStore::empty();
-    for file in surroundings.all_ca_files() {
-        roots.add_parsable_certificates(
-            rustls_native_certs::load_certs_from_paths(Some(&file), None).certs,
-        );
-    }
-    roots.into()
 }
 
 impl tower::Service<Uri> for Dialer {

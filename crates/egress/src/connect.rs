@@ -125,7 +125,7 @@ impl Connector {
         let port = endpoint.port;
         let mut addresses: Vec<SocketAddr> = match &endpoint.host {
             Host::Address(address) => vec![(*address, port).into()],
-            host if host.is_localhost() => {
+            host @ Host::Name(_) if host.is_loopback() => {
                 vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
             }
             Host::Name(name) => lookup_host((&**name, port))

@@ -28,7 +28,7 @@ use tokio_rustls::LazyConfigAcceptor;
 use crate::{
     authority::Authority,
     connect::{ConnectError, Connector},
-    forward::{Forwarder, ProxyResponse, Target, error_response, text_response},
+    forward::{Forwarder, Origin, ProxyResponse, error_response, text_response},
     host::{Endpoint, Host},
     relay::relay,
 };
@@ -158,7 +158,7 @@ impl Connection {
         }
         let (reader, writer) = client.into_split();
         let client = join(Cursor::new(early).chain(reader), writer);
-        let target = Target { endpoint: endpoint.clone(), is_tls };
+        let target = Origin { endpoint: endpoint.clone(), is_tls };
         if !is_tls {
             return self.serve_requests(client, target, false).await;
         }
@@ -185,7 +185,7 @@ impl Connection {
     async fn serve_requests(
         &self,
         client: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        target: Target,
+        target: Origin,
         is_h2: bool,
     ) -> Result<(), AnyError> {
         let service = service_fn(|request| {
@@ -206,7 +206,7 @@ impl Connection {
     }
 }
 
-fn target_of(request: &Request<Incoming>) -> Option<Target> {
+fn target_of(request: &Request<Incoming>) -> Option<Origin> {
     let authority = request.uri().authority()?;
     let is_tls = match request.uri().scheme_str() {
         None if request.method() == Method::CONNECT && authority.port().is_some() => true,
@@ -215,7 +215,7 @@ fn target_of(request: &Request<Incoming>) -> Option<Target> {
         }
         _ => return None,
     };
-    Some(Target { endpoint: Endpoint::parse(authority.as_str(), is_tls)?, is_tls })
+    Some(Origin { endpoint: Endpoint::parse(authority.as_str(), is_tls)?, is_tls })
 }
 
 async fn pass_through(

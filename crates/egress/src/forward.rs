@@ -32,7 +32,7 @@ pub(crate) type ProxyResponse = Response<BoxBody<Bytes, hyper::Error>>;
 
 /// The server that a request is for, by a URL or by the tunnel that it came through.
 #[derive(Clone)]
-pub(crate) struct Target {
+pub(crate) struct Origin {
     pub(crate) endpoint: Endpoint,
     pub(crate) is_tls: bool,
 }
@@ -52,10 +52,10 @@ impl Forwarder {
     pub(crate) async fn forward(
         &self,
         mut request: Request<Incoming>,
-        target: &Target,
+        target: &Origin,
         permit: Arc<OwnedSemaphorePermit>,
     ) -> Result<ProxyResponse, ConnectError> {
-        let Target { endpoint, is_tls } = target;
+        let Origin { endpoint, is_tls } = target;
         if let Err(error) = self.connector.check(endpoint) {
             return Ok(error_response(&error));
         }
@@ -102,7 +102,7 @@ impl Forwarder {
         let client_upgrade = hyper::upgrade::on(&mut request);
         let mut response = match self.clients.send(request).await {
             Ok(response) => response,
-            Err(error) => return respond_to_failure(&error, endpoint),
+            Err(error) => return respond_to_failure(&error, target),
         };
         let masks = if secrets.is_empty() { Masks::default() } else { rules.masks().clone() };
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
@@ -127,7 +127,7 @@ impl Forwarder {
 }
 
 /// Whether the request's URL and its `Host` headers all name `target`, as far as it has them.
-fn names_only(request: &Request<Incoming>, target: &Target) -> bool {
+fn names_only(request: &Request<Incoming>, target: &Origin) -> bool {
     let in_url = request.uri().authority().map(|authority| authority.as_str());
     let in_headers =
         request.headers().get_all(HOST).iter().map(|value| value.to_str().unwrap_or_default());
@@ -183,13 +183,13 @@ async fn relay_upgraded(
 
 fn respond_to_failure(
     error: &(dyn Error + 'static),
-    endpoint: &Endpoint,
+    Origin { endpoint, is_tls }: &Origin,
 ) -> Result<ProxyResponse, ConnectError> {
     let mut causes = iter::successors(Some(error), |&error| error.source());
     match causes.find_map(|cause| cause.downcast_ref()) {
         Some(refused @ ConnectError::Refused(_)) => Ok(error_response(refused)),
-        // A script that waits for a local server must not take the proxy's response for the server's.
-        _ if endpoint.host.is_loopback() => Err(unreachable(endpoint)(error)),
+        // A script that waits for a server must not take the proxy's response for the server's.
+        _ if !is_tls || endpoint.host.is_loopback() => Err(unreachable(endpoint)(error)),
         Some(failure) => Ok(error_response(failure)),
         None => Ok(error_response(&unreachable(endpoint)(error))),
     }

@@ -48,7 +48,11 @@ impl Host {
     }
 
     pub(crate) fn is_loopback(&self) -> bool {
-        self.is_localhost() || matches!(self, Self::Address(address) if address.is_loopback())
+        match self {
+            // curl and browsers take every name below `localhost` for it.
+            Self::Name(name) => name.rsplit('.').next() == Some(LOCALHOST),
+            Self::Address(address) => address.is_loopback(),
+        }
     }
 
     pub(crate) fn is_same(&self, other: &Self) -> bool {

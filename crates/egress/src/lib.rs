@@ -29,6 +29,7 @@ mod server;
 mod surroundings;
 mod swap;
 mod trust;
+mod verifier;
 
 pub use self::{
     events::{ProxyEvent, RefusedConnection},

@@ -148,7 +148,8 @@ impl Broker {
     ) -> Result<(), Errno> {
         address.set_port(self.allowed_port(&address)?);
         let Some(socket) = self.sockets.get(inode) else {
-            // A program asks again to learn how a connect has ended.
+            // The broker has let go of the socket, so it is either connected or bound. In the first case
+            // the program is asking how its connect has ended.
             if !self.sockets.is_own(inode) {
                 return Err(Errno::ISCONN);
             }
@@ -160,6 +161,7 @@ impl Broker {
             self.notifications.reply(call, connect(socket, &address));
             return Ok(());
         }
+        // Each waiting thread has a reference.
         if Arc::strong_count(&self.notifications) > MAX_WAITING_CONNECTS {
             return Err(Errno::AGAIN);
         }

@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::broker::loopback_socket;
 
-const LOCALHOST_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
+/// Development servers print `0.0.0.0` in their URL. `[::1]` would make Python's httpx fail.
+const LOCALHOST_NAMES: [&str; 4] = ["localhost", "127.0.0.1", "::1", "0.0.0.0"];
 const BACKLOG: i32 = 1024;
 
 /// What a sandbox needs of a proxy, beside a list of hosts.

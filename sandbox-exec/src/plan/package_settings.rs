@@ -171,7 +171,7 @@ impl Filter<'_> {
             None
         } else if PATH_SETTINGS.contains(&last_part) {
             let kept = self.copy.filter(self.file, name, unquoted)?;
-            let paths = kept.split(' ').map(|path| self.copy.name_path(path, self.home));
+            let paths = kept.split(' ').map(|path| self.copy.name_path(last_part, path, self.home));
             Some(Vec::from_iter(paths).join(" "))
         } else {
             self.copy.filter(self.file, name, value)

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::caches::SharedCaches;
 use super::home_directory::{HomeDirectory, NewEntry};
@@ -22,6 +22,8 @@ pub struct PreparedHome {
     pub warnings: Vec<String>,
     /// For each of the user's files, says which settings the sandbox does not get in full.
     pub left_out: Vec<String>,
+    /// The files of CA certificates that the settings name.
+    pub ca_files: Vec<PathBuf>,
 }
 
 /// Returns the variables that point tools to the shared caches and to the private home, which the
@@ -64,7 +66,8 @@ pub(super) fn copy_settings(
     let directory = HomeDirectory::open(home).map_err(error_in(home))?;
     let workspace = &inputs.real_workspace;
     let checker = PathChecker::new(inputs);
-    let SettingsCopy { files, mut warnings, left_out, .. } = user_settings(inputs, &checker);
+    let SettingsCopy { files, mut warnings, left_out, ca_files, .. } =
+        user_settings(inputs, &checker);
     let node_preload = proxies_node.then(|| (NODE_PRELOAD_FILE.into(), NODE_PRELOAD.into()));
     for (path, contents) in files.into_iter().chain(node_preload) {
         directory.create_if_missing(&path, NewEntry::File(&contents)).map_err(error_in(home))?;
@@ -86,7 +89,7 @@ pub(super) fn copy_settings(
     let left_out = left_out.into_iter().map(|(file, names)| {
         format!("{} applies without: {}", file.display(), Vec::from_iter(names).join(", "))
     });
-    Ok(PreparedHome { warnings, left_out: left_out.collect() })
+    Ok(PreparedHome { warnings, left_out: left_out.collect(), ca_files })
 }
 
 /// The user's settings, and the paths that they name.

@@ -11,6 +11,8 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 /// Below these the user chooses the names, so a name says nothing about its value.
 const FREE_NAME_PREFIXES: &[&str] = &["alias.", "color.", "tools."];
 
+const CA_FILE_SETTINGS: &[&str] = &["cafile", "cert", "http.sslcainfo"];
+
 /// The files to put in a private home, and what they need.
 #[derive(Default)]
 pub(super) struct SettingsCopy {
@@ -18,6 +20,8 @@ pub(super) struct SettingsCopy {
     pub(super) files: Vec<(PathBuf, Vec<u8>)>,
     /// The files and directories that the settings name, which must be readable.
     pub(super) named_paths: Vec<PathBuf>,
+    /// Those of them that hold CA certificates.
+    pub(super) ca_files: Vec<PathBuf>,
     /// For each file, the settings that are left out or have lost their login.
     pub(super) left_out: BTreeMap<PathBuf, BTreeSet<String>>,
     /// What works differently in the sandbox, without any error to show it.
@@ -70,11 +74,12 @@ impl SettingsCopy {
     }
 
     /// Notes that a setting names a path. Returns its real path, with `~` as the user's own home.
-    pub(super) fn name_path(&mut self, value: &str, user_home: &Path) -> String {
+    pub(super) fn name_path(&mut self, setting: &str, value: &str, user_home: &Path) -> String {
         let path =
             value.strip_prefix("~/").map_or_else(|| value.into(), |rest| user_home.join(rest));
         if path.is_absolute() {
             self.named_paths.push(path.clone());
+            self.ca_files.extend(CA_FILE_SETTINGS.contains(&setting).then(|| path.clone()));
             return path.canonicalize().unwrap_or(path).to_string_lossy().into_owned();
         }
         path.to_string_lossy().into_owned()

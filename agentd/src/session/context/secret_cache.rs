@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use agentd_types::SessionRef;
+use agentd_types::{Secret, SessionRef};
 use parking_lot::Mutex;
 
 use crate::session::handle::Variables;
@@ -11,24 +11,64 @@ use crate::session::handle::Variables;
 /// How many sessions' variables a daemon remembers. A wake of any other must supply them.
 const MAX_SESSIONS: usize = 10_000;
 
+/// How many outdated values are remembered for one session.
+const MAX_OUTDATED: usize = 64;
+
 #[derive(Default)]
-pub struct SecretCache(Mutex<HashMap<SessionRef, Variables>>);
+pub struct SecretCache(Mutex<HashMap<SessionRef, Remembered>>);
+
+#[derive(Default)]
+struct Remembered {
+    variables: Variables,
+    /// The names and values that [`SecretCache::renew`] has replaced, oldest first.
+    outdated: Vec<(String, Secret)>,
+}
 
 impl SecretCache {
-    /// Adds `supplied` to what is remembered for a session, and returns both together.
+    /// Adds `supplied` to what is remembered for a session, and returns both together. An outdated value
+    /// is left out, because a shell that still exports it sends it with every command.
     pub fn merge(&self, reference: &SessionRef, supplied: Variables) -> Variables {
+        self.update(reference, |Remembered { variables, outdated }| {
+            variables
+                .named
+                .extend(supplied.named.into_iter().filter(|named| !outdated.contains(named)));
+            variables.ambient.extend(supplied.ambient);
+        })
+    }
+
+    /// Replaces values for good.
+    pub fn renew(&self, reference: &SessionRef, supplied: Variables) {
+        self.update(reference, |Remembered { variables, outdated }| {
+            for (name, value) in supplied.named {
+                outdated.extend(
+                    variables
+                        .named
+                        .insert(name.clone(), value.clone())
+                        .map(|old| (name.clone(), old)),
+                );
+                outdated.retain(|(other, old)| *other != name || *old != value);
+            }
+            outdated.drain(..outdated.len().saturating_sub(MAX_OUTDATED));
+        });
+    }
+
+    fn update(&self, reference: &SessionRef, change: impl FnOnce(&mut Remembered)) -> Variables {
         let mut sessions = self.0.lock();
-        let mut variables = sessions.remove(reference).unwrap_or_default();
-        variables.named.extend(supplied.named);
-        variables.ambient.extend(supplied.ambient);
+        let mut remembered = sessions.remove(reference).unwrap_or_default();
+        change(&mut remembered);
+        let variables = remembered.variables.clone();
         if sessions.len() < MAX_SESSIONS {
-            sessions.insert(reference.clone(), variables.clone());
+            sessions.insert(reference.clone(), remembered);
         }
         variables
     }
 
     pub fn get(&self, reference: &SessionRef) -> Variables {
-        self.0.lock().get(reference).cloned().unwrap_or_default()
+        self.0
+            .lock()
+            .get(reference)
+            .map(|remembered| remembered.variables.clone())
+            .unwrap_or_default()
     }
 
     pub fn forget(&self, reference: &SessionRef) {

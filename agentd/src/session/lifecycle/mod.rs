@@ -36,3 +36,4 @@ pub use self::{
     wake::{restore_without_agent, wake},
     withdraw::{withdraw, withdrawal_result},
 };
+pub use start::MAX_WARNINGS;

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The most warnings of one start, and the longest. Every journal record repeats them.
-const MAX_WARNINGS: usize = 16;
+pub const MAX_WARNINGS: usize = 16;
 const MAX_WARNING_CHARS: usize = 512;
 
 pub async fn start_agent(

@@ -68,7 +68,7 @@ pub async fn update_settings(
     if !variables.named.is_empty() {
         // A change that will be refused must not leave its values behind.
         apply(&mut Summary::clone(&query::status(registry, reference).await?.summary))?;
-        context.secrets().merge(reference, variables);
+        context.secrets().renew(reference, variables);
     }
     update_summary(registry, reference, || {
         let apply = apply.clone();

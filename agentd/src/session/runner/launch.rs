@@ -160,7 +160,7 @@ impl Launch {
     }
 
     /// Prepares the session's directories, and starts a sandbox around them.
-    pub async fn start_sandbox(self) -> Result<StartedSandbox> {
+    pub async fn start_sandbox(mut self) -> Result<StartedSandbox> {
         remove_tree(&self.spec.paths.tmp).await?;
         let (home, launch) =
             unblock(move || self.prepare_directories().map(|home| (home, self))).await?;
@@ -180,7 +180,7 @@ impl Launch {
         result
     }
 
-    fn prepare_directories(&self) -> Result<HomeReport> {
+    fn prepare_directories(&mut self) -> Result<HomeReport> {
         let LaunchSpec { context, spec, paths, workspace, .. } = &self.spec;
         let managed_workspace = self.spec.is_managed().then_some(workspace);
         for directory in [&paths.home, &paths.tmp].into_iter().chain(managed_workspace) {
@@ -199,6 +199,7 @@ impl Launch {
         )?;
         report.warnings.extend_from_slice(self.network.secrets().warnings());
         let prepared = self.plan.prepare_home()?;
+        self.network.trust(prepared.ca_files, &self.spec);
         report.warnings.extend(prepared.warnings);
         report.left_out_settings = prepared.left_out;
         Ok(report)

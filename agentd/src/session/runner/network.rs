@@ -20,6 +20,9 @@ use crate::{
     workspace,
 };
 
+/// The variables by which agents themselves are told of a CA.
+const AGENT_TRUST_VARIABLES: [&str; 2] = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"];
+
 #[derive(Clone)]
 pub struct NetworkPlan {
     secrets: SecretPlan,
@@ -50,13 +53,7 @@ impl NetworkPlan {
             .transpose()?
             .unwrap_or_default();
 
-        let is_in = |path: &Path, trees: &[PathBuf]| {
-            let path = workspace::resolve(path);
-            path.starts_with(workspace)
-                || trees
-                    .iter()
-                    .any(|tree| path.starts_with(workspace::resolve(&workspace.join(tree))))
-        };
+        let is_in = |path: &Path, trees: &[PathBuf]| is_granted(path, workspace, trees);
         let secrets = SecretPlan::new(&SecretSources {
             profile,
             settings: network,
@@ -88,6 +85,13 @@ impl NetworkPlan {
             surroundings,
             has_own_secrets: !network.secrets.is_empty(),
         })
+    }
+
+    /// Adds the CA files that the user's settings name. The variables for the proxy's CA override those settings.
+    pub fn trust(&mut self, files: Vec<PathBuf>, launch: &LaunchSpec) {
+        let is_safe =
+            |file: &PathBuf| !is_granted(file, &launch.workspace, &launch.spec.policy.write);
+        self.surroundings.ca_files.extend(files.into_iter().filter(is_safe).map(Into::into));
     }
 
     pub fn secrets(&self) -> &SecretPlan {
@@ -139,7 +143,7 @@ impl NetworkPlan {
     }
 
     /// Takes over what a running sandbox can of `newer`. Returns the names of the secrets that are renewed.
-    pub fn follow(&mut self, newer: &Self, launch: &LaunchSpec) -> BTreeSet<String> {
+    pub fn update_from(&mut self, newer: &Self, launch: &LaunchSpec) -> BTreeSet<String> {
         self.hosts.clone_from(&newer.hosts);
         self.secrets.renew(&newer.secrets, &launch.network)
     }
@@ -176,14 +180,17 @@ impl NetworkPlan {
                 find_program("java".as_ref(), value_of("PATH").map(OsStr::new), "/".as_ref())
                     .is_some()
             };
-            let java_options = (self.is_for_every_tool() && has_java())
+            let java_options = (self.has_own_secrets && has_java())
                 .then(|| value_of("JAVA_TOOL_OPTIONS").unwrap_or_default());
-            added.extend(secrets::write_trust_files(
-                files,
-                &launch.paths.home,
-                home,
-                java_options,
-            )?);
+            let mut trust =
+                secrets::write_trust_files(files, &launch.paths.home, home, java_options)?;
+            // The others would override the machine's settings for tools that never talk to a model.
+            trust.retain(|(name, _)| {
+                self.has_own_secrets
+                    || env.contains_key(name)
+                    || AGENT_TRUST_VARIABLES.iter().any(|needed| name == needed)
+            });
+            added.extend(trust);
         }
         env.extend(added);
         Ok(())
@@ -192,6 +199,13 @@ impl NetworkPlan {
     fn is_for_every_tool(&self) -> bool {
         self.has_own_secrets || self.hosts.is_some()
     }
+}
+
+/// Whether `path` is in the workspace or in one of `trees`, which may be relative to it.
+fn is_granted(path: &Path, workspace: &Path, trees: &[PathBuf]) -> bool {
+    let path = workspace::resolve(path);
+    path.starts_with(workspace)
+        || trees.iter().any(|tree| path.starts_with(workspace::resolve(&workspace.join(tree))))
 }
 
 /// The value of each secret that the user has bound. It never comes from the daemon's own variables.
@@ -205,7 +219,7 @@ fn secret_values(
         let from_caller = launch.variables.named.get(name).map(|value| value.expose());
         match from_caller.or(from_environment.get(name).map(String::as_str)) {
             Some(value) => {
-                drop(values.insert(name.clone(), secrets::check_value(name, value)?.to_owned()))
+                values.insert(name.clone(), secrets::check_value(name, value)?.to_owned());
             }
             None => missing.push(name.as_str()),
         }

@@ -85,8 +85,11 @@ impl RunningNetwork {
         })
         .await?;
 
-        let added_ports = &localhost_ports(&newer) - &localhost_ports(&self.plan);
-        let renewed = self.plan.follow(&newer, &launch);
+        // The proxy opens its ports at the start. Without namespaces it needs one only for a secret.
+        let has_own_network = self.sandbox.report().tier == Tier::Namespace;
+        let added_ports =
+            &proxied_ports(&newer, has_own_network) - &proxied_ports(&self.plan, has_own_network);
+        let renewed = self.plan.update_from(&newer, &launch);
         self.launch = launch;
         self.sandbox.configure_proxy(self.plan.proxy_settings()).await?;
 
@@ -97,16 +100,20 @@ impl RunningNetwork {
             .iter()
             .map(|name| format!("the new value of {name} waits for the session's next wake"))
             .collect();
-        if self.sandbox.report().tier == Tier::Namespace {
-            notices.extend(added_ports.iter().map(|port| {
+        notices.extend(
+            added_ports.iter().map(|port| {
                 format!("the port {port} of localhost waits for the session's next wake")
-            }));
-        }
+            }),
+        );
         Ok(notices)
     }
 }
 
-fn localhost_ports(plan: &NetworkPlan) -> BTreeSet<u16> {
-    let entries: Vec<_> = plan.hosts().into_iter().flatten().cloned().collect();
-    HostList::parse(&entries).unwrap_or_default().localhost_ports()
+/// The ports of `localhost` whose connections go to the proxy.
+fn proxied_ports(plan: &NetworkPlan, has_own_network: bool) -> BTreeSet<u16> {
+    let entries: Vec<_> =
+        plan.hosts().filter(|_| has_own_network).into_iter().flatten().cloned().collect();
+    let mut ports = HostList::parse(&entries).unwrap_or_default().localhost_ports();
+    ports.extend(plan.secrets().secret_hosts().filter_map(|host| host.localhost_port()));
+    ports
 }

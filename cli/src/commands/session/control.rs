@@ -8,8 +8,8 @@ use serde_json::json;
 use crate::{
     CliError, Globals,
     commands::{
-        budget::BudgetFlags, print::print_if_json, secrets::SecretFlags, session_arg::SessionArg,
-        values,
+        budget::BudgetFlags, print::print_if_json, run::print_warnings, secrets::SecretFlags,
+        session_arg::SessionArg, values,
     },
     output::session,
 };
@@ -126,6 +126,7 @@ impl Update {
         }
         let (client, r#ref) = self.session.client(globals).await?;
         let updated = client.update_session(UpdateSessionRequest { r#ref, ..change }).await?;
+        print_warnings(&updated).await?;
         print_if_json(session::json(&updated), globals).await
     }
 }

@@ -42,7 +42,7 @@ enum SessionCommand {
     Watch(watch::Watch),
     /// Set or remove a session's labels
     Label(label::Label),
-    /// Change a session's budget
+    /// Change a session's budget, its allowed hosts or its secrets
     Update(control::Update),
     /// List the TCP ports on which a session listens
     Ports(forward::Ports),

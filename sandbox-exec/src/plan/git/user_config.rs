@@ -88,7 +88,7 @@ impl ConfigReader<'_> {
             } else if needs_credentials(&key) {
                 self.copy.leave_out(file, &key);
             } else if PATH_SETTINGS.contains(&&*key) {
-                let value = self.copy.name_path(&value, self.home);
+                let value = self.copy.name_path(&key, &value, self.home);
                 self.kept.push(Setting { key, value });
             } else if let Some(value) = self.copy.filter(file, &key, &value) {
                 self.kept.push(Setting { key, value });

@@ -128,3 +128,22 @@ fn a_task_that_meets_a_refused_host_names_it_with_the_flag() {
         }
     });
 }
+
+#[test]
+fn neither_an_outdated_value_nor_a_wrong_one_undoes_a_renewal() {
+    with_network(|world, network, daemon| {
+        let run = daemon.agentd("run --mode rpc --secret TOKEN@api.test -- cat");
+        let session = run.env("TOKEN", "expired-value").detach();
+        let update =
+            session.command("update --secret TOKEN@api.test,localhost:9").env("TOKEN", TOKEN);
+        update.output().succeeds().mentions("the port 9 of localhost waits");
+        let request = exec(daemon, &session, r#"curl -sSf -u "me:$TOKEN" https://api.test/echo"#);
+        for value in ["expired-value", "short"] {
+            request.clone().env("TOKEN", value).output().succeeds();
+        }
+        session.call("hibernate");
+        request.output().succeeds();
+        assert_eq!(had_token(network), [true; 3]);
+        assert!(!world.stored_text().contains(TOKEN));
+    });
+}

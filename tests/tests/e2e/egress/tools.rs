@@ -42,6 +42,19 @@ fn a_clones_token_does_not_follow_a_redirect_to_another_host() {
 }
 
 #[test]
+fn a_ca_that_only_the_users_settings_name_is_still_trusted() {
+    with_network(|world, network, _| {
+        add_repository(world, network);
+        world.shell(&format!("git config --global http.sslCAInfo {:?}", network.ca_file()));
+        let daemon = world.daemon_with(|serve| network.behind_proxy(serve));
+        let session = start(&daemon, "--secret TOKEN@api.test");
+        let script = r#"git ls-remote "https://me:$TOKEN@api.test/git/project"; git ls-remote https://other.test/none"#;
+        let output = exec(&daemon, &session, script).output();
+        assert!(output.mentions("not found").text().contains("HEAD"));
+    });
+}
+
+#[test]
 fn real_tools_reach_a_private_server() {
     toolchains();
     with_network(|world, network, _| {
@@ -63,7 +76,7 @@ fn real_tools_reach_a_private_server() {
         serve("cargo/config.json", r#"{"dl": "https://api.test/files", "auth-required": true}"#);
         serve("cargo/3/d/dep", &json!({"name": "dep", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "0".repeat(64)}).to_string());
         serve("word", "\"served\"\n");
-        world.write(world.home.join(".npmrc"), "registry=https://api.test/files/npm/\n//api.test/files/npm/:_authToken=${TOKEN}\nupdate-notifier=false\n");
+        world.write(world.home.join(".npmrc"), "registry=https://api.test/files/npm/\n//api.test/files/npm/:_authToken=${TOKEN}\nupdate-notifier=false\ncafile=/etc/ssl/certs/ca-certificates.crt\n");
         world.write("Cargo.toml", "[package]\nname = 'app'\n[lib]\npath = 'lib.rs'\n[dependencies]\ndep = { version = '1', registry = 'own' }\n");
         world.write(
             "Get.java",

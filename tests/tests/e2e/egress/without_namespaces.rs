@@ -89,6 +89,7 @@ fn a_session_reaches_its_own_listeners_and_no_other_sessions() {
             let server = r#"node -e 'require("http").createServer((_, r) => r.end("own")).listen(4200, () => console.log("up"))'"#;
             let server = exec(&daemon, &first, server).spawn();
             server.until_stdout("up");
+            exec(&daemon, &first, "curl -sS http://0.0.0.0:4200/").output().prints("own");
             let fetch = "curl -sS http://localhost:4200/";
             exec(&daemon, &first, fetch).output().prints("own");
             exec(&daemon, &second, fetch).output().exits(7);
