@@ -13,15 +13,15 @@ use crate::programs::{self, BackgroundProcess};
 use crate::table::{Figure, Row, Table};
 use crate::timing::{median, medians};
 
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 5;
 const MAKE_CERTIFICATE: &str = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem \
-    -out certificate.pem -subj /CN=bench -addext subjectAltName=IP:127.0.0.2 -addext basicConstraints=critical,CA:FALSE";
+    -out certificate.pem -subj /CN=bench -addext subjectAltName=DNS:bench.test -addext basicConstraints=critical,CA:FALSE";
 
 /// Each of these prints times in seconds, so that the start of a sandbox is not counted.
 const CURL: &str =
     r#"curl -sSf -H "Authorization: Bearer $TOKEN" -w '%{time_total}\n' -o /dev/null"#;
 const INSTALL: &str = r#"mkdir app; cp package.json app; cd app; start=$EPOCHREALTIME
-    npm install --silent --no-audit --no-fund --no-update-notifier --cafile "$SSL_CERT_FILE" --cache cache --registry "https://$SERVER"
+    npm install --silent --no-audit --no-fund --no-update-notifier --cafile "$SSL_CERT_FILE" --fetch-retries 0 --cache cache --registry "https://$SERVER"
     awk "BEGIN { print $EPOCHREALTIME - $start }"; test -e node_modules/package-199/19.js; cd ..; rm -r app"#;
 
 pub fn run() -> Result<Table, Error> {

@@ -11,8 +11,9 @@ use crate::Error;
 use crate::daemon::{Daemon, StoreOptions};
 use crate::programs::{self, BackgroundProcess};
 
-/// It is on loopback, but unlike `127.0.0.1` no sandbox lists it in `NO_PROXY`.
-pub const HOST: &str = "127.0.0.2:8443";
+/// `scripts/bench` gives this name the address. No sandbox lists either in `NO_PROXY`.
+pub const HOST: &str = "bench.test:8443";
+const ADDRESS: &str = "127.0.0.2:8443";
 
 pub struct Routes {
     daemon: Daemon,
@@ -39,9 +40,11 @@ impl Routes {
         let store = StoreOptions::directory(&directory.join("store"));
         let daemon = Daemon::start(&StoreOptions { variables: variables.clone(), ..store })?;
         let policies = [
-            format!("--namespaces off --allow-host {HOST}"),
-            format!("--namespaces on --allow-host {HOST}"),
-            format!("--namespaces on --allow-host {HOST} --secret TOKEN@{HOST}"),
+            format!("--namespaces off --allow-host {HOST} --allow-host {ADDRESS}"),
+            format!("--namespaces on --allow-host {HOST} --allow-host {ADDRESS}"),
+            format!(
+                "--namespaces on --allow-host {HOST} --allow-host {ADDRESS} --secret TOKEN@{HOST}"
+            ),
             "--namespaces on".into(),
         ];
         let mut sessions = Vec::new();
@@ -103,7 +106,7 @@ impl Routes {
 
     fn sandbox_runtime(&self, script: &str, has_secret: bool) -> Result<Command, Error> {
         let mut settings = json!({
-            "network": {"allowedDomains": [HOST], "deniedDomains": []},
+            "network": {"allowedDomains": [HOST, ADDRESS], "deniedDomains": []},
             "filesystem": {"denyRead": [], "allowWrite": [self.workspace], "denyWrite": []},
         });
         if has_secret {
