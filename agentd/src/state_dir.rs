@@ -59,6 +59,11 @@ impl StateDir {
         self.path.join("workspaces")
     }
 
+    /// Returns the parent of the copies of templates that wait for a session.
+    pub fn ready_templates(&self) -> PathBuf {
+        self.path.join("ready")
+    }
+
     /// Makes another user the owner of a directory under this one, and lets every user traverse the
     /// directories above it. Those still cannot be listed, and everything else in them is private.
     pub fn hand_over(&self, directory: &Path, (user, group): (u32, u32)) -> Result<()> {

@@ -140,6 +140,11 @@ impl Error {
         matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
     }
 
+    /// Whether a write failed because that part of the store is mounted read-only.
+    pub fn is_store_read_only(&self) -> bool {
+        matches!(self, Self::Unavailable { cause, .. } if cause.kind() == io::ErrorKind::ReadOnlyFilesystem)
+    }
+
     fn local_cause(&self) -> Option<io::ErrorKind> {
         let Self::Local { cause, .. } = self else { return None };
         Some(cause.kind())

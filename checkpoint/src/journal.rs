@@ -16,7 +16,7 @@ use crate::format::record::{MAX_RECORD_SIZE, Record, WriterId};
 use crate::random::random_bytes;
 use crate::store::{CreateOutcome, Folder};
 use crate::threads::run_blocking;
-use crate::{Error, Result, Store};
+use crate::{Error, Garbage, Result, Store};
 
 /// A trim keeps this many of the newest records, so that it seldom deletes one that a reader has
 /// just listed.
@@ -185,9 +185,9 @@ impl Journal {
         Ok(())
     }
 
-    /// Deletes every object under the prefix except the highest record. It is safe to repeat.
+    /// Deletes every object of the prefix except the highest record, and the packs that others use. It is safe to repeat.
     pub async fn erase(&self) -> Result<()> {
-        self.store.delete(Folder::Data, &self.store.list(Folder::Data).await?).await?;
+        Garbage::everything(&self.store).await?.delete().await?;
         let mut names = self.store.list(Folder::Journal).await?;
         let highest = RecordNumber::highest(&names).map(RecordNumber::object_name);
         names.retain(|name| Some(name) != highest.as_ref());

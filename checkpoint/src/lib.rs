@@ -21,11 +21,13 @@
 //! - A **manifest** is an object that lists the checkpoints, the attachments and the packs.
 //! - An **attachment** is a named byte string that belongs to no checkpoint.
 //! - A **prefix** is the part of a store that holds one journal and one history.
+//! - A **layer** is where a prefix keeps its packs, so that other prefixes can use them too.
 
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
 mod browse;
+mod bulk;
 mod capture;
 mod chunks;
 mod disk;
@@ -35,6 +37,7 @@ mod format;
 mod history;
 mod journal;
 mod key_check;
+mod layer;
 mod progress;
 mod random;
 mod restore;
@@ -47,6 +50,7 @@ mod watch;
 
 pub use agentd_types::CheckpointId;
 pub use browse::StoredFile;
+pub use bulk::Bulk;
 pub use capture::CaptureOptions;
 pub use disk::{is_empty_directory, remove_tree};
 pub use error::{Error, KeyMismatchKind, Result};
@@ -59,9 +63,10 @@ pub use history::{
 };
 pub use journal::{Journal, RecordNumber, SoundRecord};
 pub use key_check::{KEY_PREFIX, check_encryption_key, claim_encryption_key};
+pub use layer::pinned_layer;
 pub use progress::Progress;
 pub use root::Root;
 pub use stat_cache::StatCache;
 #[cfg(feature = "test-util")]
 pub use store::StoreSwitch;
-pub use store::{EncryptionKey, Store};
+pub use store::{EncryptionKey, LAYERS_PREFIX, Store};

@@ -10,8 +10,9 @@ use globset::{GlobBuilder, GlobSet};
 use rustix::fs::{Gid, Uid};
 
 use crate::disk::join_path;
+use crate::format::directory::Directory;
 use crate::format::limit::Limit;
-use crate::{Error, Result, Tree};
+use crate::{Bulk, Error, Result, Tree};
 
 /// A directory on disk, and the name that it has in a tree. The directory's own path may pass
 /// through symbolic links, but no link inside the directory is followed.
@@ -22,9 +23,19 @@ pub struct Root {
     owner: Option<FileOwner>,
     /// What the directory is known to hold.
     present: Option<Tree>,
+    part: Part,
     patterns: Vec<ExcludePattern>,
     /// The globs of `patterns`, in the same order.
     matcher: Arc<GlobSet>,
+}
+
+/// What a restore writes of the stored root.
+#[derive(Clone, Debug)]
+enum Part {
+    All,
+    Without(Bulk),
+    /// With the directories above it, and nothing else in those.
+    Only(Bulk),
 }
 
 /// The user and group that a restore gives its files to.
@@ -49,6 +60,7 @@ impl Root {
             path: path.into(),
             owner: None,
             present: None,
+            part: Part::All,
             patterns: Vec::new(),
             matcher: Arc::default(),
         }
@@ -71,6 +83,37 @@ impl Root {
     #[must_use]
     pub fn holding(self, present: Option<Tree>) -> Self {
         Self { present, ..self }
+    }
+
+    /// Makes a restore into an empty directory leave `bulk` out.
+    #[must_use]
+    pub fn without(self, bulk: &Bulk) -> Self {
+        Self { part: Part::Without(bulk.clone()), ..self }
+    }
+
+    /// The same root at another path, to which a restore writes only `bulk`.
+    pub(crate) fn with_only(&self, bulk: &Bulk, path: &Path) -> Self {
+        Self { part: Part::Only(bulk.clone()), path: path.into(), ..self.clone() }
+    }
+
+    /// Takes the entries that a restore leaves out from `directory`, which is at `path`. Returns whether it may
+    /// have taken any.
+    pub(crate) fn select(&self, path: impl FnOnce() -> Vec<u8>, directory: &mut Directory) -> bool {
+        let (Part::Without(bulk) | Part::Only(bulk)) = &self.part else { return false };
+        let path = path();
+        if !bulk.is_below(&path) {
+            return false;
+        }
+        directory.entries.retain(|entry| {
+            let path = join_path(&path, entry.name.to_bytes());
+            let is_bulk = bulk.paths().contains(&path);
+            if matches!(self.part, Part::Only(_)) {
+                is_bulk || bulk.is_below(&path)
+            } else {
+                !is_bulk
+            }
+        });
+        true
     }
 
     /// Adds patterns for paths that a capture leaves out and a restore leaves in place.

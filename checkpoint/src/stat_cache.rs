@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 use std::ffi::CString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, mem};
 
@@ -60,6 +60,15 @@ impl StatCache {
     pub fn is_watch_pending(&self, root: &Root) -> bool {
         let roots = self.roots.lock();
         roots.get(root.path()).is_some_and(|cached| matches!(cached.watch, WatchState::Pending))
+    }
+
+    /// Notes that the directories of one root have been moved to another. Neither may be watched yet.
+    pub fn note_moved(&self, from: &Path, to: &Path) {
+        let mut roots = self.roots.lock();
+        if let Some(cached) = roots.remove(from) {
+            let directories = &mut roots.entry(to.into()).or_default().directories;
+            Arc::make_mut(directories).extend(Arc::unwrap_or_clone(cached.directories));
+        }
     }
 
     /// Hands the state of `root` to a capture. The watcher is moved out of the cache, so a capture

@@ -808,6 +808,36 @@ impl Client {
     }
 }
 
+/// The calls of `TemplateService`.
+impl Client {
+    /// Makes a template, or replaces the one of that name.
+    pub async fn create_template(
+        &self,
+        request: v1::CreateTemplateRequest,
+    ) -> Result<v1::CreateTemplateResponse, Error> {
+        let send = |request| async { self.connection.templates().create_template(request).await };
+        self.connection.call(Retry::AtMostOnce, request, send).await
+    }
+
+    /// Lists the store's templates, by name.
+    pub async fn list_templates(&self) -> Result<Vec<v1::Template>, Error> {
+        let send =
+            |request| async move { self.connection.templates().list_templates(request).await };
+        Ok(self
+            .connection
+            .call(Retry::Idempotent, v1::ListTemplatesRequest {}, send)
+            .await?
+            .templates)
+    }
+
+    /// Deletes a template. The sessions that were started from it keep their files.
+    pub async fn delete_template(&self, name: &str) -> Result<(), Error> {
+        let send = |request| async { self.connection.templates().delete_template(request).await };
+        let request = v1::DeleteTemplateRequest { name: name.into() };
+        self.connection.call(Retry::AtMostOnce, request, send).await.map(drop)
+    }
+}
+
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client").field("address", self.address()).finish_non_exhaustive()

@@ -18,6 +18,7 @@ use crate::{
         daemon_service_client::DaemonServiceClient, exec_service_client::ExecServiceClient,
         file_service_client::FileServiceClient, git_service_client::GitServiceClient,
         session_service_client::SessionServiceClient,
+        template_service_client::TemplateServiceClient,
     },
 };
 
@@ -166,6 +167,11 @@ impl Connection {
             Some(start) if error.stage() == FailureStage::NotConnected => start().await,
             _ => Ok(()),
         }
+    }
+
+    pub fn templates(&self) -> TemplateServiceClient<AuthorizedChannel> {
+        TemplateServiceClient::new(self.channel.clone())
+            .max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     pub fn agents(&self) -> AgentServiceClient<AuthorizedChannel> {

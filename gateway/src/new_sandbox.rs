@@ -71,10 +71,27 @@ impl NewSandbox {
             return Err(invalid_argument(message, "Restart it."));
         };
         request.idle_timeout = request.idle_timeout.or(settings.idle_timeout);
+        let initial_files = if request.template.is_empty() {
+            InitialFiles::take_from(request, &settings.private_paths).await?
+        } else {
+            // For an unknown name, the sandbox's daemon has the error.
+            match local
+                .client
+                .list_templates()
+                .await?
+                .into_iter()
+                .find(|known| known.name == request.template)
+            {
+                Some(template) => {
+                    Some(InitialFiles::of_template(template, &settings.private_paths).await?)
+                }
+                None => None,
+            }
+        };
         let request = SandboxRequest {
             reference: request.r#ref.parse().map_err(from_api_error)?,
             sandbox: Some(sandbox),
-            initial_files: InitialFiles::take_from(request, &settings.private_paths).await?,
+            initial_files,
         };
         Ok(Self { router: router.clone(), request })
     }

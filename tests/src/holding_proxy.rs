@@ -20,6 +20,9 @@ struct ProxyState {
     /// How many more reads of at least `large_read` bytes never reach the server.
     reads_to_swallow: usize,
     large_read: u64,
+    holds_large_reads: bool,
+    /// How many large reads have been held.
+    held_reads: usize,
     stopped: bool,
 }
 
@@ -64,24 +67,35 @@ impl HoldingProxy {
         });
     }
 
+    /// Holds each request for a range of at least `bytes`, and lets all others pass.
+    pub fn hold_reads_over(&self, bytes: u64) {
+        self.state.update(|state| {
+            state.large_read = bytes;
+            state.holds_large_reads = true;
+            state.held_reads = 0;
+        });
+    }
+
     /// Whether a request is waiting.
     pub fn is_holding(&self) -> bool {
         let state = self.state.get();
         state.holds_from.is_some_and(|first| state.arrived > first)
+            || (state.holds_large_reads && state.held_reads > 0)
     }
 
     /// Lets every request pass, the waiting ones too.
     pub fn release(&self) {
-        self.state.update(|state| state.holds_from = None);
+        self.state.update(|state| {
+            state.holds_from = None;
+            state.holds_large_reads = false;
+        });
     }
 }
 
 impl Drop for HoldingProxy {
     fn drop(&mut self) {
-        self.state.update(|state| {
-            state.stopped = true;
-            state.holds_from = None;
-        });
+        self.release();
+        self.state.update(|state| state.stopped = true);
         // Wakes the thread that accepts, so that it sees the flag.
         drop(TcpStream::connect(self.address));
     }
@@ -117,12 +131,17 @@ fn pass_requests(
             if should_swallow(bytes, &mut state.get()) {
                 continue;
             }
+            let is_large = is_large_read(bytes, state.get().large_read);
             let mut number = 0;
             state.update(|state| {
                 number = state.arrived;
                 state.arrived += 1;
+                state.held_reads += usize::from(is_large);
             });
-            let may_pass = |state: &ProxyState| state.holds_from.is_none_or(|first| number < first);
+            let may_pass = |state: &ProxyState| {
+                state.holds_from.is_none_or(|first| number < first)
+                    && !(is_large && state.holds_large_reads)
+            };
             drop(state.when(may_pass).ok_or(io::ErrorKind::TimedOut)?);
         }
         to.write_all(bytes)?;
@@ -130,7 +149,7 @@ fn pass_requests(
     Ok(())
 }
 
-fn should_swallow(request: &[u8], state: &mut ProxyState) -> bool {
+fn is_large_read(request: &[u8], min_bytes: u64) -> bool {
     let length = || {
         let text = String::from_utf8_lossy(request);
         let range = text.lines().find_map(|line| line.strip_prefix("range: bytes="))?;
@@ -139,8 +158,11 @@ fn should_swallow(request: &[u8], state: &mut ProxyState) -> bool {
         let first = first.parse::<u64>().ok().filter(|first| *first > 0)?;
         Some(last.parse::<u64>().ok()? - first)
     };
-    let swallows =
-        state.reads_to_swallow > 0 && length().is_some_and(|length| length >= state.large_read);
+    length().is_some_and(|length| length >= min_bytes)
+}
+
+fn should_swallow(request: &[u8], state: &mut ProxyState) -> bool {
+    let swallows = state.reads_to_swallow > 0 && is_large_read(request, state.large_read);
     state.reads_to_swallow -= usize::from(swallows);
     swallows
 }

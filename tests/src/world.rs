@@ -1,5 +1,6 @@
 //! A temporary machine for one test: a user's home, a store, a git workspace and a model.
 
+use std::net::SocketAddr;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -98,13 +99,28 @@ impl World {
 
     /// Starts a daemon after `adjust` has added to its `agentd serve`.
     pub fn daemon_with(&self, adjust: impl FnOnce(Invocation) -> Invocation) -> Daemon {
+        self.start_daemon(|serve| {
+            adjust(if self.minio.is_some() { serve } else { serve.arg("--store").arg(&self.store) })
+        })
+    }
+
+    /// Starts a daemon that keeps its sessions in `minio`, which it reaches at `address`.
+    pub fn daemon_on(&self, minio: &Minio, address: SocketAddr) -> Daemon {
+        self.start_daemon(|serve| {
+            let variables = minio.variables();
+            let serve = variables.iter().fold(serve, |serve, (name, value)| serve.env(name, value));
+            serve
+                .arg("--store")
+                .arg(minio.location())
+                .env("AWS_ENDPOINT_URL", format!("http://{address}"))
+        })
+    }
+
+    fn start_daemon(&self, adjust: impl FnOnce(Invocation) -> Invocation) -> Daemon {
         let number = self.daemon_count.fetch_add(1, Ordering::Relaxed);
         let state_dir = self.root.join(format!("state-{number}"));
         let serve = self.agentd("serve --listen 127.0.0.1:0").dir(&self.root);
-        let serve = serve.arg("--state-dir").arg(&state_dir);
-        let serve =
-            if self.minio.is_some() { serve } else { serve.arg("--store").arg(&self.store) };
-        Daemon::start(adjust(serve), state_dir, self.agentd(""))
+        Daemon::start(adjust(serve.arg("--state-dir").arg(&state_dir)), state_dir, self.agentd(""))
     }
 
     /// `agentd WORDS` with no address, so that it uses an on-demand daemon.

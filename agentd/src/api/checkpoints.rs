@@ -15,7 +15,8 @@ use tonic::{Request, codegen::BoxStream};
 use super::{Api, from_proto, service::RpcResult, to_proto};
 use crate::{
     session::{
-        CheckpointInfo, Command, Repair, RestoreRequest, UndoRequest, operations,
+        CheckpointInfo, Command, ForkOptions, Repair, RestoreRequest, UndoRequest, check_labels,
+        operations,
         query::{self, StoredCheckpoints},
     },
     workspace::Placement,
@@ -131,10 +132,20 @@ impl CheckpointService for Api {
         &self,
         request: Request<v1::ForkSessionRequest>,
     ) -> RpcResult<v1::ForkSessionResponse> {
-        let v1::ForkSessionRequest { r#ref, checkpoint, workspace } = request.into_inner();
-        let directory = from_proto::absolute_path("the workspace", &workspace)?;
-        let wanted = from_proto::checkpoint(&checkpoint)?;
-        let fork = operations::fork(self.registry(), &r#ref.parse()?, wanted, directory).await?;
+        let v1::ForkSessionRequest { r#ref, checkpoint, workspace, fork_ref, labels, user } =
+            request.into_inner();
+        check_labels(&labels)?;
+        let chosen = (!fork_ref.is_empty()).then(|| fork_ref.parse());
+        let options = ForkOptions {
+            checkpoint: from_proto::checkpoint(&checkpoint)?,
+            directory: from_proto::absolute_path("the workspace", &workspace)?,
+            reference: chosen
+                .transpose()
+                .map_err(|error: ApiError| ApiError::invalid(error, "Choose another."))?,
+            labels,
+            user: from_proto::name("the user", user)?,
+        };
+        let fork = operations::fork(self.registry(), &r#ref.parse()?, options).await?;
         Ok(v1::ForkSessionResponse { session: Some(fork.into()) }.into())
     }
 

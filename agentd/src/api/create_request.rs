@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, ffi::OsString, os::unix::ffi::OsStringExt};
 
 use agentd_adapters::{APPROVE_OPTION, Profiles};
-use agentd_journal::{AGENT_LIMITS_FEATURE, SECRETS_FEATURE};
+use agentd_journal::{AGENT_LIMITS_FEATURE, SECRETS_FEATURE, TemplateOrigin};
 use agentd_proto::v1::{self, create_session_request::Definition as Named};
 use agentd_types::{ApiError, Approve, Mode, Result, Spec, ToolRules, UnknownFields};
 use bytes::Bytes;
@@ -12,7 +12,7 @@ use super::from_proto::{self, MAX_SETTINGS_BYTES, name};
 use crate::{
     catalog::{AgentDefinition, AgentRequest, AgentSelector, ResolvedAgent},
     git::{CloneOptions, Remote, Source},
-    session::{AgentCapabilities, CreateRequest, DaemonContext, check_labels},
+    session::{AgentCapabilities, ChosenTemplate, CreateRequest, DaemonContext, check_labels},
 };
 
 const MAX_TOOL_RULES: usize = 256;
@@ -31,12 +31,14 @@ pub fn digest(request: &v1::CreateSessionRequest) -> String {
 pub fn convert(
     request: v1::CreateSessionRequest,
     digest: String,
+    template: Option<ChosenTemplate>,
     context: &DaemonContext,
 ) -> Result<CreateRequest> {
     check_labels(&request.labels)?;
     check_size(&request)?;
     check_combination(&request)?;
-    let repository = source(&request, context)?;
+    let origin = template.as_ref().map(|template| &template.record.origin);
+    let repository = source(&request, origin, context)?;
     let mode = match request.mode() {
         v1::Mode::Print => Some(Mode::Print),
         v1::Mode::Json => Some(Mode::Json),
@@ -105,7 +107,10 @@ pub fn convert(
         idle_timeout: idle_timeout.transpose()?,
         max_memory,
         exclude: request.exclude,
-        repository: repository.as_ref().map(|source| source.remote().url().to_owned()),
+        repository: repository
+            .as_ref()
+            .map(|source| source.remote().url().to_owned())
+            .or_else(|| origin?.repository.clone()),
         on_wake: shell_line("--on-wake", request.on_wake)?,
         agent,
         environment,
@@ -124,6 +129,7 @@ pub fn convert(
         spec,
         workspace: from_proto::absolute_path("the workspace", &request.workspace)?,
         repository,
+        template,
         setup: shell_line("--setup", request.setup)?,
         task: request.task,
         open_input: request.open_input,
@@ -135,23 +141,41 @@ pub fn convert(
     })
 }
 
-fn source(request: &v1::CreateSessionRequest, context: &DaemonContext) -> Result<Option<Source>> {
-    let options = CloneOptions {
+/// The repository to clone or, with a `template`, to fetch from.
+fn source(
+    request: &v1::CreateSessionRequest,
+    template: Option<&TemplateOrigin>,
+    context: &DaemonContext,
+) -> Result<Option<Source>> {
+    let mut options = CloneOptions {
         commit: name("the commit", request.commit.clone())?,
         depth: Some(request.depth).filter(|depth| *depth > 0),
         submodules: request.submodules,
         lfs: request.lfs,
     };
-    if !request.repository.is_empty() {
-        let branch = name("the branch", request.branch.clone())?;
-        let remote = Remote::new(&request.repository, branch, &context.catalog().git_host)?;
-        Source::new(remote, options).map(Some)
-    } else if options == CloneOptions::default() {
-        Ok(None)
-    } else {
-        let message = "--commit, --depth, --submodules and --lfs need --repository";
-        Err(ApiError::invalid(message, "Add it, or leave them out."))
-    }
+    let branch = name("the branch", request.branch.clone())?;
+    let is_adjusted = branch.is_some() || options != CloneOptions::default();
+    let url = match template {
+        // A session's workspace may have work that a checkout would replace.
+        Some(origin) if origin.session.is_some() && !is_adjusted => return Ok(None),
+        Some(origin) => {
+            options.depth = options.depth.or(origin.depth);
+            options.submodules |= origin.submodules;
+            options.lfs |= origin.lfs;
+            let fix = "Leave out --branch, --commit, --depth, --submodules and --lfs.";
+            origin
+                .repository
+                .as_ref()
+                .ok_or_else(|| ApiError::invalid("the template has no repository", fix))?
+        }
+        None if !request.repository.is_empty() => &request.repository,
+        None if is_adjusted => {
+            let message = "--commit, --depth, --submodules and --lfs need --repository";
+            return Err(ApiError::invalid(message, "Add it, or leave them out."));
+        }
+        None => return Ok(None),
+    };
+    Source::new(Remote::new(url, branch, &context.catalog().git_host)?, options).map(Some)
 }
 
 fn shell_line(flag: &str, line: String) -> Result<Option<String>> {
@@ -223,12 +247,15 @@ fn check_size(request: &v1::CreateSessionRequest) -> Result<()> {
 
 fn check_combination(request: &v1::CreateSessionRequest) -> Result<()> {
     let has_repository = !request.repository.is_empty();
+    let has_template = !request.template.is_empty();
     let has_cwd = !request.cwd.is_empty();
     let is_adjusted = !request.options.is_empty() || !request.profile.is_empty();
     let is_versioned = matches!(request.definition, Some(Named::ManagedAgent(_)));
     let conflict = if has_repository && (has_cwd || !request.workspace.is_empty()) {
         "--repository makes its own workspace, so it takes no -C or --cwd"
-    } else if !has_repository && !request.branch.is_empty() {
+    } else if has_template && (has_repository || has_cwd || !request.workspace.is_empty()) {
+        "--template makes its own workspace, so it takes no -C, --cwd or --repository"
+    } else if !has_repository && !has_template && !request.branch.is_empty() {
         "--branch needs --repository"
     } else if is_versioned && (is_adjusted || has_cwd || has_repository) {
         "a managed agent takes no agent options, --profile, --cwd or --repository"

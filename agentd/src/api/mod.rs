@@ -14,6 +14,7 @@ mod images;
 mod observation;
 mod service;
 mod sessions;
+mod templates;
 mod to_proto;
 
 use agentd_proto::{
@@ -24,6 +25,7 @@ use agentd_proto::{
         daemon_service_server::DaemonServiceServer, exec_service_server::ExecServiceServer,
         file_service_server::FileServiceServer, git_service_server::GitServiceServer,
         session_service_server::SessionServiceServer,
+        template_service_server::TemplateServiceServer,
     },
 };
 use tonic::service::Routes;
@@ -40,5 +42,6 @@ pub fn add_routes(routes: Routes, api: Api) -> Routes {
         .add_service(FileServiceServer::new(api.clone()).max_decoding_message_size(limit))
         .add_service(AgentServiceServer::new(api.clone()).max_decoding_message_size(limit))
         .add_service(GitServiceServer::new(api.clone()).max_decoding_message_size(limit))
+        .add_service(TemplateServiceServer::new(api.clone()).max_decoding_message_size(limit))
         .add_service(DaemonServiceServer::new(api))
 }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     disk::unblock,
     session::{
-        Command, NewMessage, StdinChunk, operations,
+        ChosenTemplate, Command, NewMessage, StdinChunk, operations,
         query::{self, FollowMode, Follower, SessionPage, Watcher},
     },
 };
@@ -39,8 +39,17 @@ impl SessionService for Api {
         let digest = create_request::digest(&request);
         let created = async {
             let digest = digest.clone();
+            let mut template = None;
+            if !request.template.is_empty() {
+                let name = request.template.parse()?;
+                template = Some(ChosenTemplate {
+                    record: context.store().templates().get(&name).await?,
+                    name,
+                });
+            }
             let request =
-                unblock(move || create_request::convert(request, digest, &context)).await?;
+                unblock(move || create_request::convert(request, digest, template, &context))
+                    .await?;
             operations::create(self.registry(), &reference, request).await
         };
         let status = match created.await {

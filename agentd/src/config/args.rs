@@ -56,6 +56,9 @@ pub struct ServeArgs {
     /// How many unlabelled checkpoints each session keeps
     #[arg(long, default_value_t = 20, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
     pub keep_checkpoints: u16,
+    /// Keep a copy of this template on disk, so that the next session from it starts at once
+    #[arg(long, value_name = "NAME")]
+    pub ready_template: Vec<agentd_journal::TemplateName>,
     /// Encrypt the store with the key in this file: 32 random bytes, raw or as text
     #[arg(long, value_name = "FILE")]
     pub key_file: Option<PathBuf>,

@@ -41,6 +41,23 @@ pub async fn run_clone_step(
     Err(ApiError { fix: fix.into(), ..inaccessible(remote, &cause) })
 }
 
+/// Runs `update_clone.sh` in a template's clone of `remote`.
+pub async fn run_update(sandbox: &Sandbox, remote: &Remote, command: ProcessSpec) -> Result<()> {
+    const NO_SUCH_BRANCH: i32 = 3;
+    let mut git = GitProcess::spawn(sandbox, command).await?;
+    let cause = match timeout(CLONE_TIMEOUT, git.wait()).await {
+        Ok(Ok(())) => return Ok(()),
+        Ok(Err(failure)) if failure.exit_code == Some(NO_SUCH_BRANCH) => {
+            return Err(no_such_branch(remote, remote.branch().unwrap_or_default()));
+        }
+        Ok(Err(failure)) => failure_wording(&failure.details).cause.to_owned(),
+        Err(_) => format!("it took over {CLONE_TIMEOUT:?}"),
+    };
+    let message = format!("cannot update the template's clone of {}: {cause}", remote.url());
+    let fix = "For a private repository set AGENTD_GIT_TOKEN. If the template's own changes are in the way, make it again.";
+    Err(ApiError::new(ErrorCode::RepositoryInaccessible, message, fix))
+}
+
 /// Like [`run_clone`], but stops early with the error that `abort` yields. Git is dead by the time
 /// this returns, so the caller can remove what git wrote.
 pub async fn run_clone_until(
@@ -56,9 +73,7 @@ pub async fn run_clone_until(
             && let Some(branch) = remote.branch()
             && is_branch_missing(sandbox, remote, branch, command).await
         {
-            let message = format!("{} has no branch {branch:?}", remote.url());
-            let fix = "Check --branch, or leave it out for the default one.";
-            return Err(ApiError::new(ErrorCode::BranchNotFound, message, fix));
+            return Err(no_such_branch(remote, branch));
         }
         Err(inaccessible(remote, failure_wording(&failure.details).cause))
     };
@@ -107,6 +122,15 @@ fn escape_glob(name: &str) -> String {
         pattern.push(character);
     }
     pattern
+}
+
+fn no_such_branch(remote: &Remote, branch: &str) -> ApiError {
+    let message = format!("{} has no branch {branch:?}", remote.url());
+    ApiError::new(
+        ErrorCode::BranchNotFound,
+        message,
+        "Check --branch, or leave it out for the default one.",
+    )
 }
 
 fn inaccessible(remote: &Remote, cause: &str) -> ApiError {

@@ -20,7 +20,7 @@ pub use self::{
     diff::DiffRequest,
     patch::send_patch,
     push::{PushRequest, PushTarget, Pushed},
-    remote::{Remote, credential_helper, env_value},
+    remote::{PASSWORD_VARIABLE, Remote, credential_helper, env_value},
     source::{CloneOptions, Source},
     status::{FileChange, GitStatus, StatusEntry},
     workspace_path::WorkspacePath,

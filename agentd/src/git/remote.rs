@@ -10,7 +10,7 @@ const TOKEN_VARIABLE: &str = "AGENTD_GIT_TOKEN";
 /// The variables whose tokens are sent only to the daemon's `--git-host`.
 const GIT_HOST_TOKEN_VARIABLES: [&str; 2] = ["GITHUB_TOKEN", "GH_TOKEN"];
 /// The variable in which git's credential helper finds the token.
-const PASSWORD_VARIABLE: &str = "AGENTD_GIT_PASSWORD";
+pub const PASSWORD_VARIABLE: &str = "AGENTD_GIT_PASSWORD";
 
 pub struct Remote {
     url: String,

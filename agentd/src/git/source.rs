@@ -5,13 +5,14 @@ use std::ffi::OsString;
 use agentd_types::{ApiError, Result};
 
 use super::{
-    clone::{run_clone, run_clone_step},
+    clone::{run_clone, run_clone_step, run_update},
     process::script_command,
     remote::Remote,
 };
 use crate::process::{ProcessSpec, Sandbox};
 
 const COMPLETE_CLONE: &str = include_str!("scripts/complete_clone.sh");
+const UPDATE_CLONE: &str = include_str!("scripts/update_clone.sh");
 /// Git takes no shorter abbreviation of an id, and a SHA-256 is the longest.
 const COMMIT_LENGTHS: std::ops::RangeInclusive<usize> = 4..=64;
 
@@ -46,6 +47,10 @@ impl Source {
         &self.remote
     }
 
+    pub fn options(&self) -> &CloneOptions {
+        &self.options
+    }
+
     /// The arguments that make git clone it into the current directory.
     pub fn clone_arguments(&self) -> Vec<OsString> {
         self.remote.clone_arguments(self.options.depth, ".")
@@ -55,6 +60,19 @@ impl Source {
     /// fetches what the options add.
     pub async fn clone_with(&self, sandbox: &Sandbox, command: ProcessSpec) -> Result<()> {
         run_clone(sandbox, &self.remote, command.clone()).await?;
+        self.complete(sandbox, command).await
+    }
+
+    /// Fetches what is new for the clone that `command` starts in, and checks the branch out.
+    pub async fn update_with(&self, sandbox: &Sandbox, command: ProcessSpec) -> Result<()> {
+        let depth = self.options.depth.map(|depth| depth.to_string()).unwrap_or_default();
+        let arguments = [self.remote.branch().unwrap_or_default(), &depth];
+        run_update(sandbox, &self.remote, script_command(&command, UPDATE_CLONE, &arguments))
+            .await?;
+        self.complete(sandbox, command).await
+    }
+
+    async fn complete(&self, sandbox: &Sandbox, command: ProcessSpec) -> Result<()> {
         let CloneOptions { commit, depth, submodules, lfs } = &self.options;
         if commit.is_none() && !submodules && !lfs {
             return Ok(());

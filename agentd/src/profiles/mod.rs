@@ -6,6 +6,7 @@ mod installed_version;
 mod private_file;
 mod refresh_tokens;
 mod regular_file;
+mod startup_code;
 
 pub use self::{
     directory::load,
@@ -14,4 +15,5 @@ pub use self::{
         write_home_file,
     },
     installed_version::{check_installed_version, installed_version},
+    startup_code::runs_code_at_start,
 };

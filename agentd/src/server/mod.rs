@@ -23,7 +23,8 @@ use crate::{
     config::Config,
     metrics, process, profiles,
     session::{
-        ContainerSettings, DaemonContext, Registry, SessionSettings, operations::recover_sessions,
+        ContainerSettings, DaemonContext, Registry, SessionSettings,
+        operations::{keep_templates_ready, recover_sessions},
     },
     state_dir::StateDir,
 };
@@ -87,6 +88,7 @@ async fn run(config: Config, files: StartupFiles) -> Result<()> {
         Registry::new(DaemonContext::new(settings, state, store, profiles, config.catalog.clone()));
     tokio::spawn(registry.context().memory().clone().protect_container());
     recover_sessions(&registry).await?;
+    tokio::spawn(keep_templates_ready(registry.context().clone(), args.ready_template.clone()));
 
     let clients = ActiveClients::default();
     let addresses = listeners.api_addresses();

@@ -32,8 +32,9 @@ pub use self::{
     capabilities::AgentCapabilities,
     context::{ContainerSettings, DaemonContext, SessionSettings},
     handle::{
-        CheckpointInfo, Command, CreateRequest, NewMessage, Receipt, Repair, RestoreRequest,
-        SandboxHandle, Status, StdinChunk, UndoRequest, Variables, check_labels,
+        CheckpointInfo, ChosenTemplate, Command, CreateRequest, ForkOptions, NewMessage, Receipt,
+        Repair, RestoreRequest, SandboxHandle, Status, StdinChunk, UndoRequest, Variables,
+        check_labels,
     },
     registry::Registry,
 };

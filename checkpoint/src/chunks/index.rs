@@ -79,7 +79,7 @@ impl ChunkIndex {
     /// Reads the index of each pack from the store. A pack that is damaged or missing is left out,
     /// so that whatever does not need it can still be read.
     pub async fn load(store: &Store, infos: Vec<PackInfo>) -> Result<Self> {
-        let loads = stream::iter(infos).map(|info| load_pack(store.clone(), info));
+        let loads = stream::iter(infos).map(|info| load_pack(store.holding(&info), info));
         let mut loads = loads.buffered(CONCURRENT_LOADS);
         let mut packs = Vec::new();
         let mut unreadable = Vec::new();
@@ -104,6 +104,12 @@ impl ChunkIndex {
             Some(reason) => Error::Corrupt { object: object.clone(), reason },
             None => Error::Missing { object: object.clone() },
         })
+    }
+
+    /// The same packs, for a manifest that does not list those that were left out.
+    #[must_use]
+    pub fn without_load_errors(self) -> Self {
+        Self { unreadable: Arc::default(), ..self }
     }
 
     /// Fails if [`Self::load`] left a pack out.

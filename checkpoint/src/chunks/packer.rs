@@ -121,9 +121,14 @@ impl Packer {
         let frames = mem::take(&mut queue.frames);
         let mut parts = mem::take(&mut queue.frame_bytes);
         queue.pack_size = 0;
-        let (pack, index) = Pack::encode(PackId(random_bytes()?), frames, self.cipher())?;
+        let (pack, index) = Pack::encode(
+            PackId(random_bytes()?),
+            self.store.own_layer().cloned(),
+            frames,
+            self.cipher(),
+        )?;
         parts.insert(0, index);
-        let store = self.store.clone();
+        let store = self.store.holding(pack.info());
         queue.uploading.push_back(self.runtime.spawn(async move {
             // The name is random, so if it exists, an earlier try of this same write created it.
             store.create(Folder::Data, &pack.id().object_name(), parts).await?;

@@ -26,7 +26,7 @@ use crate::{Error, Progress, Result, Store};
 /// thread that has fetched, so fetching whole packs would cost about 100 MiB.
 const FETCH_SIZE: u64 = 4 << 20;
 /// Further requests are started while those that are running add up to less than this.
-const READ_AHEAD_BYTES: u64 = 1 << 20;
+const READ_AHEAD_BYTES: u64 = 8 << 20;
 const MAX_RUNNING_FETCHES: usize = 32;
 
 /// The frames to read from one pack.
@@ -218,7 +218,7 @@ impl ChunkReader {
     }
 
     fn spawn_read(&self, pack: &Pack, range: Range<u64>) -> JoinHandle<Result<Bytes>> {
-        let store = self.store.clone();
+        let store = self.store.holding(pack.info());
         let name = pack.id().object_name();
         self.runtime.spawn(async move { store.read(Folder::Data, &name, range).await })
     }
@@ -234,11 +234,11 @@ impl ChunkReader {
     }
 
     fn pack_error(&self, pack: &Pack, error: DecodeError) -> Error {
-        self.store.decode_error(Folder::Data, &pack.id().object_name(), error)
+        self.store.holding(pack.info()).decode_error(Folder::Data, &pack.id().object_name(), error)
     }
 }
 
-/// Starts one large request, or many small ones, whose latency would otherwise add up.
+/// Starts a few large requests, or many small ones, whose latency would otherwise add up.
 fn fill_with_fetches<'a, T: 'a>(
     running: &mut VecDeque<Fetch<'a, T>>,
     waiting: &mut impl Iterator<Item = Fetch<'a, T>>,

@@ -3,29 +3,55 @@
 //! Each feature has a name and a section of bytes for its own data. The list comes first so that a
 //! reader learns the names before it parses anything that a feature may have changed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::codec::{Decoder, Encoder};
 use super::error::{DecodeError, DecodeResult, ensure};
+use super::layers;
 use super::limit::Limit;
 
-/// Writes each name with an empty section, because no feature has data of its own yet.
-pub fn encode(names: &BTreeSet<String>, out: &mut Encoder) {
-    out.list(names, |name, out| {
-        out.bytes(name.as_bytes());
-        out.bytes(&[]);
-    });
+/// The features of a manifest.
+pub struct Features {
+    /// Those that the caller of this crate knows. They have no data.
+    pub names: BTreeSet<String>,
+    /// The section of the feature `layers`, which this crate handles itself.
+    pub layers: Option<Vec<u8>>,
 }
 
-/// Reads the names. A section that is not empty is unsupported: it may refer to packs or chunks,
-/// so neither dropping it nor copying it unread into the next manifest would be safe.
-pub fn decode(input: &mut Decoder) -> DecodeResult<BTreeSet<String>> {
-    let names = input.list(Limit::FEATURES.max, |input| {
-        let name = input.text(Limit::NAME_BYTES.max)?;
-        let section = input.bytes(Limit::MANIFEST_BYTES.max)?;
-        if section.is_empty() { Ok(name) } else { Err(DecodeError::Unsupported) }
-    })?;
-    ensure(!names.is_empty(), "its list of features is empty")?;
-    ensure(names.is_sorted_by(|a, b| a < b), "its features repeat or are out of order")?;
-    Ok(names.into_iter().collect())
+impl Features {
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty() && self.layers.is_none()
+    }
+
+    pub fn encode(&self, out: &mut Encoder) {
+        let mut sections: BTreeMap<&str, &[u8]> =
+            self.names.iter().map(|name| (name.as_str(), &[][..])).collect();
+        sections.extend(self.layers.as_deref().map(|section| (layers::FEATURE, section)));
+        out.list(&sections, |(name, section), out| {
+            out.bytes(name.as_bytes());
+            out.bytes(section);
+        });
+    }
+
+    /// An unknown section is unsupported: it may refer to packs or chunks, so neither dropping it nor
+    /// copying it unread into the next manifest would be safe.
+    pub fn decode(input: &mut Decoder) -> DecodeResult<Self> {
+        let mut layers = None;
+        let names = input.list(Limit::FEATURES.max, |input| {
+            let name = input.text(Limit::NAME_BYTES.max)?;
+            let section = input.bytes(Limit::MANIFEST_BYTES.max)?;
+            if name == layers::FEATURE {
+                layers = Some(section.to_vec());
+            } else if !section.is_empty() {
+                return Err(DecodeError::Unsupported);
+            }
+            Ok(name)
+        })?;
+        ensure(!names.is_empty(), "its list of features is empty")?;
+        ensure(names.is_sorted_by(|a, b| a < b), "its features repeat or are out of order")?;
+        Ok(Self {
+            names: names.into_iter().filter(|name| name != layers::FEATURE).collect(),
+            layers,
+        })
+    }
 }

@@ -5,6 +5,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use hex::FromHex;
 use serde::{Deserialize, Serialize};
@@ -12,12 +13,35 @@ use serde::{Deserialize, Serialize};
 use super::checksum::Checksum;
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+const MAX_PREFIX_LENGTH: usize = 255;
+
+pub type LayerName = Arc<str>;
+
+/// Whether a prefix or a layer can have this name.
+pub fn is_valid_prefix(name: &str) -> bool {
+    (1..=MAX_PREFIX_LENGTH).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+}
+
+/// It is displayed in hexadecimal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PackId(pub [u8; 16]);
 
 impl PackId {
+    pub const EXTENSION: &str = "pack";
+
+    pub fn from_hex(text: &str) -> Option<Self> {
+        FromHex::from_hex(text).ok().map(Self)
+    }
+
     pub fn object_name(&self) -> String {
-        format!("{}.pack", hex::encode(self.0))
+        format!("{self}.{}", Self::EXTENSION)
+    }
+}
+
+impl fmt::Display for PackId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&hex::encode(self.0))
     }
 }
 

@@ -10,7 +10,8 @@ use super::cipher::Cipher;
 use super::codec::{Decoder, Encoder, decode, encode};
 use super::envelope::{self, ObjectKind, Version};
 use super::error::{DecodeError, DecodeResult, ensure};
-use super::features;
+use super::features::Features;
+use super::layers;
 use super::limit::Limit;
 use super::pack::PackInfo;
 use crate::random::random_bytes;
@@ -121,10 +122,14 @@ impl Manifest {
         for name in &self.required_features {
             Limit::NAME_BYTES.check(name.len())?;
         }
-        let version = if self.required_features.is_empty() { Version::One } else { Version::Two };
+        let features = Features {
+            names: self.required_features.clone(),
+            layers: layers::encode_section(&self.packs),
+        };
+        let version = if features.is_empty() { Version::One } else { Version::Two };
         let body = encode(|out| {
             if version == Version::Two {
-                features::encode(&self.required_features, out);
+                features.encode(out);
             }
             self.encode_version_1(out);
         });
@@ -183,10 +188,14 @@ impl Manifest {
 
     fn decode_version_2(body: &[u8]) -> DecodeResult<Self> {
         decode(body, |input| {
-            let required_features = features::decode(input)?;
+            let features = Features::decode(input)?;
             // The checksum has matched, so if the rest cannot be read, a feature has changed it.
-            let rest = Self::decode_version_1(input.rest()).or(Err(DecodeError::Unsupported))?;
-            Ok(Self { required_features, ..rest })
+            let mut rest =
+                Self::decode_version_1(input.rest()).or(Err(DecodeError::Unsupported))?;
+            if let Some(section) = &features.layers {
+                layers::decode_section(section, &mut rest.packs)?;
+            }
+            Ok(Self { required_features: features.names, ..rest })
         })
     }
 }

@@ -15,6 +15,7 @@ mod features;
 #[cfg(test)]
 mod fuzz;
 pub mod id;
+pub mod layers;
 pub mod limit;
 pub mod manifest;
 pub mod pack;

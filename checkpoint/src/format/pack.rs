@@ -13,7 +13,7 @@ use super::cipher::Cipher;
 use super::codec::{Decoder, Encoder, decode, encode};
 use super::envelope::{self, ObjectKind, Version};
 use super::error::{DecodeError, DecodeResult, ensure};
-use super::id::PackId;
+use super::id::{LayerName, PackId};
 use crate::Result;
 
 /// Writers close a frame once it holds this many bytes, counting its part of the index.
@@ -38,7 +38,7 @@ pub enum FrameClass {
 }
 
 /// What a pack's index says about one frame.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Frame {
     pub class: FrameClass,
     /// The size after compression and encryption.
@@ -99,6 +99,8 @@ impl Frame {
 #[derive(Clone, Debug)]
 pub struct PackInfo {
     pub id: PackId,
+    /// `None` if it is in the folder of the manifest, as in format 1.
+    pub layer: Option<LayerName>,
     pub size: u64,
     pub index_size: u64,
     pub index_checksum: Checksum,
@@ -116,7 +118,7 @@ impl PackInfo {
         let id = PackId(input.fixed()?);
         let size = input.number(MAX_PACK_SIZE)?;
         let index_size = input.number(size)?;
-        Ok(Self { id, size, index_size, index_checksum: input.fixed()? })
+        Ok(Self { id, layer: None, size, index_size, index_checksum: input.fixed()? })
     }
 }
 
@@ -132,13 +134,18 @@ pub struct Pack {
 
 impl Pack {
     /// Describes a new pack, and returns its index, which is stored before its frames.
-    pub fn encode(id: PackId, frames: Vec<Frame>, cipher: &Cipher) -> Result<(Self, Bytes)> {
+    pub fn encode(
+        id: PackId,
+        layer: Option<LayerName>,
+        frames: Vec<Frame>,
+        cipher: &Cipher,
+    ) -> Result<(Self, Bytes)> {
         let body = encode(|out| out.list(&frames, Frame::encode));
         let (index, index_checksum) =
             envelope::encode(ObjectKind::PackIndex, Version::One, body, cipher, "")?;
         let index_size = index.len() as u64;
         let size = index_size + frames.iter().map(|frame| frame.stored_size).sum::<u64>();
-        Ok((Self::new(PackInfo { id, size, index_size, index_checksum }, frames), index))
+        Ok((Self::new(PackInfo { id, layer, size, index_size, index_checksum }, frames), index))
     }
 
     pub fn decode(info: PackInfo, index: &[u8], cipher: &Cipher) -> DecodeResult<Self> {
@@ -148,6 +155,11 @@ impl Pack {
         let pack = Self::new(info, frames);
         ensure(pack.offsets.last() == Some(&pack.info.size), "its frames do not fill it")?;
         Ok(pack)
+    }
+
+    /// Describes a copy of the pack's bytes.
+    pub fn copied_to(&self, layer: LayerName, id: PackId) -> Self {
+        Self::new(PackInfo { id, layer: Some(layer), ..self.info.clone() }, self.frames.clone())
     }
 
     pub fn info(&self) -> &PackInfo {

@@ -1,30 +1,28 @@
-//! Copies one checkpoint to another prefix. The copy does not depend on its source.
+//! Starts a history in another prefix from the packs of this one, which it pins and does not copy.
+//!
+//! A manifest names each pack's layer itself, so a fork of a fork does not depend on its parent's manifest.
 
-use std::collections::{HashMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures_util::future::try_join_all;
 use tokio::runtime::Handle;
 
-use super::compact::{copy_chunks, live_chunks};
+use super::compact::{copy_chunks, live_chunks, make_scan_due};
 use super::prepare::{Maintenance, write_manifest};
 use super::stored_manifest::StoredManifest;
-use crate::chunks::{ChunkIndex, ChunkReader, Packer};
-use crate::format::chunk::ChunkId;
+use crate::chunks::{ChunkIndex, Packer};
+use crate::format::id::{LayerName, PackId};
 use crate::format::manifest::Manifest;
 use crate::format::pack::Pack;
-use crate::store::Folder;
+use crate::layer::{Layer, Pin};
+use crate::random::random_bytes;
 use crate::threads::run_blocking;
-use crate::{Checkpoint, CheckpointId, Error, Progress, Result, Store};
+use crate::{Checkpoint, CheckpointId, Progress, Result, Store};
 
-/// What a fork copies from its source's packs.
-struct CopyPlan {
-    /// The packs of which at least three quarters are needed. They are copied as they are.
-    whole_packs: Vec<Arc<Pack>>,
-    /// The other packs that hold needed chunks.
-    partial_packs: Vec<Arc<Pack>>,
-    /// Every chunk that is needed.
-    chunks: HashSet<ChunkId>,
-}
+/// A fork that would use more layers keeps the larger half of this many, and copies what it needs of the rest.
+const MAX_LAYERS: usize = 8;
 
 /// Stops the thread that writes to a packer when the fork's future is dropped.
 struct AbortOnDrop(Arc<Packer>);
@@ -41,78 +39,114 @@ pub async fn fork(
     destination: Store,
     progress: &Progress,
 ) -> Result<StoredManifest> {
-    let manifest = Manifest {
+    let mut manifest = Manifest {
         required_features: source.manifest().required_features.clone(),
         checkpoints: vec![Checkpoint { label: None, ..source.manifest().find(id)?.clone() }],
         resume_checkpoint: Some(*id),
         ..Manifest::default()
     };
-    if !destination.list(Folder::Data).await?.is_empty() {
-        return Err(Error::invalid("a fork needs an empty prefix; choose another"));
+    // The packs also hold the source's other checkpoints and its attachments.
+    make_scan_due(&mut manifest);
+    let index = source.index().await?;
+    let shared = share_packs(source, &destination, progress).await?;
+    let mut copied = Vec::new();
+    if shared.packs().count() < source.manifest().packs.len() {
+        copied =
+            copy_the_rest(source, &manifest, index, shared.clone(), &destination, progress).await?;
     }
-    let mut reader = source.reader().await?;
-    let to_copy = manifest.clone();
-    let CopyPlan { whole_packs, mut partial_packs, mut chunks } =
-        run_blocking(move || plan_copy(&to_copy, &mut reader)).await?;
-
-    progress.add_to_total(whole_packs.iter().map(|pack| pack.uncompressed_size()).sum());
-    let mut packs = Vec::new();
-    for pack in whole_packs {
-        let size = pack.uncompressed_size();
-        match source.read_verified_pack(&pack).await {
-            Ok(stored) => {
-                destination.create(Folder::Data, &pack.id().object_name(), vec![stored]).await?;
-                for chunk in pack.chunks() {
-                    chunks.remove(chunk);
-                }
-                packs.push(pack);
-            }
-            // The damage may be in a frame that the checkpoint does not need.
-            Err(error) if error.is_damage() => partial_packs.push(pack),
-            Err(error) => return Err(error),
-        }
-        progress.advance(size);
-    }
-    let reader = source.reader().await?.with_progress(progress);
-    packs.extend(repack(partial_packs, chunks, reader, &destination).await?);
-
-    // Writing the manifest also checks that every pack has arrived.
-    let parent = Arc::new(StoredManifest::empty(destination));
-    Ok(write_manifest(parent, manifest, packs, Maintenance::Full).await?.stored)
+    let parent = StoredManifest::with_index(destination, None, Manifest::default(), shared);
+    Ok(write_manifest(parent.into(), manifest, copied, Maintenance::Deferred).await?.stored)
 }
 
-fn plan_copy(manifest: &Manifest, reader: &mut ChunkReader) -> Result<CopyPlan> {
-    let chunks = live_chunks(manifest, reader)?;
-    let mut needed_by_pack = HashMap::new();
-    for chunk in &chunks {
-        let pack = reader.locate(chunk)?.pack;
-        let (_, needed_bytes) =
-            needed_by_pack.entry(pack.id()).or_insert_with(|| (pack.clone(), 0));
-        *needed_bytes += u64::from(chunk.length);
-    }
-    let mut whole_packs = Vec::new();
-    let mut partial_packs = Vec::new();
-    for (pack, needed_bytes) in needed_by_pack.into_values() {
-        if needed_bytes * 4 >= pack.uncompressed_size() * 3 {
-            whole_packs.push(pack);
-        } else {
-            partial_packs.push(pack);
-        }
-    }
-    Ok(CopyPlan { whole_packs, partial_packs, chunks })
-}
-
-/// Copies `chunks` out of `packs` into new packs under `destination`, and returns those.
-async fn repack(
-    packs: Vec<Arc<Pack>>,
-    chunks: HashSet<ChunkId>,
-    reader: ChunkReader,
+/// Pins as many of the source's packs for `destination` as can be pinned, and returns those.
+pub async fn share_packs(
+    source: &StoredManifest,
     destination: &Store,
+    progress: &Progress,
+) -> Result<ChunkIndex> {
+    let index = source.index().await?;
+    let mut by_layer: BTreeMap<&LayerName, Vec<Arc<Pack>>> = BTreeMap::new();
+    for pack in index.packs().filter(|_| destination.own_layer().is_some()) {
+        if let Some(layer) = pack.info().layer.as_ref().or(source.store().own_layer()) {
+            by_layer.entry(layer).or_default().push(pack.clone());
+        }
+    }
+    let mut layers = Vec::from_iter(by_layer);
+    if layers.len() > MAX_LAYERS {
+        layers.sort_by_key(|(_, packs)| {
+            Reverse(packs.iter().map(|pack| pack.stored_size()).sum::<u64>())
+        });
+        layers.truncate(MAX_LAYERS / 2);
+    }
+    let shares = layers
+        .into_iter()
+        .map(|(name, packs)| share_layer(source, name, packs, destination, progress));
+    let shared = try_join_all(Vec::from_iter(shares)).await?.concat();
+
+    let lacks = |packs: &[Arc<Pack>], id: PackId| packs.iter().all(|pack| pack.id() != id);
+    let all: Vec<_> = index.packs().cloned().collect();
+    let removed: Vec<_> = all.iter().filter(|pack| lacks(&shared, pack.id())).cloned().collect();
+    let copies = shared.iter().filter(|pack| lacks(&all, pack.id())).cloned().collect();
+    run_blocking(move || Ok(index.updated(&removed, copies).without_load_errors())).await
+}
+
+/// A pack of format 1 is in its session's own folder, where the first release could delete it. So it is
+/// copied to the session's layer, unless an earlier fork has done that.
+async fn share_layer(
+    source: &StoredManifest,
+    name: &LayerName,
+    packs: Vec<Arc<Pack>>,
+    destination: &Store,
+    progress: &Progress,
 ) -> Result<Vec<Arc<Pack>>> {
-    let packer =
-        Arc::new(Packer::new(destination.clone(), Handle::current(), ChunkIndex::default()));
+    let layer = Layer::new(destination, name);
+    let (mut packs, originals): (Vec<_>, Vec<_>) =
+        packs.into_iter().partition(|pack| pack.info().layer.is_some());
+    let mut to_copy = Vec::new();
+    if !originals.is_empty() {
+        let listing = layer.list().await?;
+        for original in originals {
+            let earlier = listing.copy_of(original.id());
+            let id = earlier.unwrap_or(PackId(random_bytes()?));
+            packs.push(original.copied_to(name.clone(), id).into());
+            if earlier.is_none() {
+                progress.add_to_total(original.uncompressed_size());
+                to_copy.push((original, id));
+            }
+        }
+    }
+    Pin::new(name.clone(), packs.iter().map(|pack| pack.id()).collect()).write(destination).await?;
+    for (original, id) in to_copy {
+        match source.read_verified_pack(&original).await {
+            // The damage may be in a frame that the checkpoint does not need.
+            Err(error) if error.is_damage() => {}
+            stored => layer.add_copy(id, original.id(), stored?).await?,
+        }
+        progress.advance(original.uncompressed_size());
+    }
+    let usable = layer.usable_packs().await?;
+    packs.retain(|pack| usable.contains(&pack.id()));
+    Ok(packs)
+}
+
+/// Copies the chunks that `manifest` needs and `shared` lacks into new packs, and returns those.
+async fn copy_the_rest(
+    source: &StoredManifest,
+    manifest: &Manifest,
+    index: ChunkIndex,
+    shared: ChunkIndex,
+    destination: &Store,
+    progress: &Progress,
+) -> Result<Vec<Arc<Pack>>> {
+    let mut reader = source.reader().await?.with_progress(progress);
+    let manifest = manifest.clone();
+    let packer = Arc::new(Packer::new(destination.clone(), Handle::current(), shared));
     let _abort_on_drop = AbortOnDrop(packer.clone());
     run_blocking(move || {
+        let mut chunks = live_chunks(&manifest, &mut reader)?;
+        chunks.retain(|chunk| !packer.contains(chunk));
+        chunks.iter().try_for_each(|chunk| reader.locate(chunk).map(drop))?;
+        let packs: Vec<_> = index.packs().cloned().collect();
         copy_chunks(&packs, |chunk| chunks.contains(chunk), &reader, &packer)?;
         packer.flush()
     })

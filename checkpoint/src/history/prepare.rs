@@ -1,19 +1,19 @@
 //! The last step of a transaction or a fork: applies retention, compacts packs, writes the
 //! manifest, and lists the objects that it makes garbage.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
 use super::compact::{compact, count_small_packs};
+use super::garbage::Garbage;
 use super::stored_manifest::StoredManifest;
 use crate::chunks::{ChunkIndex, Packer};
 use crate::format::manifest::Manifest;
 use crate::format::pack::Pack;
 use crate::store::Folder;
 use crate::threads::run_blocking;
-use crate::{Error, ManifestId, Result, Store};
+use crate::{ManifestId, Result};
 
 /// With more small packs than this, a commit does the maintenance that it was asked to leave out.
 const MAX_UNMERGED_PACKS: usize = 128;
@@ -28,23 +28,6 @@ pub enum Maintenance {
     GarbageOnly,
     /// Leaves both to a later commit, and so takes the fewest requests.
     Deferred,
-}
-
-/// The objects that existed when a manifest was written and that it does not use. The manifest before
-/// it is not among them, so that there is one to fall back on if the new one is damaged.
-#[derive(Debug)]
-pub struct Garbage {
-    store: Store,
-    names: Vec<String>,
-}
-
-impl Garbage {
-    /// Deletes the objects. Call this only after a journal record that names the new manifest has
-    /// been appended. From then on it is safe however late it runs. Objects that are not deleted
-    /// are in the next commit's garbage.
-    pub async fn delete(self) -> Result<()> {
-        self.store.delete(Folder::Data, &self.names).await
-    }
 }
 
 pub struct WrittenManifest {
@@ -97,27 +80,15 @@ pub async fn write_manifest(
     let uploaded_bytes = compacted_bytes + object.len() as u64;
     let store = stored.store().clone();
     store.create(Folder::Data, &name, vec![object]).await?;
-    let mut names = Vec::new();
-    if maintenance != Maintenance::Deferred {
-        let packs = stored.manifest().packs.iter().map(|pack| pack.id.object_name());
-        names = find_unused(&store, packs.chain([name]).collect()).await?;
-        names.retain(|name| Some(name) != previous.as_ref());
-    }
-    Ok(WrittenManifest { stored, uploaded_bytes, garbage: Garbage { store, names } })
+    let garbage = if maintenance == Maintenance::Deferred {
+        Garbage::none(store)
+    } else {
+        let manifests: Vec<_> = previous.into_iter().chain([name]).collect();
+        Garbage::find(&store, &stored.manifest().packs, &manifests).await?
+    };
+    Ok(WrittenManifest { stored, uploaded_bytes, garbage })
 }
 
 pub fn total_stored_size(packs: &[Arc<Pack>]) -> u64 {
     packs.iter().map(|pack| pack.stored_size()).sum()
-}
-
-/// Lists the objects that are not among the `used` ones. It fails if a used object is missing, so
-/// that no commit depends on a pack that has been lost.
-async fn find_unused(store: &Store, used: Vec<String>) -> Result<Vec<String>> {
-    let mut unused: HashSet<_> = store.list(Folder::Data).await?.into_iter().collect();
-    for name in &used {
-        if !unused.remove(name) {
-            return Err(Error::Missing { object: store.object_key(Folder::Data, name) });
-        }
-    }
-    Ok(unused.into_iter().collect())
 }

@@ -105,6 +105,6 @@ impl StoredManifest {
     pub async fn read_pack(&self, pack: &Pack) -> Result<Bytes> {
         // Asking for one more byte detects an object that is too long.
         let range = 0..pack.stored_size() + 1;
-        self.store.read(Folder::Data, &pack.id().object_name(), range).await
+        self.store.holding(pack.info()).read(Folder::Data, &pack.id().object_name(), range).await
     }
 }

@@ -10,8 +10,10 @@ use tokio::runtime::Handle;
 
 use super::compact::{apply_retention, make_scan_due};
 use super::completeness::{Incomplete, find_incomplete};
+use super::garbage::Garbage;
+use super::import::import_root;
 use super::partial_tree::{PartialTree, recover};
-use super::prepare::{Garbage, Maintenance, total_stored_size, write_manifest};
+use super::prepare::{Maintenance, total_stored_size, write_manifest};
 use super::revert::{Revert, Reverted, revert};
 use crate::capture::{CaptureRequest, ReadBudget, capture};
 use crate::chunks::{ChunkWriter, Packer};
@@ -100,6 +102,25 @@ impl Transaction {
         options: &CaptureOptions,
     ) -> Result<Option<Tree>> {
         self.capture_within(ReadBudget::quick(), roots, cache, options).await
+    }
+
+    /// Copies one root of a checkpoint of another history, and returns a tree that has only that root.
+    pub async fn import_root(
+        &mut self,
+        source: &History,
+        id: &CheckpointId,
+        root: &str,
+    ) -> Result<Tree> {
+        let checkpoint = source.find(id)?.clone();
+        let index = source.stored_manifest().index().await?;
+        let reader = source.stored_manifest().reader().await?;
+        let root = root.to_owned();
+        let (tree, new_bytes) = self
+            .with_packer(move |packer| import_root(reader, &index, checkpoint, &root, packer))
+            .await?;
+        self.new_bytes += new_bytes;
+        self.captured_roots.extend(tree.roots.iter().map(|root| root.listing.clone()));
+        Ok(tree)
     }
 
     /// Makes a tree that lacks one earlier change. The three trees must be in the history.

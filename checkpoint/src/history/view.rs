@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -9,10 +10,12 @@ use bytes::Bytes;
 use tokio::sync::mpsc;
 
 use super::diff::{Change, send_changes};
-use super::fork::fork;
+use super::fork::{fork, share_packs};
 use super::stored_manifest::StoredManifest;
 use super::verify::{Survey, VerifyReport, salvage, survey};
+use crate::bulk::{Bulk, find_bulk};
 use crate::format::tree::StoredRoot;
+use crate::restore::restore_bulk;
 use crate::threads::run_blocking;
 use crate::walk::TreeWalk;
 use crate::{
@@ -125,6 +128,34 @@ impl History {
             .await
     }
 
+    /// Finds the directories of a checkpoint's root that a program can start without.
+    pub async fn find_bulk(&self, id: &CheckpointId, root: &str) -> Result<Bulk> {
+        let tree = self.find(id)?.tree.clone();
+        let root = root.to_owned();
+        let mut reader = self.stored.reader().await?;
+        run_blocking(move || find_bulk(&mut reader, &tree, &root)).await
+    }
+
+    /// Completes a root that was restored [`without`](Root::without) its bulk, and that is in use by now.
+    /// `staging` is a new directory on the same file system, which the root's users cannot reach. After a
+    /// failure the root may have a part of the bulk.
+    pub async fn restore_bulk(
+        &self,
+        id: &CheckpointId,
+        root: Root,
+        bulk: Bulk,
+        staging: PathBuf,
+        cache: StatCache,
+        is_cancelled: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Result<()> {
+        let tree = self.find(id)?.tree.clone();
+        let reader = self.stored.reader().await?.with_progress(&self.progress);
+        run_blocking(move || {
+            restore_bulk(reader, &tree, &root, &bulk, &staging, &cache, &is_cancelled)
+        })
+        .await
+    }
+
     /// Tells `cache` which files in `roots` are still as the checkpoint has them, so that the next
     /// capture does not read them. It changes nothing on disk.
     ///
@@ -184,13 +215,29 @@ impl History {
         run_blocking(move || send_changes(walk, reader, &changes)).await
     }
 
-    /// Copies a checkpoint to `into`, another prefix of the same store that holds no history.
+    /// Gives a checkpoint to `into`, another prefix of the same store that holds no history. If both
+    /// have a [layer](Store::with_layer), they share its packs. Either can be erased without harm to the other.
     ///
     /// The result is durable. It has only that checkpoint, without its label, as its resume
-    /// checkpoint, and it requires the same features as this history. After a failure `into` may
-    /// hold part of the copy, and should be erased.
+    /// checkpoint, and it requires the same features as this history. After a failure `into` should be erased.
     pub async fn fork(&self, id: &CheckpointId, into: Store) -> Result<Self> {
         fork(&self.stored, id, into, &self.progress).await.map(Self::new)
+    }
+
+    /// Pins the packs of `source`, as far as they still exist. A transaction on the result does not store
+    /// their chunks again. This history must have no packs of its own yet.
+    pub async fn sharing_packs_of(&self, source: &Self) -> Result<Self> {
+        let stored = &self.stored;
+        if !stored.manifest().packs.is_empty() {
+            return Err(Error::invalid("only a history with no packs can share those of another"));
+        }
+        let index = share_packs(&source.stored, stored.store(), &self.progress).await?;
+        Ok(Self::new(StoredManifest::with_index(
+            stored.store().clone(),
+            stored.id().cloned(),
+            stored.manifest().clone(),
+            index,
+        )))
     }
 
     /// Reads the manifest and every pack in full, and checks that every checkpoint and attachment

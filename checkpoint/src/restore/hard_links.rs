@@ -94,7 +94,7 @@ fn find(roots: &[StagedRoot], name: &HardLinkName) -> DecodeResult<Option<EntryA
         Some(position) if !matches!(plan.entry(position).node, Node::Directory { .. }) => {
             Ok(Some(EntryAddress { root, position }))
         }
-        None if plan.is_partial() => Ok(None),
+        None if plan.is_partial() || plan.is_divided() => Ok(None),
         _ => Err(DecodeError::Corrupt("a hard link names no file")),
     }
 }

@@ -5,6 +5,7 @@
 //! a root says what it holds already, all of this is done only for the entries that differ.
 
 mod attributes;
+mod bulk;
 mod changes;
 mod chown;
 mod hard_links;
@@ -16,5 +17,6 @@ mod swap;
 mod warm_cache;
 mod write;
 
+pub use bulk::restore_bulk;
 pub use run::restore;
 pub use warm_cache::warm_cache;

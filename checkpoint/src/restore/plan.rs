@@ -24,6 +24,8 @@ struct PlannedDirectory {
     listing: Blob,
     /// Set if the directory stays in place. `directory` then has only the entries that change.
     changes: Option<DirectoryChanges>,
+    /// `directory` lacks entries that another restore writes.
+    is_divided: bool,
     /// The subdirectories, in the order of the entries.
     subdirectories: Vec<Subdirectory>,
 }
@@ -51,7 +53,7 @@ pub fn read_plans(
     let mut tree_size = TreeSizeCheck::default();
     let read_plan = |root: &Root| {
         let present = root.present().and_then(|present| present.root(root.name()));
-        RestorePlan::read(reader, tree.required_root(root.name())?, present, &mut tree_size)
+        RestorePlan::read(reader, root, tree.required_root(root.name())?, present, &mut tree_size)
     };
     roots.iter().map(read_plan).collect()
 }
@@ -59,6 +61,7 @@ pub fn read_plans(
 impl RestorePlan {
     fn read(
         reader: &mut ChunkReader,
+        target: &Root,
         root: &StoredRoot,
         present: Option<&StoredRoot>,
         tree_size: &mut TreeSizeCheck,
@@ -78,13 +81,16 @@ impl RestorePlan {
             // repeats a listing costs little memory.
             let first_use = *first_uses.entry(listing.clone()).or_insert(index);
             let mut directory = match directories.get(first_use) {
-                Some(earlier) if earlier.changes.is_none() => earlier.directory.clone(),
+                Some(earlier) if earlier.changes.is_none() && !earlier.is_divided => {
+                    earlier.directory.clone()
+                }
                 _ => reader.read_directory(&listing)?,
             };
             tree_size.add(&directory, &listing).map_err(|error| reader.manifest_error(error))?;
             if index == ROOT_DIRECTORY && directory.position(STAGING_DIRECTORY).is_some() {
                 return Err(reader.manifest_error(DecodeError::Corrupt("a name is reserved")));
             }
+            let is_divided = target.select(|| table.path(index), &mut directory);
             let present =
                 present_listing.map(|listing| reader.read_directory(&listing)).transpose()?;
             let changes = present.map(|present| {
@@ -100,7 +106,13 @@ impl RestorePlan {
                     pending.push_back((listing.clone(), present));
                 }
             }
-            directories.push(PlannedDirectory { directory, listing, changes, subdirectories });
+            directories.push(PlannedDirectory {
+                directory,
+                listing,
+                changes,
+                is_divided,
+                subdirectories,
+            });
         }
         Ok(Self { table, directories })
     }
@@ -121,6 +133,11 @@ impl RestorePlan {
     /// Whether the plan leaves out the entries that the target has already.
     pub fn is_partial(&self) -> bool {
         self.changes(ROOT_DIRECTORY).is_some()
+    }
+
+    /// Whether the plan leaves out entries that another restore writes.
+    pub fn is_divided(&self) -> bool {
+        self.directories[ROOT_DIRECTORY].is_divided
     }
 
     pub fn entry(&self, position: EntryPosition) -> &DirectoryEntry {
@@ -146,8 +163,10 @@ impl RestorePlan {
         Some(EntryPosition { directory, entry: self.directory(directory).position(&last)? })
     }
 
-    /// Each directory with its listing, in the order of their indexes.
-    pub fn into_directories(self) -> impl Iterator<Item = (Directory, Blob)> {
-        self.directories.into_iter().map(|planned| (planned.directory, planned.listing))
+    /// Each directory with its listing, in the order of their indexes. It is `None` if the two differ.
+    pub fn into_directories(self) -> impl Iterator<Item = Option<(Directory, Blob)>> {
+        self.directories
+            .into_iter()
+            .map(|planned| (!planned.is_divided).then_some((planned.directory, planned.listing)))
     }
 }

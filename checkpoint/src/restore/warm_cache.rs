@@ -138,8 +138,12 @@ fn stat_if_unchanged(
 
 fn to_cached(plan: RestorePlan, on_disk: Vec<Option<DirectoryOnDisk>>) -> CachedDirectories {
     let mut directories = CachedDirectories::new();
-    for ((directory, listing), on_disk) in plan.into_directories().zip(on_disk) {
-        let Some(DirectoryOnDisk { stat, entry_stats }) = on_disk else { continue };
+    for (planned, on_disk) in plan.into_directories().zip(on_disk) {
+        let Some(((directory, listing), DirectoryOnDisk { stat, entry_stats })) =
+            planned.zip(on_disk)
+        else {
+            continue;
+        };
         // A checkpoint does not say which names it omitted, so the directory's own `stat` is not
         // cached, and the next capture reads its names again.
         let omitted_names = Vec::new();

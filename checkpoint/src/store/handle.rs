@@ -14,15 +14,19 @@ use super::s3::{S3Backend, S3Settings};
 use super::{EncryptionKey, prefix};
 use crate::format::cipher::Cipher;
 use crate::format::error::DecodeError;
+use crate::format::id::LayerName;
+use crate::format::pack::PackInfo;
 use crate::{Error, Result};
+
+/// The prefix that holds every layer.
+pub const LAYERS_PREFIX: &str = "layers";
 
 /// The two folders under a prefix.
 #[derive(Clone, Copy)]
 pub enum Folder {
     /// Holds the journal's records.
     Journal,
-    /// Holds the packs and the manifests. They share a folder so that one listing finds all
-    /// garbage.
+    /// Holds the manifests, and the packs that are in no layer. A layer has only this folder.
     Data,
 }
 
@@ -39,6 +43,8 @@ pub struct Store {
     backend: Arc<dyn Backend>,
     /// The name that was given to each call of [`Self::with_prefix`], outermost first.
     prefix_names: Arc<[String]>,
+    /// Where the prefix writes its packs.
+    layer: Option<LayerName>,
     cipher: Cipher,
 }
 
@@ -73,7 +79,7 @@ impl Store {
     }
 
     pub(super) fn new(backend: Arc<dyn Backend>) -> Self {
-        Self { backend, prefix_names: Arc::default(), cipher: Cipher::default() }
+        Self { backend, prefix_names: Arc::default(), layer: None, cipher: Cipher::default() }
     }
 
     /// Returns the same store with a key. It encrypts everything that it writes, and refuses to
@@ -95,7 +101,32 @@ impl Store {
     /// operation on it fails unless the name is made of ASCII letters, digits, `_` and `-`.
     pub fn with_prefix(&self, name: &str) -> Self {
         let prefix_names = self.prefix_names.iter().cloned().chain([name.to_owned()]).collect();
-        Self { prefix_names, ..self.clone() }
+        Self { prefix_names, layer: None, ..self.clone() }
+    }
+
+    /// Returns the same prefix, which writes its packs to the layer `name`, so that forks can share them.
+    /// The name must be valid for a prefix, and no other prefix may have it.
+    #[must_use]
+    pub fn with_layer(self, name: &str) -> Self {
+        Self { layer: Some(name.into()), ..self }
+    }
+
+    pub(crate) fn own_layer(&self) -> Option<&LayerName> {
+        self.layer.as_ref()
+    }
+
+    /// The part of the store that is the layer `name`.
+    pub(crate) fn layer(&self, name: &str) -> Self {
+        Self {
+            prefix_names: [LAYERS_PREFIX.into(), name.into()].into(),
+            layer: None,
+            ..self.clone()
+        }
+    }
+
+    /// The part of the store that has `pack`, which a manifest of this prefix lists.
+    pub(crate) fn holding(&self, pack: &PackInfo) -> Self {
+        pack.layer.as_ref().map_or_else(|| self.clone(), |name| self.layer(name))
     }
 
     /// The directory of the whole store, if it is local.

@@ -12,6 +12,6 @@ mod prefix;
 mod s3;
 
 pub use encryption_key::EncryptionKey;
-pub use handle::{CreateOutcome, Folder, Store};
+pub use handle::{CreateOutcome, Folder, LAYERS_PREFIX, Store};
 #[cfg(feature = "test-util")]
 pub use pausable::StoreSwitch;

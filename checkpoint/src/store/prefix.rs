@@ -2,12 +2,7 @@
 
 use std::cmp::Ordering;
 
-const MAX_NAME_LENGTH: usize = 255;
-
-pub fn is_valid_name(name: &str) -> bool {
-    (1..=MAX_NAME_LENGTH).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
-}
+pub use crate::format::id::is_valid_prefix as is_valid_name;
 
 /// Compares names in the order in which S3 lists them, which is as if each ended with `/`.
 pub fn compare_names(one: &str, other: &str) -> Ordering {

@@ -56,8 +56,6 @@ async fn a_fork_takes_only_what_it_needs_and_outlives_its_source() {
 
     let into = open_prefix(&fixture, "two").await;
     let fork = fixture.history.fork(&id, into.clone()).await.unwrap();
-    let again = fixture.history.fork(&id, into.clone()).await;
-    assert_eq!(again.unwrap_err().code(), ErrorCode::InvalidArgument);
     fs::remove_dir_all(fixture.temp.join("store/one")).unwrap();
 
     let fork = History::open(into, fork.manifest_id()).await.unwrap();

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod bulk;
 mod corruption;
 mod encryption;
 mod export;

@@ -16,6 +16,7 @@ mod run;
 mod secrets;
 mod session;
 mod session_arg;
+mod template;
 mod top;
 mod values;
 
@@ -37,6 +38,8 @@ pub enum Command {
     Exec(Box<exec::Exec>),
     /// Read and change a session's files
     Fs(Box<fs::Fs>),
+    /// Make, list and delete the prepared workspaces that sessions can start from
+    Template(template::Template),
     /// Watch all sessions in a full-screen view
     Top(top::Top),
     /// Print the daemon's Prometheus metrics
@@ -57,6 +60,7 @@ impl Command {
             Self::Session(command) => command.run(globals).await,
             Self::Exec(command) => command.run(globals).await,
             Self::Fs(command) => command.run(globals).await,
+            Self::Template(command) => command.run(globals).await.map(|()| ExitCode::SUCCESS),
             Self::Top(command) => command.run(globals).await,
             Self::Metrics(command) => command.run(globals).await,
             Self::Agent(command) => command.run(globals).await,

@@ -23,5 +23,5 @@ mod value;
 pub mod watch_event;
 
 pub use value::{
-    duration, enum_name, failure_json, format_age, format_size, non_empty, system_time,
+    duration, enum_name, failure_json, format_age, format_size, non_empty, rfc3339, system_time,
 };

@@ -19,6 +19,7 @@ mod record;
 mod saved_approval;
 mod stored;
 mod summary;
+mod template;
 #[cfg(test)]
 mod tests;
 mod turns;
@@ -33,5 +34,8 @@ pub use record::{Message, Owner, Record};
 pub use saved_approval::SavedApproval;
 pub use stored::{LoadedSession, RACE_ATTEMPTS, StoredSession};
 pub use summary::{ContainerKind, DirectoryId, Labels, Summary, Workspace};
+pub use template::{
+    TEMPLATES_PREFIX, TemplateName, TemplateOrigin, TemplateRecord, TemplateWriter, Templates,
+};
 pub use turns::{LastTurn, Turns};
 pub use writer::{CommitRecord, JournalWriter, LeaseSettings};

@@ -95,6 +95,13 @@ impl StoredSession {
         Ok(LoadedSession { stored, spec, history, queue: MessageQueue::default() })
     }
 
+    /// Prepares to make the session again from nothing, because its creation was cut off.
+    pub async fn prepare_again(self, spec: Spec, summary: Summary) -> Result<LoadedSession> {
+        let mut new = Self::prepare_new(self.reference, self.store, spec, summary).await?;
+        new.stored.journal = self.journal;
+        Ok(new)
+    }
+
     pub fn reference(&self) -> &SessionRef {
         &self.reference
     }

@@ -90,7 +90,7 @@ mod tests {
 
     /// Marking a method in the protos gives it to every read-only token, so this list must be
     /// changed on purpose too.
-    const READ_ONLY_METHODS: [&str; 30] = [
+    const READ_ONLY_METHODS: [&str; 31] = [
         "Attach",
         "AttachExec",
         "DiffCheckpoints",
@@ -114,6 +114,7 @@ mod tests {
         "ListProfiles",
         "ListPorts",
         "ListSessions",
+        "ListTemplates",
         "ReadFile",
         "ServerReflectionInfo",
         "StatFile",

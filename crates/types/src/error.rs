@@ -57,6 +57,8 @@ pub enum ErrorCode {
     SetupFailed,
     StateDirLocked,
     StoreUnavailable,
+    TemplateChanged,
+    TemplateNotFound,
     TlsRequired,
     UserRequired,
     WorkspaceConflict,

@@ -22,6 +22,7 @@ impl From<ApiError> for Status {
             | ErrorCode::ExecNotFound
             | ErrorCode::FileNotFound
             | ErrorCode::SessionNotFound
+            | ErrorCode::TemplateNotFound
             | ErrorCode::CheckpointNotFound => Grpc::NotFound,
             ErrorCode::FileExists | ErrorCode::SessionExists => Grpc::AlreadyExists,
             ErrorCode::OutsideWorkspace | ErrorCode::PermissionDenied => Grpc::PermissionDenied,

@@ -7,7 +7,7 @@ use std::{
     process::Stdio,
 };
 
-use agentd_client::v1::CreateSessionRequest;
+use agentd_client::v1::{CreateSessionRequest, Template};
 use bytes::Bytes;
 use tokio::{fs, process::Command};
 
@@ -22,9 +22,16 @@ pub enum InitialFiles {
     Directory(PathBuf),
     /// A git repository. The first sandbox can read it, so that its daemon can clone it.
     Repository(PathBuf),
+    /// A template, with its repository if that is a directory. The first sandbox can read both.
+    Template { name: String, repository: Option<PathBuf> },
 }
 
 impl InitialFiles {
+    pub async fn of_template(template: Template, private_paths: &[String]) -> Result<Self> {
+        let repository = local_repository(&template.repository, private_paths).await?;
+        Ok(Self::Template { name: template.name, repository })
+    }
+
     /// Removes this machine's paths from `request`, because they mean nothing in the sandbox.
     /// Returns None if the session clones a remote repository. The files must not overlap any of
     /// the local daemon's `private_paths`.
@@ -33,13 +40,9 @@ impl InitialFiles {
         private_paths: &[String],
     ) -> Result<Option<Self>> {
         if !request.repository.is_empty() {
-            let path = Path::new(request.repository.trim_start_matches("file://"));
-            let is_local = path.is_absolute() && fs::try_exists(path).await.unwrap_or(false);
-            if !is_local {
-                return Ok(None);
-            }
-            check_no_overlap(&canonical_directory(path).await?, private_paths)?;
-            return Ok(Some(Self::Repository(path.into())));
+            return Ok(local_repository(&request.repository, private_paths)
+                .await?
+                .map(Self::Repository));
         }
         let given = std::mem::take(&mut request.workspace);
         let given = as_path(&given);
@@ -61,6 +64,16 @@ impl InitialFiles {
         }
         Ok(Some(Self::Directory(workspace)))
     }
+}
+
+/// The directory that `url` names, if it names one.
+async fn local_repository(url: &str, private_paths: &[String]) -> Result<Option<PathBuf>> {
+    let path = Path::new(url.trim_start_matches("file://"));
+    if !path.is_absolute() || !fs::try_exists(path).await.unwrap_or(false) {
+        return Ok(None);
+    }
+    check_no_overlap(&canonical_directory(path).await?, private_paths)?;
+    Ok(Some(path.into()))
 }
 
 /// Makes `target` a copy of the directory `source`.

@@ -29,6 +29,7 @@ mod modes;
 mod on_a_terminal;
 mod options;
 mod own_set_up;
+mod staged_wake;
 mod support_table;
 mod turns;
 mod waiting;

@@ -196,7 +196,7 @@ fn an_export_is_a_tar_of_the_workspace() {
 }
 
 #[test]
-fn damage_is_named_and_leaves_no_export_and_no_fork() {
+fn damage_is_named_also_in_a_fork_and_leaves_no_export() {
     let world = World::new();
     let daemon = world.daemon();
     world.shell("head -c 3000000 /dev/urandom > noise");
@@ -210,12 +210,15 @@ fn damage_is_named_and_leaves_no_export_and_no_fork() {
     fs::write(&pack, bytes).unwrap();
     let name = pack.file_name().unwrap().to_str().unwrap();
     let out = world.directory("out");
-    for command in ["verify", "fork", "export -o work.tar"] {
-        let output = session.command(command).arg("--json").dir(&out).output();
-        output.is_refused_with(1, "CHECKPOINT_CORRUPT").mentions(name);
+    // A fork reads no contents, and shares the damaged pack.
+    let fork = daemon.session(session.command("fork").output().succeeds().text().trim());
+    for session in [session, fork] {
+        for command in ["verify", "export -o work.tar"] {
+            let output = session.command(command).arg("--json").dir(&out).output();
+            output.is_refused_with(1, "CHECKPOINT_CORRUPT").mentions(name);
+        }
     }
     assert!(is_empty(&out));
-    assert_eq!(daemon.sessions().len(), 1);
 }
 
 #[test]

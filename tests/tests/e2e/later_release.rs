@@ -13,7 +13,7 @@ const UNKNOWN_EVENT: &[u8] = br#"{"from_a_later_release":{"answer":42}}"#;
 
 async fn highest_record(world: &World, session: &Session) -> (Store, Journal, Value) {
     let store = Store::open(world.store.to_str().unwrap()).await.unwrap();
-    let store = store.with_prefix(&session.reference);
+    let store = store.with_prefix(&session.reference).with_layer(&session.reference);
     let mut journal = Journal::new(store.clone());
     let (_, payload) = journal.head().await.unwrap().unwrap();
     (store, journal, serde_json::from_slice(&payload).unwrap())

@@ -58,3 +58,4 @@ mod workspace;
 
 /// Makes a script wait until the test writes the file `go` in the workspace.
 const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.05; done";
+mod templates;

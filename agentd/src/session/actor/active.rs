@@ -90,7 +90,7 @@ impl<'a> ActiveSession<'a> {
         first: Option<Command>,
     ) {
         let began = Instant::now();
-        match self.start_again(request).await {
+        match self.start_again(request, true).await {
             Ok(runner) => {
                 let result = self.run(runner, Some(began), first).await;
                 self.supervise(result, fallback_state).await;
@@ -137,14 +137,15 @@ impl<'a> ActiveSession<'a> {
 
     /// Restores the files and starts the agent. While a message waits and the store is down, this keeps
     /// trying, since nothing else would deliver that message.
-    async fn start_again(&mut self, request: &RestoreRequest) -> Result<Runner> {
+    async fn start_again(&mut self, request: &RestoreRequest, may_stage: bool) -> Result<Runner> {
         let mut backoff = Backoff::default();
         let exiting = self.session.context().exiting().clone();
         loop {
-            let error = match lifecycle::wake(&mut self.session, self.launcher, request).await {
-                Ok(runner) => return Ok(runner),
-                Err(error) => error,
-            };
+            let error =
+                match lifecycle::wake(&mut self.session, self.launcher, request, may_stage).await {
+                    Ok(runner) => return Ok(runner),
+                    Err(error) => error,
+                };
             let is_for_message =
                 !self.session.queue().is_empty() && !request.changes_resume_checkpoint();
             if error.code != ErrorCode::StoreUnavailable || !is_for_message {
@@ -176,7 +177,15 @@ impl<'a> ActiveSession<'a> {
         let mut crashed_on: Option<MessageId> = None;
         loop {
             let RunResult { outcome, agent, mut error } = result;
+            let has_bulk_failed = matches!(outcome, RunOutcome::BulkFailed(_));
             let state = match outcome {
+                RunOutcome::BulkFailed(cause) => {
+                    let notice = format!(
+                        "the wake starts over, because a part of the files did not arrive: {cause}"
+                    );
+                    self.session.log(Event::Notice(notice));
+                    fallback_state
+                }
                 RunOutcome::Fenced => return self.abandon(&JournalError::Fenced.into()).await,
                 RunOutcome::Destroyed(reply) => return reply.send(self.destroy().await),
                 RunOutcome::Ended(RunEnd::Hibernated) => {
@@ -214,17 +223,17 @@ impl<'a> ActiveSession<'a> {
             let oldest = self.session.queue().oldest().map(|(id, _)| id);
             restarts = if oldest == crashed_on { restarts + 1 } else { 1 };
             crashed_on = oldest;
-            let should_restart = state == SessionState::Failed
+            let should_restart = (state == SessionState::Failed || has_bulk_failed)
                 && oldest.is_some()
                 && restarts <= MAX_RESTARTS
                 && !self.session.context().exiting().is_cancelled();
             if !should_restart {
                 return self.release(state, error).await;
             }
-            fallback_state = SessionState::Failed;
+            fallback_state = state;
             let began = Instant::now();
             let request = RestoreRequest::default();
-            result = match self.start_again(&request).await {
+            result = match self.start_again(&request, false).await {
                 Ok(runner) => self.run(runner, Some(began), None).await,
                 Err(error) => return self.release(fallback_state, Some(error.into())).await,
             };

@@ -38,7 +38,7 @@ use crate::{
             finish_git_programs, next_delivery, plan_workspace, report_git_programs,
             withdrawal_result,
         },
-        owned::{AgentSnapshot, CommitResult, FlushOutcome, OwnedSession},
+        owned::{AgentSnapshot, ArrivingBulk, CommitResult, FlushOutcome, OwnedSession},
         runner::{ExitReport, Resumption, Runner, RunnerEvent, report_exit},
         state::{Effect, Input, MachineConfig, Reason, RunEnd, StateMachine},
     },
@@ -55,6 +55,8 @@ pub enum RunOutcome {
     Fenced,
     /// A client has asked to destroy the session.
     Destroyed(Reply<()>),
+    /// The bulk of a staged wake did not arrive, so no tool has run.
+    BulkFailed(ApiError),
 }
 
 /// What a run leaves behind. By then none of its processes is left.
@@ -83,6 +85,8 @@ pub struct AgentRun<'a> {
     was_disk_full: bool,
     /// Keeps the processes frozen from the checkpoint before a sleep until they are killed.
     freeze: Option<FreezeGuard>,
+    /// Tool calls, commands and checkpoints wait for this.
+    bulk: Option<ArrivingBulk>,
     outcome: Option<RunOutcome>,
 }
 
@@ -118,6 +122,7 @@ impl<'a> AgentRun<'a> {
             sandbox_use: SandboxUse::new(runner.sandbox().cloned()),
             was_disk_full: false,
             freeze: None,
+            bulk: session.take_arriving_bulk(),
             outcome: None,
             session,
             waiters,
@@ -131,7 +136,7 @@ impl<'a> AgentRun<'a> {
     pub async fn run(mut self, first: Option<Command>) -> RunResult {
         // Services start before any checkpoint can freeze the spawner.
         self.sandbox_use.start_services(self.session).await;
-        self.mailbox.show_sandbox(self.runner.sandbox().cloned());
+        self.show_whether_whole();
         self.runner.conversation().begin_handshake();
         self.handle_runner_events().await;
         if let Some(command) = first {
@@ -146,6 +151,22 @@ impl<'a> AgentRun<'a> {
         };
         self.mailbox.show_sandbox(None);
         self.finish(outcome).await
+    }
+
+    fn show_whether_whole(&mut self) {
+        self.store_tasks.set_workspace_partial(self.session, self.bulk.is_some());
+        self.mailbox.show_sandbox(self.runner.sandbox().filter(|_| self.bulk.is_none()).cloned());
+    }
+
+    fn on_bulk_ended(&mut self, result: Result<(), ApiError>) {
+        self.bulk = None;
+        match result {
+            Ok(()) => {
+                tracing::info!("the bulk has arrived");
+                self.show_whether_whole();
+            }
+            Err(error) => self.outcome = Some(RunOutcome::BulkFailed(error)),
+        }
     }
 
     /// Waits for the next thing to happen, and takes note of it.
@@ -169,6 +190,7 @@ impl<'a> AgentRun<'a> {
                 self.admit_command(command).await;
             }
             Some(task) = self.store_tasks.next_finished() => self.handle_finished_task(task),
+            Some(result) = OptionFuture::from(self.bulk.as_mut().map(ArrivingBulk::wait)) => self.on_bulk_ended(result),
             change = self.sandbox_use.changed() => self.handle_sandbox_use(change),
             Some(()) = OptionFuture::from(runner_check) => self.runner.check().await,
             Some(()) = OptionFuture::from(deadline) => {
@@ -193,14 +215,14 @@ impl<'a> AgentRun<'a> {
         loop {
             self.handle_runner_events().await;
             self.give_out_guards();
+            let must_hold = self.runner.conversation().saves_steps()
+                && (self.bulk.is_some() || self.machine.holds_tool_calls());
             if self.outcome.is_some() {
                 break;
             } else if let Some(input) = self.inputs.pop_front() {
                 self.step(input).await;
-            } else if self.runner.conversation().holds_tool_calls()
-                != self.machine.holds_tool_calls()
-            {
-                self.runner.conversation().set_holds_tool_calls(self.machine.holds_tool_calls());
+            } else if self.runner.conversation().holds_tool_calls() != must_hold {
+                self.runner.conversation().set_holds_tool_calls(must_hold);
             } else if self.machine.takes_commands()
                 && let Some(command) = self.store_tasks.take_held_command()
             {
@@ -643,6 +665,7 @@ impl<'a> AgentRun<'a> {
             && (self.store_tasks.has_checkpoint() || !self.inputs.is_empty());
         if !self.runner.conversation().is_ready()
             || self.outcome.is_some()
+            || self.bulk.is_some()
             || awaits_first_checkpoint
         {
             return;
@@ -679,7 +702,7 @@ impl<'a> AgentRun<'a> {
     }
 
     /// Kills the session's processes, records how the agent ended, and lets the store's work end.
-    async fn finish(mut self, outcome: RunOutcome) -> RunResult {
+    async fn finish(mut self, mut outcome: RunOutcome) -> RunResult {
         let has_failed_to_start =
             matches!(outcome, RunOutcome::Ended(RunEnd::NeverReady { exit_requested: false }));
         if !matches!(outcome, RunOutcome::Fenced)
@@ -690,6 +713,17 @@ impl<'a> AgentRun<'a> {
         }
         let exit = self.runner.kill_all(has_failed_to_start).await;
         self.session.note_sandbox_ended();
+        if let Some(mut bulk) = self.bulk.take() {
+            // Only the files of an agent that has exited by itself are saved.
+            if !matches!(outcome, RunOutcome::Ended(RunEnd::Exited { .. })) {
+                bulk.cancel().await;
+            } else if let Err(error) = bulk.wait().await {
+                outcome = RunOutcome::BulkFailed(error);
+            }
+        }
+        if let Err(failure) = self.session.discard_partial_files().await {
+            tracing::warn!(%failure, "the files of a staged wake stay");
+        }
         self.handle_runner_events().await;
         self.sandbox_use.report_killed_services(self.session);
         finish_git_programs(self.session).await;
@@ -719,7 +753,7 @@ impl<'a> AgentRun<'a> {
                 self.record_exit(report_exit(exit, Some(end), exit_requested))
             }
             RunOutcome::Destroyed(_) => self.record_exit(report_exit(exit, None, exit_requested)),
-            RunOutcome::Fenced => None,
+            RunOutcome::Fenced | RunOutcome::BulkFailed(_) => None,
         };
         let acknowledge = match outcome {
             RunOutcome::Ended(RunEnd::Exited { acknowledge, .. }) => acknowledge,
@@ -732,6 +766,7 @@ impl<'a> AgentRun<'a> {
         self.waiters.on_acknowledged(self.session.take_acknowledged());
         self.waiters.on_agent_ended(&match (&outcome, &error) {
             (RunOutcome::Fenced, _) => JournalError::Fenced.into(),
+            (RunOutcome::BulkFailed(error), _) => error.clone(),
             (_, Some(reported)) => reported.error.clone(),
             (_, None) => SessionError::Unanswered.into(),
         });

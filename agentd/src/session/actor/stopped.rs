@@ -77,7 +77,7 @@ impl SessionActor {
             Command::Create { request, reply } => self.create(&request, reply).await,
             Command::Fork { request, reply } => {
                 let forked = lifecycle::fork(&self.context, &self.reference, &request).await;
-                let session = or_refuse!(reply, forked);
+                let Some(session) = or_refuse!(reply, forked) else { return reply.send(Ok(())) };
                 self.activate(session).release_and_reply(SessionState::Hibernated, reply).await;
             }
             Command::SendMessage { message, variables, reply } => {

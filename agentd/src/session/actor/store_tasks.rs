@@ -53,6 +53,8 @@ pub struct StoreTasks {
     appends: JoinSet<FinishedTask>,
     checkpoint: Option<AbortOnDropHandle<FinishedTask>>,
     is_writing_message: bool,
+    /// No checkpoint starts while the workspace lacks its bulk.
+    is_workspace_partial: bool,
     /// The commands that wait, in order, for the write of an earlier message to end.
     held_commands: VecDeque<Command>,
     waiting_checkpoint: Option<(Reason, AgentSnapshot)>,
@@ -142,6 +144,7 @@ impl StoreTasks {
     /// Call this once a written message is in the session's queue.
     pub fn start_waiting_checkpoint(&mut self, session: &OwnedSession) {
         if !self.is_writing_message
+            && !self.is_workspace_partial
             && let Some((reason, agent)) = self.waiting_checkpoint.take()
         {
             let unsaved = agent.results.clone();
@@ -151,6 +154,11 @@ impl StoreTasks {
             });
             self.checkpoint = Some(AbortOnDropHandle::new(tokio::spawn(commit.in_current_span())));
         }
+    }
+
+    pub fn set_workspace_partial(&mut self, session: &OwnedSession, is_partial: bool) {
+        self.is_workspace_partial = is_partial;
+        self.start_waiting_checkpoint(session);
     }
 
     /// Whether a checkpoint is waiting or running.

@@ -9,8 +9,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    SessionPaths, SessionSettings, progress::ProgressTable, secret_cache::SecretCache,
-    session_store::SessionStore,
+    SessionPaths, SessionSettings, progress::ProgressTable, ready_templates::ReadyTemplates,
+    secret_cache::SecretCache, session_store::SessionStore,
 };
 use crate::{
     catalog::Catalog,
@@ -28,6 +28,7 @@ pub struct DaemonContext {
     catalog: Catalog,
     progress: ProgressTable,
     secrets: SecretCache,
+    ready_templates: ReadyTemplates,
     memory: MemoryWatcher,
     status_bus: StatusBus,
     /// Has one permit for each session that may be awake.
@@ -51,6 +52,7 @@ impl DaemonContext {
             awake_permits: Arc::new(Semaphore::new(settings.max_sessions)),
             progress: ProgressTable::default(),
             secrets: SecretCache::default(),
+            ready_templates: ReadyTemplates::default(),
             memory: MemoryWatcher::default(),
             status_bus: StatusBus::default(),
             first_session: CancellationToken::new(),
@@ -88,6 +90,10 @@ impl DaemonContext {
 
     pub fn secrets(&self) -> &SecretCache {
         &self.secrets
+    }
+
+    pub fn ready_templates(&self) -> &ReadyTemplates {
+        &self.ready_templates
     }
 
     pub fn memory(&self) -> &MemoryWatcher {

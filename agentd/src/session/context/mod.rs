@@ -4,6 +4,7 @@ mod container;
 mod daemon;
 mod paths;
 mod progress;
+mod ready_templates;
 mod secret_cache;
 mod session_store;
 mod settings;
@@ -13,5 +14,6 @@ pub use self::{
     daemon::DaemonContext,
     paths::{SessionPaths, remove_tree},
     progress::{ProgressEntry, ProgressOperation},
+    ready_templates::RestoredTemplate,
     settings::SessionSettings,
 };

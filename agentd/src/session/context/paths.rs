@@ -17,6 +17,9 @@ pub struct SessionPaths {
     pub local_store: PathBuf,
     /// Where the workspace is, if it is a managed one.
     pub managed_workspace: PathBuf,
+    /// Beside that, where a staged wake builds its bulk. While this exists the workspace is not whole, and no
+    /// tool has run in it.
+    pub bulk: PathBuf,
 }
 
 impl SessionPaths {
@@ -25,6 +28,7 @@ impl SessionPaths {
             home: private_dir.join("home"),
             tmp: private_dir.join("tmp"),
             local_store: private_dir.join("journal"),
+            bulk: managed_workspace.with_added_extension("bulk"),
             private_dir,
             managed_workspace,
         }
@@ -32,7 +36,20 @@ impl SessionPaths {
 
     pub async fn remove_all(&self) -> Result<()> {
         remove_tree(&self.managed_workspace).await?;
-        remove_tree(&self.private_dir).await
+        remove_tree(&self.private_dir).await?;
+        remove_tree(&self.bulk).await
+    }
+
+    /// Removes the files of a staged wake that was not finished, and returns whether there was one. They are all
+    /// in its checkpoint.
+    pub async fn remove_partial_files(&self) -> Result<bool> {
+        let is_partial = tokio::fs::try_exists(&self.bulk).await.unwrap_or(false);
+        if is_partial {
+            for directory in [&self.managed_workspace, &self.home, &self.bulk] {
+                remove_tree(directory).await?;
+            }
+        }
+        Ok(is_partial)
     }
 
     /// Removes the private directory only if it holds nothing that could be unsaved.

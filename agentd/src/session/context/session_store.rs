@@ -2,13 +2,16 @@
 
 use std::{path::PathBuf, time::SystemTime};
 
-use agentd_checkpoint::{History, KEY_PREFIX, Store, claim_encryption_key};
+use agentd_checkpoint::{History, KEY_PREFIX, LAYERS_PREFIX, Store, claim_encryption_key};
 use agentd_client::Address;
-use agentd_journal::{Record, StoredSession};
+use agentd_journal::{Record, StoredSession, TEMPLATES_PREFIX, Templates};
 use agentd_types::{ErrorCode, Result, SandboxDirectory, SessionRef, SessionState};
 use tokio::sync::OnceCell;
 
 use crate::session::{error::SessionError, handle::Status};
+
+/// The prefixes of a store that are not sessions.
+const OTHER_PREFIXES: [&str; 3] = [KEY_PREFIX, LAYERS_PREFIX, TEMPLATES_PREFIX];
 
 pub struct SessionStore {
     store: Store,
@@ -36,13 +39,21 @@ impl SessionStore {
 
     /// The session's own part of the store.
     pub fn store_of(&self, reference: &SessionRef) -> Store {
-        self.store.with_prefix(reference.as_str())
+        self.store.with_prefix(reference.as_str()).with_layer(reference.as_str())
+    }
+
+    pub fn templates(&self) -> Templates {
+        Templates::new(&self.store)
     }
 
     /// Up to `limit` names that sort after `after`. Most of them are references.
     pub async fn list_names(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
-        let names = self.store.list_prefixes(after, limit + 1).await?;
-        Ok(names.into_iter().filter(|name| name != KEY_PREFIX).take(limit).collect())
+        let names = self.store.list_prefixes(after, limit + OTHER_PREFIXES.len()).await?;
+        Ok(names
+            .into_iter()
+            .filter(|name| !OTHER_PREFIXES.contains(&name.as_str()))
+            .take(limit)
+            .collect())
     }
 
     /// Reads a session, which may have been destroyed. Returns None if the reference was never used.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use agentd_checkpoint::History;
-use agentd_journal::{Labels, Summary};
+use agentd_journal::{Labels, Summary, TemplateName, TemplateRecord};
 use agentd_types::{
     Answer, ApiError, Approval, Budget, CheckpointId, MessageId, Prompt, Result, SecretBindings,
     SessionRef, Spec, TerminalSize, TurnResult,
@@ -119,8 +119,9 @@ pub struct CreateRequest {
     pub spec: Spec,
     /// The user's directory to work in. If there is none, the daemon makes a managed workspace.
     pub workspace: Option<PathBuf>,
-    /// What to clone into the managed workspace.
+    /// What to clone into the managed workspace or, with a template, to fetch from.
     pub repository: Option<Source>,
+    pub template: Option<ChosenTemplate>,
     /// A line for the shell that prepares the workspace, before the first checkpoint.
     pub setup: Option<String>,
     /// The first message of an rpc session, or the one request of any other.
@@ -135,6 +136,26 @@ pub struct CreateRequest {
     pub digest: String,
 }
 
+/// The template that fills a new session's workspace, as it was when the request came.
+pub struct ChosenTemplate {
+    pub name: TemplateName,
+    pub record: TemplateRecord,
+}
+
+/// What a caller can choose for a fork.
+#[derive(Clone)]
+pub struct ForkOptions {
+    /// The default is the resume checkpoint.
+    pub checkpoint: Option<CheckpointId>,
+    /// The user's directory, which gets the files at once. Otherwise the first wake restores them.
+    pub directory: Option<PathBuf>,
+    /// With this, a fork that fails is kept for a retry to finish.
+    pub reference: Option<SessionRef>,
+    /// They are set over the parent's.
+    pub labels: Labels,
+    pub user: Option<String>,
+}
+
 /// A request for a new session that starts from another session's checkpoint.
 pub struct ForkRequest {
     pub parent: SessionRef,
@@ -142,8 +163,9 @@ pub struct ForkRequest {
     pub parent_summary: Summary,
     pub parent_history: History,
     pub checkpoint: CheckpointId,
-    /// The user's directory, which gets the files at once. Otherwise the first wake restores them.
-    pub directory: Option<PathBuf>,
+    pub options: ForkOptions,
+    /// A digest of the parent's reference and the options, which is the same for a retry.
+    pub digest: String,
 }
 
 /// A message that has not been accepted yet.

@@ -13,8 +13,9 @@ mod variables;
 
 pub use self::{
     command::{
-        Command, CreateRequest, ForkRequest, NewMessage, Receipt, RestoreRequest, Restored,
-        RollbackCheckpoints, StdinChunk, SummaryUpdate, UndoRequest, Undone,
+        ChosenTemplate, Command, CreateRequest, ForkOptions, ForkRequest, NewMessage, Receipt,
+        RestoreRequest, Restored, RollbackCheckpoints, StdinChunk, SummaryUpdate, UndoRequest,
+        Undone,
     },
     labels::{check_label_keys, check_labels},
     mailbox::{Handle, Mailbox, OwnedView, channel, too_many_commands},

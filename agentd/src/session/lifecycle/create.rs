@@ -9,15 +9,21 @@ use agentd_types::{
     ErrorCode, Event, Mode, NetworkSettings, Prompt, Result, SessionRef, Spec, UnknownFields,
 };
 
-use super::{destroy, start::start_agent};
+use super::{
+    destroy,
+    start::start_agent,
+    template::{fill_workspace, share_content},
+};
 use crate::{
     disk::unblock,
     session::{
-        context::DaemonContext,
+        context::{DaemonContext, RestoredTemplate},
         error::SessionError,
-        handle::{CreateRequest, NewMessage},
+        handle::{ChosenTemplate, CreateRequest, NewMessage},
         owned::{AgentSnapshot, OwnedSession, WORKSPACE_ROOT},
-        runner::{Launch, LaunchSpec, Launcher, Runner, clone_repository, run_setup},
+        runner::{
+            Launch, LaunchSpec, Launcher, Runner, clone_repository, run_setup, update_repository,
+        },
         state::Reason,
     },
     state_dir::create_private,
@@ -36,7 +42,7 @@ pub async fn create(
         return Ok(None);
     }
     let paths = context.paths(reference);
-    let launch = prepare_launch(context, reference, request).await?;
+    let (launch, template) = prepare_launch(context, reference, request).await?;
     let mut session = match write_first_record(context, reference, request, &launch).await {
         Ok(session) => session,
         Err(error) => {
@@ -50,6 +56,9 @@ pub async fn create(
     session.add_variables(request.variables.clone());
 
     let started = async {
+        if let Some((chosen, restored)) = request.template.as_ref().zip(template) {
+            share_content(&mut session, &chosen.name, restored).await?;
+        }
         if let Some(text) = request.task.clone().filter(|_| request.spec.mode == Mode::Rpc) {
             let message = NewMessage { prompt: text.into(), ..NewMessage::default() };
             let written = session.write_message(message)?.await?;
@@ -61,7 +70,9 @@ pub async fn create(
                 session.note_task(Prompt::from(text).preview());
             }
             warning = save_before_task(&mut session).await.err();
-        } else if request.spec.mode != Mode::Rpc && request.repository.is_some() {
+        } else if request.spec.mode != Mode::Rpc
+            && (request.repository.is_some() || request.template.is_some())
+        {
             warning = save_before_task(&mut session).await.err();
         }
         let runner = start_agent(&mut session, launcher, launch).await?;
@@ -124,12 +135,12 @@ async fn is_already_created(
     Ok(true)
 }
 
-/// Checks that the agent can start, clones the repository if there is one, and runs the set-up.
+/// Checks that the agent can start, fills the workspace from a template or a repository, and runs the set-up.
 async fn prepare_launch(
     context: &Arc<DaemonContext>,
     reference: &SessionRef,
     request: &CreateRequest,
-) -> Result<Launch> {
+) -> Result<(Launch, Option<RestoredTemplate>)> {
     let paths = context.paths(reference);
     let workspace = request.workspace.clone().unwrap_or_else(|| paths.managed_workspace.clone());
     // This refuses a bad glob now, and not at the first checkpoint.
@@ -145,19 +156,27 @@ async fn prepare_launch(
         return Err(SessionError::NoProvider.into());
     }
     let prepared = async {
-        if let Some(source) = &request.repository {
-            clone_repository(source, launch.spec()).await?;
+        let mut template = None;
+        if let Some(ChosenTemplate { name, record }) = &request.template {
+            let directory = &paths.managed_workspace;
+            template = Some(
+                fill_workspace(context, name, record.clone(), directory, launch.run_as()).await?,
+            );
         }
-        match &request.setup {
-            Some(line) => run_setup(line, launch.spec()).await,
-            None => Ok(()),
+        match &request.repository {
+            Some(source) if template.is_some() => update_repository(source, launch.spec()).await?,
+            Some(source) => clone_repository(source, launch.spec()).await?,
+            None => {}
         }
+        if let Some(line) = &request.setup {
+            run_setup(line, launch.spec()).await?;
+        }
+        Ok(template)
     };
-    if let Err(error) = prepared.await {
-        paths.remove_all().await?;
-        return Err(error);
+    match prepared.await {
+        Ok(template) => Ok((launch, template)),
+        Err(error) => paths.remove_all().await.and(Err(error)),
     }
-    Ok(launch)
 }
 
 async fn write_first_record(

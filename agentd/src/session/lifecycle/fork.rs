@@ -8,7 +8,7 @@ use std::{
 
 use agentd_journal::{CheckpointMeta, StoredSession, Summary, Workspace};
 use agentd_sandbox::FIXED_WORKSPACE;
-use agentd_types::{Event, Result, SeenHosts, SessionRef, SessionState, Usage};
+use agentd_types::{Event, Result, SeenHosts, SessionRef, SessionState, Spec, Usage};
 
 use super::destroy;
 use crate::{
@@ -16,14 +16,17 @@ use crate::{
     session::{
         context::DaemonContext,
         error::SessionError,
-        handle::ForkRequest,
+        handle::{ForkRequest, check_labels},
         owned::OwnedSession,
         runner::{check_no_overlap, run_as_ids},
     },
     workspace,
 };
 
-/// Returns the fork, ready to be released.
+/// The digest of a request that chooses its fork's reference starts with this. A retry can finish that fork.
+pub const RETRIED_FORK_PREFIX: &str = "fork-";
+
+/// Returns the fork, ready to be released, or None if an earlier try of the same request has made it.
 ///
 /// Its first record is written before its packs, so that whatever a crash leaves behind is a session
 /// that can be destroyed.
@@ -31,12 +34,25 @@ pub async fn fork(
     context: &Arc<DaemonContext>,
     reference: &SessionRef,
     request: &ForkRequest,
-) -> Result<OwnedSession> {
+) -> Result<Option<OwnedSession>> {
+    let mut cut_off = None;
+    if request.options.reference.is_some()
+        && let Some(stored) = context.store().find(reference).await?
+    {
+        if stored.is_destroyed() {
+            return Err(SessionError::Exists(reference.clone()).into());
+        }
+        if is_finished_fork(reference, stored.summary(), &request.digest)? {
+            return Ok(None);
+        }
+        context.store().check_available(&stored)?;
+        cut_off = Some(stored);
+    }
     let parent = &request.parent_summary;
-    if parent.container.is_some() && request.directory.is_some() {
+    if parent.container.is_some() && request.options.directory.is_some() {
         return Err(SessionError::WorkspaceInContainer.into());
     }
-    let workspace = check_workspace(context, reference, request.directory.clone()).await?;
+    let workspace = check_workspace(context, reference, request.options.directory.clone()).await?;
     let meta = CheckpointMeta::of(request.parent_history.find(&request.checkpoint)?)?;
     let stays_fixed =
         workspace.managed && parent.has_fixed_paths && meta.workspace == Path::new(FIXED_WORKSPACE);
@@ -49,6 +65,10 @@ pub async fn fork(
     }
     let policy = request.parent_spec.policy.clone();
     let run_as = unblock(move || run_as_ids(&policy)).await?;
+    let mut labels = parent.labels.clone();
+    labels.extend(request.options.labels.clone());
+    check_labels(&labels)?;
+    let user = request.options.user.clone().or(parent.user.clone());
     let now = SystemTime::now();
     let summary = Summary {
         state: SessionState::Starting,
@@ -62,23 +82,40 @@ pub async fn fork(
         approvals: Vec::new(),
         git_programs: None,
         seen_hosts: SeenHosts::default(),
+        first_checkpoint: None,
+        request_digest: Some(request.digest.clone()),
+        labels,
+        user: user.clone(),
         ..parent.clone()
     };
     let store = context.store().store_of(reference);
-    let spec = request.parent_spec.clone();
-    let new = StoredSession::prepare_new(reference.clone(), store, spec, summary).await?;
+    let spec = Spec { user, ..request.parent_spec.clone() };
+    let new = match cut_off {
+        Some(stored) => stored.prepare_again(spec, summary).await?,
+        None => StoredSession::prepare_new(reference.clone(), store, spec, summary).await?,
+    };
     let mut session = OwnedSession::create(context.clone(), new).await?;
 
     if let Err(error) = copy_checkpoint(&mut session, request, run_as).await {
         session.stop_publishing();
         drop(session);
-        destroy(context, reference).await.ok();
+        if request.options.reference.is_none() {
+            destroy(context, reference).await.ok();
+        }
         return Err(error);
     }
     session.add_variables(context.secrets().get(&request.parent));
     let notice = format!("forked from checkpoint {} of {}", request.checkpoint, request.parent);
     session.log(Event::Notice(notice));
-    Ok(session)
+    Ok(Some(session))
+}
+
+/// Whether the session has its checkpoint. It fails unless the request with this digest has made it.
+pub fn is_finished_fork(reference: &SessionRef, summary: &Summary, digest: &str) -> Result<bool> {
+    if summary.request_digest.as_deref() != Some(digest) {
+        return Err(SessionError::Exists(reference.clone()).into());
+    }
+    Ok(summary.first_checkpoint.is_some())
 }
 
 async fn check_workspace(
@@ -98,7 +135,7 @@ async fn check_workspace(
     .await
 }
 
-/// Copies the checkpoint within the store, and restores it if the fork has a directory of the user's.
+/// Takes the checkpoint over within the store, and restores it if the fork has a directory of the user's.
 async fn copy_checkpoint(
     session: &mut OwnedSession,
     request: &ForkRequest,

@@ -6,7 +6,9 @@ use agentd_journal::LoadedSession;
 use agentd_types::{Result, SessionRef};
 
 use super::{
-    claim, destroy, load,
+    claim, destroy,
+    fork::RETRIED_FORK_PREFIX,
+    load,
     restore::{plan_workspace, rescue_files, save_directory},
 };
 use crate::{
@@ -48,7 +50,15 @@ pub async fn find_crashed(
         return Ok(None);
     }
     let loaded = load(context, stored).await?;
-    if loaded.history.resume_checkpoint().is_none() && loaded.stored.summary().workspace.restoring {
+    let summary = loaded.stored.summary();
+    if loaded.history.resume_checkpoint().is_none() && summary.workspace.restoring {
+        if summary
+            .request_digest
+            .as_ref()
+            .is_some_and(|digest| digest.starts_with(RETRIED_FORK_PREFIX))
+        {
+            return paths.remove_all().await.map(|()| None);
+        }
         // This is a fork that was never finished, so no client has its reference.
         destroy(context, reference).await?;
         return Ok(None);

@@ -8,6 +8,7 @@ use super::{
         StartingPoint, check_not_edited, plan_workspace, restore_files, save_directory,
         starting_point,
     },
+    staged_wake::{find_bulk, restore_in_stages},
     start::start_agent,
     suspended_turn::end_turn_if_it_cannot_go_on,
 };
@@ -24,12 +25,18 @@ use crate::{
     workspace::{self, RestoreAction, WorkspacePlan},
 };
 
+/// With `may_stage`, the agent may be started before the bulk of its files has arrived.
 pub async fn wake(
     session: &mut OwnedSession,
     launcher: &dyn Launcher,
     request: &RestoreRequest,
+    may_stage: bool,
 ) -> Result<Runner> {
-    let runner = restore_and_start(session, launcher, request).await;
+    session.discard_partial_files().await?;
+    let runner = restore_and_start(session, launcher, request, may_stage).await;
+    if runner.is_err() {
+        session.discard_partial_files().await?;
+    }
     let runner = session.check_fenced_if_corrupt(runner).await;
     runner.inspect_err(|error| metrics::failure(metrics::Operation::Wake, error.code))
 }
@@ -38,6 +45,7 @@ async fn restore_and_start(
     session: &mut OwnedSession,
     launcher: &dyn Launcher,
     request: &RestoreRequest,
+    may_stage: bool,
 ) -> Result<Runner> {
     session.set_state(SessionState::Waking);
     session.flush_events().await;
@@ -65,9 +73,25 @@ async fn restore_and_start(
     .await?;
     check_provider_variables(session, launch.provider_variables())?;
 
-    match from {
-        Some(from) => restore(session, request, &from, plan, launch.run_as()).await?,
-        None => {
+    let mut bulk = None;
+    let can_stage = may_stage
+        && plan.managed
+        && plan.action == RestoreAction::Fill
+        && !request.changes_resume_checkpoint();
+    if let Some(from) = from.as_ref().filter(|_| can_stage) {
+        bulk = find_bulk(session, &launch, &from.checkpoint).await?;
+    }
+    match (from, bulk) {
+        (Some(from), Some(bulk)) => {
+            let workspace = unblock(move || workspace::adopt(plan.path, true)).await?;
+            session.update_summary(|summary| {
+                summary.workspace =
+                    Workspace { unknown: summary.workspace.unknown.clone(), ..workspace };
+            });
+            restore_in_stages(session, &from.checkpoint, bulk, launch.run_as()).await?;
+        }
+        (Some(from), None) => restore(session, request, &from, plan, launch.run_as()).await?,
+        (None, _) => {
             let workspace = unblock(move || workspace::adopt(plan.path, plan.managed)).await?;
             session.update_summary(|summary| summary.workspace = workspace);
         }

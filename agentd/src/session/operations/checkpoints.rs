@@ -1,13 +1,13 @@
 //! The calls on a session's checkpoints that may take a new one first: fork and export.
 
-use std::path::PathBuf;
-
-use agentd_types::{CheckpointId, Result, SessionRef};
+use agentd_journal::to_json;
+use agentd_types::{CheckpointId, ErrorCode, Result, SessionRef};
 
 use crate::session::{
     context::ProgressOperation,
     error::check_interactive,
-    handle::{Command, ForkRequest, Status},
+    handle::{Command, ForkOptions, ForkRequest, Status},
+    lifecycle::{RETRIED_FORK_PREFIX, is_finished_fork},
     query::{self, StoredCheckpoints},
     registry::Registry,
 };
@@ -27,14 +27,24 @@ pub async fn open_up_to_date(
     StoredCheckpoints::open(registry.context(), reference).await
 }
 
-/// Makes a new session from the checkpoint `wanted` of `parent`, or else from its resume checkpoint.
+/// Makes a new session from a checkpoint of `parent`.
 pub async fn fork(
     registry: &Registry,
     parent: &SessionRef,
-    wanted: Option<CheckpointId>,
-    directory: Option<PathBuf>,
+    options: ForkOptions,
 ) -> Result<Status> {
-    let mut archive = open_up_to_date(registry, parent, wanted).await?;
+    let digest = digest(parent, &options);
+    // The parent may be gone by the time of a retry.
+    if let Some(reference) = &options.reference {
+        match query::status(registry, reference).await {
+            Ok(status) if is_finished_fork(reference, &status.summary, &digest)? => {
+                return Ok(status);
+            }
+            Err(error) if error.code != ErrorCode::SessionNotFound => return Err(error),
+            _ => {}
+        }
+    }
+    let mut archive = open_up_to_date(registry, parent, options.checkpoint).await?;
     check_interactive(archive.stored().summary().mode)?;
     loop {
         let (parent_history, _entry) = archive.track(ProgressOperation::Fork);
@@ -43,13 +53,29 @@ pub async fn fork(
             parent_spec: archive.stored().spec().await?,
             parent_summary: archive.stored().summary().clone(),
             parent_history,
-            checkpoint: archive.wanted_or_resume(wanted)?,
-            directory: directory.clone(),
+            checkpoint: archive.wanted_or_resume(options.checkpoint)?,
+            options: options.clone(),
+            digest: digest.clone(),
         });
-        let reference = SessionRef::random()?;
+        let reference = options.reference.clone().map_or_else(SessionRef::random, Ok)?;
         match registry.ask(&reference, |reply| Command::Fork { request, reply }).await {
-            Ok(()) => return query::status(registry, &reference).await,
+            Ok(()) => {
+                // Another request may have taken the reference in the meantime.
+                let status = query::status(registry, &reference).await?;
+                return is_finished_fork(&reference, &status.summary, &digest).map(|_| status);
+            }
             Err(error) => archive.move_to_newest_commit(error).await?,
         }
     }
+}
+
+fn digest(parent: &SessionRef, options: &ForkOptions) -> String {
+    let ForkOptions { checkpoint, directory, reference, labels, user } = options;
+    let directory = directory.as_ref().map(|path| path.to_string_lossy());
+    let hash = blake3::hash(&to_json(&(parent.as_str(), checkpoint, directory, labels, user)));
+    format!(
+        "{}{}",
+        if reference.is_some() { RETRIED_FORK_PREFIX } else { "" },
+        &hash.to_hex()[..32]
+    )
 }

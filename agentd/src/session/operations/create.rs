@@ -27,7 +27,7 @@ pub async fn create(
     let request = unblock(move || -> Result<_> {
         request.workspace = request.workspace.as_deref().map(existing_directory).transpose()?;
         let workspace = request.workspace.as_deref().or(filled_workspace.as_deref());
-        if request.repository.is_none() {
+        if request.repository.is_none() && request.template.is_none() {
             request.spec.repository = workspace.and_then(origin_url);
         }
         if let Some(workspace) = workspace {

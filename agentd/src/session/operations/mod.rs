@@ -15,6 +15,7 @@ mod git;
 mod network_change;
 mod project_tools;
 mod recovery;
+mod templates;
 mod update;
 
 pub use self::{
@@ -28,5 +29,6 @@ pub use self::{
     git::{patch, push, push_remote},
     network_change::NetworkChange,
     recovery::recover_sessions,
+    templates::{keep_templates_ready, template_from_repository, template_from_session},
     update::{SettingsChange, update_labels, update_settings},
 };

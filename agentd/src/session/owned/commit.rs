@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use agentd_checkpoint::{History, StatCache, Transaction};
+use agentd_checkpoint::{Garbage, History, StatCache, Transaction};
 use agentd_journal::{
     AGENT_EVENTS_FEATURE, CommitRecord, JournalWriter, KEYS_ATTACHMENT, from_json, to_json,
 };
@@ -11,6 +11,7 @@ use agentd_types::{CheckpointId, Event, Result, Seq, TurnResult};
 use bytes::Bytes;
 use serde_json::Value;
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::{
     capture::Freezer,
@@ -159,7 +160,7 @@ async fn write(commit: Commit) -> Result<CommitResult> {
         repair.add_dropped(transaction.remove_incomplete().await?, &sources.history);
     }
 
-    let prepared = transaction.prepare(keep_checkpoints).await?;
+    let mut prepared = transaction.prepare(keep_checkpoints).await?;
     metrics::uploaded(prepared.uploaded_bytes);
     let record = CommitRecord {
         manifest: prepared.history.manifest_id().cloned(),
@@ -169,9 +170,11 @@ async fn write(commit: Commit) -> Result<CommitResult> {
         release: if let Reason::Release(state) = reason { Some(state) } else { None },
     };
     journal.commit(record).await?;
-    if let Err(error) = prepared.garbage.delete().await {
-        tracing::warn!(%error, "garbage stays until the next commit");
+    if reason == Reason::TurnEnd {
+        // A client is waiting for the turn's answer.
+        tokio::spawn(delete(prepared.garbage.split_off_layer()).in_current_span());
     }
+    delete(prepared.garbage).await;
 
     if let Some(id) = result.saved_in {
         result.checkpoint = Some(CheckpointInfo {
@@ -189,6 +192,12 @@ async fn write(commit: Commit) -> Result<CommitResult> {
     result.history = prepared.history;
     result.freeze = freezer.into_guard();
     Ok(result)
+}
+
+async fn delete(garbage: Garbage) {
+    if let Err(error) = garbage.delete().await {
+        tracing::warn!(%error, "garbage stays until the next commit");
+    }
 }
 
 /// Refuses a checkpoint that does not exist, or that the session cannot do without.

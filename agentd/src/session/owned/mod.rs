@@ -1,5 +1,6 @@
 //! A session that this daemon owns, from its creation or claim to its release.
 
+mod arriving_bulk;
 mod awaited_line;
 mod capture;
 mod commit;
@@ -10,6 +11,7 @@ mod session;
 mod snapshot;
 
 pub use self::{
+    arriving_bulk::ArrivingBulk,
     commit::{CommitResult, check_deletable, read_closing_events},
     new_checkpoint::WORKSPACE_ROOT,
     rollback::{find_undoable, moved_aside},

@@ -18,6 +18,7 @@ use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
 use super::{
+    arriving_bulk::ArrivingBulk,
     commit::{self, Commit, CommitResult, read_closing_events},
     contents::CheckpointSources,
     new_checkpoint::{HOME_ROOT, WORKSPACE_ROOT},
@@ -81,6 +82,8 @@ pub struct OwnedSession {
     /// What has been replaced since the last call of `take_restored`.
     restored: Restored,
     has_unsaved_files: bool,
+    /// It waits here from the wake that starts it until the agent's run takes it.
+    arriving_bulk: Option<ArrivingBulk>,
     is_retention_paused: bool,
     earlier_sandboxes_ended: SystemTime,
     is_released: bool,
@@ -128,8 +131,9 @@ impl OwnedSession {
         let reference = stored.reference().clone();
         let paths = context.paths(&reference);
         let private_dir = paths.private_dir.clone();
+        let was_partial = paths.remove_partial_files().await?;
         let has_unsaved_files = unblock(move || {
-            let was_left_behind = private_dir.exists();
+            let was_left_behind = private_dir.exists() && !was_partial;
             create_private(&private_dir).map(|()| was_left_behind)
         })
         .await?;
@@ -153,6 +157,7 @@ impl OwnedSession {
             resume_checkpoint: None,
             acknowledged: Vec::new(),
             restored: Restored::default(),
+            arriving_bulk: None,
             is_retention_paused: false,
             earlier_sandboxes_ended: released_at.unwrap_or_else(SystemTime::now),
             is_released: false,
@@ -291,6 +296,26 @@ impl OwnedSession {
 
     pub fn set_has_unsaved_files(&mut self, has_unsaved_files: bool) {
         self.has_unsaved_files = has_unsaved_files;
+    }
+
+    pub fn set_arriving_bulk(&mut self, bulk: ArrivingBulk) {
+        self.arriving_bulk = Some(bulk);
+    }
+
+    pub fn take_arriving_bulk(&mut self) -> Option<ArrivingBulk> {
+        self.arriving_bulk.take()
+    }
+
+    /// Ends a staged wake that is not finished, if there is one, and removes its files.
+    pub async fn discard_partial_files(&mut self) -> Result<()> {
+        if let Some(bulk) = self.arriving_bulk.take() {
+            bulk.cancel().await;
+        }
+        if self.paths.remove_partial_files().await? {
+            self.has_unsaved_files = false;
+            self.cache = StatCache::default();
+        }
+        Ok(())
     }
 
     /// While this is set no checkpoint is dropped, so the target of a rollback stays until it is used.
@@ -541,6 +566,11 @@ impl OwnedSession {
     pub fn set_history(&mut self, history: History) {
         self.events.set_history(history.clone());
         self.history = history;
+    }
+
+    /// Takes over what a restore before the session's creation has learnt about its files.
+    pub fn set_cache(&mut self, cache: StatCache) {
+        self.cache = cache;
     }
 
     /// Keeps watchers from being told that the session is lost, because it is about to be destroyed.

@@ -135,6 +135,12 @@ impl Launch {
         &self.profile
     }
 
+    /// Whether the agent will ask before each tool call, so that it can be made to wait.
+    pub fn holds_tool_calls(&self) -> bool {
+        let spec = &self.spec.spec;
+        saves_steps(spec, self.profile.capabilities(LaunchMode::of(spec)))
+    }
+
     /// Whether the sandbox gets any placeholder.
     pub fn has_secrets(&self) -> bool {
         self.plan.proxy.as_ref().is_some_and(|needs| needs.has_secrets)

@@ -38,7 +38,7 @@ pub use self::{
     launcher::{Launcher, SandboxLauncher, SpawnOptions},
     preparation::run_setup,
     probe::probe,
-    repository::clone_repository,
+    repository::{clone_repository, update_repository},
     resumption::{Delivery, Resumption, describe_moves},
     turn::TurnRecord,
 };

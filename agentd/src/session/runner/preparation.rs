@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agentd_types::{ApiError, ErrorCode, Result};
+use agentd_types::{ApiError, ErrorCode, Result, SandboxPaths};
 use tokio::time::sleep;
 
 use super::{Launch, LaunchSpec, StartedSandbox};
@@ -17,13 +17,13 @@ const ON_WAKE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 /// How much of the end of a command's output is quoted if it fails.
 const QUOTED_BYTES: usize = 400;
 
-/// Runs `line` in a sandbox of its own, so that nothing of it is left running.
-pub async fn run_setup(line: &str, agent: &LaunchSpec) -> Result<()> {
+/// Runs `line` in a sandbox of its own, so that nothing of it is left running. Returns the paths that it had.
+pub async fn run_setup(line: &str, agent: &LaunchSpec) -> Result<SandboxPaths> {
     let launch = Launch::check(agent.for_command(["/bin/sh".into()])).await?;
-    let StartedSandbox { sandbox, command, .. } = launch.start_sandbox().await?;
+    let StartedSandbox { sandbox, command, paths, .. } = launch.start_sandbox().await?;
     let failure = run_line(&agent.context, &sandbox, &command, line, SETUP_TIMEOUT).await;
     sandbox.kill_all().await;
-    let Some(failure) = failure? else { return Ok(()) };
+    let Some(failure) = failure? else { return Ok(paths) };
     let fix = "Start a session without it, and try the command with `agentd exec`.";
     Err(ApiError::new(ErrorCode::SetupFailed, format!("the --setup command {failure}"), fix))
 }

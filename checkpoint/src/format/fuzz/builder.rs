@@ -149,11 +149,14 @@ impl<'a> StoreBuilder<'a> {
         let (frame, stored) =
             Frame::from_compressed(FrameClass::Listing, self.chunks.clone(), compressed, &cipher)
                 .unwrap();
-        let (_, index) = Pack::encode(id, vec![frame], &cipher).unwrap();
+        let (_, index) = Pack::encode(id, None, vec![frame], &cipher).unwrap();
         let (index, checksum) = self.alter_body(FormatLayer::Index, ObjectKind::PackIndex, &index);
         let index_size = index.len() as u64;
         let size = index_size + stored.len() as u64;
-        (PackInfo { id, size, index_size, index_checksum: checksum }, vec![index, stored])
+        (
+            PackInfo { id, layer: None, size, index_size, index_checksum: checksum },
+            vec![index, stored],
+        )
     }
 
     /// Alters the body of an envelope, and gives it a correct checksum again.

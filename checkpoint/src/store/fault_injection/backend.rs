@@ -1,4 +1,4 @@
-//! A directory store that records its operations and fails chosen ones.
+//! A directory store that records its operations and fails or pauses at chosen ones.
 
 use std::ops::Range;
 use std::path::Path;
@@ -7,6 +7,7 @@ use std::{io, mem};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use crate::Store;
 use crate::store::backend::{Backend, BackendFuture};
@@ -35,24 +36,52 @@ struct FailureScript {
     /// The indexes in `operations` that fail.
     failing: Range<usize>,
     mode: FailureMode,
+    /// The index in `operations` from which they wait.
+    pause_at: Option<usize>,
 }
 
 #[derive(Debug)]
 pub struct FaultyBackend {
     inner: DirectoryBackend,
     script: Mutex<FailureScript>,
+    is_paused: watch::Sender<bool>,
 }
 
 impl FaultyBackend {
     pub async fn open(path: &Path) -> (Store, Arc<Self>) {
         let inner = DirectoryBackend::open(path.into()).await.unwrap();
-        let backend = Arc::new(Self { inner, script: Mutex::default() });
+        let backend = Arc::new(Self {
+            inner,
+            script: Mutex::default(),
+            is_paused: watch::Sender::new(false),
+        });
         (Store::new(backend.clone()), backend)
     }
 
     /// Makes the operations with these numbers fail. The next operation is number 0.
     pub fn fail(&self, failing: Range<usize>, mode: FailureMode) {
-        *self.script.lock() = FailureScript { operations: Vec::new(), failing, mode };
+        *self.script.lock() =
+            FailureScript { operations: Vec::new(), failing, mode, pause_at: None };
+    }
+
+    /// Runs `work` until it asks for the operation with this number, which waits for [`Self::resume`].
+    /// Returns its result if it ends first.
+    pub async fn run_until<T>(
+        &self,
+        step: usize,
+        work: &mut (impl Future<Output = T> + Unpin),
+    ) -> Option<T> {
+        *self.script.lock() = FailureScript { pause_at: Some(step), ..FailureScript::default() };
+        let mut is_paused = self.is_paused.subscribe();
+        tokio::select! {
+            result = work => Some(result),
+            _ = is_paused.wait_for(|is_paused| *is_paused) => None,
+        }
+    }
+
+    pub fn resume(&self) {
+        self.reset();
+        self.is_paused.send_replace(false);
     }
 
     /// Ends the failures, and returns the operations since the last call of this or [`Self::fail`].
@@ -67,7 +96,16 @@ impl FaultyBackend {
     ) -> BackendFuture<T> {
         let mut script = self.script.lock();
         let fails = script.failing.contains(&script.operations.len());
+        let waits = script.pause_at.is_some_and(|step| script.operations.len() >= step);
         script.operations.push(name);
+        if waits {
+            self.is_paused.send_replace(true);
+            let mut is_paused = self.is_paused.subscribe();
+            return Box::pin(async move {
+                is_paused.wait_for(|is_paused| !is_paused).await.ok();
+                operation.await
+            });
+        }
         if !fails {
             return operation;
         }

@@ -1,5 +1,6 @@
 //! Commits and wakes a session with the same steps as the daemon.
 
+use std::fs;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -18,6 +19,22 @@ impl Session {
     pub async fn new(store: Store) -> Self {
         let history = History::open(store.clone(), None).await.unwrap();
         Self { history, journal: Journal::new(store), cache: StatCache::default() }
+    }
+
+    /// Continues from the last commit, knowing nothing but the store.
+    pub async fn open(store: Store) -> Self {
+        let mut journal = Journal::new(store.clone());
+        let (_, payload) = journal.head().await.unwrap().unwrap();
+        let manifest: ManifestId = str::from_utf8(&payload).unwrap().parse().unwrap();
+        let history = History::open(store, Some(&manifest)).await.unwrap();
+        Self { history, journal, cache: StatCache::default() }
+    }
+
+    pub async fn fork(parent: &History, store: Store) -> Result<Self> {
+        let history = parent.fork(&parent.resume_checkpoint().unwrap().id, store.clone()).await?;
+        let mut journal = Journal::new(store);
+        journal.append(history.manifest_id().unwrap().to_string().into()).await?;
+        Ok(Self { history, journal, cache: StatCache::default() })
     }
 
     pub fn history(&self) -> &History {
@@ -45,4 +62,11 @@ pub async fn wake(store: &Store, path: &Path) -> Result<()> {
     let history = History::open(store.clone(), Some(&manifest)).await?;
     let roots = [Root::new("work", path)];
     history.restore(&history.resume_checkpoint().unwrap().id, &roots, &StatCache::default()).await
+}
+
+pub fn write_random_bytes(path: &Path, seed: u8, length: usize) {
+    let mut bytes = vec![0; length];
+    blake3::Hasher::new().update(&[seed]).finalize_xof().fill(&mut bytes);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, bytes).unwrap();
 }

@@ -2,22 +2,14 @@
 //! export.
 
 use std::fs;
-use std::path::Path;
 
 use agentd_types::ErrorCode;
 use tokio::sync::mpsc;
 
 use super::backend::{FailureMode, FaultyBackend};
-use super::fixture::{Session, wake};
+use super::fixture::{Session, wake, write_random_bytes};
 use crate::History;
 use crate::store::Folder;
-
-fn write_random_bytes(path: &Path, seed: u8, length: usize) {
-    let mut bytes = vec![0; length];
-    blake3::Hasher::new().update(&[seed]).finalize_xof().fill(&mut bytes);
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(path, bytes).unwrap();
-}
 
 #[tokio::test]
 async fn a_fork_that_meets_a_failure_reports_it_or_is_complete() {
@@ -44,8 +36,8 @@ async fn a_fork_that_meets_a_failure_reports_it_or_is_complete() {
         }
         source.history().verify().await.unwrap();
         if step >= operations.len() {
-            // The fork writes a pack that is copied whole, a rewritten pack, and the manifest.
-            assert_eq!(operations.iter().filter(|name| **name == "create").count(), 3);
+            // With no layer to share, the fork writes a pack and the manifest.
+            assert_eq!(operations.iter().filter(|name| **name == "create").count(), 2);
             assert!(fork.is_ok());
             break;
         }

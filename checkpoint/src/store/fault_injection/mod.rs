@@ -4,3 +4,4 @@ mod backend;
 mod commits;
 mod fixture;
 mod history;
+mod layers;

@@ -68,7 +68,7 @@ async fn create_session(
 
 fn add_ambient_variables(request: &mut CreateSessionRequest, daemon: &Daemon) {
     let mut wanted = daemon.client.daemon().ambient_variables.clone();
-    if !request.repository.is_empty() {
+    if !request.repository.is_empty() || !request.template.is_empty() {
         wanted.extend(git_token::VARIABLES.map(String::from));
     }
     request.ambient_variables = variables::ambient(daemon.locality, &wanted);

@@ -26,10 +26,13 @@ pub struct WorkspaceFlags {
     /// Clone OWNER/NAME or a git URL into a new workspace
     #[arg(long, conflicts_with_all = ["dir", "cwd"], value_parser = NonEmptyStringValueParser::new())]
     repository: Option<String>,
-    /// The branch or tag of --repository to check out
+    /// Fill a new workspace from this template, and fetch what is new in its repository
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["dir", "cwd", "repository"], value_parser = NonEmptyStringValueParser::new())]
+    template: Option<String>,
+    /// The branch or tag of --repository or --template to check out
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     branch: Option<String>,
-    /// The commit of --repository to check out
+    /// The commit of --repository or --template to check out
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     commit: Option<String>,
     /// Fetch only this many commits of --repository
@@ -56,6 +59,7 @@ impl WorkspaceFlags {
             workspace: self.workspace()?,
             cwd: self.cwd.clone().map(|cwd| cwd.into_vec().into()).unwrap_or_default(),
             repository: self.repository.clone().unwrap_or_default(),
+            template: self.template.clone().unwrap_or_default(),
             branch: self.branch.clone().unwrap_or_default(),
             commit: self.commit.clone().unwrap_or_default(),
             depth: self.depth.unwrap_or_default(),
@@ -69,7 +73,7 @@ impl WorkspaceFlags {
 
     /// Where the relative paths of the policy start.
     pub fn relative_to(&self) -> RelativeTo<'_> {
-        match (&self.repository, &self.dir) {
+        match (self.repository.as_ref().or(self.template.as_ref()), &self.dir) {
             (Some(_), _) => RelativeTo::Clone,
             (None, Some(dir)) => RelativeTo::Directory(dir),
             (None, None) => RelativeTo::Directory(Path::new(".")),
@@ -82,7 +86,7 @@ impl WorkspaceFlags {
     }
 
     fn workspace(&self) -> Result<Bytes, CliError> {
-        match (&self.repository, &self.branch) {
+        match (self.repository.as_ref().or(self.template.as_ref()), &self.branch) {
             (Some(_), _) => Ok(Bytes::new()),
             (None, Some(_)) => Err(CliError::invalid(
                 "--branch needs --repository",

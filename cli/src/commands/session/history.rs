@@ -77,6 +77,15 @@ pub struct Fork {
     /// A missing or empty directory for the fork's files [default: one that the daemon manages]
     #[arg(short = 'C', long)]
     dir: Option<PathBuf>,
+    /// The fork's reference, which makes the command safe to repeat [default: a random one]
+    #[arg(long = "ref", value_name = "REF", value_parser = NonEmptyStringValueParser::new())]
+    fork_ref: Option<String>,
+    /// Give the fork this label, beside those that it inherits
+    #[arg(long, value_name = "KEY=VALUE", value_parser = crate::commands::values::label)]
+    label: Vec<(String, String)>,
+    /// Who the fork is for [default: its parent's user]
+    #[arg(long, value_name = "LABEL", value_parser = NonEmptyStringValueParser::new())]
+    user: Option<String>,
 }
 
 impl Fork {
@@ -89,6 +98,9 @@ impl Fork {
             r#ref,
             checkpoint: self.checkpoint.unwrap_or_default(),
             workspace: self.dir.as_deref().map(host_path).transpose()?.unwrap_or_default(),
+            fork_ref: self.fork_ref.unwrap_or_default(),
+            labels: self.label.into_iter().collect(),
+            user: self.user.unwrap_or_default(),
         };
         let fork = SessionProgress::new(&client, &request.r#ref)
             .during(client.fork_session(request))

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use agentd_checkpoint::LAYERS_PREFIX;
 use agentd_client::{
     Address, Error,
     v1::{GetDaemonResponse, Sandbox},
@@ -115,7 +116,11 @@ impl SessionContainer {
         self.run_blocking(|this| {
             if let Some(in_store) = session_store_dir(&this.local_daemon.store, &this.reference) {
                 // This fails if the directory holds a tombstone, which must stay.
-                std::fs::remove_dir(in_store).ok();
+                std::fs::remove_dir(&in_store).ok();
+                std::fs::remove_dir(
+                    in_store.with_file_name(LAYERS_PREFIX).join(this.reference.as_str()),
+                )
+                .ok();
             }
             agentd_checkpoint::remove_tree(this.directory.path())
         })
@@ -207,9 +212,22 @@ impl SessionContainer {
 
     fn prepare_spec(&self, has_hosts_loopback: bool) -> io::Result<SandboxSpec> {
         let Self { directory, reference, sandbox, local_daemon, .. } = self;
-        let mut spec =
-            SandboxSpec::prepare(directory, reference, sandbox, local_daemon, has_hosts_loopback)?;
-        if let Some(InitialFiles::Repository(path)) = &self.initial_files {
+        let template = match &self.initial_files {
+            Some(InitialFiles::Template { name, .. }) => Some(name.as_str()),
+            _ => None,
+        };
+        let mut spec = SandboxSpec::prepare(
+            directory,
+            reference,
+            sandbox,
+            local_daemon,
+            template,
+            has_hosts_loopback,
+        )?;
+        if let Some(
+            InitialFiles::Repository(path) | InitialFiles::Template { repository: Some(path), .. },
+        ) = &self.initial_files
+        {
             spec.mounts.push(BindMount {
                 source: path.into(),
                 target: path.into(),

@@ -2,12 +2,13 @@
 //! only as files, because anyone who can ask the engine can see its arguments and variables.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     env, fs,
     io::{self, Write},
     path::{Path, PathBuf},
 };
 
+use agentd_checkpoint::{LAYERS_PREFIX, pinned_layer};
 use agentd_client::v1::{GetDaemonResponse, Sandbox, SandboxSettings};
 use agentd_egress::{CA_FILE_VARIABLES, Surroundings};
 use agentd_types::{ContainerConfig, SandboxDirectory, SessionRef};
@@ -51,6 +52,7 @@ impl SandboxSpec {
         reference: &SessionRef,
         sandbox: &Sandbox,
         local_daemon: &GetDaemonResponse,
+        template: Option<&str>,
         has_hosts_loopback: bool,
     ) -> io::Result<Self> {
         agentd_checkpoint::remove_tree(&directory.run())?;
@@ -61,7 +63,7 @@ impl SandboxSpec {
             workspace: WORKSPACE_PATH.into(),
             provider: sandbox.provider.clone(),
             preset: sandbox.preset.clone(),
-            store_variables: builder.add_store(&local_daemon.store, reference)?,
+            store_variables: builder.add_store(&local_daemon.store, reference, template)?,
             proxy_variables: builder.add_network(has_hosts_loopback)?,
         };
         builder.write_file(CONTAINER_CONFIG_FILE, &serde_json::to_vec(&config)?)?;
@@ -120,11 +122,10 @@ impl SpecBuilder {
         &mut self,
         store: &str,
         reference: &SessionRef,
+        template: Option<&str>,
     ) -> io::Result<BTreeMap<String, String>> {
         if let Some(source) = session_store_dir(store, reference) {
-            let name = Path::new("store").join(reference.as_str());
-            create_private_dir(&self.run_dir.join(&name))?;
-            self.mount_writable(source, Path::new(RUN_MOUNT).join(name))?;
+            self.mount_store(&source, reference, template)?;
             self.add_path_flag("--store", "store");
             return Ok(BTreeMap::new());
         }
@@ -141,6 +142,32 @@ impl SpecBuilder {
             }
         }
         Ok(variables)
+    }
+
+    /// Mounts the session's own directory and layer. What it shares with others is mounted read-only.
+    fn mount_store(
+        &mut self,
+        session_dir: &Path,
+        reference: &SessionRef,
+        template: Option<&str>,
+    ) -> io::Result<()> {
+        for part in [reference.to_string(), format!("{LAYERS_PREFIX}/{reference}")] {
+            let name = Path::new("store").join(&part);
+            create_private_dir(&self.run_dir.join(&name))?;
+            self.mount_writable(session_dir.with_file_name(part), Path::new(RUN_MOUNT).join(name))?;
+        }
+        let objects = fs::read_dir(session_dir.join("data")).into_iter().flatten().flatten();
+        let layers = objects.filter_map(|object| pinned_layer(object.file_name().to_str()?));
+        let mut shared: BTreeSet<_> =
+            layers.map(|layer| format!("{LAYERS_PREFIX}/{layer}")).collect();
+        if let Some(name) = template {
+            shared
+                .extend([format!("templates/{name}"), format!("{LAYERS_PREFIX}/template-{name}")]);
+        }
+        for part in shared {
+            self.mount_read_only(&session_dir.with_file_name(&part), &format!("store/{part}"))?;
+        }
+        Ok(())
     }
 
     /// Adds the CA files that this machine's variables name, and returns the variables that name its proxy.

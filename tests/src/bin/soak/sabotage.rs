@@ -42,7 +42,8 @@ fn wake_on_both(context: &Context) -> Option<()> {
 
 fn lose_pack(context: &Context) {
     let session = context.sessions.last().expect("there is a session");
-    let data = context.world.minio().bucket_directory().join("sessions").join(&session.reference);
+    let data =
+        context.world.minio().bucket_directory().join("sessions/layers").join(&session.reference);
     let pack = paths(&data).into_iter().find(|path| path.ends_with(".pack"));
     fs::remove_dir_all(data.join(pack.expect("the session has a pack"))).expect("delete a pack");
 }

@@ -18,4 +18,5 @@ mod network;
 mod refusals;
 mod runs;
 mod secrets;
+mod templates;
 mod user;

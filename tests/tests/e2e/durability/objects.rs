@@ -27,11 +27,12 @@ impl Damage {
     }
 }
 
-/// The objects in the folder `data` or `journal`, sorted by name.
+/// The objects in the folder `data` or `journal`, with those of the session's layer, sorted by name.
 pub fn in_folder(world: &World, session: &Session, folder: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(world.store.join(&session.reference).join(folder));
-    let mut paths: Vec<_> =
-        entries.into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let tops = [world.store.clone(), world.store.join("layers")];
+    let entries =
+        tops.into_iter().flat_map(|top| fs::read_dir(top.join(&session.reference).join(folder)));
+    let mut paths: Vec<_> = entries.flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();
     paths
 }

@@ -64,6 +64,7 @@ impl Fixture {
             spec: Spec { command: vec!["true".into()], ..Spec::new(Mode::Rpc, "plain") },
             workspace: None,
             repository: None,
+            template: None,
             setup: None,
             task: None,
             open_input: false,

@@ -1,0 +1,157 @@
+//! Makes templates, and keeps copies of some ready on this daemon's disk.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use agentd_checkpoint::{CaptureOptions, Root, StatCache};
+use agentd_journal::{CheckpointMeta, TemplateName, TemplateOrigin, TemplateRecord};
+use agentd_sandbox::FIXED_WORKSPACE;
+use agentd_types::{ApiError, CheckpointId, NetworkSettings, Result, SessionRef, random_hex};
+
+use super::checkpoints::open_up_to_date;
+use crate::{
+    disk::unblock,
+    git::Source,
+    session::{
+        context::{DaemonContext, SessionPaths, remove_tree},
+        handle::CreateRequest,
+        lifecycle::restore_template,
+        owned::WORKSPACE_ROOT,
+        registry::Registry,
+        runner::{LaunchSpec, clone_repository, run_setup},
+        state::Backoff,
+    },
+    state_dir::create_private,
+};
+
+/// A refill waits this long, so that it does not slow the start of the session that took the copy.
+const REFILL_DELAY: Duration = Duration::from_secs(3);
+
+/// Makes a template of the workspace in the checkpoint `wanted`, or else in the resume checkpoint.
+pub async fn template_from_session(
+    registry: &Registry,
+    name: &TemplateName,
+    session: &SessionRef,
+    wanted: Option<CheckpointId>,
+) -> Result<TemplateRecord> {
+    let store = registry.context().store();
+    let mut archive = open_up_to_date(registry, session, wanted).await?;
+    let repository = archive.stored().spec().await?.repository;
+    loop {
+        let checkpoint = archive.wanted_or_resume(wanted)?;
+        let workspace = CheckpointMeta::of(archive.history().find(&checkpoint)?)?.workspace;
+        let mut writer = store.templates().begin(name).await?;
+        match writer.transaction().import_root(archive.history(), &checkpoint, WORKSPACE_ROOT).await
+        {
+            Ok(tree) => {
+                let origin = TemplateOrigin {
+                    session: Some(session.to_string()),
+                    repository,
+                    workspace,
+                    ..TemplateOrigin::default()
+                };
+                return writer.commit(tree, origin).await;
+            }
+            Err(error) => archive.move_to_newest_commit(error.into()).await?,
+        }
+    }
+}
+
+/// Clones the repository of `request` and runs its set-up, as for a new session. It must not be cancelled.
+pub async fn template_from_repository(
+    context: &Arc<DaemonContext>,
+    name: &TemplateName,
+    request: &CreateRequest,
+) -> Result<TemplateRecord> {
+    let source = request.repository.as_ref();
+    let source =
+        source.ok_or_else(|| ApiError::invalid("there is no repository", "Give --repository."))?;
+    context.store().claim_key().await?;
+    let paths = context.paths(&SessionRef::random()?);
+    let stored = prepare_and_store(context, name, request, source, &paths).await;
+    if let Err(failure) = paths.remove_all().await {
+        tracing::warn!(%failure, "the template's clone stays");
+    }
+    stored
+}
+
+async fn prepare_and_store(
+    context: &Arc<DaemonContext>,
+    name: &TemplateName,
+    request: &CreateRequest,
+    source: &Source,
+    paths: &SessionPaths,
+) -> Result<TemplateRecord> {
+    // The local store tells a restarted daemon that it may remove these directories.
+    let local_store = paths.local_store.clone();
+    unblock(move || create_private(&local_store)).await?;
+    let launch = LaunchSpec {
+        variables: request.variables.clone(),
+        network: NetworkSettings { secrets: request.secrets.clone(), ..NetworkSettings::default() },
+        ..LaunchSpec::new(context.clone(), request.spec.clone(), paths.clone())
+    };
+    clone_repository(source, &launch).await?;
+    // A clone has no absolute path in it.
+    let mut workspace = PathBuf::from(FIXED_WORKSPACE);
+    if let Some(line) = &request.setup {
+        workspace = run_setup(line, &launch).await?.workspace;
+    }
+
+    let mut writer = context.store().templates().begin(name).await?;
+    let roots = [Root::new(WORKSPACE_ROOT, &paths.managed_workspace)];
+    let tree = writer
+        .transaction()
+        .capture(&roots, &StatCache::default(), &CaptureOptions::default())
+        .await?;
+    let options = source.options();
+    let origin = TemplateOrigin {
+        session: None,
+        repository: Some(source.remote().url().into()),
+        depth: options.depth,
+        submodules: options.submodules,
+        lfs: options.lfs,
+        workspace,
+    };
+    writer.commit(tree, origin).await
+}
+
+/// Restores each of `names` now, and again whenever its copy has been taken or has become outdated here.
+pub async fn keep_templates_ready(context: Arc<DaemonContext>, names: Vec<TemplateName>) {
+    remove_tree(&context.state_dir().ready_templates()).await.ok();
+    let mut backoff = Backoff::default();
+    while !names.is_empty() {
+        let mut has_failed = false;
+        for name in &names {
+            if let Err(failure) = refill(&context, name).await {
+                tracing::warn!(template = %name, %failure, "the template is not ready");
+                has_failed = true;
+            }
+        }
+        if !has_failed {
+            backoff = Backoff::default();
+        }
+        tokio::select! {
+            () = context.ready_templates().refill_requested() => tokio::time::sleep(REFILL_DELAY).await,
+            () = tokio::time::sleep(backoff.next_delay()), if has_failed => {}
+        }
+    }
+}
+
+async fn refill(context: &DaemonContext, name: &TemplateName) -> Result<()> {
+    let ready = context.ready_templates();
+    let record = context.store().templates().get(name).await;
+    if record.as_ref().is_ok_and(|record| ready.has(name, &record.manifest)) {
+        return Ok(());
+    }
+    if let Some(outdated) = ready.remove(name) {
+        remove_tree(&outdated.directory).await?;
+    }
+    let unique = random_hex::<8>()
+        .map_err(agentd_types::cannot("name", &context.state_dir().ready_templates()))?;
+    let directory = context.state_dir().ready_templates().join(unique);
+    match restore_template(context, name, &record?, &directory, None).await {
+        Ok(copy) => ready.insert(name.clone(), copy),
+        Err(error) => return remove_tree(&directory).await.and(Err(error)),
+    }
+    tracing::info!(template = %name, "template ready");
+    Ok(())
+}

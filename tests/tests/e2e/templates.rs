@@ -1,0 +1,238 @@
+//! Templates and forks start a session from content that the store already has.
+
+#![allow(clippy::unwrap_used, reason = "the tests share functions")]
+
+use agentd_tests::{
+    Agent, Daemon, Output, PrivateNetwork, SeededRng, Session, World, eventually, offline,
+};
+use serde_json::json;
+
+const BULK_BYTES: usize = 3 << 20;
+const SETUP: &str = "head -c 3145728 /dev/urandom >bulk; echo once >>installed";
+
+fn stored_bytes(world: &World) -> usize {
+    world
+        .shell(&format!("find {:?} -type f -exec cat {{}} + | wc -c", world.store))
+        .trim()
+        .parse()
+        .unwrap()
+}
+
+fn packs(world: &World) -> String {
+    world.shell(&format!("find {:?} -path '*/data/*' -type f", world.store))
+}
+
+fn create(world: &World, daemon: &Daemon, flags: &str) -> Output {
+    let create = daemon.agentd("template create web --json --repository").arg(&world.workspace);
+    create.words(flags).arg("--setup").arg(SETUP).output()
+}
+
+fn start(daemon: &Daemon, flags: &str) -> Session {
+    daemon.agentd("run --mode rpc --template web").words(flags).words("-- cat").detach()
+}
+
+fn shell(daemon: &Daemon, session: &Session, script: &str) -> String {
+    daemon.agentd("exec").arg(&session.reference).sh(script).output().succeeds().text()
+}
+
+#[test]
+fn a_session_from_a_template_has_its_files_fetches_what_is_new_and_stores_only_that() {
+    for flags in ["", "--depth 1"] {
+        let world = World::new();
+        let daemon = world.daemon();
+        let template = create(&world, &daemon, flags).succeeds().json();
+        assert_eq!(daemon.agentd("template list --json").output().json(), json!([template]));
+        let before = stored_bytes(&world);
+        world.shell("git commit -q --allow-empty -m New; git tag v1; git checkout -qb other; git commit -q --allow-empty -m Other");
+
+        for (flags, subject) in
+            [("", "New"), ("--branch other --user ada", "Other"), ("--branch v1", "New")]
+        {
+            let session = start(&daemon, flags);
+            assert_eq!(
+                shell(&daemon, &session, "cat installed; git log -1 --format=%s"),
+                format!("once\n{subject}\n")
+            );
+            session.call("hibernate");
+            session.call("verify");
+        }
+        assert!(stored_bytes(&world) < before + BULK_BYTES / 4);
+        let missing = daemon.agentd("run --mode json --template web --branch none -- true");
+        missing.output().is_refused_with(1, "BRANCH_NOT_FOUND");
+        assert_eq!(daemon.sessions().len(), 3);
+    }
+}
+
+#[test]
+fn replacing_or_deleting_a_template_leaves_its_sessions_alone_and_nothing_behind() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let mut sessions = Vec::new();
+    for _ in 0..2 {
+        create(&world, &daemon, "").succeeds();
+        let session = start(&daemon, "");
+        let digest = shell(&daemon, &session, "sha256sum bulk");
+        session.call("hibernate");
+        sessions.push((session, digest));
+    }
+    assert_ne!(sessions[0].1, sessions[1].1);
+    daemon.agentd("template delete web").output().prints("");
+    for command in ["template delete web --json", "run --mode json --template web -- true"] {
+        daemon.agentd(command).output().is_refused_with(1, "TEMPLATE_NOT_FOUND");
+    }
+    assert_eq!(daemon.agentd("template list --json").output().json(), json!([]));
+
+    let second = world.daemon();
+    for (session, digest) in sessions {
+        assert_eq!(shell(&second, &session, "sha256sum bulk"), digest);
+        session.on(&second).call("destroy");
+    }
+    assert_eq!(packs(&world), "");
+}
+
+#[test]
+fn a_template_of_a_session_has_its_workspace_and_no_byte_of_its_conversation() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let source = daemon.agentd("run --mode rpc --repository").arg(&world.workspace).detach();
+    source.ask("run: echo unsaved >work; echo private-words >~/note");
+    daemon.agentd("template create web --from").arg(&source.reference).output().prints("");
+    assert!(world.stored_text().contains("private-words"));
+    source.call("destroy");
+    assert!(!world.stored_text().contains("private-words"));
+
+    world.shell("git commit -q --allow-empty -m New");
+    let session = start(&daemon, "");
+    assert_eq!(
+        shell(&daemon, &session, "cat work; git log --format=%s | grep -c New; test ! -e ~/note"),
+        "unsaved\n0\n"
+    );
+}
+
+#[test]
+fn a_daemon_keeps_the_newest_version_ready() {
+    let world = World::new();
+    let other = world.daemon();
+    create(&world, &other, "").succeeds();
+    let daemon = world.daemon_with(|serve| serve.words("--ready-template web"));
+    let until_ready = || {
+        eventually("it is ready", || {
+            daemon.agentd("template list --json").output().json()[0]["ready"] == true
+        })
+    };
+    let inodes = || world.shell("stat -c %i ../state-1/ready/*/bulk");
+    until_ready();
+    let ready = inodes();
+    let first = start(&daemon, "");
+    assert_eq!(shell(&daemon, &first, "stat -c %i bulk"), ready);
+
+    until_ready();
+    create(&world, &other, "").succeeds();
+    let second = start(&daemon, "");
+    assert_ne!(shell(&daemon, &first, "sha256sum bulk"), shell(&daemon, &second, "sha256sum bulk"));
+    until_ready();
+    assert_eq!(inodes().lines().count(), 1);
+    first.call("hibernate");
+    first.call("verify");
+}
+
+#[test]
+fn a_templates_hooks_never_see_the_token_that_fetches() {
+    offline(Agent::Pi, |world| {
+        let network = PrivateNetwork::start(world);
+        let daemon = network.daemon(world);
+        world.shell(&format!("git clone -q --bare . {:?}/project", network.directory));
+        let setup = "printf '#!/bin/sh\\nenv >seen' >.git/hooks/post-checkout; chmod +x .git/hooks/post-checkout";
+        let with_token =
+            |words: &str| daemon.agentd(words).env("AGENTD_GIT_TOKEN", PrivateNetwork::TOKEN);
+        with_token("template create web --repository https://api.test/git/project --setup")
+            .arg(setup)
+            .output()
+            .succeeds();
+        let run = "run -p --template web --network off -- cat seen";
+        let seen = with_token(run).output().succeeds().text();
+        assert!(
+            seen.contains("agentd-placeholder-")
+                && !world.stored_text().contains(PrivateNetwork::TOKEN)
+        );
+        daemon.agentd(run).output().exits(1).mentions("cannot update the template's clone");
+    });
+}
+
+#[test]
+fn a_wrong_template_is_refused_and_nothing_is_stored() {
+    let world = World::new();
+    let daemon = world.daemon();
+    for (words, code, problem) in [
+        ("template create ../up --repository a/b", "INVALID_ARGUMENT", "lower-case"),
+        (&format!("template create {} --repository a/b", "a".repeat(65)), "LIMIT_EXCEEDED", "64"),
+        ("template create web --from hs1_none", "SESSION_NOT_FOUND", "hs1_none"),
+        ("template create web --repository /none", "REPOSITORY_INACCESSIBLE", "/none"),
+        (
+            &format!(
+                "template create web --repository {} --setup false",
+                world.workspace.display()
+            ),
+            "SETUP_FAILED",
+            "status 1",
+        ),
+    ] {
+        daemon.agentd(words).arg("--json").output().is_refused_with(1, code).mentions(problem);
+    }
+    daemon
+        .agentd("template create web --from hs1_a --setup true")
+        .output()
+        .mentions("cannot be used with");
+    assert_eq!(
+        packs(&world) + &world.shell("find ../state-0/sessions ../state-0/workspaces -mindepth 1"),
+        ""
+    );
+}
+
+#[test]
+fn a_fork_stores_no_content_and_outlives_its_parent() {
+    let world = World::new();
+    world.write("bulk", SeededRng::new(1).bytes(BULK_BYTES));
+    let daemon = world.daemon();
+    let parent = daemon.agentd("run --mode rpc -- cat").detach();
+    parent.call("hibernate");
+    let before = stored_bytes(&world);
+    let fork_of = |session: &Session| daemon.session(session.call("fork")["ref"].as_str().unwrap());
+    let child = fork_of(&parent);
+    let grandchild = fork_of(&child);
+    assert!(stored_bytes(&world) < before + 100_000);
+    for session in [parent, child] {
+        session.call("destroy");
+    }
+    assert_eq!(shell(&daemon, &grandchild, "sha256sum bulk"), world.shell("sha256sum bulk"));
+    grandchild.call("destroy");
+    assert_eq!(packs(&world), "");
+}
+
+#[test]
+fn a_fork_with_a_chosen_reference_is_safe_to_repeat_and_has_its_own_labels_and_user() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let parent =
+        daemon.agentd("run --mode rpc --user ada --label team=a --label try=1 -- cat").detach();
+    parent.call("hibernate");
+    let fork = "fork --ref hs1_chosen --label try=2 --user bob";
+    // A file in the place of its folder stops the first try half-way.
+    let obstacle = world.store.join("hs1_chosen/data");
+    world.write(&obstacle, "");
+    parent.command(fork).arg("--json").output().is_refused_with(1, "STORE_UNAVAILABLE");
+    std::fs::remove_file(obstacle).unwrap();
+
+    let made = parent.call(fork);
+    assert_eq!(
+        (&made["labels"], &made["user"]),
+        (&json!({"team": "a", "try": "2"}), &json!("bob"))
+    );
+    assert_eq!(
+        shell(&daemon, &daemon.session("hs1_chosen"), "git log --oneline"),
+        world.shell("git log --oneline")
+    );
+    assert_eq!(parent.call(fork)["createdAt"], made["createdAt"]);
+    parent.command("fork --json --ref hs1_chosen").output().is_refused_with(1, "SESSION_EXISTS");
+    assert_eq!(daemon.sessions().len(), 2);
+}
