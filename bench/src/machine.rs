@@ -43,7 +43,11 @@ impl Machine {
 
     /// Starts the daemon, and returns once it answers.
     pub fn serve(&self) -> Result<BackgroundProcess, Error> {
-        let mut server = BackgroundProcess::start(self.agentd()?.arg("serve"))?;
+        self.serve_with(&[])
+    }
+
+    pub fn serve_with(&self, flags: &[&str]) -> Result<BackgroundProcess, Error> {
+        let mut server = BackgroundProcess::start(self.agentd()?.arg("serve").args(flags))?;
         let mut list = self.agentd()?;
         list.args(["session", "list", "--addr", &self.address()]);
         server.wait_until(|| programs::run(&mut list).is_ok())?;

@@ -16,6 +16,7 @@ mod minio;
 mod own_start;
 mod programs;
 mod scale;
+mod sharing;
 mod start;
 mod steps;
 mod table;
@@ -40,6 +41,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "egress", run: egress::run },
     Benchmark { name: "checkpoint", run: checkpoint::run },
     Benchmark { name: "steps", run: steps::run },
+    Benchmark { name: "sharing", run: sharing::run },
     Benchmark { name: "scale", run: scale::run },
     Benchmark { name: "wake", run: wake::run },
     Benchmark { name: "container", run: container::run },

@@ -69,4 +69,4 @@ pub use root::Root;
 pub use stat_cache::StatCache;
 #[cfg(feature = "test-util")]
 pub use store::StoreSwitch;
-pub use store::{EncryptionKey, LAYERS_PREFIX, Store};
+pub use store::{EncryptionKey, LAYERS_PREFIX, Store, s3_variables_for_container};

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::error::LogError;
 
+const HEADER_BYTES: usize = 21;
 const STDOUT: u8 = 1;
 const STDERR: u8 = 2;
 const JSON: u8 = 3;
@@ -28,6 +29,19 @@ pub fn encode(entry: &LogEntry, out: &mut Vec<u8>) {
     out.put_u64_le(micros as u64);
     out.put_u8(encoding);
     out.put_slice(&payload);
+}
+
+/// The length of the whole frames that `bytes` starts with. If the first is cut short, it is that frame's length.
+pub fn whole_length(bytes: &[u8]) -> usize {
+    let mut end = 0;
+    while let Some(length) = bytes.get(end..).and_then(<[u8]>::first_chunk) {
+        let next = end + HEADER_BYTES + u32::from_le_bytes(*length) as usize;
+        if next > bytes.len() && end > 0 {
+            break;
+        }
+        end = next;
+    }
+    end
 }
 
 pub fn decode_all(mut bytes: Bytes) -> Result<Vec<LogEntry>, LogError> {

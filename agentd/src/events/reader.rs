@@ -1,6 +1,6 @@
 //! Reads the log from a cursor, at the reader's own pace.
 
-use std::ops::Range;
+use std::{fs::File, io, ops::Range, sync::Arc};
 
 use agentd_types::{Event, LogEntry, Seq};
 use bytes::Bytes;
@@ -12,6 +12,9 @@ use super::{
     frame,
     index::{Segment, SegmentIndex, read_at},
 };
+
+/// How much of the log's file is read at once, unless one event is larger. Each client holds a few such reads.
+const READ_BYTES: u64 = 130 << 10;
 
 /// One client's place in the log.
 pub struct EventReader {
@@ -46,10 +49,11 @@ impl EventReader {
             if !self.index.borrow().still_has(&segment) {
                 continue;
             }
-            let mut entries = frame::decode_all(bytes?)?;
-            self.position = Some(SegmentPosition { segment: segment.first, bytes_read: range.end });
+            let (bytes, bytes_read) = bytes?;
+            let mut entries = frame::decode_all(bytes)?;
+            self.position = Some(SegmentPosition { segment: segment.first, bytes_read });
             if let (Some(backpressure), Some(offset)) = (&self.backpressure, segment.offset) {
-                backpressure.advance_to(offset + range.end);
+                backpressure.advance_to(offset + bytes_read);
             }
             entries.retain(|entry| entry.seq > self.cursor);
             let entries = self.advance_over(entries);
@@ -86,17 +90,21 @@ impl EventReader {
         })
     }
 
-    async fn load(&self, segment: Segment, range: Range<u64>) -> Result<Bytes, LogError> {
+    /// Reads whole frames from the start of `range`, and returns them with the place where they end.
+    async fn load(&self, segment: Segment, range: Range<u64>) -> Result<(Bytes, u64), LogError> {
         let file = self.index.borrow().file();
         if let (Some(file), Some(offset)) = (file, segment.offset) {
-            return Ok(read_at(file, offset + range.start, range.end - range.start).await?.into());
+            let bytes = read_frames(file, offset + range.start, range.end - range.start).await?;
+            let end = range.start + bytes.len() as u64;
+            return Ok((bytes.into(), end));
         }
         let latest_history = || self.index.borrow().history();
-        match segment.fetch(&latest_history()).await {
+        let bytes = match segment.fetch(&latest_history()).await {
             // A commit may have moved the segment to another pack during the read.
-            Err(_) => segment.fetch(&latest_history()).await,
-            bytes => bytes,
-        }
+            Err(_) => segment.fetch(&latest_history()).await?,
+            Ok(bytes) => bytes,
+        };
+        Ok((bytes, range.end))
     }
 
     /// Moves the cursor over `entries`, and returns those that the client should see. Where the
@@ -122,4 +130,18 @@ impl EventReader {
         }
         visible
     }
+}
+
+/// Reads whole frames, and at least one, from the `available` bytes at `offset`.
+async fn read_frames(file: Arc<File>, offset: u64, available: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = read_at(file.clone(), offset, available.min(READ_BYTES)).await?;
+    if available <= READ_BYTES {
+        return Ok(bytes);
+    }
+    let length = frame::whole_length(&bytes);
+    if length > bytes.len() {
+        return read_at(file, offset, available.min(length as u64)).await;
+    }
+    bytes.truncate(length);
+    Ok(bytes)
 }

@@ -1,4 +1,4 @@
-//! Starts and reaps supervisors, which are the daemon's only children. If a supervisor dies, the
+//! Starts and reaps supervisors, which are the daemon's only lasting children. If a supervisor dies, the
 //! daemon inherits that sandbox's processes, and kills them here.
 
 use std::{os::fd::OwnedFd, process::Stdio, time::Duration};
@@ -22,8 +22,8 @@ static KNOWN_CHILDREN: Mutex<Vec<u32>> = Mutex::new(Vec::new());
 /// Makes the daemon inherit the processes of a supervisor that dies. It also hides the daemon's
 /// memory and environment from the user's other processes.
 ///
-/// After this call the daemon must start no children except supervisors, because any other child
-/// would be killed as an orphan.
+/// After this call, any child but a supervisor may be killed as an orphan. The only such child is the
+/// command that renews the store's credentials, which is run again if it fails.
 pub fn become_subreaper() -> Result<(), Error> {
     // A shell that replaced itself with the daemon may have left it a child, such as a logger.
     KNOWN_CHILDREN.lock().extend(kill_all::child_pids());

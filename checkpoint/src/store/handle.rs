@@ -50,7 +50,7 @@ pub struct Store {
 
 impl Store {
     /// Opens the store at `s3://BUCKET/PREFIX`, a path or a `file://` path. A missing directory is
-    /// created, private to its owner. S3 is configured by the `AWS_*` variables of the process.
+    /// created, private to its owner. S3 is configured by the `AWS_*` variables of the process, or by its AWS profile.
     pub async fn open(location: &str) -> Result<Self> {
         let as_utf8 = |(name, value): (OsString, OsString)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))

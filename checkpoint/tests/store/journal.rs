@@ -22,7 +22,7 @@ pub async fn check_racing_writers(store: &Store) {
         let fenced =
             outcomes.iter().filter(|outcome| matches!(outcome, Err(Error::Fenced))).count();
         let won: Vec<_> = outcomes.iter().flatten().map(|number| number.get()).collect();
-        assert_eq!((won, fenced), (vec![round], 3));
+        assert_eq!((won, fenced), (vec![round], 3), "{outcomes:?}");
     }
 }
 
@@ -83,17 +83,20 @@ async fn prefixes_exist_once_written_and_are_listed_in_pages() {
     let fixture = Fixture::new().await;
     let store = Store::open(fixture.store.directory().unwrap().to_str().unwrap()).await.unwrap();
     check_prefix_paging(&store).await;
+    Journal::new(store.with_prefix("b-1")).append("record".into()).await.unwrap();
+    assert_eq!(store.list_prefixes(Some("a"), 2).await.unwrap(), ["b-1", "b"]);
 }
 
+/// Servers differ in where they list a name with a `-`, which no reference has.
 pub async fn check_prefix_paging(store: &Store) {
-    for name in ["c", "b0", "b", "b-1"] {
+    for name in ["c", "b0", "b", "a"] {
         Journal::new(store.with_prefix(name)).append("record".into()).await.unwrap();
     }
     assert!(Journal::new(store.with_prefix("read")).head().await.unwrap().is_none());
     let escaping = Journal::new(store.with_prefix("../out")).append("record".into()).await;
     assert!(matches!(escaping, Err(Error::Invalid { .. })));
-    assert_eq!(store.list_prefixes(None, 2).await.unwrap(), ["b-1", "b"]);
-    assert_eq!(store.list_prefixes(Some("b-1"), 1).await.unwrap(), ["b"]);
+    assert_eq!(store.list_prefixes(None, 2).await.unwrap(), ["a", "b"]);
+    assert_eq!(store.list_prefixes(Some("a"), 1).await.unwrap(), ["b"]);
     assert_eq!(store.list_prefixes(Some("b"), 9).await.unwrap(), ["b0", "c"]);
 }
 

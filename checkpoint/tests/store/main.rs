@@ -18,6 +18,7 @@ mod random_edits;
 mod restore;
 mod s3;
 mod s3_faults;
+mod s3_profiles;
 mod snapshot;
 mod warm_cache;
 mod watch;

@@ -1,9 +1,9 @@
-//! The journal and commits on a real MinIO, and what the S3 store does when things go wrong.
+//! The journal and commits on a real MinIO and SeaweedFS, and what the S3 store does when things go wrong.
 
 use std::fs;
 
 use agentd_checkpoint::{Error, History, Journal, Store};
-use agentd_tests::Minio;
+use agentd_tests::{Minio, SeaweedFs, without_network};
 use agentd_types::ErrorCode;
 use futures_util::{StreamExt, stream};
 
@@ -15,19 +15,33 @@ async fn open(minio: &Minio) -> Store {
 }
 
 #[tokio::test]
-async fn one_journal_has_one_writer() {
+async fn minio_conforms() {
     let minio = Minio::start();
-    journal::check_racing_writers(&open(&minio).await.with_prefix("race")).await;
-    journal::check_stale_writer(&open(&minio).await.with_prefix("displace")).await;
-    let nested = Store::open_with(&format!("{}/top/", minio.location()), minio.variables()).await;
-    journal::check_prefix_paging(&nested.unwrap()).await;
+    check_conformance(&minio.location(), minio.variables()).await;
 }
 
-#[tokio::test]
-async fn commits_are_restored_and_garbage_is_deleted() {
-    let minio = Minio::start();
+#[test]
+fn seaweedfs_conforms() {
+    without_network(|| {
+        let _server = SeaweedFs::start();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(check_conformance(SeaweedFs::LOCATION, SeaweedFs::variables()));
+    });
+}
+
+/// All that agentd needs of a server.
+async fn check_conformance(location: &str, variables: Vec<(String, String)>) {
+    let store = Store::open_with(location, variables.clone()).await.unwrap();
+    journal::check_racing_writers(&store.with_prefix("race")).await;
+    journal::check_stale_writer(&store.with_prefix("displace")).await;
+    let nested = Store::open_with(&format!("{location}/top/"), variables).await;
+    journal::check_prefix_paging(&nested.unwrap()).await;
+    check_commits_are_restored_and_garbage_is_deleted(&store).await;
+}
+
+async fn check_commits_are_restored_and_garbage_is_deleted(store: &Store) {
     let mut fixture = Fixture::new().await;
-    fixture.store = open(&minio).await.with_prefix("one");
+    fixture.store = store.with_prefix("one");
     fixture.history = History::open(fixture.store.clone(), None).await.unwrap();
     fixture.keep_last = 1;
     fixture.write("large", random_bytes(0, 20 << 20));

@@ -14,8 +14,8 @@ use tracing::Instrument;
 
 use crate::{JournalError, Message, Owner, Record, StoredSession, Summary, record::RecordKind};
 
-/// How many times the lease is renewed within its own length.
-const RENEWALS_PER_LEASE: u32 = 3;
+/// An idle session's lease is renewed later than a busy one's, as long as this much of it is left.
+const IDLE_MARGIN: Duration = Duration::from_secs(10);
 
 /// Who owns the session, and for how long after each record.
 pub struct LeaseSettings {
@@ -26,6 +26,22 @@ pub struct LeaseSettings {
     pub duration: Duration,
     /// Called for each renewal that fails, since no caller is there to get the error.
     pub on_renewal_error: fn(&ApiError),
+}
+
+impl LeaseSettings {
+    /// How long after `record` the lease is renewed: after a third of it, or up to two thirds.
+    fn renewal_interval(&self, record: &Record) -> Duration {
+        let third = self.duration / 3;
+        if record.summary.state == SessionState::Idle && record.pending.is_empty() {
+            return self.duration.saturating_sub(IDLE_MARGIN).clamp(third, 2 * third);
+        }
+        third
+    }
+
+    /// How long after a failed append the next renewal is tried.
+    fn retry_interval(&self) -> Duration {
+        (self.duration / 3).min(IDLE_MARGIN / 2)
+    }
 }
 
 /// What a commit changes in the record.
@@ -168,7 +184,8 @@ impl JournalWriter {
         let mut record = self.0.record.lock().clone();
         record.owner = if matches!(kind, RecordKind::Release) { None } else { Some(self.owner()) };
         change(&mut record);
-        tail.renew_at = Instant::now() + self.0.lease.duration / RENEWALS_PER_LEASE;
+        let began = Instant::now();
+        tail.renew_at = began + self.0.lease.retry_interval();
         let number = match tail.journal.append(record.encode(&kind)).await {
             Ok(number) => number,
             Err(agentd_checkpoint::Error::Fenced) => {
@@ -178,6 +195,7 @@ impl JournalWriter {
             Err(error) => return Err(error.into()),
         };
         record.set_own_number(number, &kind);
+        tail.renew_at = began + self.0.lease.renewal_interval(&record);
         self.update(|current| {
             change(current);
             current.set_own_number(number, &kind);
@@ -227,5 +245,31 @@ impl JournalWriter {
             (self.0.lease.on_renewal_error)(&error);
         }
         Some(tail.renew_at)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use agentd_types::Mode;
+
+    use super::*;
+    use crate::Workspace;
+
+    #[test]
+    fn an_idle_sessions_lease_is_renewed_half_as_often_unless_it_is_short() {
+        let interval = |seconds, state| {
+            let mut record =
+                Record::new(Summary::new(Mode::Rpc, "pi".into(), Workspace::default()));
+            record.summary_mut().set_state(state);
+            let lease = LeaseSettings {
+                daemon_id: String::new(),
+                address: String::new(),
+                duration: Duration::from_secs(seconds),
+                on_renewal_error: |_| {},
+            };
+            lease.renewal_interval(&record).as_secs()
+        };
+        assert_eq!([3, 30, 600].map(|lease| interval(lease, SessionState::Idle)), [1, 20, 400]);
+        assert_eq!([3, 30, 600].map(|lease| interval(lease, SessionState::Busy)), [1, 10, 200]);
     }
 }

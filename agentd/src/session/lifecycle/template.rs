@@ -26,6 +26,7 @@ pub async fn fill_workspace(
     if owner.is_none()
         && let Some(ready) = context.ready_templates().take(name, &record.manifest)
     {
+        tracing::info!(template = %name, "ready template taken");
         let directory = directory.to_owned();
         return unblock(move || {
             create_private(&directory)?;

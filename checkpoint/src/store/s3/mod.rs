@@ -1,11 +1,13 @@
 //! A store in an S3 bucket. It needs only create-only put, ranged get, list and delete.
 
 mod backend;
+mod credentials;
 mod error;
+mod profile;
 mod retry;
 mod settings;
 mod transport;
 mod upload;
 
 pub use backend::S3Backend;
-pub use settings::S3Settings;
+pub use settings::{S3Settings, s3_variables_for_container};

@@ -1,21 +1,31 @@
-//! Turns a location and the `AWS_*` variables into a client. No error here quotes a variable's
-//! value.
+//! Turns a location and the `AWS_*` variables or a profile into a client. No error here quotes a
+//! variable's value.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
+use std::sync::Arc;
 
 use agentd_types::text::without_bom;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Setting};
 use object_store::path::Path as ObjectPath;
 use reqwest::Certificate;
 
+use super::credentials::{CredentialSource, ProfileCredentials};
+use super::profile::Profile;
 use super::transport::S3Connector;
 use crate::{Error, Result};
 
 const INSTANCE_CREDENTIALS: &str = "AGENTD_S3_INSTANCE_CREDENTIALS";
 /// This is several times the size of the certificates of all public authorities together.
 const MAX_BUNDLE_BYTES: u64 = 4 << 20;
+
+/// The settings of a profile that stand in for a variable that is not set.
+const PROFILE_VARIABLES: [(&str, &[&str]); 3] = [
+    ("region", &["AWS_REGION", "AWS_DEFAULT_REGION"]),
+    ("endpoint_url", &["AWS_ENDPOINT_URL", "AWS_ENDPOINT"]),
+    ("ca_bundle", &["AWS_CA_BUNDLE"]),
+];
 
 /// AWS reserves these suffixes for the names of directory buckets and of their access points.
 const DIRECTORY_BUCKET_SUFFIXES: [&str; 2] = ["--x-s3", "--xa-s3"];
@@ -52,6 +62,30 @@ impl S3Location {
     }
 }
 
+/// The variables with which a daemon that has no `~/.aws` reaches S3 as these do. This blocks.
+pub fn s3_variables_for_container(
+    variables: impl IntoIterator<Item = (String, String)>,
+) -> Result<BTreeMap<String, String>> {
+    let mut settings = S3Settings::new(variables);
+    match settings.apply_profile()? {
+        None => {}
+        Some(CredentialSource::Keys(keys)) => {
+            settings.variables.insert("AWS_ACCESS_KEY_ID".into(), keys.key_id);
+            settings.variables.insert("AWS_SECRET_ACCESS_KEY".into(), keys.secret_key);
+            settings.variables.remove("AWS_SESSION_TOKEN");
+            settings.variables.extend(keys.token.map(|token| ("AWS_SESSION_TOKEN".into(), token)));
+        }
+        Some(CredentialSource::Command(_)) => {
+            return Err(Error::invalid(
+                "a container cannot run the command that renews the AWS profile's credentials; \
+                 set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or use a profile that has keys",
+            ));
+        }
+    }
+    settings.variables.remove("HOME");
+    Ok(settings.variables)
+}
+
 /// The environment variables that configure S3, trimmed. An empty one counts as unset.
 pub struct S3Settings {
     variables: BTreeMap<String, String>,
@@ -61,16 +95,24 @@ impl S3Settings {
     pub fn new(variables: impl IntoIterator<Item = (String, String)>) -> Self {
         let relevant = variables
             .into_iter()
-            .filter(|(name, _)| name.starts_with("AWS_") || name == INSTANCE_CREDENTIALS)
+            .filter(|(name, _)| {
+                name.starts_with("AWS_") || [INSTANCE_CREDENTIALS, "HOME"].contains(&name.as_str())
+            })
             .map(|(name, value)| (name, without_bom(&value).trim().to_owned()));
         Self { variables: relevant.filter(|(_, value)| !value.is_empty()).collect() }
     }
 
-    /// This blocks, because it reads certificates.
-    pub fn build_client(&self, bucket: &str) -> Result<AmazonS3> {
-        self.check_credentials()?;
-        self.check_characters()?;
+    /// This blocks, because it reads files.
+    pub fn build_client(mut self, bucket: &str) -> Result<AmazonS3> {
         let mut builder = AmazonS3Builder::new();
+        if self.apply_profile()?.is_some() {
+            let profile = Profile::chosen_by(&self.variables);
+            builder = builder.with_credentials(Arc::new(ProfileCredentials::new(
+                profile,
+                self.variables.clone(),
+            )));
+        }
+        self.check_characters()?;
         // The variables are applied in the order of their names, so AWS_ENDPOINT_URL overrides
         // AWS_ENDPOINT.
         for (name, value) in &self.variables {
@@ -93,25 +135,42 @@ impl S3Settings {
         self.variables.contains_key(name)
     }
 
-    /// Fails if no source of credentials is configured. The client would otherwise ask the cloud's
-    /// metadata address for some.
-    fn check_credentials(&self) -> Result<()> {
+    fn has_credentials(&self) -> bool {
         let pairs = [
             ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
             ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
             ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
         ];
-        let is_given = pairs.iter().any(|(one, other)| self.has(one) && self.has(other))
+        pairs.iter().any(|(one, other)| self.has(one) && self.has(other))
             || self.has("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI")
-            || self.variables.get(INSTANCE_CREDENTIALS).is_some_and(|value| value == "1");
-        if is_given {
-            return Ok(());
+            || self.variables.get(INSTANCE_CREDENTIALS).is_some_and(|value| value == "1")
+    }
+
+    /// If the variables give no credentials, it fills them in from the profile and returns its credentials.
+    ///
+    /// It fails if that has none either. The client would otherwise ask the cloud's metadata address for some.
+    fn apply_profile(&mut self) -> Result<Option<CredentialSource>> {
+        if self.has_credentials() {
+            return Ok(None);
         }
-        Err(Error::invalid(format!(
-            "there are no credentials for S3; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or \
-             AWS_WEB_IDENTITY_TOKEN_FILE and AWS_ROLE_ARN, or {INSTANCE_CREDENTIALS}=1 to use \
-             the role of this machine"
-        )))
+        // Half of a pair is a mistake, and the profile may well be for another account.
+        let has_a_key = self.has("AWS_ACCESS_KEY_ID") || self.has("AWS_SECRET_ACCESS_KEY");
+        let settings = Profile::chosen_by(&self.variables).read()?;
+        let Some(source) = CredentialSource::of(&settings).filter(|_| !has_a_key) else {
+            return Err(Error::invalid(format!(
+                "there are no credentials for S3; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or \
+                 AWS_PROFILE, or AWS_WEB_IDENTITY_TOKEN_FILE and AWS_ROLE_ARN, or \
+                 {INSTANCE_CREDENTIALS}=1 to use the role of this machine"
+            )));
+        };
+        for (setting, names) in PROFILE_VARIABLES {
+            if let Some(value) =
+                settings.get(setting).filter(|_| !names.iter().any(|name| self.has(name)))
+            {
+                self.variables.insert(names[0].into(), value.clone());
+            }
+        }
+        Ok(Some(source))
     }
 
     /// Checks the values that go into headers and host names. The client panics on an invalid one.

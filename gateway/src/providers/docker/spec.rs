@@ -130,10 +130,11 @@ impl SpecBuilder {
             return Ok(BTreeMap::new());
         }
         self.spec.arguments.push(format!("--store={store}"));
-        let mut variables: BTreeMap<_, _> = env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-            .filter(|(name, _)| name.starts_with("AWS_") || name.starts_with("AGENTD_S3_"))
-            .collect();
+        let variables = env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        let mut variables =
+            agentd_checkpoint::s3_variables_for_container(variables).map_err(io::Error::other)?;
         for name in S3_FILE_VARIABLES {
             if let Some(path) = variables.get_mut(name)
                 && self.mount_read_only(Path::new(path), name)?
