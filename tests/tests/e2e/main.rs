@@ -20,6 +20,7 @@ mod files;
 mod format_1;
 mod format_1_features;
 mod format_agent_events;
+mod format_layers;
 mod format_suspended_turn;
 mod git;
 mod harness;
