@@ -76,8 +76,14 @@ struct PendingDirectory {
     rules: Option<Vec<Arc<Gitignore>>>,
 }
 
-/// In a repository the bulk is what `.gitignore` files name, so `git status` does not miss it. This blocks.
-pub fn find_bulk(reader: &mut ChunkReader, tree: &Tree, root: &str) -> Result<Bulk> {
+/// In a repository the bulk is what `.gitignore` files name, so `git status` does not miss it. Nothing in a
+/// directory with one of `needed_names` is bulk. This blocks.
+pub fn find_bulk(
+    reader: &mut ChunkReader,
+    tree: &Tree,
+    root: &str,
+    needed_names: &[&str],
+) -> Result<Bulk> {
     let listing = tree.required_root(root)?.listing.clone();
     let mut pending = VecDeque::from([PendingDirectory { path: Vec::new(), listing, rules: None }]);
     let mut found = BTreeSet::new();
@@ -117,7 +123,10 @@ pub fn find_bulk(reader: &mut ChunkReader, tree: &Tree, root: &str) -> Result<Bu
             ignore_files += 1;
             rules.extend(read_ignore_file(reader, &directory, &as_path)?.map(Arc::new));
         }
-        for entry in directory.entries.iter().filter(|entry| *entry.name != *c".git") {
+        let is_needed = |name: &CStr| {
+            name == c".git" || name.to_str().is_ok_and(|name| needed_names.contains(&name))
+        };
+        for entry in directory.entries.iter().filter(|entry| !is_needed(&entry.name)) {
             if let Node::Directory { listing } = &entry.node {
                 let path = join_path(&path, entry.name.to_bytes());
                 pending.push_back(PendingDirectory {

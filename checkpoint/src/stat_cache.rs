@@ -62,12 +62,15 @@ impl StatCache {
         roots.get(root.path()).is_some_and(|cached| matches!(cached.watch, WatchState::Pending))
     }
 
-    /// Notes that the directories of one root have been moved to another. Neither may be watched yet.
+    /// Notes that a root has been renamed, or that its directories have been moved into a root that is not
+    /// watched yet.
     pub fn note_moved(&self, from: &Path, to: &Path) {
         let mut roots = self.roots.lock();
-        if let Some(cached) = roots.remove(from) {
-            let directories = &mut roots.entry(to.into()).or_default().directories;
-            Arc::make_mut(directories).extend(Arc::unwrap_or_clone(cached.directories));
+        let Some(moved) = roots.remove(from) else { return };
+        match roots.get_mut(to) {
+            Some(cached) => Arc::make_mut(&mut cached.directories)
+                .extend(Arc::unwrap_or_clone(moved.directories)),
+            None => _ = roots.insert(to.into(), moved),
         }
     }
 

@@ -14,7 +14,7 @@ use super::{
 };
 
 /// How much of the log's file is read at once, unless one event is larger. Each client holds a few such reads.
-const READ_BYTES: u64 = 130 << 10;
+const READ_BYTES: u64 = 66 << 10;
 
 /// One client's place in the log.
 pub struct EventReader {

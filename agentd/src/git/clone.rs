@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use agentd_types::{ApiError, ErrorCode, Result};
-use tokio::{io, time::timeout};
+use tokio::{
+    io::{self, AsyncReadExt},
+    time::timeout,
+};
 
 use super::{process::GitProcess, remote::Remote, stderr::failure_wording};
 use crate::process::{ProcessSpec, Sandbox};
@@ -41,20 +44,53 @@ pub async fn run_clone_step(
     Err(ApiError { fix: fix.into(), ..inaccessible(remote, &cause) })
 }
 
-/// Runs `update_clone.sh` in a template's clone of `remote`.
-pub async fn run_update(sandbox: &Sandbox, remote: &Remote, command: ProcessSpec) -> Result<()> {
+/// Runs `update_clone.sh` in a template's clone of `remote`, and returns the paths that it prints.
+pub async fn run_update(
+    sandbox: &Sandbox,
+    remote: &Remote,
+    command: ProcessSpec,
+) -> Result<Vec<String>> {
     const NO_SUCH_BRANCH: i32 = 3;
+    const CONFLICT: i32 = 4;
+    const MAX_OUTPUT_BYTES: u64 = 2 << 10;
     let mut git = GitProcess::spawn(sandbox, command).await?;
-    let cause = match timeout(CLONE_TIMEOUT, git.wait()).await {
-        Ok(Ok(())) => return Ok(()),
+    let mut printed = Vec::new();
+    let update = async {
+        git.stdout().take(MAX_OUTPUT_BYTES).read_to_end(&mut printed).await.ok();
+        io::copy(git.stdout(), &mut io::sink()).await.ok();
+        git.wait().await
+    };
+    let cause = match timeout(CLONE_TIMEOUT, update).await {
+        Ok(Ok(())) => {
+            return Ok(String::from_utf8_lossy(&printed).lines().map(String::from).collect());
+        }
         Ok(Err(failure)) if failure.exit_code == Some(NO_SUCH_BRANCH) => {
-            return Err(no_such_branch(remote, remote.branch().unwrap_or_default()));
+            return Err(match remote.branch() {
+                Some(branch) => no_such_branch(remote, branch),
+                None => ApiError::new(
+                    ErrorCode::BranchNotFound,
+                    format!("{} no longer has the template's branch", remote.url()),
+                    "Give --branch, or make the template again.",
+                ),
+            });
+        }
+        Ok(Err(failure)) if failure.exit_code == Some(CONFLICT) => {
+            let cause = failure_wording(&failure.details).cause;
+            let message = format!(
+                "the template's own work conflicts with what is new in {}: {cause}",
+                remote.url()
+            );
+            return Err(ApiError::new(
+                ErrorCode::WorkspaceConflict,
+                message,
+                "Make the template again.",
+            ));
         }
         Ok(Err(failure)) => failure_wording(&failure.details).cause.to_owned(),
         Err(_) => format!("it took over {CLONE_TIMEOUT:?}"),
     };
     let message = format!("cannot update the template's clone of {}: {cause}", remote.url());
-    let fix = "For a private repository set AGENTD_GIT_TOKEN. If the template's own changes are in the way, make it again.";
+    let fix = "For a private repository set AGENTD_GIT_TOKEN.";
     Err(ApiError::new(ErrorCode::RepositoryInaccessible, message, fix))
 }
 

@@ -64,12 +64,18 @@ impl Source {
     }
 
     /// Fetches what is new for the clone that `command` starts in, and checks the branch out.
-    pub async fn update_with(&self, sandbox: &Sandbox, command: ProcessSpec) -> Result<()> {
+    /// Returns the first of the paths whose uncommitted changes it has replaced.
+    pub async fn update_with(
+        &self,
+        sandbox: &Sandbox,
+        command: ProcessSpec,
+    ) -> Result<Vec<String>> {
         let depth = self.options.depth.map(|depth| depth.to_string()).unwrap_or_default();
         let arguments = [self.remote.branch().unwrap_or_default(), &depth];
-        run_update(sandbox, &self.remote, script_command(&command, UPDATE_CLONE, &arguments))
-            .await?;
-        self.complete(sandbox, command).await
+        let replaced =
+            run_update(sandbox, &self.remote, script_command(&command, UPDATE_CLONE, &arguments))
+                .await?;
+        self.complete(sandbox, command).await.map(|()| replaced)
     }
 
     async fn complete(&self, sandbox: &Sandbox, command: ProcessSpec) -> Result<()> {

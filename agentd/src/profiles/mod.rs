@@ -15,5 +15,5 @@ pub use self::{
         write_home_file,
     },
     installed_version::{check_installed_version, installed_version},
-    startup_code::runs_code_at_start,
+    startup_code::{SETTINGS_DIRECTORIES, runs_code_at_start},
 };

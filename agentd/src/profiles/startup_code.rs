@@ -9,6 +9,8 @@ use serde_json::Value;
 
 use super::read_secret_files;
 
+/// What the agents whose tool calls can be held read in a project as they start.
+pub const SETTINGS_DIRECTORIES: [&str; 4] = [".agents", ".claude", ".codex", ".pi"];
 const MAX_FILE_BYTES: u64 = 16 << 20;
 /// Where the agents whose tool calls can be held have such programs, below a home or a project.
 const CODE_DIRECTORIES: [&str; 3] =
@@ -54,7 +56,11 @@ pub fn runs_code_at_start(
                     || read_text(&path, MAX_FILE_BYTES).map_or(true, |text| names_code(name, &text))
             })
         };
-        CODE_DIRECTORIES.iter().any(has_entries) || SETTINGS_FILES.iter().any(file_names_code)
+        // Its target may be in the bulk.
+        let is_link = |name: &&str| directory.join(name).is_symlink();
+        SETTINGS_DIRECTORIES.iter().chain(&CODE_DIRECTORIES).any(is_link)
+            || CODE_DIRECTORIES.iter().any(has_entries)
+            || SETTINGS_FILES.iter().any(file_names_code)
     };
     // These are copied into the session's home only as the agent starts.
     let Ok(copied) = real_home.map(|home| read_secret_files(profile, home)).transpose() else {

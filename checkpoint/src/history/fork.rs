@@ -3,7 +3,7 @@
 //! A manifest names each pack's layer itself, so a fork of a fork does not depend on its parent's manifest.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
@@ -48,7 +48,12 @@ pub async fn fork(
     // The packs also hold the source's other checkpoints and its attachments.
     make_scan_due(&mut manifest);
     let index = source.index().await?;
-    let shared = share_packs(source, &destination, progress).await?;
+    // Most packs hold a part of the newest checkpoint, so finding the others is not worth a walk of its tree.
+    let is_newest = source.manifest().checkpoints.last().is_some_and(|newest| newest.id == *id);
+    let needed =
+        if is_newest { None } else { Some(packs_used_by(source, manifest.clone()).await?) };
+    let is_needed = |pack: &Pack| needed.as_ref().is_none_or(|needed| needed.contains(&pack.id()));
+    let shared = share_packs(source, is_needed, &destination, progress).await?;
     let mut copied = Vec::new();
     if shared.packs().count() < source.manifest().packs.len() {
         copied =
@@ -58,15 +63,25 @@ pub async fn fork(
     Ok(write_manifest(parent.into(), manifest, copied, Maintenance::Deferred).await?.stored)
 }
 
-/// Pins as many of the source's packs for `destination` as can be pinned, and returns those.
+async fn packs_used_by(source: &StoredManifest, manifest: Manifest) -> Result<HashSet<PackId>> {
+    let mut reader = source.reader().await?;
+    run_blocking(move || {
+        let chunks = live_chunks(&manifest, &mut reader)?;
+        chunks.iter().map(|chunk| Ok(reader.locate(chunk)?.pack.id())).collect()
+    })
+    .await
+}
+
+/// Pins as many of the source's needed packs for `destination` as can be pinned, and returns those.
 pub async fn share_packs(
     source: &StoredManifest,
+    is_needed: impl Fn(&Pack) -> bool,
     destination: &Store,
     progress: &Progress,
 ) -> Result<ChunkIndex> {
     let index = source.index().await?;
     let mut by_layer: BTreeMap<&LayerName, Vec<Arc<Pack>>> = BTreeMap::new();
-    for pack in index.packs().filter(|_| destination.own_layer().is_some()) {
+    for pack in index.packs().filter(|pack| is_needed(pack) && destination.own_layer().is_some()) {
         if let Some(layer) = pack.info().layer.as_ref().or(source.store().own_layer()) {
             by_layer.entry(layer).or_default().push(pack.clone());
         }

@@ -51,7 +51,7 @@ impl Garbage {
         let is_unused =
             |name: &String| PinName::from_note(name).is_none() && !manifests.contains(name);
         let mut names: HashSet<_> = names.into_iter().filter(is_unused).collect();
-        let mut dead = &listing.mentioned() - &listing.given_up;
+        let mut dead = &listing.mentioned() - &listing.marked_unused;
         for pack in packs {
             let name = pack.id.object_name();
             let is_missing = match &pack.layer {
@@ -83,7 +83,8 @@ impl Garbage {
         // This also tries again the packs that were given up earlier.
         if let Some(layer) = Layer::of(store).filter(|_| all.dead_packs.is_none()) {
             let listing = layer.list().await?;
-            all.dead_packs = (!listing.given_up.is_empty()).then_some((listing, BTreeSet::new()));
+            all.dead_packs =
+                (!listing.marked_unused.is_empty()).then_some((listing, BTreeSet::new()));
         }
         Ok(all)
     }

@@ -305,6 +305,7 @@ impl Transaction {
     ) -> Result<Option<Tree>> {
         Root::validate_all(roots)?;
         let mut stored_roots = self.captured_roots.clone();
+        stored_roots.extend(self.parent.shared_roots().iter().cloned());
         if let Some(last) = self.manifest.checkpoints.last() {
             stored_roots.extend(last.tree.roots.iter().map(|root| root.listing.clone()));
         }

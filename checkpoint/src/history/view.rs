@@ -14,6 +14,7 @@ use super::fork::{fork, share_packs};
 use super::stored_manifest::StoredManifest;
 use super::verify::{Survey, VerifyReport, salvage, survey};
 use crate::bulk::{Bulk, find_bulk};
+use crate::format::chunk::Blob;
 use crate::format::tree::StoredRoot;
 use crate::restore::restore_bulk;
 use crate::threads::run_blocking;
@@ -27,6 +28,8 @@ use crate::{
 #[derive(Clone)]
 pub struct History {
     stored: Arc<StoredManifest>,
+    /// The listings of another history's roots, all of whose chunks this one shares.
+    shared_roots: Arc<[Blob]>,
     progress: Progress,
 }
 
@@ -50,7 +53,7 @@ impl History {
     /// Returns the same history, whose restores, forks, exports, verifications and captures report
     /// to `progress`. A history that results from a transaction or a fork does not inherit it.
     pub fn with_progress(&self, progress: Progress) -> Self {
-        Self { stored: self.stored.clone(), progress }
+        Self { progress, ..self.clone() }
     }
 
     /// The id that a journal record must hold to make this history the current one. It is `None`
@@ -129,11 +132,16 @@ impl History {
     }
 
     /// Finds the directories of a checkpoint's root that a program can start without.
-    pub async fn find_bulk(&self, id: &CheckpointId, root: &str) -> Result<Bulk> {
+    pub async fn find_bulk(
+        &self,
+        id: &CheckpointId,
+        root: &str,
+        needed_names: &'static [&str],
+    ) -> Result<Bulk> {
         let tree = self.find(id)?.tree.clone();
         let root = root.to_owned();
         let mut reader = self.stored.reader().await?;
-        run_blocking(move || find_bulk(&mut reader, &tree, &root)).await
+        run_blocking(move || find_bulk(&mut reader, &tree, &root, needed_names)).await
     }
 
     /// Completes a root that was restored [`without`](Root::without) its bulk, and that is in use by now.
@@ -231,13 +239,22 @@ impl History {
         if !stored.manifest().packs.is_empty() {
             return Err(Error::invalid("only a history with no packs can share those of another"));
         }
-        let index = share_packs(&source.stored, stored.store(), &self.progress).await?;
-        Ok(Self::new(StoredManifest::with_index(
+        let index = share_packs(&source.stored, |_| true, stored.store(), &self.progress).await?;
+        let has_every_pack = index.packs().count() == source.stored.manifest().packs.len();
+        let roots = source.checkpoints().iter().flat_map(|checkpoint| &checkpoint.tree.roots);
+        let shared_roots =
+            roots.filter(|_| has_every_pack).map(|root| root.listing.clone()).collect();
+        let sharing = StoredManifest::with_index(
             stored.store().clone(),
             stored.id().cloned(),
             stored.manifest().clone(),
             index,
-        )))
+        );
+        Ok(Self { shared_roots, ..Self::new(sharing) })
+    }
+
+    pub(super) fn shared_roots(&self) -> &[Blob] {
+        &self.shared_roots
     }
 
     /// Reads the manifest and every pack in full, and checks that every checkpoint and attachment
@@ -271,7 +288,11 @@ impl History {
     }
 
     pub(super) fn new(stored: StoredManifest) -> Self {
-        Self { stored: Arc::new(stored), progress: Progress::default() }
+        Self {
+            stored: Arc::new(stored),
+            shared_roots: Arc::default(),
+            progress: Progress::default(),
+        }
     }
 
     pub(super) fn stored_manifest(&self) -> &Arc<StoredManifest> {

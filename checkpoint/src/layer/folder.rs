@@ -51,18 +51,18 @@ impl Layer {
         self.store.create(Folder::Data, &copy.object_name(), vec![stored]).await.map(drop)
     }
 
-    /// Deletes the packs that no pin names, of those that are given up. The writer gives more up in `dead`.
-    /// `listing` may be old.
-    pub async fn collect(&self, mut listing: Listing, mut dead: BTreeSet<PackId>) -> Result<()> {
-        while !dead.is_empty() || !listing.given_up.is_empty() {
+    /// Deletes the unused packs that no pin names. `unused` has those that the writer has just stopped
+    /// using, and the listing, which may be old, has those that were marked as unused earlier.
+    pub async fn collect(&self, mut listing: Listing, mut unused: BTreeSet<PackId>) -> Result<()> {
+        while !unused.is_empty() || !listing.marked_unused.is_empty() {
             let pinned = self.read_pins(&listing).await?;
             // Whoever removes the last pin on a marked pack deletes it. That may happen before the
             // marker is there, so the pins are then read again.
-            let unmarked = &(&dead & &pinned) - &listing.given_up;
-            self.write_markers(unmarked.iter().copied().map(unused_name).collect()).await?;
-            let candidates = &(&dead | &listing.given_up) - &pinned;
-            dead = self.delete_unless_pinned(&candidates, &listing).await?;
-            if unmarked.is_empty() && dead.is_empty() {
+            let to_mark = &(&unused & &pinned) - &listing.marked_unused;
+            self.write_markers(to_mark.iter().copied().map(unused_name).collect()).await?;
+            let to_delete = &(&unused | &listing.marked_unused) - &pinned;
+            unused = self.delete_unless_pinned(&to_delete, &listing).await?;
+            if to_mark.is_empty() && unused.is_empty() {
                 break;
             }
             listing = self.list().await?;

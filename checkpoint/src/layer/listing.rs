@@ -33,7 +33,7 @@ pub(super) fn pin_name(digest: &str, holder: &str) -> String {
 pub struct Listing {
     pub packs: BTreeSet<PackId>,
     /// The packs that the writer has given up, or never had.
-    pub given_up: BTreeSet<PackId>,
+    pub marked_unused: BTreeSet<PackId>,
     pub(super) retired: BTreeSet<PackId>,
     /// Each copy, with the pack that it was made from.
     pub(super) copies: Vec<(PackId, PackId)>,
@@ -58,9 +58,9 @@ impl Listing {
                     listing.packs.insert(pack);
                     continue;
                 }
-                [UNUSED] => listing.given_up.extend([pack]),
+                [UNUSED] => listing.marked_unused.extend([pack]),
                 [original, COPY] => {
-                    listing.given_up.insert(pack);
+                    listing.marked_unused.insert(pack);
                     listing
                         .copies
                         .extend(PackId::from_hex(original).map(|original| (pack, original)));

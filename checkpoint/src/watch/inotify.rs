@@ -87,9 +87,9 @@ impl Inotify {
         Some(table.targets.get(watch)?.directory)
     }
 
-    /// Empties the kernel's queue. Returns `None` if events were lost, or if a directory was
-    /// renamed, which can change what is excluded anywhere under it.
-    pub fn drain(&self) -> Option<Vec<DirectoryEvent>> {
+    /// Empties the kernel's queue. Returns `None` if events were lost, or if a directory below
+    /// `root` was renamed, which can change what is excluded anywhere under it.
+    pub fn drain(&self, root: Inode) -> Option<Vec<DirectoryEvent>> {
         let mut buffer = [MaybeUninit::uninit(); 16 << 10];
         let mut reader = inotify::Reader::new(self.descriptor.as_ref()?, &mut buffer);
         let mut table = self.table.lock();
@@ -105,7 +105,7 @@ impl Inotify {
             // The event for an overflow of the queue belongs to no watch, and so returns here.
             let WatchTarget { directory, file } = *table.targets.get(&watch)?;
             if flags.contains(ReadFlags::UNMOUNT)
-                || (file.is_none() && flags.contains(ReadFlags::MOVE_SELF))
+                || (file.is_none() && directory != root && flags.contains(ReadFlags::MOVE_SELF))
             {
                 return None;
             }

@@ -77,7 +77,7 @@ impl RootWatcher {
                 self.mark_dirty(directory);
             }
         }
-        let Some(events) = self.inotify.drain() else { return false };
+        let Some(events) = self.inotify.drain(self.root_inode) else { return false };
         for event in events {
             match event {
                 DirectoryEvent::Changed(directory) => self.mark_dirty(directory),

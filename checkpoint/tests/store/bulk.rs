@@ -39,7 +39,7 @@ async fn what_git_ignores_comes_last_and_the_tree_is_then_whole() {
     let mut fixture = project().await;
     fs::hard_link(fixture.work.join("target/debug/app"), fixture.work.join("target/app")).unwrap();
     let id = fixture.commit().await;
-    let bulk = fixture.history.find_bulk(&id, "work").await.unwrap();
+    let bulk = fixture.history.find_bulk(&id, "work", &[]).await.unwrap();
 
     let copy = restore_first(&fixture, &id, &bulk).await;
     let paths = ["src/main", "vendored/node_modules/c", "target", "web/node_modules"];
@@ -53,7 +53,7 @@ async fn a_directory_that_shares_a_file_with_the_rest_comes_first() {
     let mut fixture = project().await;
     fs::hard_link(fixture.work.join("target/debug/app"), fixture.work.join("app")).unwrap();
     let id = fixture.commit().await;
-    let bulk = fixture.history.find_bulk(&id, "work").await.unwrap();
+    let bulk = fixture.history.find_bulk(&id, "work", &[]).await.unwrap();
     assert!(!bulk.covers("target".as_ref()) && bulk.covers("web/node_modules/a".as_ref()));
 }
 
@@ -65,7 +65,7 @@ async fn outside_a_repository_only_well_known_directories_are_bulk() {
         fixture.write(path, "");
     }
     let id = fixture.commit().await;
-    let bulk = fixture.history.find_bulk(&id, "work").await.unwrap();
+    let bulk = fixture.history.find_bulk(&id, "work", &[]).await.unwrap();
     assert_eq!(paths.map(|path| bulk.covers(path.as_ref())), [true, true, true, false]);
 }
 
@@ -73,7 +73,7 @@ async fn outside_a_repository_only_well_known_directories_are_bulk() {
 async fn the_bulk_follows_no_link_that_was_put_in_its_way() {
     let mut fixture = project().await;
     let id = fixture.commit().await;
-    let bulk = fixture.history.find_bulk(&id, "work").await.unwrap();
+    let bulk = fixture.history.find_bulk(&id, "work", &[]).await.unwrap();
     let copy = restore_first(&fixture, &id, &bulk).await;
     let canary = fixture.temp.join("canary");
     fs::create_dir(&canary).unwrap();
@@ -86,4 +86,17 @@ async fn the_bulk_follows_no_link_that_was_put_in_its_way() {
     // The link itself would have led there.
     fs::create_dir(copy.join("web/node_modules")).unwrap();
     assert_eq!(canary.read_dir().unwrap().count(), 1);
+}
+
+#[tokio::test]
+async fn a_needed_directory_comes_first_although_git_ignores_it() {
+    let mut fixture = project().await;
+    fixture.write(".gitignore", ".agent/\n.other/\n");
+    let paths = [".agent/hooks/guard", "web/.agent/settings", ".other/file"];
+    for path in paths {
+        fixture.write(path, "");
+    }
+    let id = fixture.commit().await;
+    let bulk = fixture.history.find_bulk(&id, "work", &[".agent"]).await.unwrap();
+    assert_eq!(paths.map(|path| bulk.covers(path.as_ref())), [false, false, true]);
 }

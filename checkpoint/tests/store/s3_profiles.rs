@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use agentd_checkpoint::{Journal, Result, Store, s3_variables_for_container};
 use agentd_tests::Minio;
+use agentd_types::ErrorCode;
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -72,6 +73,18 @@ async fn keys_in_variables_come_before_any_profile() {
 }
 
 #[tokio::test]
+async fn a_named_profile_gives_the_server_for_keys_in_variables() {
+    let home = Home::new();
+    home.write(
+        "config",
+        "[profile a]\nendpoint_url = no\nservices = ours\n[services ours]\ns3 =\n  ENDPOINT\n",
+    );
+    let keys = home.minio.variables().into_iter().filter(|(name, _)| name.contains("KEY"));
+    let variables = s3_variables_for_container(keys.chain(home.variables("a"))).unwrap();
+    assert_eq!(variables["AWS_ENDPOINT_URL"], format!("http://{}", home.minio.address));
+}
+
+#[tokio::test]
 async fn keys_that_are_replaced_in_the_file_are_taken_up() {
     let home = Home::new();
     home.write("credentials", &format!("[default]\nENDPOINT\n{KEYS}"));
@@ -132,7 +145,9 @@ async fn what_is_wrong_with_a_profile_is_named_and_no_key_is() {
     ];
     for (config, profile, expected) in cases {
         home.write("config", config);
-        let error = home.open(profile).await.err().unwrap().to_string();
+        let error = home.open(profile).await.err().unwrap();
+        assert_eq!(error.code(), ErrorCode::InvalidArgument, "{error}");
+        let error = error.to_string();
         assert!(error.contains(expected) && !error.contains(Minio::SECRET_KEY), "{error}");
     }
 }

@@ -12,6 +12,7 @@ use super::{
     policy::{PolicyFlags, RelativeTo},
     print::print_if_json,
     secrets::SecretFlags,
+    session::warn_before_template,
 };
 use crate::{
     CliError, Globals,
@@ -40,11 +41,12 @@ enum TemplateCommand {
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
+#[command(group = clap::ArgGroup::new("source").args(["from", "repository"]).required(true))]
 struct Create {
     /// Up to 64 lower-case letters, digits, - and _
     name: String,
     /// Take this session's workspace
-    #[arg(long, value_name = "REF", required_unless_present = "repository", conflicts_with_all = flags_for_a_clone(), value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "REF", conflicts_with_all = flags_for_a_clone(), value_parser = NonEmptyStringValueParser::new())]
     from: Option<String>,
     /// The checkpoint of --from [default: the session as it is, or was before its current turn]
     #[arg(long, value_name = "ID", conflicts_with = "repository", value_parser = NonEmptyStringValueParser::new())]
@@ -110,6 +112,7 @@ impl Create {
         let (daemon, source) = if let Some(given) = &self.from {
             let (daemon, r#ref) =
                 Daemon::connect_to_fork(globals, given, self.checkpoint.is_none()).await?;
+            warn_before_template(&daemon.client, &r#ref).await?;
             let checkpoint = self.checkpoint.clone().unwrap_or_default();
             (daemon, Source::Session(v1::TemplateFromSession { r#ref, checkpoint }))
         } else {

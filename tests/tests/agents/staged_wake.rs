@@ -92,11 +92,13 @@ fn only_the_model_is_asked_before_the_bulk_has_arrived(world: &World) {
 }
 
 #[test]
-fn an_agent_with_hooks_waits_for_the_bulk() {
+fn an_agent_with_hooks_waits_for_the_bulk_even_if_git_ignores_them() {
     offline(Agent::Claude, |world| {
         let hooks =
             r#"{"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "true"}]}]}}"#;
-        let set_up = format!("mkdir .claude; echo '{hooks}' > .claude/settings.json");
+        let set_up = format!(
+            "echo .claude >> .gitignore; mkdir .claude; echo '{hooks}' > .claude/settings.json"
+        );
         Sleeper::new(world, "", &set_up).assert_agent_waits(world);
     });
 }

@@ -64,6 +64,38 @@ fn a_session_from_a_template_has_its_files_fetches_what_is_new_and_stores_only_t
 }
 
 #[test]
+fn an_update_keeps_the_templates_own_work_or_says_what_it_replaces() {
+    for flags in ["", "--depth 1"] {
+        let world = World::new();
+        let daemon = world.daemon();
+        world.shell("echo 1 >'lock é'; echo 1 >kept; git add .; git commit -qm Lock; git checkout -qb topic");
+        let setup = "echo own >patched; git add patched; git -c user.name=a -c user.email=a@a commit -qm Patch; echo own | tee 'lock é' kept";
+        let create = daemon
+            .agentd("template create web --repository")
+            .arg(format!("file://{}", world.workspace.display()));
+        create.words(flags).arg("--setup").arg(setup).output().succeeds();
+        let run = |mode: &str| {
+            daemon
+                .agentd(&format!("run {mode} --template web"))
+                .sh("cat patched kept lock*")
+                .output()
+        };
+        run("-p").prints("own\nown\nown\n");
+
+        world.shell("echo 2 >'lock é'; git commit -qam Newer");
+        run("-p").succeeds().has_stdout("own\nown\n2\n").mentions("replace the template's: \"lock");
+        world.shell("echo theirs >patched; git add .; git commit -qm Conflict");
+        run("--mode json").is_refused_with(1, "WORKSPACE_CONFLICT");
+        world.shell("git branch -m renamed");
+        run("--mode json").exits(1).mentions(if flags.is_empty() {
+            "no longer has the template's branch"
+        } else {
+            "topic"
+        });
+    }
+}
+
+#[test]
 fn replacing_or_deleting_a_template_leaves_its_sessions_alone_and_nothing_behind() {
     let world = World::new();
     let daemon = world.daemon();
@@ -137,6 +169,34 @@ fn a_daemon_keeps_the_newest_version_ready() {
 }
 
 #[test]
+fn what_changes_in_a_ready_copy_is_saved_although_it_was_watched_before_the_session() {
+    let world = World::new();
+    let daemon = world.daemon_with(|serve| serve.words("--ready-template web"));
+    let create = daemon.agentd("template create web --repository").arg(&world.workspace);
+    create
+        .arg("--setup")
+        .arg("mkdir -p many deep/er; seq 300 | (cd many; xargs touch); echo old >deep/er/file")
+        .output()
+        .succeeds();
+    eventually("it is ready", || {
+        daemon.agentd("template list --json").output().json()[0]["ready"] == true
+    });
+    world.shell("echo new >>README.md; git commit -qam New");
+    let run =
+        daemon.agentd("run --mode rpc --template web --setup").arg("echo set-up >deep/er/file");
+    let session = run.words("-- cat").detach();
+    shell(&daemon, &session, "echo later >many/7");
+
+    // A fork has only what a checkpoint has found without a walk.
+    let fork = daemon.session(session.call("fork")["ref"].as_str().unwrap());
+    daemon.agentd("template delete web").output().succeeds();
+    session.call("destroy");
+    let found =
+        shell(&daemon, &fork, "cat deep/er/file many/7; tail -1 README.md; ls many | wc -l");
+    assert_eq!(found, "set-up\nlater\nnew\n300\n");
+}
+
+#[test]
 fn a_templates_hooks_never_see_the_token_that_fetches() {
     offline(Agent::Pi, |world| {
         let network = PrivateNetwork::start(world);
@@ -207,6 +267,20 @@ fn a_fork_stores_no_content_and_outlives_its_parent() {
     assert_eq!(shell(&daemon, &grandchild, "sha256sum bulk"), world.shell("sha256sum bulk"));
     grandchild.call("destroy");
     assert_eq!(packs(&world), "");
+}
+
+#[test]
+fn a_fork_of_an_earlier_checkpoint_does_not_keep_what_came_later() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let parent = daemon.agentd("run --mode rpc -- cat").detach();
+    let early = parent.call("checkpoint --label early");
+    shell(&daemon, &parent, SETUP);
+    parent.call("hibernate");
+    let fork = parent.call(&format!("fork --checkpoint {}", early["id"].as_str().unwrap()));
+    parent.call("destroy");
+    assert!(stored_bytes(&world) < BULK_BYTES / 4);
+    daemon.session(fork["ref"].as_str().unwrap()).call("verify");
 }
 
 #[test]

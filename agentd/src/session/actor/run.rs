@@ -136,7 +136,7 @@ impl<'a> AgentRun<'a> {
     pub async fn run(mut self, first: Option<Command>) -> RunResult {
         // Services start before any checkpoint can freeze the spawner.
         self.sandbox_use.start_services(self.session).await;
-        self.show_whether_whole();
+        self.hold_work_until_whole();
         self.runner.conversation().begin_handshake();
         self.handle_runner_events().await;
         if let Some(command) = first {
@@ -153,7 +153,8 @@ impl<'a> AgentRun<'a> {
         self.finish(outcome).await
     }
 
-    fn show_whether_whole(&mut self) {
+    /// Holds checkpoints and callers back while the bulk arrives, and lets them go once it has.
+    fn hold_work_until_whole(&mut self) {
         self.store_tasks.set_workspace_partial(self.session, self.bulk.is_some());
         self.mailbox.show_sandbox(self.runner.sandbox().filter(|_| self.bulk.is_none()).cloned());
     }
@@ -163,7 +164,7 @@ impl<'a> AgentRun<'a> {
         match result {
             Ok(()) => {
                 tracing::info!("the bulk has arrived");
-                self.show_whether_whole();
+                self.hold_work_until_whole();
             }
             Err(error) => self.outcome = Some(RunOutcome::BulkFailed(error)),
         }

@@ -42,7 +42,8 @@ pub async fn create(
         return Ok(None);
     }
     let paths = context.paths(reference);
-    let (launch, template) = prepare_launch(context, reference, request).await?;
+    let PreparedLaunch { launch, template, mut warnings } =
+        prepare_launch(context, reference, request).await?;
     let mut session = match write_first_record(context, reference, request, &launch).await {
         Ok(session) => session,
         Err(error) => {
@@ -64,22 +65,24 @@ pub async fn create(
             let written = session.write_message(message)?.await?;
             session.add_to_queue(written);
         }
-        let mut warning = None;
+        let mut save_error = None;
         if session.capabilities()?.is_task() {
             if let Some(text) = &request.task {
                 session.note_task(Prompt::from(text).preview());
             }
-            warning = save_before_task(&mut session).await.err();
+            save_error = save_before_task(&mut session).await.err();
         } else if request.spec.mode != Mode::Rpc
             && (request.repository.is_some() || request.template.is_some())
         {
-            warning = save_before_task(&mut session).await.err();
+            save_error = save_before_task(&mut session).await.err();
         }
         let runner = start_agent(&mut session, launcher, launch).await?;
-        if let Some(error) = warning {
-            let text = format!(
+        warnings.extend(save_error.map(|error| {
+            format!(
                 "the task cannot be undone, because its files could not be saved first: {error}"
-            );
+            )
+        }));
+        for text in warnings {
             session.log(Event::Notice(text.clone()));
             session.update_summary(|summary| summary.warnings.push(text));
         }
@@ -135,12 +138,18 @@ async fn is_already_created(
     Ok(true)
 }
 
+struct PreparedLaunch {
+    launch: Launch,
+    template: Option<RestoredTemplate>,
+    warnings: Vec<String>,
+}
+
 /// Checks that the agent can start, fills the workspace from a template or a repository, and runs the set-up.
 async fn prepare_launch(
     context: &Arc<DaemonContext>,
     reference: &SessionRef,
     request: &CreateRequest,
-) -> Result<(Launch, Option<RestoredTemplate>)> {
+) -> Result<PreparedLaunch> {
     let paths = context.paths(reference);
     let workspace = request.workspace.clone().unwrap_or_else(|| paths.managed_workspace.clone());
     // This refuses a bad glob now, and not at the first checkpoint.
@@ -155,6 +164,7 @@ async fn prepare_launch(
     if !launch.has_model() {
         return Err(SessionError::NoProvider.into());
     }
+    let mut warnings = Vec::new();
     let prepared = async {
         let mut template = None;
         if let Some(ChosenTemplate { name, record }) = &request.template {
@@ -164,7 +174,9 @@ async fn prepare_launch(
             );
         }
         match &request.repository {
-            Some(source) if template.is_some() => update_repository(source, launch.spec()).await?,
+            Some(source) if template.is_some() => {
+                warnings.extend(update_repository(source, launch.spec()).await?)
+            }
             Some(source) => clone_repository(source, launch.spec()).await?,
             None => {}
         }
@@ -174,7 +186,7 @@ async fn prepare_launch(
         Ok(template)
     };
     match prepared.await {
-        Ok(template) => Ok((launch, template)),
+        Ok(template) => Ok(PreparedLaunch { launch, template, warnings }),
         Err(error) => paths.remove_all().await.and(Err(error)),
     }
 }

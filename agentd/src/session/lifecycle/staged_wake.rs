@@ -7,7 +7,7 @@ use agentd_types::Result;
 
 use crate::{
     disk::unblock,
-    profiles::runs_code_at_start,
+    profiles::{SETTINGS_DIRECTORIES, runs_code_at_start},
     session::{
         context::ProgressOperation,
         owned::{ArrivingBulk, OwnedSession, WORKSPACE_ROOT},
@@ -39,7 +39,8 @@ pub async fn find_bulk(
     if !can_wait || (checkpoint.files < MIN_FILES && checkpoint.bytes < MIN_BYTES) {
         return Ok(None);
     }
-    let bulk = session.history().find_bulk(&checkpoint.id, WORKSPACE_ROOT).await?;
+    let bulk =
+        session.history().find_bulk(&checkpoint.id, WORKSPACE_ROOT, &SETTINGS_DIRECTORIES).await?;
     Ok(Some(bulk).filter(|bulk| !bulk.is_empty() && !bulk.covers(&spec.cwd)))
 }
 

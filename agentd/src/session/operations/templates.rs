@@ -1,8 +1,12 @@
 //! Makes templates, and keeps copies of some ready on this daemon's disk.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
-use agentd_checkpoint::{CaptureOptions, Root, StatCache};
+use agentd_checkpoint::{CaptureOptions, Root, StatCache, Transaction};
 use agentd_journal::{CheckpointMeta, TemplateName, TemplateOrigin, TemplateRecord};
 use agentd_sandbox::FIXED_WORKSPACE;
 use agentd_types::{ApiError, CheckpointId, NetworkSettings, Result, SessionRef, random_hex};
@@ -12,7 +16,7 @@ use crate::{
     disk::unblock,
     git::Source,
     session::{
-        context::{DaemonContext, SessionPaths, remove_tree},
+        context::{DaemonContext, RestoredTemplate, SessionPaths, remove_tree},
         handle::CreateRequest,
         lifecycle::restore_template,
         owned::WORKSPACE_ROOT,
@@ -148,10 +152,27 @@ async fn refill(context: &DaemonContext, name: &TemplateName) -> Result<()> {
     let unique = random_hex::<8>()
         .map_err(agentd_types::cannot("name", &context.state_dir().ready_templates()))?;
     let directory = context.state_dir().ready_templates().join(unique);
-    match restore_template(context, name, &record?, &directory, None).await {
+    let prepared = async {
+        let copy = restore_template(context, name, &record?, &directory, None).await?;
+        start_watching(&copy).await.map(|()| copy)
+    };
+    match prepared.await {
         Ok(copy) => ready.insert(name.clone(), copy),
         Err(error) => return remove_tree(&directory).await.and(Err(error)),
     }
     tracing::info!(template = %name, "template ready");
+    Ok(())
+}
+
+/// Sets the watches now, so that no checkpoint of the session has to walk the tree. Nothing is stored.
+async fn start_watching(copy: &RestoredTemplate) -> Result<()> {
+    let roots = [Root::new(WORKSPACE_ROOT, &copy.directory)];
+    let mut transaction = Transaction::begin(&copy.history);
+    // The first capture counts the entries, and the second watches them.
+    for _ in 0..2 {
+        let options =
+            CaptureOptions::with_mapped_files([]).writers_running_since(SystemTime::now());
+        transaction.capture(&roots, &copy.cache, &options).await?;
+    }
     Ok(())
 }

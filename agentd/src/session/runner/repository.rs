@@ -29,11 +29,12 @@ pub async fn clone_repository(source: &Source, agent: &LaunchSpec) -> Result<()>
     cloned
 }
 
-/// Brings the clone that a template has put in the workspace up to date.
+/// Brings the clone that a template has put in the workspace up to date, and returns a warning if that has
+/// replaced any of the template's changes.
 ///
 /// An earlier agent or set-up may have left hooks and settings that git now runs. So git gets only a
 /// placeholder for the token, and no hosts but the agent's and the repository's.
-pub async fn update_repository(source: &Source, agent: &LaunchSpec) -> Result<()> {
+pub async fn update_repository(source: &Source, agent: &LaunchSpec) -> Result<Option<String>> {
     let remote = source.remote();
     let mut git = git_launch(remote, agent, Vec::new()).await;
     if let Some(host) = Some(remote.url())
@@ -52,7 +53,9 @@ pub async fn update_repository(source: &Source, agent: &LaunchSpec) -> Result<()
     remote.authorize(&mut command.env, placeholder);
     let updated = source.update_with(&sandbox, command).await;
     sandbox.kill_all().await;
-    updated
+    Ok(Some(updated?).filter(|paths| !paths.is_empty()).map(|paths| {
+        format!("the repository has changed files that the template had changed too, and its versions replace the template's: {}", paths.join(", "))
+    }))
 }
 
 async fn git_launch(remote: &Remote, agent: &LaunchSpec, arguments: Vec<OsString>) -> LaunchSpec {

@@ -47,6 +47,9 @@ impl S3Backend {
             match backend.create(PROBE_KEY.into(), vec![Bytes::from_static(b"agentd\n")]).await {
                 Ok(()) => {}
                 Err(cause) if cause.kind() == ErrorKind::AlreadyExists => return Ok(backend),
+                Err(cause) if cause.kind() == ErrorKind::InvalidInput => {
+                    return Err(Error::invalid(cause.to_string()));
+                }
                 Err(cause) => return Err(Error::Unavailable { object, cause }),
             }
         }
@@ -186,6 +189,9 @@ async fn first_poll_on_blocking_thread<T: Send + 'static>(
 
 /// Prefers the [`RequestError`] among an error's causes, because it quotes nothing of the request.
 fn to_io_error(error: object_store::Error) -> io::Error {
+    if let Some(no_credentials) = error.source().and_then(|cause| cause.downcast_ref::<Error>()) {
+        return io::Error::new(ErrorKind::InvalidInput, no_credentials.to_string());
+    }
     let mut causes = iter::successors(error.source(), |cause| (*cause).source());
     match causes.find_map(|cause| cause.downcast_ref::<RequestError>()) {
         Some(cause) => io::Error::new(cause.io_kind(), cause.to_string()),

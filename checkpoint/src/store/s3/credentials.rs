@@ -27,7 +27,9 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_OUTPUT_BYTES: u64 = 64 << 10;
 /// The settings for a sign-in that only AWS's own command can make.
 const SIGN_IN_SETTINGS: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "login_session"];
-const EXPORT_COMMAND: &str = "aws configure export-credentials --format process";
+const EXPORT_COMMAND: &str =
+    "command -v aws >/dev/null || { echo install version 2 of the AWS CLI >&2; exit 1; }
+    aws configure export-credentials --format process";
 
 /// What a profile says about its credentials.
 pub enum CredentialSource {

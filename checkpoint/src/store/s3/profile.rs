@@ -58,7 +58,25 @@ impl Profile {
                 "AWS_PROFILE names {name:?}, which is not in AWS's config or credentials file"
             )));
         }
-        Ok(sections.into_iter().flatten().collect())
+        let mut settings: ProfileSettings = sections.into_iter().flatten().collect();
+        if let Some(endpoint) = self.s3_endpoint(&settings)? {
+            settings.insert("endpoint_url".into(), endpoint);
+        }
+        Ok(settings)
+    }
+
+    /// The endpoint that the profile's section of services gives for S3 alone.
+    fn s3_endpoint(&self, settings: &ProfileSettings) -> Result<Option<String>> {
+        let Some(name) = settings.get("services") else { return Ok(None) };
+        let sections = read_sections(self.config_file.as_deref(), |section| {
+            section == format!("services {name}")
+        })?;
+        let lines =
+            sections.iter().filter_map(|section| section.get("s3")).flat_map(|s3| s3.lines());
+        let mut pairs = lines.filter_map(|line| line.split_once('='));
+        Ok(pairs
+            .find(|(name, _)| name.trim() == "endpoint_url")
+            .map(|(_, url)| url.trim().to_owned()))
     }
 }
 

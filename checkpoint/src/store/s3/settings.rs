@@ -12,7 +12,7 @@ use object_store::path::Path as ObjectPath;
 use reqwest::Certificate;
 
 use super::credentials::{CredentialSource, ProfileCredentials};
-use super::profile::Profile;
+use super::profile::{Profile, ProfileSettings};
 use super::transport::S3Connector;
 use crate::{Error, Result};
 
@@ -146,23 +146,36 @@ impl S3Settings {
             || self.variables.get(INSTANCE_CREDENTIALS).is_some_and(|value| value == "1")
     }
 
-    /// If the variables give no credentials, it fills them in from the profile and returns its credentials.
+    /// Fills the variables in from the profile, and returns its credentials if the variables give none.
     ///
-    /// It fails if that has none either. The client would otherwise ask the cloud's metadata address for some.
+    /// It fails if neither has any. The client would otherwise ask the cloud's metadata address for some.
     fn apply_profile(&mut self) -> Result<Option<CredentialSource>> {
+        let profile = Profile::chosen_by(&self.variables);
         if self.has_credentials() {
+            // Such variables work by themselves, whatever is in the files.
+            if self.has("AWS_PROFILE") {
+                self.fill_in_from(&profile.read().unwrap_or_default());
+            }
             return Ok(None);
         }
-        // Half of a pair is a mistake, and the profile may well be for another account.
-        let has_a_key = self.has("AWS_ACCESS_KEY_ID") || self.has("AWS_SECRET_ACCESS_KEY");
-        let settings = Profile::chosen_by(&self.variables).read()?;
-        let Some(source) = CredentialSource::of(&settings).filter(|_| !has_a_key) else {
-            return Err(Error::invalid(format!(
-                "there are no credentials for S3; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or \
-                 AWS_PROFILE, or AWS_WEB_IDENTITY_TOKEN_FILE and AWS_ROLE_ARN, or \
-                 {INSTANCE_CREDENTIALS}=1 to use the role of this machine"
-            )));
-        };
+        if self.has("AWS_ACCESS_KEY_ID") || self.has("AWS_SECRET_ACCESS_KEY") {
+            return Err(Error::invalid(
+                "there are no credentials for S3, because only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set",
+            ));
+        }
+        let settings = profile.read()?;
+        self.fill_in_from(&settings);
+        CredentialSource::of(&settings).map(Some).ok_or_else(|| {
+            Error::invalid(format!(
+                "there are no credentials for S3, not even in the AWS profile {:?}; set AWS_ACCESS_KEY_ID and \
+                 AWS_SECRET_ACCESS_KEY, or AWS_WEB_IDENTITY_TOKEN_FILE and AWS_ROLE_ARN, or \
+                 {INSTANCE_CREDENTIALS}=1 to use the role of this machine",
+                profile.name()
+            ))
+        })
+    }
+
+    fn fill_in_from(&mut self, settings: &ProfileSettings) {
         for (setting, names) in PROFILE_VARIABLES {
             if let Some(value) =
                 settings.get(setting).filter(|_| !names.iter().any(|name| self.has(name)))
@@ -170,7 +183,6 @@ impl S3Settings {
                 self.variables.insert(names[0].into(), value.clone());
             }
         }
-        Ok(Some(source))
     }
 
     /// Checks the values that go into headers and host names. The client panics on an invalid one.
@@ -192,7 +204,9 @@ impl S3Settings {
 
     fn authorities(&self) -> Result<Vec<Certificate>> {
         let Some(path) = self.variables.get("AWS_CA_BUNDLE") else { return Ok(Vec::new()) };
-        let unusable = |why: String| Error::invalid(format!("cannot use AWS_CA_BUNDLE: {why}"));
+        let unusable = |why: String| {
+            Error::invalid(format!("cannot use AWS_CA_BUNDLE or the profile's ca_bundle: {why}"))
+        };
         let mut pem = Vec::new();
         File::open(path)
             .and_then(|file| file.take(MAX_BUNDLE_BYTES + 1).read_to_end(&mut pem))

@@ -104,6 +104,16 @@ pub async fn warn_before_fork(client: &Client, reference: &str) -> Result<(), Cl
     .await
 }
 
+/// Says that a template lacks the repository, if that is so.
+pub async fn warn_before_template(client: &Client, reference: &str) -> Result<(), CliError> {
+    let inspection = client.inspect_session(reference).await?;
+    warn_of_repository(
+        &inspection.outside_repository,
+        "the template gets the files, but no repository",
+    )
+    .await
+}
+
 /// Says that a patch cannot know which files git tracks, if that is so.
 pub async fn warn_before_patch(client: &Client, reference: &str) -> Result<(), CliError> {
     let inspection = client.inspect_session(reference).await?;

@@ -19,6 +19,7 @@ mod undo;
 mod waiting;
 mod watch;
 
+pub(super) use self::changes::warn_before_template;
 use std::process::ExitCode;
 
 use super::session_arg::SessionArg;
