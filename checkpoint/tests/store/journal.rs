@@ -7,11 +7,11 @@ use crate::fixture::Fixture;
 
 #[tokio::test]
 async fn of_writers_that_race_exactly_one_wins() {
-    check_racing_writers(&Fixture::new().await.store).await;
+    check_racing_writers(&Fixture::new().await.store, 20).await;
 }
 
-pub async fn check_racing_writers(store: &Store) {
-    for round in 1..=20 {
+pub async fn check_racing_writers(store: &Store, rounds: u64) {
+    for round in 1..=rounds {
         let mut racers = Vec::new();
         for _ in 0..4 {
             let mut journal = Journal::new(store.clone());

@@ -17,7 +17,7 @@ async fn open(minio: &Minio) -> Store {
 #[tokio::test]
 async fn minio_conforms() {
     let minio = Minio::start();
-    check_conformance(&minio.location(), minio.variables()).await;
+    check_conformance(&minio.location(), minio.variables(), 20).await;
 }
 
 #[test]
@@ -25,14 +25,15 @@ fn seaweedfs_conforms() {
     without_network(|| {
         let _server = SeaweedFs::start();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        runtime.block_on(check_conformance(SeaweedFs::LOCATION, SeaweedFs::variables()));
+        // Each writer that loses a race waits a second or more for the server's lock.
+        runtime.block_on(check_conformance(SeaweedFs::LOCATION, SeaweedFs::variables(), 3));
     });
 }
 
 /// All that agentd needs of a server.
-async fn check_conformance(location: &str, variables: Vec<(String, String)>) {
+async fn check_conformance(location: &str, variables: Vec<(String, String)>, races: u64) {
     let store = Store::open_with(location, variables.clone()).await.unwrap();
-    journal::check_racing_writers(&store.with_prefix("race")).await;
+    journal::check_racing_writers(&store.with_prefix("race"), races).await;
     journal::check_stale_writer(&store.with_prefix("displace")).await;
     let nested = Store::open_with(&format!("{location}/top/"), variables).await;
     journal::check_prefix_paging(&nested.unwrap()).await;

@@ -63,7 +63,7 @@ impl S3Backend {
         ObjectPath::parse(format!("{}{key}", self.prefix)).map_err(io::Error::other)
     }
 
-    /// Lists one level of a folder after the name `start`, page by page, until `names_in_page` has
+    /// Lists one level of a folder after the prefix `start`, page by page, until `names_in_page` has
     /// given `limit` names.
     fn list_pages(
         &self,
@@ -79,7 +79,8 @@ impl S3Backend {
             let mut page_token = None;
             for _ in 0..MAX_PAGES {
                 let options = PaginatedListOptions {
-                    offset: start.as_ref().map(|start| format!("{folder}{start}")),
+                    // No key under a prefix has a character as high as `~`.
+                    offset: start.as_ref().map(|start| format!("{folder}{start}/~")),
                     delimiter: Some("/".into()),
                     // Ask for one more, because the probe object may be among them.
                     max_keys: Some((limit - names.len()).saturating_add(1).min(PAGE_SIZE)),
@@ -88,7 +89,12 @@ impl S3Backend {
                 };
                 let page =
                     client.list_paginated(Some(&folder), options).await.map_err(to_io_error)?;
-                names.extend(names_in_page(page.result));
+                // Some servers list the prefix that the offset is in.
+                names.extend(
+                    names_in_page(page.result)
+                        .into_iter()
+                        .filter(|name| Some(name) != start.as_ref()),
+                );
                 // Some servers end a listing with an empty token, which would start it again.
                 page_token = page.page_token.filter(|token| !token.is_empty());
                 if page_token.is_none() || names.len() >= limit {
@@ -142,8 +148,7 @@ impl Backend for S3Backend {
         after: Option<String>,
         limit: usize,
     ) -> BackendFuture<Vec<String>> {
-        // `0` is the character after `/`, so this skips every object under the prefix `after`.
-        self.list_pages(folder, after.map(|after| after + "0"), limit, |page| {
+        self.list_pages(folder, after, limit, |page| {
             let names = page.common_prefixes.iter().filter_map(ObjectPath::filename);
             let mut names: Vec<_> =
                 names.filter(|name| prefix::is_valid_name(name)).map(str::to_owned).collect();
