@@ -30,6 +30,7 @@ fn a_start_that_fails_says_why_and_leaves_nothing(engine: Engine) {
 
     assert_eq!(user.references_in("sandboxes"), [""; 0]);
     assert_eq!(user.references_in("store"), [""; 0]);
+    assert_eq!(user.references_in("store/layers"), [""; 0]);
     let mounts = user.engine_output("ps -a --no-trunc --format {{.Mounts}}");
     assert!(!mounts.contains(user.state_dir().to_str().expect("a UTF-8 path")), "{mounts}");
     user.run("-p --read /opt -- true").output().succeeds();

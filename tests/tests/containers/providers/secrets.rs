@@ -50,7 +50,10 @@ fn secrets_reach_the_session_and_not_the_engine(engine: Engine) {
 fn a_container_has_only_its_own_part_of_a_directory_store() {
     let user = User::new(Engine::Docker);
     user.world.agentd("run -p -- true").output().succeeds();
-    let output = user.run("-p --no-sandbox -- ls /agentd/store").output();
-    output.prints(output.reference() + "\n");
+    let output = user.run("-p --no-sandbox -- find /agentd/store -maxdepth 2 -name hs1_*").output();
+    let own = output.reference();
+    let mut found: Vec<_> = output.text().lines().map(str::to_owned).collect();
+    found.sort();
+    assert_eq!(found, [format!("/agentd/store/{own}"), format!("/agentd/store/layers/{own}")]);
     assert_eq!(user.references_in("store").len(), 2);
 }
