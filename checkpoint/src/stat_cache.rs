@@ -59,7 +59,7 @@ impl StatCache {
     /// watch it with inotify, so that later captures look only at what changed.
     pub fn is_watch_pending(&self, root: &Root) -> bool {
         let roots = self.roots.lock();
-        roots.get(root.path()).is_some_and(|cached| matches!(cached.watch, WatchState::Pending))
+        roots.get(root.path()).is_some_and(|cached| matches!(cached.watch, WatchState::Pending(_)))
     }
 
     /// Notes that a root has been renamed, or that its directories have been moved into a root that is not

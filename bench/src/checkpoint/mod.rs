@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-pub use self::peers::sync;
+pub use self::peers::{stat_walk, sync};
 pub use self::workspace::SampleWorkspace;
 use crate::Error;
 use crate::daemon::{CheckpointStats, Daemon, StoreOptions};
@@ -66,7 +66,7 @@ impl Samples {
         peers::sync(directory)?;
         self.first.push(daemon.checkpoint(&session)?);
         for _ in 0..REPEATS {
-            self.walk.push(peers::stat_walk(tree)?);
+            self.walk.push(peers::stat_walk(tree.path())?);
             self.unchanged.push(daemon.checkpoint(&session)?);
             tree.edit()?;
             self.edited.push(daemon.checkpoint(&session)?);

@@ -31,8 +31,8 @@ pub fn sync(directory: &Path) -> Result<(), Error> {
 }
 
 /// Times `find`. Its `-size` test makes it stat every entry, and it prints almost nothing.
-pub fn stat_walk(tree: &SampleWorkspace) -> Result<Duration, Error> {
-    time(Command::new("find").arg(tree.path()).args(["-size", "+1G"]))
+pub fn stat_walk(tree: &Path) -> Result<Duration, Error> {
+    time(Command::new("find").arg(tree).args(["-size", "+1G"]))
 }
 
 /// Times `tar` with `zstd`. The archive is synced to disk, as a checkpoint is. Neither tar nor

@@ -8,7 +8,7 @@ use rustix::fs::{Advice, fadvise};
 
 use super::growth::{GROWTH, compare};
 use crate::Error;
-use crate::checkpoint::sync;
+use crate::checkpoint::{stat_walk, sync};
 use crate::daemon::{Daemon, StoreOptions};
 use crate::table::{Figure, Row};
 use crate::timing::{median, time};
@@ -29,7 +29,15 @@ pub fn run(scratch: &Path) -> Result<Vec<Row>, Error> {
         "500,000 files, restore",
         "500,000 files, peak memory",
     ];
-    Ok(compare(tasks, many, "50,000 files", few))
+    let mut rows = compare(tasks, many, "50,000 files", few);
+    let walks = (0..REPEATS).map(|_| stat_walk(&scratch.join("many/b")));
+    rows.push(Row::new(
+        tasks[1],
+        many[1],
+        "stat walk",
+        median(walks.collect::<Result<_, _>>()?).into(),
+    ));
+    Ok(rows)
 }
 
 pub fn run_large(scratch: &Path) -> Result<Vec<Row>, Error> {
@@ -52,8 +60,7 @@ fn measure(
     let checkpoint = || daemon.checkpoint(&session).map(|stats| stats.duration());
     let first = checkpoint()?;
     let unchanged = median((0..REPEATS).map(|_| checkpoint()).collect::<Result<_, _>>()?);
-    // A hibernation walks the whole tree at either size. The other checkpoints can use inotify
-    // watches, of which there may be enough only for the smaller tree.
+    // A hibernation walks the whole tree. The other checkpoints use inotify watches.
     let sleep = time(&mut daemon.client(&["session", "hibernate", &session])?)?;
 
     sync(directory)?;

@@ -8,10 +8,10 @@ use super::scan::scan_root;
 use super::tree_builder::{CacheUpdate, TreeBuilder};
 use super::{CaptureOptions, ReadBudget};
 use crate::chunks::Packer;
-use crate::disk::{FileStat, Inode, PermissionGuard, RootHandle};
+use crate::disk::{PermissionGuard, RootHandle};
 use crate::format::chunk::Blob;
 use crate::stat_cache::CachedRoot;
-use crate::watch::WatchState;
+use crate::watch::{MappedFiles, WatchState};
 use crate::{Progress, Result, Root, StatCache, Tree};
 
 pub struct CaptureRequest {
@@ -27,16 +27,9 @@ pub struct CaptureRequest {
 /// Returns `None` if there is more to read than the budget allows. This blocks.
 pub fn capture(packer: &Packer, request: &CaptureRequest) -> Result<Option<Tree>> {
     let CaptureRequest { roots, cache, options, budget, progress, .. } = request;
-    let mut full_scan = options.is_full_scan();
-    let mut mapped_files = HashSet::new();
-    for path in options.mapped_files() {
-        if let Ok(stat) = rustix::fs::stat(path) {
-            mapped_files.insert(FileStat::from(stat).inode);
-        } else {
-            // A mapped file that cannot be found by its name could be any file.
-            full_scan = true;
-        }
-    }
+    let mapped = MappedFiles::find(options.mapped_files());
+    // A mapped file that cannot be found by its name could be any file.
+    let full_scan = options.is_full_scan() || !mapped.is_complete;
 
     let mut builder = TreeBuilder::new(packer);
     for root in roots {
@@ -45,28 +38,39 @@ pub fn capture(packer: &Packer, request: &CaptureRequest) -> Result<Option<Tree>
         cached.watch = match cached.watch {
             WatchState::Active(_) if full_scan => WatchState::Off,
             watch if full_scan => watch,
-            watch => update_watch(watch, root, &handle, &mapped_files, request),
-        };
-        let context = CaptureContext {
-            root,
-            handle: &handle,
-            cached: &cached.directories,
-            watcher: cached.watch.watcher(),
-            packer,
-            mapped_files: &mapped_files,
-            writers_running_since: options.running_since(),
-            budget,
-            progress,
+            watch => update_watch(watch, root, &handle, &mapped, request),
         };
         let permissions = PermissionGuard::for_reading(&handle);
-        let Some(mut scan) = scan_root(&context, &permissions)? else {
-            cache.check_in(root, cached, |_| {});
-            return Ok(None);
+        let update = loop {
+            let context = CaptureContext {
+                root,
+                handle: &handle,
+                cached: &cached.directories,
+                watcher: cached.watch.watcher(),
+                packer,
+                mapped_files: &mapped.files,
+                writers_running_since: options.running_since(),
+                budget,
+                progress,
+            };
+            let Some(mut scan) = scan_root(&context, &permissions)? else {
+                cache.check_in(root, cached, |_| {});
+                return Ok(None);
+            };
+            // No watch has said where the file's other names are.
+            if scan.has_changed_hard_link()
+                && context
+                    .watcher
+                    .is_some_and(|watcher| !watcher.watches_files() && !watcher.is_new())
+            {
+                cached.watch.forget_captures();
+                continue;
+            }
+            read_changed_files(&context, &mut scan)?;
+            progress.mark_all_done();
+            drop(permissions);
+            break builder.add_root(&context, scan)?;
         };
-        read_changed_files(&context, &mut scan)?;
-        progress.mark_all_done();
-        drop(permissions);
-        let update = builder.add_root(&context, scan)?;
         update_cache(cache, root, cached, update, full_scan);
     }
     builder.finish().map(Some)
@@ -77,12 +81,12 @@ fn update_watch(
     watch: WatchState,
     root: &Root,
     handle: &RootHandle,
-    mapped_files: &HashSet<Inode>,
+    mapped: &MappedFiles,
     request: &CaptureRequest,
 ) -> WatchState {
     match watch {
         WatchState::Active(mut watcher) => {
-            if watcher.process_events(root, handle, mapped_files, &request.stored_roots) {
+            if watcher.process_events(root, handle, mapped, &request.stored_roots) {
                 WatchState::Active(watcher)
             } else {
                 WatchState::Off
@@ -90,8 +94,8 @@ fn update_watch(
         }
         // Adding the watches takes longer than a full scan, so it is not done while the writers
         // are stopped.
-        WatchState::Pending if request.options.running_since().is_some() => {
-            WatchState::start(root, handle)
+        WatchState::Pending(scope) if request.options.running_since().is_some() => {
+            WatchState::start(root, handle, scope)
         }
         other => other,
     }
@@ -111,7 +115,7 @@ fn update_cache(
             let scanned_everything = watcher.is_new();
             let deleted = watcher.record_capture(watched);
             if watcher.inotify().has_failed() {
-                cached.watch = WatchState::Unavailable;
+                cached.watch = WatchState::after_failure();
             }
             cache.check_in(root, cached, |cached_directories| {
                 if scanned_everything {
@@ -125,6 +129,9 @@ fn update_cache(
         }
         WatchState::Unavailable => cache.replace(root, directories, WatchState::Unavailable),
         _ if full_scan => cache.replace(root, directories, WatchState::Off),
-        _ => cache.replace(root, directories, WatchState::after_full_scan(entry_count)),
+        _ => {
+            let watch = WatchState::after_full_scan(entry_count, directories.len());
+            cache.replace(root, directories, watch);
+        }
     }
 }

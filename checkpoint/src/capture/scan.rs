@@ -40,6 +40,14 @@ pub struct ScannedDirectory {
     pub skipped_names: Vec<CString>,
     /// The directory and every file in it had a watch before their `stat` was taken.
     pub is_fully_watched: bool,
+    /// An entry is new or has changed, and has another name somewhere.
+    pub has_changed_hard_link: bool,
+}
+
+impl RootScan {
+    pub fn has_changed_hard_link(&self) -> bool {
+        self.directories.iter().flatten().any(|directory| directory.has_changed_hard_link)
+    }
 }
 
 pub enum ScanItem {
@@ -167,6 +175,7 @@ impl DirectoryScanner<'_> {
             omitted_names: Vec::new(),
             skipped_names: Vec::new(),
             is_fully_watched,
+            has_changed_hard_link: false,
         };
         for name in names {
             match self.scan_entry(name, &mut scanned) {
@@ -202,9 +211,12 @@ impl DirectoryScanner<'_> {
             return Ok(());
         }
         let unchanged = self.unchanged_entry(name, &stat);
+        scanned.has_changed_hard_link |=
+            stat.is_hard_linked && !file_type.is_dir() && unchanged.is_none();
         let directory = self.stat.inode;
         // An unchanged file in a fully watched directory has its watch already.
         if let Some(watcher) = self.context.watcher
+            && watcher.watches_files()
             && matches!(file_type, FileType::RegularFile | FileType::Symlink)
             && !(unchanged.is_some() && watcher.is_fully_watched(directory))
         {

@@ -1,17 +1,19 @@
 //! Uses inotify to know which parts of a root cannot have changed since its last capture.
 //!
-//! A capture adds a watch to each directory and file before it relies on its `stat`. The next
-//! capture scans only the directories that had events, those for which events are not enough, and
+//! A capture adds a watch to each directory and file before it relies on its `stat`, or in a very
+//! large root to each directory. The next capture scans only the directories that had events, those for which events are not enough, and
 //! their ancestors. If anything is in doubt, the [`RootWatcher`] is dropped and the whole root is
 //! scanned.
 
 mod inotify;
+mod mapped_files;
 mod mounts;
 mod quota;
 mod state;
 mod subtree;
 mod watcher;
 
+pub use mapped_files::MappedFiles;
 pub use state::WatchState;
 pub use subtree::{Subtree, SubtreeTotals};
-pub use watcher::{RootWatcher, WatchedDirectory};
+pub use watcher::{RootWatcher, WatchScope, WatchedDirectory};

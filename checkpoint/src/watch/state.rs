@@ -1,6 +1,6 @@
 //! Whether a root is watched, and when to start watching it.
 
-use super::{RootWatcher, quota};
+use super::{RootWatcher, WatchScope, quota};
 use crate::Root;
 use crate::disk::RootHandle;
 
@@ -14,7 +14,7 @@ pub enum WatchState {
     #[default]
     Off,
     /// The next capture that runs without stopping the writers should add the watches.
-    Pending,
+    Pending(WatchScope),
     /// The root is watched.
     Active(Box<RootWatcher>),
     /// The file system or a limit prevented watching, and would do so again.
@@ -22,16 +22,35 @@ pub enum WatchState {
 }
 
 impl WatchState {
-    /// The state after a full scan that found this many entries.
-    pub fn after_full_scan(entries: usize) -> Self {
-        let fits = (MIN_ENTRIES..quota::WATCHES.available()).contains(&entries);
-        if fits && quota::INSTANCES.available() > 0 { Self::Pending } else { Self::Off }
+    /// The state after a full scan that found this many entries, of which `directories` are directories.
+    pub fn after_full_scan(entries: usize, directories: usize) -> Self {
+        let available = quota::WATCHES.available();
+        if entries < MIN_ENTRIES || directories >= available || quota::INSTANCES.available() == 0 {
+            Self::Off
+        } else if entries < available {
+            Self::Pending(WatchScope::EveryEntry)
+        } else {
+            Self::Pending(WatchScope::Directories)
+        }
     }
 
-    pub fn start(root: &Root, handle: &RootHandle) -> Self {
-        match RootWatcher::new(root, handle) {
+    /// The state after a watch could not be added.
+    pub fn after_failure() -> Self {
+        // A root that has outgrown the quota may still fit with fewer watches.
+        if quota::WATCHES.available() == 0 { Self::Off } else { Self::Unavailable }
+    }
+
+    pub fn start(root: &Root, handle: &RootHandle, scope: WatchScope) -> Self {
+        match RootWatcher::new(root, handle, scope) {
             Some(watcher) => Self::Active(Box::new(watcher)),
             None => Self::Unavailable,
+        }
+    }
+
+    /// Makes the next scan visit every directory.
+    pub fn forget_captures(&mut self) {
+        if let Self::Active(watcher) = self {
+            watcher.forget_captures();
         }
     }
 

@@ -2,13 +2,26 @@
 
 use std::collections::{HashMap, HashSet};
 use std::mem;
+use std::time::{Duration, Instant};
 
-use super::Subtree;
 use super::inotify::{DirectoryEvent, Inotify};
 use super::mounts::MountMonitor;
+use super::{MappedFiles, Subtree};
 use crate::Root;
 use crate::disk::{FileStat, Inode, RootHandle};
 use crate::format::chunk::Blob;
+
+/// With [`WatchScope::Directories`], a capture scans everything if none has done so for this long.
+const FULL_SCAN_INTERVAL: Duration = Duration::from_secs(5 * 60);
+
+/// Which entries of a root get a watch.
+#[derive(Clone, Copy, PartialEq)]
+pub enum WatchScope {
+    EveryEntry,
+    /// This is for a root that has too many files. A directory's watch reports a write to a file only
+    /// if it goes through the name in that directory, and so misses one through a new hard link.
+    Directories,
+}
 
 /// A directory as the last capture that scanned it found it.
 pub struct WatchedDirectory {
@@ -23,6 +36,8 @@ pub struct WatchedDirectory {
 
 pub struct RootWatcher {
     inotify: Inotify,
+    scope: WatchScope,
+    last_full_scan: Instant,
     mounts: MountMonitor,
     root: Root,
     root_inode: Inode,
@@ -35,8 +50,10 @@ pub struct RootWatcher {
 
 impl RootWatcher {
     /// Returns `None` if the root cannot be watched. The capture that follows adds the watches.
-    pub fn new(root: &Root, handle: &RootHandle) -> Option<Self> {
+    pub fn new(root: &Root, handle: &RootHandle, scope: WatchScope) -> Option<Self> {
         Some(Self {
+            scope,
+            last_full_scan: Instant::now(),
             mounts: MountMonitor::if_watchable(handle)?,
             inotify: Inotify::new()?,
             root: root.clone(),
@@ -51,7 +68,11 @@ impl RootWatcher {
         &self.inotify
     }
 
-    /// Marks as dirty the directories that had events or that hold one of `mapped_files`.
+    pub fn watches_files(&self) -> bool {
+        self.scope == WatchScope::EveryEntry
+    }
+
+    /// Marks as dirty the directories that had events or that hold a mapped file.
     ///
     /// Returns `false` if the watcher cannot be relied on and must be dropped. That includes the
     /// case that the last capture's listing is not among `stored_roots`, because the store may then
@@ -61,7 +82,7 @@ impl RootWatcher {
         &mut self,
         root: &Root,
         handle: &RootHandle,
-        mapped_files: &HashSet<Inode>,
+        mapped: &MappedFiles,
         stored_roots: &HashSet<Blob>,
     ) -> bool {
         let last_capture = self.directories.get(&self.root_inode);
@@ -72,10 +93,9 @@ impl RootWatcher {
         if !is_valid {
             return false;
         }
-        for file in mapped_files {
-            if let Some(directory) = self.inotify.directory_of(file) {
-                self.mark_dirty(directory);
-            }
+        let by_watch = mapped.files.iter().filter_map(|file| self.inotify.directory_of(file));
+        for directory in by_watch.chain(mapped.directories.iter().copied()).collect::<Vec<_>>() {
+            self.mark_dirty(directory);
         }
         let Some(events) = self.inotify.drain(self.root_inode) else { return false };
         for event in events {
@@ -88,10 +108,19 @@ impl RootWatcher {
                 }
             }
         }
+        if !self.watches_files() && self.last_full_scan.elapsed() >= FULL_SCAN_INTERVAL {
+            self.forget_captures();
+        }
         true
     }
 
-    /// Whether no capture has been recorded yet.
+    /// Makes the next scan visit every directory. The watches stay.
+    pub fn forget_captures(&mut self) {
+        self.directories.clear();
+        self.last_full_scan = Instant::now();
+    }
+
+    /// Whether it has no record of a capture, so that a scan visits every directory.
     pub fn is_new(&self) -> bool {
         self.directories.is_empty()
     }

@@ -272,15 +272,53 @@ async fn a_root_is_scanned_in_full_once_the_kernel_refuses_a_watch() {
 }
 
 #[tokio::test]
-async fn a_root_that_is_over_the_quota_of_watches_is_scanned_in_full() {
+async fn a_root_whose_directories_are_over_the_quota_of_watches_is_scanned_in_full() {
     let Some(namespaces) = Namespaces::enter() else { return };
-    // The root fits in the kernel's limit, but not in the half of it that this process may use.
-    namespaces.limit_watches(400);
+    // They fit in the kernel's limit, but not in the half of it that this process may use.
+    namespaces.limit_watches(14);
     let mut watched = WatchedFixture::unwatched(|_| {}).await;
     for _ in 0..4 {
         wait_for_clock_tick().await;
         assert!(watched.check().await);
     }
+}
+
+#[tokio::test]
+async fn a_root_whose_files_are_over_the_quota_has_its_directories_watched() {
+    let Some(namespaces) = Namespaces::enter() else { return };
+    namespaces.limit_watches(400);
+    let mut watched = WatchedFixture::new().await;
+    let write = |seed| FileAction::Edit(Edit::Write { offset: 0, seed, length: 9 });
+    let link = FileAction::Edit(Edit::HardLink("a/c/c".into()));
+    let steps = [
+        (false, vec![("a/a/a", write(1)), ("b/a", FileAction::Edit(Edit::Mode(0o400)))]),
+        (false, vec![("b/c/a", FileAction::Map), ("", FileAction::WriteMaps(1))]),
+        (false, vec![("", FileAction::WriteMaps(2))]),
+        (false, vec![("", FileAction::WriteMaps(3)), ("", FileAction::Unmap)]),
+        (false, vec![("b/b/b", FileAction::MoveOut), ("c/in", FileAction::MoveIn)]),
+        (true, vec![("c/new", link), ("c/new", write(2))]),
+    ];
+    for (is_full_scan, step) in steps {
+        for (path, action) in step.clone() {
+            watched.apply_or_panic(path, action).await;
+        }
+        wait_for_clock_tick().await;
+        assert_eq!(watched.check().await, is_full_scan, "after {step:?}");
+        assert!(!watched.check().await);
+    }
+    watched.fixture.round_trip().await;
+}
+
+#[tokio::test]
+async fn a_root_that_outgrows_the_quota_goes_on_with_its_directories_watched() {
+    let Some(namespaces) = Namespaces::enter() else { return };
+    namespaces.limit_watches(600);
+    let mut watched = WatchedFixture::new().await;
+    for number in 0..50 {
+        watched.fixture.write(format!("a/more-{number}"), "");
+    }
+    watched.check().await;
+    watched.capture_until_watched().await;
 }
 
 async fn check_hidden_changes(watched: &mut WatchedFixture) {
