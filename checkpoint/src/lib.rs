@@ -38,6 +38,7 @@ mod history;
 mod journal;
 mod key_check;
 mod layer;
+mod name_set;
 mod progress;
 mod random;
 mod restore;
@@ -64,6 +65,7 @@ pub use history::{
 pub use journal::{Journal, RecordNumber, SoundRecord};
 pub use key_check::{KEY_PREFIX, check_encryption_key, claim_encryption_key};
 pub use layer::pinned_layer;
+pub use name_set::NameSet;
 pub use progress::Progress;
 pub use root::Root;
 pub use stat_cache::StatCache;

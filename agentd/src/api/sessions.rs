@@ -80,7 +80,7 @@ impl SessionService for Api {
         let filter = observation::filter(filter)?;
         let limit = from_proto::page_size(page_size);
         let SessionPage { mut sessions, next, prefix_is_whole } =
-            query::list(self.registry(), &filter.prefix, after.as_deref(), limit).await?;
+            query::list(self.registry(), &filter, after.as_deref(), limit).await?;
         if may_expire {
             operations::destroy_expired(self.registry(), &mut sessions);
         }

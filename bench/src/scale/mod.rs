@@ -4,6 +4,7 @@ mod clients;
 mod files;
 mod growth;
 mod line;
+mod pages;
 mod sessions;
 
 use std::env;
@@ -22,10 +23,11 @@ struct Part {
 }
 
 /// The parts that leave the disk busy come last.
-const PARTS: [Part; 5] = [
+const PARTS: [Part; 6] = [
     Part { name: "line", run: line::run },
     Part { name: "clients", run: clients::run },
     Part { name: "sessions", run: sessions::run },
+    Part { name: "pages", run: pages::run },
     Part { name: "files", run: files::run },
     Part { name: "large", run: files::run_large },
 ];

@@ -29,6 +29,15 @@ pub trait Backend: Debug + Send + Sync {
         limit: usize,
     ) -> BackendFuture<Vec<String>>;
 
+    /// Lists, in order, the names of the first `limit` objects that sort after the key `after`, among
+    /// those in the folders directly under `folder`. `after` has the form `SUBFOLDER/NAME`.
+    fn list_nested(
+        &self,
+        folder: String,
+        after: Option<String>,
+        limit: usize,
+    ) -> BackendFuture<Vec<String>>;
+
     /// Deletes the objects. It is not an error if some do not exist.
     fn delete(&self, keys: Vec<String>) -> BackendFuture<()>;
 

@@ -101,6 +101,15 @@ impl Backend for DirectoryBackend {
         })
     }
 
+    fn list_nested(
+        &self,
+        folder: String,
+        after: Option<String>,
+        limit: usize,
+    ) -> BackendFuture<Vec<String>> {
+        self.with_path(&folder, move |path| nested_names(path, after.as_deref(), limit))
+    }
+
     fn delete(&self, keys: Vec<String>) -> BackendFuture<()> {
         self.with_path("", move |store| {
             keys.iter().try_for_each(|key| match fs::remove_file(store.join(key)) {
@@ -192,6 +201,26 @@ fn sorted_prefixes(
         names: names.clone(),
     });
     Ok(names)
+}
+
+/// Reads only as many of the subfolders as it needs.
+fn nested_names(folder: &Path, after: Option<&str>, limit: usize) -> io::Result<Vec<String>> {
+    let after = after.and_then(|key| key.split_once('/')).unwrap_or_default();
+    let mut subfolders = names_of_type(folder, FileType::is_dir)?;
+    subfolders.retain(|subfolder| subfolder.as_str() >= after.0);
+    subfolders.sort_unstable();
+    let mut found = Vec::new();
+    for subfolder in subfolders {
+        if found.len() >= limit {
+            break;
+        }
+        let mut names = names_of_type(&folder.join(&subfolder), FileType::is_file)?;
+        names.retain(|name| prefix::is_valid_name(name) && (&*subfolder, &**name) > after);
+        names.sort_unstable();
+        found.append(&mut names);
+    }
+    found.truncate(limit);
+    Ok(found)
 }
 
 /// The names in `folder` whose type `is_wanted` accepts. A missing folder has none.

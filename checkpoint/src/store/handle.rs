@@ -21,13 +21,15 @@ use crate::{Error, Result};
 /// The prefix that holds every layer.
 pub const LAYERS_PREFIX: &str = "layers";
 
-/// The two folders under a prefix.
+/// The folders under a prefix.
 #[derive(Clone, Copy)]
 pub enum Folder {
     /// Holds the journal's records.
     Journal,
     /// Holds the manifests, and the packs that are in no layer. A layer has only this folder.
     Data,
+    /// The prefix itself, which holds the objects of a [`NameSet`](crate::NameSet).
+    Top,
 }
 
 /// How a create-only write ended.
@@ -137,9 +139,24 @@ impl Store {
     /// Lists, in order, up to `limit` prefixes directly under this one whose names sort after
     /// `after`. A name sorts as if it ended with `/`.
     pub async fn list_prefixes(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
-        self.validate_prefix()?;
-        let object: String = self.prefix_names.iter().flat_map(|name| [name, "/"]).collect();
+        let object = self.validated_key(Folder::Top, "")?;
         let names = self.backend.list_prefixes(object.clone(), after.map(str::to_owned), limit);
+        names.await.map_err(|cause| Error::Unavailable { object, cause })
+    }
+
+    /// A name for a prefix that stands for `text`. Without the store's key, if it has one, the text cannot be guessed from it.
+    pub fn hashed_name(&self, text: &str) -> String {
+        hex::encode(&self.cipher.chunk_hash(text.as_bytes())[..16])
+    }
+
+    /// Lists the objects that are two levels under this prefix, as [`Backend::list_nested`] does.
+    pub(crate) async fn list_nested(
+        &self,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Vec<String>> {
+        let object = self.validated_key(Folder::Top, "")?;
+        let names = self.backend.list_nested(object.clone(), after, limit);
         names.await.map_err(|cause| Error::Unavailable { object, cause })
     }
 
@@ -206,11 +223,12 @@ impl Store {
     /// The full name of an object, such as `SESSION/data/NAME`.
     pub(crate) fn object_key(&self, folder: Folder, name: &str) -> String {
         let folder = match folder {
-            Folder::Journal => "journal",
-            Folder::Data => "data",
+            Folder::Journal => Some("journal"),
+            Folder::Data => Some("data"),
+            Folder::Top => None,
         };
         let parts: Vec<&str> =
-            self.prefix_names.iter().map(String::as_str).chain([folder, name]).collect();
+            self.prefix_names.iter().map(String::as_str).chain(folder).chain([name]).collect();
         parts.join("/")
     }
 

@@ -75,6 +75,15 @@ impl Backend for PausableBackend {
         self.when_resumed(move |inner| inner.list_prefixes(folder, after, limit))
     }
 
+    fn list_nested(
+        &self,
+        folder: String,
+        after: Option<String>,
+        limit: usize,
+    ) -> BackendFuture<Vec<String>> {
+        self.when_resumed(move |inner| inner.list_nested(folder, after, limit))
+    }
+
     fn delete(&self, keys: Vec<String>) -> BackendFuture<()> {
         self.when_resumed(|inner| inner.delete(keys))
     }

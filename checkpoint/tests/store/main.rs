@@ -13,6 +13,7 @@ mod garbage_collection;
 mod history;
 mod journal;
 mod multi_pass;
+mod name_set;
 mod namespaces;
 mod random_edits;
 mod restore;

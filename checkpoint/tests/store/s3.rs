@@ -37,6 +37,7 @@ async fn check_conformance(location: &str, variables: Vec<(String, String)>, rac
     journal::check_stale_writer(&store.with_prefix("displace")).await;
     let nested = Store::open_with(&format!("{location}/top/"), variables).await;
     journal::check_prefix_paging(&nested.unwrap()).await;
+    crate::name_set::check_paging(&store).await;
     check_commits_are_restored_and_garbage_is_deleted(&store).await;
 }
 

@@ -13,6 +13,7 @@
 mod checkpoint_meta;
 mod error;
 mod features;
+mod index;
 mod json;
 mod queue;
 mod record;
@@ -28,6 +29,7 @@ mod writer;
 pub use checkpoint_meta::{CheckpointMeta, Purpose, UnfinishedTurn};
 pub use error::JournalError;
 pub use features::{AGENT_EVENTS_FEATURE, AGENT_LIMITS_FEATURE, SECRETS_FEATURE};
+pub use index::{INDEX_PREFIX, IndexSweeper, NamePage, SessionIndex};
 pub use json::{from_json, to_json};
 pub use queue::{EarlierMessage, KEYS_ATTACHMENT, MessagePreview, MessageQueue, UsedKey};
 pub use record::{Message, Owner, Record};

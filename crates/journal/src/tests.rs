@@ -22,7 +22,7 @@ fn summary() -> Value {
     })
 }
 
-fn writer(stored: StoredSession) -> JournalWriter {
+pub fn writer(stored: StoredSession) -> JournalWriter {
     let lease = LeaseSettings {
         daemon_id: "id".into(),
         address: "unix:/socket".into(),

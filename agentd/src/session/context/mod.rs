@@ -6,6 +6,7 @@ mod paths;
 mod progress;
 mod ready_templates;
 mod secret_cache;
+mod session_names;
 mod session_store;
 mod settings;
 

@@ -2,19 +2,18 @@
 
 use std::{path::PathBuf, time::SystemTime};
 
-use agentd_checkpoint::{History, KEY_PREFIX, LAYERS_PREFIX, Store, claim_encryption_key};
+use agentd_checkpoint::{History, Store, claim_encryption_key};
 use agentd_client::Address;
-use agentd_journal::{Record, StoredSession, TEMPLATES_PREFIX, Templates};
+use agentd_journal::{Record, StoredSession, Templates};
 use agentd_types::{ErrorCode, Result, SandboxDirectory, SessionRef, SessionState};
 use tokio::sync::OnceCell;
 
+use super::session_names::SessionNames;
 use crate::session::{error::SessionError, handle::Status};
-
-/// The prefixes of a store that are not sessions.
-const OTHER_PREFIXES: [&str; 3] = [KEY_PREFIX, LAYERS_PREFIX, TEMPLATES_PREFIX];
 
 pub struct SessionStore {
     store: Store,
+    names: SessionNames,
     daemon_id: String,
     /// The state directory, if this daemon is outside any container. It then holds the directories
     /// of the containers that the CLI starts.
@@ -25,12 +24,18 @@ pub struct SessionStore {
 
 impl SessionStore {
     pub fn new(store: Store, daemon_id: String, containers_in: Option<PathBuf>) -> Self {
-        Self { store, daemon_id, containers_in, key_claimed: OnceCell::new() }
+        let names = SessionNames::new(store.clone(), containers_in.as_ref());
+        Self { store, names, daemon_id, containers_in, key_claimed: OnceCell::new() }
     }
 
     /// Refuses if a daemon with another key has written to the store since this one started.
     pub async fn claim_key(&self) -> Result<()> {
-        match self.key_claimed.get_or_try_init(|| claim_encryption_key(&self.store)).await {
+        let claim = || async {
+            let (claimed, ()) =
+                tokio::join!(claim_encryption_key(&self.store), self.names.start_index());
+            claimed
+        };
+        match self.key_claimed.get_or_try_init(claim).await {
             Err(error) if error.code() == ErrorCode::KeyMismatch => Err(error.into()),
             // If the store is down, the write that follows says so.
             _ => Ok(()),
@@ -46,14 +51,8 @@ impl SessionStore {
         Templates::new(&self.store)
     }
 
-    /// Up to `limit` names that sort after `after`. Most of them are references.
-    pub async fn list_names(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
-        let names = self.store.list_prefixes(after, limit + OTHER_PREFIXES.len()).await?;
-        Ok(names
-            .into_iter()
-            .filter(|name| !OTHER_PREFIXES.contains(&name.as_str()))
-            .take(limit)
-            .collect())
+    pub fn names(&self) -> &SessionNames {
+        &self.names
     }
 
     /// Reads a session, which may have been destroyed. Returns None if the reference was never used.

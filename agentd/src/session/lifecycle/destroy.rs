@@ -29,7 +29,10 @@ async fn destroy_unless(
     reference: &SessionRef,
     must_stay: impl Fn(&StoredSession) -> bool,
 ) -> Result<()> {
-    write_tombstone(context, reference, must_stay).await?.erase().await?;
+    let stored = write_tombstone(context, reference, must_stay).await?;
+    let unlist = context.store().names().remove_session(reference, &stored.summary().labels, &[]);
+    let (erased, ()) = tokio::join!(stored.erase(), unlist);
+    erased?;
     context.secrets().forget(reference);
     tracing::info!("session destroyed");
     remove_tree(SandboxDirectory::new(context.state_dir().path(), reference.as_str()).path())

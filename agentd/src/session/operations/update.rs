@@ -26,7 +26,19 @@ pub async fn update_labels(
         let message = format!("the label {key} is both set and removed");
         return Err(ApiError::invalid(message, "Leave one of them out."));
     }
-    update_summary(registry, reference, || label_update(set.clone(), remove.clone())).await
+    let update = || label_update(set.clone(), remove.clone());
+    let store = registry.context().store();
+    // A session that was started with `--no-session` is not in the store.
+    let Some(stored) = store.find(reference).await?.filter(|stored| !stored.is_destroyed()) else {
+        return update_summary(registry, reference, update).await;
+    };
+    // A change that will be refused must not be indexed.
+    store.check_available(&stored)?;
+    update()(&mut stored.summary().clone())?;
+    store.names().add_labels(reference, &set).await?;
+    let status = update_summary(registry, reference, update).await?;
+    store.names().remove_labels(reference, &stored.summary().labels, &status.summary.labels).await;
+    Ok(status)
 }
 
 /// What a caller wants to change in a session's settings.

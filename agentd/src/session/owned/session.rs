@@ -95,7 +95,14 @@ impl OwnedSession {
     /// Writes the first record of a new session.
     pub async fn create(context: Arc<DaemonContext>, new: LoadedSession) -> Result<Self> {
         let mut session = Self::open(context, new).await?;
-        session.lease = Some(session.journal.create(session.spec.clone()).await?);
+        let add_to_index = async {
+            if !session.spec.no_session {
+                let labels = &session.journal.summary().labels;
+                session.context.store().names().add_session(&session.reference, labels).await;
+            }
+        };
+        let (lease, ()) = tokio::join!(session.journal.create(session.spec.clone()), add_to_index);
+        session.lease = Some(lease?);
         session.log(Event::State(SessionState::Starting));
         session.publisher.announce(None);
         Ok(session)

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use agentd_journal::NamePage;
 use agentd_types::{ErrorCode, Result, SessionRef};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::status;
+use super::{SessionFilter, status};
 use crate::session::{handle::Status, registry::Registry};
 
 /// How many journals are read at once.
@@ -19,13 +20,16 @@ pub struct SessionPage {
     pub prefix_is_whole: bool,
 }
 
-/// Reads up to `limit` sessions whose references start with `prefix` and sort after `after`.
+/// Reads about `limit` sessions that sort after `after`. They have the filter's prefix, but the caller
+/// must check its other conditions.
 pub async fn list(
     registry: &Registry,
-    prefix: &str,
+    filter: &SessionFilter,
     after: Option<&str>,
     limit: usize,
 ) -> Result<SessionPage> {
+    let prefix = filter.prefix.as_str();
+    let stored = registry.context().store().names();
     let with_actor = registry.references();
     let prefix_as_reference = prefix.parse::<SessionRef>().ok();
 
@@ -41,23 +45,25 @@ pub async fn list(
 
     let limit = limit.saturating_sub(references.len());
     let after = after.max(prefix_as_reference.as_ref().map(SessionRef::as_str));
-    let mut names = Vec::new();
-    if limit > 0 {
-        names = registry.context().store().list_names(after, limit).await?;
-    }
-    let may_have_more =
-        |last: &&str| names.len() == limit && (*last < prefix || last.starts_with(prefix));
-    let next = names.last().map(String::as_str).or(after).filter(may_have_more).map(str::to_owned);
+    let NamePage { mut names, next } = match limit {
+        0 => NamePage { names: Vec::new(), next: after.map(str::to_owned) },
+        // A prefix stands for a whole reference in commands, so it must find even what the index lacks.
+        _ if !prefix.is_empty() => stored.all(after, limit).await?,
+        _ => stored.matching(&filter.labels, &filter.label_keys, after, limit).await?,
+    };
+    let next = next.filter(|last| last.as_str() < prefix || last.starts_with(prefix));
 
     // A session that was started with --no-session has an actor, but is not in the store.
+    let unindexed = with_actor.iter().map(SessionRef::to_string).chain(stored.unindexed().await?);
     let is_on_page = |name: &String| {
         Some(name.as_str()) > after && next.as_ref().is_none_or(|last| name <= last)
     };
-    names.extend(with_actor.iter().map(SessionRef::to_string).filter(is_on_page));
+    names.extend(unindexed.filter(is_on_page));
     names.retain(|name| name.starts_with(prefix));
     references.extend(names.iter().filter_map(|name| name.parse::<SessionRef>().ok()));
 
-    let reads = stream::iter(references).map(|reference| read_for_list(registry, reference));
+    let reads =
+        stream::iter(references).map(|reference| read_for_list(registry, filter, reference));
     let found: Vec<_> = reads.buffered(CONCURRENT_READS).try_collect().await?;
     Ok(SessionPage { sessions: found.into_iter().flatten().collect(), next, prefix_is_whole })
 }
@@ -70,10 +76,23 @@ async fn was_ever_used(registry: &Registry, reference: &SessionRef) -> Result<bo
 }
 
 /// Returns None for a session that was destroyed, or whose record only a later release can read.
-async fn read_for_list(registry: &Registry, reference: SessionRef) -> Result<Option<Status>> {
+async fn read_for_list(
+    registry: &Registry,
+    filter: &SessionFilter,
+    reference: SessionRef,
+) -> Result<Option<Status>> {
     match status(registry, &reference).await {
         Ok(status) => Ok(Some(status)),
-        Err(error) if error.code == ErrorCode::SessionNotFound => Ok(None),
+        Err(error) if error.code == ErrorCode::SessionNotFound => {
+            let store = registry.context().store();
+            // Without a tombstone, the session may be one whose first record is being written.
+            if filter.prefix.is_empty()
+                && store.find(&reference).await?.is_some_and(|stored| stored.is_destroyed())
+            {
+                store.names().remove_session(&reference, &filter.labels, &filter.label_keys).await;
+            }
+            Ok(None)
+        }
         Err(failure) if failure.code == ErrorCode::CheckpointCorrupt => {
             tracing::warn!(session = %reference, %failure, "left out of the list");
             Ok(None)

@@ -141,6 +141,15 @@ impl Backend for FaultyBackend {
         self.intercept("list_prefixes", self.inner.list_prefixes(folder, after, limit))
     }
 
+    fn list_nested(
+        &self,
+        folder: String,
+        after: Option<String>,
+        limit: usize,
+    ) -> BackendFuture<Vec<String>> {
+        self.intercept("list_nested", self.inner.list_nested(folder, after, limit))
+    }
+
     fn delete(&self, keys: Vec<String>) -> BackendFuture<()> {
         self.intercept("delete", self.inner.delete(keys))
     }

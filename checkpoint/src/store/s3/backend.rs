@@ -63,14 +63,15 @@ impl S3Backend {
         ObjectPath::parse(format!("{}{key}", self.prefix)).map_err(io::Error::other)
     }
 
-    /// Lists one level of a folder after the prefix `start`, page by page, until `names_in_page` has
-    /// given `limit` names.
+    /// Lists the keys in a folder that sort after `offset`, page by page, until `names_in_page` has given
+    /// `limit` names. With a delimiter, it lists only one level.
     fn list_pages(
         &self,
         folder: String,
-        start: Option<String>,
+        offset: Option<String>,
+        delimiter: Option<&'static str>,
         limit: usize,
-        names_in_page: fn(ListResult) -> Vec<String>,
+        names_in_page: impl Fn(ListResult) -> Vec<String> + Send + 'static,
     ) -> BackendFuture<Vec<String>> {
         let client = self.client.clone();
         let folder = format!("{}{folder}", self.prefix);
@@ -79,9 +80,8 @@ impl S3Backend {
             let mut page_token = None;
             for _ in 0..MAX_PAGES {
                 let options = PaginatedListOptions {
-                    // No key under a prefix has a character as high as `~`.
-                    offset: start.as_ref().map(|start| format!("{folder}{start}/~")),
-                    delimiter: Some("/".into()),
+                    offset: offset.as_ref().map(|offset| format!("{folder}{offset}")),
+                    delimiter: delimiter.map(Into::into),
                     // Ask for one more, because the probe object may be among them.
                     max_keys: Some((limit - names.len()).saturating_add(1).min(PAGE_SIZE)),
                     page_token,
@@ -89,12 +89,7 @@ impl S3Backend {
                 };
                 let page =
                     client.list_paginated(Some(&folder), options).await.map_err(to_io_error)?;
-                // Some servers list the prefix that the offset is in.
-                names.extend(
-                    names_in_page(page.result)
-                        .into_iter()
-                        .filter(|name| Some(name) != start.as_ref()),
-                );
+                names.extend(names_in_page(page.result));
                 // Some servers end a listing with an empty token, which would start it again.
                 page_token = page.page_token.filter(|token| !token.is_empty());
                 if page_token.is_none() || names.len() >= limit {
@@ -136,10 +131,7 @@ impl Backend for S3Backend {
     }
 
     fn list(&self, folder: String) -> BackendFuture<Vec<String>> {
-        self.list_pages(folder, None, usize::MAX, |page| {
-            let names = page.objects.iter().filter_map(|object| object.location.filename());
-            names.map(str::to_owned).collect()
-        })
+        self.list_pages(folder, None, Some("/"), usize::MAX, object_names)
     }
 
     fn list_prefixes(
@@ -148,13 +140,25 @@ impl Backend for S3Backend {
         after: Option<String>,
         limit: usize,
     ) -> BackendFuture<Vec<String>> {
-        self.list_pages(folder, after, limit, |page| {
+        // No key under a prefix has a character as high as `~`.
+        let offset = after.as_ref().map(|after| format!("{after}/~"));
+        self.list_pages(folder, offset, Some("/"), limit, move |page| {
             let names = page.common_prefixes.iter().filter_map(ObjectPath::filename);
-            let mut names: Vec<_> =
-                names.filter(|name| prefix::is_valid_name(name)).map(str::to_owned).collect();
+            let mut names: Vec<_> = names.map(str::to_owned).collect();
+            // Some servers list the prefix that the offset is in.
+            names.retain(|name| prefix::is_valid_name(name) && Some(name) != after.as_ref());
             names.sort_unstable_by(|a, b| prefix::compare_names(a, b));
             names
         })
+    }
+
+    fn list_nested(
+        &self,
+        folder: String,
+        after: Option<String>,
+        limit: usize,
+    ) -> BackendFuture<Vec<String>> {
+        self.list_pages(folder, after, None, limit, object_names)
     }
 
     fn delete(&self, keys: Vec<String>) -> BackendFuture<()> {
@@ -176,6 +180,11 @@ impl fmt::Debug for S3Backend {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}/{}", self.client, self.prefix)
     }
+}
+
+fn object_names(page: ListResult) -> Vec<String> {
+    let names = page.objects.iter().filter_map(|object| object.location.filename());
+    names.map(str::to_owned).collect()
 }
 
 /// Polls `work` once on a blocking thread, and after that in the calling task.

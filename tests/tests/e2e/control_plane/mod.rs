@@ -2,6 +2,7 @@
 
 mod creation;
 mod labels;
+mod pages;
 mod watch;
 
 use agentd_proto::v1::{

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use agentd_client::v1::session_service_client::SessionServiceClient;
 use agentd_client::v1::{
     CreateCheckpointRequest, CreateSessionRequest, ListSessionsRequest, MakeDirectoryRequest, Mode,
-    StartExecRequest, WriteInputRequest,
+    SessionFilter, StartExecRequest, WriteInputRequest,
 };
 use agentd_tests::grpc::{channel, request};
 use agentd_tests::{Session, eventually};
@@ -131,12 +131,15 @@ fn commands_and_services_past_their_limits_never_start() {
 #[test]
 fn a_long_list_is_cut_and_says_so() {
     let fixture = Fixture::new();
-    // The limit counts every prefix in the store, but the list shows only those that hold a
-    // session.
+    // With a prefix, the limit counts every name in the store, even one that holds no session.
     (0..1001)
         .for_each(|n| fixture.world.write(fixture.world.store.join(format!("hs1_z{n:04}/x")), ""));
     for (page_size, last) in [(0, "hs1_z0198"), (5000, "hs1_z0998")] {
-        let request = ListSessionsRequest { page_size, ..Default::default() };
+        let request = ListSessionsRequest {
+            page_size,
+            filter: Some(SessionFilter { prefix: "hs1_".into(), ..Default::default() }),
+            ..Default::default()
+        };
         assert_eq!(
             fixture.run(fixture.client.list_sessions_page(request)).unwrap().next_page_token,
             last

@@ -1,0 +1,111 @@
+//! Finds the names of the sessions that a listing must read, and keeps the store's index of them.
+//!
+//! A failed write to the index is logged and fails nothing, wherever a later listing can make up for it.
+
+use std::path::PathBuf;
+
+use agentd_checkpoint::{KEY_PREFIX, LAYERS_PREFIX, Store};
+use agentd_journal::{
+    INDEX_PREFIX, IndexSweeper, Labels, NamePage, SessionIndex, TEMPLATES_PREFIX,
+};
+use agentd_types::{ApiError, Result, SandboxDirectory, SessionRef};
+
+use crate::disk::unblock;
+
+/// The prefixes of a store that are not sessions.
+const OTHER_PREFIXES: [&str; 4] = [INDEX_PREFIX, KEY_PREFIX, LAYERS_PREFIX, TEMPLATES_PREFIX];
+
+pub struct SessionNames {
+    store: Store,
+    /// None in a container that is given only its own session's part of a directory store.
+    index: Option<(SessionIndex, IndexSweeper)>,
+    /// The directory that names the sessions in such containers, if this daemon is outside them.
+    unindexed_containers: Option<PathBuf>,
+}
+
+impl SessionNames {
+    /// `containers_in` is the state directory, if this daemon is outside any container.
+    pub fn new(store: Store, containers_in: Option<&PathBuf>) -> Self {
+        let is_directory = store.directory().is_some();
+        let index =
+            (containers_in.is_some() || !is_directory).then(|| SessionIndex::new(store.clone()));
+        Self {
+            index: index.map(|index| (index.clone(), IndexSweeper::new(index))),
+            unindexed_containers: containers_in
+                .filter(|_| is_directory)
+                .map(|path| SandboxDirectory::parent(path)),
+            store,
+        }
+    }
+
+    /// Up to `limit` of the store's prefixes after `after`. Most are sessions, which may have been destroyed.
+    pub async fn all(&self, after: Option<&str>, limit: usize) -> Result<NamePage> {
+        let mut names = self.store.list_prefixes(after, limit + OTHER_PREFIXES.len()).await?;
+        names.retain(|name| !OTHER_PREFIXES.contains(&name.as_str()));
+        names.truncate(limit);
+        Ok(NamePage::new(names, limit))
+    }
+
+    /// Like [`Self::all`], but leaves out most sessions that are destroyed, or that lack one of these labels or keys.
+    pub async fn matching(
+        &self,
+        labels: &Labels,
+        keys: &[String],
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<NamePage> {
+        if let Some((index, sweeper)) = &self.index
+            && sweeper.is_built_or_start().await?
+            && (after.is_some() || sweeper.advance().await.inspect_err(warn).is_ok())
+        {
+            return index.page(labels, keys, after, limit).await;
+        }
+        self.all(after, limit).await
+    }
+
+    /// The sessions whose labels the index cannot know, because their containers cannot write to it.
+    pub async fn unindexed(&self) -> Result<Vec<String>> {
+        let Some(directory) = self.unindexed_containers.clone() else { return Ok(Vec::new()) };
+        unblock(move || {
+            let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
+            Ok(entries.filter_map(|entry| entry.file_name().into_string().ok()).collect())
+        })
+        .await
+    }
+
+    /// Call this before the daemon makes its first session.
+    pub async fn start_index(&self) {
+        let Some(index) = self.index() else { return };
+        index.start_if_store_is_empty().await.inspect_err(warn).ok();
+    }
+
+    pub async fn add_session(&self, reference: &SessionRef, labels: &Labels) {
+        let Some(index) = self.index() else { return };
+        index.add_session(reference, labels).await.inspect_err(warn).ok();
+    }
+
+    /// No listing would find these labels later, so the caller must not set them if this fails.
+    pub async fn add_labels(&self, reference: &SessionRef, labels: &Labels) -> Result<()> {
+        let Some(index) = self.index() else { return Ok(()) };
+        index.add_labels(reference, labels).await
+    }
+
+    pub async fn remove_labels(&self, reference: &SessionRef, old: &Labels, new: &Labels) {
+        let Some(index) = self.index() else { return };
+        index.remove_labels(reference, old, new).await.inspect_err(warn).ok();
+    }
+
+    /// Call this only for a session that has its tombstone.
+    pub async fn remove_session(&self, reference: &SessionRef, labels: &Labels, keys: &[String]) {
+        let Some(index) = self.index() else { return };
+        index.remove_session(reference, labels, keys).await.inspect_err(warn).ok();
+    }
+
+    fn index(&self) -> Option<&SessionIndex> {
+        self.index.as_ref().map(|(index, _)| index)
+    }
+}
+
+fn warn(error: &ApiError) {
+    tracing::warn!(%error, "cannot write to the index of sessions");
+}
