@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use agentd_adapters::LaunchMode;
 use agentd_checkpoint::{Root, Store};
-use agentd_journal::{ContainerKind, StoredSession, Summary, Workspace};
+use agentd_journal::{ContainerKind, StoredSession, Summary, TemplateName, Workspace};
 use agentd_types::{
     ErrorCode, Event, Mode, NetworkSettings, Prompt, Result, SessionRef, Spec, UnknownFields,
 };
@@ -57,26 +57,23 @@ pub async fn create(
     session.add_variables(request.variables.clone());
 
     let started = async {
-        if let Some((chosen, restored)) = request.template.as_ref().zip(template) {
-            share_content(&mut session, &chosen.name, restored).await?;
+        let template = request.template.as_ref().map(|chosen| &chosen.name).zip(template);
+        let is_task = session.capabilities()?.is_task();
+        if let Some(text) = request.task.as_ref().filter(|_| is_task) {
+            session.note_task(Prompt::from(text).preview());
         }
-        if let Some(text) = request.task.clone().filter(|_| request.spec.mode == Mode::Rpc) {
-            let message = NewMessage { prompt: text.into(), ..NewMessage::default() };
-            let written = session.write_message(message)?.await?;
-            session.add_to_queue(written);
-        }
+        let has_given_files = request.repository.is_some() || request.template.is_some();
         let mut save_error = None;
-        if session.capabilities()?.is_task() {
-            if let Some(text) = &request.task {
-                session.note_task(Prompt::from(text).preview());
-            }
+        let runner = if is_task || (request.spec.mode != Mode::Rpc && has_given_files) {
+            write_template_and_task(&mut session, request, template).await?;
             save_error = save_before_task(&mut session).await.err();
-        } else if request.spec.mode != Mode::Rpc
-            && (request.repository.is_some() || request.template.is_some())
-        {
-            save_error = save_before_task(&mut session).await.err();
-        }
-        let runner = start_agent(&mut session, launcher, launch).await?;
+            start_agent(&mut session, launcher, launch).await?
+        } else {
+            // The agent starts up while these writes go to the store.
+            let runner = start_agent(&mut session, launcher, launch).await?;
+            write_template_and_task(&mut session, request, template).await?;
+            runner
+        };
         warnings.extend(save_error.map(|error| {
             format!(
                 "the task cannot be undone, because its files could not be saved first: {error}"
@@ -98,6 +95,23 @@ pub async fn create(
             Err(error)
         }
     }
+}
+
+/// Pins the template's content, and queues the task of an rpc session.
+async fn write_template_and_task(
+    session: &mut OwnedSession,
+    request: &CreateRequest,
+    template: Option<(&TemplateName, RestoredTemplate)>,
+) -> Result<()> {
+    if let Some((name, restored)) = template {
+        share_content(session, name, restored).await?;
+    }
+    if let Some(text) = request.task.clone().filter(|_| request.spec.mode == Mode::Rpc) {
+        let message = NewMessage { prompt: text.into(), ..NewMessage::default() };
+        let written = session.write_message(message)?.await?;
+        session.add_to_queue(written);
+    }
+    Ok(())
 }
 
 /// Takes the checkpoint that a patch starts from, and that an undo of the task goes back to.
