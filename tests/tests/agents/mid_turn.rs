@@ -174,6 +174,8 @@ fn a_drain_suspends_a_turn(world: &World) {
 
     // Only the checkpoints before and after the turn are left, and perhaps one for the file `go`.
     assert!(checkpoint_count(&session) <= 3);
+    // The drain's checkpoint has been replaced, so no event may have given its id to a client.
+    assert_eq!(session.history_of("checkpoint").len(), checkpoint_count(&session));
     session.call("undo");
     assert!(!world.workspace.join("log").exists());
 }

@@ -257,7 +257,7 @@ fn add_checkpoint(
         }
     }
     // The next step drops the checkpoint of this one, so its id is of no use to a client.
-    if !matches!(reason, Reason::ToolCall | Reason::EditsInTurn) {
+    if !reason.is_part_of_turn() {
         result.closing_events.push(Event::Checkpoint(id));
     }
     result.rollback = replaced.map(|saved_as| RollbackCheckpoints { saved_as, checkpoint: id });
