@@ -117,6 +117,7 @@ impl Connection {
         F: Future<Output = Result<Response<R>, Status>>,
     {
         let mut backoff = self.backoff();
+        let mut last_refusal = None;
         loop {
             let started = Instant::now();
             let error = match send(request.clone()).await {
@@ -125,6 +126,13 @@ impl Connection {
             };
             if retry == Retry::AtMostOnce && error.stage() == FailureStage::ConnectionLost {
                 return Err(error);
+            }
+            // A start that fails late uses its reference up, so only the earlier error names the cause.
+            if error.code() == "SESSION_EXISTS" {
+                return Err(last_refusal.unwrap_or(error));
+            }
+            if !error.is_transport() {
+                last_refusal = Some(error.clone());
             }
             // This future is large and rarely runs. Boxing it keeps every call's own future small.
             Box::pin(self.recover(&mut backoff, started, error)).await?;

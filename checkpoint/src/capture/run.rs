@@ -57,13 +57,14 @@ pub fn capture(packer: &Packer, request: &CaptureRequest) -> Result<Option<Tree>
                 cache.check_in(root, cached, |_| {});
                 return Ok(None);
             };
-            // No watch has said where the file's other names are.
+            // No watch says where the file's other names are, so the whole root is scanned. That happens at
+            // most once.
             if scan.has_changed_hard_link()
                 && context
                     .watcher
-                    .is_some_and(|watcher| !watcher.watches_files() && !watcher.is_new())
+                    .is_some_and(|watcher| !watcher.watches_files() && !watcher.needs_full_scan())
             {
-                cached.watch.forget_captures();
+                cached.watch.request_full_scan();
                 continue;
             }
             read_changed_files(&context, &mut scan)?;
@@ -112,7 +113,7 @@ fn update_cache(
     match &mut cached.watch {
         WatchState::Active(watcher) => {
             // A watcher's first capture scans everything. Later ones scan only what changed.
-            let scanned_everything = watcher.is_new();
+            let scanned_everything = watcher.needs_full_scan();
             let deleted = watcher.record_capture(watched);
             if watcher.inotify().has_failed() {
                 cached.watch = WatchState::after_failure();

@@ -1,7 +1,7 @@
 //! One inotify instance, which reports the directories in which something changed.
 //!
-//! Every file has a watch of its own, if the quota allows it. Its directory's watch would miss a hard link that is made to
-//! the file from elsewhere, and everything that is written through that link.
+//! Every file has a watch of its own, if the quota allows it. Its directory's watch would miss a hard
+//! link that is made to the file from elsewhere, and everything that is written through that link.
 
 use std::collections::HashMap;
 use std::ffi::CStr;

@@ -1,9 +1,9 @@
 //! Uses inotify to know which parts of a root cannot have changed since its last capture.
 //!
-//! A capture adds a watch to each directory and file before it relies on its `stat`, or in a very
-//! large root to each directory. The next capture scans only the directories that had events, those for which events are not enough, and
-//! their ancestors. If anything is in doubt, the [`RootWatcher`] is dropped and the whole root is
-//! scanned.
+//! A capture adds a watch to each directory and file before it relies on its `stat`. In a very large
+//! root it watches only the directories. The next capture scans only the directories that had
+//! events, those for which events are not enough, and their ancestors. If anything is in doubt, the
+//! [`RootWatcher`] is dropped and the whole root is scanned.
 
 mod inotify;
 mod mapped_files;

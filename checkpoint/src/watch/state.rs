@@ -48,9 +48,9 @@ impl WatchState {
     }
 
     /// Makes the next scan visit every directory.
-    pub fn forget_captures(&mut self) {
+    pub fn request_full_scan(&mut self) {
         if let Self::Active(watcher) = self {
-            watcher.forget_captures();
+            watcher.request_full_scan();
         }
     }
 

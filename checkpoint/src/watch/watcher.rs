@@ -109,19 +109,19 @@ impl RootWatcher {
             }
         }
         if !self.watches_files() && self.last_full_scan.elapsed() >= FULL_SCAN_INTERVAL {
-            self.forget_captures();
+            self.request_full_scan();
         }
         true
     }
 
     /// Makes the next scan visit every directory. The watches stay.
-    pub fn forget_captures(&mut self) {
+    pub fn request_full_scan(&mut self) {
         self.directories.clear();
         self.last_full_scan = Instant::now();
     }
 
     /// Whether it has no record of a capture, so that a scan visits every directory.
-    pub fn is_new(&self) -> bool {
+    pub fn needs_full_scan(&self) -> bool {
         self.directories.is_empty()
     }
 

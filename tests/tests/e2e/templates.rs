@@ -310,3 +310,20 @@ fn a_fork_with_a_chosen_reference_is_safe_to_repeat_and_has_its_own_labels_and_u
     parent.command("fork --json --ref hs1_chosen").output().is_refused_with(1, "SESSION_EXISTS");
     assert_eq!(daemon.sessions().len(), 2);
 }
+
+#[test]
+fn a_start_that_cannot_pin_its_template_names_the_store_and_runs_nothing() {
+    let world = World::new();
+    let daemon = world.daemon_with(|serve| serve.words("--ready-template web"));
+    create(&world, &daemon, "").succeeds();
+    eventually("it is ready", || {
+        daemon.agentd("template list --json").output().json()[0]["ready"] == true
+    });
+    let layer = world.store.join("layers/template-web/data");
+    world.shell(&format!("mv {layer:?} ../moved; touch {layer:?}"));
+    let outside = world.directory("marks");
+    let run = daemon.agentd("run --mode rpc --detach --json --template web --write").arg(&outside);
+    let refused = run.sh(format!("touch {outside:?}/ran; cat")).output();
+    refused.is_refused_with(1, "STORE_UNAVAILABLE");
+    assert!(!outside.join("ran").exists() && daemon.sessions().is_empty());
+}

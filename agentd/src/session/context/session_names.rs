@@ -39,28 +39,38 @@ impl SessionNames {
     }
 
     /// Up to `limit` of the store's prefixes after `after`. Most are sessions, which may have been destroyed.
-    pub async fn all(&self, after: Option<&str>, limit: usize) -> Result<NamePage> {
+    pub async fn page_of_prefixes(&self, after: Option<&str>, limit: usize) -> Result<NamePage> {
         let mut names = self.store.list_prefixes(after, limit + OTHER_PREFIXES.len()).await?;
         names.retain(|name| !OTHER_PREFIXES.contains(&name.as_str()));
         names.truncate(limit);
         Ok(NamePage::new(names, limit))
     }
 
-    /// Like [`Self::all`], but leaves out most sessions that are destroyed, or that lack one of these labels or keys.
-    pub async fn matching(
+    /// Like [`Self::page_of_prefixes`], but leaves out most sessions that are destroyed, or that lack one of these labels or keys.
+    pub async fn page_of_candidates(
         &self,
         labels: &Labels,
         keys: &[String],
         after: Option<&str>,
         limit: usize,
     ) -> Result<NamePage> {
-        if let Some((index, sweeper)) = &self.index
-            && sweeper.is_built_or_start().await?
-            && (after.is_some() || sweeper.advance().await.inspect_err(warn).is_ok())
-        {
-            return index.page(labels, keys, after, limit).await;
+        match self.usable_index(after.is_none()).await? {
+            Some(index) => index.page(labels, keys, after, limit).await,
+            None => self.page_of_prefixes(after, limit).await,
         }
-        self.all(after, limit).await
+    }
+
+    /// Returns None if the index may lack sessions. The first page of a listing also advances the sweep.
+    async fn usable_index(&self, is_first_page: bool) -> Result<Option<&SessionIndex>> {
+        let Some((index, sweeper)) = &self.index else { return Ok(None) };
+        if !sweeper.is_built_or_start().await? {
+            return Ok(None);
+        }
+        if is_first_page && let Err(error) = sweeper.advance().await {
+            warn(&error);
+            return Ok(None);
+        }
+        Ok(Some(index))
     }
 
     /// The sessions whose labels the index cannot know, because their containers cannot write to it.
@@ -90,9 +100,9 @@ impl SessionNames {
         index.add_labels(reference, labels).await
     }
 
-    pub async fn remove_labels(&self, reference: &SessionRef, old: &Labels, new: &Labels) {
+    pub async fn reconcile_labels(&self, reference: &SessionRef, old: &Labels, new: &Labels) {
         let Some(index) = self.index() else { return };
-        index.remove_labels(reference, old, new).await.inspect_err(warn).ok();
+        index.reconcile_labels(reference, old, new).await.inspect_err(warn).ok();
     }
 
     /// Call this only for a session that has its tombstone.
@@ -107,5 +117,5 @@ impl SessionNames {
 }
 
 fn warn(error: &ApiError) {
-    tracing::warn!(%error, "cannot write to the index of sessions");
+    tracing::warn!(%error, "cannot update the index of sessions");
 }

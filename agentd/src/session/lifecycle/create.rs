@@ -58,21 +58,24 @@ pub async fn create(
 
     let started = async {
         let template = request.template.as_ref().map(|chosen| &chosen.name).zip(template);
-        let is_task = session.capabilities()?.is_task();
-        if let Some(text) = request.task.as_ref().filter(|_| is_task) {
-            session.note_task(Prompt::from(text).preview());
-        }
-        let has_given_files = request.repository.is_some() || request.template.is_some();
+        let capabilities = session.capabilities()?;
+        let is_task = capabilities.is_task();
         let mut save_error = None;
-        let runner = if is_task || (request.spec.mode != Mode::Rpc && has_given_files) {
-            write_template_and_task(&mut session, request, template).await?;
-            save_error = save_before_task(&mut session).await.err();
-            start_agent(&mut session, launcher, launch).await?
-        } else {
-            // The agent starts up while these writes go to the store.
+        let runner = if capabilities.has_turns() && request.spec.mode == Mode::Rpc {
+            // Such an agent waits for a message, so it can start up while the store is written to.
             let runner = start_agent(&mut session, launcher, launch).await?;
-            write_template_and_task(&mut session, request, template).await?;
+            pin_template_and_queue_task(&mut session, request, template).await?;
             runner
+        } else {
+            pin_template_and_queue_task(&mut session, request, template).await?;
+            if let Some(text) = request.task.as_ref().filter(|_| is_task) {
+                session.note_task(Prompt::from(text).preview());
+            }
+            let starts_with_files = request.repository.is_some() || request.template.is_some();
+            if is_task || (request.spec.mode != Mode::Rpc && starts_with_files) {
+                save_error = save_before_task(&mut session).await.err();
+            }
+            start_agent(&mut session, launcher, launch).await?
         };
         warnings.extend(save_error.map(|error| {
             format!(
@@ -97,8 +100,8 @@ pub async fn create(
     }
 }
 
-/// Pins the template's content, and queues the task of an rpc session.
-async fn write_template_and_task(
+/// Only an rpc session gets its task as a message.
+async fn pin_template_and_queue_task(
     session: &mut OwnedSession,
     request: &CreateRequest,
     template: Option<(&TemplateName, RestoredTemplate)>,

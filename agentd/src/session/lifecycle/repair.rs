@@ -56,6 +56,8 @@ pub async fn repair(context: &DaemonContext, reference: &SessionRef) -> Result<R
 
     let prepared = transaction.prepare(usize::MAX).await?;
     acknowledged.extend(retired_messages(&prepared.history).await?);
+    // An earlier record may have labels that the damaged one had lost.
+    context.store().names().add_labels(reference, &stored.summary().labels).await?;
     stored.write_repair(&prepared.history, &acknowledged).await?;
     if let Err(error) = prepared.garbage.delete().await {
         tracing::warn!(%error, "garbage stays until the next commit");

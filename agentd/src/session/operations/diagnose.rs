@@ -48,7 +48,8 @@ pub async fn diagnose(
         Ok(report) => (Some(report.clone()), Ok(format!("it starts, in the tier {}", report.tier))),
         Err(error) => (try_sandbox(context, unconfined()).await.ok(), Err(error)),
     };
-    let store = context.store().names().all(None, 1).await.map(|_| "it answers".to_owned());
+    let store =
+        context.store().names().page_of_prefixes(None, 1).await.map(|_| "it answers".to_owned());
     let project = project.filter(|_| sandbox.is_ok()).map(|project| (project, policy.clone()));
     // The agent's check is about its installation, whatever the policy says of the network.
     let agent_policy = Policy { network: None, allow_hosts: Vec::new(), ..policy };

@@ -37,7 +37,10 @@ pub async fn update_labels(
     update()(&mut stored.summary().clone())?;
     store.names().add_labels(reference, &set).await?;
     let status = update_summary(registry, reference, update).await?;
-    store.names().remove_labels(reference, &stored.summary().labels, &status.summary.labels).await;
+    store
+        .names()
+        .reconcile_labels(reference, &stored.summary().labels, &status.summary.labels)
+        .await;
     Ok(status)
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use agentd_journal::NamePage;
+use agentd_journal::{NamePage, StoredSession};
 use agentd_types::{ErrorCode, Result, SessionRef};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
@@ -48,17 +48,18 @@ pub async fn list(
     let NamePage { mut names, next } = match limit {
         0 => NamePage { names: Vec::new(), next: after.map(str::to_owned) },
         // A prefix stands for a whole reference in commands, so it must find even what the index lacks.
-        _ if !prefix.is_empty() => stored.all(after, limit).await?,
-        _ => stored.matching(&filter.labels, &filter.label_keys, after, limit).await?,
+        _ if !prefix.is_empty() => stored.page_of_prefixes(after, limit).await?,
+        _ => stored.page_of_candidates(&filter.labels, &filter.label_keys, after, limit).await?,
     };
     let next = next.filter(|last| last.as_str() < prefix || last.starts_with(prefix));
 
-    // A session that was started with --no-session has an actor, but is not in the store.
-    let unindexed = with_actor.iter().map(SessionRef::to_string).chain(stored.unindexed().await?);
+    // A session that was started with --no-session has an actor, but is not in the store. The others that
+    // have one are read from memory, so it costs little to add them all.
+    let extra = with_actor.iter().map(SessionRef::to_string).chain(stored.unindexed().await?);
     let is_on_page = |name: &String| {
         Some(name.as_str()) > after && next.as_ref().is_none_or(|last| name <= last)
     };
-    names.extend(unindexed.filter(is_on_page));
+    names.extend(extra.filter(is_on_page));
     names.retain(|name| name.starts_with(prefix));
     references.extend(names.iter().filter_map(|name| name.parse::<SessionRef>().ok()));
 
@@ -84,12 +85,8 @@ async fn read_for_list(
     match status(registry, &reference).await {
         Ok(status) => Ok(Some(status)),
         Err(error) if error.code == ErrorCode::SessionNotFound => {
-            let store = registry.context().store();
-            // Without a tombstone, the session may be one whose first record is being written.
-            if filter.prefix.is_empty()
-                && store.find(&reference).await?.is_some_and(|stored| stored.is_destroyed())
-            {
-                store.names().remove_session(&reference, &filter.labels, &filter.label_keys).await;
+            if filter.prefix.is_empty() {
+                finish_destruction(registry, filter, &reference).await?;
             }
             Ok(None)
         }
@@ -99,4 +96,24 @@ async fn read_for_list(
         }
         Err(error) => Err(error),
     }
+}
+
+/// Cleans up after a destruction that crashed, or that the first release did, which knows neither layers nor the index.
+async fn finish_destruction(
+    registry: &Registry,
+    filter: &SessionFilter,
+    reference: &SessionRef,
+) -> Result<()> {
+    let store = registry.context().store();
+    // Without a tombstone, the session may be one whose first record is being written.
+    let Some(stored) = store.find(reference).await?.filter(StoredSession::is_destroyed) else {
+        return Ok(());
+    };
+    match stored.erase().await {
+        Ok(()) => store.names().remove_session(reference, &filter.labels, &filter.label_keys).await,
+        Err(error) => {
+            tracing::warn!(session = %reference, %error, "a destroyed session's objects stay")
+        }
+    }
+    Ok(())
 }

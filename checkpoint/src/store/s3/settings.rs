@@ -196,7 +196,11 @@ impl S3Settings {
                 _ => continue,
             };
             if !value.bytes().all(is_allowed) {
-                return Err(Error::invalid(format!("{name} has a character that it cannot have")));
+                let other =
+                    if name == "AWS_REGION" { ", or the AWS profile's region," } else { "" };
+                return Err(Error::invalid(format!(
+                    "{name}{other} has a character that it cannot have"
+                )));
             }
         }
         Ok(())

@@ -14,7 +14,7 @@ pub const INDEX_PREFIX: &str = "index";
 /// As many names as one request to S3 returns.
 pub(super) const NAMES_PER_REQUEST: usize = 999;
 
-/// The sessions that exist. A session joins this set only after those of its labels.
+/// The sessions that exist. A session is added here only after it is in its labels' sets.
 const SESSIONS: &str = "sessions";
 /// The sessions whose journals a sweep need not read again.
 const DESTROYED: &str = "destroyed";
@@ -36,16 +36,23 @@ impl NamePage {
         Self { next: names.last().filter(|_| names.len() >= limit).cloned(), names }
     }
 
-    /// Of the pages of several listings that start at one name, keeps the first one's names that
-    /// `is_wanted` accepts. It is told how many of the others have the name.
-    fn compare(mut self, others: Vec<Self>, is_wanted: impl Fn(usize) -> bool) -> Self {
+    /// The names that `other` has too. Both pages must start at the same name.
+    fn intersect(self, other: Self) -> Self {
+        self.filter_by(other, true)
+    }
+
+    /// The names that `other` lacks. Both pages must start at the same name.
+    fn subtract(self, other: Self) -> Self {
+        self.filter_by(other, false)
+    }
+
+    fn filter_by(mut self, other: Self, must_be_in_other: bool) -> Self {
         // Nothing is known of the names beyond the page that ends first.
-        let next = others.iter().filter_map(|page| page.next.clone()).chain(self.next).min();
-        let others: Vec<_> =
-            others.into_iter().map(|page| BTreeSet::from_iter(page.names)).collect();
+        let next = self.next.into_iter().chain(other.next).min();
+        let others = BTreeSet::from_iter(other.names);
         self.names.retain(|name| {
             next.as_ref().is_none_or(|last| name <= last)
-                && is_wanted(others.iter().filter(|names| names.contains(name)).count())
+                && others.contains(name) == must_be_in_other
         });
         Self { names: self.names, next }
     }
@@ -70,16 +77,10 @@ impl SessionIndex {
         after: Option<&str>,
         limit: usize,
     ) -> Result<NamePage> {
-        let mut sets = self.sets_to_search(labels, keys);
-        let first = sets.remove(0);
-        if sets.is_empty() {
-            return read_page(&first, after, limit).await;
-        }
-        let (first, others) = tokio::try_join!(
-            read_page(&first, after, NAMES_PER_REQUEST),
-            try_join_all(sets.iter().map(|set| read_page(set, after, NAMES_PER_REQUEST))),
-        )?;
-        let mut page = first.compare(others, |count| count == sets.len());
+        let sets = self.sets_to_search(labels, keys);
+        let count = if sets.len() == 1 { limit } else { NAMES_PER_REQUEST };
+        let pages = try_join_all(sets.iter().map(|set| read_page(set, after, count))).await?;
+        let mut page = pages.into_iter().reduce(NamePage::intersect).unwrap_or_default();
         if page.names.len() > limit {
             page.names.truncate(limit);
             page.next = page.names.last().cloned();
@@ -99,8 +100,8 @@ impl SessionIndex {
         Ok(())
     }
 
-    /// Call this once the journal no longer has the labels `old`.
-    pub async fn remove_labels(
+    /// Makes the index agree with the journal, once a session's labels have changed there from `old` to `new`.
+    pub async fn reconcile_labels(
         &self,
         reference: &SessionRef,
         old: &Labels,
@@ -162,7 +163,7 @@ impl SessionIndex {
             async { Ok(self.store.list_prefixes(after, NAMES_PER_REQUEST).await?) },
             try_join_all(known.iter().map(|set| read_page(set, after, NAMES_PER_REQUEST))),
         )?;
-        Ok(NamePage::new(prefixes, NAMES_PER_REQUEST).compare(known, |count| count == 0))
+        Ok(known.into_iter().fold(NamePage::new(prefixes, NAMES_PER_REQUEST), NamePage::subtract))
     }
 
     pub(super) async fn read_journal(
@@ -173,7 +174,6 @@ impl SessionIndex {
         StoredSession::find_despite_damage(reference.clone(), store).await
     }
 
-    /// There is at least one.
     fn sets_to_search(&self, labels: &Labels, keys: &[String]) -> Vec<NameSet> {
         if labels.is_empty() && keys.is_empty() {
             return vec![self.set(SESSIONS)];

@@ -95,7 +95,8 @@ async fn add(index: &SessionIndex, reference: SessionRef) -> Result<()> {
             index.remove_session(&reference, &Labels::new(), &[]).await
         }
         Ok(Some(stored)) => index.add_session(&reference, &stored.summary().labels).await,
-        // Only a later release can read this record, and that one indexes its own sessions.
+        // Damage is passed over, so this is a record that only a later release can decode. That release
+        // indexes its own sessions.
         Err(error) if error.code == ErrorCode::CheckpointCorrupt => Ok(()),
         Err(error) => Err(error),
     }

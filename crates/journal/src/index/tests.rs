@@ -86,7 +86,7 @@ async fn a_label_that_another_caller_has_set_again_stays_in_the_index() {
     create(&store, reference(0), kept.clone()).await;
     index.add_session(&reference(0), &both).await.unwrap();
 
-    index.remove_labels(&reference(0), &both, &Labels::new()).await.unwrap();
+    index.reconcile_labels(&reference(0), &both, &Labels::new()).await.unwrap();
     assert_eq!(list(&index, &kept, 9).await, ["hs1_0000"]);
     assert_eq!(list(&index, &both, 9).await, [""; 0]);
 }

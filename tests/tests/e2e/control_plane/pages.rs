@@ -96,6 +96,38 @@ fn a_store_whose_index_cannot_be_written_is_still_listed() {
     let daemon = world.daemon();
     let session = daemon.agentd("run --rpc -- cat").detach();
     session.hibernate();
-    daemon.until_logged("cannot write to the index");
+    daemon.until_logged("cannot update the index");
     assert_eq!(first_two(&world.daemon(), &[]), [session.reference.as_str()]);
+}
+
+#[test]
+fn a_label_that_a_repair_brings_back_is_found() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let session = daemon.agentd("run --rpc --label k=old -- cat").detach();
+    session.hibernate();
+    session.call("label k=new");
+    let journal = world.store.join(&session.reference).join("journal");
+    let newest = fs::read_dir(journal).unwrap().map(|entry| entry.unwrap().path()).max();
+    fs::write(newest.unwrap(), "").unwrap();
+
+    session.call("repair");
+    assert_eq!(first_two(&world.daemon(), &["k=old"]), [session.reference.as_str()]);
+}
+
+#[test]
+fn a_listing_deletes_the_content_that_the_first_release_leaves_of_a_destroyed_session() {
+    let world = World::new();
+    let daemon = world.daemon();
+    let session = daemon.agentd("run --rpc -- cat").detach();
+    session.hibernate();
+    let store = world.store.display();
+    let layers = || world.shell(&format!("find {store}/layers -type f"));
+    world.shell(&format!("mkdir ../kept; cp -r {store}/layers {store}/index ../kept"));
+    session.call("destroy");
+    world.shell(&format!("cp -r ../kept/. {store}"));
+    assert_ne!(layers(), "");
+
+    assert!(daemon.sessions().is_empty());
+    assert_eq!(layers(), "");
 }
