@@ -163,3 +163,19 @@ fn the_daemons_warnings_outlast_its_container(engine: Engine) {
     let log = user.world.read(directory.join("log"));
     assert!(log.contains("keeping the last good"), "{log}");
 }
+
+#[test]
+fn a_label_that_is_set_in_a_container_selects_its_session_once_the_container_is_gone() {
+    let user = User::new(Engine::Docker);
+    user.world.agentd("run -p -- true").output().succeeds();
+    let session = user.run("--mode rpc --label team=a -- cat").detach();
+    let listed = |label: &str| {
+        let found = user.world.agentd("session list --json --label").arg(label).output().json();
+        found[0]["ref"] == json!(session.reference)
+    };
+    assert!(listed("team=a"));
+    session.call("label team=b");
+    session.call("hibernate");
+    user.until_no_container(&session.reference);
+    assert!(listed("team=b") && !listed("team=a"));
+}
