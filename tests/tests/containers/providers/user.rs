@@ -76,7 +76,7 @@ impl User {
     pub fn references_in(&self, name: &str) -> Vec<String> {
         let entries = fs::read_dir(self.state_dir().join(name)).into_iter().flatten().flatten();
         let names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned());
-        names.filter(|name| !["key", "layers"].contains(&name.as_str())).collect()
+        names.filter(|name| !["index", "key", "layers"].contains(&name.as_str())).collect()
     }
 }
 
