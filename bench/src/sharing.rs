@@ -41,7 +41,7 @@ pub fn run() -> Result<Table, Error> {
     ] {
         let machine = Machine::with_agent(Agent::Pi, &model)?.with_store(store);
         let server = machine.serve_with(&["--ready-template", "large"])?;
-        let bench = Bench { machine, server, model: &model };
+        let bench = TemplateDaemon { machine, server, model: &model };
         let large = bench.sleeper("large", tree.path())?;
         let empty = bench.sleeper("empty", &bench.machine.directory("empty")?)?;
 
@@ -73,13 +73,13 @@ pub fn run() -> Result<Table, Error> {
 }
 
 /// A daemon that holds the template `large` ready.
-struct Bench<'a> {
+struct TemplateDaemon<'a> {
     server: BackgroundProcess,
     machine: Machine,
     model: &'a Model,
 }
 
-impl Bench<'_> {
+impl TemplateDaemon<'_> {
     fn agentd(&self, arguments: &[&str]) -> Result<String, Error> {
         let printed = programs::run(self.machine.agentd()?.args(arguments))?;
         Ok(String::from_utf8_lossy(&printed).trim().to_owned())

@@ -23,7 +23,7 @@ pub struct Root {
     owner: Option<FileOwner>,
     /// What the directory is known to hold.
     present: Option<Tree>,
-    part: Part,
+    part: RestoredPart,
     patterns: Vec<ExcludePattern>,
     /// The globs of `patterns`, in the same order.
     matcher: Arc<GlobSet>,
@@ -31,7 +31,7 @@ pub struct Root {
 
 /// What a restore writes of the stored root.
 #[derive(Clone, Debug)]
-enum Part {
+enum RestoredPart {
     All,
     Without(Bulk),
     /// With the directories above it, and nothing else in those.
@@ -60,7 +60,7 @@ impl Root {
             path: path.into(),
             owner: None,
             present: None,
-            part: Part::All,
+            part: RestoredPart::All,
             patterns: Vec::new(),
             matcher: Arc::default(),
         }
@@ -88,18 +88,20 @@ impl Root {
     /// Makes a restore into an empty directory leave `bulk` out.
     #[must_use]
     pub fn without(self, bulk: &Bulk) -> Self {
-        Self { part: Part::Without(bulk.clone()), ..self }
+        Self { part: RestoredPart::Without(bulk.clone()), ..self }
     }
 
     /// The same root at another path, to which a restore writes only `bulk`.
     pub(crate) fn with_only(&self, bulk: &Bulk, path: &Path) -> Self {
-        Self { part: Part::Only(bulk.clone()), path: path.into(), ..self.clone() }
+        Self { part: RestoredPart::Only(bulk.clone()), path: path.into(), ..self.clone() }
     }
 
     /// Takes the entries that a restore leaves out from `directory`, which is at `path`. Returns whether it may
     /// have taken any.
     pub(crate) fn select(&self, path: impl FnOnce() -> Vec<u8>, directory: &mut Directory) -> bool {
-        let (Part::Without(bulk) | Part::Only(bulk)) = &self.part else { return false };
+        let (RestoredPart::Without(bulk) | RestoredPart::Only(bulk)) = &self.part else {
+            return false;
+        };
         let path = path();
         if !bulk.is_below(&path) {
             return false;
@@ -107,7 +109,7 @@ impl Root {
         directory.entries.retain(|entry| {
             let path = join_path(&path, entry.name.to_bytes());
             let is_bulk = bulk.paths().contains(&path);
-            if matches!(self.part, Part::Only(_)) {
+            if matches!(self.part, RestoredPart::Only(_)) {
                 is_bulk || bulk.is_below(&path)
             } else {
                 !is_bulk

@@ -29,7 +29,7 @@ pub fn capture(packer: &Packer, request: &CaptureRequest) -> Result<Option<Tree>
     let CaptureRequest { roots, cache, options, budget, progress, .. } = request;
     let mapped = MappedFiles::find(options.mapped_files());
     // A mapped file that cannot be found by its name could be any file.
-    let full_scan = options.is_full_scan() || !mapped.is_complete;
+    let full_scan = options.is_full_scan() || !mapped.is_complete();
 
     let mut builder = TreeBuilder::new(packer);
     for root in roots {
@@ -48,7 +48,7 @@ pub fn capture(packer: &Packer, request: &CaptureRequest) -> Result<Option<Tree>
                 cached: &cached.directories,
                 watcher: cached.watch.watcher(),
                 packer,
-                mapped_files: &mapped.files,
+                mapped_files: mapped.inodes(),
                 writers_running_since: options.running_since(),
                 budget,
                 progress,

@@ -11,14 +11,14 @@ use super::layers;
 use super::limit::Limit;
 
 /// The features of a manifest.
-pub struct Features {
+pub struct ManifestFeatures {
     /// Those that the caller of this crate knows. They have no data.
     pub names: BTreeSet<String>,
     /// The section of the feature `layers`, which this crate handles itself.
     pub layers: Option<Vec<u8>>,
 }
 
-impl Features {
+impl ManifestFeatures {
     pub fn is_empty(&self) -> bool {
         self.names.is_empty() && self.layers.is_none()
     }

@@ -10,7 +10,7 @@ use super::cipher::Cipher;
 use super::codec::{Decoder, Encoder, decode, encode};
 use super::envelope::{self, ObjectKind, Version};
 use super::error::{DecodeError, DecodeResult, ensure};
-use super::features::Features;
+use super::features::ManifestFeatures;
 use super::layers;
 use super::limit::Limit;
 use super::pack::PackInfo;
@@ -122,7 +122,7 @@ impl Manifest {
         for name in &self.required_features {
             Limit::NAME_BYTES.check(name.len())?;
         }
-        let features = Features {
+        let features = ManifestFeatures {
             names: self.required_features.clone(),
             layers: layers::encode_section(&self.packs),
         };
@@ -188,7 +188,7 @@ impl Manifest {
 
     fn decode_version_2(body: &[u8]) -> DecodeResult<Self> {
         decode(body, |input| {
-            let features = Features::decode(input)?;
+            let features = ManifestFeatures::decode(input)?;
             // The checksum has matched, so if the rest cannot be read, a feature has changed it.
             let mut rest =
                 Self::decode_version_1(input.rest()).or(Err(DecodeError::Unsupported))?;

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 use tokio::runtime::Handle;
 
-use super::compact::{copy_chunks, live_chunks, make_scan_due};
+use super::compact::{live_chunks, make_scan_due};
+use super::import::copy_live_chunks;
 use super::prepare::{Maintenance, write_manifest};
 use super::stored_manifest::StoredManifest;
 use crate::chunks::{ChunkIndex, Packer};
@@ -153,16 +154,12 @@ async fn copy_the_rest(
     destination: &Store,
     progress: &Progress,
 ) -> Result<Vec<Arc<Pack>>> {
-    let mut reader = source.reader().await?.with_progress(progress);
+    let reader = source.reader().await?.with_progress(progress);
     let manifest = manifest.clone();
     let packer = Arc::new(Packer::new(destination.clone(), Handle::current(), shared));
     let _abort_on_drop = AbortOnDrop(packer.clone());
     run_blocking(move || {
-        let mut chunks = live_chunks(&manifest, &mut reader)?;
-        chunks.retain(|chunk| !packer.contains(chunk));
-        chunks.iter().try_for_each(|chunk| reader.locate(chunk).map(drop))?;
-        let packs: Vec<_> = index.packs().cloned().collect();
-        copy_chunks(&packs, |chunk| chunks.contains(chunk), &reader, &packer)?;
+        copy_live_chunks(&manifest, reader, &index, &packer)?;
         packer.flush()
     })
     .await

@@ -5,7 +5,7 @@ use std::mem;
 
 use crate::format::id::PackId;
 use crate::format::pack::PackInfo;
-use crate::layer::{Layer, Listing, Pin, PinName};
+use crate::layer::{Layer, LayerContents, Pin, PinName};
 use crate::store::Folder;
 use crate::{Error, Result, Store};
 
@@ -17,7 +17,7 @@ pub struct Garbage {
     /// In the prefix's own folder.
     names: Vec<String>,
     /// In its layer, with the listing that showed them.
-    dead_packs: Option<(Listing, BTreeSet<PackId>)>,
+    dead_packs: Option<(LayerContents, BTreeSet<PackId>)>,
     held_pins: Vec<PinName>,
     needed_pins: Vec<Pin>,
 }
@@ -43,7 +43,7 @@ impl Garbage {
         let list_layer = async {
             match Layer::of(store) {
                 Some(layer) => layer.list().await,
-                None => Ok(Listing::default()),
+                None => Ok(LayerContents::default()),
             }
         };
         let (names, listing) = tokio::try_join!(store.list(Folder::Data), list_layer)?;

@@ -1,4 +1,4 @@
-//! Copies one root of a checkpoint into another history, without a byte of anything else.
+//! Copies what a checkpoint, or one root of it, needs into another history, without a byte of anything else.
 
 use super::compact::{copy_chunks, live_chunks};
 use crate::chunks::{ChunkIndex, ChunkReader, Packer};
@@ -27,12 +27,21 @@ pub fn import_root(
         tree.files += 1;
     }
     checkpoint.tree = tree.clone();
-    let chunks = live_chunks(
-        &Manifest { checkpoints: vec![checkpoint], ..Manifest::default() },
-        &mut reader,
-    )?;
+    let manifest = Manifest { checkpoints: vec![checkpoint], ..Manifest::default() };
+    copy_live_chunks(&manifest, reader, index, packer)?;
+    Ok(tree)
+}
+
+/// Copies the chunks that `manifest` needs and `packer` lacks. It fails first if one is missing. This blocks.
+pub fn copy_live_chunks(
+    manifest: &Manifest,
+    mut reader: ChunkReader,
+    index: &ChunkIndex,
+    packer: &Packer,
+) -> Result<()> {
+    let mut chunks = live_chunks(manifest, &mut reader)?;
+    chunks.retain(|chunk| !packer.contains(chunk));
     chunks.iter().try_for_each(|chunk| reader.locate(chunk).map(drop))?;
     let packs: Vec<_> = index.packs().cloned().collect();
-    copy_chunks(&packs, |chunk| chunks.contains(chunk), &reader, packer)?;
-    Ok(tree)
+    copy_chunks(&packs, |chunk| chunks.contains(chunk), &reader, packer).map(drop)
 }

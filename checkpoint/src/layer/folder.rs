@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::listing::{Listing, copy_name, retired_name, unused_name};
+use super::listing::{LayerContents, copy_name, retired_name, unused_name};
 use crate::format::id::{LayerName, PackId};
 use crate::format::layers;
 use crate::random::random_bytes;
@@ -34,8 +34,8 @@ impl Layer {
         &self.store
     }
 
-    pub async fn list(&self) -> Result<Listing> {
-        Ok(Listing::new(self.store.list(Folder::Data).await?))
+    pub async fn list(&self) -> Result<LayerContents> {
+        Ok(LayerContents::new(self.store.list(Folder::Data).await?))
     }
 
     /// The packs that stay for as long as a pin that was written before this call names them.
@@ -53,7 +53,11 @@ impl Layer {
 
     /// Deletes the unused packs that no pin names. `unused` has those that the writer has just stopped
     /// using, and the listing, which may be old, has those that were marked as unused earlier.
-    pub async fn collect(&self, mut listing: Listing, mut unused: BTreeSet<PackId>) -> Result<()> {
+    pub async fn collect(
+        &self,
+        mut listing: LayerContents,
+        mut unused: BTreeSet<PackId>,
+    ) -> Result<()> {
         while !unused.is_empty() || !listing.marked_unused.is_empty() {
             let pinned = self.read_pins(&listing).await?;
             // Whoever removes the last pin on a marked pack deletes it. That may happen before the
@@ -74,7 +78,7 @@ impl Layer {
     async fn delete_unless_pinned(
         &self,
         packs: &BTreeSet<PackId>,
-        earlier: &Listing,
+        earlier: &LayerContents,
     ) -> Result<BTreeSet<PackId>> {
         if packs.is_empty() {
             return Ok(BTreeSet::new());
@@ -103,7 +107,7 @@ impl Layer {
     }
 
     /// The packs that the listed pins name. It reads one pin of each digest.
-    async fn read_pins(&self, listing: &Listing) -> Result<BTreeSet<PackId>> {
+    async fn read_pins(&self, listing: &LayerContents) -> Result<BTreeSet<PackId>> {
         let reads: Vec<_> =
             listing.pins.iter().map(|(digest, names)| self.read_any_pin(digest, names)).collect();
         let sets: Vec<_> =

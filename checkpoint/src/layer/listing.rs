@@ -30,7 +30,7 @@ pub(super) fn pin_name(digest: &str, holder: &str) -> String {
 }
 
 #[derive(Debug, Default)]
-pub struct Listing {
+pub struct LayerContents {
     pub packs: BTreeSet<PackId>,
     /// The packs that the writer has given up, or never had.
     pub marked_unused: BTreeSet<PackId>,
@@ -43,7 +43,7 @@ pub struct Listing {
     pub(super) companions: BTreeMap<PackId, Vec<String>>,
 }
 
-impl Listing {
+impl LayerContents {
     pub(super) fn new(names: Vec<String>) -> Self {
         let mut listing = Self::default();
         for name in names {

@@ -16,5 +16,5 @@ mod listing;
 mod pin;
 
 pub use folder::Layer;
-pub use listing::Listing;
+pub use listing::LayerContents;
 pub use pin::{Pin, PinName, pinned_layer};

@@ -17,6 +17,7 @@ use rustix::io::Errno;
 use super::backend::{Backend, BackendFuture};
 use super::prefix;
 use crate::disk::{self, FileStat, descriptor_path};
+use crate::format::id::is_valid_prefix;
 
 /// How long cached prefixes are used even though their folder's `stat` is unchanged. Some network
 /// file systems never change it.
@@ -192,7 +193,7 @@ fn sorted_prefixes(
         return Ok(cached.names.clone());
     }
     let mut names = names_of_type(folder, FileType::is_dir)?;
-    names.retain(|name| prefix::is_valid_name(name));
+    names.retain(|name| is_valid_prefix(name));
     names.sort_unstable_by(|a, b| prefix::compare_names(a, b));
     let names = Arc::<[String]>::from(names);
     *cache.lock() = folder_stat.map(|folder_stat| CachedPrefixes {
@@ -215,7 +216,7 @@ fn nested_names(folder: &Path, after: Option<&str>, limit: usize) -> io::Result<
             break;
         }
         let mut names = names_of_type(&folder.join(&subfolder), FileType::is_file)?;
-        names.retain(|name| prefix::is_valid_name(name) && (&*subfolder, &**name) > after);
+        names.retain(|name| is_valid_prefix(name) && (&*subfolder, &**name) > after);
         names.sort_unstable();
         found.append(&mut names);
     }

@@ -8,13 +8,13 @@ use std::{env, io};
 
 use bytes::Bytes;
 
+use super::EncryptionKey;
 use super::backend::Backend;
 use super::directory::DirectoryBackend;
 use super::s3::{S3Backend, S3Settings};
-use super::{EncryptionKey, prefix};
 use crate::format::cipher::Cipher;
 use crate::format::error::DecodeError;
-use crate::format::id::LayerName;
+use crate::format::id::{LayerName, is_valid_prefix};
 use crate::format::pack::PackInfo;
 use crate::{Error, Result};
 
@@ -238,7 +238,7 @@ impl Store {
     }
 
     fn validate_prefix(&self) -> Result<()> {
-        match self.prefix_names.iter().find(|name| !prefix::is_valid_name(name)) {
+        match self.prefix_names.iter().find(|name| !is_valid_prefix(name)) {
             None => Ok(()),
             Some(name) => Err(Error::invalid(format!(
                 "{name:?} cannot name a part of the store; use letters, digits, '_' and '-'"

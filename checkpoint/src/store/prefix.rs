@@ -1,8 +1,6 @@
-//! The rules for the names of prefixes, which every backend shares.
+//! The order of the names of prefixes, which every backend shares.
 
 use std::cmp::Ordering;
-
-pub use crate::format::id::is_valid_prefix as is_valid_name;
 
 /// Compares names in the order in which S3 lists them, which is as if each ended with `/`.
 pub fn compare_names(one: &str, other: &str) -> Ordering {

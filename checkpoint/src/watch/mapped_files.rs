@@ -5,24 +5,33 @@ use std::path::{Path, PathBuf};
 
 use crate::disk::{FileStat, Inode};
 
-pub struct MappedFiles {
-    pub files: HashSet<Inode>,
-    /// The directories that hold the names through which the files are mapped.
-    pub directories: HashSet<Inode>,
-    /// Every file was found.
-    pub is_complete: bool,
+pub struct MappedFiles<'a> {
+    paths: &'a [PathBuf],
+    inodes: HashSet<Inode>,
+    is_complete: bool,
 }
 
-impl MappedFiles {
-    pub fn find(paths: &[PathBuf]) -> Self {
-        let inode = |path: &Path| Some(FileStat::from(rustix::fs::stat(path).ok()?).inode);
-        let files: Vec<_> = paths.iter().filter_map(|path| inode(path)).collect();
-        let directories =
-            paths.iter().filter_map(|path| inode(path.canonicalize().ok()?.parent()?));
-        Self {
-            is_complete: files.len() == paths.len(),
-            files: files.into_iter().collect(),
-            directories: directories.collect(),
-        }
+impl<'a> MappedFiles<'a> {
+    pub fn find(paths: &'a [PathBuf]) -> Self {
+        let found: Vec<_> = paths.iter().filter_map(|path| inode_of(path)).collect();
+        Self { paths, is_complete: found.len() == paths.len(), inodes: found.into_iter().collect() }
     }
+
+    pub fn inodes(&self) -> &HashSet<Inode> {
+        &self.inodes
+    }
+
+    /// Whether every file was found.
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+
+    /// Looks up the directories that hold the names through which the files are mapped.
+    pub fn find_directories(&self) -> Vec<Inode> {
+        self.paths.iter().filter_map(|path| inode_of(path.canonicalize().ok()?.parent()?)).collect()
+    }
+}
+
+fn inode_of(path: &Path) -> Option<Inode> {
+    Some(FileStat::from(rustix::fs::stat(path).ok()?).inode)
 }

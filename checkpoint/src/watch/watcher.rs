@@ -93,8 +93,12 @@ impl RootWatcher {
         if !is_valid {
             return false;
         }
-        let by_watch = mapped.files.iter().filter_map(|file| self.inotify.directory_of(file));
-        for directory in by_watch.chain(mapped.directories.iter().copied()).collect::<Vec<_>>() {
+        let with_mapped_file = if self.watches_files() {
+            mapped.inodes().iter().filter_map(|file| self.inotify.directory_of(file)).collect()
+        } else {
+            mapped.find_directories()
+        };
+        for directory in with_mapped_file {
             self.mark_dirty(directory);
         }
         let Some(events) = self.inotify.drain(self.root_inode) else { return false };

@@ -76,7 +76,7 @@ pub struct TemplateRecord {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Payload {
+struct TemplatePayload {
     /// None once it is deleted.
     template: Option<TemplateRecord>,
 }
@@ -107,7 +107,7 @@ impl Templates {
         let Some((_, payload)) = Journal::new(self.store_of(name)).head().await? else {
             return Ok(None);
         };
-        Ok(from_json::<Payload>("template", &payload)?.template)
+        Ok(from_json::<TemplatePayload>("template", &payload)?.template)
     }
 
     pub async fn get(&self, name: &TemplateName) -> Result<TemplateRecord> {
@@ -140,14 +140,14 @@ impl Templates {
             let mut journal = Journal::new(store.clone());
             let found = journal.highest_sound_record().await?;
             let is_live = |payload: &Bytes| {
-                from_json::<Payload>("template", payload)
+                from_json::<TemplatePayload>("template", payload)
                     .map_or(true, |payload| payload.template.is_some())
             };
             let exists = !found.damage.is_empty()
                 || found.record.is_some_and(|(_, payload)| is_live(&payload));
             let garbage = Garbage::everything(&store).await?;
             if exists || !garbage.is_empty() {
-                match journal.append(to_json(&Payload { template: None })).await {
+                match journal.append(to_json(&TemplatePayload { template: None })).await {
                     Err(agentd_checkpoint::Error::Fenced) => continue,
                     appended => appended?,
                 };
@@ -194,7 +194,7 @@ impl TemplateWriter {
             bytes,
             origin,
         };
-        match journal.append(to_json(&Payload { template: Some(record.clone()) })).await {
+        match journal.append(to_json(&TemplatePayload { template: Some(record.clone()) })).await {
             Err(agentd_checkpoint::Error::Fenced) => return Err(changed_meanwhile()),
             appended => appended?,
         };

@@ -18,7 +18,7 @@ const OTHER_PREFIXES: [&str; 4] = [INDEX_PREFIX, KEY_PREFIX, LAYERS_PREFIX, TEMP
 pub struct SessionNames {
     store: Store,
     /// None in a container that is given only its own session's part of a directory store.
-    index: Option<(SessionIndex, IndexSweeper)>,
+    sweeper: Option<IndexSweeper>,
     /// The directory that names the sessions in such containers, if this daemon is outside them.
     unindexed_containers: Option<PathBuf>,
 }
@@ -27,10 +27,9 @@ impl SessionNames {
     /// `containers_in` is the state directory, if this daemon is outside any container.
     pub fn new(store: Store, containers_in: Option<&PathBuf>) -> Self {
         let is_directory = store.directory().is_some();
-        let index =
-            (containers_in.is_some() || !is_directory).then(|| SessionIndex::new(store.clone()));
+        let has_index = containers_in.is_some() || !is_directory;
         Self {
-            index: index.map(|index| (index.clone(), IndexSweeper::new(index))),
+            sweeper: has_index.then(|| IndexSweeper::new(SessionIndex::new(store.clone()))),
             unindexed_containers: containers_in
                 .filter(|_| is_directory)
                 .map(|path| SandboxDirectory::parent(path)),
@@ -62,7 +61,7 @@ impl SessionNames {
 
     /// Returns None if the index may lack sessions. The first page of a listing also advances the sweep.
     async fn usable_index(&self, is_first_page: bool) -> Result<Option<&SessionIndex>> {
-        let Some((index, sweeper)) = &self.index else { return Ok(None) };
+        let Some(sweeper) = &self.sweeper else { return Ok(None) };
         if !sweeper.is_built_or_start().await? {
             return Ok(None);
         }
@@ -70,7 +69,7 @@ impl SessionNames {
             warn(&error);
             return Ok(None);
         }
-        Ok(Some(index))
+        Ok(Some(sweeper.index()))
     }
 
     /// The sessions whose labels the index cannot know, because their containers cannot write to it.
@@ -112,7 +111,7 @@ impl SessionNames {
     }
 
     fn index(&self) -> Option<&SessionIndex> {
-        self.index.as_ref().map(|(index, _)| index)
+        self.sweeper.as_ref().map(IndexSweeper::index)
     }
 }
 

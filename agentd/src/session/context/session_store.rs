@@ -72,6 +72,11 @@ impl SessionStore {
         Ok(Some(latest))
     }
 
+    /// Like [`Self::find`], but also returns None for a session that was destroyed.
+    pub async fn find_existing(&self, reference: &SessionRef) -> Result<Option<StoredSession>> {
+        Ok(self.find(reference).await?.filter(|stored| !stored.is_destroyed()))
+    }
+
     /// Like [`Self::find`], but falls back on an earlier record if the highest is damaged.
     pub async fn find_despite_damage(
         &self,

@@ -29,7 +29,7 @@ pub async fn update_labels(
     let update = || label_update(set.clone(), remove.clone());
     let store = registry.context().store();
     // A session that was started with `--no-session` is not in the store.
-    let Some(stored) = store.find(reference).await?.filter(|stored| !stored.is_destroyed()) else {
+    let Some(stored) = store.find_existing(reference).await? else {
         return update_summary(registry, reference, update).await;
     };
     // A change that will be refused must not be indexed.
@@ -62,9 +62,7 @@ pub async fn update_settings(
     let context = registry.context();
     // A session that was started with `--no-session` is not in the store.
     let mut spec = None;
-    if let Some(stored) =
-        context.store().find(reference).await?.filter(|stored| !stored.is_destroyed())
-    {
+    if let Some(stored) = context.store().find_existing(reference).await? {
         let stored_spec = spec.insert(stored.spec().await?);
         AgentCapabilities::of(stored_spec, context.profiles())?.check_budget(&budget)?;
     }

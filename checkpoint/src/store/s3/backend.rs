@@ -15,6 +15,7 @@ use object_store::{ListResult, ObjectStore, ObjectStoreExt, PutMode};
 
 use super::error::RequestError;
 use super::settings::{S3Location, S3Settings};
+use crate::format::id::is_valid_prefix;
 use crate::store::backend::{Backend, BackendFuture};
 use crate::store::prefix;
 use crate::threads::run_blocking;
@@ -146,7 +147,7 @@ impl Backend for S3Backend {
             let names = page.common_prefixes.iter().filter_map(ObjectPath::filename);
             let mut names: Vec<_> = names.map(str::to_owned).collect();
             // Some servers list the prefix that the offset is in.
-            names.retain(|name| prefix::is_valid_name(name) && Some(name) != after.as_ref());
+            names.retain(|name| is_valid_prefix(name) && Some(name) != after.as_ref());
             names.sort_unstable_by(|a, b| prefix::compare_names(a, b));
             names
         })

@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 use tokio::sync::Mutex;
 
-use super::profile::{Profile, ProfileSettings};
+use super::profile::{AwsProfile, ProfileSettings};
 use crate::threads::run_blocking;
 use crate::{Error, Result};
 
@@ -62,14 +62,14 @@ struct CachedCredential {
 }
 
 pub struct ProfileCredentials {
-    profile: Profile,
+    profile: AwsProfile,
     /// A command gets these, so that it finds the same profile.
     variables: BTreeMap<String, String>,
     cached: Mutex<Option<CachedCredential>>,
 }
 
 impl ProfileCredentials {
-    pub fn new(profile: Profile, variables: BTreeMap<String, String>) -> Self {
+    pub fn new(profile: AwsProfile, variables: BTreeMap<String, String>) -> Self {
         Self { profile, variables, cached: Mutex::default() }
     }
 

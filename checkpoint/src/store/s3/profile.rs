@@ -17,13 +17,13 @@ pub type ProfileSettings = BTreeMap<String, String>;
 
 /// Where a profile is to be found.
 #[derive(Clone, Debug)]
-pub struct Profile {
+pub struct AwsProfile {
     name: Option<String>,
     config_file: Option<PathBuf>,
     credentials_file: Option<PathBuf>,
 }
 
-impl Profile {
+impl AwsProfile {
     pub fn chosen_by(variables: &BTreeMap<String, String>) -> Self {
         let home = variables.get("HOME").map(Path::new);
         let file = |variable: &str, default: &str| {

@@ -12,7 +12,7 @@ use object_store::path::Path as ObjectPath;
 use reqwest::Certificate;
 
 use super::credentials::{CredentialSource, ProfileCredentials};
-use super::profile::{Profile, ProfileSettings};
+use super::profile::{AwsProfile, ProfileSettings};
 use super::transport::S3Connector;
 use crate::{Error, Result};
 
@@ -106,7 +106,7 @@ impl S3Settings {
     pub fn build_client(mut self, bucket: &str) -> Result<AmazonS3> {
         let mut builder = AmazonS3Builder::new();
         if self.apply_profile()?.is_some() {
-            let profile = Profile::chosen_by(&self.variables);
+            let profile = AwsProfile::chosen_by(&self.variables);
             builder = builder.with_credentials(Arc::new(ProfileCredentials::new(
                 profile,
                 self.variables.clone(),
@@ -150,7 +150,7 @@ impl S3Settings {
     ///
     /// It fails if neither has any. The client would otherwise ask the cloud's metadata address for some.
     fn apply_profile(&mut self) -> Result<Option<CredentialSource>> {
-        let profile = Profile::chosen_by(&self.variables);
+        let profile = AwsProfile::chosen_by(&self.variables);
         if self.has_credentials() {
             // Such variables work by themselves, whatever is in the files.
             if self.has("AWS_PROFILE") {

@@ -26,6 +26,10 @@ impl IndexSweeper {
         Self { index, position: Arc::default() }
     }
 
+    pub fn index(&self) -> &SessionIndex {
+        &self.index
+    }
+
     /// Returns whether the index is built. If it is not, it starts to be built in the background.
     pub async fn is_built_or_start(&self) -> Result<bool> {
         if self.index.is_built().await? {
